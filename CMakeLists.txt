@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.20)
+project(besra VERSION 0.1.0 LANGUAGES C)
+
+option(BESRA_CUDA "Build the CUDA backend if nvcc is found" ON)
+option(BESRA_TESTS "Build the tests if cmocka is found" OFF)
+option(BESRA_WERROR "Treat warnings as errors" OFF)
+set(BESRA_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+find_package(Threads REQUIRED)
+
+# Without contraction, decode and NMS give the same bits as on the GPU.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE)
+if(BESRA_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(BESRA_SANITIZE)
+  add_compile_options(-g -fsanitize=${BESRA_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${BESRA_SANITIZE})
+endif()
+
+include(cmake/library.cmake)
+include(cmake/program.cmake)
+if(BESRA_TESTS)
+  add_subdirectory(tests)
+endif()

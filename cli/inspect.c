@@ -1,0 +1,89 @@
+/* besra inspect */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/load.h"
+#include "cli/npy.h"
+
+static bool lacks_weights(const cli_options *options) {
+    const char *extension = options->model ? strrchr(options->model, '.') : NULL;
+    char *path;
+    if (options->weights || !extension || strcmp(extension, ".cfg") != 0 ||
+        asprintf(&path, "%.*s.weights", (int)(extension - options->model), options->model) < 0)
+        return false;
+    bool lacks = access(path, F_OK) != 0;
+    free(path);
+    return lacks;
+}
+
+typedef besra_status port_getter(const besra_engine *, size_t, besra_tensor_info *, size_t,
+                                 besra_error *);
+
+static void print_ports(const char *title, const besra_engine *engine, port_getter *get) {
+    besra_tensor_info port;
+    for (size_t i = 0; get(engine, i, &port, sizeof port, NULL) == BESRA_OK; i++)
+        printf("%-15s%s: %s %s\n", title, port.name, cli_type_name(port.type),
+               cli_format_shape(port.dims, port.rank).text);
+}
+
+static void print_head(const besra_model_info *model) {
+    static const char *const resizes[] = {"", "stretch", "letterbox", "letterbox-top-left"};
+    printf("preprocessing  %s, %s, mean %g,%g,%g, std %g,%g,%g", resizes[model->resize],
+           model->channels == 1                         ? "grey"
+           : model->channel_order == BESRA_CHANNELS_BGR ? "bgr"
+                                                        : "rgb",
+           model->mean[0], model->mean[1], model->mean[2], model->std[0], model->std[1],
+           model->std[2]);
+    if (model->resize != BESRA_RESIZE_STRETCH) printf(", padded with %g", model->pad_value);
+    printf("\nhead           %s\n",
+           model->head ? model->head : "none; `besra run` gives its tensors");
+    if (!model->head) return;
+    printf("classes        %u, %s%s\n", model->class_count,
+           model->names_source ? "named by " : "without names; give them with --names",
+           model->names_source ? model->names_source : "");
+    printf("NMS            %s; conf %g, iou %g\n", model->nms, model->score_threshold,
+           model->iou_threshold);
+}
+
+static void print_layers(const besra_engine *engine) {
+    besra_layer_info layer;
+    printf("\n%-15s %-40s %-17s %-20s %9s\n", "layer", "op", "output", "kernel", "MFLOP");
+    for (size_t i = 0; besra_engine_get_layer(engine, i, &layer, sizeof layer, NULL) == BESRA_OK;
+         i++)
+        printf("%-15s %-40s %-17s %-20s %9.1f\n", layer.name, layer.op,
+               cli_format_shape(layer.dims, layer.rank).text, layer.kernel,
+               (double)layer.flops * 1e-6);
+}
+
+static int inspect(cli_options *options, cli_detector *detector) {
+    options->random_weights |= lacks_weights(options);
+    CLI_TRY(cli_load_model(options, detector));
+    CLI_TRY(cli_create_engine(options, 1, detector));
+    const besra_model_info *model = &detector->model_info;
+    const besra_engine_info *info = &detector->info;
+    printf("model          %s (%s%s)\n", options->model, model->format,
+           options->random_weights ? ", without its weights" : "");
+    print_ports("input", detector->engine, besra_engine_get_input);
+    print_ports("output", detector->engine, besra_engine_get_output);
+    print_head(model);
+    printf("layers         %u in the file, run as %u steps\n", model->layer_count,
+           info->layer_count);
+    printf("parameters     %llu\n", (unsigned long long)model->parameter_count);
+    printf("FLOPs          %.3f GFLOP a batch\n", (double)info->flops * 1e-9);
+    printf("device         %s (%s), %s, %s kernels\n", info->device, info->device_name,
+           info->precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32", info->kernels);
+    printf("memory         weights %.3f MB, arena %.3f MB for %.3f MB alive at once\n",
+           (double)info->weight_bytes * 1e-6, (double)info->arena_bytes * 1e-6,
+           (double)info->live_bytes * 1e-6);
+    if (options->layers) print_layers(detector->engine);
+    return EXIT_DONE;
+}
+
+int cli_inspect(const cli_options *options) {
+    cli_options own = *options;
+    cli_detector detector = {0};
+    int status = inspect(&own, &detector);
+    cli_close_detector(&detector);
+    return status;
+}

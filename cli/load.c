@@ -1,0 +1,106 @@
+#include "cli/load.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/classes.h"
+
+int cli_check(besra_status status, const besra_error *error) {
+    return status == BESRA_OK ? EXIT_DONE : cli_say(EXIT_FAILED, "%s", error->message);
+}
+
+int cli_load_model(const cli_options *options, cli_detector *detector) {
+    if (!options->model)
+        return cli_say(EXIT_USAGE, "the model is missing; name it with -m, as in -m yolov4.cfg");
+    besra_model_options loading;
+    besra_model_options_init(&loading, sizeof loading);
+    loading.weights_path = options->weights;
+    loading.random_weights = options->random_weights;
+    loading.names_path = options->names;
+    loading.resize = options->resize;
+    loading.channel_order = options->channels;
+    loading.mean = options->mean.is_given ? options->mean.values : NULL;
+    loading.std = options->std.is_given ? options->std.values : NULL;
+    besra_error error;
+    besra_status status = besra_model_load(options->model, &loading, &detector->model, &error);
+    if (status == BESRA_ERR_ARGUMENT) return cli_say(EXIT_USAGE, "%s", error.message);
+    CLI_TRY(cli_check(status, &error));
+    besra_model_get_info(detector->model, &detector->model_info, sizeof detector->model_info);
+    for (const char *line = detector->model_info.warnings; line && *line;) {
+        size_t length = strcspn(line, "\n");
+        cli_say(EXIT_DONE, "warning: %.*s", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+    return EXIT_DONE;
+}
+
+int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
+    besra_engine_options creating;
+    besra_engine_options_init(&creating, sizeof creating);
+    if (options->batch) creating.batch = (uint32_t)options->batch;
+    creating.width = options->size.width;
+    creating.height = options->size.height;
+    creating.precision = options->precision;
+    creating.threads = (uint32_t)options->threads;
+    creating.in_flight = in_flight;
+    creating.outputs = options->outputs.items;
+    creating.output_count = (uint32_t)options->outputs.count;
+    besra_error error;
+    CLI_TRY(cli_check(
+        besra_engine_create(detector->model, options->device, &creating, &detector->engine, &error),
+        &error));
+    besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
+    if (detector->info.fallback)
+        cli_say(EXIT_DONE, "using the CPU, because %s", detector->info.fallback);
+    return EXIT_DONE;
+}
+
+int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
+    CLI_TRY(cli_load_model(options, detector));
+    besra_detect_options detecting;
+    besra_detect_options_init(&detecting, sizeof detecting);
+    if (!isnan(options->conf)) detecting.score_threshold = options->conf;
+    if (!isnan(options->iou)) detecting.iou_threshold = options->iou;
+    if (options->max_det >= 0) detecting.max_detections = (uint32_t)options->max_det;
+    detecting.agnostic = options->agnostic;
+    detecting.skip_nms = options->no_nms;
+    int32_t *classes = NULL;
+    besra_error error;
+    cli_classes known = {.model = detector->model, .count = detector->model_info.class_count};
+    int status = cli_choose_classes(&known, options->classes, &classes, &detecting.class_count);
+    detecting.classes = classes;
+    if (status == EXIT_DONE) status = cli_create_engine(options, in_flight, detector);
+    if (status == EXIT_DONE)
+        status = cli_check(besra_engine_set_detect_options(detector->engine, &detecting, &error),
+                           &error);
+    free(classes);
+    return status != EXIT_DONE
+               ? status
+               : cli_check(besra_results_create(&detector->results, &error), &error);
+}
+
+void cli_close_detector(cli_detector *detector) {
+    besra_results_destroy(detector->results);
+    besra_engine_destroy(detector->engine);
+    besra_model_destroy(detector->model);
+    *detector = (cli_detector){0};
+}
+
+int cli_make_directory(const char *path) {
+    char *prefix = strdup(path);
+    if (!prefix) return cli_say(EXIT_FAILED, "out of memory");
+    for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(prefix, 0777); /* The last one reports for them all. */
+        *slash = '/';
+    }
+    free(prefix);
+    struct stat found;
+    if (mkdir(path, 0777) == 0 ||
+        (errno == EEXIST && stat(path, &found) == 0 && S_ISDIR(found.st_mode)))
+        return EXIT_DONE;
+    return cli_say(EXIT_FAILED, "%s: cannot be made a folder: %s", path, strerror(errno));
+}

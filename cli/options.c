@@ -1,0 +1,243 @@
+#include "cli/options.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum {
+    FLAG,
+    TEXT,
+    LIST,
+    CHOICE,
+    COUNT,
+    POSITIVE,
+    NUMBER,
+    FRACTION,
+    SIZE,
+    TRIPLE,
+    DEVICE
+} value_kind;
+
+typedef struct {
+    const char *name;
+    const char *value; /* As the help shows it; for a choice, the choices. */
+    int commands;
+    value_kind kind;
+    size_t offset;
+    const char *help;
+} option;
+
+enum {
+    WITH_MODEL = FOR_DETECT | FOR_RUN | FOR_BENCH | FOR_INSPECT,
+    WITH_FRAMES = FOR_DETECT | FOR_BENCH | FOR_INSPECT,
+    WITH_BOXES = FOR_DETECT | FOR_BENCH | FOR_NMS,
+    ANY = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
+};
+
+#define AT(field) offsetof(cli_options, field)
+static const option table[] = {
+    {"--model", "FILE", WITH_MODEL, TEXT, AT(model),
+     "The model, also as -m. For Darknet, the .cfg"},
+    {"--weights", "FILE", WITH_MODEL, TEXT, AT(weights),
+     "Default: the .weights file beside the .cfg"},
+    {"--random-weights", NULL, WITH_MODEL, FLAG, AT(random_weights),
+     "Make up weights, to time a model without them"},
+    {"--names", "FILE", WITH_MODEL | FOR_NMS, TEXT, AT(names),
+     "Class names, one a line, or a Darknet .data file. Default: look beside the model"},
+    {"--device", "auto|cpu|cuda[:N]", ANY, DEVICE, AT(device),
+     "Only auto, the default, falls back to the CPU, and says so"},
+    {"--precision", "fp32|fp16|int8", WITH_MODEL | FOR_NMS, CHOICE, AT(precision),
+     "Default: fp16 on GPUs that are faster in it. int8 is not supported"},
+    {"--threads", "N", ANY, COUNT, AT(threads),
+     "On the CPU. Default: every core that the process may use; nms uses one"},
+    {"--batch", "N", WITH_MODEL, POSITIVE, AT(batch), "Frames at a time. Default 1"},
+    {"--size", "WxH", WITH_MODEL, SIZE, AT(size), "The network's input. Default: the model's own"},
+    {"--conf", "X", FOR_DETECT | FOR_BENCH, FRACTION, AT(conf),
+     "Keep scores above X. Default: the model's, 0.25 for Darknet"},
+    {"--conf", "X", FOR_NMS, NUMBER, AT(conf), "Keep scores above X. Default 0.25"},
+    {"--iou", "X", WITH_BOXES, FRACTION, AT(iou),
+     "Overlaps above X suppress. Default 0.45, or the model's"},
+    {"--max-det", "N", WITH_BOXES, COUNT, AT(max_det),
+     "The most boxes for a frame. Default 300; 0 is no limit"},
+    {"--classes", "LIST", WITH_BOXES, TEXT, AT(classes),
+     "Only these ids or names, such as 0,2,dog"},
+    {"--agnostic", NULL, WITH_BOXES, FLAG, AT(agnostic),
+     "Boxes of different classes suppress each other too"},
+    {"--no-nms", NULL, WITH_BOXES, FLAG, AT(no_nms),
+     "Give the decoded candidates; add --max-det 0 for all of them"},
+    {"--resize", "stretch|letterbox|letterbox-top-left", WITH_FRAMES, CHOICE, AT(resize),
+     "How a frame is fitted to the input. Default: as in training"},
+    {"--channels", "rgb|bgr", WITH_FRAMES, CHOICE, AT(channels),
+     "The order in which the network takes colours"},
+    {"--mean", "A,B,C", WITH_FRAMES, TRIPLE, AT(mean),
+     "The network is given (pixel in 0..255 - mean) / std"},
+    {"--std", "A,B,C", WITH_FRAMES, TRIPLE, AT(std), "See --mean"},
+    {"--format", "text|jsonl", FOR_DETECT | FOR_NMS, CHOICE, AT(format),
+     "Default: text for detect, jsonl for nms"},
+    {"--save", "DIR", FOR_DETECT, TEXT, AT(save), "Write each picture there, with its boxes drawn"},
+    {"--input", "[NAME=]FILE.npy", FOR_RUN, LIST, AT(inputs), "An input tensor; NCHW for Darknet"},
+    {"--output", "NAME", FOR_RUN, LIST, AT(outputs),
+     "Give this inner tensor instead; repeatable. `besra inspect --layers` has the names"},
+    {"--output-dir", "DIR", FOR_RUN, TEXT, AT(output_dir),
+     "Where output0.npy, output1.npy, ... go"},
+    {"--preset", "batched-trt|efficient-trt|ssd-trt|onnx|torchvision", FOR_NMS, CHOICE, AT(preset),
+     "Follow that implementation's rules and defaults"},
+    {"--top-k", "N", FOR_NMS, COUNT, AT(top_k),
+     "Look only at an image's best N candidates. 0: all"},
+    {"--top-k-per-class", "N", FOR_NMS, COUNT, AT(top_k_per_class),
+     "Look only at a class's best N candidates. 0: all"},
+    {"--bench", NULL, FOR_NMS, FLAG, AT(bench), "Time it, and print what `bench --json` does"},
+    {"--runs", "N", FOR_BENCH | FOR_NMS, POSITIVE, AT(runs),
+     "Timed runs. Default: about two seconds' worth, from 10 to 1000"},
+    {"--with-transfers", NULL, FOR_BENCH, FLAG, AT(with_transfers),
+     "From pinned host memory to boxes on the host, with batches in flight"},
+    {"--profile", NULL, FOR_BENCH, FLAG, AT(profile), "Also time each layer"},
+    {"--json", NULL, FOR_BENCH | FOR_NMS, FLAG, AT(json), "Print one JSON object"},
+    {"--layers", NULL, FOR_INSPECT, FLAG, AT(layers), "List each step, with its kernel"},
+    {"--help", NULL, ANY, FLAG, AT(help), "Show this"},
+    {0},
+};
+
+int cli_say(int status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("besra: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    return status;
+}
+
+void cli_print_options(int command) {
+    enum { COLUMN = 28 };
+    for (const option *o = table; o->name; o++) {
+        if (!(o->commands & command)) continue;
+        int width = printf("  %s %s", o->name, o->value ? o->value : "");
+        if (width >= COLUMN) putchar('\n'), width = 0;
+        printf("%*s%s\n", COLUMN - width, "", o->help);
+    }
+}
+
+/* Each reader returns what follows its value, or NULL. */
+static const char *read_count(const char *text, int least, int *out) {
+    size_t digits = strspn(text, "0123456789");
+    *out = (int)strtol(text, NULL, 10);
+    return digits >= 1 && digits <= 9 && *out >= least ? text + digits : NULL;
+}
+
+static const char *read_number(const char *text, float *out) {
+    char *end;
+    *out = strtof(text, &end);
+    return end != text && isfinite(*out) ? end : NULL;
+}
+
+static const char *read_size(const char *text, cli_size *size) {
+    int width, height;
+    text = read_count(text, 1, &width);
+    height = width;
+    if (text && (*text == 'x' || *text == 'X')) text = read_count(text + 1, 1, &height);
+    *size = (cli_size){(uint32_t)width, (uint32_t)height};
+    return text;
+}
+
+static const char *read_triple(const char *text, cli_triple *triple) {
+    triple->is_given = true;
+    text = read_number(text, &triple->values[0]);
+    for (int i = 1; text && i < 3; i++)
+        text = *text == ',' ? read_number(text + 1, &triple->values[i]) : NULL;
+    return text;
+}
+
+/* Choices count from 1. */
+static const char *read_choice(const char *text, const char *choices, int *out) {
+    for (*out = 1; *choices; ++*out) {
+        size_t length = strcspn(choices, "|");
+        if (strlen(text) == length && strncmp(text, choices, length) == 0) return "";
+        choices += length + (choices[length] == '|');
+    }
+    return NULL;
+}
+
+static const char *read_device(const char *text) {
+    int number;
+    return strncmp(text, "cuda:", 5) == 0 ? read_count(text + 5, 0, &number)
+                                          : read_choice(text, "auto|cpu|cuda", &number);
+}
+
+static int set_value(const option *o, const char *text, cli_options *options) {
+    void *field = (char *)options + o->offset;
+    const char *rest = "", *expected = o->value;
+    switch (o->kind) {
+    case FLAG: *(bool *)field = true; break;
+    case DEVICE: rest = read_device(text), *(const char **)field = text; break;
+    case TEXT: rest = *text ? "" : NULL, *(const char **)field = text; break;
+    case LIST: ((cli_list *)field)->items[((cli_list *)field)->count++] = text; break;
+    case CHOICE: rest = read_choice(text, o->value, field); break;
+    case COUNT: rest = read_count(text, 0, field), expected = "a whole number"; break;
+    case POSITIVE: rest = read_count(text, 1, field), expected = "a whole number from 1 up"; break;
+    case NUMBER: rest = read_number(text, field), expected = "a number"; break;
+    case FRACTION:
+        rest = read_number(text, field), expected = "a number from 0 to 1, such as 0.25";
+        if (*(float *)field < 0 || *(float *)field > 1) rest = NULL;
+        break;
+    case SIZE: rest = read_size(text, field), expected = "a size such as 608x352"; break;
+    case TRIPLE:
+        rest = read_triple(text, field), expected = "three numbers, such as 123.7,116.3,103.5";
+        break;
+    }
+    return rest && !*rest ? EXIT_DONE
+                          : cli_say(EXIT_USAGE, "%s is `%s`; expected %s", o->name, text, expected);
+}
+
+static const option *find_option(int command, const char *word) {
+    if (strcmp(word, "-m") == 0) word = "--model";
+    if (strcmp(word, "-h") == 0) word = "--help";
+    size_t length = strcspn(word, "=");
+    for (const option *o = table; o->name; o++)
+        if ((o->commands & command) && strlen(o->name) == length &&
+            strncmp(o->name, word, length) == 0)
+            return o;
+    return NULL;
+}
+
+int cli_parse(int command, int count, char **words, cli_options *options) {
+    size_t most = (size_t)count + 1;
+    const char **lists = calloc(3 * most, sizeof *lists);
+    *options = (cli_options){.arguments = {lists},
+                             .device = "auto",
+                             .max_det = -1,
+                             .top_k = -1,
+                             .top_k_per_class = -1,
+                             .conf = NAN,
+                             .iou = NAN};
+    if (!lists) return cli_say(EXIT_FAILED, "out of memory");
+    options->inputs.items = lists + most;
+    options->outputs.items = lists + 2 * most;
+    bool takes_options = true;
+    for (int i = 0; i < count; i++) {
+        const char *word = words[i], *value = strchr(word, '=');
+        if (takes_options && strcmp(word, "--") == 0) {
+            takes_options = false;
+        } else if (!takes_options || word[0] != '-' || !word[1]) {
+            lists[options->arguments.count++] = word;
+        } else {
+            const option *o = find_option(command, word);
+            if (!o)
+                return cli_say(EXIT_USAGE,
+                               "this command has no option %s; --help lists its options", word);
+            if (o->kind == FLAG && value) return cli_say(EXIT_USAGE, "%s takes no value", o->name);
+            if (o->kind != FLAG && !value && i + 1 == count)
+                return cli_say(EXIT_USAGE, "%s needs a value: %s", word, o->value);
+            int status = set_value(o,
+                                   o->kind == FLAG ? ""
+                                   : value         ? value + 1
+                                                   : words[++i],
+                                   options);
+            if (status != EXIT_DONE) return status;
+        }
+    }
+    return EXIT_DONE;
+}
+
+void cli_options_free(cli_options *options) { free(options->arguments.items); }

@@ -1,0 +1,85 @@
+# The CUDA backend: a fatbin for each .cu file, embedded in the library. Sets cuda_code.
+
+set(BESRA_CUDA_ARCHITECTURES "" CACHE STRING
+  "GPU code to build, such as 86;89;80-ptx. Empty: sm_75 to sm_120, and PTX for later GPUs")
+if(BESRA_CUDA)
+  find_program(BESRA_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+endif()
+if(NOT BESRA_CUDA OR NOT BESRA_NVCC)
+  message(STATUS "Besra: CPU only. GPUs need BESRA_CUDA=ON and nvcc on the PATH or in BESRA_NVCC")
+  besra_objects(besra_cuda src/cuda/absent.c)
+  return()
+endif()
+
+get_filename_component(toolkit ${BESRA_NVCC} REALPATH)
+get_filename_component(toolkit ${toolkit}/../.. ABSOLUTE)
+find_path(BESRA_CUDA_INCLUDE cuda.h REQUIRED
+  HINTS ${toolkit}/include ${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+execute_process(COMMAND ${BESRA_NVCC} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "[0-9]+" known "${known}")
+
+string(REGEX MATCHALL "[^;, ]+" architectures "${BESRA_CUDA_ARCHITECTURES}")
+if(NOT architectures)
+  foreach(number 75 80 86 90 100 120)
+    if(number IN_LIST known)
+      list(APPEND architectures ${number})
+    endif()
+  endforeach()
+  list(APPEND architectures 80-ptx)
+endif()
+
+# Kernels differ only at sm_75, sm_80 and sm_90, so later GPUs share those front-end passes.
+foreach(entry ${architectures})
+  string(REGEX REPLACE "^sm_|-ptx$|-real$" "" number ${entry})
+  if(NOT number IN_LIST known)
+    message(FATAL_ERROR "BESRA_CUDA_ARCHITECTURES has `${entry}`; ${BESRA_NVCC} knows ${known}, "
+      "each also as NN-ptx. GPUs before sm_75 need a CUDA 12 toolkit.")
+  endif()
+  set(virtual ${number})
+  if(entry MATCHES "-ptx$")
+    set(code compute_${number})
+  else()
+    set(code sm_${number})
+    if(number GREATER_EQUAL 90)
+      set(virtual 90)
+    elseif(number GREATER_EQUAL 80)
+      set(virtual 80)
+    endif()
+  endif()
+  list(APPEND portable_targets -gencode=arch=compute_${virtual},code=${code})
+  list(APPEND cuda_code ${code})
+endforeach()
+list(JOIN cuda_code " " cuda_code)
+message(STATUS "Besra: GPU code for ${cuda_code}")
+
+set(nvcc_flags -fatbin -std=c++17 -Xfatbin=-compress-all -Wno-deprecated-gpu-targets
+  -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
+if(BESRA_WERROR)
+  list(APPEND nvcc_flags -Werror=all-warnings)
+endif()
+
+# Every kernel depends on this file, which changes whenever the architectures do.
+set(fatbins ${PROJECT_BINARY_DIR}/fatbins)
+file(CONFIGURE OUTPUT ${fatbins}/flags.txt CONTENT "${BESRA_NVCC};${portable_targets};${nvcc_flags}")
+
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/cuda/kernels/*.cu)
+foreach(source ${kernel_sources})
+  get_filename_component(name ${source} NAME_WE)
+  set(flags ${nvcc_flags} ${portable_targets})
+  if(source MATCHES "/kernels/exact/")
+    list(APPEND flags -fmad=false) # These must give the CPU's bits.
+  endif()
+  add_custom_command(OUTPUT ${fatbins}/${name}.fatbin
+    COMMAND ${BESRA_NVCC} ${flags} -MD -MF ${fatbins}/${name}.d -o ${fatbins}/${name}.fatbin ${source}
+    DEPENDS ${source} ${fatbins}/flags.txt DEPFILE ${fatbins}/${name}.d
+    COMMENT "Building GPU kernels ${name}" VERBATIM)
+  list(APPEND fatbin_files ${fatbins}/${name}.fatbin)
+endforeach()
+
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.c)
+list(FILTER cuda_sources EXCLUDE REGEX "/absent.c$")
+besra_objects(besra_cuda ${cuda_sources} ${fatbin_files})
+target_include_directories(besra_cuda SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
+set_source_files_properties(src/cuda/fatbins.c PROPERTIES
+  OBJECT_DEPENDS "${fatbin_files}" COMPILE_DEFINITIONS BESRA_FATBINS="${fatbins}")
+set(has_cuda ON)

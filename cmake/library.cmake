@@ -1,0 +1,34 @@
+# libbesra, shared and static, from one set of objects.
+
+function(besra_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PRIVATE include src)
+  set(objects ${objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/(cuda|cpu/kernels)/")
+besra_objects(besra_core ${core_sources})
+
+# The CPU kernels are one source, compiled for each instruction set.
+file(GLOB cpu_kernels CONFIGURE_DEPENDS src/cpu/kernels/*.c)
+besra_objects(besra_portable ${cpu_kernels})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  besra_objects(besra_avx2 ${cpu_kernels})
+  target_compile_options(besra_avx2 PRIVATE -DBESRA_ISA_AVX2 -mavx2 -mfma)
+endif()
+
+include(cmake/cuda.cmake)
+target_compile_definitions(besra_core PRIVATE BESRA_CUDA_CODE="${cuda_code}")
+
+add_library(besra SHARED ${objects})
+add_library(besra_static STATIC ${objects})
+set_target_properties(besra PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(besra_static PROPERTIES OUTPUT_NAME besra)
+foreach(library besra besra_static)
+  target_include_directories(${library} PUBLIC include)
+  target_link_libraries(${library} PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+if(NOT BESRA_SANITIZE)
+  target_link_options(besra PRIVATE -Wl,--no-undefined)
+endif()

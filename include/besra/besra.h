@@ -1,0 +1,369 @@
+/* Besra: object detection from a stock model file, on the CPU or an NVIDIA GPU.
+ *
+ * Load a model, create an engine from it, pass frames, read boxes. The library never prints,
+ * exits or changes the locale, and the caller never handles a CUDA context.
+ *
+ * Compatibility: enum values and struct fields are only ever appended. Structs that you fill
+ * begin with struct_size; fields past it take their defaults, and a non-zero field that this
+ * library does not know is an error. Structs that the library fills are passed with their size. */
+#ifndef BESRA_BESRA_H
+#define BESRA_BESRA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define BESRA_API __attribute__((visibility("default")))
+#else
+#define BESRA_API
+#endif
+
+#define BESRA_VERSION_MAJOR 0
+#define BESRA_VERSION_MINOR 1
+#define BESRA_VERSION_PATCH 0
+
+/* The version of the library that is running, as "MAJOR.MINOR.PATCH". */
+BESRA_API const char *besra_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef int32_t besra_status;
+enum {
+    BESRA_OK,
+    BESRA_ERR_ARGUMENT,    /* The call is wrong; nothing was done. */
+    BESRA_ERR_IO,          /* A file could not be read or written. */
+    BESRA_ERR_MALFORMED,   /* A file is damaged or contradicts itself. */
+    BESRA_ERR_UNSUPPORTED, /* A file is valid, but asks for something that Besra does not do. */
+    BESRA_ERR_MEMORY,      /* Host or device memory ran out. */
+    BESRA_ERR_DEVICE,      /* The device is missing, unusable or failed. */
+    BESRA_ERR_NUMERIC      /* The network produced an infinity or a NaN. */
+};
+
+/* Written on failure. Every function accepts NULL in its place. */
+typedef struct {
+    char message[1024];
+} besra_error;
+
+/* ---- Devices and their memory ---------------------------------------------------------------- */
+
+typedef struct {
+    char id[16];           /* What to pass as a device: "cpu", "cuda:0". */
+    char name[128];        /* "NVIDIA H100 80GB HBM3" */
+    char architecture[16]; /* "sm_90", "x86_64" */
+    char kernels[96];      /* The kernel families built in that it can run, fastest last. */
+    uint64_t memory_bytes;
+} besra_device_info;
+
+/* The CPU, which is device 0, plus every GPU that the driver shows. */
+BESRA_API size_t besra_device_count(void);
+BESRA_API besra_status besra_device_get_info(size_t index, besra_device_info *info, size_t size,
+                                             besra_error *error);
+/* BESRA_OK if this build and the driver give at least one GPU; otherwise the reason. */
+BESRA_API besra_status besra_cuda_check(besra_error *error);
+/* The GPU code built in, as "sm_75 sm_80 ... compute_80"; empty in a CPU-only build. */
+BESRA_API const char *besra_cuda_architectures(void);
+
+typedef int32_t besra_memory;
+enum {
+    BESRA_MEMORY_HOST,  /* Any host pointer. Page-locked memory is copied to a GPU faster. */
+    BESRA_MEMORY_DEVICE /* On the engine's GPU, in its primary context. On the CPU, the host. */
+};
+
+/* Memory for programs that do not use CUDA themselves. For a GPU, BESRA_MEMORY_HOST is
+ * page-locked. Reads and writes block, and are ordered with the default stream. */
+typedef struct besra_buffer besra_buffer;
+BESRA_API besra_status besra_buffer_create(const char *device, besra_memory memory, size_t size,
+                                           besra_buffer **out, besra_error *error);
+BESRA_API void besra_buffer_destroy(besra_buffer *buffer); /* NULL is allowed. */
+BESRA_API void *besra_buffer_data(const besra_buffer *buffer);
+BESRA_API besra_status besra_buffer_write(besra_buffer *buffer, size_t offset, const void *from,
+                                          size_t size, besra_error *error);
+BESRA_API besra_status besra_buffer_read(const besra_buffer *buffer, size_t offset, void *to,
+                                         size_t size, besra_error *error);
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+typedef struct besra_model besra_model; /* Immutable; share it between threads and engines. */
+
+typedef int32_t besra_resize;
+enum {
+    BESRA_RESIZE_DEFAULT, /* As the model says. */
+    BESRA_RESIZE_STRETCH,
+    BESRA_RESIZE_LETTERBOX,
+    BESRA_RESIZE_LETTERBOX_TOP_LEFT
+};
+
+typedef int32_t besra_channel_order;
+enum { BESRA_CHANNELS_DEFAULT, BESRA_CHANNELS_RGB, BESRA_CHANNELS_BGR };
+
+typedef struct {
+    uint32_t struct_size;
+    uint32_t random_weights;  /* Non-zero: make up weights, to time a model without them. */
+    const char *weights_path; /* Default NULL: the .weights file beside the .cfg. */
+    const void *weights;      /* Or the weights in memory. They are copied. */
+    size_t weights_size;
+    const char *names_path; /* A .names or .data file. Default NULL: look beside the model. */
+    const char *names;      /* Or the class names themselves, one a line. */
+    besra_resize resize;
+    besra_channel_order channel_order;
+    /* Three values each, or NULL for the model's own. The network is given
+     * (pixel in 0..255 - mean) / std, in its channel order. */
+    const float *mean, *std;
+} besra_model_options;
+
+BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
+/* options may be NULL. On failure *out is NULL. The format is recognised by content. Weights are
+ * read in place, so their file must not be overwritten while the model is open. */
+BESRA_API besra_status besra_model_load(const char *path, const besra_model_options *options,
+                                        besra_model **out, besra_error *error);
+/* The same from memory. Nothing that was passed is needed after the call. */
+BESRA_API besra_status besra_model_load_memory(const void *data, size_t size,
+                                               const besra_model_options *options,
+                                               besra_model **out, besra_error *error);
+BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
+
+/* Its strings live as long as the model. */
+typedef struct {
+    const char *format;       /* "darknet" */
+    const char *head;         /* The head that was recognised, in words; NULL if none. */
+    const char *nms;          /* The overlap measure that NMS uses, in words; NULL if none. */
+    const char *names_source; /* Where the class names came from; NULL if there are none. */
+    const char *warnings;     /* What the user should know, one a line; NULL if nothing. */
+    uint64_t parameter_count;
+    uint32_t layer_count;             /* As the file counts them. */
+    uint32_t class_count;             /* 0 without a head. */
+    uint32_t width, height, channels; /* The model's own input. */
+    besra_resize resize;
+    besra_channel_order channel_order;
+    float mean[3], std[3];
+    float score_threshold, iou_threshold; /* The defaults for this model. */
+    float pad_value;                      /* The letterbox's fill, in 0..255. */
+} besra_model_info;
+
+BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);
+/* UTF-8, or whatever the names file held. NULL if the class has no name. */
+BESRA_API const char *besra_model_class_name(const besra_model *model, int32_t class_id);
+
+/* Class names without a model, from a .names or .data file that must hold class_count of them. */
+typedef struct besra_names besra_names;
+BESRA_API besra_status besra_names_load(const char *path, uint32_t class_count, besra_names **out,
+                                        besra_error *error);
+BESRA_API void besra_names_destroy(besra_names *names); /* NULL is allowed. */
+/* NULL if the class has no name, or names is NULL. */
+BESRA_API const char *besra_names_get(const besra_names *names, int32_t class_id);
+
+/* ---- Engines --------------------------------------------------------------------------------- */
+
+/* A model compiled for one device, size, batch and precision. Any thread may use it, but only
+ * one at a time. */
+typedef struct besra_engine besra_engine;
+
+typedef int32_t besra_precision;
+enum {
+    BESRA_PRECISION_DEFAULT, /* FP16 on GPUs that are faster in it, otherwise FP32. */
+    BESRA_PRECISION_FP32,
+    BESRA_PRECISION_FP16 /* GPUs only. Sums, decode and NMS stay in FP32. */
+};
+
+typedef struct {
+    uint32_t struct_size;
+    uint32_t batch;         /* The most frames in one call. Default 1. */
+    uint32_t width, height; /* Network input in pixels. Default 0: the model's own. */
+    besra_precision precision;
+    uint32_t threads;   /* On the CPU. Default 0: one for each core that the process may use. */
+    uint32_t in_flight; /* Batches that may be submitted before one is waited for. Default 1. */
+    /* Tensors for besra_engine_run to give instead of the model's outputs, by name. An engine
+     * that names any cannot detect. Default 0. */
+    uint32_t output_count;
+    const char *const *outputs;
+} besra_engine_options;
+
+BESRA_API void besra_engine_options_init(besra_engine_options *options, size_t size);
+/* device is "cpu", "cuda", "cuda:N" or "auto" (NULL is "auto"). Only "auto" falls back to the
+ * CPU, and besra_engine_info.fallback then says why. options may be NULL. The model must outlive
+ * the engine. On failure *out is NULL and nothing is left to free. */
+BESRA_API besra_status besra_engine_create(const besra_model *model, const char *device,
+                                           const besra_engine_options *options, besra_engine **out,
+                                           besra_error *error);
+/* Waits for whatever is in flight. NULL is allowed. */
+BESRA_API void besra_engine_destroy(besra_engine *engine);
+
+/* Its strings live as long as the engine. */
+typedef struct {
+    const char *device;      /* "cpu", "cuda:0" */
+    const char *device_name; /* "NVIDIA H100 80GB HBM3" */
+    const char *kernels;     /* The fastest kernel family in use: "mma", "avx2". */
+    const char *fallback;    /* Why "auto" did not take a GPU; otherwise NULL. */
+    uint64_t flops;          /* Of one batch; a multiply and add count as two. */
+    uint64_t weight_bytes;   /* As packed for the kernels. */
+    uint64_t arena_bytes;    /* Activations of one batch. */
+    uint64_t live_bytes;     /* The most activations alive at once: the least an arena needs. */
+    uint32_t batch, width, height;
+    besra_precision precision;
+    uint32_t threads, in_flight;
+    uint32_t input_count, output_count, layer_count;
+    uint32_t can_detect; /* 0 for a model without a head, or with chosen outputs. */
+} besra_engine_info;
+
+BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,
+                                     size_t size);
+
+/* ---- Detecting ------------------------------------------------------------------------------- */
+
+typedef struct {
+    uint32_t struct_size;
+    float score_threshold;   /* Scores above it are kept. Default -1: the model's. */
+    float iou_threshold;     /* Overlaps above it suppress. Default -1: the model's. */
+    uint32_t max_detections; /* For each frame. Default 300; 0 is no limit. */
+    uint32_t agnostic;       /* Non-zero: boxes of different classes suppress each other too. */
+    uint32_t skip_nms;       /* Non-zero: give the decoded candidates, unsuppressed. */
+    const int32_t *classes;  /* Keep only these class ids. Default NULL: all. */
+    size_t class_count;
+} besra_detect_options;
+
+BESRA_API void besra_detect_options_init(besra_detect_options *options, size_t size);
+/* Applies to every later call. Nothing may be in flight. NULL restores the defaults. */
+BESRA_API besra_status besra_engine_set_detect_options(besra_engine *engine,
+                                                       const besra_detect_options *options,
+                                                       besra_error *error);
+
+typedef int32_t besra_pixel_format;
+enum {
+    BESRA_PIXELS_RGB,
+    BESRA_PIXELS_BGR,
+    BESRA_PIXELS_RGBA, /* Alpha is ignored. */
+    BESRA_PIXELS_BGRA,
+    BESRA_PIXELS_GREY,
+    BESRA_PIXELS_NV12 /* A plane of Y, then one of interleaved U and V at half the size. */
+};
+
+typedef int32_t besra_yuv;
+enum { BESRA_YUV_BT601, BESRA_YUV_BT709, BESRA_YUV_BT601_FULL, BESRA_YUV_BT709_FULL };
+
+/* One picture of 8-bit samples, of any size. Start from {.struct_size = sizeof(besra_frame)}:
+ * zero is the default of every optional field. */
+typedef struct {
+    uint32_t struct_size;
+    besra_pixel_format format;
+    uint32_t width, height;
+    const void *data;
+    size_t size;   /* Bytes that may be read at data. Too few is an error. */
+    size_t stride; /* Bytes from one row to the next. Default 0: no padding. */
+    besra_memory memory;
+    besra_yuv yuv;        /* For NV12. Default: BT.601, limited range. */
+    const void *chroma;   /* For NV12. Default NULL: after the last row of Y, inside size. */
+    size_t chroma_size;   /* Bytes that may be read at chroma. */
+    size_t chroma_stride; /* Default 0: the stride, rounded up to an even number. */
+    /* For device memory: the CUDA stream that is writing the pixels. The engine runs after the
+     * work queued there so far. Default NULL: the default stream. */
+    void *stream;
+} besra_frame;
+
+/* This struct never changes. */
+typedef struct {
+    float x1, y1, x2, y2; /* In the frame's pixels, clipped to it. */
+    float score;
+    int32_t class_id;
+    int32_t index; /* Which of the network's candidate boxes it is. */
+} besra_detection;
+
+/* Receives the detections of one batch. Reuse it: it grows as needed, then allocates no more. */
+typedef struct besra_results besra_results;
+BESRA_API besra_status besra_results_create(besra_results **out, besra_error *error);
+BESRA_API void besra_results_destroy(besra_results *results); /* NULL is allowed. */
+BESRA_API size_t besra_results_frame_count(const besra_results *results);
+/* A frame's detections by falling score, valid until results is next filled. */
+BESRA_API const besra_detection *besra_results_detections(const besra_results *results,
+                                                          size_t frame, size_t *count);
+/* Non-zero if max_detections left out a box that would have been kept. */
+BESRA_API int besra_results_truncated(const besra_results *results, size_t frame);
+/* After BESRA_ERR_NUMERIC, which frames it concerns; the others hold their detections. */
+BESRA_API besra_status besra_results_status(const besra_results *results, size_t frame);
+/* The device's time from pixels in its memory to final boxes, in milliseconds. */
+BESRA_API double besra_results_milliseconds(const besra_results *results);
+
+/* Detects in 1 to `batch` frames, and blocks until done. Nothing may be in flight. */
+BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames,
+                                           size_t count, besra_results *results,
+                                           besra_error *error);
+/* Starts a batch. Its pixels must stay unchanged until it has been waited for. A GPU returns at
+ * once and overlaps up to `in_flight` batches; the CPU does the work inside this call. */
+BESRA_API besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames,
+                                           size_t count, besra_error *error);
+/* Blocks until the oldest submitted batch is done, and gives its detections. */
+BESRA_API besra_status besra_engine_wait(besra_engine *engine, besra_results *results,
+                                         besra_error *error);
+
+/* ---- Raw tensors ----------------------------------------------------------------------------- */
+
+typedef int32_t besra_type;
+enum { BESRA_F32, BESRA_F16, BESRA_I32, BESRA_I64, BESRA_U8, BESRA_I8, BESRA_BOOL };
+
+#define BESRA_MAX_RANK 8
+
+/* Conversions in host memory, since C has no portable FP16 type. Rounding is to nearest. */
+BESRA_API void besra_f16_to_f32(const void *from, float *to, size_t count);
+BESRA_API void besra_f32_to_f16(const float *from, void *to, size_t count);
+
+typedef struct {
+    const char *name; /* Lives as long as the engine. */
+    besra_type type;
+    uint32_t rank;
+    int64_t dims[BESRA_MAX_RANK]; /* In the model's own order: NCHW for Darknet. */
+    size_t size;                  /* In bytes. */
+} besra_tensor_info;
+
+BESRA_API besra_status besra_engine_get_input(const besra_engine *engine, size_t index,
+                                              besra_tensor_info *info, size_t size,
+                                              besra_error *error);
+BESRA_API besra_status besra_engine_get_output(const besra_engine *engine, size_t index,
+                                               besra_tensor_info *info, size_t size,
+                                               besra_error *error);
+
+/* A dense, row-major tensor with the type and shape that besra_tensor_info gives. */
+typedef struct {
+    uint32_t struct_size;
+    besra_memory memory;
+    void *data;
+    size_t size;  /* Must equal besra_tensor_info.size. */
+    void *stream; /* As in besra_frame. */
+} besra_tensor;
+
+/* The network alone: no preprocessing, decode or NMS. Blocks. Nothing may be in flight. After
+ * BESRA_ERR_NUMERIC the outputs hold what the network produced. */
+BESRA_API besra_status besra_engine_run(besra_engine *engine, const besra_tensor *inputs,
+                                        size_t input_count, const besra_tensor *outputs,
+                                        size_t output_count, besra_error *error);
+
+/* ---- Looking inside -------------------------------------------------------------------------- */
+
+/* One step of the compiled network. Its strings live as long as the engine. */
+typedef struct {
+    const char *name;   /* Of the tensor that it writes. */
+    const char *op;     /* With what was fused into it: "conv 3x3/2 mish +residual". */
+    const char *kernel; /* "mma_128x128x64" */
+    uint64_t flops;
+    uint64_t bytes; /* Inputs, weights and output, each counted once. */
+    int64_t dims[BESRA_MAX_RANK];
+    uint32_t rank;
+    besra_type type;
+} besra_layer_info;
+
+BESRA_API besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
+                                              besra_layer_info *info, size_t size,
+                                              besra_error *error);
+/* Detects once and times each step, in milliseconds: preprocessing first, then the layers, then
+ * decode and NMS together, so time_count must be layer_count + 2. On a GPU, timing keeps the
+ * steps from overlapping, and their sum is more than a frame takes. */
+BESRA_API besra_status besra_engine_profile(besra_engine *engine, const besra_frame *frames,
+                                            size_t count, double *times, size_t time_count,
+                                            besra_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

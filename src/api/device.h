@@ -1,0 +1,15 @@
+/* Device names. */
+#ifndef BESRA_API_DEVICE_H
+#define BESRA_API_DEVICE_H
+
+#include "backend/backend.h"
+
+typedef struct {
+    const besra_backend *backend;
+    int index;
+} besra_device;
+
+/* "cpu", "cuda" or "cuda:N", which must exist. */
+besra_status besra_device_find(const char *name, besra_device *out, besra_error *error);
+
+#endif

@@ -1,0 +1,165 @@
+/* Creating and destroying an engine. */
+#include "api/engine.h"
+
+#include <stdlib.h>
+
+#include "api/device.h"
+#include "base/threads.h"
+#include "passes/passes.h"
+
+enum { MAX_BATCH = 16384, MAX_SIDE = 1 << 20, MAX_IN_FLIGHT = 64, MAX_OUTPUTS = 1 << 16 };
+
+static const besra_engine_options default_options = {.batch = 1, .in_flight = 1};
+
+void besra_engine_options_init(besra_engine_options *options, size_t size) {
+    besra_sized_init(options, size, &default_options, sizeof default_options);
+}
+
+static besra_status read_options(const besra_engine_options *given, besra_engine_options *options,
+                                 besra_error *error) {
+    *options = default_options;
+    if (given) BESRA_TRY(besra_sized_read(options, sizeof *options, given, "options", error));
+    BESRA_REQUIRE(error, options->batch >= 1 && options->batch <= MAX_BATCH,
+                  "batch is %u; expected 1 to %d", options->batch, MAX_BATCH);
+    BESRA_REQUIRE(error,
+                  options->width <= MAX_SIDE && options->height <= MAX_SIDE &&
+                      !options->width == !options->height,
+                  "the input size is %ux%u; expected both sides from 1 to %d, or both 0",
+                  options->width, options->height, MAX_SIDE);
+    BESRA_REQUIRE(error, options->precision >= 0 && options->precision <= BESRA_PRECISION_FP16,
+                  "precision is %d; expected a BESRA_PRECISION_ value", options->precision);
+    BESRA_REQUIRE(error, options->threads <= BESRA_MAX_THREADS,
+                  "threads is %u; expected at most %d", options->threads, BESRA_MAX_THREADS);
+    BESRA_REQUIRE(error, options->in_flight >= 1 && options->in_flight <= MAX_IN_FLIGHT,
+                  "in_flight is %u; expected 1 to %d", options->in_flight, MAX_IN_FLIGHT);
+    BESRA_REQUIRE(
+        error, options->output_count <= MAX_OUTPUTS && (options->outputs || !options->output_count),
+        "output_count is %u; expected that many names in outputs, at most %d",
+        options->output_count, MAX_OUTPUTS);
+    return BESRA_OK;
+}
+
+static besra_status open_named(const char *name, besra_runner **out, besra_error *error) {
+    besra_device device;
+    BESRA_TRY(besra_device_find(name, &device, error));
+    return device.backend->open(device.index, out, error);
+}
+
+static besra_status open_device(besra_engine *engine, const char *name, besra_error *error) {
+    if (name && strcmp(name, "auto") != 0) return open_named(name, &engine->runner, error);
+    besra_error why;
+    besra_status status = open_named("cuda", &engine->runner, &why);
+    if (status == BESRA_OK) return BESRA_OK;
+    if (status == BESRA_ERR_ARGUMENT) return BESRA_FAIL(error, status, "%s", why.message);
+    engine->fallback = besra_region_format(&engine->graph.region, "%s", why.message);
+    if (!engine->fallback) return BESRA_OUT_OF_MEMORY(error);
+    return open_named("cpu", &engine->runner, error);
+}
+
+static besra_status choose_precision(besra_engine *engine, besra_precision asked,
+                                     besra_error *error) {
+    const besra_runner *runner = engine->runner;
+    if (asked == BESRA_PRECISION_FP16 && !runner->has_half)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "fp16 needs a GPU, and the device is the CPU; use fp32%s%s",
+                          engine->fallback ? ". No GPU was used because " : "",
+                          engine->fallback ? engine->fallback : "");
+    engine->precision = asked                  ? asked
+                        : runner->prefers_half ? BESRA_PRECISION_FP16
+                                               : BESRA_PRECISION_FP32;
+    return BESRA_OK;
+}
+
+static besra_status lower_graph(besra_engine *engine, const besra_engine_options *options,
+                                besra_error *error) {
+    besra_graph *graph = &engine->graph;
+    if (options->output_count)
+        BESRA_TRY(
+            besra_pass_choose_outputs(graph, options->outputs, (int)options->output_count, error));
+    BESRA_TRY(besra_passes_run(
+        graph, engine->precision == BESRA_PRECISION_FP16 ? BESRA_F16 : BESRA_F32, error));
+    return besra_plan_create(graph, &engine->plan, error);
+}
+
+static besra_status describe_steps(besra_engine *engine, besra_error *error) {
+    besra_region *region = &engine->graph.region;
+    engine->descriptions = BESRA_NEW(region, const char *, (size_t)engine->plan.step_count);
+    if (!engine->descriptions) return BESRA_OUT_OF_MEMORY(error);
+    for (int i = 0; i < engine->plan.step_count; i++) {
+        const besra_node *node = engine->plan.steps[i];
+        char details[128] = "";
+        if (node->op->describe) node->op->describe(node, details, sizeof details);
+        engine->descriptions[i] = besra_region_format(region, "%s%s", node->op->name, details);
+        if (!engine->descriptions[i]) return BESRA_OUT_OF_MEMORY(error);
+    }
+    return BESRA_OK;
+}
+
+static besra_status build(besra_engine *engine, const char *device,
+                          const besra_engine_options *options, besra_error *error) {
+    const besra_model *model = engine->model;
+    engine->binding =
+        (besra_binding){options->batch, options->width ? (int)options->width : model->width,
+                        options->height ? (int)options->height : model->height};
+    BESRA_TRY(model->importer->build(model, engine->binding, &engine->graph, error));
+    BESRA_TRY(open_device(engine, device, error));
+    BESRA_TRY(choose_precision(engine, options->precision, error));
+    besra_status status = lower_graph(engine, options, error);
+    if (status != BESRA_OK) {
+        besra_error_prefix(error, "%s", model->name);
+        return status;
+    }
+    BESRA_TRY(describe_steps(engine, error));
+    engine->tensors = BESRA_NEW(&engine->graph.region, besra_tensor,
+                                (size_t)(engine->graph.input_count + engine->graph.output_count));
+    if (!engine->tensors) return BESRA_OUT_OF_MEMORY(error);
+    engine->network = (besra_network){.plan = &engine->plan,
+                                      .batch = (int)options->batch,
+                                      .threads = (int)options->threads,
+                                      .in_flight = (int)options->in_flight};
+    BESRA_TRY(besra_engine_prepare_detection(engine, options->output_count > 0, error));
+    BESRA_TRY(engine->runner->backend->compile(engine->runner, &engine->network, error));
+    return engine->cannot_detect ? BESRA_OK : besra_engine_set_detect_options(engine, NULL, error);
+}
+
+besra_status besra_engine_create(const besra_model *model, const char *device,
+                                 const besra_engine_options *options, besra_engine **out,
+                                 besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, out);
+    *out = NULL;
+    BESRA_REQUIRE_POINTER(error, model);
+    besra_engine_options checked;
+    BESRA_TRY(read_options(options, &checked, error));
+    besra_engine *engine = calloc(1, sizeof *engine);
+    if (!engine) return BESRA_OUT_OF_MEMORY(error);
+    engine->model = model;
+    besra_status status = build(engine, device, &checked, error);
+    if (status == BESRA_OK)
+        *out = engine;
+    else
+        besra_engine_destroy(engine);
+    return status;
+}
+
+void besra_engine_destroy(besra_engine *engine) {
+    if (!engine) return;
+    if (engine->runner) engine->runner->backend->close(engine->runner);
+    besra_graph_free(&engine->graph);
+    free(engine);
+}
+
+besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *error) {
+    BESRA_REQUIRE(error, engine->pending == 0,
+                  "%d batches are in flight; call besra_engine_wait for them first",
+                  engine->pending);
+    return BESRA_OK;
+}
+
+besra_status besra_engine_not_finite(const besra_engine *engine, const char *where,
+                                     besra_error *error) {
+    return BESRA_FAIL(error, BESRA_ERR_NUMERIC, "%s gave an infinity or a NaN %s; %s",
+                      engine->model->name, where,
+                      engine->precision == BESRA_PRECISION_FP16
+                          ? "its values may be too large for fp16, so try --precision fp32"
+                          : "check the input, and that the weights belong to this model");
+}

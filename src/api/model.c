@@ -1,0 +1,106 @@
+#include "import/model.h"
+
+#include <stdlib.h>
+
+#include "api/sized.h"
+
+void besra_model_options_init(besra_model_options *options, size_t size) {
+    besra_sized_init(options, size, &(besra_model_options){0}, sizeof *options);
+}
+
+static besra_status read_options(const besra_model_options *given, besra_model_options *options,
+                                 besra_error *error) {
+    *options = (besra_model_options){0};
+    if (given) BESRA_TRY(besra_sized_read(options, sizeof *options, given, "options", error));
+    BESRA_REQUIRE(error, options->resize >= 0 && options->resize <= BESRA_RESIZE_LETTERBOX_TOP_LEFT,
+                  "options.resize is %d; expected a BESRA_RESIZE_ value", options->resize);
+    BESRA_REQUIRE(
+        error, options->channel_order >= 0 && options->channel_order <= BESRA_CHANNELS_BGR,
+        "options.channel_order is %d; expected a BESRA_CHANNELS_ value", options->channel_order);
+    BESRA_REQUIRE(error,
+                  !!options->weights + !!options->weights_path + !!options->random_weights <= 1,
+                  "weights were given twice; expected a file, memory or random weights");
+    BESRA_REQUIRE(error, !options->names || !options->names_path,
+                  "options has both names and names_path; expected one");
+    for (int i = 0; i < 3; i++) {
+        BESRA_REQUIRE(error, !options->mean || isfinite(options->mean[i]),
+                      "mean[%d] is not a finite number", i);
+        BESRA_REQUIRE(error, !options->std || isnormal(options->std[i]),
+                      "std[%d] is zero or not a finite number", i);
+    }
+    return BESRA_OK;
+}
+
+static besra_status load(const char *path, besra_bytes file, const besra_model_options *given,
+                         besra_model **out, besra_error *error) {
+    besra_model_options options;
+    BESRA_TRY(read_options(given, &options, error));
+    besra_model *model = calloc(1, sizeof *model);
+    if (!model) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = besra_model_import(model, path, file, &options, error);
+    if (status == BESRA_OK)
+        *out = model;
+    else
+        besra_model_destroy(model);
+    return status;
+}
+
+besra_status besra_model_load(const char *path, const besra_model_options *options,
+                              besra_model **out, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, out);
+    *out = NULL;
+    BESRA_REQUIRE_POINTER(error, path);
+    besra_bytes file;
+    BESRA_TRY(besra_file_map(path, &file, error));
+    besra_status status = load(path, file, options, out, error);
+    besra_file_unmap(&file);
+    return status;
+}
+
+besra_status besra_model_load_memory(const void *data, size_t size,
+                                     const besra_model_options *options, besra_model **out,
+                                     besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, out);
+    *out = NULL;
+    BESRA_REQUIRE_POINTER(error, data);
+    return load(NULL, (besra_bytes){data, size}, options, out, error);
+}
+
+void besra_model_destroy(besra_model *model) {
+    if (!model) return;
+    besra_model_release(model);
+    free(model);
+}
+
+void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size) {
+    besra_model_info ours = {0};
+    if (model) {
+        ours = (besra_model_info){
+            .format = model->importer->format,
+            .head = model->head.description,
+            .nms = model->head.nms_description,
+            .names_source = model->names_source,
+            .warnings = model->warnings,
+            .parameter_count = model->parameter_count,
+            .layer_count = (uint32_t)model->layer_count,
+            .class_count = (uint32_t)model->head.class_count,
+            .width = (uint32_t)model->width,
+            .height = (uint32_t)model->height,
+            .channels = (uint32_t)model->channels,
+            .resize = model->preprocess.resize,
+            .channel_order = model->preprocess.channel_order,
+            .score_threshold = model->head.score_threshold,
+            .iou_threshold = model->head.iou_threshold,
+            .pad_value = model->preprocess.pad_value,
+        };
+        memcpy(ours.mean, model->preprocess.mean, sizeof ours.mean);
+        memcpy(ours.std, model->preprocess.std, sizeof ours.std);
+    }
+    besra_sized_write(info, size, &ours, sizeof ours);
+}
+
+const char *besra_model_class_name(const besra_model *model, int32_t class_id) {
+    if (!model || !model->class_names || class_id < 0 || class_id >= model->head.class_count)
+        return NULL;
+    return model->class_names[class_id];
+}

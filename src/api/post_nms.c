@@ -1,0 +1,264 @@
+/* The NMS of post.h: presets, checks, and the layout of its workspace. */
+#include "api/post.h"
+
+enum { WORKSPACE_ALIGNMENT = 16, LARGEST_EXACT_HALF = 2048 };
+
+static const besra_nms_options default_options = {
+    .batch = 1,
+    .score_threshold = 0.25f,
+    .background_class = -1,
+    .iou_threshold = 0.45f,
+    .beta = 0.6f,
+    .sort_corners = 1,
+    .soft_sigma = 0.5f,
+    .max_detections = 300,
+    .padding_class = -1,
+    .class_type = BESRA_I32,
+};
+
+besra_status besra_nms_options_init(besra_nms_options *options, size_t size,
+                                    besra_nms_preset preset, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, options);
+    besra_nms_options o = default_options;
+    switch (preset) {
+    case BESRA_NMS_DEFAULT: break;
+    case BESRA_NMS_BATCHED_TRT:
+    case BESRA_NMS_SSD_TRT:
+        o.clip = 1;
+        o.class_type = BESRA_F32;
+        o.max_detections = 100;
+        break;
+    case BESRA_NMS_EFFICIENT_TRT:
+        o.score_threshold = o.iou_threshold = 0.5f;
+        o.score_inclusive = o.iou_inclusive = 1;
+        o.top_k = 5000;
+        o.max_detections = 100;
+        o.padding_class = 0;
+        break;
+    case BESRA_NMS_ONNX:
+    case BESRA_NMS_TORCHVISION:
+        o.score_threshold = -INFINITY;
+        o.score_inclusive = 1;
+        o.max_detections = 0;
+        o.scores_by_class = o.sort_corners = preset == BESRA_NMS_ONNX;
+        break;
+    default:
+        return BESRA_FAIL(error, BESRA_ERR_ARGUMENT, "preset is %d; expected a BESRA_NMS_ value",
+                          preset);
+    }
+    besra_sized_init(options, size, &o, sizeof o);
+    return BESRA_OK;
+}
+
+static besra_status check_overlap(const besra_nms_options *o, besra_error *error) {
+    BESRA_REQUIRE(error, o->overlap >= 0 && o->overlap <= BESRA_OVERLAP_NONE,
+                  "overlap is %d; expected a BESRA_OVERLAP_ value", o->overlap);
+    BESRA_REQUIRE(error, o->iou_threshold >= 0 && o->iou_threshold <= 1,
+                  "iou_threshold is %g; expected 0 to 1", o->iou_threshold);
+    BESRA_REQUIRE(error, o->iou_threshold > 0 || !o->iou_inclusive,
+                  "iou_threshold is 0 with iou_inclusive, so that even boxes far apart would "
+                  "suppress; expected more");
+    BESRA_REQUIRE(error, o->overlap != BESRA_OVERLAP_DISTANCE || (o->beta > 0 && isfinite(o->beta)),
+                  "beta is %g; expected a number above 0, usually 0.6", o->beta);
+    BESRA_REQUIRE(error, o->sides >= 0 && o->sides <= BESRA_SIDES_PLUS_ONE_IN_AREAS,
+                  "sides is %d; expected a BESRA_SIDES_ value", o->sides);
+    BESRA_REQUIRE(error, !o->agnostic || !o->max_per_class,
+                  "max_per_class is %u with agnostic; expected max_detections alone there",
+                  o->max_per_class);
+    BESRA_REQUIRE(error, o->soft >= 0 && o->soft <= BESRA_SOFT_GAUSSIAN,
+                  "soft is %d; expected a BESRA_SOFT_ value", o->soft);
+    BESRA_REQUIRE(error, !o->soft || (o->overlap == BESRA_OVERLAP_IOU && o->score_threshold >= 0),
+                  "soft needs an overlap of BESRA_OVERLAP_IOU and a score_threshold from 0 up");
+    BESRA_REQUIRE(error,
+                  o->soft != BESRA_SOFT_GAUSSIAN || (o->soft_sigma > 0 && isfinite(o->soft_sigma)),
+                  "soft_sigma is %g; expected a number above 0, usually 0.5", o->soft_sigma);
+    return BESRA_OK;
+}
+
+static besra_status read_options(const besra_nms_options *given, besra_nms_options *o,
+                                 besra_error *error) {
+    int64_t count;
+    *o = default_options;
+    BESRA_TRY(besra_sized_read(o, sizeof *o, given, "options", error));
+    BESRA_TRY(besra_post_check_batch(o->type, o->batch, error));
+    BESRA_REQUIRE(error, o->class_count >= 1, "class_count is 0; expected at least 1");
+    BESRA_TRY(besra_post_count("box_count times class_count", o->box_count, o->class_count, 1,
+                               &count, error));
+    BESRA_TRY(besra_post_count("max_detections", o->max_detections, 1, 1, &count, error));
+    BESRA_REQUIRE(error,
+                  o->box_format == BESRA_BOXES_CORNERS || o->box_format == BESRA_BOXES_CENTRE,
+                  "box_format is %d; expected a BESRA_BOXES_ value", o->box_format);
+    BESRA_REQUIRE(error, !isnan(o->score_threshold), "score_threshold is NaN; expected a number");
+    BESRA_REQUIRE(error, o->background_class >= -1,
+                  "background_class is %d; expected a class, or -1 for none", o->background_class);
+    BESRA_REQUIRE(error,
+                  o->class_type == BESRA_I32 || o->class_type == BESRA_F32 ||
+                      o->class_type == BESRA_F16,
+                  "class_type is %d; expected BESRA_I32, BESRA_F32 or BESRA_F16", o->class_type);
+    return check_overlap(o, error);
+}
+
+static int32_t limit_of(uint32_t limit) {
+    return limit && limit < INT32_MAX ? (int32_t)limit : INT32_MAX;
+}
+
+static besra_nms_job job_for(const besra_nms_options *o) {
+    int32_t candidates = (int32_t)(o->box_count * (o->best_class ? 1 : o->class_count));
+    return (besra_nms_job){
+        .box_count = (int32_t)o->box_count,
+        .class_count = (int32_t)o->class_count,
+        .key_capacity = candidates,
+        .max_kept = o->max_detections
+                        ? (int32_t)o->max_detections
+                        : (int32_t)BESRA_MIN(candidates,
+                                             (int64_t)limit_of(o->max_per_class) * o->class_count),
+        .top_k = limit_of(o->top_k),
+        .top_k_per_class =
+            o->top_k_per_class < o->box_count ? limit_of(o->top_k_per_class) : INT32_MAX,
+        .max_per_class = limit_of(o->max_per_class),
+        .is_half = o->type == BESRA_F16,
+        .boxes_per_class = o->boxes_per_class != 0,
+        .centre_boxes = o->box_format == BESRA_BOXES_CENTRE,
+        .sort_corners = o->sort_corners != 0,
+        .agnostic = o->agnostic != 0,
+        .logits = o->logits != 0,
+        .overlap = {.measure = o->overlap,
+                    .threshold = o->iou_threshold,
+                    .beta = o->beta,
+                    .area_extra = o->sides != BESRA_SIDES_CONTINUOUS ? 1.0f : 0.0f,
+                    .intersection_extra = o->sides == BESRA_SIDES_PLUS_ONE ? 1.0f : 0.0f,
+                    .inclusive = o->iou_inclusive != 0},
+        .soft = o->soft,
+        .soft_sigma = o->soft_sigma,
+        .soft_threshold = {o->score_threshold, o->score_inclusive != 0},
+    };
+}
+
+/* Returns the workspace's size. With a workspace, also points the job into it. */
+static size_t lay_out_workspace(besra_nms_job *job, size_t batch, char *workspace) {
+    size_t classes = (size_t)job->class_count, offsets[6] = {0};
+    const size_t sizes[] = {sizeof *job->tallies, (size_t)job->key_capacity * sizeof *job->keys,
+                            (size_t)job->max_kept * sizeof *job->kept,
+                            classes * sizeof *job->class_tallies,
+                            classes * sizeof *job->class_cutoffs};
+    for (size_t i = 0; i < BESRA_COUNT(sizes); i++)
+        offsets[i + 1] =
+            offsets[i] + (size_t)besra_round_up((int64_t)(batch * sizes[i]), WORKSPACE_ALIGNMENT);
+    if (workspace) {
+        job->tallies = (void *)workspace;
+        job->keys = (void *)(workspace + offsets[1]);
+        job->kept = (void *)(workspace + offsets[2]);
+        job->class_tallies = (void *)(workspace + offsets[3]);
+        job->class_cutoffs = (void *)(workspace + offsets[4]);
+    }
+    return offsets[5];
+}
+
+besra_status besra_nms_sizes(const besra_post *post, const besra_nms_options *options,
+                             size_t *workspace_size, size_t *output_rows, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, post);
+    besra_nms_options o;
+    BESRA_TRY(read_options(options, &o, error));
+    besra_nms_job job = job_for(&o);
+    if (workspace_size) *workspace_size = lay_out_workspace(&job, o.batch, NULL);
+    if (output_rows) *output_rows = (size_t)job.max_kept;
+    return BESRA_OK;
+}
+
+static bool counts_classes(const besra_nms_options *o, const besra_nms_arrays *a) {
+    return o->max_per_class || o->top_k_per_class || a->onnx_rows.data;
+}
+
+static besra_status check_arrays(const besra_post *post, const besra_nms_options *o,
+                                 const besra_nms_arrays *a, besra_nms_job *job,
+                                 besra_error *error) {
+    BESRA_REQUIRE(error, !a->reserved, "reserved is %u; expected 0", a->reserved);
+    BESRA_REQUIRE(
+        error, !a->class_ids.data || (o->class_count == 1 && !counts_classes(o, a)),
+        "class_ids needs a class_count of 1, and no max_per_class, top_k_per_class or onnx_rows");
+    BESRA_REQUIRE(error, a->class_ids.data || o->background_class < (int64_t)o->class_count,
+                  "background_class is %d; expected less than class_count, %u, or -1",
+                  o->background_class, o->class_count);
+    bool classes_in_half =
+        (a->kept_classes.data && o->class_type == BESRA_F16) || (a->ssd_rows.data && job->is_half);
+    BESRA_REQUIRE(error,
+                  !classes_in_half || (!a->class_ids.data && o->class_count <= LARGEST_EXACT_HALF),
+                  "class_type or ssd_rows would hold classes as FP16, which is exact only up to "
+                  "%d; use BESRA_I32",
+                  LARGEST_EXACT_HALF);
+    int64_t batch = o->batch, boxes = batch * o->box_count, rows = batch * job->max_kept;
+    size_t real = besra_type_size(o->type);
+    const besra_array_rule rules[] = {
+        BESRA_REQUIRED(*a, boxes, boxes * (o->boxes_per_class ? o->class_count : 1) * 4, real),
+        BESRA_REQUIRED(*a, scores, boxes * o->class_count, real),
+        BESRA_OPTIONAL(*a, class_ids, boxes, 4),
+        BESRA_OPTIONAL(*a, box_counts, batch, 4),
+        BESRA_OPTIONAL(*a, counts, batch, 4),
+        BESRA_OPTIONAL(*a, truncated, batch, 4),
+        BESRA_OPTIONAL(*a, kept_boxes, rows * 4, real),
+        BESRA_OPTIONAL(*a, kept_scores, rows, real),
+        BESRA_OPTIONAL(*a, kept_classes, rows, besra_type_size(o->class_type)),
+        BESRA_OPTIONAL(*a, kept_indices, rows, 4),
+        BESRA_OPTIONAL(*a, ssd_rows, rows * 7, real),
+        BESRA_OPTIONAL(*a, onnx_rows, rows * 3, 8),
+        BESRA_REQUIRED(*a, workspace,
+                       (int64_t)lay_out_workspace(job, o->batch, NULL) / WORKSPACE_ALIGNMENT,
+                       WORKSPACE_ALIGNMENT),
+    };
+    return besra_post_check_arrays(post, rules, BESRA_COUNT(rules), error);
+}
+
+/* Logits are compared with the threshold's own logit, so that only kept scores need a sigmoid. */
+static besra_threshold source_threshold(const besra_nms_options *o) {
+    double t = o->score_threshold;
+    if (o->logits) t = t <= 0 ? -INFINITY : t >= 1 ? INFINITY : log(t / (1 - t));
+    return (besra_threshold){(float)t, o->score_inclusive != 0};
+}
+
+static besra_status prepare_call(const besra_post *post, const besra_nms_options *options,
+                                 const besra_nms_arrays *arrays, besra_nms_call *call,
+                                 besra_error *error) {
+    besra_nms_options o;
+    besra_nms_arrays a = {0};
+    BESRA_TRY(read_options(options, &o, error));
+    BESRA_TRY(besra_sized_read(&a, sizeof a, arrays, "arrays", error));
+    *call = (besra_nms_call){
+        .batch = (int)o.batch,
+        .job = job_for(&o),
+        .source = {a.scores.data, a.box_counts.data, source_threshold(&o), o.scores_by_class != 0,
+                   o.best_class != 0, o.background_class},
+        .sink = {.counts = a.counts.data,
+                 .truncated = a.truncated.data,
+                 .indices = a.kept_indices.data,
+                 .boxes = a.kept_boxes.data,
+                 .scores = a.kept_scores.data,
+                 .classes = a.kept_classes.data,
+                 .ssd_rows = a.ssd_rows.data,
+                 .onnx_rows = a.onnx_rows.data,
+                 .clip = o.clip != 0,
+                 .padding_class = o.padding_class,
+                 .class_type = o.class_type},
+    };
+    BESRA_TRY(check_arrays(post, &o, &a, &call->job, error));
+    call->job.boxes = a.boxes.data;
+    call->job.class_ids = a.class_ids.data;
+    lay_out_workspace(&call->job, o.batch, a.workspace.data);
+    if (!counts_classes(&o, &a)) call->job.class_tallies = NULL;
+    return BESRA_OK;
+}
+
+besra_status besra_nms(const besra_post *post, const besra_nms_options *options,
+                       const besra_nms_arrays *arrays, void *stream, besra_error *error) {
+    besra_nms_call call;
+    BESRA_TRY(prepare_call(post, options, arrays, &call, error));
+    return post->services->nms(post->device, &call, stream, error);
+}
+
+besra_status besra_nms_time(const besra_post *post, const besra_nms_options *options,
+                            const besra_nms_arrays *arrays, double *times, size_t count,
+                            besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, times);
+    besra_nms_call call;
+    BESRA_TRY(prepare_call(post, options, arrays, &call, error));
+    return post->services->time_nms(post->device, &call, times, count, error);
+}

@@ -1,0 +1,26 @@
+/* Structs that carry their size, so that programs and libraries of different ages agree. */
+#ifndef BESRA_API_SIZED_H
+#define BESRA_API_SIZED_H
+
+#include "base/error.h"
+
+/* Lays the caller's struct over `ours`, which holds the defaults. */
+besra_status besra_sized_read(void *ours, size_t our_size, const void *theirs, const char *name,
+                              besra_error *error);
+/* Item `index` of an array of such structs, whose stride is the first one's size. */
+besra_status besra_sized_read_item(void *ours, size_t our_size, const void *array, size_t index,
+                                   const char *name, besra_error *error);
+/* Fills as much of the caller's struct as both know, and zeroes the rest. */
+void besra_sized_write(void *theirs, size_t their_size, const void *ours, size_t our_size);
+/* The same, for a struct that begins with struct_size. */
+void besra_sized_init(void *theirs, size_t their_size, const void *defaults, size_t our_size);
+
+/* Fails with a message that names the function and what it expects. */
+#define BESRA_REQUIRE(error, condition, ...)                                                       \
+    do {                                                                                           \
+        if (!(condition)) return BESRA_FAIL(error, BESRA_ERR_ARGUMENT, __VA_ARGS__);               \
+    } while (0)
+#define BESRA_REQUIRE_POINTER(error, pointer)                                                      \
+    BESRA_REQUIRE(error, pointer, "%s: %s is NULL", __func__, #pointer)
+
+#endif

@@ -1,0 +1,67 @@
+/* A convolution node as kernels see it. */
+#ifndef BESRA_BACKEND_CONV_SHAPE_H
+#define BESRA_BACKEND_CONV_SHAPE_H
+
+#include "graph/ops.h"
+
+typedef struct {
+    besra_map in, out, residual; /* The residual's data is NULL if there is none. */
+    besra_window window;
+    besra_activation activation, after_residual;
+    int32_t groups, group_channels, group_filters, taps;
+    int32_t pixels; /* Of the output, over the whole batch. */
+    const float *weights, *bias, *scale;
+} besra_conv_shape;
+
+/* A value as a map in an arena. With a NULL arena, only its sizes mean anything. */
+static inline besra_map besra_value_map(const besra_value *value, void *arena) {
+    if (!value) return (besra_map){0};
+    besra_view view = besra_value_view(value, arena);
+    return besra_view_map(&view);
+}
+
+static inline const float *besra_value_floats(const besra_value *value) {
+    return value ? value->constant : NULL;
+}
+
+static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void *arena) {
+    const besra_conv_attrs *attrs = node->attrs;
+    besra_conv_shape conv = {
+        .in = besra_value_map(node->inputs[BESRA_CONV_INPUT], arena),
+        .out = besra_value_map(node->output, arena),
+        .residual = besra_value_map(node->inputs[BESRA_CONV_RESIDUAL], arena),
+        .window = attrs->window,
+        .activation = attrs->activation,
+        .after_residual = attrs->after_residual,
+        .groups = attrs->groups,
+        .taps = attrs->window.y.size * attrs->window.x.size,
+        .weights = besra_value_floats(node->inputs[BESRA_CONV_WEIGHTS]),
+        .bias = besra_value_floats(node->inputs[BESRA_CONV_BIAS]),
+        .scale = besra_value_floats(node->inputs[BESRA_CONV_SCALE]),
+    };
+    conv.group_channels = conv.in.c / conv.groups;
+    conv.group_filters = conv.out.c / conv.groups;
+    conv.pixels = conv.out.n * conv.out.h * conv.out.w;
+    return conv;
+}
+
+static inline bool besra_conv_is_depthwise(const besra_conv_shape *conv) {
+    return conv->group_channels == 1 && conv->group_filters == 1;
+}
+
+/* Output pixel i reads input pixel i alone. */
+static inline bool besra_conv_is_pointwise(const besra_conv_shape *conv) {
+    const besra_window *window = &conv->window;
+    return conv->taps == 1 && window->y.stride == 1 && window->x.stride == 1 &&
+           conv->in.h == conv->out.h && conv->in.w == conv->out.w && window->y.pad_before == 0 &&
+           window->x.pad_before == 0;
+}
+
+/* With its scale. `channel` counts within the filter's group. */
+static inline float besra_conv_weight(const besra_conv_shape *conv, int64_t filter, int64_t channel,
+                                      int64_t tap) {
+    float weight = conv->weights[(filter * conv->group_channels + channel) * conv->taps + tap];
+    return conv->scale ? weight * conv->scale[filter] : weight;
+}
+
+#endif

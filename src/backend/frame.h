@@ -1,0 +1,131 @@
+/* A frame's way into the network and its boxes' way back, shared by the CPU and the GPU. */
+#ifndef BESRA_BACKEND_FRAME_H
+#define BESRA_BACKEND_FRAME_H
+
+#include "post/nms.h"
+
+typedef struct {
+    int32_t source_size;
+    int32_t start, size; /* Where the picture lies in the network's input. */
+    float step;          /* Source pixels for each network pixel. */
+    /* From fractions of the network's input to fractions of the source, in which NMS runs. */
+    float box_offset, box_scale;
+} besra_frame_axis;
+
+/* All that kernels need to know of one frame. It changes from frame to frame, so on a GPU it is
+ * read from memory and not built into the graph. */
+typedef struct __attribute__((aligned(16))) {
+    const uint8_t *data; /* NULL for the unused places of a partial batch. */
+    const uint8_t *chroma;
+    int64_t stride, chroma_stride;
+    besra_frame_axis x, y;
+    besra_pixel_format format;
+    int32_t pixel_size;
+    float luma_offset, luma_scale, red_v, green_u, green_v, blue_u;
+} besra_frame_job;
+
+/* From 0..255 in RGB to the network's channels: value * scale + offset. */
+typedef struct {
+    float scale[3], offset[3];
+    float pad_value;
+    int32_t swap_red_blue, grey;
+} besra_normaliser;
+
+typedef struct {
+    float r, g, b;
+} besra_colour;
+
+/* The two source pixels that a network pixel lies between, and the weight of the second. */
+typedef struct {
+    int32_t first, second;
+    float weight;
+} besra_taps;
+
+BESRA_INLINE bool besra_frame_covers(const besra_frame_axis *axis, int32_t position) {
+    return position >= axis->start && position < axis->start + axis->size;
+}
+
+BESRA_INLINE besra_taps besra_frame_taps(const besra_frame_axis *axis, int32_t position) {
+    float source = (float)(position - axis->start) * axis->step;
+    int32_t last = axis->source_size - 1, first = BESRA_MIN((int32_t)source, last);
+    besra_taps taps = {first, BESRA_MIN(first + 1, last), source - (float)first};
+    return taps;
+}
+
+BESRA_INLINE besra_colour besra_frame_pixel(const besra_frame_job *frame, int32_t x, int32_t y) {
+    const uint8_t *at = frame->data + y * frame->stride + (int64_t)x * frame->pixel_size;
+    besra_colour colour = {(float)at[0], (float)at[0], (float)at[0]};
+    if (frame->format == BESRA_PIXELS_NV12) {
+        const uint8_t *pair = frame->chroma + (y >> 1) * frame->chroma_stride + (x & ~1);
+        float luma = (colour.r - frame->luma_offset) * frame->luma_scale;
+        float u = (float)pair[0] - 128, v = (float)pair[1] - 128;
+        colour.r = besra_clamp(luma + frame->red_v * v, 0, 255);
+        colour.g = besra_clamp(luma + frame->green_u * u + frame->green_v * v, 0, 255);
+        colour.b = besra_clamp(luma + frame->blue_u * u, 0, 255);
+    } else if (frame->format != BESRA_PIXELS_GREY) {
+        colour.g = (float)at[1];
+        if (frame->format == BESRA_PIXELS_BGR || frame->format == BESRA_PIXELS_BGRA)
+            colour.r = (float)at[2];
+        else
+            colour.b = (float)at[2];
+    }
+    return colour;
+}
+
+BESRA_INLINE besra_colour besra_colour_mix(besra_colour a, besra_colour b, float weight) {
+    besra_colour mixed = {a.r + (b.r - a.r) * weight, a.g + (b.g - a.g) * weight,
+                          a.b + (b.b - a.b) * weight};
+    return mixed;
+}
+
+BESRA_INLINE besra_colour besra_frame_sample_row(const besra_frame_job *frame, besra_taps x,
+                                                 int32_t y) {
+    besra_colour colour = besra_frame_pixel(frame, x.first, y);
+    return x.weight == 0
+               ? colour
+               : besra_colour_mix(colour, besra_frame_pixel(frame, x.second, y), x.weight);
+}
+
+/* The network's channels for one of its pixels. */
+BESRA_INLINE besra_colour besra_frame_input(const besra_frame_job *frame,
+                                            const besra_normaliser *normaliser, int32_t x,
+                                            int32_t y) {
+    besra_colour c = {normaliser->pad_value, normaliser->pad_value, normaliser->pad_value};
+    if (frame->data && besra_frame_covers(&frame->x, x) && besra_frame_covers(&frame->y, y)) {
+        besra_taps across = besra_frame_taps(&frame->x, x), down = besra_frame_taps(&frame->y, y);
+        c = besra_frame_sample_row(frame, across, down.first);
+        if (down.weight != 0)
+            c = besra_colour_mix(c, besra_frame_sample_row(frame, across, down.second),
+                                 down.weight);
+    }
+    float first = normaliser->grey            ? 0.299f * c.r + 0.587f * c.g + 0.114f * c.b
+                  : normaliser->swap_red_blue ? c.b
+                                              : c.r;
+    float third = normaliser->swap_red_blue ? c.r : c.b;
+    besra_colour input = {first * normaliser->scale[0] + normaliser->offset[0],
+                          c.g * normaliser->scale[1] + normaliser->offset[1],
+                          third * normaliser->scale[2] + normaliser->offset[2]};
+    return input;
+}
+
+BESRA_INLINE besra_box besra_frame_box(const besra_frame_job *frame, besra_box box) {
+    besra_box mapped = {(box.x1 - frame->x.box_offset) * frame->x.box_scale,
+                        (box.y1 - frame->y.box_offset) * frame->y.box_scale,
+                        (box.x2 - frame->x.box_offset) * frame->x.box_scale,
+                        (box.y2 - frame->y.box_offset) * frame->y.box_scale};
+    return mapped;
+}
+
+BESRA_INLINE besra_detection besra_frame_detection(const besra_frame_job *frame,
+                                                   const besra_nms_job *job, int image,
+                                                   uint64_t key) {
+    float width = (float)frame->x.source_size, height = (float)frame->y.source_size;
+    besra_box box = besra_box_clipped(besra_key_corners(job, image, key), 1, 1);
+    besra_detection detection = {box.x1 * width,         box.y1 * height,
+                                 box.x2 * width,         box.y2 * height,
+                                 besra_key_score(key),   besra_key_class(job, image, key),
+                                 besra_key_box(job, key)};
+    return detection;
+}
+
+#endif

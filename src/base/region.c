@@ -1,0 +1,66 @@
+#include "base/region.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, LARGE_SIZE = 256, SHARED_BLOCK_SIZE = 16384 };
+
+struct besra_region_block {
+    struct besra_region_block *next;
+};
+
+static char *add_block(besra_region *region, size_t size) {
+    struct besra_region_block *block = calloc(1, sizeof *block + CACHE_LINE + size);
+    if (!block) return NULL;
+    block->next = region->blocks;
+    region->blocks = block;
+    char *start = (char *)(block + 1);
+    return start + (CACHE_LINE - (uintptr_t)start % CACHE_LINE);
+}
+
+void *besra_region_alloc(besra_region *region, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) return NULL;
+    if (bytes >= LARGE_SIZE) return add_block(region, bytes);
+    bytes = (bytes / SMALL_ALIGNMENT + 1) * SMALL_ALIGNMENT;
+    if (bytes > region->left) {
+        char *block = add_block(region, SHARED_BLOCK_SIZE);
+        if (!block) return NULL;
+        region->next = block;
+        region->left = SHARED_BLOCK_SIZE;
+    }
+    region->left -= bytes;
+    region->next += bytes;
+    return region->next - bytes;
+}
+
+void *besra_region_copy(besra_region *region, const void *data, size_t size) {
+    char *copy = size < SIZE_MAX ? besra_region_alloc(region, size + 1, 1) : NULL;
+    if (copy && size) memcpy(copy, data, size);
+    return copy;
+}
+
+char *besra_region_format(besra_region *region, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *text = length < 0 ? NULL : besra_region_alloc(region, (size_t)length + 1, 1);
+    if (!text) return NULL;
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+void besra_region_free(besra_region *region) {
+    while (region->blocks) {
+        struct besra_region_block *next = region->blocks->next;
+        free(region->blocks);
+        region->blocks = next;
+    }
+    *region = (besra_region){0};
+}

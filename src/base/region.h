@@ -1,0 +1,24 @@
+/* Many allocations with one lifetime, freed together. A zeroed struct is an empty region. */
+#ifndef BESRA_BASE_REGION_H
+#define BESRA_BASE_REGION_H
+
+#include <stddef.h>
+
+typedef struct {
+    struct besra_region_block *blocks;
+    char *next;
+    size_t left;
+} besra_region;
+
+/* Zeroed and aligned to 64 bytes from 256 bytes up. NULL if memory ran out or the size overflows.
+ */
+void *besra_region_alloc(besra_region *region, size_t count, size_t size);
+/* A copy with a zero byte after it, so that text becomes a string. */
+void *besra_region_copy(besra_region *region, const void *data, size_t size);
+char *besra_region_format(besra_region *region, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void besra_region_free(besra_region *region);
+
+#define BESRA_NEW(region, type, count) ((type *)besra_region_alloc(region, count, sizeof(type)))
+
+#endif

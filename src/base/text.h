@@ -1,0 +1,21 @@
+/* Text files as people save them, and numbers that do not depend on the locale. */
+#ifndef BESRA_BASE_TEXT_H
+#define BESRA_BASE_TEXT_H
+
+#include "base/file.h"
+#include "base/region.h"
+
+/* A writable UTF-8 string with \n line ends, from UTF-8, UTF-16 or Windows-1252 with any line
+ * ends and with or without a byte-order mark. Binary data is refused. */
+besra_status besra_text_decode(besra_region *region, besra_bytes bytes, const char *name,
+                               char **out, besra_error *error);
+besra_status besra_text_read(besra_region *region, const char *path, char **out,
+                             besra_error *error);
+/* Ends the line at *cursor, returns it and moves on. NULL after the last. */
+char *besra_text_next_line(char **cursor);
+/* Removes spaces, tabs and no-break spaces from both ends. */
+char *besra_text_trim(char *text);
+/* Reads a finite decimal number at the start of text. Returns what follows it, or NULL. */
+const char *besra_text_number(const char *text, double *out);
+
+#endif

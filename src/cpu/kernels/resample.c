@@ -1,0 +1,77 @@
+/* Pooling and upsampling. */
+#include "cpu/kernels/rows.h"
+
+static vec pool_window(const besra_map *in, const float *corner, int height, int width,
+                       bool is_max) {
+    vec largest = vec_all(-INFINITY), sum = vec_all(0);
+    for (int64_t y = 0; y < height; y++) {
+        for (int64_t x = 0; x < width; x++) {
+            vec value = vec_load(corner + (y * in->w + x) * in->pitch);
+            largest = vec_max(largest, value);
+            sum += value;
+        }
+    }
+    /* The maximum can lose a NaN, which the sum keeps; where it has one, all bits are set. */
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    return is_max ? (vec)((ivec)largest | (sum != sum)) : sum / ((float)height * (float)width);
+}
+
+static void pool_task(const void *context, int64_t task, int worker) {
+    (void)worker;
+    const besra_cpu_step *step = context;
+    const besra_pool_attrs pool = *(const besra_pool_attrs *)step->node->attrs;
+    besra_map in = besra_value_map(step->node->inputs[0], step->program->arena);
+    besra_map out = besra_value_map(step->node->output, step->program->arena);
+    row_range rows = rows_of(step, &out, task);
+    for (int64_t row = rows.first; row < rows.end; row++) {
+        tap_range down = taps_inside(&pool.window.y, row % out.h, in.h);
+        for (int x = 0; x < out.w; x++) {
+            tap_range across = taps_inside(&pool.window.x, x, in.w);
+            const float *corner =
+                (const float *)in.data +
+                ((row / out.h * in.h + down.position) * in.w + across.position) * in.pitch;
+            float *to = (float *)out.data + (row * out.w + x) * out.pitch;
+            for (int c = 0; c < out.c; c += LANES)
+                vec_store_within(to + c,
+                                 pool_window(&in, corner + c, down.end - down.first,
+                                             across.end - across.first,
+                                             pool.kind == BESRA_POOL_MAX),
+                                 out.c - c);
+        }
+    }
+}
+
+const besra_cpu_kernel ISA_SYMBOL(pool) = {"pool", &besra_op_pool, any_node,
+                                           NULL,   prepare_rows,   pool_task};
+
+static void repeat_pixels(const besra_cpu_step *step, int64_t task, besra_upsample_attrs factor) {
+    besra_map in = besra_value_map(step->node->inputs[0], step->program->arena);
+    besra_map out = besra_value_map(step->node->output, step->program->arena);
+    row_range rows = rows_of(step, &out, task);
+    for (int64_t row = rows.first; row < rows.end; row++)
+        for (int x = 0; x < out.w; x++)
+            memcpy((float *)out.data + (row * out.w + x) * out.pitch,
+                   (const float *)in.data + (row / factor.y * in.w + x / factor.x) * in.pitch,
+                   (size_t)out.c * sizeof(float));
+}
+
+static void upsample_task(const void *context, int64_t task, int worker) {
+    (void)worker;
+    const besra_cpu_step *step = context;
+    repeat_pixels(step, task, *(const besra_upsample_attrs *)step->node->attrs);
+}
+
+const besra_cpu_kernel ISA_SYMBOL(upsample) = {"upsample", &besra_op_upsample, any_node,
+                                               NULL,       prepare_rows,       upsample_task};
+
+static bool copy_supports(const besra_node *node) {
+    return besra_value_is_map(node->inputs[0]) && besra_value_is_map(node->output);
+}
+
+static void copy_task(const void *context, int64_t task, int worker) {
+    (void)worker;
+    repeat_pixels(context, task, (besra_upsample_attrs){1, 1});
+}
+
+const besra_cpu_kernel ISA_SYMBOL(copy) = {"copy", &besra_op_copy, copy_supports,
+                                           NULL,   prepare_rows,   copy_task};

@@ -1,0 +1,45 @@
+/* For kernels that are bound by memory, and share out the rows of their output map. */
+#ifndef BESRA_CPU_KERNELS_ROWS_H
+#define BESRA_CPU_KERNELS_ROWS_H
+
+#include "cpu/kernels/vector.h"
+
+enum { LEAST_TASK_FLOATS = 8192 };
+
+typedef struct {
+    int64_t first, end; /* Counted over the whole batch. */
+} row_range;
+
+static inline void divide_rows(besra_cpu_step *step, int reads_per_output) {
+    besra_map out = besra_value_map(step->node->output, NULL);
+    int64_t rows = (int64_t)out.n * out.h;
+    int64_t least = LEAST_TASK_FLOATS / ((int64_t)out.w * out.c * reads_per_output);
+    step->task_count = besra_ceil_div(rows, besra_cpu_share(step, rows, least));
+}
+
+static inline besra_status prepare_rows(besra_cpu_step *step, besra_error *error) {
+    (void)error;
+    divide_rows(step, 1);
+    return BESRA_OK;
+}
+
+static inline row_range rows_of(const besra_cpu_step *step, const besra_map *out, int64_t task) {
+    int64_t rows = (int64_t)out->n * out->h;
+    return (row_range){rows * task / step->task_count, rows * (task + 1) / step->task_count};
+}
+
+/* The taps of a window that fall inside the map. */
+typedef struct {
+    int first, end;
+    int64_t position; /* Of the first of them. */
+} tap_range;
+
+VEC_INLINE tap_range taps_inside(const besra_window_axis *axis, int64_t out, int length) {
+    tap_range taps = {0, axis->size, besra_window_position(axis, out, 0)};
+    for (; taps.position < 0; taps.first++) taps.position += axis->dilation;
+    while (taps.end > taps.first && besra_window_position(axis, out, taps.end - 1) >= length)
+        taps.end--;
+    return taps;
+}
+
+#endif

@@ -1,0 +1,12 @@
+#ifndef BESRA_CPU_PREPROCESS_H
+#define BESRA_CPU_PREPROCESS_H
+
+#include "backend/frame.h"
+#include "base/threads.h"
+#include "graph/tensor.h"
+
+/* Fills the network's input from one frame for each of its images. */
+void besra_cpu_preprocess(besra_threads *threads, const besra_frame_job *frames,
+                          const besra_normaliser *normaliser, besra_map input);
+
+#endif

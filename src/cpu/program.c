@@ -1,0 +1,133 @@
+#include "cpu/program.h"
+
+#include <stdlib.h>
+
+/* A kernel may load a whole vector from the last pixel of the arena's last tensor. */
+enum { VECTOR_SLACK = 64, TASKS_PER_THREAD = 8 };
+
+extern const besra_cpu_kernel *const besra_cpu_portable_kernels[];
+static bool always(void) { return true; }
+
+#if defined(__x86_64__)
+extern const besra_cpu_kernel *const besra_cpu_avx2_kernels[];
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+#endif
+
+const besra_cpu_isa besra_cpu_isas[] = {
+    {"portable", always, besra_cpu_portable_kernels},
+#if defined(__x86_64__)
+    {"avx2", has_avx2, besra_cpu_avx2_kernels},
+#endif
+    {0},
+};
+
+besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error) {
+    const char *cap = getenv("BESRA_CPU_KERNELS");
+    for (const besra_cpu_isa *isa = *out = besra_cpu_isas; isa->name; isa++) {
+        if (isa->is_available()) *out = isa;
+        if (cap && strcmp(cap, isa->name) == 0) return BESRA_OK;
+    }
+    if (!cap || !*cap) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                      "BESRA_CPU_KERNELS is `%s`; expected one that `besra doctor` lists, or unset",
+                      cap);
+}
+
+bool besra_cpu_copy_view(const besra_view *from, const besra_view *to) {
+    besra_shape rows = to->shape;
+    int last = BESRA_MAX(rows.rank - 1, 0), finite = 1;
+    int64_t length = rows.rank ? rows.dims[last] : 1, at[BESRA_MAX_RANK] = {0};
+    rows.rank = last;
+    do {
+        const float *source = from->data;
+        float *target = to->data;
+        for (int axis = 0; axis < last; axis++) {
+            source += at[axis] * from->strides[axis];
+            target += at[axis] * to->strides[axis];
+        }
+        for (int64_t i = 0; i < length; i++)
+            finite &=
+                besra_is_finite(target[i * to->strides[last]] = source[i * from->strides[last]]);
+    } while (besra_index_next(&rows, at));
+    return finite;
+}
+
+static besra_status as_one_task(besra_cpu_step *step, besra_error *error) {
+    (void)error;
+    step->task_count = 1;
+    return BESRA_OK;
+}
+
+static void reference_task(const void *context, int64_t task, int worker) {
+    (void)task, (void)worker;
+    const besra_cpu_step *step = context;
+    besra_node_run_reference(step->node, step->program->arena);
+}
+
+static void strided_copy_task(const void *context, int64_t task, int worker) {
+    (void)task, (void)worker;
+    const besra_cpu_step *step = context;
+    besra_view from = besra_value_view(step->node->inputs[0], step->program->arena);
+    besra_view to = besra_value_view(step->node->output, step->program->arena);
+    besra_cpu_copy_view(&from, &to);
+}
+
+static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kernels,
+                                             const besra_node *node) {
+    static const besra_cpu_kernel reference = {"reference", .prepare = as_one_task,
+                                               .task = reference_task};
+    static const besra_cpu_kernel copy = {"strided_copy", .prepare = as_one_task,
+                                          .task = strided_copy_task};
+    const besra_cpu_kernel *best = node->op == &besra_op_copy ? &copy : &reference;
+    double least = INFINITY;
+    for (; *kernels; kernels++) {
+        if ((*kernels)->op != node->op || !(*kernels)->supports(node)) continue;
+        double cost = (*kernels)->cost ? (*kernels)->cost(node) : 0;
+        if (cost < least) best = *kernels, least = cost;
+    }
+    return best;
+}
+
+besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
+                                      const besra_cpu_kernel *const *kernels, int threads,
+                                      besra_error *error) {
+    *program = (besra_cpu_program){.step_count = plan->step_count};
+    program->steps = BESRA_NEW(&program->region, besra_cpu_step, (size_t)plan->step_count);
+    program->arena = BESRA_NEW(&program->region, char, plan->arena_size + VECTOR_SLACK);
+    if (!program->steps || !program->arena) return BESRA_OUT_OF_MEMORY(error);
+    BESRA_TRY(besra_threads_create(threads, &program->threads, error));
+    for (int i = 0; i < plan->step_count; i++) {
+        besra_cpu_step *step = &program->steps[i];
+        *step = (besra_cpu_step){program, plan->steps[i],
+                                 .kernel = choose_kernel(kernels, plan->steps[i])};
+        BESRA_TRY(step->kernel->prepare(step, error));
+        program->scratch_stride = BESRA_MAX(program->scratch_stride, step->scratch_size);
+    }
+    program->scratch_stride = (size_t)besra_round_up((int64_t)program->scratch_stride + 1, 256);
+    program->scratch =
+        besra_region_alloc(&program->region, (size_t)threads, program->scratch_stride);
+    return program->scratch ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+}
+
+void besra_cpu_program_release(besra_cpu_program *program) {
+    besra_threads_destroy(program->threads);
+    besra_region_free(&program->region);
+}
+
+void besra_cpu_step_run(const besra_cpu_step *step) {
+    besra_threads_run(step->program->threads, step->task_count, step->kernel->task, step);
+}
+
+float *besra_cpu_weights(besra_cpu_step *step, int64_t count) {
+    step->program->weight_bytes += (size_t)count * sizeof(float);
+    return BESRA_NEW(&step->program->region, float, (size_t)count);
+}
+
+int64_t besra_cpu_share(const besra_cpu_step *step, int64_t count, int64_t least) {
+    int64_t threads = besra_threads_count(step->program->threads);
+    int64_t rounds = count / (BESRA_MAX(least, 1) * threads);
+    if (rounds == 0) return BESRA_MAX(least, 1);
+    return besra_ceil_div(count, threads * BESRA_MIN(rounds, TASKS_PER_THREAD));
+}

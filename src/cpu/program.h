@@ -1,0 +1,72 @@
+/* A plan compiled for the CPU: a kernel for each step, with its weights packed. */
+#ifndef BESRA_CPU_PROGRAM_H
+#define BESRA_CPU_PROGRAM_H
+
+#include "backend/conv_shape.h"
+#include "base/threads.h"
+#include "plan/plan.h"
+
+typedef struct besra_cpu_program besra_cpu_program;
+typedef struct besra_cpu_kernel besra_cpu_kernel;
+
+typedef struct {
+    besra_cpu_program *program;
+    const besra_node *node;
+    const besra_cpu_kernel *kernel;
+    /* Set by the kernel's prepare. */
+    const void *state;
+    int64_t task_count;
+    size_t scratch_size; /* For each thread. */
+} besra_cpu_step;
+
+struct besra_cpu_kernel {
+    const char *name;
+    const besra_op *op;
+    bool (*supports)(const besra_node *node);
+    /* In cycles; the cheapest kernel wins. It must not depend on the number of threads, so that
+     * results do not. NULL for a kernel that wins whenever it supports the node. */
+    double (*cost)(const besra_node *node);
+    besra_status (*prepare)(besra_cpu_step *step, besra_error *error);
+    besra_task *task; /* Its context is the step. */
+};
+
+/* The same kernels, compiled for one instruction set. */
+typedef struct {
+    const char *name;
+    bool (*is_available)(void);
+    const besra_cpu_kernel *const *kernels; /* Ends with NULL. */
+} besra_cpu_isa;
+
+extern const besra_cpu_isa besra_cpu_isas[]; /* Slowest first; ends with a NULL name. */
+/* The fastest that this processor has and that BESRA_CPU_KERNELS allows. */
+besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error);
+
+struct besra_cpu_program {
+    besra_region region;
+    besra_threads *threads;
+    char *arena, *scratch;
+    size_t scratch_stride, weight_bytes;
+    besra_cpu_step *steps;
+    int step_count;
+};
+
+/* Nodes that none of the kernels supports run on their op's reference. Release the program
+ * whether this fails or not. */
+besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
+                                      const besra_cpu_kernel *const *kernels, int threads,
+                                      besra_error *error);
+void besra_cpu_program_release(besra_cpu_program *program);
+void besra_cpu_step_run(const besra_cpu_step *step);
+
+/* For kernels. */
+float *besra_cpu_weights(besra_cpu_step *step, int64_t count);
+/* How many of `count` items to put in a task, given the least that is worth a task. */
+int64_t besra_cpu_share(const besra_cpu_step *step, int64_t count, int64_t least);
+static inline void *besra_cpu_scratch(const besra_cpu_step *step, int worker) {
+    return step->program->scratch + (size_t)worker * step->program->scratch_stride;
+}
+
+/* Between FP32 views of equal shape. Returns whether every element is finite. */
+bool besra_cpu_copy_view(const besra_view *from, const besra_view *to);
+
+#endif

@@ -1,0 +1,251 @@
+/* The CPU backend: frames and tensors through a program. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cpu/post.h"
+#include "cpu/preprocess.h"
+#include "cpu/program.h"
+
+enum { CELLS_PER_TASK = 128 };
+
+typedef struct {
+    besra_runner base;
+    const besra_cpu_isa *isa;
+    const besra_network *network;
+    besra_cpu_program program;
+    besra_yolo_level *levels;
+    besra_results *slots;
+    besra_region selection_region;
+    besra_selection selection;
+} cpu_runner;
+
+static besra_status cpu_count(int *count, besra_error *error) {
+    (void)error;
+    *count = 1;
+    return BESRA_OK;
+}
+
+static void read_processor_name(char *name, size_t size) {
+    char line[256];
+    snprintf(name, size, "CPU");
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file) return;
+    while (fgets(line, sizeof line, file)) {
+        const char *value = strstr(line, ": ");
+        if (strncmp(line, "model name", 10) != 0 || !value) continue;
+        snprintf(name, size, "%.*s", (int)strcspn(value + 2, "\n"), value + 2);
+        break;
+    }
+    fclose(file);
+}
+
+static besra_status cpu_describe(int index, besra_device_info *info, besra_error *error) {
+    (void)index, (void)error;
+    *info = (besra_device_info){.id = "cpu",
+                                .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) *
+                                                (uint64_t)sysconf(_SC_PAGESIZE)};
+    read_processor_name(info->name, sizeof info->name);
+    struct utsname system;
+    if (uname(&system) == 0)
+        snprintf(info->architecture, sizeof info->architecture, "%.15s", system.machine);
+    size_t length = 0;
+    for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++)
+        if (isa->is_available())
+            length += (size_t)snprintf(info->kernels + length, sizeof info->kernels - length,
+                                       "%s%s", length ? " " : "", isa->name);
+    return BESRA_OK;
+}
+
+static besra_status cpu_open(int index, besra_runner **out, besra_error *error) {
+    (void)index;
+    const besra_cpu_isa *isa;
+    BESRA_TRY(besra_cpu_choose_isa(&isa, error));
+    cpu_runner *runner = calloc(1, sizeof *runner);
+    if (!runner) return BESRA_OUT_OF_MEMORY(error);
+    runner->base =
+        (besra_runner){.backend = &besra_cpu_backend, .device = "cpu", .kernels = isa->name};
+    runner->isa = isa;
+    read_processor_name(runner->base.device_name, sizeof runner->base.device_name);
+    *out = &runner->base;
+    return BESRA_OK;
+}
+
+static void cpu_close(besra_runner *base) {
+    cpu_runner *runner = (cpu_runner *)base;
+    for (int i = 0; runner->slots && i < runner->network->in_flight; i++)
+        besra_results_release(&runner->slots[i]);
+    besra_region_free(&runner->selection_region);
+    besra_cpu_program_release(&runner->program);
+    free(runner);
+}
+
+static besra_status cpu_compile(besra_runner *base, const besra_network *network,
+                                besra_error *error) {
+    cpu_runner *runner = (cpu_runner *)base;
+    besra_cpu_program *program = &runner->program;
+    runner->network = network;
+    base->threads = network->threads ? network->threads : besra_available_cores();
+    BESRA_TRY(besra_cpu_program_create(program, network->plan, runner->isa->kernels, base->threads,
+                                       error));
+    base->weight_bytes = program->weight_bytes;
+    runner->slots = BESRA_NEW(&program->region, besra_results, (size_t)network->in_flight);
+    runner->levels = BESRA_NEW(&program->region, besra_yolo_level, (size_t)network->level_count);
+    if (!runner->slots || !runner->levels) return BESRA_OUT_OF_MEMORY(error);
+    for (int i = 0; i < network->level_count; i++) {
+        runner->levels[i] = network->levels[i];
+        runner->levels[i].data =
+            program->arena + network->plan->graph->outputs[i].value->arena_offset;
+    }
+    return BESRA_OK;
+}
+
+static const char *cpu_kernel_name(const besra_runner *base, int step) {
+    return ((const cpu_runner *)base)->program.steps[step].kernel->name;
+}
+
+static besra_status cpu_select(besra_runner *base, const besra_selection *selection,
+                               besra_error *error) {
+    cpu_runner *runner = (cpu_runner *)base;
+    besra_region *region = &runner->selection_region;
+    besra_nms_job *job = &runner->selection.nms;
+    size_t batch = (size_t)runner->network->batch;
+    besra_region_free(region);
+    runner->selection = *selection;
+    job->boxes = BESRA_NEW(region, besra_box, batch * (size_t)job->box_count);
+    job->keys = BESRA_NEW(region, uint64_t, batch * (size_t)job->key_capacity);
+    job->kept = BESRA_NEW(region, besra_kept, batch * (size_t)job->max_kept);
+    job->tallies = BESRA_NEW(region, besra_nms_tally, batch);
+    if (selection->class_wanted)
+        runner->selection.class_wanted =
+            besra_region_copy(region, selection->class_wanted, (size_t)job->class_count);
+    bool has_all = job->boxes && job->keys && job->kept && job->tallies &&
+                   (runner->selection.class_wanted || !selection->class_wanted);
+    return has_all ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+}
+
+typedef struct {
+    const besra_selection *selection;
+    const besra_frame_job *frames;
+    const besra_yolo_level *level;
+} gathering;
+
+static void gather_task(const void *context, int64_t task, int worker) {
+    (void)worker;
+    const gathering *work = context;
+    int cells = work->level->cell_count, per_image = (int)besra_ceil_div(cells, CELLS_PER_TASK);
+    int image = (int)(task / per_image), first = (int)(task % per_image) * CELLS_PER_TASK;
+    besra_cpu_gather_yolo(work->selection, work->level, &work->frames[image], image, first,
+                          BESRA_MIN(CELLS_PER_TASK, cells - first));
+}
+
+static void suppress_task(const void *context, int64_t task, int worker) {
+    (void)worker;
+    besra_cpu_suppress(context, (int)task);
+}
+
+static void find_boxes(cpu_runner *runner, besra_batch batch) {
+    const besra_nms_job *job = &runner->selection.nms;
+    memset(job->tallies, 0, (size_t)batch.count * sizeof *job->tallies);
+    for (int i = 0; i < runner->network->level_count; i++) {
+        gathering work = {&runner->selection, batch.jobs, &runner->levels[i]};
+        besra_threads_run(runner->program.threads,
+                          batch.count * besra_ceil_div(work.level->cell_count, CELLS_PER_TASK),
+                          gather_task, &work);
+    }
+    besra_threads_run(runner->program.threads, batch.count, suppress_task, job);
+}
+
+/* Stage 0 is preprocessing, the last is decode and NMS, and the steps lie between. */
+static void run_stage(cpu_runner *runner, besra_batch batch, int stage) {
+    besra_cpu_program *program = &runner->program;
+    const besra_network *network = runner->network;
+    if (stage == 0)
+        besra_cpu_preprocess(
+            program->threads, batch.jobs, &network->normaliser,
+            besra_value_map(network->plan->graph->inputs[0].value, program->arena));
+    else if (stage <= program->step_count)
+        besra_cpu_step_run(&program->steps[stage - 1]);
+    else
+        find_boxes(runner, batch);
+}
+
+static besra_status cpu_submit(besra_runner *base, int slot, besra_batch batch,
+                               besra_error *error) {
+    cpu_runner *runner = (cpu_runner *)base;
+    const besra_nms_job *job = &runner->selection.nms;
+    besra_results *results = &runner->slots[slot];
+    double start = besra_clock_ms();
+    for (int stage = 0; stage < runner->program.step_count + 2; stage++)
+        run_stage(runner, batch, stage);
+    besra_results_clear(results);
+    for (int image = 0; image < batch.count; image++) {
+        besra_detection *room;
+        size_t count;
+        BESRA_TRY(besra_results_add_frame(results, job->tallies[image], &room, &count, error));
+        const besra_kept *kept = job->kept + (int64_t)image * job->max_kept;
+        for (size_t i = 0; i < count; i++)
+            room[i] = besra_frame_detection(&batch.jobs[image], job, image, kept[i].key);
+    }
+    results->milliseconds = besra_clock_ms() - start;
+    return BESRA_OK;
+}
+
+static besra_status cpu_wait(besra_runner *base, int slot, besra_results *results,
+                             besra_error *error) {
+    (void)error;
+    besra_results *done = &((cpu_runner *)base)->slots[slot], spare = *results;
+    *results = *done;
+    *done = spare;
+    return BESRA_OK;
+}
+
+static besra_status cpu_run(besra_runner *base, const besra_tensor *inputs,
+                            const besra_tensor *outputs, int *not_finite, besra_error *error) {
+    (void)error;
+    cpu_runner *runner = (cpu_runner *)base;
+    besra_cpu_program *program = &runner->program;
+    const besra_graph *graph = runner->network->plan->graph;
+    for (int i = 0; i < graph->input_count; i++) {
+        besra_view to = besra_value_view(graph->inputs[i].value, program->arena);
+        besra_view from = besra_dense_view(inputs[i].data, BESRA_F32, &to.shape);
+        besra_cpu_copy_view(&from, &to);
+    }
+    for (int i = 0; i < program->step_count; i++) besra_cpu_step_run(&program->steps[i]);
+    *not_finite = -1;
+    for (int i = graph->output_count - 1; i >= 0; i--) {
+        besra_view from = besra_value_view(graph->outputs[i].value, program->arena);
+        besra_view to = besra_dense_view(outputs[i].data, BESRA_F32, &from.shape);
+        if (!besra_cpu_copy_view(&from, &to)) *not_finite = i;
+    }
+    return BESRA_OK;
+}
+
+static besra_status cpu_profile(besra_runner *base, besra_batch batch, double *times,
+                                besra_error *error) {
+    (void)error;
+    cpu_runner *runner = (cpu_runner *)base;
+    for (int stage = 0; stage < runner->program.step_count + 2; stage++) {
+        double start = besra_clock_ms();
+        run_stage(runner, batch, stage);
+        times[stage] = besra_clock_ms() - start;
+    }
+    return BESRA_OK;
+}
+
+const besra_backend besra_cpu_backend = {
+    .count = cpu_count,
+    .describe = cpu_describe,
+    .services = &besra_cpu_services,
+    .open = cpu_open,
+    .close = cpu_close,
+    .compile = cpu_compile,
+    .kernel_name = cpu_kernel_name,
+    .select = cpu_select,
+    .submit = cpu_submit,
+    .wait = cpu_wait,
+    .run = cpu_run,
+    .profile = cpu_profile,
+};

@@ -1,0 +1,103 @@
+#include "graph/graph.h"
+
+enum { MOST_OPTIONAL_INPUTS = 8 };
+
+void besra_graph_free(besra_graph *graph) {
+    besra_region_free(&graph->region);
+    *graph = (besra_graph){0};
+}
+
+besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_shape shape,
+                                   const float *constant, besra_value **out, besra_error *error) {
+    if (besra_shape_count(&shape) > BESRA_MAX_ELEMENTS)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "a tensor of %s is over the limit of %d elements; check the model, or "
+                          "use a smaller batch or input size",
+                          besra_shape_format(&shape).text, BESRA_MAX_ELEMENTS);
+    besra_value *value = BESRA_NEW(&graph->region, besra_value, 1);
+    if (!value || !name) return BESRA_OUT_OF_MEMORY(error);
+    *value = (besra_value){.name = name,
+                           .type = BESRA_F32,
+                           .shape = shape,
+                           .constant = constant,
+                           .next = graph->values};
+    besra_dense_strides(&shape, value->strides);
+    *out = graph->values = value;
+    return BESRA_OK;
+}
+
+static void link_node(besra_graph *graph, besra_node *node, besra_node *before) {
+    node->next = before;
+    node->previous = before ? before->previous : graph->last;
+    *(node->previous ? &node->previous->next : &graph->first) = node;
+    *(before ? &before->previous : &graph->last) = node;
+}
+
+/* The node keeps its own links, so that a loop can go on from it. */
+void besra_graph_remove_node(besra_graph *graph, besra_node *node) {
+    *(node->previous ? &node->previous->next : &graph->first) = node->next;
+    *(node->next ? &node->next->previous : &graph->last) = node->previous;
+}
+
+void besra_graph_move_node(besra_graph *graph, besra_node *node, besra_node *before) {
+    besra_graph_remove_node(graph, node);
+    link_node(graph, node, before);
+}
+
+besra_status besra_graph_add_node(besra_graph *graph, besra_node_spec spec, besra_value **out,
+                                  besra_error *error) {
+    const besra_op *op = spec.op;
+    if (spec.input_count < op->min_inputs || spec.input_count > op->max_inputs)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "%s has %d inputs; expected %d to %d",
+                          op->name, spec.input_count, op->min_inputs, op->max_inputs);
+    int slots = op->max_inputs <= MOST_OPTIONAL_INPUTS ? op->max_inputs : spec.input_count;
+    besra_node *node = BESRA_NEW(&graph->region, besra_node, 1);
+    besra_value **inputs = BESRA_NEW(&graph->region, besra_value *, (size_t)slots);
+    void *attrs = besra_region_copy(&graph->region, spec.attrs, op->attrs_size);
+    if (!node || !inputs || !attrs) return BESRA_OUT_OF_MEMORY(error);
+    for (int i = 0; i < spec.input_count; i++) inputs[i] = spec.inputs[i];
+    *node = (besra_node){.op = op, .attrs = attrs, .inputs = inputs, .input_count = slots};
+
+    besra_shape shape = {0};
+    BESRA_TRY(op->infer(node, &shape, error));
+    BESRA_TRY(besra_graph_add_value(graph, spec.name, shape, NULL, &node->output, error));
+    node->output->producer = node;
+    link_node(graph, node, spec.before);
+    *out = node->output;
+    return BESRA_OK;
+}
+
+void besra_graph_count_readers(besra_graph *graph) {
+    for (besra_value *value = graph->values; value; value = value->next) value->readers = 0;
+    BESRA_EACH_NODE (node, graph)
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i]) node->inputs[i]->readers++;
+    for (int i = 0; i < graph->output_count; i++) graph->outputs[i].value->readers++;
+}
+
+besra_value *besra_value_root(besra_value *value, int64_t *offset) {
+    int64_t total = 0;
+    for (; value->base; value = value->base) total += value->offset;
+    if (offset) *offset = total;
+    return value;
+}
+
+int64_t besra_value_extent(const besra_value *value) {
+    int64_t extent = 1;
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        extent = BESRA_MAX(extent, value->shape.dims[axis] * value->strides[axis]);
+    return extent;
+}
+
+bool besra_value_is_map(const besra_value *value) {
+    return !value->constant && besra_strides_are_map(&value->shape, value->strides);
+}
+
+besra_view besra_value_view(const besra_value *value, void *arena) {
+    if (!value) return (besra_view){0};
+    besra_view view = {.type = value->type, .shape = value->shape};
+    view.data = (void *)value->constant;
+    if (!view.data && arena) view.data = (char *)arena + value->arena_offset;
+    memcpy(view.strides, value->strides, sizeof view.strides);
+    return view;
+}

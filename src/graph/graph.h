@@ -1,0 +1,100 @@
+/* The intermediate form of a network: values, and nodes in an order in which they can run. */
+#ifndef BESRA_GRAPH_GRAPH_H
+#define BESRA_GRAPH_GRAPH_H
+
+#include "base/error.h"
+#include "base/region.h"
+#include "graph/tensor.h"
+
+typedef struct besra_node besra_node;
+typedef struct besra_value besra_value;
+
+struct besra_value {
+    const char *name;
+    besra_type type;
+    besra_shape shape;
+    const void *constant; /* Dense elements; NULL if it is computed. */
+    besra_node *producer; /* NULL for a constant or an input. */
+    int readers;          /* As besra_graph_count_readers last saw; an output counts as one. */
+
+    /* Set by the layout pass. A value is a buffer of its own, or lies inside `base`. */
+    besra_value *base;
+    int64_t offset; /* In elements, from the start of base. */
+    int64_t strides[BESRA_MAX_RANK];
+    size_t arena_offset; /* Set by the planner, in bytes. */
+
+    besra_value *next; /* All the values of the graph. */
+};
+
+/* All that an op means. */
+typedef struct {
+    const char *name;
+    int min_inputs, max_inputs; /* Those past min_inputs may be NULL. */
+    size_t attrs_size;
+    /* Checks the inputs and attributes, and sets the output's shape. */
+    besra_status (*infer)(const besra_node *node, besra_shape *shape, besra_error *error);
+    /* Plain loops over any strides: what every kernel is tested against. An absent input has
+     * no data. NULL for an op that the layout pass turns into a view. */
+    void (*reference)(const besra_node *node, const besra_view *in, const besra_view *out);
+    /* Optional: the attributes in words, and the arithmetic done. */
+    void (*describe)(const besra_node *node, char *text, size_t size);
+    uint64_t (*flops)(const besra_node *node);
+} besra_op;
+
+struct besra_node {
+    const besra_op *op;
+    void *attrs;
+    besra_value **inputs; /* Has room for the op's optional inputs. */
+    int input_count;
+    besra_value *output;
+    besra_node *previous, *next;
+};
+
+typedef struct {
+    const char *name;
+    besra_type type; /* As the caller sees it, whatever the precision inside. */
+    besra_value *value;
+} besra_port;
+
+typedef struct {
+    besra_region region;
+    besra_node *first, *last;
+    besra_value *values;
+    besra_port *inputs, *outputs;
+    int input_count, output_count;
+} besra_graph;
+
+#define BESRA_EACH_NODE(node, graph)                                                               \
+    for (besra_node * (node) = (graph)->first; (node); (node) = (node)->next)
+
+void besra_graph_free(besra_graph *graph);
+
+/* A float value without a producer. `name` and `constant` must outlive the graph. */
+besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_shape shape,
+                                   const float *constant, besra_value **out, besra_error *error);
+
+typedef struct {
+    const besra_op *op;
+    const char *name; /* Of its output. */
+    const void *attrs;
+    besra_value *const *inputs;
+    int input_count;
+    besra_node *before; /* NULL to append. */
+} besra_node_spec;
+
+/* Adds a node, infers its output, and gives that. */
+besra_status besra_graph_add_node(besra_graph *graph, besra_node_spec spec, besra_value **out,
+                                  besra_error *error);
+void besra_graph_remove_node(besra_graph *graph, besra_node *node);
+void besra_graph_move_node(besra_graph *graph, besra_node *node, besra_node *before);
+void besra_graph_count_readers(besra_graph *graph);
+
+/* The value that owns the memory of this one, and where this one starts in it. */
+besra_value *besra_value_root(besra_value *value, int64_t *offset);
+/* The elements from a value's first to the end of its last pixel's pitch. */
+int64_t besra_value_extent(const besra_value *value);
+bool besra_value_is_map(const besra_value *value);
+/* A planned value in an arena, or a constant. NULL gives a view without data. */
+besra_view besra_value_view(const besra_value *value, void *arena);
+
+#endif

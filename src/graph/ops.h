@@ -1,0 +1,90 @@
+/* The ops, and their attributes. */
+#ifndef BESRA_GRAPH_OPS_H
+#define BESRA_GRAPH_OPS_H
+
+#include "graph/activation.h"
+#include "graph/graph.h"
+#include "graph/window.h"
+
+/* out = after_residual(activation(scale * (input * weights) + bias) + residual). Weights are
+ * [filters, channels / groups, height, width]. The scale is a folded batch norm: kernels apply
+ * it as they pack the weights, so that those are never copied before. */
+extern const besra_op besra_op_conv;
+enum {
+    BESRA_CONV_INPUT,
+    BESRA_CONV_WEIGHTS,
+    BESRA_CONV_BIAS,
+    BESRA_CONV_SCALE,
+    BESRA_CONV_RESIDUAL,
+    BESRA_CONV_INPUT_COUNT
+};
+typedef struct {
+    besra_window window;
+    int32_t groups;
+    besra_activation activation;     /* One of the common ones. */
+    besra_activation after_residual; /* Piecewise linear. */
+} besra_conv_attrs;
+
+/* Inputs: x, scale, bias, mean, variance. The passes leave none in a graph. */
+extern const besra_op besra_op_batch_norm;
+typedef struct {
+    double epsilon;
+} besra_batch_norm_attrs;
+
+/* Attributes: a besra_activation. */
+extern const besra_op besra_op_activation;
+
+/* Two inputs of equal rank; axes of length 1 are broadcast. */
+extern const besra_op besra_op_binary;
+enum { BESRA_BINARY_ADD, BESRA_BINARY_MULTIPLY };
+typedef struct {
+    int32_t kind;
+    besra_activation activation;
+} besra_binary_attrs;
+
+/* Cells outside the map are ignored, by the average too. */
+extern const besra_op besra_op_pool;
+enum { BESRA_POOL_MAX, BESRA_POOL_AVERAGE };
+typedef struct {
+    besra_window window;
+    int32_t kind;
+} besra_pool_attrs;
+
+/* Nearest neighbour, by whole factors. */
+extern const besra_op besra_op_upsample;
+typedef struct {
+    int32_t y, x;
+} besra_upsample_attrs;
+
+/* Over the last axis. */
+extern const besra_op besra_op_softmax;
+
+/* The same elements, in another place, layout or type. */
+extern const besra_op besra_op_copy;
+
+/* These four only move elements. The layout pass makes views of them, with copies where needed. */
+extern const besra_op besra_op_concat, besra_op_slice, besra_op_reshape, besra_op_transpose;
+typedef struct {
+    int32_t axis;
+} besra_concat_attrs;
+typedef struct {
+    int32_t axis;
+    int64_t start, length;
+} besra_slice_attrs;
+/* Reshape's attributes are a besra_shape. */
+typedef struct {
+    int32_t from_axis[BESRA_MAX_RANK];
+} besra_transpose_attrs;
+
+/* Shared by the ops. */
+besra_status besra_infer_same_shape(const besra_node *node, besra_shape *shape, besra_error *error);
+besra_status besra_infer_window(const besra_window *window, const besra_shape *in, besra_shape *out,
+                                besra_error *error);
+const char *besra_activation_name(besra_activation activation);
+
+/* Kernels read at most this many inputs; concat, which has more, never reaches them. */
+enum { BESRA_MAX_KERNEL_INPUTS = 8 };
+/* Runs a planned node through its op's reference. */
+void besra_node_run_reference(const besra_node *node, void *arena);
+
+#endif

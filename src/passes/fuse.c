@@ -1,0 +1,46 @@
+#include "passes/passes.h"
+
+/* Where the producer of `value` can take `function`, or NULL. */
+static besra_activation *activation_slot(const besra_value *value, besra_activation function) {
+    besra_activation *slot = NULL;
+    if (besra_is_private_output(value, &besra_op_binary)) {
+        slot = &((besra_binary_attrs *)value->producer->attrs)->activation;
+    } else if (besra_is_private_output(value, &besra_op_conv)) {
+        besra_conv_attrs *conv = value->producer->attrs;
+        if (!value->producer->inputs[BESRA_CONV_RESIDUAL])
+            slot = besra_activation_is_common(function) ? &conv->activation : NULL;
+        else if (besra_activation_is_piecewise_linear(function))
+            slot = &conv->after_residual;
+    }
+    return slot && slot->kind == BESRA_ACT_NONE ? slot : NULL;
+}
+
+static void fuse_activation(besra_graph *graph, besra_node *node) {
+    besra_activation function = *(const besra_activation *)node->attrs;
+    besra_activation *slot = activation_slot(node->inputs[0], function);
+    if (!slot) return;
+    *slot = function;
+    besra_absorb(graph, node->inputs[0]->producer, node);
+}
+
+static void fuse_residual(besra_graph *graph, besra_node *node) {
+    if (((const besra_binary_attrs *)node->attrs)->kind != BESRA_BINARY_ADD) return;
+    for (int side = 0; side < 2; side++) {
+        besra_value *branch = node->inputs[side], *residual = node->inputs[1 - side];
+        if (!besra_is_private_output(branch, &besra_op_conv) || residual->constant ||
+            branch->producer->inputs[BESRA_CONV_RESIDUAL] ||
+            !besra_shape_equal(&branch->shape, &residual->shape))
+            continue;
+        branch->producer->inputs[BESRA_CONV_RESIDUAL] = residual;
+        besra_absorb(graph, branch->producer, node);
+        return;
+    }
+}
+
+void besra_pass_fuse(besra_graph *graph) {
+    besra_graph_count_readers(graph);
+    BESRA_EACH_NODE (node, graph) {
+        if (node->op == &besra_op_activation) fuse_activation(graph, node);
+        if (node->op == &besra_op_binary) fuse_residual(graph, node);
+    }
+}

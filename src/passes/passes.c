@@ -1,0 +1,72 @@
+#include "passes/passes.h"
+
+#include <stdio.h>
+
+besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *error) {
+    besra_pass_prune(graph);
+    BESRA_TRY(besra_pass_fold_batch_norm(graph, error));
+    besra_pass_fuse(graph);
+    besra_pass_cascade_pools(graph);
+    return besra_pass_layout(graph, type, error);
+}
+
+static besra_value *find_value(const besra_graph *graph, const char *name) {
+    char numbered[64]; /* "120" is short for "layer120". */
+    snprintf(numbered, sizeof numbered, "layer%s", name);
+    for (besra_value *value = graph->values; value; value = value->next)
+        if (!value->constant && (!strcmp(value->name, name) || !strcmp(value->name, numbered)))
+            return value;
+    return NULL;
+}
+
+besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *names, int count,
+                                       besra_error *error) {
+    besra_port *outputs = BESRA_NEW(&graph->region, besra_port, (size_t)count);
+    if (!outputs) return BESRA_OUT_OF_MEMORY(error);
+    for (int i = 0; i < count; i++) {
+        besra_value *value = names[i] ? find_value(graph, names[i]) : NULL;
+        if (!value)
+            return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                              "has no tensor named `%s`; expected a name such as %s, as "
+                              "`besra inspect --layers` lists them",
+                              names[i] ? names[i] : "", graph->outputs[0].name);
+        outputs[i] = (besra_port){value->name, value->type, value};
+    }
+    graph->outputs = outputs;
+    graph->output_count = count;
+    return BESRA_OK;
+}
+
+static besra_value *skip_whole_slices(besra_value *value) {
+    while (value && value->producer && value->producer->op == &besra_op_slice &&
+           besra_shape_equal(&value->shape, &value->producer->inputs[0]->shape))
+        value = value->producer->inputs[0];
+    return value;
+}
+
+void besra_pass_prune(besra_graph *graph) {
+    BESRA_EACH_NODE (node, graph)
+        for (int i = 0; i < node->input_count; i++)
+            node->inputs[i] = skip_whole_slices(node->inputs[i]);
+    for (int i = 0; i < graph->output_count; i++)
+        graph->outputs[i].value = skip_whole_slices(graph->outputs[i].value);
+
+    besra_graph_count_readers(graph);
+    for (besra_node *node = graph->last; node; node = node->previous) {
+        if (node->output->readers > 0) continue;
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i]) node->inputs[i]->readers--;
+        besra_graph_remove_node(graph, node);
+    }
+}
+
+bool besra_is_private_output(const besra_value *value, const besra_op *op) {
+    return value->producer && value->producer->op == op && value->readers == 1;
+}
+
+void besra_absorb(besra_graph *graph, besra_node *producer, besra_node *reader) {
+    besra_graph_move_node(graph, producer, reader);
+    besra_graph_remove_node(graph, reader);
+    producer->output = reader->output;
+    producer->output->producer = producer;
+}

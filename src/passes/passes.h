@@ -1,0 +1,32 @@
+/* Graph to graph: what turns an imported network into one that kernels can run. */
+#ifndef BESRA_PASSES_PASSES_H
+#define BESRA_PASSES_PASSES_H
+
+#include "graph/ops.h"
+
+/* Views and pitches fall on this many bytes, which vector loads and tensor copies need. */
+enum { BESRA_VIEW_ALIGNMENT = 16 };
+/* An input of up to this many channels has this pitch, whatever its type. */
+enum { BESRA_IMAGE_PITCH = 4 };
+
+/* Runs them all. Afterwards every value has its type and strides, and every node needs a kernel. */
+besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *error);
+
+/* Replaces the graph's outputs with the named values. */
+besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *names, int count,
+                                       besra_error *error);
+/* Removes what no output needs, and slices that take everything. */
+void besra_pass_prune(besra_graph *graph);
+besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error);
+/* Activations into convolutions and binary ops; residual additions into convolutions. */
+void besra_pass_fuse(besra_graph *graph);
+/* A large max pool from a smaller one of the same input, as in an SPP block. */
+void besra_pass_cascade_pools(besra_graph *graph);
+besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error);
+
+/* Whether the node writes a value that only one reader takes, so that they can merge. */
+bool besra_is_private_output(const besra_value *value, const besra_op *op);
+/* Makes `producer` write what `reader` did, in its place, and removes `reader`. */
+void besra_absorb(besra_graph *graph, besra_node *producer, besra_node *reader);
+
+#endif
