@@ -1,0 +1,148 @@
+#include "cuda/device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT] = {"simt", "mma75", "mma"};
+
+besra_status besra_cuda_count(int *count, besra_error *error) {
+    *count = 0;
+    BESRA_TRY(besra_cuda_load(error));
+    return BESRA_CUDA(error, cuDeviceGetCount, count);
+}
+
+besra_status besra_cuda_enter(const besra_cuda_device *device, besra_error *error) {
+    return BESRA_CUDA(error, cuCtxPushCurrent, device->context);
+}
+
+besra_status besra_cuda_leave(besra_status status) {
+    CUcontext left;
+    besra_driver.cuCtxPopCurrent(&left);
+    return status;
+}
+
+/* With lazy loading, the driver may say so at any step up to a kernel's first use. */
+static besra_status code_status(const besra_cuda_device *device, CUresult result,
+                                const char *function, besra_error *error) {
+    if (result != CUDA_ERROR_NO_BINARY_FOR_GPU && result != CUDA_ERROR_UNSUPPORTED_PTX_VERSION &&
+        result != CUDA_ERROR_JIT_COMPILER_NOT_FOUND &&
+        result != CUDA_ERROR_JIT_COMPILATION_DISABLED)
+        return besra_cuda_status(result, function, error);
+    return BESRA_FAIL(
+        error, BESRA_ERR_DEVICE,
+        "cuda:%d, the %s, is sm_%d, and this build has no code for it, only for %s%s; "
+        "build again with -DBESRA_CUDA_ARCHITECTURES=%d%s",
+        device->index, device->name, device->architecture, besra_cuda_architectures(),
+        result == CUDA_ERROR_NO_BINARY_FOR_GPU ? "" : " (and the driver cannot compile its PTX)",
+        device->architecture, device->architecture < 75 ? " and a CUDA 12 toolkit" : "");
+}
+
+besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module module,
+                                 const char *name, CUfunction *out, besra_error *error) {
+    CUmodule *loaded = &device->modules[module];
+    if (!*loaded)
+        BESRA_TRY(code_status(device,
+                              besra_driver.cuModuleLoadData(loaded, besra_cuda_fatbins[module]),
+                              "cuModuleLoadData", error));
+    BESRA_TRY(code_status(device, besra_driver.cuModuleGetFunction(out, *loaded, name),
+                          "cuModuleGetFunction", error));
+    int fixed;
+    BESRA_TRY(code_status(
+        device, besra_driver.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *out),
+        "cuFuncGetAttribute", error));
+    if (device->architecture < 70) return BESRA_OK;
+    return BESRA_CUDA(error, cuFuncSetAttribute, *out,
+                      CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                      device->block_shared_bytes - fixed);
+}
+
+static besra_status cap_family(besra_cuda_device *device, besra_error *error) {
+    const char *cap = getenv("BESRA_CUDA_FAMILY");
+    if (!cap || !*cap) return BESRA_OK;
+    for (besra_cuda_family family = 0; family < BESRA_FAMILY_COUNT; family++) {
+        if (strcmp(cap, besra_cuda_family_names[family]) != 0) continue;
+        if (family < device->family) device->family = family;
+        return BESRA_OK;
+    }
+    return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                      "BESRA_CUDA_FAMILY is `%s`; expected simt, mma75 or mma", cap);
+}
+
+/* What kernels can do follows from the code that the driver chose, which may be PTX for an older
+ * GPU than this one. */
+static besra_status probe_code(besra_cuda_device *device, besra_error *error) {
+    CUfunction any;
+    int compiled_for;
+    BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_pack, "pack", &any, error));
+    BESRA_CUDA_TRY(error, cuFuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, any);
+    device->family = compiled_for >= 80   ? BESRA_FAMILY_MMA
+                     : compiled_for >= 75 ? BESRA_FAMILY_MMA75
+                                          : BESRA_FAMILY_SIMT;
+    const char *serial = getenv("BESRA_CUDA_SERIAL");
+    device->overlaps_launches = compiled_for >= 90 && CUDA_VERSION >= 12030 &&
+                                besra_driver.version >= 12030 &&
+                                !(serial && strcmp(serial, "1") == 0);
+    return cap_family(device, error);
+}
+
+static besra_status read_properties(besra_cuda_device *device, int index, besra_error *error) {
+    *device = (besra_cuda_device){.index = index};
+    BESRA_TRY(besra_cuda_load(error));
+    BESRA_CUDA_TRY(error, cuDeviceGet, &device->handle, index);
+    BESRA_CUDA_TRY(error, cuDeviceGetName, device->name, sizeof device->name, device->handle);
+    int major = 0, minor = 0;
+    const struct {
+        CUdevice_attribute attribute;
+        int *value;
+    } wanted[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->processors},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->block_shared_bytes},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, &device->processor_shared_bytes},
+    };
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
+        BESRA_CUDA_TRY(error, cuDeviceGetAttribute, wanted[i].value, wanted[i].attribute,
+                       device->handle);
+    device->architecture = major * 10 + minor;
+    return BESRA_OK;
+}
+
+besra_status besra_cuda_device_open(besra_cuda_device *device, int index, bool with_code,
+                                    besra_error *error) {
+    BESRA_TRY(read_properties(device, index, error));
+    CUcontext context;
+    BESRA_CUDA_TRY(error, cuDevicePrimaryCtxRetain, &context, device->handle);
+    device->context = context;
+    return with_code ? BESRA_CUDA_WITHIN(device, error, probe_code(device, error)) : BESRA_OK;
+}
+
+void besra_cuda_device_close(besra_cuda_device *device) {
+    if (!device->context) return;
+    if (besra_cuda_enter(device, NULL) == BESRA_OK) {
+        for (int i = 0; i < BESRA_MODULE_COUNT; i++)
+            if (device->modules[i]) besra_driver.cuModuleUnload(device->modules[i]);
+        besra_cuda_leave(BESRA_OK);
+    }
+    besra_driver.cuDevicePrimaryCtxRelease(device->handle);
+    device->context = NULL;
+}
+
+/* A GPU that cannot be used is still described, without kernels. */
+besra_status besra_cuda_describe(int index, besra_device_info *info, besra_error *error) {
+    besra_cuda_device device;
+    size_t memory, length = 0;
+    BESRA_TRY(read_properties(&device, index, error));
+    BESRA_CUDA_TRY(error, cuDeviceTotalMem, &memory, device.handle);
+    *info = (besra_device_info){.memory_bytes = memory};
+    snprintf(info->id, sizeof info->id, "cuda:%hu", (unsigned short)index);
+    snprintf(info->name, sizeof info->name, "%s", device.name);
+    snprintf(info->architecture, sizeof info->architecture, "sm_%d", device.architecture);
+    bool is_usable = besra_cuda_device_open(&device, index, true, NULL) == BESRA_OK;
+    for (besra_cuda_family family = 0; is_usable && family <= device.family; family++)
+        length += (size_t)snprintf(info->kernels + length, sizeof info->kernels - length, "%s%s",
+                                   length ? " " : "", besra_cuda_family_names[family]);
+    besra_cuda_device_close(&device);
+    return BESRA_OK;
+}

@@ -1,0 +1,87 @@
+/* FP16 convolution for sm_80 and later: a ring of stages, filled by asynchronous copies. */
+#if __CUDA_ARCH__ >= 800
+#include "cuda/kernels/conv_tile.cuh"
+
+BESRA_DEVICE void copy_async(unsigned to, const void *from, int bytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+                 : "memory");
+}
+
+BESRA_DEVICE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int PENDING> BESRA_DEVICE void await_stage() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+    __syncthreads();
+}
+
+template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_params &p) {
+    extern __shared__ __align__(128) char ring[];
+    const unsigned first_stage = __cvta_generic_to_shared(ring);
+    const unsigned last_stage = first_stage + (STAGES - 1) * Tile::stage_bytes;
+    Tile tile(p);
+    auto fetch_filters = [&](int slice, unsigned stage) {
+        tile.copy_filters(slice, [&](int, unsigned place, const void *from) {
+            copy_async(stage + place, from, 16);
+        });
+    };
+    auto fetch_pixels = [&](int slice, unsigned stage) {
+        tile.copy_pixels(slice, [&](int, unsigned place, const void *from, int bytes) {
+            copy_async(stage + place, from, bytes);
+        });
+    };
+
+    /* Weights are constants, so they set out while the kernel ahead still runs. */
+#pragma unroll 1
+    for (int slice = 0; slice < min(STAGES - 1, tile.slice_count); slice++)
+        fetch_filters(slice, first_stage + slice * Tile::stage_bytes);
+    typename Tile::Sums sums;
+    tile.start(sums);
+    tile.locate_pixels();
+    await_earlier_kernels();
+#pragma unroll 1
+    for (int slice = 0; slice < STAGES - 1; slice++) {
+        if (slice < tile.slice_count) fetch_pixels(slice, first_stage + slice * Tile::stage_bytes);
+        end_copy_group();
+    }
+
+    unsigned reading = first_stage, filling = last_stage;
+    typename Tile::Operands operands[2];
+    await_stage<STAGES - 2>();
+    operands[0].load(reading, 0);
+#pragma unroll 1
+    for (int slice = 0; slice < tile.slice_count; slice++) {
+        bool fetches = slice + STAGES - 1 < tile.slice_count;
+#pragma unroll
+        for (int quarter = 0; quarter < 4; quarter++) {
+            if (quarter < 3) {
+                operands[(quarter + 1) % 2].load(reading, quarter + 1);
+            } else if (slice + 1 < tile.slice_count) {
+                end_copy_group();
+                await_stage<STAGES - 2>();
+                filling = reading;
+                reading = reading == last_stage ? first_stage : reading + Tile::stage_bytes;
+                operands[0].load(reading, 0);
+            }
+            if (quarter == 0 && fetches) fetch_pixels(slice + STAGES - 1, filling);
+            if (quarter == 1 && fetches) fetch_filters(slice + STAGES - 1, filling);
+            const auto &now = operands[quarter % 2];
+#pragma unroll
+            for (int i = 0; i < Tile::bands * Tile::spans * 2; i++) {
+                int band = i % Tile::bands, pair = i / Tile::bands;
+                sums.multiply(band, pair * 2, now.pixels[band], now.filters[pair].x,
+                              now.filters[pair].y);
+                sums.multiply(band, pair * 2 + 1, now.pixels[band], now.filters[pair].z,
+                              now.filters[pair].w);
+            }
+        }
+    }
+    tile.finish(sums);
+}
+
+#define KERNEL(pixels, filters, down, across, stages, blocks)                                      \
+    BESRA_KERNEL(down *across * 32, blocks)                                                        \
+    mma_##pixels##x##filters(const __grid_constant__ besra_conv_params p) {                        \
+        convolve<ConvTile<pixels, filters, down, across>, stages>(p);                              \
+    }
+BESRA_MMA_TILES(KERNEL)
+#endif

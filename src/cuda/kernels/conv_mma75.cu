@@ -1,0 +1,68 @@
+/* FP16 convolution for sm_75, which has no asynchronous copy: the next slice waits in registers
+ * while this one is multiplied. */
+#if __CUDA_ARCH__ >= 750
+#include "cuda/kernels/conv_tile.cuh"
+
+BESRA_DEVICE unsigned first_bytes(unsigned word, int bytes) {
+    return bytes >= 4 ? word : bytes == 2 ? word & 0xffff : 0;
+}
+
+template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
+    extern __shared__ __align__(128) char stages[];
+    Tile tile(p);
+    uint4 pixels[Tile::pixel_loads], filters[Tile::filter_loads];
+    auto fetch = [&](int slice) {
+        tile.copy_filters(slice, [&](int i, unsigned, const uint4 *from) { filters[i] = *from; });
+        tile.copy_pixels(slice, [&](int i, unsigned, const half *from, int bytes) {
+            pixels[i] = bytes ? *reinterpret_cast<const uint4 *>(from) : uint4{};
+        });
+    };
+    auto place = [&](int slice, char *stage) {
+        tile.copy_filters(slice, [&](int i, unsigned at, const uint4 *) {
+            *reinterpret_cast<uint4 *>(stage + at) = filters[i];
+        });
+        tile.copy_pixels(slice, [&](int i, unsigned at, const half *, int bytes) {
+            uint4 v = pixels[i];
+            if (p.channels % 8)
+                v = {first_bytes(v.x, bytes), first_bytes(v.y, bytes - 4),
+                     first_bytes(v.z, bytes - 8), first_bytes(v.w, bytes - 12)};
+            *reinterpret_cast<uint4 *>(stage + at) = v;
+        });
+    };
+
+    typename Tile::Sums sums;
+    tile.start(sums);
+    tile.locate_pixels();
+    await_earlier_kernels();
+    fetch(0);
+#pragma unroll 1
+    for (int slice = 0; slice < tile.slice_count; slice++) {
+        char *stage = stages + slice % 2 * Tile::stage_bytes;
+        place(slice, stage);
+        __syncthreads();
+        if (slice + 1 < tile.slice_count) fetch(slice + 1);
+#pragma unroll
+        for (int quarter = 0; quarter < 4; quarter++) {
+            typename Tile::Operands now;
+            now.load(__cvta_generic_to_shared(stage), quarter);
+#pragma unroll
+            for (int i = 0; i < Tile::bands * Tile::spans * 2; i++) {
+                int band = i % Tile::bands, pair = i / Tile::bands;
+                const uint4 &a = now.pixels[band], &b = now.filters[pair];
+                sums.multiply_half(band, pair * 2, a.x, a.y, b.x);
+                sums.multiply_half(band, pair * 2 + 1, a.x, a.y, b.z);
+                sums.multiply_half(band, pair * 2, a.z, a.w, b.y);
+                sums.multiply_half(band, pair * 2 + 1, a.z, a.w, b.w);
+            }
+        }
+    }
+    tile.finish(sums);
+}
+
+#define KERNEL(pixels, filters, down, across, stages, blocks)                                      \
+    BESRA_KERNEL(down *across * 32, blocks)                                                        \
+    mma75_##pixels##x##filters(const __grid_constant__ besra_conv_params p) {                      \
+        convolve<ConvTile<pixels, filters, down, across>>(p);                                      \
+    }
+BESRA_MMA75_TILES(KERNEL)
+#endif

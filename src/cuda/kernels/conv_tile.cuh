@@ -1,0 +1,157 @@
+/* One block's tile of a convolution as an implicit GEMM on tensor cores: pixels by filters, summed
+ * over taps and channels in slices of 64. A stage holds one slice of the pixels, then one of the
+ * filters, as swizzled rows of 128 bytes. */
+#pragma once
+
+#include "cuda/kernels/fragments.cuh"
+#include "cuda/tiles.h"
+
+BESRA_DEVICE uint4 load_matrices(unsigned address) {
+    uint4 m;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(address)
+                 : "memory");
+    return m;
+}
+
+template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS> struct ConvTile {
+    static constexpr int threads = WARPS_DOWN * WARPS_ACROSS * 32;
+    static constexpr int bands = PIXELS / WARPS_DOWN / 16, spans = FILTERS / WARPS_ACROSS / 32;
+    static constexpr int pixel_loads = PIXELS * 8 / threads, filter_loads = FILTERS * 8 / threads;
+    static constexpr int stage_bytes = (PIXELS + FILTERS) * 128;
+    using Sums = Fragments<bands, spans>;
+
+    const besra_conv_params &p;
+    int first_pixel, group, first_filter, first_slice, slice_count;
+    const uint4 *weights;
+    /* For each pixel that this thread loads: its window's corner, and a bit for each of the
+     * window's rows, and from bit 16 its columns, that lies inside the input. */
+    unsigned corners[pixel_loads], inside[pixel_loads];
+
+    BESRA_DEVICE explicit ConvTile(const besra_conv_params &params) : p(params) {
+        int tile = blockIdx.x;
+        group = take_remainder(tile, p.filter_tiles);
+        first_pixel = tile * PIXELS;
+        first_filter = take_remainder(group, p.group_tiles) * FILTERS;
+        first_slice = blockIdx.y * p.slices_per_split;
+        slice_count = min(p.slices_per_split, p.slices - first_slice);
+        size_t row = ((size_t)group * p.slices + first_slice) * p.padded_filters + first_filter;
+        weights = static_cast<const uint4 *>(p.weights) + row * 8 + threadIdx.x;
+    }
+
+    static BESRA_DEVICE unsigned taps_inside(const besra_window_axis &axis, int corner, int size) {
+        unsigned bits = 0;
+        if (axis.dilation == 1) {
+            int first = min(max(-corner, 0), 16), end = max(min(size - corner, axis.size), first);
+            return (1u << end) - (1u << first);
+        }
+#pragma unroll 1
+        for (int tap = 0; tap < axis.size; tap++)
+            bits |= ((unsigned)(corner + tap * axis.dilation) < (unsigned)size) << tap;
+        return bits;
+    }
+
+    BESRA_DEVICE void locate_pixels() {
+#pragma unroll
+        for (int i = 0; i < pixel_loads; i++) {
+            int pixel = first_pixel + threadIdx.x / 8 + i * (threads / 8);
+            Position at = window_corner(p, pixel);
+            corners[i] = cell_offset(p.in, at.image, at.y, at.x) + group * p.channels;
+            inside[i] =
+                taps_inside(p.window.y, at.y, p.in.h) | taps_inside(p.window.x, at.x, p.in.w) << 16;
+            if (pixel >= p.pixels) inside[i] = 0;
+        }
+    }
+
+    /* Calls copy(i, place in the stage, source, bytes) for each of this thread's pieces. The rest
+     * of a piece's 16 bytes must become zero. */
+    template <class Copy> BESRA_DEVICE void copy_pixels(int slice, Copy copy) const {
+        int tap = (first_slice + slice) * 8 + threadIdx.x % 8;
+        int channel = take_remainder(tap, p.tap_pieces) * 8;
+        int column = take_remainder(tap, p.window_width), row = tap;
+        unsigned needed = 1u << min(row, BESRA_MMA_MAX_WINDOW) | 0x10000u << column;
+        unsigned offset =
+            cell_offset(p.in, 0, row * p.window.y.dilation, column * p.window.x.dilation) + channel;
+        int bytes = min(p.channels - channel, 8) * 2;
+        unsigned place = threadIdx.x / 8 * 128 + (threadIdx.x % 8 ^ threadIdx.x / 8 % 8) * 16;
+#pragma unroll
+        for (int i = 0; i < pixel_loads; i++) {
+            bool wanted = (inside[i] & needed) == needed;
+            copy(i, place + i * threads * 16,
+                 static_cast<const half *>(p.in.data) + (wanted ? corners[i] + offset : 0),
+                 wanted ? bytes : 0);
+        }
+    }
+
+    template <class Copy> BESRA_DEVICE void copy_filters(int slice, Copy copy) const {
+        const uint4 *from = weights + (size_t)slice * p.padded_filters * 8;
+#pragma unroll
+        for (int i = 0; i < filter_loads; i++)
+            copy(i, PIXELS * 128 + (threadIdx.x + i * threads) * 16, from + i * threads);
+    }
+
+    static BESRA_DEVICE int warp_pixel() { return threadIdx.x / 32 / WARPS_ACROSS * bands * 16; }
+    static BESRA_DEVICE int warp_filter() { return threadIdx.x / 32 % WARPS_ACROSS * spans * 32; }
+
+    /* A quarter of a stage, in registers. */
+    struct Operands {
+        uint4 pixels[bands], filters[spans * 2];
+
+        BESRA_DEVICE void load(unsigned stage, int quarter) {
+            unsigned lane = lane_id();
+            unsigned a = (warp_pixel() + lane % 16) * 128 + (lane / 16 ^ lane % 8) * 16;
+            unsigned b = (PIXELS + warp_filter() + lane / 16 * 8 + lane % 8) * 128 +
+                         (lane / 8 % 2 ^ lane % 8) * 16;
+#pragma unroll
+            for (int i = 0; i < bands; i++)
+                pixels[i] = load_matrices(stage + (a ^ quarter * 32) + i * 2048);
+#pragma unroll
+            for (int i = 0; i < spans * 2; i++)
+                filters[i] = load_matrices(stage + (b ^ quarter * 32) + i * 2048);
+        }
+    };
+
+    BESRA_DEVICE void start(Sums &sums) const {
+        sums.start(blockIdx.y ? nullptr
+                              : p.bias + group * p.padded_filters + first_filter + warp_filter());
+    }
+
+    /* Each part of a split sum is stored, and the block that comes last adds them all up in a
+     * fixed order, so the result does not depend on which block that is. */
+    BESRA_DEVICE bool gather_splits(Sums &sums) const {
+        constexpr int vectors = Sums::count / 4;
+        float4 *parts = reinterpret_cast<float4 *>(p.partials) +
+                        (size_t)blockIdx.x * gridDim.y * vectors * threads + threadIdx.x;
+        float *s = sums.sums;
+#pragma unroll
+        for (int i = 0; i < vectors; i++)
+            __stcg(parts + (blockIdx.y * vectors + i) * threads,
+                   make_float4(s[i * 4], s[i * 4 + 1], s[i * 4 + 2], s[i * 4 + 3]));
+        __syncthreads();
+        bool is_last = false;
+        if (threadIdx.x == 0) {
+            __threadfence();
+            is_last = atomicInc(&p.arrivals[blockIdx.x], gridDim.y - 1) == gridDim.y - 1;
+            __threadfence();
+        }
+        if (!__syncthreads_or(is_last)) return false;
+        sums.start(nullptr);
+        constexpr int together = vectors <= 4 ? 4 : vectors <= 8 ? 2 : 1;
+#pragma unroll together
+        for (int split = 0; split < (int)gridDim.y; split++) {
+#pragma unroll
+            for (int i = 0; i < vectors; i++) {
+                float4 part = __ldcg(parts + (split * vectors + i) * threads);
+                s[i * 4] += part.x, s[i * 4 + 1] += part.y, s[i * 4 + 2] += part.z,
+                    s[i * 4 + 3] += part.w;
+            }
+        }
+        return true;
+    }
+
+    BESRA_DEVICE void finish(Sums &sums) const {
+        if (gridDim.y == 1 || gather_splits(sums))
+            sums.finish(p, first_pixel + warp_pixel(), group, first_filter + warp_filter());
+    }
+};

@@ -1,0 +1,88 @@
+/* Pooling, upsampling and element-wise ops on maps: a thread makes one piece of one pixel. */
+#include "cuda/kernels/pieces.cuh"
+
+/* Stores the piece that make(pixel, channel) gives. */
+template <class P, class Make> BESRA_DEVICE void each_piece(const besra_map_params &p, Make make) {
+    await_earlier_kernels();
+    unsigned item = blockIdx.x * blockDim.x + threadIdx.x;
+    if (item >= (unsigned)p.item_count) return;
+    int pixel = item, channel = take_remainder(pixel, p.pieces) * P::lanes;
+    make(pixel, channel).store(p.out.data, pixel * p.out.pitch + channel, p.out.c - channel);
+}
+
+template <class P, bool AVERAGE> BESRA_DEVICE void pool(const besra_map_params &p) {
+    each_piece<P>(p, [&](int pixel, int channel) {
+        Position corner = window_corner(p, pixel);
+        int top = max(corner.y, 0), bottom = min(corner.y + p.window.y.size, p.in.h);
+        int left = max(corner.x, 0), right = min(corner.x + p.window.x.size, p.in.w);
+        float values[P::lanes];
+#pragma unroll
+        for (int i = 0; i < P::lanes; i++) values[i] = AVERAGE ? 0 : -INFINITY;
+        /* Six loads at once; those past the end repeat the last row. */
+        for (int y = top, x = left; y < bottom;) {
+            P cells[6];
+            bool is_new[6];
+#pragma unroll
+            for (int j = 0; j < 6; j++) {
+                is_new[j] = y < bottom;
+                cells[j] = P::load(
+                    p.in.data, cell_offset(p.in, corner.image, min(y, bottom - 1), x) + channel);
+                if (++x == right) x = left, y++;
+            }
+#pragma unroll
+            for (int i = 0; i < 6 * P::lanes; i++) {
+                float cell = cells[i / P::lanes][i % P::lanes], &value = values[i % P::lanes];
+                if (AVERAGE) value += is_new[i / P::lanes] ? cell : 0;
+                if (!AVERAGE && (cell > value || cell != cell)) value = cell;
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < P::lanes; i++)
+            if (AVERAGE) values[i] /= float((bottom - top) * (right - left));
+        return P::of(values);
+    });
+}
+
+template <class P> BESRA_DEVICE void upsample(const besra_map_params &p) {
+    each_piece<P>(p, [&](int pixel, int channel) {
+        Position at = output_position(p, pixel);
+        return P::load(p.in.data, cell_offset(p.in, at.image, at.y / p.window.y.stride,
+                                              at.x / p.window.x.stride) +
+                                      channel);
+    });
+}
+
+__device__ __noinline__ float any_activation(besra_activation f, float x) {
+    return besra_activate(f, x);
+}
+
+template <class P> BESRA_DEVICE void combine(const besra_map_params &p) {
+    each_piece<P>(p, [&](int pixel, int channel) {
+        P in = P::load(p.in.data, pixel * p.in.pitch + channel), other = in;
+        if (p.kind != BESRA_COMBINE_NONE)
+            other = P::load(p.other.data, pixel * p.other.pitch + channel);
+        float values[P::lanes];
+#pragma unroll
+        for (int i = 0; i < P::lanes; i++) {
+            values[i] = p.kind == BESRA_COMBINE_NONE  ? in[i]
+                        : p.kind == BESRA_COMBINE_ADD ? in[i] + other[i]
+                                                      : in[i] * other[i];
+            if (p.activation.kind != BESRA_ACT_NONE)
+                values[i] = any_activation(p.activation, values[i]);
+        }
+        return P::of(values);
+    });
+}
+
+#define KERNEL(name, ...)                                                                          \
+    BESRA_KERNEL(BESRA_CUDA_BLOCK) name(const besra_map_params p) { __VA_ARGS__(p); }
+#define WINDOW_KERNELS(suffix, ...)                                                                \
+    KERNEL(max_pool_##suffix, pool<__VA_ARGS__, false>)                                            \
+    KERNEL(average_pool_##suffix, pool<__VA_ARGS__, true>)                                         \
+    KERNEL(upsample_##suffix, upsample<__VA_ARGS__>)
+WINDOW_KERNELS(f32x4, Piece<float>)
+WINDOW_KERNELS(f32, Piece<float, 1>)
+WINDOW_KERNELS(f16x8, Piece<half>)
+WINDOW_KERNELS(f16, Piece<half, 1>)
+KERNEL(combine_f32x4, combine<Piece<float>>)
+KERNEL(combine_f16x8, combine<Piece<half>>)

@@ -1,0 +1,27 @@
+/* A convolution's weights, from the graph's order into a kernel's. */
+#include "cuda/kernels/common.cuh"
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
+    const besra_weight_layout &layout = p.layout;
+    int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x, rest = item;
+    int place = rest % layout.slice, row = (rest /= layout.slice) % layout.filters;
+    int slices = layout.depth / layout.slice, slice = (rest /= layout.filters) % slices;
+    int64_t group = rest / slices;
+    if (group >= layout.groups) return;
+    int k = slice * layout.slice + (layout.swizzled ? place ^ row % 8 * 8 : place);
+    int stored_filter =
+        layout.interleaved ? row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2 : row;
+
+    int tap = k / layout.tap_length, channel = k % layout.tap_length;
+    if (!layout.is_depthwise) channel -= stored_filter / p.group_filters * p.group_channels;
+    int64_t filter = group * p.merged_filters + stored_filter;
+    bool is_real = stored_filter < p.merged_filters;
+    float weight = 0;
+    if (is_real && tap < p.taps && channel >= 0 && channel < p.group_channels)
+        weight = p.weights[(filter * p.group_channels + channel) * p.taps + tap] *
+                 (p.scale ? p.scale[filter] : 1);
+    besra_store_real(p.packed_weights, layout.is_half, item, weight);
+    if (k == 0)
+        p.packed_bias[group * layout.filters + stored_filter] =
+            is_real && p.bias ? p.bias[filter] : 0;
+}

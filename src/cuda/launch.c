@@ -1,0 +1,107 @@
+#include "cuda/launch.h"
+
+void besra_cuda_cover(besra_cuda_launch *launch, int64_t items) {
+    launch->grid_x = besra_ceil_div(items, BESRA_CUDA_BLOCK);
+    launch->threads = BESRA_CUDA_BLOCK;
+}
+
+static besra_status enqueue(const besra_cuda_launch *launch, bool starts_early, CUstream stream,
+                            besra_error *error) {
+    void *arguments[] = {(void *)&launch->params};
+    unsigned x = (unsigned)launch->grid_x, y = (unsigned)BESRA_MAX(launch->grid_y, 1);
+    unsigned threads = (unsigned)launch->threads, shared = (unsigned)launch->shared_bytes;
+#if CUDA_VERSION >= 12030
+    if (starts_early) {
+        CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                   .value.programmaticStreamSerializationAllowed = 1};
+        CUlaunchConfig config = {x, y, 1, threads, 1, 1, shared, stream, &early, 1};
+        return BESRA_CUDA(error, cuLaunchKernelEx, &config, launch->function, arguments, NULL);
+    }
+#endif
+    (void)starts_early;
+    return BESRA_CUDA(error, cuLaunchKernel, launch->function, x, y, 1, threads, 1, 1, shared,
+                      stream, arguments, NULL);
+}
+
+besra_status besra_cuda_enqueue(const besra_cuda_device *device, const besra_cuda_launch *launches,
+                                int count, CUstream stream, besra_error *error) {
+    bool follows_ours = false;
+    for (int i = 0; i < count; i++) {
+        if (launches[i].grid_x == 0) continue;
+        BESRA_TRY(enqueue(&launches[i], follows_ours && device->overlaps_launches, stream, error));
+        follows_ours = true;
+    }
+    return BESRA_OK;
+}
+
+besra_status besra_cuda_queue_create(besra_cuda_queue *queue, besra_error *error) {
+    *queue = (besra_cuda_queue){0};
+    BESRA_CUDA_TRY(error, cuStreamCreate, &queue->stream, CU_STREAM_NON_BLOCKING);
+    BESRA_CUDA_TRY(error, cuEventCreate, &queue->start, CU_EVENT_DEFAULT);
+    return BESRA_CUDA(error, cuEventCreate, &queue->end, CU_EVENT_DEFAULT);
+}
+
+void besra_cuda_queue_release(besra_cuda_queue *queue) {
+    if (queue->stream) {
+        besra_driver.cuStreamSynchronize(queue->stream);
+        besra_driver.cuStreamDestroy(queue->stream);
+    }
+    if (queue->start) besra_driver.cuEventDestroy(queue->start);
+    if (queue->end) besra_driver.cuEventDestroy(queue->end);
+    *queue = (besra_cuda_queue){0};
+}
+
+besra_status besra_cuda_queue_follow(const besra_cuda_queue *queue, CUstream other,
+                                     besra_error *error) {
+    BESRA_CUDA_TRY(error, cuEventRecord, queue->start, other);
+    return BESRA_CUDA(error, cuStreamWaitEvent, queue->stream, queue->start, 0);
+}
+
+besra_status besra_cuda_queue_replay(const besra_cuda_queue *queue, CUgraphExec graph,
+                                     besra_error *error) {
+    BESRA_CUDA_TRY(error, cuEventRecord, queue->start, queue->stream);
+    BESRA_CUDA_TRY(error, cuGraphLaunch, graph, queue->stream);
+    return BESRA_CUDA(error, cuEventRecord, queue->end, queue->stream);
+}
+
+besra_status besra_cuda_queue_finish(const besra_cuda_queue *queue, double *milliseconds,
+                                     besra_error *error) {
+    float elapsed;
+    BESRA_CUDA_TRY(error, cuEventSynchronize, queue->end);
+    BESRA_CUDA_TRY(error, cuEventElapsedTime, &elapsed, queue->start, queue->end);
+    *milliseconds = elapsed;
+    return BESRA_OK;
+}
+
+besra_status besra_cuda_graph_create(const besra_cuda_device *device, const besra_cuda_queue *queue,
+                                     const besra_cuda_launch *launches, int count,
+                                     CUgraphExec *graph, besra_error *error) {
+    besra_cuda_graph_release(graph);
+    BESRA_CUDA_TRY(error, cuStreamBeginCapture, queue->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+    CUgraph captured = NULL;
+    besra_status status = besra_cuda_enqueue(device, launches, count, queue->stream, error);
+    CUresult ended = besra_driver.cuStreamEndCapture(queue->stream, &captured);
+    if (status == BESRA_OK) status = besra_cuda_status(ended, "cuStreamEndCapture", error);
+    if (status == BESRA_OK)
+        status = BESRA_CUDA(error, cuGraphInstantiateWithFlags, graph, captured, 0);
+    if (captured) besra_driver.cuGraphDestroy(captured);
+    return status;
+}
+
+void besra_cuda_graph_release(CUgraphExec *graph) {
+    if (*graph) besra_driver.cuGraphExecDestroy(*graph);
+    *graph = NULL;
+}
+
+besra_status besra_cuda_time(const besra_cuda_device *device, const besra_cuda_queue *queue,
+                             const besra_cuda_launch *launches, int count, double *times,
+                             size_t runs, besra_error *error) {
+    CUgraphExec graph = NULL;
+    besra_status status = besra_cuda_graph_create(device, queue, launches, count, &graph, error);
+    for (size_t i = 0; i < runs && status == BESRA_OK; i++) {
+        status = besra_cuda_queue_replay(queue, graph, error);
+        if (status == BESRA_OK) status = besra_cuda_queue_finish(queue, &times[i], error);
+    }
+    besra_cuda_graph_release(&graph);
+    return status;
+}

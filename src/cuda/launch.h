@@ -1,0 +1,65 @@
+/* Kernel launches as records, which can be queued one by one or made into a graph. */
+#ifndef BESRA_CUDA_LAUNCH_H
+#define BESRA_CUDA_LAUNCH_H
+
+#include "cuda/device.h"
+#include "cuda/post_params.h"
+#include "post/compact.h"
+#include "post/decode.h"
+
+typedef struct {
+    CUfunction function;
+    int64_t grid_x; /* No kernel runs if it is 0. */
+    int grid_y, threads, shared_bytes;
+    union {
+        besra_pack_params pack;
+        besra_conv_params conv;
+        besra_map_params map;
+        besra_strided_params strided;
+        besra_softmax_params softmax;
+        besra_preprocess_params preprocess;
+        besra_gather_params gather;
+        besra_detect_params detect;
+        besra_nms_params nms;
+        besra_decode_job decode;
+        besra_compact_job compact;
+    } params;
+} besra_cuda_launch;
+
+/* Sets a grid with a thread for each item. */
+void besra_cuda_cover(besra_cuda_launch *launch, int64_t items);
+
+/* The first waits for everything before it on the stream; the others may start early. */
+besra_status besra_cuda_enqueue(const besra_cuda_device *device, const besra_cuda_launch *launches,
+                                int count, CUstream stream, besra_error *error);
+
+/* A stream, and the events that time what runs on it. */
+typedef struct {
+    CUstream stream;
+    CUevent start, end;
+} besra_cuda_queue;
+
+/* Release it whether this fails or not. */
+besra_status besra_cuda_queue_create(besra_cuda_queue *queue, besra_error *error);
+void besra_cuda_queue_release(besra_cuda_queue *queue); /* Waits for its work. */
+/* What is queued from now on runs after the work that `other` holds now. */
+besra_status besra_cuda_queue_follow(const besra_cuda_queue *queue, CUstream other,
+                                     besra_error *error);
+/* Launches a graph between the events. */
+besra_status besra_cuda_queue_replay(const besra_cuda_queue *queue, CUgraphExec graph,
+                                     besra_error *error);
+/* Waits for the last replay, and gives its time. */
+besra_status besra_cuda_queue_finish(const besra_cuda_queue *queue, double *milliseconds,
+                                     besra_error *error);
+
+/* Replaces *graph, which may be NULL. The queue must be idle. */
+besra_status besra_cuda_graph_create(const besra_cuda_device *device, const besra_cuda_queue *queue,
+                                     const besra_cuda_launch *launches, int count,
+                                     CUgraphExec *graph, besra_error *error);
+void besra_cuda_graph_release(CUgraphExec *graph);
+/* Makes a graph of the launches, and times `runs` replays of it, one at a time. */
+besra_status besra_cuda_time(const besra_cuda_device *device, const besra_cuda_queue *queue,
+                             const besra_cuda_launch *launches, int count, double *times,
+                             size_t runs, besra_error *error);
+
+#endif

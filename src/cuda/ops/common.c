@@ -1,0 +1,72 @@
+#include "cuda/ops/ops.h"
+
+besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                            int index) {
+    const besra_value *value = index < step->node->input_count ? step->node->inputs[index] : NULL;
+    besra_view view = besra_value_view(value, workspace->arena);
+    if (value && value->constant) view.data = step->constants[index];
+    return view;
+}
+
+bool besra_cuda_is_aligned_map(const besra_value *value, besra_type type) {
+    return !value || (!value->constant && value->type == type && besra_value_is_map(value) &&
+                      value->arena_offset % 16 == 0 &&
+                      (size_t)besra_value_map(value, NULL).pitch * besra_type_size(type) % 16 == 0);
+}
+
+bool besra_cuda_conv_is_aligned(const besra_cuda_step *step) {
+    const besra_node *node = step->node;
+    besra_type type = step->kernel->type;
+    return besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_INPUT], type) &&
+           besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_RESIDUAL], type) &&
+           besra_cuda_is_aligned_map(node->output, type);
+}
+
+besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int groups, int piece,
+                                            int slice) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    int64_t tap_length = besra_round_up(conv.in.c / groups, piece);
+    return (besra_weight_layout){
+        .groups = groups,
+        .filters = (int32_t)besra_round_up(conv.out.c / groups, step->kernel->tile.filters),
+        .depth = (int32_t)besra_round_up(conv.taps * tap_length, slice),
+        .tap_length = (int32_t)tap_length,
+        .slice = slice,
+    };
+}
+
+void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                          int piece, int slice, besra_cuda_launch *launch) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, workspace->arena);
+    besra_weight_layout layout = step->kernel->layout(step);
+    besra_cuda_tile tile = step->kernel->tile;
+    int64_t group_tiles = layout.filters / tile.filters;
+    int32_t slices = layout.depth / slice;
+    launch->params.conv = (besra_conv_params){
+        .in = conv.in,
+        .out = conv.out,
+        .residual = conv.residual,
+        .weights = step->constants[BESRA_CONV_WEIGHTS],
+        .bias = step->constants[BESRA_CONV_BIAS],
+        .window = conv.window,
+        .activation = conv.activation,
+        .after_residual = conv.after_residual,
+        .pixels = conv.pixels,
+        .channels = conv.in.c / layout.groups,
+        .filters = conv.out.c / layout.groups,
+        .padded_filters = layout.filters,
+        .slices = slices,
+        .out_width = besra_divisor_of(conv.out.w),
+        .out_height = besra_divisor_of(conv.out.h),
+        .window_width = besra_divisor_of(conv.window.x.size),
+        .tap_pieces = besra_divisor_of(layout.tap_length / piece),
+        .filter_tiles = besra_divisor_of(group_tiles * layout.groups),
+        .group_tiles = besra_divisor_of(group_tiles),
+        .slices_per_split = (int32_t)besra_ceil_div(slices, step->splits),
+        .partials = workspace->partials,
+        .arrivals = workspace->arrivals,
+    };
+    launch->grid_x = besra_ceil_div(conv.pixels, tile.pixels) * group_tiles * layout.groups;
+    launch->grid_y = step->splits;
+    launch->threads = tile.threads;
+}

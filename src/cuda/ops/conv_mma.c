@@ -1,0 +1,75 @@
+/* The table's entries for convolution on mma.sync tensor cores. */
+#include "cuda/ops/ops.h"
+
+enum { PIECE = 8, MAX_SPLITS = 16 };
+
+/* A stored group must start on a piece, and should fill a span of 32 filters. */
+static int stored_groups(const besra_conv_shape *conv) {
+    for (int merged = 1; merged < conv->groups; merged++)
+        if (conv->groups % merged == 0 && merged * conv->group_channels % PIECE == 0 &&
+            merged * conv->group_filters % PIECE == 0 && merged * conv->group_filters >= 32)
+            return conv->groups / merged;
+    return 1;
+}
+
+static besra_weight_layout mma_layout(const besra_cuda_step *step) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    besra_weight_layout layout =
+        besra_cuda_tiled_layout(step, stored_groups(&conv), PIECE, BESRA_MMA_SLICE);
+    layout.is_half = layout.interleaved = layout.swizzled = true;
+    return layout;
+}
+
+/* A short sum needs only part of the ring, which leaves room for more blocks. */
+static void mma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                     besra_cuda_launch *launch) {
+    besra_cuda_tile tile = step->kernel->tile;
+    besra_cuda_emit_conv(step, workspace, PIECE, BESRA_MMA_SLICE, launch);
+    launch->shared_bytes = BESRA_MIN(tile.stages, launch->params.conv.slices_per_split) *
+                           (tile.pixels + tile.filters) * BESRA_MMA_SLICE * 2;
+}
+
+static bool mma_supports(const besra_cuda_step *step) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    int merged = conv.groups / stored_groups(&conv);
+    if (!besra_cuda_conv_is_aligned(step) || merged > 32 ||
+        conv.window.y.size > BESRA_MMA_MAX_WINDOW || conv.window.x.size > BESRA_MMA_MAX_WINDOW)
+        return false;
+    besra_cuda_launch launch;
+    mma_emit(step, &(besra_cuda_workspace){0}, &launch);
+    const besra_conv_params *p = &launch.params.conv;
+    bool splits_are_useful =
+        p->slices_per_split * (step->splits - 1) < p->slices &&
+        launch.grid_x * (step->splits - 1) <= 4 * (int64_t)step->device->processors;
+    return splits_are_useful && launch.shared_bytes <= step->device->block_shared_bytes;
+}
+
+static double mma_cost(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    mma_emit(step, &(besra_cuda_workspace){0}, &launch);
+    besra_cuda_tile tile = step->kernel->tile;
+    double blocks = ceil((double)launch.grid_x * step->splits / step->device->processors);
+    double area = tile.pixels * tile.filters, slices = launch.params.conv.slices_per_split;
+    double per_slice = BESRA_MAX(area / 40000, (tile.pixels + tile.filters) / 500.0);
+    double cost = 2 + blocks * (slices * per_slice + area / 12000);
+    if (step->splits > 1) cost += 2 + step->splits * area / 12000;
+    return step->kernel->family == BESRA_FAMILY_MMA ? cost : 3 * cost;
+}
+
+#define ENTRY(prefix, of_family, pixels, filters, down, across, stages, blocks)                    \
+    {#prefix "_" #pixels "x" #filters,                                                             \
+     BESRA_MODULE_conv_##prefix,                                                                   \
+     of_family,                                                                                    \
+     &besra_op_conv,                                                                               \
+     BESRA_F16,                                                                                    \
+     .tile = {pixels, filters, (down) * (across)*32, stages, blocks},                              \
+     .max_splits = MAX_SPLITS,                                                                     \
+     .supports = mma_supports,                                                                     \
+     .cost = mma_cost,                                                                             \
+     .layout = mma_layout,                                                                         \
+     .emit = mma_emit},
+#define MMA_ENTRY(...) ENTRY(mma, BESRA_FAMILY_MMA, __VA_ARGS__)
+#define MMA75_ENTRY(...) ENTRY(mma75, BESRA_FAMILY_MMA75, __VA_ARGS__)
+
+const besra_cuda_kernel besra_cuda_mma_kernels[] = {BESRA_MMA_TILES(MMA_ENTRY)
+                                                        BESRA_MMA75_TILES(MMA75_ENTRY){0}};

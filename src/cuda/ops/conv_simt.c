@@ -1,0 +1,40 @@
+/* The table's entries for the convolution that runs anything, on any GPU. */
+#include "cuda/ops/ops.h"
+
+enum { PIECE = 4 };
+
+static besra_weight_layout simt_layout(const besra_cuda_step *step) {
+    int groups = ((const besra_conv_attrs *)step->node->attrs)->groups;
+    besra_weight_layout layout = besra_cuda_tiled_layout(step, groups, PIECE, BESRA_SIMT_SLICE);
+    layout.slice = 1;
+    return layout;
+}
+
+static void simt_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                      besra_cuda_launch *launch) {
+    besra_cuda_emit_conv(step, workspace, PIECE, BESRA_SIMT_SLICE, launch);
+}
+
+/* A slice costs its multiplies and its loads, and no less than a trip to memory. */
+static double simt_cost(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    simt_emit(step, &(besra_cuda_workspace){0}, &launch);
+    besra_cuda_tile tile = step->kernel->tile;
+    double blocks = ceil((double)launch.grid_x / step->device->processors);
+    double per_slice = blocks * (tile.pixels * tile.filters / 10000.0 + tile.pixels / 500.0);
+    return 10 + (launch.params.conv.slices + 1) * (per_slice + 0.4);
+}
+
+#define ENTRY(suffix, of_type, pixels, filters)                                                    \
+    {"simt_" #suffix "_" #pixels "x" #filters,                                                     \
+     BESRA_MODULE_conv_simt,                                                                       \
+     BESRA_FAMILY_SIMT,                                                                            \
+     &besra_op_conv,                                                                               \
+     of_type,                                                                                      \
+     .tile = {pixels, filters, BESRA_CUDA_BLOCK},                                                  \
+     .cost = simt_cost,                                                                            \
+     .layout = simt_layout,                                                                        \
+     .emit = simt_emit},
+#define ENTRIES(...) ENTRY(f32, BESRA_F32, __VA_ARGS__) ENTRY(f16, BESRA_F16, __VA_ARGS__)
+
+const besra_cuda_kernel besra_cuda_simt_kernels[] = {BESRA_SIMT_TILES(ENTRIES){0}};

@@ -1,0 +1,30 @@
+/* What the entries of the kernel table share. */
+#ifndef BESRA_CUDA_OPS_OPS_H
+#define BESRA_CUDA_OPS_OPS_H
+
+#include "cuda/program.h"
+#include "cuda/tiles.h"
+
+extern const besra_cuda_kernel besra_cuda_mma_kernels[], besra_cuda_direct_kernels[],
+    besra_cuda_simt_kernels[], besra_cuda_map_kernels[], besra_cuda_strided_kernels[];
+
+/* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
+besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                            int index);
+/* Whether it is absent, or a map of this type whose every pixel starts on 16 bytes. */
+bool besra_cuda_is_aligned_map(const besra_value *value, besra_type type);
+/* The same, for a convolution's input, output and residual. */
+bool besra_cuda_conv_is_aligned(const besra_cuda_step *step);
+
+/* The arguments and the grid of a convolution, from its kernel's tile and weight layout. `piece`
+ * is the channels that a thread loads at once, and `slice` the depth of one turn of its loop. */
+void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                          int piece, int slice, besra_cuda_launch *launch);
+/* A layout of the step's weights for its tile, in `groups` stored groups. */
+besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int groups, int piece,
+                                            int slice);
+
+/* For the kernel `strided` of the module of that name: a copy between views of equal shape. */
+void besra_cuda_emit_copy(const besra_view *from, const besra_view *to, besra_cuda_launch *launch);
+
+#endif

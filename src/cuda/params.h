@@ -1,0 +1,99 @@
+/* The one argument of each network kernel, shared by host and device code. */
+#ifndef BESRA_CUDA_PARAMS_H
+#define BESRA_CUDA_PARAMS_H
+
+#include "graph/activation.h"
+#include "graph/tensor.h"
+#include "graph/window.h"
+
+/* Division by multiplying, exact for dividends under 2^31. */
+typedef struct {
+    uint32_t value, multiplier, shift;
+} besra_divisor;
+
+BESRA_INLINE besra_divisor besra_divisor_of(int64_t value) {
+    besra_divisor divisor = {(uint32_t)value, 0, 0};
+    while (((int64_t)1 << divisor.shift) < value) divisor.shift++;
+    uint64_t excess = ((uint64_t)1 << divisor.shift) - (uint64_t)value;
+    divisor.multiplier = (uint32_t)((excess << 32) / (uint64_t)value + 1);
+    return divisor;
+}
+
+/* How a kernel wants its weights. A filter is a row of `depth` numbers: its taps in turn, each of
+ * `tap_length` channels. Rows are cut into slices of `slice`, and stored as
+ * [group][slice number][filter][slice]. Small groups may be merged into larger ones, with zeros
+ * between them. The bias is [group][filter], in FP32. */
+typedef struct {
+    int32_t groups, filters, depth, tap_length, slice; /* As stored, so with their padding. */
+    int32_t is_half;
+    /* Within each 32 filters, orders the rows so that the results which one thread gets from the
+     * tensor cores are 8 neighbouring channels. */
+    int32_t interleaved;
+    /* The 16-byte pieces of a 128-byte slice are stored at piece ^ (row % 8). */
+    int32_t swizzled;
+    int32_t is_depthwise; /* Then there is one stored group, of one channel. */
+} besra_weight_layout;
+
+typedef struct {
+    const float *weights, *bias, *scale; /* As in the graph. Bias and scale may be NULL. */
+    void *packed_weights;
+    float *packed_bias;
+    besra_weight_layout layout;
+    int32_t taps, group_channels, group_filters;
+    int32_t merged_filters; /* The real filters of a stored group. */
+} besra_pack_params;
+
+typedef struct {
+    besra_map in, out, residual;
+    const void *weights;
+    const float *bias;
+    besra_window window;
+    besra_activation activation, after_residual;
+    int32_t pixels;
+    int32_t channels, filters; /* The real ones of a stored group. */
+    int32_t padded_filters, slices;
+    besra_divisor out_width, out_height, window_width;
+    besra_divisor tap_pieces; /* The 16-byte pieces in one tap. */
+    besra_divisor filter_tiles, group_tiles;
+    /* For a sum that is split among the blocks of the grid's y axis. */
+    int32_t slices_per_split;
+    float *partials;
+    uint32_t *arrivals; /* One for each tile; zero between launches. */
+} besra_conv_params;
+
+/* For kernels in which a thread writes one piece of one pixel. */
+typedef struct {
+    besra_map in, other, out;
+    besra_window window; /* An upsample's factors are its strides. */
+    besra_activation activation;
+    int32_t kind, item_count;
+    besra_divisor pieces, out_width, out_height;
+} besra_map_params;
+
+enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };
+
+typedef struct {
+    void *data;
+    int32_t is_half;
+    int32_t strides[BESRA_MAX_RANK];
+} besra_strided;
+
+/* Axes are in the order of the walk, fastest first. */
+typedef struct {
+    besra_strided in, other, out;
+    besra_divisor dims[BESRA_MAX_RANK];
+    besra_activation activation;
+    int32_t kind, rank, item_count;
+    uint32_t *not_finite; /* If not NULL, set when a result is an infinity or a NaN. */
+} besra_strided_params;
+
+typedef struct {
+    const void *in;
+    void *out;
+    int32_t is_half, rows, length;
+} besra_softmax_params;
+
+/* Threads in a block, for the kernels that have no tile. */
+enum { BESRA_CUDA_BLOCK = 256 };
+
+#endif

@@ -1,0 +1,167 @@
+#include "cuda/program.h"
+
+#include <stdlib.h>
+
+static besra_status choose(besra_cuda_step *step, besra_error *error) {
+    double least = INFINITY;
+    for (besra_cuda_step trial = *step; besra_cuda_next_choice(&trial);) {
+        double cost = trial.kernel->cost ? trial.kernel->cost(&trial) : 0;
+        if (cost < least) *step = trial;
+        least = BESRA_MIN(least, cost);
+    }
+    if (step->kernel) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: no GPU kernel runs this %s; use the CPU",
+                      step->node->output->name, step->node->op->name);
+}
+
+besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_device *device,
+                                       const besra_plan *plan, besra_error *error) {
+    *program = (besra_cuda_program){device, plan,
+                                    calloc((size_t)plan->step_count + 1, sizeof *program->steps)};
+    if (!program->steps) return BESRA_OUT_OF_MEMORY(error);
+    for (int i = 0; i < plan->step_count; i++) {
+        program->steps[i] = (besra_cuda_step){.device = device, .node = plan->steps[i]};
+        BESRA_TRY(choose(&program->steps[i], error));
+    }
+    return BESRA_OK;
+}
+
+static size_t aligned(size_t size) {
+    return (size_t)besra_round_up((int64_t)size, BESRA_ARENA_ALIGNMENT);
+}
+
+static size_t given_size(const besra_node *node, int input) {
+    const besra_value *value = input < node->input_count ? node->inputs[input] : NULL;
+    return value && value->constant
+               ? (size_t)besra_shape_count(&value->shape) * besra_type_size(value->type)
+               : 0;
+}
+
+static bool is_packed(const besra_cuda_step *step, int input) {
+    return step->kernel->layout && input >= BESRA_CONV_WEIGHTS && input <= BESRA_CONV_SCALE;
+}
+
+static size_t stored_size(const besra_cuda_step *step, int input) {
+    if (!is_packed(step, input)) return given_size(step->node, input);
+    besra_weight_layout layout = step->kernel->layout(step);
+    size_t filters = (size_t)layout.groups * (size_t)layout.filters;
+    if (input == BESRA_CONV_WEIGHTS)
+        return filters * (size_t)layout.depth * (layout.is_half ? 2 : 4);
+    return input == BESRA_CONV_BIAS ? filters * sizeof(float) : 0;
+}
+
+/* Adds up the program's sizes, and returns the most that one step needs for packing. */
+static size_t measure(besra_cuda_program *program) {
+    size_t most_staged = 0;
+    for (int i = 0; i < program->plan->step_count; i++) {
+        const besra_cuda_step *step = &program->steps[i];
+        size_t staged = 0;
+        for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
+            program->constant_bytes += aligned(stored_size(step, input));
+            if (is_packed(step, input)) staged += aligned(given_size(step->node, input));
+        }
+        most_staged = BESRA_MAX(most_staged, staged);
+        if (step->splits == 1) continue;
+        besra_cuda_launch launch = {0};
+        step->kernel->emit(step, &(besra_cuda_workspace){0}, &launch);
+        size_t tiles = (size_t)launch.grid_x;
+        size_t sums =
+            tiles * (size_t)(step->splits * step->kernel->tile.pixels * step->kernel->tile.filters);
+        program->partial_bytes = BESRA_MAX(program->partial_bytes, sums * sizeof(float));
+        program->arrival_bytes = BESRA_MAX(program->arrival_bytes, tiles * sizeof(uint32_t));
+    }
+    return most_staged;
+}
+
+static besra_status pack_weights(besra_cuda_device *device, const besra_cuda_step *step,
+                                 void *const *staged, CUstream stream, besra_error *error) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    besra_weight_layout layout = step->kernel->layout(step);
+    besra_cuda_launch launch = {.params.pack = {
+                                    .weights = staged[BESRA_CONV_WEIGHTS],
+                                    .bias = staged[BESRA_CONV_BIAS],
+                                    .scale = staged[BESRA_CONV_SCALE],
+                                    .packed_weights = step->constants[BESRA_CONV_WEIGHTS],
+                                    .packed_bias = step->constants[BESRA_CONV_BIAS],
+                                    .layout = layout,
+                                    .taps = conv.taps,
+                                    .group_channels = conv.group_channels,
+                                    .group_filters = conv.group_filters,
+                                    .merged_filters = conv.out.c / layout.groups,
+                                }};
+    besra_cuda_cover(&launch, (int64_t)layout.groups * layout.filters * layout.depth);
+    BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_pack, "pack", &launch.function, error));
+    return besra_cuda_enqueue(device, &launch, 1, stream, error);
+}
+
+static besra_status load_steps(besra_cuda_program *program, char *staging, CUstream stream,
+                               besra_error *error) {
+    char *stored = program->constants;
+    for (int i = 0; i < program->plan->step_count; i++) {
+        besra_cuda_step *step = &program->steps[i];
+        BESRA_TRY(besra_cuda_function(program->device, step->kernel->module, step->kernel->name,
+                                      &step->function, error));
+        void *staged[BESRA_MAX_KERNEL_INPUTS] = {0};
+        char *next_staged = staging;
+        for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
+            size_t size = given_size(step->node, input);
+            step->constants[input] = stored;
+            stored += aligned(stored_size(step, input));
+            if (size == 0) continue;
+            staged[input] = is_packed(step, input) ? next_staged : step->constants[input];
+            if (is_packed(step, input)) next_staged += aligned(size);
+            BESRA_TRY(besra_cuda_copy(staged[input], step->node->inputs[input]->constant, size,
+                                      stream, error));
+        }
+        if (step->kernel->layout)
+            BESRA_TRY(pack_weights(program->device, step, staged, stream, error));
+    }
+    return BESRA_CUDA(error, cuStreamSynchronize, stream);
+}
+
+besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
+                                     besra_error *error) {
+    size_t staging_size = measure(program);
+    char *staging;
+    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, program->constant_bytes, "the weights",
+                                  &program->constants, error));
+    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, staging_size, "packing the weights",
+                                  &staging, error));
+    besra_status status = load_steps(program, staging, stream, error);
+    besra_cuda_release(BESRA_MEMORY_DEVICE, staging);
+    return status;
+}
+
+void besra_cuda_program_release(besra_cuda_program *program) {
+    besra_cuda_release(BESRA_MEMORY_DEVICE, program->constants);
+    free(program->steps);
+    *program = (besra_cuda_program){0};
+}
+
+void besra_cuda_program_emit(const besra_cuda_program *program,
+                             const besra_cuda_workspace *workspace, besra_cuda_launch *launches) {
+    for (int i = 0; i < program->plan->step_count; i++) {
+        const besra_cuda_step *step = &program->steps[i];
+        launches[i] = (besra_cuda_launch){.function = step->function};
+        step->kernel->emit(step, workspace, &launches[i]);
+    }
+}
+
+besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
+                                         const besra_cuda_program *program, CUstream stream,
+                                         besra_error *error) {
+    size_t arena_size = program->plan->arena_size,
+           zeroed = aligned(arena_size) + aligned(program->arrival_bytes);
+    *workspace = (besra_cuda_workspace){0};
+    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, zeroed + program->partial_bytes,
+                                  "the activations", &workspace->arena, error));
+    workspace->arrivals = (uint32_t *)(workspace->arena + aligned(arena_size));
+    workspace->partials = (float *)(workspace->arena + zeroed);
+    return BESRA_CUDA(error, cuMemsetD8Async, besra_cuda_address(workspace->arena), 0, zeroed,
+                      stream);
+}
+
+void besra_cuda_workspace_release(besra_cuda_workspace *workspace) {
+    besra_cuda_release(BESRA_MEMORY_DEVICE, workspace->arena);
+    *workspace = (besra_cuda_workspace){0};
+}

@@ -1,0 +1,84 @@
+/* A plan compiled for a GPU: a kernel for each step, with its weights packed on the device. */
+#ifndef BESRA_CUDA_PROGRAM_H
+#define BESRA_CUDA_PROGRAM_H
+
+#include "backend/conv_shape.h"
+#include "cuda/launch.h"
+#include "plan/plan.h"
+
+typedef struct besra_cuda_kernel besra_cuda_kernel;
+
+typedef struct {
+    const besra_cuda_device *device;
+    const besra_node *node;
+    const besra_cuda_kernel *kernel;
+    int splits; /* Among how many blocks one sum is shared. */
+    CUfunction function;
+    /* On the device: a convolution's packed weights and bias, or else constant inputs as they are.
+     */
+    void *constants[BESRA_MAX_KERNEL_INPUTS];
+} besra_cuda_step;
+
+/* The memory of one batch in flight. */
+typedef struct {
+    char *arena;
+    float *partials;
+    uint32_t *arrivals;
+} besra_cuda_workspace;
+
+typedef struct {
+    int pixels, filters, threads, stages;
+    int blocks; /* That fit an SM's registers. */
+} besra_cuda_tile;
+
+struct besra_cuda_kernel {
+    const char *name; /* Of its function in the module. */
+    besra_cuda_module module;
+    besra_cuda_family family;
+    const besra_op *op; /* NULL if `supports` decides. */
+    besra_type type;    /* Of the output. */
+    int variant;        /* For the functions below to tell kernels apart. */
+    besra_cuda_tile tile;
+    int max_splits; /* 0 if it cannot split. */
+    bool (*supports)(const besra_cuda_step *step);
+    /* In microseconds; the cheapest kernel wins. NULL for one that wins whenever it supports the
+     * step, and of those the first in the table does. */
+    double (*cost)(const besra_cuda_step *step);
+    besra_weight_layout (*layout)(const besra_cuda_step *step); /* For a convolution. */
+    /* Fills in all but the function. Sizes must not depend on the workspace. */
+    void (*emit)(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                 besra_cuda_launch *launch);
+};
+
+/* Lists that each end with a NULL name. The table ends with NULL. */
+extern const besra_cuda_kernel *const besra_cuda_kernels[];
+
+/* Steps through every kernel and split that can run step->node. Start with a NULL kernel. */
+bool besra_cuda_next_choice(besra_cuda_step *step);
+
+typedef struct {
+    besra_cuda_device *device;
+    const besra_plan *plan;
+    besra_cuda_step *steps;
+    char *constants;
+    size_t constant_bytes, partial_bytes, arrival_bytes;
+} besra_cuda_program;
+
+/* Chooses each step's kernel by its cost. Release the program whether this fails or not. */
+besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_device *device,
+                                       const besra_plan *plan, besra_error *error);
+/* Loads the chosen kernels and packs their weights. Blocks. */
+besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
+                                     besra_error *error);
+void besra_cuda_program_release(besra_cuda_program *program);
+/* One launch for each step. */
+void besra_cuda_program_emit(const besra_cuda_program *program,
+                             const besra_cuda_workspace *workspace, besra_cuda_launch *launches);
+
+/* Release it whether this fails or not. It is ready for what is queued on the stream after it. */
+besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
+                                         const besra_cuda_program *program, CUstream stream,
+                                         besra_error *error);
+void besra_cuda_workspace_release(besra_cuda_workspace *workspace);
+
+#endif

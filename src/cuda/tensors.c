@@ -1,0 +1,76 @@
+/* Raw tensors through the network. */
+#include "cuda/ops/ops.h"
+#include "cuda/runner.h"
+
+static besra_status prepare(besra_cuda_runner *runner, besra_error *error) {
+    const besra_plan *plan = runner->network->plan;
+    if (!runner->not_finite)
+        BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_HOST,
+                                      (size_t)plan->graph->output_count * sizeof(uint32_t),
+                                      "the results", &runner->not_finite, error));
+    if (runner->network_graph || plan->step_count == 0) return BESRA_OK;
+    return besra_cuda_graph_create(&runner->device, &runner->slots->queue,
+                                   runner->slots->launches + 1, plan->step_count,
+                                   &runner->network_graph, error);
+}
+
+/* Host tensors take turns in the staging memory. */
+static besra_status admit(besra_cuda_runner *runner, const char *role, const besra_tensor *tensors,
+                          int count, besra_error *error) {
+    besra_cuda_slot *slot = runner->slots;
+    for (int i = 0; i < count; i++) {
+        if (tensors[i].memory == BESRA_MEMORY_HOST) {
+            BESRA_TRY(besra_cuda_stage(&slot->staging, tensors[i].size, error));
+            continue;
+        }
+        besra_status status =
+            besra_cuda_check_memory(&runner->device, tensors[i].data, tensors[i].size, error);
+        if (status != BESRA_OK) besra_error_prefix(error, "%s[%d]", role, i);
+        BESRA_TRY(status);
+        BESRA_TRY(besra_cuda_queue_follow(&slot->queue, tensors[i].stream, error));
+    }
+    return BESRA_OK;
+}
+
+/* An output has a flag to raise if it is not finite; an input has none. */
+static besra_status convert(besra_cuda_runner *runner, const besra_port *port,
+                            const besra_tensor *tensor, uint32_t *not_finite, besra_error *error) {
+    besra_cuda_slot *slot = runner->slots;
+    CUstream stream = slot->queue.stream;
+    bool is_staged = tensor->memory == BESRA_MEMORY_HOST, is_output = not_finite != NULL;
+    besra_view inside = besra_value_view(port->value, slot->workspace.arena);
+    besra_view outside =
+        besra_dense_view(is_staged ? slot->staging.data : tensor->data, port->type, &inside.shape);
+    besra_cuda_launch launch = {0};
+    besra_cuda_emit_copy(is_output ? &inside : &outside, is_output ? &outside : &inside, &launch);
+    launch.params.strided.not_finite = not_finite;
+    BESRA_TRY(besra_cuda_function(&runner->device, BESRA_MODULE_strided, "strided",
+                                  &launch.function, error));
+    if (is_staged && !is_output)
+        BESRA_TRY(besra_cuda_copy(outside.data, tensor->data, tensor->size, stream, error));
+    BESRA_TRY(besra_cuda_enqueue(&runner->device, &launch, 1, stream, error));
+    return is_staged && is_output
+               ? besra_cuda_copy(tensor->data, outside.data, tensor->size, stream, error)
+               : BESRA_OK;
+}
+
+besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_tensor *inputs,
+                            const besra_tensor *outputs, int *not_finite, besra_error *error) {
+    const besra_graph *graph = runner->network->plan->graph;
+    CUstream stream = runner->slots->queue.stream;
+    BESRA_TRY(prepare(runner, error));
+    BESRA_TRY(admit(runner, "inputs", inputs, graph->input_count, error));
+    BESRA_TRY(admit(runner, "outputs", outputs, graph->output_count, error));
+    for (int i = 0; i < graph->input_count; i++)
+        BESRA_TRY(convert(runner, &graph->inputs[i], &inputs[i], NULL, error));
+    if (runner->network_graph) BESRA_CUDA_TRY(error, cuGraphLaunch, runner->network_graph, stream);
+    for (int i = 0; i < graph->output_count; i++) {
+        runner->not_finite[i] = 0;
+        BESRA_TRY(convert(runner, &graph->outputs[i], &outputs[i], &runner->not_finite[i], error));
+    }
+    BESRA_CUDA_TRY(error, cuStreamSynchronize, stream);
+    *not_finite = -1;
+    for (int i = graph->output_count - 1; i >= 0; i--)
+        if (runner->not_finite[i]) *not_finite = i;
+    return BESRA_OK;
+}
