@@ -47,6 +47,7 @@ struct besra_node {
     besra_value **inputs; /* Has room for the op's optional inputs. */
     int input_count;
     besra_value *output;
+    besra_value *halves[2]; /* If it was merged from two nodes: their outputs, inside its own. */
     besra_node *previous, *next;
 };
 

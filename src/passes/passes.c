@@ -7,7 +7,9 @@ besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *
     BESRA_TRY(besra_pass_fold_batch_norm(graph, error));
     besra_pass_fuse(graph);
     besra_pass_cascade_pools(graph);
-    return besra_pass_layout(graph, type, error);
+    BESRA_TRY(besra_pass_layout(graph, type, error));
+    besra_pass_borrow_concat_parts(graph);
+    return besra_pass_merge_siblings(graph, error);
 }
 
 static besra_value *find_value(const besra_graph *graph, const char *name) {

@@ -23,6 +23,9 @@ void besra_pass_fuse(besra_graph *graph);
 /* A large max pool from a smaller one of the same input, as in an SPP block. */
 void besra_pass_cascade_pools(besra_graph *graph);
 besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error);
+/* These two come after the layout. */
+void besra_pass_borrow_concat_parts(besra_graph *graph);
+besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);
 
 /* Whether the node writes a value that only one reader takes, so that they can merge. */
 bool besra_is_private_output(const besra_value *value, const besra_op *op);

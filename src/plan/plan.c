@@ -8,6 +8,7 @@ typedef struct {
     int64_t start; /* Of the value in its root, in elements. */
     int first, last;
     size_t size;
+    bool is_overwritten;
 } lifetime;
 
 static lifetime begin(besra_value *value, int step) {
@@ -32,11 +33,19 @@ static void note_read(lifetime *tensors, int count, besra_value *value, int step
     if (!value || value->constant) return;
     lifetime read = begin(value, step);
     for (int i = 0; i < count; i++)
-        if (meet(&tensors[i], &read)) tensors[i].last = step;
+        if (!tensors[i].is_overwritten && meet(&tensors[i], &read)) tensors[i].last = step;
 }
 
-/* One lifetime for each input, then for each step's output. */
-static void trace_tensors(const besra_plan *plan, lifetime *tensors) {
+static void note_write(lifetime *tensors, int *count, besra_value *value, int step) {
+    lifetime written = begin(value, step);
+    for (int i = 0; i < *count; i++)
+        tensors[i].is_overwritten |=
+            tensors[i].root == written.root && tensors[i].start == written.start;
+    tensors[(*count)++] = written;
+}
+
+/* One lifetime for each input, then for each tensor that a step writes. Returns how many. */
+static int trace_tensors(const besra_plan *plan, lifetime *tensors) {
     const besra_graph *graph = plan->graph;
     int count = 0;
     for (int i = 0; i < graph->input_count; i++)
@@ -45,10 +54,12 @@ static void trace_tensors(const besra_plan *plan, lifetime *tensors) {
         const besra_node *node = plan->steps[step];
         for (int i = 0; i < node->input_count; i++)
             note_read(tensors, count, node->inputs[i], step);
-        tensors[count++] = begin(node->output, step);
+        note_write(tensors, &count, node->halves[0] ? node->halves[0] : node->output, step);
+        if (node->halves[1]) note_write(tensors, &count, node->halves[1], step);
     }
     for (int i = 0; i < graph->output_count; i++)
         note_read(tensors, count, graph->outputs[i].value, plan->step_count);
+    return count;
 }
 
 static size_t peak_size(const lifetime *lives, int count) {
@@ -146,14 +157,14 @@ static besra_status resolve_views(besra_graph *graph, besra_error *error) {
 besra_status besra_plan_create(besra_graph *graph, besra_plan *plan, besra_error *error) {
     *plan = (besra_plan){.graph = graph};
     BESRA_EACH_NODE (node, graph) plan->step_count++;
-    int count = graph->input_count + plan->step_count, step = 0;
+    int count = graph->input_count + 2 * plan->step_count, step = 0;
     plan->steps = BESRA_NEW(&graph->region, const besra_node *, (size_t)plan->step_count);
     lifetime *lives = BESRA_NEW(&graph->region, lifetime, 2 * (size_t)count);
     const lifetime **placed = BESRA_NEW(&graph->region, const lifetime *, (size_t)count);
     if (!plan->steps || !lives || !placed) return BESRA_OUT_OF_MEMORY(error);
     BESRA_EACH_NODE (node, graph) plan->steps[step++] = node;
 
-    trace_tensors(plan, lives);
+    count = trace_tensors(plan, lives);
     plan->live_size = peak_size(lives, count);
     plan->arena_size =
         place_buffers(lives, merge_into_buffers(lives, count), lives + count, placed);

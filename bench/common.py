@@ -1,0 +1,29 @@
+"""What the benchmarks share."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAM = Path(os.environ.get("BESRA_BUILD", ROOT / "build")) / "besra"
+DATA = Path(os.environ.get("BESRA_SHARED", ROOT.parent / "shared")) / "data"
+
+
+def besra_json(*arguments: object) -> Any:
+    done = subprocess.run([PROGRAM, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+def find_cfg(name: str) -> Path:
+    return next((DATA / "darknet").rglob(f"{name}.cfg"))
+
+
+def print_table(header: list[str], rows: list[list[object]]) -> None:
+    """As Markdown, with three significant digits."""
+    for row in [header, ["---"] * len(header), *rows]:
+        cells = [
+            f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in row
+        ]
+        print("| " + " | ".join(cells) + " |", flush=True)

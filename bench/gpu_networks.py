@@ -1,0 +1,143 @@
+"""Besra's whole frame beside PyTorch's network alone, in FP16 on one GPU.
+
+Each row has its own process, so that they compile side by side. They are then timed one at a time.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from common import besra_json, find_cfg, print_table
+from darknet_torch import Darknet
+from torch import Tensor
+
+ROWS = [
+    ("yolov4", 416, 1),
+    ("yolov4", 416, 32),
+    ("yolov4", 608, 1),
+    ("yolov4-tiny", 416, 1),
+    ("yolov4-tiny", 416, 32),
+    ("yolov7", 640, 1),
+    ("yolov7", 640, 32),
+    ("yolo-fastest-1.1", 320, 1),
+]
+
+
+def captured(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            work()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        work()
+    return graph
+
+
+def replay_ms(graph: torch.cuda.CUDAGraph) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    times = []
+    for _ in range(110):
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(float(start.elapsed_time(end)))
+    return statistics.median(times[10:])
+
+
+def convolutions_alone(model: Darknet, x: Tensor) -> Callable[[], None]:
+    """Each convolution bare, on an input of its own."""
+    calls = []
+
+    def note(conv: Any, given: tuple[Tensor]) -> None:
+        calls.append((conv, given[0].clone(memory_format=torch.channels_last)))
+
+    hooks = [conv.register_forward_pre_hook(note) for conv in model.convs.values()]
+    model(x)
+    for hook in hooks:
+        hook.remove()
+
+    def run() -> None:
+        for conv, given in calls:
+            torch.nn.functional.conv2d(
+                given, conv.weight, None, conv.stride, conv.padding, 1, conv.groups
+            )
+
+    return run
+
+
+def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) -> list[object]:
+    name, side, batch = row
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(2)
+    torch.backends.cudnn.benchmark = True
+    try:
+        model = Darknet(find_cfg(name)).eval()
+        model.seed(torch.rand(2, 3, 128, 128))
+        model.to("cuda", torch.half, memory_format=torch.channels_last)
+        x = torch.rand(batch, 3, side, side).to(
+            "cuda", torch.half, memory_format=torch.channels_last
+        )
+        # cuDNN picks its kernels by timing them, so it needs the GPU to itself.
+        ready.wait()
+        with turn:
+            works: list[Callable[[], object]] = [convolutions_alone(model, x)]
+            works[0]()
+            torch.cuda.synchronize()
+        ready.wait()
+        if compiles:
+            fused = torch.compile(
+                torch.fx.symbolic_trace(model), fullgraph=True, options={"freezing": True}
+            )
+            works.append(lambda: fused(x))
+        graphs = [captured(work) for work in works]
+        ready.wait()
+    except BaseException:
+        ready.abort()
+        raise
+    with turn:
+        peers = [replay_ms(graph) for graph in graphs]
+        ours = besra_json(
+            "bench",
+            "-m",
+            find_cfg(name),
+            "--random-weights",
+            "--size",
+            f"{side}x{side}",
+            "--batch",
+            batch,
+            "--device",
+            "cuda",
+            "--precision",
+            "fp16",
+            "--runs",
+            100,
+            "--json",
+        )["median_ms"]
+    return [*row, ours, *(figure for peer in peers for figure in (peer, peer / ours))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--no-compile", action="store_true", help="skip torch.compile, which takes minutes"
+    )
+    compiles = not parser.parse_args().no_compile
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(len(ROWS)) as pool:
+        ready, turn = manager.Barrier(len(ROWS)), manager.Lock()
+        rows = pool.starmap(measure, [(row, compiles, ready, turn) for row in ROWS], chunksize=1)
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds per batch")
+    print_table(
+        ["model", "size", "batch", "Besra", "convolutions alone", "ratio"]
+        + ["compiled", "ratio"] * compiles,
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+/* Two convolutions in a row that read the same map and write side by side become one, so that the
+ * map is read once. */
+#include "passes/passes.h"
+
+static bool same_attrs(const besra_conv_attrs *a, const besra_conv_attrs *b) {
+    return memcmp(&a->window, &b->window, sizeof a->window) == 0 && a->groups == 1 &&
+           b->groups == 1 && a->activation.kind == b->activation.kind &&
+           a->activation.a == b->activation.a && a->activation.b == b->activation.b;
+}
+
+static bool are_siblings(const besra_node *a, const besra_node *b) {
+    return b && a->op == &besra_op_conv && b->op == &besra_op_conv && !a->halves[0] &&
+           a->inputs[BESRA_CONV_INPUT] == b->inputs[BESRA_CONV_INPUT] &&
+           !a->inputs[BESRA_CONV_RESIDUAL] && !b->inputs[BESRA_CONV_RESIDUAL] &&
+           same_attrs(a->attrs, b->attrs);
+}
+
+static bool lies_just_before(const besra_node *low, const besra_node *high) {
+    int64_t low_start, high_start;
+    return besra_value_root(low->output, &low_start) ==
+               besra_value_root(high->output, &high_start) &&
+           low_start + low->output->shape.dims[BESRA_AXIS_C] == high_start;
+}
+
+/* One of the constants of both, filter after filter. `fallback` stands for one that is absent. */
+static besra_status join_constants(besra_graph *graph, besra_node *const *pair, int input,
+                                   float fallback, besra_value **out, besra_error *error) {
+    int64_t filters[2] = {pair[0]->output->shape.dims[BESRA_AXIS_C],
+                          pair[1]->output->shape.dims[BESRA_AXIS_C]};
+    besra_shape shape =
+        input == BESRA_CONV_WEIGHTS ? pair[0]->inputs[input]->shape : (besra_shape){1};
+    shape.dims[0] = filters[0] + filters[1];
+    int64_t count = besra_shape_count(&shape), each = count / shape.dims[0];
+    float *joined = BESRA_NEW(&graph->region, float, (size_t)count), *next = joined;
+    if (!joined) return BESRA_OUT_OF_MEMORY(error);
+    for (int side = 0; side < 2; side++) {
+        const besra_value *given = pair[side]->inputs[input];
+        for (int64_t i = 0; i < filters[side] * each; i++)
+            *next++ = given ? ((const float *)given->constant)[i] : fallback;
+    }
+    return besra_graph_add_value(graph, "joined", shape, joined, out, error);
+}
+
+static besra_status merge(besra_graph *graph, besra_node *node, besra_node *const *pair,
+                          besra_error *error) {
+    besra_value *constants[BESRA_CONV_INPUT_COUNT] = {node->inputs[BESRA_CONV_INPUT]},
+                *low = pair[0]->output, *both;
+    for (int input = BESRA_CONV_WEIGHTS; input <= BESRA_CONV_SCALE; input++)
+        BESRA_TRY(join_constants(graph, pair, input, input == BESRA_CONV_SCALE ? 1 : 0,
+                                 &constants[input], error));
+    besra_shape shape = low->shape;
+    shape.dims[BESRA_AXIS_C] = constants[BESRA_CONV_BIAS]->shape.dims[0];
+    BESRA_TRY(besra_graph_add_value(graph, node->output->name, shape, NULL, &both, error));
+    both->type = low->type;
+    both->base = besra_value_root(low, &both->offset);
+    both->producer = node;
+    memcpy(both->strides, low->strides, sizeof both->strides);
+    memcpy(node->inputs, constants, sizeof constants);
+    for (int side = 0; side < 2; side++) node->halves[side] = pair[side]->output;
+    node->halves[0]->producer = node->halves[1]->producer = NULL;
+    node->output = both;
+    besra_graph_remove_node(graph, node->next);
+    return BESRA_OK;
+}
+
+besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error) {
+    BESRA_EACH_NODE (node, graph) {
+        if (!are_siblings(node, node->next)) continue;
+        if (lies_just_before(node, node->next))
+            BESRA_TRY(merge(graph, node, (besra_node *[]){node, node->next}, error));
+        else if (lies_just_before(node->next, node))
+            BESRA_TRY(merge(graph, node, (besra_node *[]){node->next, node}, error));
+    }
+    return BESRA_OK;
+}

@@ -1,0 +1,32 @@
+# The tests in C. pytest runs them, with the rest.
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+function(besra_test name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PRIVATE besra_static ${CMOCKA_LIBRARY} m Threads::Threads)
+endfunction()
+
+set(harness c/kernel_case.c c/kernel_cases.c)
+besra_test(test_cpu_kernels c/test_cpu_kernels.c ${harness})
+besra_test(test_host c/test_host.c)
+target_link_options(test_host PRIVATE
+  -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)
+if(has_cuda)
+  besra_test(test_cuda_kernels c/test_cuda_kernels.c ${harness})
+  target_include_directories(test_cuda_kernels SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
+endif()
+
+# With BESRA_SANITIZE=fuzzer-no-link,address,undefined and clang, libFuzzer drives it. Otherwise it
+# runs the files that it is given.
+if(BESRA_SANITIZE MATCHES "fuzzer")
+  besra_test(fuzz_darknet fuzz/fuzz_darknet.c)
+  target_link_options(fuzz_darknet PRIVATE -fsanitize=fuzzer)
+else()
+  besra_test(fuzz_darknet fuzz/fuzz_darknet.c fuzz/replay.c)
+endif()
+
+if(has_cuda)
+  besra_test(kernel_sweep ../bench/kernel_sweep.c)
+  target_include_directories(kernel_sweep SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
+endif()

@@ -1,0 +1,26 @@
+/* cmocka, with what it needs before it, and a check that shows Besra's message. */
+#ifndef BESRA_TESTS_CHECK_H
+#define BESRA_TESTS_CHECK_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include <besra/besra.h>
+#include <cmocka.h>
+
+static besra_error last_error;
+
+/* The abort is never reached. It tells static analysis that a failure does not return. */
+#define REQUIRE(condition, ...)                                                                    \
+    do {                                                                                           \
+        if (condition) break;                                                                      \
+        fail_msg(__VA_ARGS__);                                                                     \
+        abort();                                                                                   \
+    } while (0)
+/* The call's last argument is &last_error. */
+#define CHECK(call) REQUIRE((call) == BESRA_OK, "%s", last_error.message)
+
+#endif

@@ -1,0 +1,52 @@
+/* One node with its memory, on which any backend's kernels are checked against the reference. */
+#ifndef BESRA_TESTS_KERNEL_CASE_H
+#define BESRA_TESTS_KERNEL_CASE_H
+
+#include "graph/ops.h"
+#include "plan/plan.h"
+
+typedef enum {
+    AS_MAP,       /* With the usual pitch. */
+    AS_SLICE,     /* Inside a wider map. */
+    AS_UNALIGNED, /* The same, off the alignment. */
+    AS_IMAGE,     /* With the pitch of a network's input. */
+    AS_DENSE,
+    AS_CONSTANT
+} arrangement;
+
+typedef struct {
+    const besra_op *op;
+    besra_shape shape; /* Of the first input. */
+    arrangement in, out;
+    union {
+        besra_conv_attrs conv;
+        besra_pool_attrs pool;
+        besra_upsample_attrs upsample;
+        besra_binary_attrs binary;
+        besra_activation activation;
+    } attrs;
+    int filters;
+    bool has_residual, is_bare; /* A bare convolution has no bias or scale. */
+    besra_shape other_shape;    /* Of a binary op; rank 0 for the first input's. */
+    arrangement other;
+    float range; /* Of the inputs; 0 for 1. */
+} case_spec;
+
+extern const case_spec case_specs[];
+extern const size_t case_spec_count;
+
+typedef struct {
+    size_t index;
+    besra_graph graph;
+    const besra_node *node;
+    besra_plan plan;
+    /* Arenas. Everything outside the inputs starts as NaN. */
+    char *before, *expected, *found;
+} kernel_case;
+
+void kernel_case_create(kernel_case *test, size_t index, besra_type type);
+void kernel_case_release(kernel_case *test);
+/* Checks each element of the output in `found`, and that no other byte changed. */
+void kernel_case_check(kernel_case *test, const char *kernel, double tolerance);
+
+#endif

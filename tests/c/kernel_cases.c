@@ -1,0 +1,83 @@
+/* The shapes that every kernel is tried on. */
+#include "kernel_case.h"
+
+// clang-format off
+#define MAP(n, c, h, w) {4, {n, c, h, w}}
+#define WINDOW(size, stride, dilation, before, after) \
+    {{size, stride, dilation, before, after}, {size, stride, dilation, before, after}}
+#define SAME(size, stride) WINDOW(size, stride, 1, (size) / 2, (size) / 2)
+#define CONV(of_filters, ...) .filters = (of_filters), .attrs.conv = {__VA_ARGS__}
+#define NONE {BESRA_ACT_NONE}
+#define LEAKY {BESRA_ACT_LEAKY, 0.1f}
+#define RELU {BESRA_ACT_LEAKY, 0}
+#define RELU6 {BESRA_ACT_CLAMP, 0, 6}
+#define MISH {BESRA_ACT_MISH}
+#define SWISH {BESRA_ACT_SWISH}
+#define SIGMOID {BESRA_ACT_SIGMOID}
+#define ACTIVATION(...) \
+    {&besra_op_activation, MAP(2, 13, 3, 5), AS_SLICE, AS_SLICE, .attrs.activation = {__VA_ARGS__}, .range = 16}
+
+const case_spec case_specs[] = {
+    {&besra_op_conv, MAP(1, 64, 13, 13), AS_MAP, AS_MAP, CONV(128, SAME(3, 1), 1, LEAKY)},
+    {&besra_op_conv, MAP(2, 32, 19, 11), AS_SLICE, AS_SLICE, CONV(64, SAME(3, 2), 1, MISH)},
+    {&besra_op_conv, MAP(3, 128, 7, 9), AS_SLICE, AS_MAP, CONV(255, SAME(1, 1), 1, NONE)},
+    {&besra_op_conv, MAP(1, 1056, 5, 6), AS_MAP, AS_SLICE, CONV(72, SAME(1, 1), 1, SWISH), .has_residual = true},
+    {&besra_op_conv, MAP(2, 64, 21, 17), AS_MAP, AS_MAP, CONV(64, SAME(1, 1), 1, MISH), .range = 32},
+    {&besra_op_conv, MAP(2, 32, 14, 15), AS_MAP, AS_MAP, CONV(32, SAME(3, 1), 1, MISH, RELU), .has_residual = true, .other = AS_SLICE},
+    {&besra_op_conv, MAP(2, 128, 9, 10), AS_SLICE, AS_SLICE, CONV(136, SAME(3, 2), 1, SWISH), .has_residual = true},
+    {&besra_op_conv, MAP(1, 13, 10, 7), AS_SLICE, AS_SLICE, CONV(21, SAME(3, 1), 1, SIGMOID), .has_residual = true},
+    {&besra_op_conv, MAP(1, 4, 9, 9), AS_MAP, AS_MAP, CONV(4, SAME(1, 1), 1, RELU6), .is_bare = true, .range = 8},
+    {&besra_op_conv, MAP(5, 40, 1, 1), AS_MAP, AS_MAP, CONV(10, SAME(3, 1), 1, SWISH)},
+    {&besra_op_conv, MAP(1, 64, 12, 13), AS_MAP, AS_MAP, CONV(24, WINDOW(3, 1, 3, 3, 3), 1, LEAKY)},
+    {&besra_op_conv, MAP(1, 64, 11, 12), AS_MAP, AS_MAP, CONV(16, WINDOW(2, 2, 1, 0, 1), 1, LEAKY)},
+    {&besra_op_conv, MAP(1, 24, 9, 14), AS_MAP, AS_MAP, CONV(40, {{1, 1, 1, 0, 0}, {7, 2, 1, 3, 2}}, 1, NONE)},
+    {&besra_op_conv, MAP(1, 64, 9, 8), AS_MAP, AS_MAP, CONV(8, WINDOW(1, 2, 1, 2, 2), 1, NONE)},
+    {&besra_op_conv, MAP(1, 8, 18, 18), AS_MAP, AS_MAP, CONV(8, SAME(15, 3), 1, NONE)},
+    {&besra_op_conv, MAP(1, 2, 20, 20), AS_MAP, AS_MAP, CONV(3, SAME(17, 4), 1, NONE)},
+    {&besra_op_conv, MAP(2, 64, 8, 7), AS_SLICE, AS_SLICE, CONV(64, SAME(3, 1), 16, LEAKY), .has_residual = true},
+    {&besra_op_conv, MAP(1, 48, 6, 7), AS_MAP, AS_MAP, CONV(120, SAME(3, 2), 3, LEAKY)},
+    {&besra_op_conv, MAP(1, 6, 6, 5), AS_MAP, AS_MAP, CONV(12, SAME(3, 1), 6, NONE)},
+    {&besra_op_conv, MAP(1, 9, 6, 5), AS_UNALIGNED, AS_UNALIGNED, CONV(7, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_UNALIGNED},
+    /* First layers. */
+    {&besra_op_conv, MAP(2, 3, 23, 31), AS_IMAGE, AS_MAP, CONV(32, SAME(3, 1), 1, MISH)},
+    {&besra_op_conv, MAP(1, 3, 34, 26), AS_IMAGE, AS_SLICE, CONV(44, WINDOW(6, 2, 1, 2, 2), 1, SWISH)},
+    {&besra_op_conv, MAP(3, 1, 15, 16), AS_IMAGE, AS_MAP, CONV(8, SAME(7, 2), 1, LEAKY)},
+    {&besra_op_conv, MAP(1, 4, 9, 9), AS_IMAGE, AS_MAP, CONV(5, WINDOW(3, 1, 2, 2, 2), 1, NONE), .has_residual = true},
+    /* Depthwise. */
+    {&besra_op_conv, MAP(2, 24, 11, 13), AS_SLICE, AS_SLICE, CONV(24, SAME(3, 1), 24, LEAKY), .has_residual = true},
+    {&besra_op_conv, MAP(1, 19, 11, 12), AS_MAP, AS_SLICE, CONV(19, SAME(3, 2), 19, RELU6)},
+    {&besra_op_conv, MAP(1, 40, 7, 7), AS_MAP, AS_MAP, CONV(40, SAME(5, 1), 40, SWISH)},
+    {&besra_op_conv, MAP(1, 8, 9, 8), AS_MAP, AS_MAP, CONV(8, WINDOW(4, 2, 2, 3, 2), 8, MISH), .is_bare = true},
+
+    {&besra_op_pool, MAP(2, 24, 13, 11), AS_SLICE, AS_SLICE, .attrs.pool = {WINDOW(2, 2, 1, 0, 1), BESRA_POOL_MAX}},
+    {&besra_op_pool, MAP(1, 13, 7, 9), AS_MAP, AS_SLICE, .attrs.pool = {SAME(5, 1), BESRA_POOL_MAX}},
+    {&besra_op_pool, MAP(1, 16, 4, 4), AS_MAP, AS_MAP, .attrs.pool = {SAME(13, 1), BESRA_POOL_MAX}},
+    {&besra_op_pool, MAP(1, 3, 8, 8), AS_IMAGE, AS_MAP, .attrs.pool = {SAME(3, 2), BESRA_POOL_MAX}},
+    {&besra_op_pool, MAP(2, 20, 9, 9), AS_MAP, AS_MAP, .attrs.pool = {WINDOW(9, 1, 1, 0, 0), BESRA_POOL_AVERAGE}},
+    {&besra_op_pool, MAP(1, 5, 7, 6), AS_UNALIGNED, AS_MAP, .attrs.pool = {SAME(3, 2), BESRA_POOL_AVERAGE}},
+    {&besra_op_upsample, MAP(2, 20, 5, 7), AS_SLICE, AS_SLICE, .attrs.upsample = {2, 2}},
+    {&besra_op_upsample, MAP(1, 3, 4, 3), AS_IMAGE, AS_MAP, .attrs.upsample = {3, 1}},
+
+    {&besra_op_copy, MAP(2, 21, 5, 4), AS_SLICE, AS_SLICE},
+    {&besra_op_copy, MAP(2, 21, 5, 4), AS_MAP, AS_UNALIGNED},
+    {&besra_op_copy, MAP(2, 6, 5, 4), AS_DENSE, AS_MAP},
+    {&besra_op_copy, {6, {2, 3, 1, 4, 2, 5}}, AS_DENSE, AS_DENSE},
+    {&besra_op_binary, MAP(2, 19, 4, 5), AS_SLICE, AS_SLICE, .attrs.binary = {BESRA_BINARY_ADD, LEAKY}},
+    {&besra_op_binary, MAP(1, 16, 4, 5), AS_MAP, AS_MAP, .attrs.binary = {BESRA_BINARY_MULTIPLY, NONE}},
+    {&besra_op_binary, MAP(2, 19, 4, 5), AS_MAP, AS_MAP, .attrs.binary = {BESRA_BINARY_MULTIPLY, SWISH}, .other_shape = MAP(2, 19, 1, 1)},
+    {&besra_op_binary, MAP(2, 8, 4, 5), AS_MAP, AS_MAP, .attrs.binary = {BESRA_BINARY_ADD, NONE}, .other_shape = MAP(1, 1, 4, 5), .other = AS_CONSTANT},
+    ACTIVATION(BESRA_ACT_LEAKY, 0.1f),
+    ACTIVATION(BESRA_ACT_CLAMP, -1, 1),
+    ACTIVATION(BESRA_ACT_SIGMOID),
+    ACTIVATION(BESRA_ACT_SWISH),
+    ACTIVATION(BESRA_ACT_MISH),
+    ACTIVATION(BESRA_ACT_TANH, 1),
+    ACTIVATION(BESRA_ACT_ELU, 1.67f, 1.05f),
+    ACTIVATION(BESRA_ACT_GELU_TANH),
+    ACTIVATION(BESRA_ACT_HARD_MISH),
+    ACTIVATION(BESRA_ACT_RAMP, 0.1f),
+    {&besra_op_softmax, {3, {2, 5, 71}}, AS_DENSE, AS_DENSE, .range = 4},
+};
+// clang-format on
+
+const size_t case_spec_count = BESRA_COUNT(case_specs);

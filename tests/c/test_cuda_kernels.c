@@ -1,0 +1,95 @@
+/* Every kernel in the GPU's table, with every split, on every case that it supports. Its argument
+ * is how many more times each must give the same bits. */
+#include "check.h"
+#include "cuda/program.h"
+#include "kernel_case.h"
+
+static besra_cuda_device device;
+static besra_cuda_queue queue;
+static long repeats = 3;
+
+static void run_once(const kernel_case *test, const besra_cuda_workspace *workspace,
+                     const besra_cuda_launch *launch, char *result) {
+    size_t size = test->plan.arena_size;
+    /* Twice in a row, as in a network, where the second may start before the first has ended. */
+    CHECK(besra_cuda_copy(workspace->arena, test->before, size, queue.stream, &last_error));
+    CHECK(besra_cuda_enqueue(&device, (besra_cuda_launch[]){*launch, *launch}, 2, queue.stream,
+                             &last_error));
+    CHECK(besra_cuda_copy(result, workspace->arena, size, queue.stream, &last_error));
+    CHECK(BESRA_CUDA(&last_error, cuStreamSynchronize, queue.stream));
+}
+
+static void run_choice(kernel_case *test, const besra_cuda_step *step) {
+    besra_cuda_program program;
+    besra_cuda_workspace workspace;
+    besra_cuda_launch launch;
+    CHECK(besra_cuda_program_choose(&program, &device, &test->plan, &last_error));
+    program.steps[0] = *step;
+    CHECK(besra_cuda_program_load(&program, queue.stream, &last_error));
+    CHECK(besra_cuda_workspace_create(&workspace, &program, queue.stream, &last_error));
+    besra_cuda_program_emit(&program, &workspace, &launch);
+    run_once(test, &workspace, &launch, test->found);
+    char *again = test_malloc(test->plan.arena_size);
+    for (long i = 0; step->splits <= 3 && i < repeats; i++) {
+        run_once(test, &workspace, &launch, again);
+        REQUIRE(memcmp(again, test->found, test->plan.arena_size) == 0,
+                "%s, case %zu: its bits change from run to run", step->kernel->name, test->index);
+    }
+    test_free(again);
+    besra_cuda_workspace_release(&workspace);
+    besra_cuda_program_release(&program);
+    kernel_case_check(test, step->kernel->name, step->kernel->type == BESRA_F16 ? 3e-3 : 2e-5);
+}
+
+static void kernels_match_the_reference(void **state) {
+    (void)state;
+    const besra_cuda_kernel *ran[256];
+    size_t ran_count = 0;
+    for (size_t index = 0; index < 2 * case_spec_count; index++) {
+        kernel_case test;
+        kernel_case_create(&test, index / 2, index % 2 ? BESRA_F16 : BESRA_F32);
+        int choices = 0;
+        for (besra_cuda_step step = {&device, test.node}; besra_cuda_next_choice(&step);
+             choices++) {
+            run_choice(&test, &step);
+            size_t at = 0;
+            while (at < ran_count && ran[at] != step.kernel) at++;
+            if (at == ran_count) ran[ran_count++] = step.kernel;
+        }
+        REQUIRE(choices, "no kernel runs case %zu", test.index);
+        kernel_case_release(&test);
+    }
+    for (const besra_cuda_kernel *const *list = besra_cuda_kernels; *list; list++) {
+        for (const besra_cuda_kernel *kernel = *list; kernel->name; kernel++) {
+            size_t at = 0;
+            while (at < ran_count && ran[at] != kernel) at++;
+            if (at == ran_count) print_message("not run: %s\n", kernel->name);
+            bool fits = kernel->tile.stages * (kernel->tile.pixels + kernel->tile.filters) * 128 <=
+                        device.block_shared_bytes;
+            REQUIRE(at < ran_count || kernel->family > device.family || !fits, "no case runs %s",
+                    kernel->name);
+        }
+    }
+}
+
+static int open_device(void **state) {
+    (void)state;
+    CHECK(besra_cuda_device_open(&device, 0, true, &last_error));
+    CHECK(besra_cuda_enter(&device, &last_error));
+    CHECK(besra_cuda_queue_create(&queue, &last_error));
+    return 0;
+}
+
+static int close_device(void **state) {
+    (void)state;
+    besra_cuda_queue_release(&queue);
+    besra_cuda_leave(BESRA_OK);
+    besra_cuda_device_close(&device);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1) repeats = strtol(argv[1], NULL, 10);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(kernels_match_the_reference)};
+    return cmocka_run_group_tests(tests, open_device, close_device);
+}

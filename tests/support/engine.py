@@ -1,0 +1,106 @@
+"""besra.h, with NumPy arrays."""
+
+import ctypes
+
+import numpy as np
+
+from support.library import Handle, array_of, call, constant, create, query, struct
+
+DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("index", "i4")])
+
+
+class Buffer(Handle):
+    """A copy of an array in a device's memory, `skew` bytes into its allocation."""
+
+    kind = "buffer"
+
+    def __init__(self, device, array, memory="MEMORY_DEVICE", skew=0):
+        array = np.ascontiguousarray(array)
+        self.shape, self.dtype, self.size, self.skew = array.shape, array.dtype, array.nbytes, skew
+        self.handle = create("buffer_create", device, constant(memory), max(self.size + skew, 1))
+        self.address = call("buffer_data", self.handle) + skew
+        call("buffer_write", self.handle, skew, array.ctypes.data, self.size)
+
+    def read(self):
+        array = np.empty(self.shape, self.dtype)
+        call("buffer_read", self.handle, self.skew, array.ctypes.data, self.size)
+        return array
+
+
+class Model(Handle):
+    kind = "model"
+
+    def __init__(self, path, **options):
+        self.handle = create("model_load", path, struct("model_options", **options))
+        self.info = query("model_get_info", "model_info", self.handle)
+
+
+class Results(Handle):
+    kind = "results"
+
+    def __init__(self):
+        self.handle = create("results_create")
+
+    def frames(self):
+        found = []
+        for frame in range(call("results_frame_count", self.handle)):
+            count = ctypes.c_size_t()
+            first = call("results_detections", self.handle, frame, ctypes.byref(count))
+            data = ctypes.string_at(first, count.value * DETECTION.itemsize) if first else b""
+            found.append(np.frombuffer(data, DETECTION))
+        return found
+
+    def truncated(self, frame=0):
+        return bool(call("results_truncated", self.handle, frame))
+
+
+def frame_of(pixels, **fields):
+    if not isinstance(pixels, np.ndarray):
+        return pixels
+    pixels = np.ascontiguousarray(pixels)
+    sizes = {"height": pixels.shape[0], "width": pixels.shape[1], "size": pixels.nbytes}
+    return struct("frame", **{"data": pixels, **sizes, **fields})
+
+
+class Engine(Handle):
+    kind = "engine"
+
+    def __init__(self, model, device="cpu", **options):
+        self.model, self.results, self.in_flight = model, Results(), []
+        self.handle = create(
+            "engine_create", model.handle, device, struct("engine_options", **options)
+        )
+        self.info = query("engine_get_info", "engine_info", self.handle)
+
+    def set(self, **options):
+        call("engine_set_detect_options", self.handle, struct("detect_options", **options))
+        return self
+
+    def submit(self, *pictures):
+        frames = [frame_of(picture) for picture in pictures]
+        call("engine_submit", self.handle, array_of(frames), len(frames))
+        self.in_flight.append(frames)
+
+    def wait(self):
+        call("engine_wait", self.handle, self.results.handle)
+        self.in_flight.pop(0)
+        return self.results.frames()
+
+    def detect(self, *pictures):
+        frames = [frame_of(picture) for picture in pictures]
+        call("engine_detect", self.handle, array_of(frames), len(frames), self.results.handle)
+        return self.results.frames()
+
+    def output_shapes(self):
+        infos = [
+            query("engine_get_output", "tensor_info", self.handle, i)
+            for i in range(self.info.output_count)
+        ]
+        return [tuple(info.dims[: info.rank]) for info in infos]
+
+    def run(self, tensor):
+        outputs = [np.full(shape, np.nan, "f4") for shape in self.output_shapes()]
+        arrays = [np.ascontiguousarray(tensor, "f4"), *outputs]
+        given, *taken = [struct("tensor", data=array, size=array.nbytes) for array in arrays]
+        call("engine_run", self.handle, given, 1, array_of(taken), len(taken))
+        return outputs

@@ -1,0 +1,25 @@
+"""Where the build and the reference data are."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BESRA_BUILD", ROOT / "build")).resolve()
+DATA = Path(os.environ.get("BESRA_SHARED", ROOT.parent / "shared")).resolve() / "data"
+
+
+def execute(*command, expect=0, env=None, **options):
+    done = subprocess.run(
+        [str(part) for part in command],
+        capture_output=True,
+        encoding="utf-8",
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    assert done.returncode == expect, (done.stdout + done.stderr)[-6000:]
+    return done
+
+
+def besra(*arguments, **options):
+    return execute(BUILD / "besra", *arguments, **options)

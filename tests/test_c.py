@@ -1,0 +1,34 @@
+"""Runs the tests that are written in C."""
+
+import pytest
+from support import models
+from support.places import BUILD, execute
+
+
+@pytest.fixture(scope="module")
+def comma_locale(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("locales")
+    execute("localedef", "-i", "de_DE", "-f", "UTF-8", folder / "de_DE.UTF-8")
+    return {"LOCPATH": str(folder)}
+
+
+def test_cpu_kernels():
+    assert "[       OK ] portable" in execute(BUILD / "test_cpu_kernels").stdout
+
+
+def test_cuda_kernels(gpu):
+    assert "[       OK ]" in execute(BUILD / "test_cuda_kernels").stdout
+
+
+def test_as_a_guest(device, comma_locale):
+    done = execute(
+        BUILD / "test_host", device, env=comma_locale | {"ASAN_OPTIONS": "detect_leaks=1"}
+    )
+    assert "SKIPPED" not in done.stdout
+
+
+def test_fuzz_target_takes_cut_files(spotter, tmp_path):
+    whole = spotter.read_bytes() + b"\0" + models.HEADER
+    for length in range(len(whole)):
+        (tmp_path / f"{length}.cut").write_bytes(whole[:length])
+    assert execute(BUILD / "fuzz_darknet", *tmp_path.glob("*.cut")).stderr == ""
