@@ -43,6 +43,7 @@ static double time_choice(const sweep *s, const besra_cuda_step *step) {
         check(besra_cuda_function(device, step->kernel->module, step->kernel->name,
                                   &launches[i].function, &error));
         step->kernel->emit(&trial, &s->workspace, &launches[i]);
+        besra_cuda_prefetch(step, &launches[i], s->pool + (size_t)(i + 1) % places * size, size);
     }
     CUgraphExec graph = NULL;
     check(besra_cuda_graph_create(device, queue, launches, length, &graph, &error));
@@ -79,11 +80,9 @@ static void sweep_layer(const sweep *s, int index) {
     besra_conv_shape conv = besra_conv_shape_of(chosen->node, NULL);
     double chosen_cost = chosen->kernel->cost(chosen);
     for (besra_cuda_step step = {chosen->device, chosen->node}; besra_cuda_next_choice(&step);) {
-        if (!step.kernel->cost ||
-            step.kernel->family < BESRA_MIN(BESRA_FAMILY_MMA, chosen->kernel->family))
-            continue;
+        if (!step.kernel->cost || step.kernel->family < chosen->device->family) continue;
         double cost = step.kernel->cost(&step);
-        if (cost > 2.2 * chosen_cost) continue;
+        if (cost > 1.5 * chosen_cost) continue;
         printf("%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%s,%d,%d,%.2f,%.2f\n", repeats, conv.out.n,
                conv.out.h, conv.out.w, conv.in.c, conv.out.c, conv.window.x.size,
                conv.window.x.stride, conv.activation.kind, conv.residual.c != 0, step.kernel->name,

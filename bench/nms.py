@@ -2,6 +2,8 @@
 
 import argparse
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -9,27 +11,22 @@ from pathlib import Path
 import numpy as np
 import torch
 import torchvision
-from common import besra_json, print_table
+from common import DATA, besra_json, print_table
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 SETTINGS = {"deploy": (0.25, 0.45, 100), "evaluate": (0.001, 0.65, 300)}
-CLASSES, OBJECTS, VIEWS = 80, 20, 15
+CLASSES = 80
 
 
-def workload(batch: int, count: int) -> tuple[Floats, Floats]:
-    """Scattered boxes with low scores, among which 20 objects are each seen by 15 boxes."""
-    rng = np.random.default_rng(0)
-    centres = rng.uniform(0, 640, (batch, count, 2))
-    reach = 8 * 20 ** rng.random((batch, count, 2))
-    boxes = np.concatenate([centres - reach, centres + reach], -1)
-    logits = rng.standard_normal((batch, count, CLASSES), np.float32) * 1.8 - 11
-    for image in range(batch):
-        for seen in rng.permutation(count)[: OBJECTS * VIEWS].reshape(OBJECTS, VIEWS):
-            jitter = rng.normal(0, 0.09, (VIEWS, 4)) * np.tile(2 * reach[image, seen[0]], 2)
-            boxes[image, seen] = boxes[image, seen[0]] + jitter
-            logits[image, seen, rng.integers(CLASSES)] = rng.normal(0, 1.5, VIEWS)
-    return boxes.astype(np.float32), (1 / (1 + np.exp(-logits))).astype(np.float32)
+def workload(batch: int, count: int, prefix: Path) -> tuple[Floats, Floats]:
+    """The reference input: 20 objects, each seen by 15 boxes, over a long tail of low scores."""
+    tool = DATA.parent / "tools/nms_workload.py"
+    subprocess.run([sys.executable, tool, str(batch), str(count), str(CLASSES), prefix], check=True)
+    boxes, scores = (
+        np.fromfile(f"{prefix}.{part}.f32", np.float32) for part in ("boxes", "scores")
+    )
+    return boxes.reshape(batch, count, 4), scores.reshape(batch, count, CLASSES)
 
 
 def torchvision_us(boxes: Floats, scores: Floats, setting: str, device: str) -> float:
@@ -57,7 +54,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "boxes.npy"), Path(folder, "scores.npy")
         for shape in shapes:
-            arrays = workload(*shape)
+            arrays = workload(*shape, Path(folder, "raw"))
             for file, array in zip(files, arrays):
                 np.save(file, array)
             for setting, (threshold, iou, most) in SETTINGS.items():

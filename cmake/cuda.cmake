@@ -49,6 +49,17 @@ foreach(entry ${architectures})
   list(APPEND portable_targets -gencode=arch=compute_${virtual},code=${code})
   list(APPEND cuda_code ${code})
 endforeach()
+
+# The wgmma kernels are for sm_90a alone. In a build without it, their module is empty.
+execute_process(COMMAND ${BESRA_NVCC} --version OUTPUT_VARIABLE nvcc_version)
+string(REGEX MATCH "release ([0-9.]+)" nvcc_version "${nvcc_version}")
+if(sm_90 IN_LIST cuda_code AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12.3)
+  set(has_wgmma 1)
+  set(hopper_targets -gencode=arch=compute_90a,code=sm_90a)
+else()
+  set(has_wgmma 0)
+  list(GET portable_targets 0 hopper_targets)
+endif()
 list(JOIN cuda_code " " cuda_code)
 message(STATUS "Besra: GPU code for ${cuda_code}")
 
@@ -68,6 +79,8 @@ foreach(source ${kernel_sources})
   set(flags ${nvcc_flags} ${portable_targets})
   if(source MATCHES "/kernels/exact/")
     list(APPEND flags -fmad=false) # These must give the CPU's bits.
+  elseif(source MATCHES "/kernels/hopper/")
+    set(flags ${nvcc_flags} ${hopper_targets})
   endif()
   add_custom_command(OUTPUT ${fatbins}/${name}.fatbin
     COMMAND ${BESRA_NVCC} ${flags} -MD -MF ${fatbins}/${name}.d -o ${fatbins}/${name}.fatbin ${source}
@@ -82,4 +95,5 @@ besra_objects(besra_cuda ${cuda_sources} ${fatbin_files})
 target_include_directories(besra_cuda SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
 set_source_files_properties(src/cuda/fatbins.c PROPERTIES
   OBJECT_DEPENDS "${fatbin_files}" COMPILE_DEFINITIONS BESRA_FATBINS="${fatbins}")
+target_compile_definitions(besra_cuda PRIVATE BESRA_HAS_WGMMA=${has_wgmma})
 set(has_cuda ON)

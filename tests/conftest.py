@@ -61,6 +61,7 @@ TARGETS = [
     "cuda-simt-fp16",
     "cuda-mma75-fp16",
     "cuda-mma-fp16",
+    "cuda-wgmma-fp16",
 ]
 
 

@@ -1,6 +1,7 @@
 """The engine's API, on a model whose answers can be worked out by hand."""
 
 import ctypes
+import re
 
 import numpy as np
 import pytest
@@ -209,18 +210,21 @@ def test_running_out_of_gpu_memory(spotter, gpu):
 
 
 def test_gpu_memory_stays_flat(spotter, gpu):
-    def free_bytes():
+    def free_mebibytes():
         with pytest.raises(BesraError) as refusal:
             create("buffer_create", gpu, 1, 1 << 46)
-        return str(refusal.value)
+        return int(re.search(r"(\d+) of \d+ MiB are free", str(refusal.value))[1])
 
     model = Model(spotter)
     Engine(model, gpu).detect(THREE_SPOTS)
-    before = free_bytes()
-    for _ in range(300):
-        Engine(model, gpu).detect(THREE_SPOTS)
-    assert "are free" in before
-    assert free_bytes() == before
+    # Other processes move the figure too, but only a leak moves it in every round.
+    losses = []
+    for _ in range(3):
+        before = free_mebibytes()
+        for _ in range(100):
+            Engine(model, gpu).detect(THREE_SPOTS)
+        losses.append(before - free_mebibytes())
+    assert min(losses) <= 0
 
 
 def test_overlapped_launches_change_no_bit(data, gpu, monkeypatch):

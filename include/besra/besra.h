@@ -356,9 +356,9 @@ typedef struct {
 BESRA_API besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
                                               besra_layer_info *info, size_t size,
                                               besra_error *error);
-/* Detects once and times each step, in milliseconds: preprocessing first, then the layers, then
- * decode and NMS together, so time_count must be layer_count + 2. On a GPU, timing keeps the
- * steps from overlapping, and their sum is more than a frame takes. */
+/* Times each step of detecting, in milliseconds: preprocessing first, then the layers, then
+ * decode and NMS together, so time_count must be layer_count + 2. On a GPU it runs the steps many
+ * times over, which takes up to a second. */
 BESRA_API besra_status besra_engine_profile(besra_engine *engine, const besra_frame *frames,
                                             size_t count, double *times, size_t time_count,
                                             besra_error *error);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT] = {"simt", "mma75", "mma"};
+const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT] = {"simt", "mma75", "mma", "wgmma"};
 
 besra_status besra_cuda_count(int *count, besra_error *error) {
     *count = 0;
@@ -45,13 +45,20 @@ besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module mo
         BESRA_TRY(code_status(device,
                               besra_driver.cuModuleLoadData(loaded, besra_cuda_fatbins[module]),
                               "cuModuleLoadData", error));
-    BESRA_TRY(code_status(device, besra_driver.cuModuleGetFunction(out, *loaded, name),
+    char symbol[64];
+    snprintf(symbol, sizeof symbol, "%.*s", (int)strcspn(name, "/"), name);
+    BESRA_TRY(code_status(device, besra_driver.cuModuleGetFunction(out, *loaded, symbol),
                           "cuModuleGetFunction", error));
     int fixed;
     BESRA_TRY(code_status(
         device, besra_driver.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, *out),
         "cuFuncGetAttribute", error));
     if (device->architecture < 70) return BESRA_OK;
+    /* An SM must be empty to divide its memory anew, which would keep kernels from overlapping. */
+    if (device->overlaps_launches)
+        BESRA_CUDA_TRY(error, cuFuncSetAttribute, *out,
+                       CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                       CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
     return BESRA_CUDA(error, cuFuncSetAttribute, *out,
                       CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                       device->block_shared_bytes - fixed);
@@ -66,7 +73,7 @@ static besra_status cap_family(besra_cuda_device *device, besra_error *error) {
         return BESRA_OK;
     }
     return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
-                      "BESRA_CUDA_FAMILY is `%s`; expected simt, mma75 or mma", cap);
+                      "BESRA_CUDA_FAMILY is `%s`; expected simt, mma75, mma or wgmma", cap);
 }
 
 /* What kernels can do follows from the code that the driver chose, which may be PTX for an older
@@ -79,10 +86,12 @@ static besra_status probe_code(besra_cuda_device *device, besra_error *error) {
     device->family = compiled_for >= 80   ? BESRA_FAMILY_MMA
                      : compiled_for >= 75 ? BESRA_FAMILY_MMA75
                                           : BESRA_FAMILY_SIMT;
+    bool has_hopper_calls = CUDA_VERSION >= 12030 && besra_driver.version >= 12030;
+    if (BESRA_HAS_WGMMA && has_hopper_calls && device->architecture == 90)
+        device->family = BESRA_FAMILY_WGMMA;
     const char *serial = getenv("BESRA_CUDA_SERIAL");
-    device->overlaps_launches = compiled_for >= 90 && CUDA_VERSION >= 12030 &&
-                                besra_driver.version >= 12030 &&
-                                !(serial && strcmp(serial, "1") == 0);
+    device->overlaps_launches =
+        compiled_for >= 90 && has_hopper_calls && !(serial && strcmp(serial, "1") == 0);
     return cap_family(device, error);
 }
 

@@ -11,6 +11,7 @@ typedef enum {
     BESRA_FAMILY_SIMT,
     BESRA_FAMILY_MMA75,
     BESRA_FAMILY_MMA,
+    BESRA_FAMILY_WGMMA,
     BESRA_FAMILY_COUNT
 } besra_cuda_family;
 extern const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT];
@@ -44,7 +45,8 @@ besra_status besra_cuda_leave(besra_status status);
 #define BESRA_CUDA_WITHIN(device, error, call)                                                     \
     (besra_cuda_enter(device, error) != BESRA_OK ? BESRA_ERR_DEVICE : besra_cuda_leave(call))
 
-/* Loads the module if need be, and allows the kernel all of a block's shared memory. */
+/* Loads the module if need be, and allows the kernel all of a block's shared memory. The name
+ * counts up to its first slash. */
 besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module module,
                                  const char *name, CUfunction *out, besra_error *error);
 

@@ -35,7 +35,8 @@ static besra_status load(besra_error *error) {
 #define FIND(name, suffix) find(library, #name suffix, &besra_driver.name, &missing);
     BESRA_DRIVER_FUNCTIONS(FIND)
 #if CUDA_VERSION >= 12030
-    find(library, "cuLaunchKernelEx", &besra_driver.cuLaunchKernelEx, NULL);
+#define FIND_OPTIONAL(name, suffix) find(library, #name suffix, &besra_driver.name, NULL);
+    BESRA_HOPPER_FUNCTIONS(FIND_OPTIONAL)
 #endif
     if (besra_driver.cuDriverGetVersion) besra_driver.cuDriverGetVersion(&besra_driver.version);
     int version = besra_driver.version;

@@ -51,12 +51,16 @@
     X(cuGraphLaunch, "")                                                                           \
     X(cuLaunchKernel, "")
 
+/* Present from CUDA 12.3, and otherwise NULL. */
+#define BESRA_HOPPER_FUNCTIONS(X)                                                                  \
+    X(cuLaunchKernelEx, "") X(cuTensorMapEncodeTiled, "") X(cuTensorMapEncodeIm2col, "")
+
 typedef struct {
     int version; /* 12030 for CUDA 12.3. */
 #define BESRA_DRIVER_FIELD(name, suffix) __typeof__(name) *(name);
     BESRA_DRIVER_FUNCTIONS(BESRA_DRIVER_FIELD)
 #if CUDA_VERSION >= 12030
-    BESRA_DRIVER_FIELD(cuLaunchKernelEx, "") /* NULL in older drivers. */
+    BESRA_HOPPER_FUNCTIONS(BESRA_DRIVER_FIELD)
 #endif
 } besra_cuda_driver;
 

@@ -84,7 +84,7 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
         .grid_y = network->batch,
         .params.preprocess = {slot->jobs, gather.job.tallies, network->normaliser, map,
                               besra_divisor_of(map.w), input->type == BESRA_F16}};
-    besra_cuda_cover(first, (int64_t)map.h * map.w);
+    besra_cuda_cover(first, besra_ceil_div(map.h, BESRA_PREPROCESS_LINES) * map.w);
     after[0] = (besra_cuda_launch){.grid_y = network->batch, .params.gather = gather};
     besra_cuda_cover(&after[0], (int64_t)gather.cell_count * 32);
     after[1] = (besra_cuda_launch){

@@ -104,9 +104,9 @@ besra_status besra_cuda_wait(const besra_cuda_slot *slot, besra_results *results
     return BESRA_OK;
 }
 
-enum { PROFILE_REPEATS = 8 };
+enum { PROFILE_REPEATS = 8, PREFIX_RUNS = 5, SHORT_FRAME_MS = 2 };
 
-/* Events are too coarse for one short kernel. So a stage runs once for its result, then in a row,
+/* A stage runs once for its result, then in a row,
  * and the difference from that one run is its time. Gathering adds to a tally, so it is repeated
  * together with a preprocessing of no pixels, which clears that. */
 static besra_status time_stage(const besra_cuda_runner *runner, const besra_cuda_launch *stage,
@@ -121,11 +121,35 @@ static besra_status time_stage(const besra_cuda_runner *runner, const besra_cuda
     return BESRA_OK;
 }
 
+static besra_status time_prefix(const besra_cuda_runner *runner, int count, double *time,
+                                besra_error *error) {
+    double times[PREFIX_RUNS];
+    BESRA_TRY(besra_cuda_time(&runner->device, &runner->slots->queue, runner->slots->launches,
+                              count, times, PREFIX_RUNS, error));
+    *time = INFINITY;
+    for (int i = 0; i < PREFIX_RUNS; i++) *time = BESRA_MIN(*time, times[i]);
+    return BESRA_OK;
+}
+
+/* A short stage takes longer among its neighbours, with cold weights, than alone. So its time is
+ * what it adds to the stages before it. In a long frame, noise would swamp that. */
 besra_status besra_cuda_profile(besra_cuda_runner *runner, besra_batch batch, double *times,
                                 besra_error *error) {
     const besra_cuda_launch *launches = runner->slots->launches;
     int last = runner->network->plan->step_count + 1;
+    double after;
     BESRA_TRY(send_frames(runner, runner->slots, batch, error));
+    BESRA_TRY(time_prefix(runner, last + 2, &after, error));
+    if (after < SHORT_FRAME_MS) {
+        for (int stage = last; stage > 0; stage--) {
+            double before;
+            BESRA_TRY(time_prefix(runner, stage, &before, error));
+            times[stage] = BESRA_MAX(after - before, 0);
+            after = before;
+        }
+        times[0] = after;
+        return BESRA_OK;
+    }
     for (int stage = 0; stage < last; stage++)
         BESRA_TRY(time_stage(runner, &launches[stage], 1, &times[stage], error));
     besra_cuda_launch boxes[] = {launches[0], launches[last], launches[last + 1]};

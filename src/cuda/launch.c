@@ -10,13 +10,19 @@ static besra_status enqueue(const besra_cuda_launch *launch, bool starts_early, 
     void *arguments[] = {(void *)&launch->params};
     unsigned x = (unsigned)launch->grid_x, y = (unsigned)BESRA_MAX(launch->grid_y, 1);
     unsigned threads = (unsigned)launch->threads, shared = (unsigned)launch->shared_bytes;
+    BESRA_TRY(besra_cuda_status(launch->refusal, "cuTensorMapEncode", error));
 #if CUDA_VERSION >= 12030
-    if (starts_early) {
-        CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                   .value.programmaticStreamSerializationAllowed = 1};
-        CUlaunchConfig config = {x, y, 1, threads, 1, 1, shared, stream, &early, 1};
+    CUlaunchAttribute attributes[2];
+    CUlaunchConfig config = {x, y, 1, threads, 1, 1, shared, stream, attributes, 0};
+    if (starts_early)
+        attributes[config.numAttrs++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                .value.programmaticStreamSerializationAllowed = 1};
+    if (launch->is_cluster)
+        attributes[config.numAttrs++] = (CUlaunchAttribute){
+            .id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {1, y, 1}};
+    if (config.numAttrs)
         return BESRA_CUDA(error, cuLaunchKernelEx, &config, launch->function, arguments, NULL);
-    }
 #endif
     (void)starts_early;
     return BESRA_CUDA(error, cuLaunchKernel, launch->function, x, y, 1, threads, 1, 1, shared,

@@ -11,9 +11,15 @@ typedef struct {
     CUfunction function;
     int64_t grid_x; /* No kernel runs if it is 0. */
     int grid_y, threads, shared_bytes;
+    bool is_cluster;  /* The blocks along y are one. */
+    CUresult refusal; /* Of the driver, to describe a tensor of this launch. */
     union {
         besra_pack_params pack;
         besra_conv_params conv;
+        besra_stem_params stem;
+
+        besra_wgmma_params wgmma;
+        char padded[(sizeof(besra_wgmma_params) + 63) / 64 * 64]; /* As the device has it. */
         besra_map_params map;
         besra_strided_params strided;
         besra_softmax_params softmax;

@@ -29,7 +29,8 @@ typedef struct {
     /* Within each 32 filters, orders the rows so that the results which one thread gets from the
      * tensor cores are 8 neighbouring channels. */
     int32_t interleaved;
-    /* The 16-byte pieces of a 128-byte slice are stored at piece ^ (row % 8). */
+    /* The 16-byte pieces of a slice are stored at piece ^ (row % 8) if they are eight, and at
+     * piece ^ (row / 2 % 4) if they are four. */
     int32_t swizzled;
     int32_t is_depthwise; /* Then there is one stored group, of one channel. */
 } besra_weight_layout;
@@ -59,7 +60,44 @@ typedef struct {
     int32_t slices_per_split;
     float *partials;
     uint32_t *arrivals; /* One for each tile; zero between launches. */
+    /* The weights of the next convolution, for this one to bring into the cache. */
+    const char *later_weights;
+    int32_t later_weight_bytes;
 } besra_conv_params;
+
+typedef struct {
+    besra_conv_params conv;
+    besra_divisor patches_across, patches_down, box_width;
+    int32_t patch_height, box_pixels;
+} besra_stem_params;
+
+typedef struct {
+    uint64_t words[16];
+} besra_tensor_map;
+
+/* How a wgmma tile's pixels reach shared memory. */
+enum {
+    BESRA_FETCH_ROWS, /* Each output pixel reads its own input pixel. */
+    BESRA_FETCH_TAPS, /* Once for each tap. */
+    BESRA_FETCH_PATCH /* The tile is a rectangle, whose input comes once and serves every tap. */
+};
+
+typedef struct {
+    besra_tensor_map input;
+    besra_conv_params conv;
+    int32_t fetch, tile_count;
+    int32_t row_bytes;    /* A chunk of one pixel's channels: 64 or 128. */
+    besra_divisor chunks; /* In a pixel. */
+    int32_t loads, loads_per_split, taps_per_load;
+    int32_t box_width, box_height, pixel_load_bytes;
+    int32_t pixel_stages, pixel_stage_bytes, weight_stages, ring_bytes;
+    int32_t keeps_weights; /* They all fit, and are fetched once. */
+    int32_t bytes_per_8_rows;
+    /* For patches. A tap's rows start column_bytes after those of the tap before it, and
+     * wrap_bytes more where it begins a line of the window. */
+    int32_t patch_width, patch_height, column_bytes, wrap_bytes;
+    besra_divisor patches_across, patches_down, rows_per_line;
+} besra_wgmma_params;
 
 /* For kernels in which a thread writes one piece of one pixel. */
 typedef struct {

@@ -5,7 +5,12 @@
 static besra_status choose(besra_cuda_step *step, besra_error *error) {
     double least = INFINITY;
     for (besra_cuda_step trial = *step; besra_cuda_next_choice(&trial);) {
-        double cost = trial.kernel->cost ? trial.kernel->cost(&trial) : 0;
+        if (!trial.kernel->cost) {
+            *step = trial;
+            break;
+        }
+        if (step->kernel && trial.kernel->family < step->kernel->family) continue;
+        double cost = trial.kernel->cost(&trial);
         if (cost < least) *step = trial;
         least = BESRA_MIN(least, cost);
     }
@@ -64,6 +69,7 @@ static size_t measure(besra_cuda_program *program) {
         if (step->splits == 1) continue;
         besra_cuda_launch launch = {0};
         step->kernel->emit(step, &(besra_cuda_workspace){0}, &launch);
+        if (launch.is_cluster) continue;
         size_t tiles = (size_t)launch.grid_x;
         size_t sums =
             tiles * (size_t)(step->splits * step->kernel->tile.pixels * step->kernel->tile.filters);
@@ -140,11 +146,28 @@ void besra_cuda_program_release(besra_cuda_program *program) {
 
 void besra_cuda_program_emit(const besra_cuda_program *program,
                              const besra_cuda_workspace *workspace, besra_cuda_launch *launches) {
-    for (int i = 0; i < program->plan->step_count; i++) {
+    const besra_cuda_step *next_conv = NULL;
+    for (int i = program->plan->step_count - 1; i >= 0; i--) {
         const besra_cuda_step *step = &program->steps[i];
         launches[i] = (besra_cuda_launch){.function = step->function};
         step->kernel->emit(step, workspace, &launches[i]);
+        if (!step->kernel->layout) continue;
+        if (next_conv)
+            besra_cuda_prefetch(step, &launches[i], next_conv->constants[BESRA_CONV_WEIGHTS],
+                                aligned(stored_size(next_conv, BESRA_CONV_WEIGHTS)) +
+                                    aligned(stored_size(next_conv, BESRA_CONV_BIAS)));
+        next_conv = step;
     }
+}
+
+void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
+                         const void *weights, size_t size) {
+    enum { MOST_BYTES = 16 << 20 };
+    besra_conv_params *conv = step->kernel->family == BESRA_FAMILY_WGMMA
+                                  ? &launch->params.wgmma.conv
+                                  : &launch->params.conv;
+    conv->later_weights = weights;
+    conv->later_weight_bytes = (int32_t)BESRA_MIN(size, MOST_BYTES);
 }
 
 besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,

@@ -29,10 +29,12 @@ typedef struct {
 typedef struct {
     int pixels, filters, threads, stages;
     int blocks; /* That fit an SM's registers. */
+    int teams;  /* That take turns with the tiles of a wgmma block. */
+
 } besra_cuda_tile;
 
 struct besra_cuda_kernel {
-    const char *name; /* Of its function in the module. */
+    const char *name; /* Its function's, and after a slash its variant's. */
     besra_cuda_module module;
     besra_cuda_family family;
     const besra_op *op; /* NULL if `supports` decides. */
@@ -41,8 +43,8 @@ struct besra_cuda_kernel {
     besra_cuda_tile tile;
     int max_splits; /* 0 if it cannot split. */
     bool (*supports)(const besra_cuda_step *step);
-    /* In microseconds; the cheapest kernel wins. NULL for one that wins whenever it supports the
-     * step, and of those the first in the table does. */
+    /* In microseconds. The table has the faster families first, and in the first that supports a
+     * step the cheapest kernel wins. NULL for one that wins when the search reaches it. */
     double (*cost)(const besra_cuda_step *step);
     besra_weight_layout (*layout)(const besra_cuda_step *step); /* For a convolution. */
     /* Fills in all but the function. Sizes must not depend on the workspace. */
@@ -74,6 +76,10 @@ void besra_cuda_program_release(besra_cuda_program *program);
 /* One launch for each step. */
 void besra_cuda_program_emit(const besra_cuda_program *program,
                              const besra_cuda_workspace *workspace, besra_cuda_launch *launches);
+
+/* Has the launch of a convolution bring a later one's weights into the cache. */
+void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
+                         const void *weights, size_t size);
 
 /* Release it whether this fails or not. It is ready for what is queued on the stream after it. */
 besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,

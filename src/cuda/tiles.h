@@ -19,6 +19,21 @@
     X(128, 32, 4, 1, 2, 3)                                                                         \
     X(64, 64, 2, 2, 2, 3)
 
+/* X(pixels, filters, warp groups in a team, teams, blocks that fit an SM's registers). A block that
+ * shares its SM can start while the kernel ahead of it runs. */
+// clang-format off
+#define BESRA_WGMMA_SHARING_TILES(X) \
+    X(64, 32, 1, 1, 3) X(64, 64, 1, 1, 3) X(64, 128, 1, 1, 2) X(128, 32, 2, 1, 2) \
+    X(128, 64, 2, 1, 2) X(192, 32, 3, 1, 2) X(192, 64, 3, 1, 2)
+#define BESRA_WGMMA_TILES(X) \
+    BESRA_WGMMA_SHARING_TILES(X) \
+    X(128, 32, 1, 4, 1) X(128, 64, 1, 3, 1) X(256, 64, 1, 2, 1) X(64, 128, 1, 3, 1) \
+    X(128, 128, 1, 2, 1) X(64, 256, 1, 2, 1) X(192, 128, 3, 1, 1)
+// clang-format on
+/* Registers change hands only between whole warp groups. */
+#define BESRA_WGMMA_THREADS(groups, teams, blocks)                                                 \
+    ((groups) * (teams)*128 + ((blocks) == 1 ? 128 : 64))
+
 /* X(pixels, filters). A thread has 4 filters. */
 #define BESRA_SIMT_TILES(X) X(128, 64) X(64, 32) X(256, 16)
 
@@ -26,8 +41,10 @@ enum {
     BESRA_MMA_SLICE = 64,      /* FP16 numbers of the sum in one stage. */
     BESRA_MMA_MAX_WINDOW = 15, /* A side's taps are bits in half a word. */
     BESRA_SIMT_SLICE = 16,
-    BESRA_STEM_PIXELS = 256, /* In a block. */
-    BESRA_STEM_FILTERS = 32
+    BESRA_STEM_WIDTH = 16, /* Of a patch. */
+    BESRA_STEM_LINES = 16, /* That a block makes at once. */
+    BESRA_STEM_FILTERS = 32,
+    BESRA_STEM_BLOCKS = 3 /* That fit an SM. */
 };
 
 #endif

@@ -13,6 +13,11 @@ typedef struct {
     besra_window_axis y, x;
 } besra_window;
 
+/* From the first tap to the last. */
+BESRA_INLINE int32_t besra_window_reach(const besra_window_axis *axis) {
+    return (axis->size - 1) * axis->dilation;
+}
+
 /* Which input cell a tap reads for an output cell; it may lie in the padding. */
 BESRA_INLINE int64_t besra_window_position(const besra_window_axis *axis, int64_t out,
                                            int64_t tap) {

@@ -16,8 +16,9 @@ static void place(kernel_case *test, besra_value *value, arrangement how, besra_
     besra_dense_strides(&value->shape, value->strides);
     if (how != AS_DENSE) {
         int64_t pitch = how == AS_IMAGE ? 4 : besra_round_up(dims[BESRA_AXIS_C], lanes);
+        static besra_value wider;
         if (how == AS_SLICE || how == AS_UNALIGNED)
-            pitch += 3 * lanes, start = lanes + (how == AS_UNALIGNED);
+            pitch += 3 * lanes, start = lanes + (how == AS_UNALIGNED), value->base = &wider;
         int64_t row = pitch * dims[BESRA_AXIS_W];
         memcpy(value->strides, (int64_t[]){row * dims[BESRA_AXIS_H], 1, row, pitch},
                4 * sizeof(int64_t));
@@ -117,6 +118,10 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
             offset += at[axis] * found.strides[axis];
         memset((char *)found.data + (size_t)offset * size, 0xff, size);
     } while (besra_index_next(&found.shape, at));
+    /* A map that is a whole buffer may write its own padding. */
+    const besra_value *output = test->node->output;
+    if (!output->base && besra_value_is_map(output))
+        memset(found.data, 0xff, (size_t)besra_value_extent(output) * size);
     REQUIRE(memcmp(test->found, test->before, test->plan.arena_size) == 0,
             "%s, case %zu: wrote outside its output", kernel, test->index);
 }

@@ -38,6 +38,11 @@ const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 48, 6, 7), AS_MAP, AS_MAP, CONV(120, SAME(3, 2), 3, LEAKY)},
     {&besra_op_conv, MAP(1, 6, 6, 5), AS_MAP, AS_MAP, CONV(12, SAME(3, 1), 6, NONE)},
     {&besra_op_conv, MAP(1, 9, 6, 5), AS_UNALIGNED, AS_UNALIGNED, CONV(7, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_UNALIGNED},
+    /* More tiles than a GPU has room for, so that blocks take several. */
+    {&besra_op_conv, MAP(3, 16, 150, 131), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, LEAKY), .has_residual = true},
+    {&besra_op_conv, MAP(2, 72, 120, 101), AS_MAP, AS_MAP, CONV(40, SAME(1, 1), 1, SWISH)},
+    {&besra_op_conv, MAP(300, 320, 2, 2), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, NONE)},
+    {&besra_op_conv, MAP(1, 256, 16, 24), AS_MAP, AS_MAP, CONV(24, SAME(3, 1), 1, MISH), .has_residual = true},
     /* First layers. */
     {&besra_op_conv, MAP(2, 3, 23, 31), AS_IMAGE, AS_MAP, CONV(32, SAME(3, 1), 1, MISH)},
     {&besra_op_conv, MAP(1, 3, 34, 26), AS_IMAGE, AS_SLICE, CONV(44, WINDOW(6, 2, 1, 2, 2), 1, SWISH)},
@@ -51,6 +56,7 @@ const case_spec case_specs[] = {
 
     {&besra_op_pool, MAP(2, 24, 13, 11), AS_SLICE, AS_SLICE, .attrs.pool = {WINDOW(2, 2, 1, 0, 1), BESRA_POOL_MAX}},
     {&besra_op_pool, MAP(1, 13, 7, 9), AS_MAP, AS_SLICE, .attrs.pool = {SAME(5, 1), BESRA_POOL_MAX}},
+    {&besra_op_pool, MAP(2, 16, 9, 8), AS_MAP, AS_MAP, .attrs.pool = {SAME(3, 2), BESRA_POOL_MAX}},
     {&besra_op_pool, MAP(1, 16, 4, 4), AS_MAP, AS_MAP, .attrs.pool = {SAME(13, 1), BESRA_POOL_MAX}},
     {&besra_op_pool, MAP(1, 3, 8, 8), AS_IMAGE, AS_MAP, .attrs.pool = {SAME(3, 2), BESRA_POOL_MAX}},
     {&besra_op_pool, MAP(2, 20, 9, 9), AS_MAP, AS_MAP, .attrs.pool = {WINDOW(9, 1, 1, 0, 0), BESRA_POOL_AVERAGE}},

@@ -1,7 +1,7 @@
 /* The activations that convolutions fuse, over a thread's values at once. */
 #pragma once
 
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/pieces.cuh"
 
 BESRA_DEVICE float fast_exp(float x) {
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
@@ -13,31 +13,68 @@ BESRA_DEVICE float fast_inverse(float x) {
     return x;
 }
 
+/* The hardware's tanh takes half the time, and is as exact as FP16. */
+template <class T> BESRA_DEVICE float swish(float x) {
+#if __CUDA_ARCH__ >= 750
+    if constexpr (sizeof(T) == 2) {
+        float half_x = 0.5f * x, gate;
+        asm("tanh.approx.f32 %0, %1;" : "=f"(gate) : "f"(half_x));
+        return fmaf(half_x, gate, half_x);
+    }
+#endif
+    return x * fast_inverse(1 + fast_exp(-x));
+}
+
+/* A NaN stays one. */
+BESRA_DEVICE float clamp(float x, float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;\nmin.NaN.f32 %0, %0, %2;" : "+f"(x) : "f"(low), "f"(high));
+    return x;
+#else
+    x = x < low ? low : x;
+    return x > high ? high : x;
+#endif
+}
+
 template <int N> BESRA_DEVICE void activate_piecewise(const besra_activation &f, float (&x)[N]) {
     if (f.kind == BESRA_ACT_LEAKY) {
 #pragma unroll
         for (int i = 0; i < N; i++) x[i] = fmaxf(x[i], f.a * x[i]);
     } else if (f.kind == BESRA_ACT_CLAMP) {
 #pragma unroll
-        for (int i = 0; i < N; i++) x[i] = x[i] < f.a ? f.a : x[i] > f.b ? f.b : x[i];
+        for (int i = 0; i < N; i++) x[i] = clamp(x[i], f.a, f.b);
     }
 }
 
-template <int N> BESRA_DEVICE void activate(const besra_activation &f, float (&x)[N]) {
-    if (f.kind == BESRA_ACT_MISH) {
+/* For results of type T. */
+template <class T, int N> BESRA_DEVICE void activate(const besra_activation &f, float (&x)[N]) {
+    if (f.kind == BESRA_ACT_SWISH) {
+#pragma unroll
+        for (int i = 0; i < N; i++) x[i] = swish<T>(x[i]);
+    } else if (f.kind == BESRA_ACT_MISH) {
         /* tanh(log(1 + e)) is 1 - 2 / (e * (e + 2) + 2), which stays right when e overflows. */
 #pragma unroll
         for (int i = 0; i < N; i++) {
             float e = fast_exp(x[i]);
             x[i] *= fmaf(-2, fast_inverse(fmaf(e, e + 2, 2)), 1);
         }
-    } else if (f.kind == BESRA_ACT_SWISH || f.kind == BESRA_ACT_SIGMOID) {
+    } else if (f.kind == BESRA_ACT_SIGMOID) {
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            float gate = fast_inverse(1 + fast_exp(-x[i]));
-            x[i] = f.kind == BESRA_ACT_SWISH ? x[i] * gate : gate;
-        }
+        for (int i = 0; i < N; i++) x[i] = fast_inverse(1 + fast_exp(-x[i]));
     } else {
         activate_piecewise(f, x);
     }
+}
+
+/* All that follows a convolution's sum, for one piece of one pixel. */
+template <class T>
+BESRA_DEVICE void finish_piece(const besra_conv_params &p, float (&sums)[Piece<T>::lanes],
+                               const Piece<T> &residual, int pixel, int channel) {
+    activate<T>(p.activation, sums);
+    if (p.residual.data) {
+#pragma unroll
+        for (int i = 0; i < Piece<T>::lanes; i++) sums[i] += residual[i];
+        activate_piecewise(p.after_residual, sums);
+    }
+    Piece<T>::of(sums).store(p.out.data, pixel * p.out.pitch + channel, p.out.c - channel);
 }

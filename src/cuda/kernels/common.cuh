@@ -16,6 +16,24 @@ BESRA_DEVICE void await_earlier_kernels() {
 #endif
 }
 
+/* A network's weights outgrow the cache, so each layer would otherwise start by waiting for them.
+ * `threads` of each block share the work. */
+BESRA_DEVICE void prefetch_later_weights(const besra_conv_params &p, int threads) {
+    constexpr int span = __CUDA_ARCH__ >= 900 ? 4096 : 64;
+    int blocks = gridDim.x * gridDim.y, block = blockIdx.y * gridDim.x + blockIdx.x;
+    int64_t first =
+        span == 64 ? (int64_t)block * threads + threadIdx.x : (int64_t)threadIdx.x * blocks + block;
+    for (int64_t at = first * span; at < p.later_weight_bytes;
+         at += (int64_t)blocks * threads * span) {
+#if __CUDA_ARCH__ >= 900
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p.later_weights + at),
+                     "r"(min(span, p.later_weight_bytes - (int)at)));
+#else
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(p.later_weights + at));
+#endif
+    }
+}
+
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
 BESRA_DEVICE int lane_id() { return threadIdx.x % 32; }

@@ -13,6 +13,9 @@ template <class T, int SIDE> BESRA_DEVICE void convolve(const besra_conv_params 
     for (int i = 0; i < lanes; i++) sums[i] = __ldg(p.bias + channel + i);
     await_earlier_kernels();
     if (pixel >= p.pixels) return;
+    Piece<T> residual = {};
+    if (p.residual.data)
+        residual = Piece<T>::load(p.residual.data, pixel * p.residual.pitch + channel);
 
     int height = SIDE ? SIDE : p.window.y.size, width = SIDE ? SIDE : p.window.x.size;
     constexpr int unrolled = SIDE ? SIDE : 1;
@@ -31,14 +34,7 @@ template <class T, int SIDE> BESRA_DEVICE void convolve(const besra_conv_params 
             for (int i = 0; i < lanes; i++) sums[i] += in[i] * weights[i];
         }
     }
-    activate(p.activation, sums);
-    if (p.residual.data) {
-        Piece<T> residual = Piece<T>::load(p.residual.data, pixel * p.residual.pitch + channel);
-#pragma unroll
-        for (int i = 0; i < lanes; i++) sums[i] += residual[i];
-        activate_piecewise(p.after_residual, sums);
-    }
-    Piece<T>::of(sums).store(p.out.data, pixel * p.out.pitch + channel, p.out.c - channel);
+    finish_piece(p, sums, residual, pixel, channel);
 }
 
 #define KERNEL(name, type, side)                                                                   \

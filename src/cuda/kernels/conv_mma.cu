@@ -37,6 +37,7 @@ template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_pa
     typename Tile::Sums sums;
     tile.start(sums);
     tile.locate_pixels();
+    prefetch_later_weights(p, Tile::threads);
     await_earlier_kernels();
 #pragma unroll 1
     for (int slice = 0; slice < STAGES - 1; slice++) {

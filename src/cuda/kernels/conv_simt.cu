@@ -86,7 +86,7 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
         __syncthreads();
     }
 
-    activate(p.activation, sums);
+    activate<float>(p.activation, sums);
     int channel = group * p.filters + first_filter;
 #pragma unroll
     for (int row = 0; row < rows; row++) {

@@ -6,7 +6,7 @@
 #include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/pieces.cuh"
 
-template <int BANDS, int SPANS> struct Fragments {
+template <int BANDS, int SPANS, int BATCH = 4> struct Fragments {
     static constexpr int count = BANDS * SPANS * 16;
     float sums[count];
 
@@ -36,11 +36,16 @@ template <int BANDS, int SPANS> struct Fragments {
 
     /* `a` is 16 pixels by 16 of the sum; b0 and b1 are its halves for 8 filters. */
     BESRA_DEVICE void multiply(int band, int eighth, const uint4 &a, unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ < 800
+        multiply_half(band, eighth, a.x, a.y, b0);
+        multiply_half(band, eighth, a.z, a.w, b1);
+#else
         float *d = product(band, eighth);
         asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
             "{%8,%9}, {%0,%1,%2,%3};"
             : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
             : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+#endif
     }
 
     /* Half as deep, which is all that sm_75 has. */
@@ -52,38 +57,128 @@ template <int BANDS, int SPANS> struct Fragments {
             : "r"(a0), "r"(a1), "r"(b));
     }
 
-    /* Activates, adds the residual and stores. The pixel and the filter are the warp's first. */
-    BESRA_DEVICE void finish(const besra_conv_params &p, int pixel, int group, int filter) {
-        pixel += lane_id() / 4;
-        filter += lane_id() % 4 * 8;
-        int room = p.filters - filter, first_channel = group * p.filters + filter;
-        activate(p.activation, sums);
-        if (p.residual.data) {
+    BESRA_DEVICE void read(int row, int span, float *values) {
 #pragma unroll
-            for (int i = 0; i < BANDS * 2 * SPANS; i++) {
-                int row = i / SPANS, span = i % SPANS;
-                Piece<half> residual = {};
-                if (pixel + row * 8 < p.pixels && span * 32 < room)
-                    residual =
-                        Piece<half>::load(p.residual.data, (pixel + row * 8) * p.residual.pitch +
-                                                               first_channel + span * 32);
+        for (int lane = 0; lane < 8; lane++) values[lane] = channel(row / 2, row % 2, span, lane);
+    }
+
+    /* Sums are finished a batch of pieces at a time, in a loop: code that runs only once is slow
+     * to fetch. Piece i is span i % SPANS of row i / SPANS. */
+    static constexpr int batch = count / 8 < BATCH ? count / 8 : BATCH, batches = count / 8 / batch;
+
+    /* Where this thread's sums go. The filter is the warp's first. */
+    struct Outputs {
+        const besra_conv_params &p;
+        int first_channel, room;
+        int pixels[BANDS * 2]; /* Negative for none. */
+        /* Of the batch that is finished next. */
+        int batch_pixels[batch];
+        uint4 residual[batch];
+
+        BESRA_DEVICE Outputs(const besra_conv_params &params, int group, int filter) : p(params) {
+            filter += lane_id() % 4 * 8;
+            first_channel = group * p.filters + filter, room = p.filters - filter;
+        }
+
+        static BESRA_DEVICE int channel_of(int number, int i) {
+            return ((SPANS > batch ? number * batch % SPANS : 0) + i % SPANS) * 32;
+        }
+
+        BESRA_DEVICE half *place(const besra_map &map, int pixel) const {
+            return static_cast<half *>(map.data) + (unsigned)(pixel * map.pitch + first_channel);
+        }
+
+        BESRA_DEVICE void begin_batch(int number) {
 #pragma unroll
-                for (int lane = 0; lane < 8; lane++)
-                    channel(row / 2, row % 2, span, lane) += residual[lane];
+            for (int i = 0; i < batch * batches; i++)
+                if (i < batch || i / batch == number) batch_pixels[i % batch] = pixels[i / SPANS];
+#pragma unroll
+            for (int i = 0; i < batch; i++) residual[i] = {};
+            if (!p.residual.data) return;
+#pragma unroll
+            for (int i = 0; i < batch; i++)
+                if (batch_pixels[i] >= 0 && channel_of(number, i) < room)
+                    residual[i] = *reinterpret_cast<const uint4 *>(
+                        place(p.residual, batch_pixels[i]) + channel_of(number, i));
+        }
+
+        /* Call it early, to have the residual arrive while the sums are made. */
+        BESRA_DEVICE void begin() {
+            begin_batch(0);
+            if (!p.residual.data) return;
+#pragma unroll
+            for (int i = batch; i < batch * batches; i++)
+                if (pixels[i / SPANS] >= 0 && i % SPANS * 32 < room)
+                    asm volatile("prefetch.global.L2 [%0];" ::"l"(
+                        place(p.residual, pixels[i / SPANS]) + i % SPANS * 32));
+        }
+    };
+
+    /* The moves are opaque, or the compiler would put the sums in memory to index them. */
+    BESRA_DEVICE void read_later_batch(int number, float (&x)[batch * 8]) {
+#pragma unroll
+        for (int known = 1; known < batches; known++) {
+            if (known != number) continue;
+#pragma unroll
+            for (int i = 0; i < batch * 8; i++) {
+                int row = (known * batch + i / 8) / SPANS, span = (known * batch + i / 8) % SPANS;
+                asm volatile("mov.f32 %0, %1;"
+                             : "=f"(x[i])
+                             : "f"(channel(row / 2, row % 2, span, i % 8)));
             }
-            activate_piecewise(p.after_residual, sums);
         }
+    }
+
+    /* Activates, adds the residual and stores, after to.begin(). */
+    BESRA_DEVICE void finish(Outputs &to) {
+        const besra_conv_params &p = to.p;
+        float x[batch * 8];
 #pragma unroll
-        for (int i = 0; i < BANDS * 2 * SPANS; i++) {
-            int row = i / SPANS, span = i % SPANS;
-            float values[8];
+        for (int i = 0; i < batch; i++) read(i / SPANS, i % SPANS, x + i * 8);
+#pragma unroll 1
+        for (int number = 0;;) {
+            activate<half>(p.activation, x);
+            if (p.residual.data) {
 #pragma unroll
-            for (int lane = 0; lane < 8; lane++)
-                values[lane] = channel(row / 2, row % 2, span, lane);
-            if (pixel + row * 8 < p.pixels && span * 32 < room)
-                Piece<half>::of(values).store(
-                    p.out.data, (pixel + row * 8) * p.out.pitch + first_channel + span * 32,
-                    room - span * 32);
+                for (int i = 0; i < batch * 4; i++) {
+                    float2 pair =
+                        __half22float2(reinterpret_cast<const half2 *>(&to.residual[i / 4])[i % 4]);
+                    x[i * 2] += pair.x, x[i * 2 + 1] += pair.y;
+                }
+                activate_piecewise(p.after_residual, x);
+            }
+            Piece<half> pieces[batch];
+#pragma unroll
+            for (int i = 0; i < batch; i++) {
+                pieces[i] = Piece<half>::of(x + i * 8);
+                int channel = to.channel_of(number, i);
+                if (to.batch_pixels[i] >= 0 && channel + 8 <= to.room)
+                    pieces[i].store(to.place(p.out, to.batch_pixels[i]) + channel, 0, 8);
+            }
+            if (p.filters % 8) {
+#pragma unroll
+                for (int i = 0; i < batch; i++) {
+                    int channel = to.channel_of(number, i);
+                    if (to.batch_pixels[i] >= 0 && (unsigned)(to.room - channel) < 8)
+                        pieces[i].store(to.place(p.out, to.batch_pixels[i]) + channel, 0,
+                                        to.room - channel);
+                }
+            }
+            if (++number == batches) return;
+            to.begin_batch(number);
+            read_later_batch(number, x);
         }
+    }
+
+    /* All of that, for a warp whose rows are the pixels from `pixel` on. */
+    BESRA_DEVICE void finish(const besra_conv_params &p, int pixel, int group, int filter) {
+        Outputs outputs(p, group, filter);
+#pragma unroll
+        for (int row = 0; row < BANDS * 2; row++) {
+            int mine = pixel + row * 8 + lane_id() / 4;
+            outputs.pixels[row] = mine < p.pixels ? mine : -1;
+        }
+        outputs.begin();
+        finish(outputs);
     }
 };

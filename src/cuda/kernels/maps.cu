@@ -43,6 +43,39 @@ template <class P, bool AVERAGE> BESRA_DEVICE void pool(const besra_map_params &
     });
 }
 
+/* The larger of two, or a NaN if either is one. */
+BESRA_DEVICE Piece<half> larger(Piece<half> a, const Piece<half> &b) {
+#pragma unroll
+    for (int i = 0; i < 8; i += 2) {
+#if __CUDA_ARCH__ >= 800
+        half2 &pair = reinterpret_cast<half2 &>(a.at[i]);
+        pair = __hmax2_nan(pair, reinterpret_cast<const half2 &>(b.at[i]));
+#else
+        for (int j = i; j < i + 2; j++)
+            if (b[j] > a[j] || b[j] != b[j]) a.at[j] = b.at[j];
+#endif
+    }
+    return a;
+}
+
+/* With the side fixed, all loads are in flight at once. A cell in the padding becomes the nearest
+ * one inside, which is in the window too. */
+template <int SIDE> BESRA_DEVICE void square_max_pool(const besra_map_params &p) {
+    each_piece<Piece<half>>(p, [&](int pixel, int channel) {
+        Position corner = window_corner(p, pixel);
+        Piece<half> most;
+#pragma unroll
+        for (int i = 0; i < SIDE * SIDE; i++) {
+            int y = min(max(corner.y + i / SIDE, 0), p.in.h - 1),
+                x = min(max(corner.x + i % SIDE, 0), p.in.w - 1);
+            Piece<half> cell =
+                Piece<half>::load(p.in.data, cell_offset(p.in, corner.image, y, x) + channel);
+            most = i ? larger(most, cell) : cell;
+        }
+        return most;
+    });
+}
+
 template <class P> BESRA_DEVICE void upsample(const besra_map_params &p) {
     each_piece<P>(p, [&](int pixel, int channel) {
         Position at = output_position(p, pixel);
@@ -84,5 +117,8 @@ WINDOW_KERNELS(f32x4, Piece<float>)
 WINDOW_KERNELS(f32, Piece<float, 1>)
 WINDOW_KERNELS(f16x8, Piece<half>)
 WINDOW_KERNELS(f16, Piece<half, 1>)
+KERNEL(max_pool_2x2, square_max_pool<2>)
+KERNEL(max_pool_3x3, square_max_pool<3>)
+KERNEL(max_pool_5x5, square_max_pool<5>)
 KERNEL(combine_f32x4, combine<Piece<float>>)
 KERNEL(combine_f16x8, combine<Piece<half>>)

@@ -8,7 +8,8 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
     int slices = layout.depth / layout.slice, slice = (rest /= layout.filters) % slices;
     int64_t group = rest / slices;
     if (group >= layout.groups) return;
-    int k = slice * layout.slice + (layout.swizzled ? place ^ row % 8 * 8 : place);
+    int swizzle = !layout.swizzled ? 0 : layout.slice == 64 ? row % 8 : row / 2 % 4;
+    int k = slice * layout.slice + (place ^ swizzle * 8);
     int stored_filter =
         layout.interleaved ? row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2 : row;
 

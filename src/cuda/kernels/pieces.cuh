@@ -31,15 +31,12 @@ template <class T, int LANES = 16 / sizeof(T)> struct alignas(sizeof(T) * LANES)
     /* Writes at most `room` lanes: what lies after them may be another tensor's. */
     BESRA_DEVICE void store(void *data, unsigned offset, int room) const {
         T *to = static_cast<T *>(data) + offset;
-        if (room >= LANES)
+        if (room >= LANES) {
             *reinterpret_cast<Piece *>(to) = *this;
-        else if constexpr (LANES > 1)
-            store_part(to, reinterpret_cast<const uint4 &>(*this), room);
-    }
-
-    static __device__ __noinline__ void store_part(T *to, uint4 bits, int room) {
+            return;
+        }
 #pragma unroll
         for (int i = 0; i < LANES - 1; i++)
-            if (i < room) to[i] = reinterpret_cast<const T *>(&bits)[i];
+            if (i < room) to[i] = at[i];
     }
 };

@@ -66,7 +66,21 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
         .partials = workspace->partials,
         .arrivals = workspace->arrivals,
     };
+    /* Whole pieces are stored faster, and nothing else lives in the padding of a whole buffer. */
+    if (!step->node->output->base && layout.groups == 1 && layout.interleaved)
+        launch->params.conv.filters = launch->params.conv.out.c =
+            (int32_t)besra_round_up(conv.out.c, 8);
     launch->grid_x = besra_ceil_div(conv.pixels, tile.pixels) * group_tiles * layout.groups;
     launch->grid_y = step->splits;
     launch->threads = tile.threads;
+}
+
+bool besra_cuda_has_exponential(const besra_conv_params *conv) {
+    int kind = conv->activation.kind;
+    return kind == BESRA_ACT_MISH || kind == BESRA_ACT_SWISH || kind == BESRA_ACT_SIGMOID;
+}
+
+double besra_cuda_map_bytes(const besra_conv_params *conv) {
+    return 2.0 * conv->in.n * conv->in.h * conv->in.w * conv->in.c +
+           2.0 * conv->pixels * (conv->out.c + conv->residual.c);
 }

@@ -44,16 +44,24 @@ static bool mma_supports(const besra_cuda_step *step) {
     return splits_are_useful && launch.shared_bytes <= step->device->block_shared_bytes;
 }
 
+/* The slowest of an SM's throughput, a block's own pace and the memory, softly. The constants are
+ * fitted to bench/kernel_sweep on an H100. */
 static double mma_cost(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     mma_emit(step, &(besra_cuda_workspace){0}, &launch);
     besra_cuda_tile tile = step->kernel->tile;
-    double blocks = ceil((double)launch.grid_x * step->splits / step->device->processors);
-    double area = tile.pixels * tile.filters, slices = launch.params.conv.slices_per_split;
-    double per_slice = BESRA_MAX(area / 40000, (tile.pixels + tile.filters) / 500.0);
-    double cost = 2 + blocks * (slices * per_slice + area / 12000);
-    if (step->splits > 1) cost += 2 + step->splits * area / 12000;
-    return step->kernel->family == BESRA_FAMILY_MMA ? cost : 3 * cost;
+    double splits = step->splits, slices = launch.params.conv.slices_per_split;
+    double area = tile.pixels * tile.filters, sums = area / tile.threads;
+    double waves = ceil((double)launch.grid_x * splits / step->device->processors);
+    int sharers =
+        BESRA_MIN(tile.blocks, step->device->processor_shared_bytes / (launch.shared_bytes + 1024));
+    double busy = waves * (0.00185 * slices * (tile.pixels + tile.filters) +
+                           area * (92e-6 / splits + 266e-6 * (splits > 1)));
+    double paced =
+        ceil(waves / BESRA_MAX(sharers, 1)) * (0.788 + slices * (0.221 + 0.00552 * sums));
+    double memory = besra_cuda_map_bytes(&launch.params.conv) / 3.69e6;
+    return 0.931 + (splits > 1) * (1.32 + 0.00498 * splits * sums) +
+           cbrt(pow(busy, 3) + pow(paced, 3) + pow(memory, 3));
 }
 
 #define ENTRY(prefix, of_family, pixels, filters, down, across, stages, blocks)                    \

@@ -27,6 +27,13 @@ static bool is_max_pool(const besra_cuda_step *step) {
     return ((const besra_pool_attrs *)step->node->attrs)->kind == BESRA_POOL_MAX && lanes_fit(step);
 }
 
+/* Its side is that of the kernel's tile. */
+static bool is_square_max_pool(const besra_cuda_step *step) {
+    const besra_window *window = &((const besra_pool_attrs *)step->node->attrs)->window;
+    int side = step->kernel->tile.pixels;
+    return window->x.size == side && window->y.size == side && is_max_pool(step);
+}
+
 static bool is_average_pool(const besra_cuda_step *step) {
     return ((const besra_pool_attrs *)step->node->attrs)->kind == BESRA_POOL_AVERAGE &&
            lanes_fit(step);
@@ -72,7 +79,16 @@ static void map_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
         MAP("average_pool_" #suffix, &besra_op_pool, of_type, lanes, is_average_pool),             \
         MAP("upsample_" #suffix, &besra_op_upsample, of_type, lanes, lanes_fit)
 
+#define SQUARE_MAX_POOL(side)                                                                      \
+    {                                                                                              \
+        "max_pool_" #side "x" #side, BESRA_MODULE_maps, BESRA_FAMILY_SIMT, &besra_op_pool,         \
+            BESRA_F16, 8, {side}, .supports = is_square_max_pool, .emit = map_emit                 \
+    }
+
 const besra_cuda_kernel besra_cuda_map_kernels[] = {
+    SQUARE_MAX_POOL(2),
+    SQUARE_MAX_POOL(3),
+    SQUARE_MAX_POOL(5),
     WINDOWS(f16x8, BESRA_F16, 8),
     WINDOWS(f16, BESRA_F16, 1),
     WINDOWS(f32x4, BESRA_F32, 4),

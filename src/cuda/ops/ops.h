@@ -5,8 +5,9 @@
 #include "cuda/program.h"
 #include "cuda/tiles.h"
 
-extern const besra_cuda_kernel besra_cuda_mma_kernels[], besra_cuda_direct_kernels[],
-    besra_cuda_simt_kernels[], besra_cuda_map_kernels[], besra_cuda_strided_kernels[];
+extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernels[],
+    besra_cuda_direct_kernels[], besra_cuda_simt_kernels[], besra_cuda_map_kernels[],
+    besra_cuda_strided_kernels[];
 
 /* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
 besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -23,6 +24,10 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
 /* A layout of the step's weights for its tile, in `groups` stored groups. */
 besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int groups, int piece,
                                             int slice);
+
+/* For cost models: whether the activation is a dear one, and the FP16 maps read and written. */
+bool besra_cuda_has_exponential(const besra_conv_params *conv);
+double besra_cuda_map_bytes(const besra_conv_params *conv);
 
 /* For the kernel `strided` of the module of that name: a copy between views of equal shape. */
 void besra_cuda_emit_copy(const besra_view *from, const besra_view *to, besra_cuda_launch *launch);

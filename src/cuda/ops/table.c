@@ -1,12 +1,16 @@
 #include "cuda/ops/ops.h"
 
-const besra_cuda_kernel *const besra_cuda_kernels[] = {
-    besra_cuda_direct_kernels, besra_cuda_mma_kernels,     besra_cuda_simt_kernels,
-    besra_cuda_map_kernels,    besra_cuda_strided_kernels, NULL};
+const besra_cuda_kernel *const besra_cuda_kernels[] = {besra_cuda_direct_kernels,
+                                                       besra_cuda_wgmma_kernels,
+                                                       besra_cuda_mma_kernels,
+                                                       besra_cuda_simt_kernels,
+                                                       besra_cuda_map_kernels,
+                                                       besra_cuda_strided_kernels,
+                                                       NULL};
 
 static const besra_cuda_kernel *next_kernel(const besra_cuda_kernel *kernel) {
     if (!kernel) return besra_cuda_kernels[0];
-    if ((++kernel)->name) return kernel;
+    if (kernel->name && (++kernel)->name) return kernel;
     for (const besra_cuda_kernel *const *list = besra_cuda_kernels; *list; list++) {
         const besra_cuda_kernel *end = *list;
         while (end->name) end++;
@@ -23,7 +27,8 @@ bool besra_cuda_next_choice(besra_cuda_step *step) {
         }
         const besra_cuda_kernel *kernel = step->kernel;
         if (!kernel) return false;
-        if (kernel->family <= step->device->family && kernel->type == step->node->output->type &&
+        if (kernel->name && kernel->family <= step->device->family &&
+            kernel->type == step->node->output->type &&
             (!kernel->op || kernel->op == step->node->op) &&
             (!kernel->supports || kernel->supports(step)))
             return true;

@@ -2,22 +2,28 @@
 #include "cuda/kernels/pieces.cuh"
 #include "cuda/post_params.h"
 
-/* The grid's y axis is the image, here and below. */
+/* The grid's y axis is the image, here and below. A thread makes a short column of pixels. */
 BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess(const besra_preprocess_params p) {
-    await_earlier_kernels();
-    int image = blockIdx.y, y = blockIdx.x * blockDim.x + threadIdx.x;
-    if (y == 0) p.tallies[image] = {};
-    int x = take_remainder(y, p.width);
-    if (y >= p.input.h) return;
+    int image = blockIdx.y, top = blockIdx.x * blockDim.x + threadIdx.x;
     const besra_frame_job frame = p.frames[image];
-    besra_colour colour = besra_frame_input(&frame, &p.normaliser, x, y);
-    float values[4] = {colour.r, colour.g, colour.b, 0};
-    unsigned offset = cell_offset(p.input, image, y, x);
-    if (p.is_half)
-        *reinterpret_cast<Piece<half, 4> *>(static_cast<half *>(p.input.data) + offset) =
-            Piece<half, 4>::of(values);
-    else
-        Piece<float>::of(values).store(p.input.data, offset, 4);
+    await_earlier_kernels();
+    if (top == 0) p.tallies[image] = {};
+    int x = take_remainder(top, p.width);
+    top *= BESRA_PREPROCESS_LINES;
+    if (top >= p.input.h) return;
+    besra_colour colours[BESRA_PREPROCESS_LINES];
+#pragma unroll
+    for (int i = 0; i < BESRA_PREPROCESS_LINES; i++)
+        colours[i] = besra_frame_input(&frame, &p.normaliser, x, min(top + i, p.input.h - 1));
+#pragma unroll
+    for (int i = 0; i < BESRA_PREPROCESS_LINES; i++) {
+        float values[4] = {colours[i].r, colours[i].g, colours[i].b, 0};
+        unsigned offset = cell_offset(p.input, image, min(top + i, p.input.h - 1), x);
+        if (p.is_half)
+            Piece<half, 4>::of(values).store(p.input.data, offset, 4);
+        else
+            Piece<float>::of(values).store(p.input.data, offset, 4);
+    }
 }
 
 template <class T> BESRA_DEVICE bool pieces_are_finite(const T *fields, int count) {

@@ -71,19 +71,29 @@ BESRA_DEVICE int block_sum_before(int value) {
     return __shfl_sync(WHOLE_WARP, warps_before, threadIdx.x / 32) + through - value;
 }
 
+struct Histogram {
+    int bins[BESRA_NMS_BLOCK], edge_bin, above_edge;
+};
+
+BESRA_DEVICE Histogram &block_histogram() {
+    __shared__ Histogram histogram;
+    return histogram;
+}
+
 /* A cutoff that from `least` to `most` of the wanted keys reach. `range` describes those keys, and
  * they are more than `most`. Each round counts keys into bins and goes on inside one bin. */
 template <class Wanted>
 BESRA_DEVICE uint64_t find_cutoff(KeyList list, KeyRange range, int least, int most,
                                   Wanted wanted) {
-    __shared__ int bins[BESRA_NMS_BLOCK], edge_bin, above_edge;
+    auto &[bins, edge_bin, above_edge] = block_histogram();
+    int *counts = bins; /* A lambda cannot capture a binding. */
     for (int above = 0;;) {
         int shift = max(54 - __clzll(range.high - range.low), 0);
         bins[threadIdx.x] = 0;
         __syncthreads();
         list.each([&](uint64_t key, int) {
             if (key >= range.low && key <= range.high && wanted(key))
-                atomicAdd(&bins[(range.high - key) >> shift], 1);
+                atomicAdd(&counts[(range.high - key) >> shift], 1);
         });
         __syncthreads();
         int count = bins[threadIdx.x], before = above + block_sum_before(count);

@@ -44,18 +44,34 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) write_onnx_rows(const besra_nms_params p) {
 }
 
 BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_detect_params p) {
-    await_earlier_kernels();
     int image = blockIdx.x;
+    const besra_frame_job frame = p.frames[image];
+    await_earlier_kernels();
     besra_nms_job job = p.job;
     /* The engine uses none of these, and saying so drops their code. */
     job.class_ids = job.class_tallies = nullptr;
     job.soft = job.is_half = job.centre_boxes = job.boxes_per_class = 0;
     job.top_k = job.top_k_per_class = INT32_MAX;
     Walk walk(job, image);
+    unsigned not_finite = job.tallies[image].not_finite;
     walk.run();
-    for (int row = threadIdx.x; row < walk.kept_count; row += BESRA_NMS_BLOCK)
-        p.detections[(int64_t)image * job.max_kept + row] =
-            besra_frame_detection(&p.frames[image], &job, image, walk.kept[row].key);
+    /* Scattered stores would each cross the bus alone, so a warp's rows leave as whole lines. */
+    constexpr int words = sizeof(besra_detection) / 4;
+    static_assert(sizeof(Chunk) >= BESRA_NMS_BLOCK * sizeof(besra_detection));
+    besra_detection *rows =
+        reinterpret_cast<besra_detection *>(&block_chunk()) + threadIdx.x / 32 * 32;
+    for (int first = threadIdx.x / 32 * 32; first < walk.kept_count; first += BESRA_NMS_BLOCK) {
+        int count = min(walk.kept_count - first, 32);
+        if (lane_id() < count)
+            rows[lane_id()] =
+                besra_frame_detection(&frame, &job, image, walk.kept[first + lane_id()].key);
+        __syncwarp();
+        int *to = reinterpret_cast<int *>(p.detections + (int64_t)image * job.max_kept + first);
+        for (int word = lane_id(); word < count * words; word += 32)
+            to[word] = reinterpret_cast<int *>(rows)[word];
+        __syncwarp();
+    }
     if (threadIdx.x == 0)
-        p.tallies[image] = {0, job.tallies[image].not_finite, walk.kept_count, walk.truncated};
+        *reinterpret_cast<uint4 *>(&p.tallies[image]) = {0, not_finite, (unsigned)walk.kept_count,
+                                                         walk.truncated};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels/exact/key_search.cuh"
+#include "cuda/kernels/exact/quick_overlap.cuh"
 
 constexpr int CHUNK = 512, WORDS = CHUNK / 32, BUCKETS = 64;
 
@@ -11,6 +12,7 @@ constexpr int CHUNK = 512, WORDS = CHUNK / 32, BUCKETS = 64;
 struct Chunk {
     uint64_t unsorted[CHUNK], keys[CHUNK];
     besra_box boxes[CHUNK];
+    BoxCore cores[CHUNK];
     int groups[CHUNK];
     unsigned suppressors[32 * WORDS * (WORDS + 1) / 2];
     unsigned buckets[WORDS][BUCKETS]; /* The places whose group hashes to each bucket. */
@@ -25,6 +27,11 @@ struct Chunk {
         return buckets[word][(unsigned)group % BUCKETS];
     }
 };
+
+BESRA_DEVICE Chunk &block_chunk() {
+    __shared__ Chunk chunk;
+    return chunk;
+}
 
 BESRA_DEVICE unsigned places_before(int place, int word) {
     return word < place / 32 ? ~0u : word == place / 32 ? (1u << place % 32) - 1 : 0;
@@ -76,14 +83,17 @@ struct Walk {
         return range;
     }
 
-    /* Fills the chunk with the keys that reach the cutoff, in falling order. */
-    BESRA_DEVICE void take_chunk(Chunk &chunk, uint64_t cutoff) {
-        if (threadIdx.x == 0) chunk.count = 0;
-        if (threadIdx.x < CHUNK) chunk.unsorted[threadIdx.x] = 0;
-        (&chunk.buckets[0][0])[threadIdx.x] = 0;
+    /* Fills the chunk, in falling order, with the last `carried` of the kept keys, and the keys
+     * from the cutoff to the ceiling. */
+    BESRA_DEVICE void take_chunk(Chunk &chunk, int carried, uint64_t cutoff, uint64_t ceiling) {
+        int thread = threadIdx.x;
+        if (thread == 0) chunk.count = carried;
+        if (thread < CHUNK)
+            chunk.unsorted[thread] = thread < carried ? kept[kept_count - 1 - thread].key : 0;
+        (&chunk.buckets[0][0])[thread] = 0;
         __syncthreads();
         list.each([&](uint64_t key, int) {
-            if (key >= cutoff) chunk.unsorted[atomicAdd(&chunk.count, 1)] = key;
+            if (key >= cutoff && key <= ceiling) chunk.unsorted[atomicAdd(&chunk.count, 1)] = key;
         });
         __syncthreads();
 
@@ -101,6 +111,7 @@ struct Walk {
             place += __shfl_xor_sync(WHOLE_WARP, place, 1);
             if (mine < count && threadIdx.x % 2 == 0) {
                 chunk.keys[place] = key, chunk.boxes[place] = box, chunk.groups[place] = group;
+                chunk.cores[place] = BoxCore::of(job.overlap, box);
                 atomicOr(&chunk.buckets[place / 32][(unsigned)group % BUCKETS], 1u << place % 32);
             }
         }
@@ -110,13 +121,20 @@ struct Walk {
     /* Which of `among`, a word of places, suppress a box. */
     template <bool FIRST_ONLY>
     BESRA_DEVICE unsigned suppressors(const Chunk &chunk, int word, unsigned among, int group,
-                                      besra_box box) const {
+                                      besra_box box, BoxCore core) const {
+        among &= chunk.bucket(group, word);
+        if (__popc(among) > 8) {
+            unsigned near = 0;
+#pragma unroll
+            for (int i = 0; i < 32; i++)
+                if (core.meets(chunk.cores[word * 32 + i])) near |= 1u << i;
+            among &= near;
+        }
         unsigned found = 0;
-        for (among &= chunk.bucket(group, word); among && !(FIRST_ONLY && found);
-             among &= among - 1) {
+        for (; among && !(FIRST_ONLY && found); among &= among - 1) {
             int other = word * 32 + __ffs(among) - 1;
-            if (chunk.groups[other] == group &&
-                besra_suppresses(&job.overlap, chunk.boxes[other], box))
+            if (chunk.groups[other] == group && core.meets(chunk.cores[other]) &&
+                suppresses(job.overlap, chunk.boxes[other], box))
                 found |= among & -among;
         }
         return found;
@@ -127,15 +145,16 @@ struct Walk {
      * chain of overlaps. */
     BESRA_DEVICE bool settle(Chunk &chunk) const {
         int count = chunk.count, bands = (count + 31) / 32, place = threadIdx.x, warp = place / 32;
-        bool suppresses = job.overlap.measure != BESRA_OVERLAP_NONE;
+        bool compares = job.overlap.measure != BESRA_OVERLAP_NONE;
         for (int item = warp, band = 0; item < bands * (bands + 1) / 2; item += 32) {
             while ((band + 1) * (band + 2) / 2 <= item) band++;
             int word = item - band * (band + 1) / 2, row = band * 32 + lane_id();
             if (row < count)
                 chunk.suppressors[item * 32 + lane_id()] =
-                    suppresses ? suppressors<false>(chunk, word, places_before(row, word),
-                                                    chunk.groups[row], chunk.boxes[row])
-                               : 0;
+                    compares
+                        ? suppressors<false>(chunk, word, places_before(row, word),
+                                             chunk.groups[row], chunk.boxes[row], chunk.cores[row])
+                        : 0;
         }
         bool is_open = place < count, is_kept = false;
         for (;;) {
@@ -173,9 +192,10 @@ struct Walk {
     }
 
     /* Appends the chunk's survivors. False if the output could not take them all. */
-    BESRA_DEVICE bool keep_survivors(const Chunk &chunk, bool is_kept) {
+    BESRA_DEVICE bool keep_survivors(const Chunk &chunk, int carried, bool is_kept) {
+        is_kept &= (int)threadIdx.x >= carried;
         besra_kept entry = {is_kept ? chunk.keys[threadIdx.x] : 0, 0};
-        int class_id = 0, place = kept_count, added = 0;
+        int class_id = 0, place = kept_count - carried, added = -carried;
         if (class_tallies) {
             if (is_kept)
                 class_id = besra_key_class(&job, image, entry.key),
@@ -214,9 +234,11 @@ struct Walk {
             if (job.overlap.measure != BESRA_OVERLAP_NONE) {
                 int group = besra_key_group(&job, image, key);
                 besra_box box = besra_key_shape(&job, image, key);
+                BoxCore core = BoxCore::of(job.overlap, box);
 #pragma unroll 1
                 for (int word = 0; word * 32 < chunk.count; word++)
-                    if (suppressors<true>(chunk, word, chunk.kept[word], group, box)) return 0;
+                    if (suppressors<true>(chunk, word, chunk.kept[word], group, box, core))
+                        return 0;
             }
             if (!class_is_full(key)) return key;
             turned_away = true;
@@ -227,16 +249,27 @@ struct Walk {
     }
 
     BESRA_DEVICE void walk_greedily(KeyRange range) {
-        __shared__ Chunk chunk;
+        Chunk &chunk = block_chunk();
         static_assert(WORDS * BUCKETS == BESRA_NMS_BLOCK && 2 * CHUNK == BESRA_NMS_BLOCK);
-        while (range.count > 0) {
-            bool is_last = range.count <= CHUNK;
+        for (int carried = 0, round = 1; range.count > 0; round++) {
+            int room = CHUNK - carried, kept_before = kept_count - carried;
+            bool is_last = range.count <= room;
             uint64_t cutoff = is_last ? 1
-                                      : find_cutoff(list, range, CHUNK * 3 / 4, CHUNK,
+                                      : find_cutoff(list, range, room * 3 / 4, room,
                                                     [](uint64_t) { return true; });
-            take_chunk(chunk, cutoff);
-            if (!keep_survivors(chunk, settle(chunk)) || is_last) return;
-            range = drop_suppressed(chunk, cutoff);
+            take_chunk(chunk, carried, cutoff, range.high);
+            int taken = chunk.count - carried;
+            if (!keep_survivors(chunk, carried, settle(chunk)) || is_last) return;
+            /* With the output nearly full, few more keys are needed. It is then cheaper to carry
+             * the survivors into the next chunk than to test all the rest against them. */
+            carried = kept_count - kept_before;
+            if (!class_tallies && round % 4 != 0 && carried <= CHUNK * 3 / 4 &&
+                job.max_kept - kept_count <= 2 * carried) {
+                range.high = cutoff - 1, range.count -= taken;
+            } else {
+                range = drop_suppressed(chunk, cutoff);
+                carried = 0;
+            }
         }
     }
 

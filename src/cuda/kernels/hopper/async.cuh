@@ -1,0 +1,93 @@
+/* Hopper's barriers, bulk copies and clusters. Places in shared memory are 32-bit addresses. */
+#pragma once
+
+#include "cuda/kernels/common.cuh"
+
+struct Barrier {
+    unsigned address;
+
+    BESRA_DEVICE void create(int arrivals) const {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+    }
+    BESRA_DEVICE void arrive() const {
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+    }
+    BESRA_DEVICE void arrive_expecting(int bytes) const {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address),
+                     "r"(bytes)
+                     : "memory");
+    }
+    /* For the end of the phase of this parity. A new barrier counts as just past parity 1. */
+    BESRA_DEVICE void await(unsigned parity) const {
+        asm volatile("{\n.reg .pred done;\nagain:\n"
+                     "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+                     "@!done bra again;\n}" ::"r"(address),
+                     "r"(parity)
+                     : "memory");
+    }
+};
+
+BESRA_DEVICE void publish_barriers() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    __syncthreads();
+}
+
+/* True in one thread of the warp. The compiler keeps what follows in uniform registers. */
+BESRA_DEVICE bool is_elected() {
+    unsigned elected;
+    asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.u32 %0, 1, 0, p;\n}"
+                 : "=r"(elected));
+    return elected;
+}
+
+BESRA_DEVICE void prefetch_map(const besra_tensor_map *map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+BESRA_DEVICE void copy_bytes(unsigned to, const void *from, int bytes, Barrier done) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1], %2, [%3];" ::"r"(to),
+                 "l"(from), "r"(bytes), "r"(done.address)
+                 : "memory");
+}
+
+BESRA_DEVICE void copy_box(unsigned to, const besra_tensor_map *map, int channel, Position at,
+                           Barrier done) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
+                 "l"(map), "r"(done.address), "r"(channel), "r"(at.x), "r"(at.y), "r"(at.image)
+                 : "memory");
+}
+
+/* One tap of a run of windows, which starts with the window at `corner`. */
+BESRA_DEVICE void copy_tap(unsigned to, const besra_tensor_map *map, int channel, Position corner,
+                           uint16_t down, uint16_t across, Barrier done) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::"
+                 "bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+                 "l"(map), "r"(done.address), "r"(channel), "r"(corner.x), "r"(corner.y),
+                 "r"(corner.image), "h"(across), "h"(down)
+                 : "memory");
+}
+
+/* Threads that have returned count as having arrived. */
+BESRA_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+BESRA_DEVICE void cluster_arrive_unordered() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+BESRA_DEVICE void cluster_await() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+BESRA_DEVICE float4 load_from_block(int rank, unsigned address) {
+    float4 v;
+    asm volatile("{\n.reg .b32 there;\nmapa.shared::cluster.u32 there, %4, %5;\n"
+                 "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there];\n}"
+                 : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+                 : "r"(address), "r"(rank)
+                 : "memory");
+    return v;
+}
+
+BESRA_DEVICE void store_shared(unsigned address, const float *four) {
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(four[0]),
+                 "f"(four[1]), "f"(four[2]), "f"(four[3])
+                 : "memory");
+}

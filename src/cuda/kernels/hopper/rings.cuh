@@ -1,0 +1,131 @@
+/* What the warps of a wgmma block share: a ring of pixel stages, a ring of weight stages, and the
+ * list of the block's tiles. */
+#pragma once
+
+#include "cuda/kernels/hopper/async.cuh"
+#include "cuda/tiles.h"
+
+/* One warp's position in a ring. */
+struct Ring {
+    unsigned first_stage, first_barrier;
+    int stage_bytes, count, index = 0;
+    unsigned lap = 0;
+
+    BESRA_DEVICE unsigned stage() const { return first_stage + index * stage_bytes; }
+    BESRA_DEVICE Barrier full() const { return {first_barrier + index * 16}; }
+    BESRA_DEVICE Barrier empty() const { return {first_barrier + index * 16 + 8}; }
+    BESRA_DEVICE void advance() {
+        if (++index == count) index = 0, lap ^= 1;
+    }
+    BESRA_DEVICE void skip(int stages) {
+        for (index += stages; index >= count; index -= count) lap ^= 1;
+    }
+};
+
+template <int PIXELS, int FILTERS> struct Block {
+    const besra_wgmma_params &p;
+    Ring pixels, weights;
+    unsigned turns; /* A barrier for each team. */
+    /* A load fills one pixel stage: a chunk of channels, of one tap or of a whole patch. */
+    int first_load, load_count;
+
+    BESRA_DEVICE Block(const besra_wgmma_params &params, unsigned shared) : p(params) {
+        unsigned barriers = shared + p.ring_bytes;
+        pixels = {shared, barriers, p.pixel_stage_bytes, p.pixel_stages};
+        weights = {shared + p.pixel_stages * p.pixel_stage_bytes, barriers + p.pixel_stages * 16,
+                   FILTERS * p.row_bytes, p.weight_stages};
+        turns = weights.first_barrier + p.weight_stages * 16;
+        first_load = blockIdx.y * p.loads_per_split;
+        load_count = min(p.loads_per_split, p.loads - first_load);
+    }
+
+    BESRA_DEVICE Barrier turn(int team) const { return {turns + team * 8}; }
+
+    BESRA_DEVICE void create_barriers(int team_warps, int teams) const {
+        int of_rings = 2 * (p.pixel_stages + p.weight_stages), i = threadIdx.x;
+        if (i < of_rings + teams)
+            Barrier{pixels.first_barrier + i * 8}.create(i < of_rings && i % 2 == 0 ? 1
+                                                                                    : team_warps);
+        publish_barriers();
+    }
+
+    struct Tile {
+        int first_filter, first_pixel;
+        Position origin; /* Of a patch, in the output. */
+    };
+
+    BESRA_DEVICE Tile locate(int number) const {
+        Tile tile;
+        tile.first_filter = take_remainder(number, p.conv.filter_tiles) * FILTERS;
+        tile.first_pixel = number * PIXELS;
+        tile.origin.x = take_remainder(number, p.patches_across) * p.patch_width;
+        tile.origin.y = take_remainder(number, p.patches_down) * p.patch_height;
+        tile.origin.image = number;
+        return tile;
+    }
+
+    /* The output pixel that a row of the tile's sums is for, or -1. */
+    BESRA_DEVICE int pixel_of(const Tile &tile, int row) const {
+        const besra_map &out = p.conv.out;
+        if (p.fetch != BESRA_FETCH_PATCH)
+            return tile.first_pixel + row < p.conv.pixels ? tile.first_pixel + row : -1;
+        int column = take_remainder(row, p.rows_per_line);
+        int x = tile.origin.x + column, y = tile.origin.y + row;
+        bool is_real = column < p.patch_width && row < p.patch_height && x < out.w && y < out.h;
+        return is_real ? (tile.origin.image * out.h + y) * out.w + x : -1;
+    }
+
+    BESRA_DEVICE void fetch_pixels() {
+        const besra_conv_params &conv = p.conv;
+        prefetch_map(&p.input);
+        int first_tap = first_load, first_chunk = take_remainder(first_tap, p.chunks);
+        int first_column = take_remainder(first_tap, conv.window_width), first_row = first_tap;
+        int chunk_length = p.row_bytes / 2;
+        for (int number = blockIdx.x; number < p.tile_count; number += gridDim.x) {
+            Tile tile = locate(number);
+            Position at =
+                p.fetch == BESRA_FETCH_TAPS ? window_corner(conv, tile.first_pixel)
+                : p.fetch == BESRA_FETCH_ROWS
+                    ? Position{0, 0, tile.first_pixel}
+                    : Position{tile.origin.image, tile.origin.y - conv.window.y.pad_before,
+                               tile.origin.x - conv.window.x.pad_before};
+            int chunk = first_chunk, column = first_column, row = first_row;
+            if (number == blockIdx.x) await_earlier_kernels();
+#pragma unroll 1
+            for (int load = 0; load < load_count; load++, pixels.advance()) {
+                pixels.empty().await(pixels.lap ^ 1);
+                pixels.full().arrive_expecting(p.pixel_load_bytes);
+                if (p.fetch == BESRA_FETCH_TAPS)
+                    copy_tap(pixels.stage(), &p.input, chunk * chunk_length, at,
+                             row * conv.window.y.dilation, column * conv.window.x.dilation,
+                             pixels.full());
+                else
+                    copy_box(pixels.stage(), &p.input, chunk * chunk_length, at, pixels.full());
+                if (++chunk < (int)p.chunks.value) continue;
+                chunk = 0;
+                if (++column == conv.window.x.size) column = 0, row++;
+            }
+        }
+    }
+
+    /* Weights are constants, so they set out while the kernel ahead still runs. */
+    BESRA_DEVICE void fetch_weights() {
+        size_t slice_bytes = (size_t)p.conv.padded_filters * p.row_bytes;
+        int tile_end = p.keeps_weights ? blockIdx.x + 1 : p.tile_count;
+        for (int number = blockIdx.x; number < tile_end; number += gridDim.x) {
+            const char *of_tile = static_cast<const char *>(p.conv.weights) +
+                                  locate(number).first_filter * p.row_bytes;
+#pragma unroll 1
+            for (int load = first_load; load < first_load + load_count; load++) {
+#pragma unroll 1
+                for (int tap = 0; tap < p.taps_per_load; tap++, weights.advance()) {
+                    weights.empty().await(weights.lap ^ 1);
+                    weights.full().arrive_expecting(weights.stage_bytes);
+                    copy_bytes(weights.stage(),
+                               of_tile + (tap * p.chunks.value + load) * slice_bytes,
+                               weights.stage_bytes, weights.full());
+                }
+            }
+        }
+    }
+};

@@ -1,0 +1,57 @@
+/* The product of 64 pixels and N filters, 16 deep, by a group of four warps. Both operands are in
+ * shared memory, and the sums lie in registers as those of mma.sync do. */
+#pragma once
+
+#include "cuda/kernels/common.cuh"
+
+/* An operand of swizzled rows of 64 or 128 bytes, at address 0; add address / 16 to it. The
+ * swizzle follows the address, so an operand may start at any row. */
+BESRA_DEVICE uint64_t describe_operand(int row_bytes, int bytes_per_8_rows) {
+    uint64_t swizzle = row_bytes == 128 ? 1 : 2;
+    return swizzle << 62 | (uint64_t)(bytes_per_8_rows / 16) << 32 | 1 << 16;
+}
+
+BESRA_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+BESRA_DEVICE void end_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int PENDING> BESRA_DEVICE void await_products() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+/* Keeps the compiler from moving a use of the sums across this point. */
+template <int N> BESRA_DEVICE void pin(float (&sums)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+// clang-format off
+#define PLACES_16 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
+#define PLACES_32 PLACES_16 \
+    ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33 "
+#define PLACES_64 PLACES_32 \
+    ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, " \
+    "%51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65 "
+#define PLACES_128 PLACES_64 \
+    ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, " \
+    "%83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, " \
+    "%100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, " \
+    "%114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, " \
+    "%128, %129 "
+#define SUMS_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
+#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
+#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
+#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
+#define SUMS_128(i) SUMS_64(i), SUMS_64(i + 64)
+/* The operands pass as outputs only so that they come first in the numbering. */
+#define PRODUCT(filters, count) \
+    if constexpr (N == filters) \
+        asm volatile("wgmma.mma_async.sync.aligned.m64n" #filters "k16.f32.f16.f16 {" \
+                     PLACES_##count "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(a), "+l"(b), SUMS_##count(0))
+// clang-format on
+
+template <int N> BESRA_DEVICE void add_product(float *d, uint64_t a, uint64_t b) {
+    PRODUCT(32, 16);
+    PRODUCT(64, 32);
+    PRODUCT(128, 64);
+    PRODUCT(256, 128);
+}

@@ -1,0 +1,206 @@
+/* The table's entries for convolution on Hopper: how a layer is cut into tiles and stages. */
+#include "cuda/ops/wgmma.h"
+#include "cuda/tensor_map.h"
+
+#if CUDA_VERSION >= 12030
+enum {
+    PIECE = 8,
+    MAX_SPLITS = 8, /* The largest cluster that every GPU has. */
+    MAX_STAGES = 40,
+    BARRIER_BYTES = 2 * MAX_STAGES * 16 + 64,
+    RESERVED_BYTES = 1024, /* By the driver, for each block. */
+    SWIZZLE_BYTES = 1024
+};
+
+static int chunk_length(const besra_cuda_step *step) {
+    int64_t channels = step->node->inputs[BESRA_CONV_INPUT]->shape.dims[BESRA_AXIS_C];
+    return channels < 256 && besra_round_up(channels, 32) % 64 != 0 ? 32 : 64;
+}
+
+static besra_weight_layout wgmma_layout(const besra_cuda_step *step) {
+    besra_weight_layout layout =
+        besra_cuda_tiled_layout(step, 1, chunk_length(step), chunk_length(step));
+    layout.is_half = layout.interleaved = layout.swizzled = true;
+    return layout;
+}
+
+/* A patch of the output, and the box of the input that it reads. */
+typedef struct {
+    int width, height, box_width, box_height;
+    int rows_per_line; /* The rows of sums that a line of the patch takes. */
+    int64_t count;
+} patch;
+
+/* Rows of sums run through the box as it lies in memory, so those of its margin are wasted; but a
+ * line of 8 wastes none, since the tensor cores can step between eights. */
+static patch patch_of_width(const besra_conv_shape *conv, int rows, int width) {
+    const besra_window *window = &conv->window;
+    patch cut = {width, .box_width = width + besra_window_reach(&window->x)};
+    /* When lines are whole, the zeros before one also serve as those after the last. */
+    bool shares_margin = width != 8 && width == conv->out.w && window->x.pad_before > 0 &&
+                         cut.box_width > conv->in.w + window->x.pad_before &&
+                         window->x.pad_after <= window->x.pad_before &&
+                         width <= conv->in.w + window->x.pad_before;
+    if (shares_margin) cut.box_width = conv->in.w + window->x.pad_before;
+    cut.rows_per_line = width == 8 ? 8 : cut.box_width;
+    int down = (int)besra_ceil_div(conv->out.h, (rows - width) / cut.rows_per_line + 1);
+    cut.height = (int)besra_ceil_div(conv->out.h, down);
+    cut.box_height = cut.height + besra_window_reach(&window->y) + shares_margin;
+    cut.count = besra_ceil_div(conv->out.w, width) * down;
+    return cut;
+}
+
+/* The fewest patches, and of those the smallest box. Its count is 0 if none fits. */
+static patch choose_patch(const besra_conv_shape *conv, int rows) {
+    patch best = {0};
+    for (int width = 1; width <= BESRA_MIN(rows, BESRA_MAX(conv->out.w, 8)); width++) {
+        patch cut = patch_of_width(conv, rows, width);
+        if (BESRA_MAX(cut.box_width, cut.box_height) > BESRA_MAX_BOX_SIDE) continue;
+        if (!best.count || cut.count < best.count ||
+            (cut.count == best.count &&
+             cut.box_width * cut.box_height < best.box_width * best.box_height))
+            best = cut;
+    }
+    return best;
+}
+
+static bool arrange_patches(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
+    const besra_window *window = &conv->window;
+    if (conv->taps == 1 || window->x.stride != 1 || window->y.stride != 1) return false;
+    patch cut = choose_patch(conv, rows);
+    if (!cut.count) return false;
+    p->fetch = BESRA_FETCH_PATCH;
+    p->patch_width = cut.width, p->patch_height = cut.height;
+    p->box_width = cut.box_width, p->box_height = cut.box_height;
+    p->patches_across = besra_divisor_of(besra_ceil_div(conv->out.w, cut.width));
+    p->patches_down = besra_divisor_of(besra_ceil_div(conv->out.h, cut.height));
+    p->rows_per_line = besra_divisor_of(cut.rows_per_line);
+    p->tile_count = (int32_t)(cut.count * conv->out.n * p->conv.filter_tiles.value);
+    p->loads = (int32_t)p->chunks.value, p->taps_per_load = conv->taps;
+    int rows_per_eight = cut.width == 8 ? cut.box_width : 8;
+    p->bytes_per_8_rows = rows_per_eight * p->row_bytes;
+    p->column_bytes = window->x.dilation * p->row_bytes;
+    p->wrap_bytes =
+        window->y.dilation * cut.box_width * p->row_bytes - window->x.size * p->column_bytes;
+    /* Wasted rows of sums read past the box. */
+    int last_read = (rows / 8 - 1) * rows_per_eight + 8 +
+                    besra_window_reach(&window->y) * cut.box_width + besra_window_reach(&window->x);
+    p->pixel_stage_bytes = BESRA_MAX(last_read, cut.box_width * cut.box_height) * p->row_bytes;
+    return true;
+}
+
+/* Weights stay for good if they all fit. Otherwise the two rings reach about equally far ahead. */
+static bool arrange_rings(besra_wgmma_params *p, int weight_stage_bytes, int room, int rounds) {
+    int slices = p->loads_per_split * p->taps_per_load;
+    int loads = (int)BESRA_MIN((int64_t)p->loads_per_split * rounds, MAX_STAGES);
+    int enough_pixels = BESRA_MIN(loads, p->taps_per_load > 1 ? 2 : 4);
+    p->keeps_weights = slices <= MAX_STAGES &&
+                       slices * weight_stage_bytes + enough_pixels * p->pixel_stage_bytes <= room;
+    if (p->keeps_weights) {
+        p->pixel_stages = (room - slices * weight_stage_bytes) / p->pixel_stage_bytes;
+    } else {
+        p->pixel_stages =
+            BESRA_MAX(room / (p->pixel_stage_bytes + p->taps_per_load * weight_stage_bytes), 2);
+    }
+    p->pixel_stages = BESRA_MIN(p->pixel_stages, loads);
+    int left = (room - p->pixel_stages * p->pixel_stage_bytes) / weight_stage_bytes;
+    p->weight_stages = p->keeps_weights ? slices : BESRA_MIN(left, MAX_STAGES);
+    p->ring_bytes = p->pixel_stages * p->pixel_stage_bytes + p->weight_stages * weight_stage_bytes;
+    return p->keeps_weights || p->weight_stages >= 3;
+}
+
+bool besra_wgmma_arrange(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                         besra_cuda_launch *launch) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    besra_cuda_tile tile = step->kernel->tile;
+    int chunk = chunk_length(step), variant = step->kernel->variant;
+    besra_cuda_emit_conv(step, workspace, PIECE, chunk, launch);
+    besra_wgmma_params p = {.conv = launch->params.conv,
+                            .fetch = besra_conv_is_pointwise(&conv) ? BESRA_FETCH_ROWS
+                                                                    : BESRA_FETCH_TAPS,
+                            .tile_count = (int32_t)launch->grid_x,
+                            .row_bytes = chunk * 2,
+                            .chunks = besra_divisor_of(besra_ceil_div(conv.in.c, chunk)),
+                            .loads = launch->params.conv.slices,
+                            .taps_per_load = 1,
+                            .box_width = tile.pixels,
+                            .box_height = 1,
+                            .bytes_per_8_rows = chunk * 16,
+                            .pixel_stage_bytes = tile.pixels * chunk * 2};
+    if (variant & BESRA_WGMMA_PATCHES ? !arrange_patches(&conv, tile.pixels, &p)
+                                      : !besra_tensor_map_takes_window(&conv.window))
+        return false;
+    p.pixel_load_bytes = p.box_width * p.box_height * p.row_bytes;
+    p.pixel_stage_bytes = (int32_t)besra_round_up(p.pixel_stage_bytes, SWIZZLE_BYTES);
+    p.loads_per_split = (int32_t)besra_ceil_div(p.loads, step->splits);
+
+    /* A block that keeps its weights must keep to one tile of filters. */
+    int sharers = variant & BESRA_WGMMA_ROOMY ? 1 : BESRA_MIN(tile.blocks, 2);
+    int places = step->device->processors * sharers, columns = (int)p.conv.filter_tiles.value;
+    int blocks = step->splits > 1 || p.tile_count <= places
+                     ? p.tile_count
+                     : BESRA_MAX(places / columns, 1) * columns;
+    int room = step->device->processor_shared_bytes / sharers - RESERVED_BYTES - BARRIER_BYTES;
+    if (!arrange_rings(&p, tile.filters * p.row_bytes, room,
+                       (int)besra_ceil_div(p.tile_count, blocks)))
+        return false;
+    if (!p.keeps_weights && step->splits == 1) blocks = BESRA_MIN(p.tile_count, places);
+    if (step->splits > 1) p.ring_bytes = BESRA_MAX(p.ring_bytes, tile.pixels * tile.filters * 4);
+    launch->params.wgmma = p;
+    launch->grid_x = blocks;
+    launch->is_cluster = step->splits > 1;
+    launch->shared_bytes = p.ring_bytes + BARRIER_BYTES;
+    bool splits_are_useful =
+        p.loads_per_split * (step->splits - 1) < p.loads &&
+        (step->splits == 1 || blocks * step->splits <= step->device->processors);
+    bool needs_the_room = !(variant & BESRA_WGMMA_ROOMY) || p.ring_bytes > room / 2;
+    return splits_are_useful && needs_the_room && p.ring_bytes <= room;
+}
+
+static bool wgmma_supports(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    /* Clusters of other sizes leave many SMs unused. */
+    bool is_power_of_two = (step->splits & (step->splits - 1)) == 0;
+    return is_power_of_two && ((const besra_conv_attrs *)step->node->attrs)->groups == 1 &&
+           besra_cuda_conv_is_aligned(step) &&
+           besra_wgmma_arrange(step, &(besra_cuda_workspace){0}, &launch);
+}
+
+static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                       besra_cuda_launch *launch) {
+    besra_wgmma_arrange(step, workspace, launch);
+    if (!workspace->arena) return;
+    besra_wgmma_params *p = &launch->params.wgmma;
+    besra_map in = p->conv.in;
+    if (p->fetch == BESRA_FETCH_ROWS) in.w = p->conv.pixels, in.n = in.h = 1;
+    launch->refusal = p->fetch == BESRA_FETCH_TAPS
+                          ? besra_tensor_map_of_taps(&p->input, in, p->row_bytes / 2,
+                                                     &p->conv.window, p->box_width)
+                          : besra_tensor_map_of_boxes(&p->input, in, p->row_bytes / 2, p->box_width,
+                                                      p->box_height);
+}
+
+#define ENTRY(suffix, of_variant, pixels, filters, groups, of_teams, blocks)                       \
+    {"wgmma_" #pixels "x" #filters "_" #of_teams suffix,                                           \
+     BESRA_MODULE_conv_wgmma,                                                                      \
+     BESRA_FAMILY_WGMMA,                                                                           \
+     &besra_op_conv,                                                                               \
+     BESRA_F16,                                                                                    \
+     of_variant,                                                                                   \
+     .tile = {pixels, filters, BESRA_WGMMA_THREADS(groups, of_teams, blocks), 0, blocks,           \
+              of_teams},                                                                           \
+     .max_splits = (of_teams) == 1 && (blocks) > 1 ? MAX_SPLITS : 0,                               \
+     .supports = wgmma_supports,                                                                   \
+     .cost = besra_wgmma_cost,                                                                     \
+     .layout = wgmma_layout,                                                                       \
+     .emit = wgmma_emit},
+#define PLAIN(...) ENTRY("", 0, __VA_ARGS__) ENTRY("/patch", BESRA_WGMMA_PATCHES, __VA_ARGS__)
+#define ROOMY(...)                                                                                 \
+    ENTRY("/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)                                                \
+    ENTRY("/patch/roomy", BESRA_WGMMA_PATCHES | BESRA_WGMMA_ROOMY, __VA_ARGS__)
+
+const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {BESRA_WGMMA_TILES(PLAIN)
+                                                          BESRA_WGMMA_SHARING_TILES(ROOMY){0}};
+#else
+const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {{0}};
+#endif
