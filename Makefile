@@ -5,7 +5,7 @@ PYTHON ?= /usr/bin/python3
 PEERS = $(BUILD)/peers
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test test-peers peers demo clean
+.PHONY: all test test-builds test-peers peers demo clean
 
 all:
 	@scripts/install-packages build || echo "Building with the packages that are here."
@@ -15,7 +15,12 @@ all:
 test:
 	@scripts/install-packages build test
 	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
-	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --ignore tests/peers $(PYTEST_FLAGS)
+	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --ignore tests/peers \
+		--ignore tests/builds $(PYTEST_FLAGS)
+
+test-builds:
+	@scripts/install-packages build test
+	$(PYTHON) -m pytest tests/builds $(PYTEST_FLAGS)
 
 peers: $(PEERS)/installed
 $(PEERS)/installed: tests/peers/requirements.txt

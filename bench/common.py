@@ -22,7 +22,8 @@ def find_cfg(name: str) -> Path:
 
 def print_table(header: list[str], rows: list[list[object]]) -> None:
     """As Markdown, with three significant digits."""
-    for row in [header, ["---"] * len(header), *rows]:
+    lines: list[list[object]] = [[*header], ["---"] * len(header), *rows]
+    for row in lines:
         cells = [
             f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in row
         ]

@@ -78,7 +78,7 @@ def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) ->
     try:
         model = Darknet(find_cfg(name)).eval()
         model.seed(torch.rand(2, 3, 128, 128))
-        model.to("cuda", torch.half, memory_format=torch.channels_last)
+        model.to("cuda", torch.half).to(memory_format=torch.channels_last)
         x = torch.rand(batch, 3, side, side).to(
             "cuda", torch.half, memory_format=torch.channels_last
         )

@@ -1,4 +1,4 @@
-"""besra nms beside torchvision's threshold and batched_nms, on detector-like input of 80 classes."""
+"""besra nms beside torchvision's threshold and batched_nms, on 80 classes."""
 
 import argparse
 import statistics

@@ -90,7 +90,7 @@ static int run_batches(bench_job *job, size_t runs, double *times) {
 }
 
 static int measure(bench_job *job) {
-    double unused, warm_until = now_ms() + WARM_UP_MS;
+    double unused = 0, warm_until = now_ms() + WARM_UP_MS;
     do CLI_TRY(run_batches(job, 1, &unused));
     while (now_ms() < warm_until);
     job->runs = job->options->runs

@@ -37,15 +37,15 @@ void cli_saver_close(cli_saver *saver) {
     tdestroy(saver->taken, free);
 }
 
-static void draw_label(cli_saver *saver, const media_image *image, const cli_classes *classes,
-                       const besra_detection *d) {
+static void draw_label(cli_saver *saver, const media_image *image, media_labels *labels,
+                       const cli_classes *classes, const besra_detection *d) {
     char text[256];
     cli_label_room room;
     const char *label = cli_class_label(classes, d->class_id, &room);
     snprintf(text, sizeof text, "%.240s %.2f", label, d->score);
-    if (media_draw_label(image, saver->font, d, text)) return;
+    if (media_draw_label(image, saver->font, labels, d, text)) return;
     snprintf(text, sizeof text, "class %d %.2f", d->class_id, d->score);
-    media_draw_label(image, saver->font, d, text);
+    media_draw_label(image, saver->font, labels, d, text);
     if (!saver->warned_of_glyphs)
         cli_say(EXIT_DONE,
                 "warning: no font has the characters of `%s`, so its id is drawn; install one, "
@@ -75,10 +75,11 @@ static const char *choose_path(cli_saver *saver, const char *source) {
 
 int cli_saver_write(cli_saver *saver, const media_image *image, const cli_classes *classes,
                     const cli_report *report) {
-    /* Labels go over boxes, and the best over the others. */
+    /* The best boxes go over the others, and labels over all. */
     for (size_t i = report->count; i-- > 0;) media_draw_box(image, &report->detections[i]);
-    for (size_t i = report->count; saver->font && i-- > 0;)
-        draw_label(saver, image, classes, &report->detections[i]);
+    media_labels labels = {0};
+    for (size_t i = 0; saver->font && i < report->count; i++)
+        draw_label(saver, image, &labels, classes, &report->detections[i]);
     const char *path = choose_path(saver, report->source);
     if (!path) return cli_say(EXIT_FAILED, "%s: %s", saver->directory, strerror(errno));
     besra_error error;

@@ -19,7 +19,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 include(cmake/cuda.cmake)
-target_compile_definitions(besra_core PRIVATE BESRA_CUDA_CODE="${cuda_code}")
+set_source_files_properties(src/api/device.c PROPERTIES
+  COMPILE_DEFINITIONS BESRA_CUDA_CODE="${cuda_code}")
 
 add_library(besra SHARED ${objects})
 add_library(besra_static STATIC ${objects})

@@ -16,6 +16,7 @@ static void check(besra_status status) {
 static besra_frame read_ppm(const char *path) {
     besra_frame frame = {.struct_size = sizeof frame, .format = BESRA_PIXELS_RGB};
     FILE *file = fopen(path, "rb");
+    // NOLINTNEXTLINE(cert-err34-c): five digits cannot overflow.
     if (file && fscanf(file, "P6 %5u %5u 255%*c", &frame.width, &frame.height) == 2) {
         size_t size = (size_t)frame.width * frame.height * 3;
         void *pixels = malloc(size);

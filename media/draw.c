@@ -1,6 +1,7 @@
 #include "media/draw.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "media/utf8.h"
 
@@ -47,8 +48,18 @@ void media_draw_box(const media_image *image, const besra_detection *detection) 
     fill(image, left + width - line, top, line, height, paint);
 }
 
-bool media_draw_label(const media_image *image, media_font *font, const besra_detection *detection,
-                      const char *text) {
+enum { REMEMBERED = sizeof((media_labels){0}.places) / sizeof((media_labels){0}.places[0]) };
+
+static bool is_taken(const media_labels *labels, int left, int top, int width, int height) {
+    for (size_t i = 0; i < labels->count && i < REMEMBERED; i++)
+        if (abs(labels->places[i].top - top) < height && labels->places[i].left < left + width &&
+            left < labels->places[i].left + labels->places[i].width)
+            return true;
+    return false;
+}
+
+bool media_draw_label(const media_image *image, media_font *font, media_labels *labels,
+                      const besra_detection *detection, const char *text) {
     int size = text_size(image), margin = size / 4, width = 2 * margin, height = size + 2 * margin;
     media_glyph glyph;
     for (const char *at = text; *at; width += glyph.advance)
@@ -56,6 +67,11 @@ bool media_draw_label(const media_image *image, media_font *font, const besra_de
     int left = (int)lrintf(fmaxf(fminf(detection->x1, (float)((int)image->width - width)), 0));
     int top = (int)lrintf(detection->y1);
     if (top >= height) top -= height;
+    while (is_taken(labels, left, top, width, height))
+        if ((float)++top > detection->y2 || top + height > (int)image->height) return true;
+    size_t slot = labels->count++ % REMEMBERED;
+    labels->places[slot].left = left, labels->places[slot].top = top,
+    labels->places[slot].width = width;
     fill(image, left, top, width, height, colour_of(detection->class_id));
     int pen = left + margin, baseline = top + margin + size * 5 / 6;
     for (const char *at = text; *at && media_font_glyph(font, media_utf8_next(&at), size, &glyph);

@@ -5,8 +5,18 @@
 #include "media/font.h"
 
 void media_draw_box(const media_image *image, const besra_detection *detection);
-/* Returns false, and draws nothing, if no font has one of the characters. */
-bool media_draw_label(const media_image *image, media_font *font, const besra_detection *detection,
-                      const char *text);
+
+/* The places of a picture's latest labels, which the next one keeps clear of. Start from zeros. */
+typedef struct {
+    struct {
+        int left, top, width;
+    } places[256];
+    size_t count;
+} media_labels;
+
+/* Draw the best first: a label that finds no free place by its box is left out. Returns false, and
+ * draws nothing, if no font has one of the characters. */
+bool media_draw_label(const media_image *image, media_font *font, media_labels *labels,
+                      const besra_detection *detection, const char *text);
 
 #endif

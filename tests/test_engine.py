@@ -145,7 +145,7 @@ def test_classes_agnostic_and_no_nms(spotter, device):
 
 
 def test_mish_at_the_extremes(tmp_path, target):
-    cfg = "[net]\nwidth=4\nheight=1\nchannels=8\n[convolutional]\nfilters=8\nsize=1\nactivation=mish\n"
+    cfg = "[net]\nwidth=4\nheight=1\nchannels=8\n[conv]\nfilters=8\nsize=1\nactivation=mish\n"
     engine = target.engine(Model(models.write_model(tmp_path, cfg, np.zeros(8), np.eye(8))))
     tensor = np.broadcast_to([-100, 12, 88, 60000], (1, 8, 1, 4))
     np.testing.assert_allclose(engine.run(tensor)[0], tensor.clip(0), rtol=1e-5, atol=1e-5)

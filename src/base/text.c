@@ -133,7 +133,7 @@ const char *besra_text_number(const char *text, double *out) {
     if (!is_digit(text[*text == '.'])) return NULL;
     for (; is_digit(*text); text++) digits = digits * 10 + (*text - '0');
     if (*text == '.')
-        for (text++; is_digit(*text); text++, exponent--) digits = digits * 10 + (*text - '0');
+        for (text++; is_digit(*text); text++) digits = digits * 10 + (*text - '0'), exponent--;
     if ((*text == 'e' || *text == 'E') && is_digit(text[1 + (text[1] == '-' || text[1] == '+')])) {
         double direction = text[1] == '-' ? -1 : 1, written = 0;
         for (text += 1 + !is_digit(text[1]); is_digit(*text); text++)

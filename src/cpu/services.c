@@ -57,7 +57,7 @@ static besra_status host_compact(void *device, const besra_compact_job *job, int
     return BESRA_OK;
 }
 
-enum { SCAN_BLOCK = 16 };
+enum { SCAN_BLOCK = 16, SCAN_AHEAD = 1024 };
 
 /* Nearly all scores are under the threshold, and this test of a block of them is vectorised. */
 static bool any_reaches(const float *scores, float threshold) {
@@ -73,6 +73,9 @@ static uint32_t gather_every_class(const besra_nms_call *call, int image, uint64
     int64_t length = (int64_t)job->box_count * job->class_count, start = image * length;
     uint32_t count = 0;
     for (int64_t block = 0; block < length; block += SCAN_BLOCK) {
+        __builtin_prefetch((const char *)source->scores +
+                           BESRA_MIN(start + block + SCAN_AHEAD, start + length) *
+                               (job->is_half ? 2 : 4));
         if (!job->is_half && block + SCAN_BLOCK <= length &&
             !any_reaches((const float *)source->scores + start + block, source->threshold.value))
             continue;
