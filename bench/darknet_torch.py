@@ -121,7 +121,7 @@ class Darknet(nn.Module):  # type: ignore[misc,unused-ignore]
             kernel = torch.randn(conv.weight.shape, generator=generator)
             kernel -= kernel.mean((1, 2, 3), keepdim=True)
             kernel /= kernel[0].numel() ** 0.5
-            shift, scale = uniform(len(kernel), 0.5, 1.5), torch.ones(len(kernel))
+            shift, scale = uniform(len(kernel), 0.8, 1.8), torch.ones(len(kernel))
             stored.append(shift.clone())
             if self.sections[index].get("batch_normalize") == "1":
                 raw = functional.conv2d(x, kernel, None, conv.stride, conv.padding, 1, conv.groups)

@@ -2,11 +2,11 @@
 #ifndef BESRA_CUDA_FATBINS_H
 #define BESRA_CUDA_FATBINS_H
 
-#define BESRA_CUDA_MODULES(X)                                                                      \
-    X(conv_depthwise)                                                                              \
-    X(conv_mma)                                                                                    \
-    X(conv_mma75)                                                                                  \
-    X(conv_simt) X(conv_stem) X(conv_wgmma) X(frames) X(maps) X(nms) X(pack) X(steps) X(strided)
+// clang-format off
+#define BESRA_CUDA_MODULES(X) \
+    X(conv_depthwise) X(conv_mma) X(conv_mma75) X(conv_simt) X(conv_stem) X(conv_wgmma) \
+    X(frames) X(maps) X(nms) X(pack) X(steps) X(strided)
+// clang-format on
 
 #define BESRA_MODULE_ENUM(name) BESRA_MODULE_##name,
 typedef enum { BESRA_CUDA_MODULES(BESRA_MODULE_ENUM) BESRA_MODULE_COUNT } besra_cuda_module;

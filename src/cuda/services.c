@@ -3,13 +3,12 @@
 
 #include "cuda/runner.h"
 
-#define POST_KERNELS(X)                                                                            \
-    X(steps, decode)                                                                               \
-    X(steps, mark_rows)                                                                            \
-    X(steps, place_rows)                                                                           \
-    X(steps, clear_tallies)                                                                        \
-    X(steps, select_f32) X(steps, select_f16) X(steps, select_best) X(nms, cut_classes)            \
-        X(nms, nms_to_arrays) X(nms, write_onnx_rows)
+// clang-format off
+#define POST_KERNELS(X) \
+    X(steps, decode) X(steps, mark_rows) X(steps, place_rows) X(steps, clear_tallies) \
+    X(steps, select_f32) X(steps, select_f16) X(steps, select_best) \
+    X(nms, cut_classes) X(nms, nms_to_arrays) X(nms, write_onnx_rows)
+// clang-format on
 
 /* Kernels are found when it is opened, so that calls change nothing and can be captured. */
 typedef struct {
