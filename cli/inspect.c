@@ -24,7 +24,8 @@ static void print_ports(const char *title, const besra_engine *engine, port_gett
     besra_tensor_info port;
     for (size_t i = 0; get(engine, i, &port, sizeof port, NULL) == BESRA_OK; i++)
         printf("%-15s%s: %s %s\n", title, port.name, cli_type_name(port.type),
-               cli_format_shape(port.dims, port.rank).text);
+               port.is_variable ? "of a shape that depends on the input"
+                                : cli_format_shape(port.dims, port.rank).text);
 }
 
 static void print_head(const besra_model_info *model) {
@@ -35,9 +36,14 @@ static void print_head(const besra_model_info *model) {
                                                         : "rgb",
            model->mean[0], model->mean[1], model->mean[2], model->std[0], model->std[1],
            model->std[2]);
-    if (model->resize != BESRA_RESIZE_STRETCH) printf(", padded with %g", model->pad_value);
+    if (model->resize != BESRA_RESIZE_STRETCH && model->pad_value < 0)
+        printf(", padded with the mean");
+    if (model->resize != BESRA_RESIZE_STRETCH && model->pad_value >= 0)
+        printf(", padded with %g", model->pad_value);
+    if (model->settings_path) printf("\nsettings       %s", model->settings_path);
     printf("\nhead           %s\n",
            model->head ? model->head : "none; `besra run` gives its tensors");
+    if (model->head_problem) printf("               %s\n", model->head_problem);
     if (!model->head) return;
     printf("classes        %u, %s%s\n", model->class_count,
            model->names_source ? "named by " : "without names; give them with --names",
@@ -69,6 +75,10 @@ static int inspect(cli_options *options, cli_detector *detector) {
     print_head(model);
     printf("layers         %u in the file, run as %u steps\n", model->layer_count,
            info->layer_count);
+    if (info->host_node_count)
+        printf("on the host    the last %u nodes, on reference ops, %s\n", info->host_node_count,
+               info->can_detect && !info->detects_on_host ? "for `besra run` only"
+                                                          : "after every run");
     printf("parameters     %llu\n", (unsigned long long)model->parameter_count);
     printf("FLOPs          %.3f GFLOP a batch\n", (double)info->flops * 1e-9);
     printf("device         %s (%s), %s, %s kernels\n", info->device, info->device_name,
@@ -80,7 +90,16 @@ static int inspect(cli_options *options, cli_detector *detector) {
     return EXIT_DONE;
 }
 
+static int print_operators(void) {
+    const char *name, *limits;
+    puts("| Operator | Limits |\n|---|---|");
+    for (size_t i = 0; (name = besra_onnx_operator(i, &limits)); i++)
+        printf("| %s | %s |\n", name, limits ? limits : "");
+    return EXIT_DONE;
+}
+
 int cli_inspect(const cli_options *options) {
+    if (options->operators) return print_operators();
     cli_options own = *options;
     cli_detector detector = {0};
     int status = inspect(&own, &detector);

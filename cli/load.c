@@ -12,6 +12,8 @@ int cli_check(besra_status status, const besra_error *error) {
     return status == BESRA_OK ? EXIT_DONE : cli_say(EXIT_FAILED, "%s", error->message);
 }
 
+static const float *numbers(const cli_numbers *list) { return list->count ? list->values : NULL; }
+
 int cli_load_model(const cli_options *options, cli_detector *detector) {
     if (!options->model)
         return cli_say(EXIT_USAGE, "the model is missing; name it with -m, as in -m yolov4.cfg");
@@ -22,8 +24,17 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
     loading.names_path = options->names;
     loading.resize = options->resize;
     loading.channel_order = options->channels;
-    loading.mean = options->mean.is_given ? options->mean.values : NULL;
-    loading.std = options->std.is_given ? options->std.values : NULL;
+    loading.mean = numbers(&options->mean);
+    loading.std = numbers(&options->std);
+    loading.pad_value = numbers(&options->pad);
+    loading.settings_path = options->settings;
+    loading.width = options->size.width;
+    loading.height = options->size.height;
+    loading.head = options->head;
+    loading.priors_path = options->priors;
+    loading.variances = numbers(&options->variances);
+    loading.anchors = numbers(&options->anchors);
+    loading.anchor_count = options->anchors.count / 2;
     besra_error error;
     besra_status status = besra_model_load(options->model, &loading, &detector->model, &error);
     if (status == BESRA_ERR_ARGUMENT) return cli_say(EXIT_USAGE, "%s", error.message);
@@ -40,7 +51,9 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
 int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
     besra_engine_options creating;
     besra_engine_options_init(&creating, sizeof creating);
-    if (options->batch) creating.batch = (uint32_t)options->batch;
+    creating.batch = (uint32_t)options->batch;
+    creating.input_shapes = detector->shapes;
+    creating.input_shape_count = detector->shapes ? options->inputs.count : 0;
     creating.width = options->size.width;
     creating.height = options->size.height;
     creating.precision = options->precision;
@@ -70,6 +83,7 @@ int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detect
     int32_t *classes = NULL;
     besra_error error;
     cli_classes known = {.model = detector->model, .count = detector->model_info.class_count};
+    if (!known.count && detector->model_info.head) known.count = UINT16_MAX; /* It does not tell. */
     int status = cli_choose_classes(&known, options->classes, &classes, &detecting.class_count);
     detecting.classes = classes;
     if (status == EXIT_DONE) status = cli_create_engine(options, in_flight, detector);
@@ -83,6 +97,7 @@ int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detect
 }
 
 void cli_close_detector(cli_detector *detector) {
+    free(detector->shapes);
     besra_results_destroy(detector->results);
     besra_engine_destroy(detector->engine);
     besra_model_destroy(detector->model);

@@ -11,6 +11,7 @@ typedef struct {
     besra_engine *engine;
     besra_engine_info info;
     besra_results *results;
+    besra_input_shape *shapes; /* One for each --input, or NULL. It owns them. */
 } cli_detector;
 
 int cli_check(besra_status status, const besra_error *error);

@@ -15,7 +15,7 @@ typedef enum {
     NUMBER,
     FRACTION,
     SIZE,
-    TRIPLE,
+    NUMBERS,
     DEVICE
 } value_kind;
 
@@ -38,7 +38,7 @@ enum {
 #define AT(field) offsetof(cli_options, field)
 static const option table[] = {
     {"--model", "FILE", WITH_MODEL, TEXT, AT(model),
-     "The model, also as -m. For Darknet, the .cfg"},
+     "The model, also as -m: an .onnx file or a Darknet .cfg"},
     {"--weights", "FILE", WITH_MODEL, TEXT, AT(weights),
      "Default: the .weights file beside the .cfg"},
     {"--random-weights", NULL, WITH_MODEL, FLAG, AT(random_weights),
@@ -59,7 +59,7 @@ static const option table[] = {
     {"--iou", "X", WITH_BOXES, FRACTION, AT(iou),
      "Overlaps above X suppress. Default 0.45, or the model's"},
     {"--max-det", "N", WITH_BOXES, COUNT, AT(max_det),
-     "The most boxes for a frame. Default 300; 0 is no limit"},
+     "The most boxes for a frame. Default: the model's, or 300; 0 is no limit"},
     {"--classes", "LIST", WITH_BOXES, TEXT, AT(classes),
      "Only these ids or names, such as 0,2,dog"},
     {"--agnostic", NULL, WITH_BOXES, FLAG, AT(agnostic),
@@ -70,9 +70,20 @@ static const option table[] = {
      "How a frame is fitted to the input. Default: as in training"},
     {"--channels", "rgb|bgr", WITH_FRAMES, CHOICE, AT(channels),
      "The order in which the network takes colours"},
-    {"--mean", "A,B,C", WITH_FRAMES, TRIPLE, AT(mean),
+    {"--mean", "A,B,C", WITH_FRAMES, NUMBERS, AT(mean),
      "The network is given (pixel in 0..255 - mean) / std"},
-    {"--std", "A,B,C", WITH_FRAMES, TRIPLE, AT(std), "See --mean"},
+    {"--std", "A,B,C", WITH_FRAMES, NUMBERS, AT(std), "See --mean"},
+    {"--pad", "X", WITH_FRAMES, NUMBERS, AT(pad), "The letterbox's fill, from 0 to 255"},
+    {"--head", "KIND", WITH_FRAMES, TEXT, AT(head),
+     "An ONNX model's head, such as yolov8 or ssd. Default: recognise it"},
+    {"--priors", "FILE.npy", WITH_FRAMES, TEXT, AT(priors),
+     "An SSD's priors: [N,4] centres and sizes in 0..1"},
+    {"--variances", "A,B,C,D", WITH_FRAMES, NUMBERS, AT(variances),
+     "With the priors. Default 0.1,0.1,0.2,0.2"},
+    {"--anchors", "W,H,...", WITH_FRAMES, NUMBERS, AT(anchors),
+     "For a YOLOv5 or v7 that was exported without them"},
+    {"--settings", "FILE", WITH_MODEL, TEXT, AT(settings),
+     "These options, stored. Default: the .besra file beside the model"},
     {"--format", "text|jsonl", FOR_DETECT | FOR_NMS, CHOICE, AT(format),
      "Default: text for detect, jsonl for nms"},
     {"--save", "DIR", FOR_DETECT, TEXT, AT(save), "Write each picture there, with its boxes drawn"},
@@ -95,6 +106,8 @@ static const option table[] = {
     {"--profile", NULL, FOR_BENCH, FLAG, AT(profile), "Also time each layer"},
     {"--json", NULL, FOR_BENCH | FOR_NMS, FLAG, AT(json), "Print one JSON object"},
     {"--layers", NULL, FOR_INSPECT, FLAG, AT(layers), "List each step, with its kernel"},
+    {"--operators", NULL, FOR_INSPECT, FLAG, AT(operators),
+     "List the ONNX operators that Besra computes"},
     {"--help", NULL, ANY, FLAG, AT(help), "Show this"},
     {0},
 };
@@ -141,12 +154,16 @@ static const char *read_size(const char *text, cli_size *size) {
     return text;
 }
 
-static const char *read_triple(const char *text, cli_triple *triple) {
-    triple->is_given = true;
-    text = read_number(text, &triple->values[0]);
-    for (int i = 1; text && i < 3; i++)
-        text = *text == ',' ? read_number(text + 1, &triple->values[i]) : NULL;
-    return text;
+/* As many as the help's pattern shows, or with "..." any number of pairs. */
+static const char *read_numbers(const char *text, const char *pattern, cli_numbers *list) {
+    uint32_t expected = 1;
+    for (const char *at = pattern; *at; at++) expected += *at == ',';
+    text = read_number(text, &list->values[0]);
+    for (list->count = 1;
+         text && *text == ',' && list->count < sizeof list->values / sizeof *list->values;
+         list->count++)
+        text = read_number(text + 1, &list->values[list->count]);
+    return (strstr(pattern, "...") ? list->count % 2 == 0 : list->count == expected) ? text : NULL;
 }
 
 /* Choices count from 1. */
@@ -182,12 +199,11 @@ static int set_value(const option *o, const char *text, cli_options *options) {
         if (*(float *)field < 0 || *(float *)field > 1) rest = NULL;
         break;
     case SIZE: rest = read_size(text, field), expected = "a size such as 608x352"; break;
-    case TRIPLE:
-        rest = read_triple(text, field), expected = "three numbers, such as 123.7,116.3,103.5";
-        break;
+    case NUMBERS: rest = read_numbers(text, o->value, field); break;
     }
     return rest && !*rest ? EXIT_DONE
-                          : cli_say(EXIT_USAGE, "%s is `%s`; expected %s", o->name, text, expected);
+                          : cli_say(EXIT_USAGE, "%s is `%s`; expected %s%s", o->name, text,
+                                    o->kind == NUMBERS ? "numbers as in " : "", expected);
 }
 
 static const option *find_option(int command, const char *word) {

@@ -20,9 +20,9 @@ typedef struct {
 } cli_list;
 
 typedef struct {
-    float values[3];
-    bool is_given;
-} cli_triple;
+    float values[128];
+    uint32_t count;
+} cli_numbers;
 
 typedef struct {
     uint32_t width, height;
@@ -32,12 +32,14 @@ typedef struct {
 typedef struct {
     cli_list arguments, inputs, outputs;
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
+    const char *head, *priors, *settings;
     int precision, resize, channels, format, preset;
     int threads, batch, max_det, top_k, top_k_per_class, runs;
     float conf, iou;
     cli_size size;
-    cli_triple mean, std;
-    bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, help;
+    cli_numbers mean, std, pad, variances, anchors;
+    bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
+        help;
 } cli_options;
 
 /* Prints what is wrong, and returns an exit status. Free the options either way. */

@@ -10,6 +10,7 @@ typedef struct {
     cli_options options;
     cli_detector detector;
     cli_array *inputs, *outputs;
+    char **names;          /* Of the inputs that were given with one. */
     besra_tensor *tensors; /* The inputs, then the outputs. */
 } tensor_job;
 
@@ -20,19 +21,22 @@ static const char *file_of(const char *input) {
 }
 
 static int read_inputs(tensor_job *job) {
-    cli_options *options = &job->options;
-    job->inputs = calloc(options->inputs.count, sizeof *job->inputs);
-    if (!job->inputs) return cli_say(EXIT_FAILED, "out of memory");
-    for (size_t i = 0; i < options->inputs.count; i++)
-        CLI_TRY(cli_npy_read(file_of(options->inputs.items[i]), &job->inputs[i]));
-    const besra_tensor_info *first = &job->inputs[0].info;
-    /* Any other input is refused below, with the shape that was expected. */
-    if (first->rank != 4 || !first->size || first->size > INT32_MAX * sizeof(float) ||
-        first->dims[1] != job->detector.model_info.channels)
-        return EXIT_DONE;
-    if (!options->batch) options->batch = (int)first->dims[0];
-    if (!options->size.width)
-        options->size = (cli_size){(uint32_t)first->dims[3], (uint32_t)first->dims[2]};
+    const cli_list *given = &job->options.inputs;
+    job->inputs = calloc(given->count, sizeof *job->inputs);
+    job->names = calloc(given->count, sizeof *job->names);
+    job->detector.shapes = calloc(given->count, sizeof *job->detector.shapes);
+    if (!job->inputs || !job->names || !job->detector.shapes)
+        return cli_say(EXIT_FAILED, "out of memory");
+    for (size_t i = 0; i < given->count; i++) {
+        const char *input = given->items[i], *path = file_of(input);
+        const besra_tensor_info *info = &job->inputs[i].info;
+        CLI_TRY(cli_npy_read(path, &job->inputs[i]));
+        if (path != input && !(job->names[i] = strndup(input, (size_t)(path - 1 - input))))
+            return cli_say(EXIT_FAILED, "out of memory");
+        /* An empty one is refused below, with the shape that was expected. */
+        job->detector.shapes[i] =
+            (besra_input_shape){job->names[i], info->dims, info->size ? info->rank : 0};
+    }
     return EXIT_DONE;
 }
 
@@ -43,11 +47,7 @@ static int bind_input(tensor_job *job, size_t given) {
     for (size_t i = 0;
          besra_engine_get_input(job->detector.engine, i, &port, sizeof port, NULL) == BESRA_OK;
          i++) {
-        size_t length = strlen(port.name);
-        bool matches = path == input
-                           ? i == given
-                           : input + length + 1 == path && strncmp(input, port.name, length) == 0;
-        if (!matches) continue;
+        if (job->names[given] ? strcmp(job->names[given], port.name) != 0 : i != given) continue;
         if (job->tensors[i].data)
             return cli_say(EXIT_USAGE, "the input `%s` is given twice", port.name);
         if (port.rank != array->info.rank ||
@@ -66,7 +66,9 @@ static int bind_input(tensor_job *job, size_t given) {
 }
 
 static int write_output(const tensor_job *job, uint32_t index) {
-    const cli_array *array = &job->outputs[index];
+    cli_array latest = job->outputs[index], *array = &latest;
+    besra_engine_get_output(job->detector.engine, index, &latest.info, sizeof latest.info, NULL);
+    if (latest.info.is_variable) latest.data = (void *)latest.info.data;
     char *path;
     if (asprintf(&path, "%s/output%u.npy", job->options.output_dir, index) < 0)
         return cli_say(EXIT_FAILED, "out of memory");
@@ -99,7 +101,8 @@ static int run(tensor_job *job) {
         CLI_TRY(cli_check(besra_engine_get_output(job->detector.engine, i, &array->info,
                                                   sizeof array->info, &error),
                           &error));
-        if (!(array->data = malloc(array->info.size))) return cli_say(EXIT_FAILED, "out of memory");
+        if (!array->info.is_variable && !(array->data = malloc(array->info.size + 1)))
+            return cli_say(EXIT_FAILED, "out of memory");
         job->tensors[inputs + i] =
             (besra_tensor){sizeof(besra_tensor), BESRA_MEMORY_HOST, array->data, array->info.size};
     }
@@ -116,6 +119,8 @@ int cli_run(const cli_options *options) {
     tensor_job job = {.options = *options};
     int status = run(&job);
     for (size_t i = 0; job.inputs && i < options->inputs.count; i++) free(job.inputs[i].data);
+    for (size_t i = 0; job.names && i < options->inputs.count; i++) free(job.names[i]);
+    free(job.names);
     for (size_t i = 0; job.outputs && i < job.detector.info.output_count; i++)
         free(job.outputs[i].data);
     free(job.inputs);

@@ -113,11 +113,25 @@ typedef struct {
     /* Three values each, or NULL for the model's own. The network is given
      * (pixel in 0..255 - mean) / std, in its channel order. */
     const float *mean, *std;
+    const float *pad_value; /* The letterbox's fill, in 0..255; or NULL for the model's own. */
+    /* A settings file, which the options here override. Default NULL: the .besra file beside the
+     * model, if there is one. "" is none. */
+    const char *settings_path;
+    /* The input size that the model has from here on, if its file leaves that open. Default 0. */
+    uint32_t width, height;
+    /* For what an ONNX file does not say; docs/onnx.md has the kinds. Default NULL: recognise it.
+     */
+    const char *head;
+    const char *priors_path; /* A .npy file of [N,4] centres and sizes, in 0..1. */
+    const float *priors;     /* Or the same in memory. */
+    const float *variances;  /* Four. Default NULL: 0.1, 0.1, 0.2, 0.2 for an SSD. */
+    const float *anchors; /* Width and height pairs in pixels, for a YOLO exported without them. */
+    uint32_t prior_count, anchor_count;
 } besra_model_options;
 
 BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
-/* options may be NULL. On failure *out is NULL. The format is recognised by content. Weights are
- * read in place, so their file must not be overwritten while the model is open. */
+/* options may be NULL. On failure *out is NULL. The format is recognised by content. Darknet's
+ * weights are read in place, so their file must not be overwritten while the model is open. */
 BESRA_API besra_status besra_model_load(const char *path, const besra_model_options *options,
                                         besra_model **out, besra_error *error);
 /* The same from memory. Nothing that was passed is needed after the call. */
@@ -128,25 +142,31 @@ BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
 
 /* Its strings live as long as the model. */
 typedef struct {
-    const char *format;       /* "darknet" */
+    const char *format;       /* "darknet", "onnx" */
     const char *head;         /* The head that was recognised, in words; NULL if none. */
     const char *nms;          /* The overlap measure that NMS uses, in words; NULL if none. */
     const char *names_source; /* Where the class names came from; NULL if there are none. */
     const char *warnings;     /* What the user should know, one a line; NULL if nothing. */
     uint64_t parameter_count;
     uint32_t layer_count;             /* As the file counts them. */
-    uint32_t class_count;             /* 0 without a head. */
+    uint32_t class_count;             /* 0 without a head, or if the model does not tell. */
     uint32_t width, height, channels; /* The model's own input. */
     besra_resize resize;
     besra_channel_order channel_order;
     float mean[3], std[3];
     float score_threshold, iou_threshold; /* The defaults for this model. */
-    float pad_value;                      /* The letterbox's fill, in 0..255. */
+    float pad_value;                      /* The letterbox's fill, in 0..255; -1 for the mean. */
+    const char *head_problem;             /* Why no head was recognised; otherwise NULL. */
+    const char *settings_path;            /* The settings file that was read; otherwise NULL. */
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);
 /* UTF-8, or whatever the names file held. NULL if the class has no name. */
 BESRA_API const char *besra_model_class_name(const besra_model *model, int32_t class_id);
+
+/* The name of each ONNX operator that Besra computes, in turn, and NULL past the last. If limits is
+ * not NULL, it gets what is not supported of the operator, or NULL. */
+BESRA_API const char *besra_onnx_operator(size_t index, const char **limits);
 
 /* Class names without a model, from a .names or .data file that must hold class_count of them. */
 typedef struct besra_names besra_names;
@@ -169,9 +189,16 @@ enum {
     BESRA_PRECISION_FP16 /* GPUs only. Sums, decode and NMS stay in FP32. */
 };
 
+/* This struct never changes. */
+typedef struct {
+    const char *name; /* NULL for the input at the same place as this in its list. */
+    const int64_t *dims;
+    size_t rank;
+} besra_input_shape;
+
 typedef struct {
     uint32_t struct_size;
-    uint32_t batch;         /* The most frames in one call. Default 1. */
+    uint32_t batch; /* The most frames in one call. Default 0: the model's own, usually 1. */
     uint32_t width, height; /* Network input in pixels. Default 0: the model's own. */
     besra_precision precision;
     uint32_t threads;   /* On the CPU. Default 0: one for each core that the process may use. */
@@ -180,6 +207,10 @@ typedef struct {
      * that names any cannot detect. Default 0. */
     uint32_t output_count;
     const char *const *outputs;
+    /* For besra_engine_run: shapes that settle what the model and the options above leave open.
+     * besra_engine_get_input gives the outcome. Default 0. */
+    const besra_input_shape *input_shapes;
+    size_t input_shape_count;
 } besra_engine_options;
 
 BESRA_API void besra_engine_options_init(besra_engine_options *options, size_t size);
@@ -207,6 +238,9 @@ typedef struct {
     uint32_t threads, in_flight;
     uint32_t input_count, output_count, layer_count;
     uint32_t can_detect; /* 0 for a model without a head, or with chosen outputs. */
+    /* The nodes whose shapes depend on data, which run last, on the host and slowly. They run for
+     * besra_engine_run, and for detecting too if detects_on_host is set. */
+    uint32_t host_node_count, detects_on_host;
 } besra_engine_info;
 
 BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,
@@ -214,11 +248,13 @@ BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_in
 
 /* ---- Detecting ------------------------------------------------------------------------------- */
 
+#define BESRA_MODELS_OWN 4294967295 /* The limit that the model has, or else 300. */
+
 typedef struct {
     uint32_t struct_size;
     float score_threshold;   /* Scores above it are kept. Default -1: the model's. */
     float iou_threshold;     /* Overlaps above it suppress. Default -1: the model's. */
-    uint32_t max_detections; /* For each frame. Default 300; 0 is no limit. */
+    uint32_t max_detections; /* For each frame; 0 is no limit. Default BESRA_MODELS_OWN. */
     uint32_t agnostic;       /* Non-zero: boxes of different classes suppress each other too. */
     uint32_t skip_nms;       /* Non-zero: give the decoded candidates, unsuppressed. */
     const int32_t *classes;  /* Keep only these class ids. Default NULL: all. */
@@ -315,6 +351,10 @@ typedef struct {
     uint32_t rank;
     int64_t dims[BESRA_MAX_RANK]; /* In the model's own order: NCHW for Darknet. */
     size_t size;                  /* In bytes. */
+    /* An output whose shape depends on data. Pass it to besra_engine_run without data, and ask for
+     * its info afterwards: `data` then has it on the host, until the engine next runs. */
+    uint32_t is_variable;
+    const void *data;
 } besra_tensor_info;
 
 BESRA_API besra_status besra_engine_get_input(const besra_engine *engine, size_t index,
@@ -334,7 +374,8 @@ typedef struct {
 } besra_tensor;
 
 /* The network alone: no preprocessing, decode or NMS. Blocks. Nothing may be in flight. After
- * BESRA_ERR_NUMERIC the outputs hold what the network produced. */
+ * BESRA_ERR_NUMERIC the outputs hold what the network produced. On a GPU, a model with host nodes
+ * takes its outputs in host memory only. */
 BESRA_API besra_status besra_engine_run(besra_engine *engine, const besra_tensor *inputs,
                                         size_t input_count, const besra_tensor *outputs,
                                         size_t output_count, besra_error *error);

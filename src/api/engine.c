@@ -9,7 +9,7 @@
 
 enum { MAX_BATCH = 16384, MAX_SIDE = 1 << 20, MAX_IN_FLIGHT = 64, MAX_OUTPUTS = 1 << 16 };
 
-static const besra_engine_options default_options = {.batch = 1, .in_flight = 1};
+static const besra_engine_options default_options = {.in_flight = 1};
 
 void besra_engine_options_init(besra_engine_options *options, size_t size) {
     besra_sized_init(options, size, &default_options, sizeof default_options);
@@ -19,8 +19,8 @@ static besra_status read_options(const besra_engine_options *given, besra_engine
                                  besra_error *error) {
     *options = default_options;
     if (given) BESRA_TRY(besra_sized_read(options, sizeof *options, given, "options", error));
-    BESRA_REQUIRE(error, options->batch >= 1 && options->batch <= MAX_BATCH,
-                  "batch is %u; expected 1 to %d", options->batch, MAX_BATCH);
+    BESRA_REQUIRE(error, options->batch <= MAX_BATCH, "batch is %u; expected at most %d",
+                  options->batch, MAX_BATCH);
     BESRA_REQUIRE(error,
                   options->width <= MAX_SIDE && options->height <= MAX_SIDE &&
                       !options->width == !options->height,
@@ -36,6 +36,20 @@ static besra_status read_options(const besra_engine_options *given, besra_engine
         error, options->output_count <= MAX_OUTPUTS && (options->outputs || !options->output_count),
         "output_count is %u; expected that many names in outputs, at most %d",
         options->output_count, MAX_OUTPUTS);
+    BESRA_REQUIRE(error,
+                  options->input_shape_count <= MAX_OUTPUTS &&
+                      (options->input_shapes || !options->input_shape_count),
+                  "input_shape_count is %zu; expected that many input_shapes",
+                  options->input_shape_count);
+    for (size_t i = 0; i < options->input_shape_count; i++) {
+        const besra_input_shape *shape = &options->input_shapes[i];
+        bool is_valid = shape->rank <= BESRA_MAX_RANK && (shape->dims || !shape->rank);
+        for (size_t axis = 0; is_valid && axis < shape->rank; axis++)
+            is_valid = shape->dims[axis] >= 1 && shape->dims[axis] <= INT32_MAX;
+        BESRA_REQUIRE(error, is_valid,
+                      "input_shapes[%zu] is no shape; expected at most %d axes, each from 1", i,
+                      BESRA_MAX_RANK);
+    }
     return BESRA_OK;
 }
 
@@ -51,7 +65,7 @@ static besra_status open_device(besra_engine *engine, const char *name, besra_er
     besra_status status = open_named("cuda", &engine->runner, &why);
     if (status == BESRA_OK) return BESRA_OK;
     if (status == BESRA_ERR_ARGUMENT) return BESRA_FAIL(error, status, "%s", why.message);
-    engine->fallback = besra_region_format(&engine->graph.region, "%s", why.message);
+    engine->fallback = besra_region_format(&engine->instance.graph.region, "%s", why.message);
     if (!engine->fallback) return BESRA_OUT_OF_MEMORY(error);
     return open_named("cpu", &engine->runner, error);
 }
@@ -70,19 +84,37 @@ static besra_status choose_precision(besra_engine *engine, besra_precision asked
     return BESRA_OK;
 }
 
-static besra_status lower_graph(besra_engine *engine, const besra_engine_options *options,
+static besra_status instantiate(besra_engine *engine, const besra_engine_options *options,
                                 besra_error *error) {
-    besra_graph *graph = &engine->graph;
-    if (options->output_count)
-        BESRA_TRY(
-            besra_pass_choose_outputs(graph, options->outputs, (int)options->output_count, error));
+    const besra_model *model = engine->model;
+    const besra_graph *graph = &engine->instance.graph;
+    besra_binding binding = {options->batch,
+                             options->width,
+                             options->height,
+                             options->input_shapes,
+                             options->outputs,
+                             (int)options->input_shape_count,
+                             (int)options->output_count};
+    BESRA_TRY(model->importer->build(model, binding, &engine->instance, error));
+    const int64_t *dims =
+        model->channels ? graph->inputs[0].value->shape.dims : (const int64_t[]){1, 0, 0, 0};
+    engine->network.batch = (int)dims[BESRA_AXIS_N];
+    engine->batch = options->batch ? options->batch : dims[BESRA_AXIS_N];
+    engine->width = dims[BESRA_AXIS_W], engine->height = dims[BESRA_AXIS_H];
+    BESRA_REQUIRE(error, engine->batch <= MAX_BATCH, "%s: its batch is %lld; expected at most %d",
+                  model->name, (long long)engine->batch, MAX_BATCH);
+    return BESRA_OK;
+}
+
+static besra_status lower_graph(besra_engine *engine, besra_error *error) {
+    besra_graph *graph = &engine->instance.graph;
     BESRA_TRY(besra_passes_run(
         graph, engine->precision == BESRA_PRECISION_FP16 ? BESRA_F16 : BESRA_F32, error));
     return besra_plan_create(graph, &engine->plan, error);
 }
 
 static besra_status describe_steps(besra_engine *engine, besra_error *error) {
-    besra_region *region = &engine->graph.region;
+    besra_region *region = &engine->instance.graph.region;
     engine->descriptions = BESRA_NEW(region, const char *, (size_t)engine->plan.step_count);
     if (!engine->descriptions) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < engine->plan.step_count; i++) {
@@ -98,25 +130,24 @@ static besra_status describe_steps(besra_engine *engine, besra_error *error) {
 static besra_status build(besra_engine *engine, const char *device,
                           const besra_engine_options *options, besra_error *error) {
     const besra_model *model = engine->model;
-    engine->binding =
-        (besra_binding){options->batch, options->width ? (int)options->width : model->width,
-                        options->height ? (int)options->height : model->height};
-    BESRA_TRY(model->importer->build(model, engine->binding, &engine->graph, error));
+    BESRA_TRY(instantiate(engine, options, error));
     BESRA_TRY(open_device(engine, device, error));
     BESRA_TRY(choose_precision(engine, options->precision, error));
-    besra_status status = lower_graph(engine, options, error);
+    besra_status status = lower_graph(engine, error);
     if (status != BESRA_OK) {
         besra_error_prefix(error, "%s", model->name);
         return status;
     }
     BESRA_TRY(describe_steps(engine, error));
-    engine->tensors = BESRA_NEW(&engine->graph.region, besra_tensor,
-                                (size_t)(engine->graph.input_count + engine->graph.output_count));
+    int outputs;
+    besra_engine_outputs(engine, &outputs);
+    engine->tensors = BESRA_NEW(&engine->instance.graph.region, besra_tensor,
+                                (size_t)(engine->instance.graph.input_count + outputs));
     if (!engine->tensors) return BESRA_OUT_OF_MEMORY(error);
-    engine->network = (besra_network){.plan = &engine->plan,
-                                      .batch = (int)options->batch,
-                                      .threads = (int)options->threads,
-                                      .in_flight = (int)options->in_flight};
+    engine->network.plan = &engine->plan;
+    engine->network.threads = (int)options->threads;
+    engine->network.in_flight = (int)options->in_flight;
+    if (engine->instance.tail) BESRA_TRY(besra_engine_prepare_tail(engine, error));
     BESRA_TRY(besra_engine_prepare_detection(engine, options->output_count > 0, error));
     BESRA_TRY(engine->runner->backend->compile(engine->runner, &engine->network, error));
     return engine->cannot_detect ? BESRA_OK : besra_engine_set_detect_options(engine, NULL, error);
@@ -144,7 +175,10 @@ besra_status besra_engine_create(const besra_model *model, const char *device,
 void besra_engine_destroy(besra_engine *engine) {
     if (!engine) return;
     if (engine->runner) engine->runner->backend->close(engine->runner);
-    besra_graph_free(&engine->graph);
+    for (int i = 0; engine->finished && i < engine->network.in_flight; i++)
+        besra_results_release(&engine->finished[i]);
+    besra_region_free(&engine->options_memory);
+    besra_instance_release(&engine->instance);
     free(engine);
 }
 

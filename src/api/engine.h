@@ -4,13 +4,14 @@
 
 #include "api/sized.h"
 #include "backend/backend.h"
+#include "base/clock.h"
 #include "import/model.h"
 
 struct besra_engine {
     const besra_model *model;
-    besra_binding binding;
+    int64_t batch, width, height;
     besra_precision precision;
-    besra_graph graph; /* Its region also holds the engine's other arrays. */
+    besra_instance instance; /* Its graph's region also holds the engine's other arrays. */
     besra_plan plan;
     besra_network network;
     besra_runner *runner;
@@ -18,12 +19,18 @@ struct besra_engine {
     const char **descriptions; /* Of each step. */
     besra_tensor *tensors;     /* The inputs and outputs of the run under way. */
 
-    const char *cannot_detect; /* Why not; NULL if it can. */
+    const char *cannot_detect;    /* Why not; NULL if it can. */
+    besra_detect_options options; /* With their defaults filled in. */
+    besra_region options_memory;
     bool has_selection;
     int64_t row_count;
     besra_frame *frames; /* The batch being submitted, with its defaults filled in. */
     besra_frame_job *jobs;
     int oldest, pending; /* The slots in flight. */
+
+    /* With a tail: the graph's outputs on the host, and each slot's detections. */
+    besra_tensor *boundary;
+    besra_results *finished;
 };
 
 /* Describes the model's preprocessing and head to the backend, or sets cannot_detect. */
@@ -32,6 +39,16 @@ besra_status besra_engine_prepare_detection(besra_engine *engine, bool has_chose
 /* Checks the caller's frames and fills engine->frames and engine->jobs. */
 besra_status besra_engine_take_frames(besra_engine *engine, const besra_frame *frames, size_t count,
                                       besra_batch *batch, besra_error *error);
+besra_status besra_engine_prepare_tail(besra_engine *engine, besra_error *error);
+/* As the backend's run, and then the tail. */
+besra_status besra_engine_run_with_tail(besra_engine *engine, const besra_batch *frames,
+                                        const besra_tensor *inputs, int *not_finite,
+                                        besra_error *error);
+besra_status besra_engine_detect_with_tail(besra_engine *engine, besra_batch batch,
+                                           besra_results *results, besra_error *error);
+/* The outputs that the caller sees. */
+const besra_port *besra_engine_outputs(const besra_engine *engine, int *count);
+size_t besra_port_size(const besra_port *port);
 besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *error);
 besra_status besra_engine_require_detection(const besra_engine *engine, besra_error *error);
 /* Fails with BESRA_ERR_NUMERIC. `where` names the frame or the output. */

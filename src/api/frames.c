@@ -68,36 +68,44 @@ static void set_colour_matrix(besra_frame_job *job, besra_yuv yuv) {
     job->green_u = -job->blue_u * blue / green;
 }
 
-/* As in Darknet, the picture is pasted at a whole pixel, but boxes come back by the exact half
- * of the margin. */
-static besra_frame_axis fit_axis(int64_t source, int64_t size, int64_t network, bool centred) {
+/* The picture is pasted at a whole pixel. Darknet brings boxes back by the exact half of the margin
+ * all the same. `unit` is the network's side in the units of its boxes. */
+static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, int64_t size,
+                                 int64_t network, float unit) {
     size = BESRA_MAX(size, 1);
-    int64_t margin = centred ? network - size : 0;
-    return (besra_frame_axis){
+    int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX ? network - size : 0,
+            start = margin / 2;
+    besra_frame_axis axis = {
         .source_size = (int32_t)source,
-        .start = (int32_t)(margin / 2),
+        .start = (int32_t)start,
         .size = (int32_t)size,
-        .step = size > 1 ? (float)(source - 1) / (float)(size - 1) : 0,
-        .box_offset = (float)margin / (float)(2 * network),
-        .box_scale = (float)network / (float)size,
+        .step = (float)source / (float)size,
+        .box_offset = (float)(rule->as_darknet ? margin : 2 * start) / (float)(2 * network) * unit,
+        .box_scale = (float)network / (float)size / unit,
     };
+    axis.origin = rule->as_darknet ? 0 : (axis.step - 1) / 2;
+    if (rule->as_darknet) axis.step = size > 1 ? (float)(source - 1) / (float)(size - 1) : 0;
+    return axis;
 }
 
 static besra_frame_job describe_frame(const besra_engine *engine, const besra_frame *frame) {
-    besra_resize resize = engine->model->preprocess.resize;
-    int64_t network_width = engine->binding.width, network_height = engine->binding.height;
-    int64_t width = network_width, height = network_height;
-    if (resize != BESRA_RESIZE_STRETCH && width * frame->height < height * frame->width)
-        height = frame->height * width / frame->width;
-    else if (resize != BESRA_RESIZE_STRETCH)
-        width = frame->width * height / frame->height;
+    const besra_preprocess *rule = &engine->model->preprocess;
+    const float *unit = engine->instance.head.unit;
+    int64_t width = engine->width, height = engine->height;
+    if (rule->resize != BESRA_RESIZE_STRETCH && width * frame->height < height * frame->width)
+        height =
+            (frame->height * width + (rule->rounds_size ? frame->width / 2 : 0)) / frame->width;
+    else if (rule->resize != BESRA_RESIZE_STRETCH)
+        width =
+            (frame->width * height + (rule->rounds_size ? frame->height / 2 : 0)) / frame->height;
     besra_frame_job job = {
         .data = frame->data,
         .chroma = frame->chroma,
         .stride = (int64_t)frame->stride,
         .chroma_stride = (int64_t)frame->chroma_stride,
-        .x = fit_axis(frame->width, width, network_width, resize == BESRA_RESIZE_LETTERBOX),
-        .y = fit_axis(frame->height, height, network_height, resize == BESRA_RESIZE_LETTERBOX),
+        .x = fit_axis(rule, frame->width, width, engine->width, unit[0]),
+        .y = fit_axis(rule, frame->height, height, engine->height, unit[1]),
+        .compares_in_source = rule->as_darknet,
         .format = frame->format,
         .pixel_size = pixel_size(frame->format),
     };
@@ -110,7 +118,7 @@ besra_status besra_engine_take_frames(besra_engine *engine, const besra_frame *f
     BESRA_TRY(besra_engine_require_detection(engine, error));
     BESRA_REQUIRE(error, engine->has_selection,
                   "besra_engine_set_detect_options failed; call it again before detecting");
-    size_t capacity = (size_t)engine->binding.batch;
+    size_t capacity = (size_t)engine->batch;
     BESRA_REQUIRE(error, count >= 1 && count <= capacity,
                   "%zu frames were passed; expected 1 to the engine's batch of %zu", count,
                   capacity);

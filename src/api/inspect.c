@@ -1,14 +1,22 @@
 /* What an engine tells about itself. */
 #include "api/engine.h"
+#include "graph/ops.h"
 
 static uint64_t flops_of(const besra_node *node) {
-    return node->op->flops ? node->op->flops(node) : 0;
+    return node->op == &besra_op_conv || node->op == &besra_op_matmul ? node->op->flops(node) : 0;
+}
+
+/* An engine that detects shows only the steps which that takes. */
+static int step_count(const besra_engine *engine) {
+    return engine->cannot_detect ? engine->plan.step_count : engine->plan.detect_step_count;
 }
 
 void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, size_t size) {
     besra_engine_info ours = {0};
     if (engine) {
         const besra_runner *runner = engine->runner;
+        int outputs;
+        besra_engine_outputs(engine, &outputs);
         ours = (besra_engine_info){
             .device = runner->device,
             .device_name = runner->device_name,
@@ -17,19 +25,21 @@ void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, 
             .weight_bytes = runner->weight_bytes,
             .arena_bytes = engine->plan.arena_size,
             .live_bytes = engine->plan.live_size,
-            .batch = (uint32_t)engine->binding.batch,
-            .width = (uint32_t)engine->binding.width,
-            .height = (uint32_t)engine->binding.height,
+            .batch = (uint32_t)engine->batch,
+            .width = (uint32_t)engine->width,
+            .height = (uint32_t)engine->height,
             .precision = engine->precision,
             .threads = (uint32_t)runner->threads,
             .in_flight = (uint32_t)engine->network.in_flight,
-            .input_count = (uint32_t)engine->graph.input_count,
-            .output_count = (uint32_t)engine->graph.output_count,
-            .layer_count = (uint32_t)engine->plan.step_count,
+            .input_count = (uint32_t)engine->instance.graph.input_count,
+            .output_count = (uint32_t)outputs,
+            .layer_count = (uint32_t)step_count(engine),
             .can_detect = !engine->cannot_detect,
+            .host_node_count =
+                engine->instance.tail ? (uint32_t)engine->instance.tail->node_count : 0,
+            .detects_on_host = engine->instance.head.from_tail,
         };
-        for (int i = 0; i < engine->plan.step_count; i++)
-            ours.flops += flops_of(engine->plan.steps[i]);
+        for (int i = 0; i < step_count(engine); i++) ours.flops += flops_of(engine->plan.steps[i]);
     }
     besra_sized_write(info, size, &ours, sizeof ours);
 }
@@ -38,8 +48,8 @@ besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
                                     besra_layer_info *info, size_t size, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, engine);
     BESRA_REQUIRE_POINTER(error, info);
-    BESRA_REQUIRE(error, index < (size_t)engine->plan.step_count,
-                  "layer index is %zu; expected less than %d", index, engine->plan.step_count);
+    BESRA_REQUIRE(error, index < (size_t)step_count(engine),
+                  "layer index is %zu; expected less than %d", index, step_count(engine));
     const besra_node *node = engine->plan.steps[index];
     const besra_value *out = node->output;
     int64_t elements = besra_shape_count(&out->shape);
@@ -63,11 +73,15 @@ besra_status besra_engine_profile(besra_engine *engine, const besra_frame *frame
                                   double *times, size_t time_count, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, engine);
     BESRA_REQUIRE_POINTER(error, times);
-    BESRA_REQUIRE(error, time_count == (size_t)engine->plan.step_count + 2,
+    BESRA_REQUIRE(error, time_count == (size_t)step_count(engine) + 2,
                   "time_count is %zu; expected %d, the layer count plus 2", time_count,
-                  engine->plan.step_count + 2);
+                  step_count(engine) + 2);
     BESRA_TRY(besra_engine_require_idle(engine, error));
     besra_batch batch;
     BESRA_TRY(besra_engine_take_frames(engine, frames, count, &batch, error));
+    if (engine->instance.head.from_tail)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s has its NMS inside, which cannot be profiled; export it without",
+                          engine->model->name);
     return engine->runner->backend->profile(engine->runner, batch, times, error);
 }

@@ -22,12 +22,8 @@ static besra_status read_options(const besra_model_options *given, besra_model_o
                   "weights were given twice; expected a file, memory or random weights");
     BESRA_REQUIRE(error, !options->names || !options->names_path,
                   "options has both names and names_path; expected one");
-    for (int i = 0; i < 3; i++) {
-        BESRA_REQUIRE(error, !options->mean || isfinite(options->mean[i]),
-                      "mean[%d] is not a finite number", i);
-        BESRA_REQUIRE(error, !options->std || isnormal(options->std[i]),
-                      "std[%d] is zero or not a finite number", i);
-    }
+    BESRA_REQUIRE(error, !options->priors || !options->priors_path,
+                  "options has both priors and priors_path; expected one");
     return BESRA_OK;
 }
 
@@ -89,9 +85,11 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .channels = (uint32_t)model->channels,
             .resize = model->preprocess.resize,
             .channel_order = model->preprocess.channel_order,
-            .score_threshold = model->head.score_threshold,
-            .iou_threshold = model->head.iou_threshold,
+            .score_threshold = model->head.score.value,
+            .iou_threshold = model->head.overlap.threshold,
             .pad_value = model->preprocess.pad_value,
+            .head_problem = model->head.problem,
+            .settings_path = model->settings.path,
         };
         memcpy(ours.mean, model->preprocess.mean, sizeof ours.mean);
         memcpy(ours.std, model->preprocess.std, sizeof ours.std);
@@ -103,4 +101,8 @@ const char *besra_model_class_name(const besra_model *model, int32_t class_id) {
     if (!model || !model->class_names || class_id < 0 || class_id >= model->head.class_count)
         return NULL;
     return model->class_names[class_id];
+}
+
+const char *besra_onnx_operator(size_t index, const char **limits) {
+    return besra_onnx_operator_at(index, limits);
 }

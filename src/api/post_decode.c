@@ -100,6 +100,7 @@ static besra_status read_yolo_form(const besra_yolo_decode *d, besra_yolo_form *
                               .class_function = d->class_function,
                               .activated = d->activated != 0,
                               .objectness = !d->no_objectness,
+                              .objectness_activated = d->activated != 0,
                               .bins = (int32_t)BESRA_MAX(d->bins, 1),
                               .anchor_count = (int32_t)BESRA_MAX(d->anchor_count, 1),
                               .class_count = (int32_t)d->class_count,
@@ -113,9 +114,7 @@ static besra_status read_yolo_form(const besra_yolo_decode *d, besra_yolo_form *
 
 static besra_status read_yolo_level(const besra_yolo_decode *d, besra_yolo_level *level,
                                     int64_t *elements, besra_error *error) {
-    *level = (besra_yolo_level){.data = d->head.data,
-                                .is_half = d->type == BESRA_F16,
-                                .columns = (int32_t)d->grid.width,
+    *level = (besra_yolo_level){.columns = (int32_t)d->grid.width,
                                 .first_row = (int32_t)d->first_row,
                                 .cell_width = d->stride_x,
                                 .cell_height = d->stride_y};
@@ -131,14 +130,22 @@ static besra_status read_yolo_level(const besra_yolo_decode *d, besra_yolo_level
         !d->image_stride || (d->image_stride >= (size_t)*elements && d->image_stride <= INT32_MAX),
         "image_stride is %zu; expected at least this level's %lld elements, and under 2^31",
         d->image_stride, (long long)*elements);
-    level->image_stride = d->image_stride ? (int64_t)d->image_stride : *elements;
+    besra_plane plane = {.is_half = d->type == BESRA_F16};
+    plane.image_stride = d->image_stride ? (int64_t)d->image_stride : *elements;
     BESRA_REQUIRE(error, d->layout >= 0 && d->layout <= BESRA_YOLO_AHWF,
                   "layout is %d; expected a besra_yolo_layout value", d->layout);
-    level->anchor_stride = d->layout == BESRA_YOLO_HWAF ? fields : cells * fields;
-    level->field_stride = d->layout == BESRA_YOLO_AFHW ? cells : 1;
-    level->cell_stride = d->layout == BESRA_YOLO_AFHW   ? 1
-                         : d->layout == BESRA_YOLO_HWAF ? channels
-                                                        : fields;
+    plane.anchor_stride = d->layout == BESRA_YOLO_HWAF ? fields : cells * fields;
+    plane.field_stride = d->layout == BESRA_YOLO_AFHW ? cells : 1;
+    plane.cell_stride = d->layout == BESRA_YOLO_AFHW   ? 1
+                        : d->layout == BESRA_YOLO_HWAF ? channels
+                                                       : fields;
+    for (int64_t i = 0, first = 0; i < BESRA_PLANE_COUNT; i++) {
+        if (d->head.data)
+            plane.data =
+                (const char *)d->head.data + first * plane.field_stride * (plane.is_half ? 2 : 4);
+        level->planes[i] = plane;
+        first += besra_yolo_plane_fields(&level->form, (int)i);
+    }
     return BESRA_OK;
 }
 
@@ -159,7 +166,7 @@ besra_status besra_decode_yolo(const besra_post *post, const besra_yolo_decode *
     BESRA_TRY(besra_post_count("row_count times class_count", d.row_count, d.class_count, 1, &pairs,
                                error));
     const besra_array_rule rules[] = {
-        BESRA_REQUIRED(d, head, (batch - 1) * level->image_stride + elements,
+        BESRA_REQUIRED(d, head, (batch - 1) * level->planes[0].image_stride + elements,
                        besra_type_size(d.type)),
         BESRA_REQUIRED(d, boxes, batch * d.row_count * 4, 4),
         BESRA_REQUIRED(d, scores, batch * pairs, 4),

@@ -8,22 +8,34 @@
 #include "post/compact.h"
 #include "post/decode.h"
 
+/* Where in the arena a level's planes start. */
+typedef struct {
+    size_t of[BESRA_PLANE_COUNT];
+} besra_plane_offsets;
+
 /* A network ready to be compiled. It outlives the runner. */
 typedef struct {
     const besra_plan *plan;
     int batch, threads, in_flight;
 
-    /* For detecting; level_count is 0 otherwise. Level i reads the graph's output i, and its
-     * data is for the backend to fill in. */
+    /* For detecting on the device; level_count is 0 otherwise. */
     besra_normaliser normaliser;
-    const besra_yolo_level *levels;
+    const besra_yolo_level *levels; /* Without their planes' data. */
+    const besra_plane_offsets *plane_offsets;
     int level_count;
 } besra_network;
 
+static inline besra_yolo_level besra_network_level(const besra_network *network, int index,
+                                                   const char *arena) {
+    besra_yolo_level level = network->levels[index];
+    for (int i = 0; i < BESRA_PLANE_COUNT; i++)
+        level.planes[i].data = arena + network->plane_offsets[index].of[i];
+    return level;
+}
+
 /* Which candidates become detections. The job's pointers are for the backend to fill in. */
 typedef struct {
-    float score_threshold;
-    const uint8_t *class_wanted; /* One for each class; NULL for all. */
+    besra_picker picker;
     besra_nms_job nms;
 } besra_selection;
 
@@ -90,8 +102,9 @@ struct besra_backend {
     besra_status (*submit)(besra_runner *runner, int slot, besra_batch batch, besra_error *error);
     besra_status (*wait)(besra_runner *runner, int slot, besra_results *results,
                          besra_error *error);
-    /* Sets *not_finite to the first output that holds an infinity or a NaN, or to -1. */
-    besra_status (*run)(besra_runner *runner, const besra_tensor *inputs,
+    /* Gives the graph's outputs but for the planes. With frames, those fill the first input. Sets
+     * *not_finite to the first output that holds an infinity or a NaN, or to -1. */
+    besra_status (*run)(besra_runner *runner, const besra_batch *frames, const besra_tensor *inputs,
                         const besra_tensor *outputs, int *not_finite, besra_error *error);
     besra_status (*profile)(besra_runner *runner, besra_batch batch, double *times,
                             besra_error *error);

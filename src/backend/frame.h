@@ -7,8 +7,8 @@
 typedef struct {
     int32_t source_size;
     int32_t start, size; /* Where the picture lies in the network's input. */
-    float step;          /* Source pixels for each network pixel. */
-    /* From fractions of the network's input to fractions of the source, in which NMS runs. */
+    float step, origin;  /* The picture's pixel i lies at i * step + origin in the source. */
+    /* From the units of the model's boxes to fractions of the source. */
     float box_offset, box_scale;
 } besra_frame_axis;
 
@@ -21,14 +21,16 @@ typedef struct __attribute__((aligned(16))) {
     besra_frame_axis x, y;
     besra_pixel_format format;
     int32_t pixel_size;
+    int32_t compares_in_source; /* NMS runs on fractions of the source, not on the model's boxes. */
     float luma_offset, luma_scale, red_v, green_u, green_v, blue_u;
 } besra_frame_job;
 
 /* From 0..255 in RGB to the network's channels: value * scale + offset. */
 typedef struct {
     float scale[3], offset[3];
-    float pad_value;
+    float pad[3]; /* Red, green, blue. */
     int32_t swap_red_blue, grey;
+    int32_t rounds; /* The resized picture has 8 bits. */
 } besra_normaliser;
 
 typedef struct {
@@ -46,7 +48,8 @@ BESRA_INLINE bool besra_frame_covers(const besra_frame_axis *axis, int32_t posit
 }
 
 BESRA_INLINE besra_taps besra_frame_taps(const besra_frame_axis *axis, int32_t position) {
-    float source = (float)(position - axis->start) * axis->step;
+    float source = (float)(position - axis->start) * axis->step + axis->origin;
+    source = BESRA_MAX(source, 0);
     int32_t last = axis->source_size - 1, first = BESRA_MIN((int32_t)source, last);
     besra_taps taps = {first, BESRA_MIN(first + 1, last), source - (float)first};
     return taps;
@@ -86,17 +89,22 @@ BESRA_INLINE besra_colour besra_frame_sample_row(const besra_frame_job *frame, b
                : besra_colour_mix(colour, besra_frame_pixel(frame, x.second, y), x.weight);
 }
 
+BESRA_INLINE float besra_nearest_level(float x) { return (float)(int32_t)(x + 0.5f); }
+
 /* The network's channels for one of its pixels. */
 BESRA_INLINE besra_colour besra_frame_input(const besra_frame_job *frame,
                                             const besra_normaliser *normaliser, int32_t x,
                                             int32_t y) {
-    besra_colour c = {normaliser->pad_value, normaliser->pad_value, normaliser->pad_value};
+    besra_colour c = {normaliser->pad[0], normaliser->pad[1], normaliser->pad[2]};
     if (frame->data && besra_frame_covers(&frame->x, x) && besra_frame_covers(&frame->y, y)) {
         besra_taps across = besra_frame_taps(&frame->x, x), down = besra_frame_taps(&frame->y, y);
         c = besra_frame_sample_row(frame, across, down.first);
         if (down.weight != 0)
             c = besra_colour_mix(c, besra_frame_sample_row(frame, across, down.second),
                                  down.weight);
+        if (normaliser->rounds)
+            c.r = besra_nearest_level(c.r), c.g = besra_nearest_level(c.g),
+            c.b = besra_nearest_level(c.b);
     }
     float first = normaliser->grey            ? 0.299f * c.r + 0.587f * c.g + 0.114f * c.b
                   : normaliser->swap_red_blue ? c.b
@@ -116,15 +124,28 @@ BESRA_INLINE besra_box besra_frame_box(const besra_frame_job *frame, besra_box b
     return mapped;
 }
 
+/* The box as NMS compares it. */
+BESRA_INLINE besra_box besra_frame_candidate(const besra_frame_job *frame, besra_box box) {
+    return frame->compares_in_source ? besra_frame_box(frame, box) : box;
+}
+
+/* From a candidate's box to the source's pixels. */
+BESRA_INLINE besra_detection besra_frame_place(const besra_frame_job *frame, besra_box box) {
+    float width = (float)frame->x.source_size, height = (float)frame->y.source_size;
+    box = besra_box_clipped(
+        frame->compares_in_source ? box : besra_frame_box(frame, besra_box_sorted(box)), 1, 1);
+    besra_detection detection = {
+        box.x1 * width, box.y1 * height, box.x2 * width, box.y2 * height, 0, 0, 0};
+    return detection;
+}
+
 BESRA_INLINE besra_detection besra_frame_detection(const besra_frame_job *frame,
                                                    const besra_nms_job *job, int image,
                                                    uint64_t key) {
-    float width = (float)frame->x.source_size, height = (float)frame->y.source_size;
-    besra_box box = besra_box_clipped(besra_key_corners(job, image, key), 1, 1);
-    besra_detection detection = {box.x1 * width,         box.y1 * height,
-                                 box.x2 * width,         box.y2 * height,
-                                 besra_key_score(key),   besra_key_class(job, image, key),
-                                 besra_key_box(job, key)};
+    besra_detection detection = besra_frame_place(frame, besra_key_corners(job, image, key));
+    detection.score = besra_key_score(key);
+    detection.class_id = besra_key_class(job, image, key);
+    detection.index = besra_key_box(job, key);
     return detection;
 }
 

@@ -9,6 +9,12 @@ void besra_results_clear(besra_results *results) {
     results->milliseconds = 0;
 }
 
+void besra_results_swap(besra_results *a, besra_results *b) {
+    besra_results spare = *a;
+    *a = *b;
+    *b = spare;
+}
+
 void besra_results_release(besra_results *results) {
     free(results->frames);
     free(results->detections);

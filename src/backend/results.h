@@ -19,6 +19,7 @@ struct besra_results {
 };
 
 void besra_results_clear(besra_results *results);
+void besra_results_swap(besra_results *a, besra_results *b);
 void besra_results_release(besra_results *results);
 /* Adds a frame, and gives the room for its detections; a frame that is not finite has none. */
 besra_status besra_results_add_frame(besra_results *results, besra_nms_tally tally,

@@ -81,3 +81,9 @@ const char *besra_bytes_impostor(besra_bytes bytes) {
     }
     return NULL;
 }
+
+void besra_file_forget(besra_bytes part) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), before = (uintptr_t)part.data % page;
+    size_t size = (before + part.size) / page * page;
+    if (size) madvise((void *)(part.data - before), size, MADV_DONTNEED);
+}

@@ -13,6 +13,8 @@ typedef struct {
 
 besra_status besra_file_map(const char *path, besra_bytes *out, besra_error *error);
 void besra_file_unmap(besra_bytes *file); /* A zeroed struct is allowed. */
+/* Takes the whole pages of a part of a mapped file out of this process's memory. */
+void besra_file_forget(besra_bytes part);
 bool besra_file_exists(const char *path);
 /* The last component of a path. */
 const char *besra_path_name(const char *path);

@@ -64,3 +64,10 @@ void besra_region_free(besra_region *region) {
     }
     *region = (besra_region){0};
 }
+
+void besra_region_adopt(besra_region *region, besra_region *other) {
+    struct besra_region_block **end = &region->blocks;
+    while (*end) end = &(*end)->next;
+    *end = other->blocks;
+    *other = (besra_region){0};
+}

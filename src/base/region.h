@@ -17,6 +17,8 @@ void *besra_region_alloc(besra_region *region, size_t count, size_t size);
 void *besra_region_copy(besra_region *region, const void *data, size_t size);
 char *besra_region_format(besra_region *region, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Takes over all that `other` holds, and leaves it empty. */
+void besra_region_adopt(besra_region *region, besra_region *other);
 void besra_region_free(besra_region *region);
 
 #define BESRA_NEW(region, type, count) ((type *)besra_region_alloc(region, count, sizeof(type)))

@@ -143,3 +143,12 @@ const char *besra_text_number(const char *text, double *out) {
     *out = sign * (exponent < 0 ? digits / pow(10, -exponent) : digits * pow(10, exponent));
     return isfinite(*out) ? text : NULL;
 }
+
+int besra_text_choice(const char *word, const char *choices) {
+    for (int index = 0;; index++) {
+        size_t length = strcspn(choices, "|");
+        if (strlen(word) == length && strncmp(word, choices, length) == 0) return index;
+        if (!choices[length]) return -1;
+        choices += length + 1;
+    }
+}

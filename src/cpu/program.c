@@ -35,52 +35,12 @@ besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error)
                       cap);
 }
 
-bool besra_cpu_copy_view(const besra_view *from, const besra_view *to) {
-    besra_shape rows = to->shape;
-    int last = BESRA_MAX(rows.rank - 1, 0), finite = 1;
-    int64_t length = rows.rank ? rows.dims[last] : 1, at[BESRA_MAX_RANK] = {0};
-    rows.rank = last;
-    do {
-        const float *source = from->data;
-        float *target = to->data;
-        for (int axis = 0; axis < last; axis++) {
-            source += at[axis] * from->strides[axis];
-            target += at[axis] * to->strides[axis];
-        }
-        for (int64_t i = 0; i < length; i++)
-            finite &=
-                besra_is_finite(target[i * to->strides[last]] = source[i * from->strides[last]]);
-    } while (besra_index_next(&rows, at));
-    return finite;
-}
-
-static besra_status as_one_task(besra_cpu_step *step, besra_error *error) {
-    (void)error;
-    step->task_count = 1;
-    return BESRA_OK;
-}
-
-static void reference_task(const void *context, int64_t task, int worker) {
-    (void)task, (void)worker;
-    const besra_cpu_step *step = context;
-    besra_node_run_reference(step->node, step->program->arena);
-}
-
-static void strided_copy_task(const void *context, int64_t task, int worker) {
-    (void)task, (void)worker;
-    const besra_cpu_step *step = context;
-    besra_view from = besra_value_view(step->node->inputs[0], step->program->arena);
-    besra_view to = besra_value_view(step->node->output, step->program->arena);
-    besra_cpu_copy_view(&from, &to);
-}
-
 static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kernels,
                                              const besra_node *node) {
-    static const besra_cpu_kernel reference = {"reference", .prepare = as_one_task,
-                                               .task = reference_task};
-    static const besra_cpu_kernel copy = {"strided_copy", .prepare = as_one_task,
-                                          .task = strided_copy_task};
-    const besra_cpu_kernel *best = node->op == &besra_op_copy ? &copy : &reference;
+    const besra_cpu_kernel *best = besra_cpu_fallback(node);
+    for (int i = 0; i < node->input_count && node->op != &besra_op_resample; i++)
+        if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return best;
+    if (node->output->type != BESRA_F32) return best;
     double least = INFINITY;
     for (; *kernels; kernels++) {
         if ((*kernels)->op != node->op || !(*kernels)->supports(node)) continue;

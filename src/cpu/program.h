@@ -66,7 +66,9 @@ static inline void *besra_cpu_scratch(const besra_cpu_step *step, int worker) {
     return step->program->scratch + (size_t)worker * step->program->scratch_stride;
 }
 
-/* Between FP32 views of equal shape. Returns whether every element is finite. */
+/* What runs a node that no kernel supports. */
+const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node);
+/* Between views of equal shape. Returns whether every element is finite. */
 bool besra_cpu_copy_view(const besra_view *from, const besra_view *to);
 
 #endif

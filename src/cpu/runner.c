@@ -94,11 +94,8 @@ static besra_status cpu_compile(besra_runner *base, const besra_network *network
     runner->slots = BESRA_NEW(&program->region, besra_results, (size_t)network->in_flight);
     runner->levels = BESRA_NEW(&program->region, besra_yolo_level, (size_t)network->level_count);
     if (!runner->slots || !runner->levels) return BESRA_OUT_OF_MEMORY(error);
-    for (int i = 0; i < network->level_count; i++) {
-        runner->levels[i] = network->levels[i];
-        runner->levels[i].data =
-            program->arena + network->plan->graph->outputs[i].value->arena_offset;
-    }
+    for (int i = 0; i < network->level_count; i++)
+        runner->levels[i] = besra_network_level(network, i, program->arena);
     return BESRA_OK;
 }
 
@@ -118,11 +115,17 @@ static besra_status cpu_select(besra_runner *base, const besra_selection *select
     job->keys = BESRA_NEW(region, uint64_t, batch * (size_t)job->key_capacity);
     job->kept = BESRA_NEW(region, besra_kept, batch * (size_t)job->max_kept);
     job->tallies = BESRA_NEW(region, besra_nms_tally, batch);
-    if (selection->class_wanted)
-        runner->selection.class_wanted =
-            besra_region_copy(region, selection->class_wanted, (size_t)job->class_count);
+    bool cuts_classes = job->top_k_per_class != INT32_MAX;
+    size_t classes = (size_t)job->class_count;
+    if (cuts_classes) {
+        job->class_tallies = BESRA_NEW(region, int32_t, batch * classes);
+        job->class_cutoffs = BESRA_NEW(region, uint64_t, batch * classes);
+    }
+    const uint8_t *wanted = selection->picker.class_wanted;
+    if (wanted) runner->selection.picker.class_wanted = besra_region_copy(region, wanted, classes);
     bool has_all = job->boxes && job->keys && job->kept && job->tallies &&
-                   (runner->selection.class_wanted || !selection->class_wanted);
+                   (!cuts_classes || (job->class_tallies && job->class_cutoffs)) &&
+                   (!wanted || runner->selection.picker.class_wanted);
     return has_all ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
@@ -166,7 +169,7 @@ static void run_stage(cpu_runner *runner, besra_batch batch, int stage) {
         besra_cpu_preprocess(
             program->threads, batch.jobs, &network->normaliser,
             besra_value_map(network->plan->graph->inputs[0].value, program->arena));
-    else if (stage <= program->step_count)
+    else if (stage <= network->plan->detect_step_count)
         besra_cpu_step_run(&program->steps[stage - 1]);
     else
         find_boxes(runner, batch);
@@ -178,7 +181,7 @@ static besra_status cpu_submit(besra_runner *base, int slot, besra_batch batch,
     const besra_nms_job *job = &runner->selection.nms;
     besra_results *results = &runner->slots[slot];
     double start = besra_clock_ms();
-    for (int stage = 0; stage < runner->program.step_count + 2; stage++)
+    for (int stage = 0; stage < runner->network->plan->detect_step_count + 2; stage++)
         run_stage(runner, batch, stage);
     besra_results_clear(results);
     for (int image = 0; image < batch.count; image++) {
@@ -196,28 +199,28 @@ static besra_status cpu_submit(besra_runner *base, int slot, besra_batch batch,
 static besra_status cpu_wait(besra_runner *base, int slot, besra_results *results,
                              besra_error *error) {
     (void)error;
-    besra_results *done = &((cpu_runner *)base)->slots[slot], spare = *results;
-    *results = *done;
-    *done = spare;
+    besra_results_swap(results, &((cpu_runner *)base)->slots[slot]);
     return BESRA_OK;
 }
 
-static besra_status cpu_run(besra_runner *base, const besra_tensor *inputs,
-                            const besra_tensor *outputs, int *not_finite, besra_error *error) {
+static besra_status cpu_run(besra_runner *base, const besra_batch *frames,
+                            const besra_tensor *inputs, const besra_tensor *outputs,
+                            int *not_finite, besra_error *error) {
     (void)error;
     cpu_runner *runner = (cpu_runner *)base;
     besra_cpu_program *program = &runner->program;
     const besra_graph *graph = runner->network->plan->graph;
-    for (int i = 0; i < graph->input_count; i++) {
-        besra_view to = besra_value_view(graph->inputs[i].value, program->arena);
-        besra_view from = besra_dense_view(inputs[i].data, BESRA_F32, &to.shape);
+    if (frames) run_stage(runner, *frames, 0);
+    for (int i = frames != NULL; i < graph->input_count; i++) {
+        besra_view to = besra_port_view(&graph->inputs[i], program->arena);
+        besra_view from = besra_dense_view(inputs[i].data, graph->inputs[i].type, &to.shape);
         besra_cpu_copy_view(&from, &to);
     }
     for (int i = 0; i < program->step_count; i++) besra_cpu_step_run(&program->steps[i]);
     *not_finite = -1;
-    for (int i = graph->output_count - 1; i >= 0; i--) {
-        besra_view from = besra_value_view(graph->outputs[i].value, program->arena);
-        besra_view to = besra_dense_view(outputs[i].data, BESRA_F32, &from.shape);
+    for (int i = graph->output_count - graph->plane_count - 1; i >= 0; i--) {
+        besra_view from = besra_port_view(&graph->outputs[i], program->arena);
+        besra_view to = besra_dense_view(outputs[i].data, graph->outputs[i].type, &from.shape);
         if (!besra_cpu_copy_view(&from, &to)) *not_finite = i;
     }
     return BESRA_OK;
@@ -227,7 +230,7 @@ static besra_status cpu_profile(besra_runner *base, besra_batch batch, double *t
                                 besra_error *error) {
     (void)error;
     cpu_runner *runner = (cpu_runner *)base;
-    for (int stage = 0; stage < runner->program.step_count + 2; stage++) {
+    for (int stage = 0; stage < runner->network->plan->detect_step_count + 2; stage++) {
         double start = besra_clock_ms();
         run_stage(runner, batch, stage);
         times[stage] = besra_clock_ms() - start;

@@ -25,7 +25,9 @@ static void lay_out(const besra_network *network, besra_cuda_slot *slot,
     job->kept = carve(device, kept, sizeof *job->kept);
     job->tallies = carve(device, batch, sizeof *job->tallies);
     gather->levels = carve(device, (size_t)network->level_count, sizeof *gather->levels);
-    gather->class_wanted = carve(device, (size_t)job->class_count, 1);
+    job->class_cutoffs =
+        carve(device, batch * (size_t)job->class_count, sizeof *job->class_cutoffs);
+    gather->picker.class_wanted = carve(device, (size_t)job->class_count, 1);
     gather->frames = slot->jobs = carve(device, batch, sizeof *slot->jobs);
     slot->sent_jobs = carve(host, batch, sizeof *slot->sent_jobs);
     slot->tallies = carve(host, batch, sizeof *slot->tallies);
@@ -56,16 +58,16 @@ static besra_status send_head(const besra_network *network, const besra_cuda_slo
                               besra_error *error) {
     CUstream stream = slot->queue.stream;
     for (int i = 0; i < network->level_count; i++) {
-        besra_yolo_level level = network->levels[i];
-        level.data = slot->workspace.arena + network->plan->graph->outputs[i].value->arena_offset;
+        besra_yolo_level level = besra_network_level(network, i, slot->workspace.arena);
         gather->cell_count += level.cell_count;
         BESRA_TRY(besra_cuda_copy((void *)&gather->levels[i], &level, sizeof level, stream, error));
     }
-    if (selection->class_wanted)
-        BESRA_TRY(besra_cuda_copy((void *)gather->class_wanted, selection->class_wanted,
-                                  (size_t)gather->job.class_count, stream, error));
+    if (selection->picker.class_wanted)
+        BESRA_TRY(besra_cuda_copy((void *)gather->picker.class_wanted,
+                                  selection->picker.class_wanted, (size_t)gather->job.class_count,
+                                  stream, error));
     else
-        gather->class_wanted = NULL;
+        gather->picker.class_wanted = NULL;
     return BESRA_CUDA(error, cuStreamSynchronize, stream);
 }
 
@@ -73,13 +75,14 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
                           const besra_selection *selection, besra_error *error) {
     const besra_network *network = runner->network;
     besra_cuda_device *device = &runner->device;
-    besra_gather_params gather = {selection->nms, .score_threshold = selection->score_threshold};
+    besra_gather_params gather = {selection->nms, .picker = selection->picker};
     BESRA_TRY(allocate(network, slot, &gather, error));
     BESRA_TRY(send_head(network, slot, selection, &gather, error));
 
     const besra_value *input = network->plan->graph->inputs[0].value;
     besra_map map = besra_value_map(input, slot->workspace.arena);
-    besra_cuda_launch *first = slot->launches, *after = first + 1 + network->plan->step_count;
+    besra_cuda_launch *first = slot->launches,
+                      *after = first + 1 + network->plan->detect_step_count;
     *first = (besra_cuda_launch){
         .grid_y = network->batch,
         .params.preprocess = {slot->jobs, gather.job.tallies, network->normaliser, map,
@@ -88,6 +91,11 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
     after[0] = (besra_cuda_launch){.grid_y = network->batch, .params.gather = gather};
     besra_cuda_cover(&after[0], (int64_t)gather.cell_count * 32);
     after[1] = (besra_cuda_launch){
+        .grid_x = gather.job.top_k_per_class < gather.job.box_count ? gather.job.class_count : 0,
+        .grid_y = network->batch,
+        .threads = BESRA_NMS_BLOCK,
+        .params.nms = {gather.job}};
+    after[2] = (besra_cuda_launch){
         .grid_x = network->batch,
         .threads = BESRA_NMS_BLOCK,
         .params.detect = {gather.job, slot->jobs, slot->tallies, slot->detections}};
@@ -95,10 +103,13 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
         besra_cuda_function(device, BESRA_MODULE_frames, "preprocess", &first->function, error));
     BESRA_TRY(
         besra_cuda_function(device, BESRA_MODULE_frames, "gather_yolo", &after[0].function, error));
-    BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_nms, "nms_to_detections", &after[1].function,
+    BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_nms, "nms_to_detections", &after[2].function,
                                   error));
+    BESRA_TRY(
+        besra_cuda_function(device, BESRA_MODULE_nms, "cut_classes", &after[1].function, error));
+    if (network->level_count == 0) return BESRA_OK;
     return besra_cuda_graph_create(device, &slot->queue, first,
-                                   network->plan->step_count + BESRA_LAUNCHES_AROUND_NETWORK,
+                                   network->plan->detect_step_count + BESRA_LAUNCHES_AROUND_NETWORK,
                                    &slot->graph, error);
 }
 

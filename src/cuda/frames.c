@@ -47,8 +47,8 @@ static besra_status send_plane(const uint8_t **plane, size_t size, char **room, 
 }
 
 /* The frames of a video are all described alike, so their descriptions are sent only on change. */
-static besra_status send_frames(const besra_cuda_runner *runner, besra_cuda_slot *slot,
-                                besra_batch batch, besra_error *error) {
+besra_status besra_cuda_send_frames(const besra_cuda_runner *runner, besra_cuda_slot *slot,
+                                    besra_batch batch, besra_error *error) {
     size_t room_size;
     BESRA_TRY(check_frames(&runner->device, batch, &room_size, error));
     BESRA_TRY(besra_cuda_stage(&slot->staging, room_size, error));
@@ -79,7 +79,7 @@ static besra_status send_frames(const besra_cuda_runner *runner, besra_cuda_slot
 
 besra_status besra_cuda_submit(besra_cuda_runner *runner, besra_cuda_slot *slot, besra_batch batch,
                                besra_error *error) {
-    besra_status status = send_frames(runner, slot, batch, error);
+    besra_status status = besra_cuda_send_frames(runner, slot, batch, error);
     if (status == BESRA_OK) status = besra_cuda_queue_replay(&slot->queue, slot->graph, error);
     /* Nobody will wait for a batch that failed, so its copies must end here. */
     if (status != BESRA_OK) besra_driver.cuStreamSynchronize(slot->queue.stream);
@@ -136,10 +136,10 @@ static besra_status time_prefix(const besra_cuda_runner *runner, int count, doub
 besra_status besra_cuda_profile(besra_cuda_runner *runner, besra_batch batch, double *times,
                                 besra_error *error) {
     const besra_cuda_launch *launches = runner->slots->launches;
-    int last = runner->network->plan->step_count + 1;
+    int last = runner->network->plan->detect_step_count + 1;
     double after;
-    BESRA_TRY(send_frames(runner, runner->slots, batch, error));
-    BESRA_TRY(time_prefix(runner, last + 2, &after, error));
+    BESRA_TRY(besra_cuda_send_frames(runner, runner->slots, batch, error));
+    BESRA_TRY(time_prefix(runner, last + 3, &after, error));
     if (after < SHORT_FRAME_MS) {
         for (int stage = last; stage > 0; stage--) {
             double before;
@@ -152,7 +152,8 @@ besra_status besra_cuda_profile(besra_cuda_runner *runner, besra_batch batch, do
     }
     for (int stage = 0; stage < last; stage++)
         BESRA_TRY(time_stage(runner, &launches[stage], 1, &times[stage], error));
-    besra_cuda_launch boxes[] = {launches[0], launches[last], launches[last + 1]};
+    besra_cuda_launch boxes[] = {launches[0], launches[last], launches[last + 1],
+                                 launches[last + 2]};
     boxes[0].grid_x = 1;
     boxes[0].params.preprocess.input.h = 0;
     return time_stage(runner, boxes, BESRA_COUNT(boxes), &times[last], error);

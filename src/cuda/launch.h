@@ -21,8 +21,7 @@ typedef struct {
         besra_wgmma_params wgmma;
         char padded[(sizeof(besra_wgmma_params) + 63) / 64 * 64]; /* As the device has it. */
         besra_map_params map;
-        besra_strided_params strided;
-        besra_softmax_params softmax;
+        besra_walk_params walk;
         besra_preprocess_params preprocess;
         besra_gather_params gather;
         besra_detect_params detect;

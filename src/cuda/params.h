@@ -2,22 +2,8 @@
 #ifndef BESRA_CUDA_PARAMS_H
 #define BESRA_CUDA_PARAMS_H
 
-#include "graph/activation.h"
-#include "graph/tensor.h"
+#include "graph/walk.h"
 #include "graph/window.h"
-
-/* Division by multiplying, exact for dividends under 2^31. */
-typedef struct {
-    uint32_t value, multiplier, shift;
-} besra_divisor;
-
-BESRA_INLINE besra_divisor besra_divisor_of(int64_t value) {
-    besra_divisor divisor = {(uint32_t)value, 0, 0};
-    while (((int64_t)1 << divisor.shift) < value) divisor.shift++;
-    uint64_t excess = ((uint64_t)1 << divisor.shift) - (uint64_t)value;
-    divisor.multiplier = (uint32_t)((excess << 32) / (uint64_t)value + 1);
-    return divisor;
-}
 
 /* How a kernel wants its weights. A filter is a row of `depth` numbers: its taps in turn, each of
  * `tap_length` channels. Rows are cut into slices of `slice`, and stored as
@@ -105,33 +91,18 @@ typedef struct {
     besra_window window; /* An upsample's factors are its strides. */
     besra_activation activation;
     int32_t kind, item_count;
+    const besra_tap *down, *across; /* A resampling has as many of each as its window's size. */
     besra_divisor pieces, out_width, out_height;
 } besra_map_params;
 
 enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };
 
 typedef struct {
-    void *data;
-    int32_t is_half;
-    int32_t strides[BESRA_MAX_RANK];
-} besra_strided;
-
-/* Axes are in the order of the walk, fastest first. */
-typedef struct {
-    besra_strided in, other, out;
-    besra_divisor dims[BESRA_MAX_RANK];
-    besra_activation activation;
-    int32_t kind, rank, item_count;
-    uint32_t *not_finite; /* If not NULL, set when a result is an infinity or a NaN. */
-} besra_strided_params;
-
-typedef struct {
-    const void *in;
-    void *out;
-    int32_t is_half, rows, length;
-} besra_softmax_params;
+    besra_walk walk;
+    int32_t team; /* The threads that share an item: 1, a warp or the block. */
+} besra_walk_params;
 
 /* Threads in a block, for the kernels that have no tile. */
-enum { BESRA_CUDA_BLOCK = 256 };
+enum { BESRA_CUDA_BLOCK = 256, BESRA_LARGEST_TEAM = 1024 };
 
 #endif

@@ -27,9 +27,8 @@ typedef struct {
     besra_nms_job job;
     const besra_frame_job *frames;
     const besra_yolo_level *levels;
-    const uint8_t *class_wanted;
+    besra_picker picker;
     int32_t cell_count; /* Of all levels. */
-    float score_threshold;
 } besra_gather_params;
 
 typedef struct {

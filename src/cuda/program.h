@@ -7,6 +7,7 @@
 #include "plan/plan.h"
 
 typedef struct besra_cuda_kernel besra_cuda_kernel;
+enum { BESRA_ANY_TYPE = -1 };
 
 typedef struct {
     const besra_cuda_device *device;

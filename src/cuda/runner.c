@@ -22,7 +22,7 @@ static void release_slot(besra_cuda_slot *slot) {
     besra_cuda_release(BESRA_MEMORY_DEVICE, slot->staging.data);
     besra_cuda_release(BESRA_MEMORY_DEVICE, slot->device_memory);
     besra_cuda_release(BESRA_MEMORY_HOST, slot->host_memory);
-    free(slot->launches);
+    free(slot->steps);
 }
 
 static void cuda_close(besra_runner *base) {
@@ -71,10 +71,12 @@ static besra_status compile(besra_cuda_runner *runner, const besra_network *netw
             BESRA_TRY(besra_cuda_program_load(program, slot->queue.stream, error));
         BESRA_TRY(
             besra_cuda_workspace_create(&slot->workspace, program, slot->queue.stream, error));
-        slot->launches =
-            calloc((size_t)steps + BESRA_LAUNCHES_AROUND_NETWORK, sizeof *slot->launches);
-        if (!slot->launches) return BESRA_OUT_OF_MEMORY(error);
-        besra_cuda_program_emit(program, &slot->workspace, slot->launches + 1);
+        slot->steps =
+            calloc(2 * (size_t)steps + BESRA_LAUNCHES_AROUND_NETWORK, sizeof *slot->steps);
+        if (!slot->steps) return BESRA_OUT_OF_MEMORY(error);
+        besra_cuda_program_emit(program, &slot->workspace, slot->steps);
+        slot->launches = slot->steps + steps;
+        memcpy(slot->launches + 1, slot->steps, (size_t)steps * sizeof *slot->steps);
     }
     besra_cuda_family fastest = BESRA_FAMILY_SIMT;
     for (int i = 0; i < steps; i++) fastest = BESRA_MAX(fastest, program->steps[i].kernel->family);
@@ -113,11 +115,12 @@ static besra_status cuda_wait(besra_runner *base, int slot, besra_results *resul
                              besra_cuda_wait(&runner->slots[slot], results, error));
 }
 
-static besra_status cuda_run(besra_runner *base, const besra_tensor *inputs,
-                             const besra_tensor *outputs, int *not_finite, besra_error *error) {
+static besra_status cuda_run(besra_runner *base, const besra_batch *frames,
+                             const besra_tensor *inputs, const besra_tensor *outputs,
+                             int *not_finite, besra_error *error) {
     besra_cuda_runner *runner = (besra_cuda_runner *)base;
     return BESRA_CUDA_WITHIN(&runner->device, error,
-                             besra_cuda_run(runner, inputs, outputs, not_finite, error));
+                             besra_cuda_run(runner, frames, inputs, outputs, not_finite, error));
 }
 
 static besra_status cuda_profile(besra_runner *base, besra_batch batch, double *times,

@@ -17,7 +17,8 @@ typedef struct {
     besra_cuda_queue queue;
     besra_cuda_workspace workspace;
     besra_cuda_staging staging;
-    /* Preprocessing, the network's steps, then gathering and NMS. */
+    besra_cuda_launch *steps; /* All of the plan's. */
+    /* Preprocessing, the steps that detecting needs, gathering, the cut of each class, and NMS. */
     besra_cuda_launch *launches;
     CUgraphExec graph;
 
@@ -42,18 +43,21 @@ typedef struct {
     uint32_t *not_finite; /* On the host: one for each output. */
 } besra_cuda_runner;
 
-enum { BESRA_LAUNCHES_AROUND_NETWORK = 3 };
+enum { BESRA_LAUNCHES_AROUND_NETWORK = 4 };
 
 besra_status besra_cuda_select(besra_cuda_runner *runner, const besra_selection *selection,
                                besra_error *error);
+besra_status besra_cuda_send_frames(const besra_cuda_runner *runner, besra_cuda_slot *slot,
+                                    besra_batch batch, besra_error *error);
 besra_status besra_cuda_submit(besra_cuda_runner *runner, besra_cuda_slot *slot, besra_batch batch,
                                besra_error *error);
 besra_status besra_cuda_wait(const besra_cuda_slot *slot, besra_results *results,
                              besra_error *error);
 besra_status besra_cuda_profile(besra_cuda_runner *runner, besra_batch batch, double *times,
                                 besra_error *error);
-besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_tensor *inputs,
-                            const besra_tensor *outputs, int *not_finite, besra_error *error);
+besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_batch *frames,
+                            const besra_tensor *inputs, const besra_tensor *outputs,
+                            int *not_finite, besra_error *error);
 
 extern const besra_services besra_cuda_services;
 

@@ -6,12 +6,11 @@ static besra_status prepare(besra_cuda_runner *runner, besra_error *error) {
     const besra_plan *plan = runner->network->plan;
     if (!runner->not_finite)
         BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_HOST,
-                                      (size_t)plan->graph->output_count * sizeof(uint32_t),
+                                      ((size_t)plan->graph->output_count + 1) * sizeof(uint32_t),
                                       "the results", &runner->not_finite, error));
     if (runner->network_graph || plan->step_count == 0) return BESRA_OK;
-    return besra_cuda_graph_create(&runner->device, &runner->slots->queue,
-                                   runner->slots->launches + 1, plan->step_count,
-                                   &runner->network_graph, error);
+    return besra_cuda_graph_create(&runner->device, &runner->slots->queue, runner->slots->steps,
+                                   plan->step_count, &runner->network_graph, error);
 }
 
 /* Host tensors take turns in the staging memory. */
@@ -38,13 +37,15 @@ static besra_status convert(besra_cuda_runner *runner, const besra_port *port,
     besra_cuda_slot *slot = runner->slots;
     CUstream stream = slot->queue.stream;
     bool is_staged = tensor->memory == BESRA_MEMORY_HOST, is_output = not_finite != NULL;
-    besra_view inside = besra_value_view(port->value, slot->workspace.arena);
+    besra_view inside = besra_port_view(port, slot->workspace.arena);
     besra_view outside =
         besra_dense_view(is_staged ? slot->staging.data : tensor->data, port->type, &inside.shape);
     besra_cuda_launch launch = {0};
-    besra_cuda_emit_copy(is_output ? &inside : &outside, is_output ? &outside : &inside, &launch);
-    launch.params.strided.not_finite = not_finite;
-    BESRA_TRY(besra_cuda_function(&runner->device, BESRA_MODULE_strided, "strided",
+    besra_walk walk;
+    besra_walk_of_copy(&walk, is_output ? &inside : &outside, is_output ? &outside : &inside);
+    walk.not_finite = not_finite;
+    besra_cuda_emit_walk(&walk, &launch);
+    BESRA_TRY(besra_cuda_function(&runner->device, BESRA_MODULE_walks, "walk_copy",
                                   &launch.function, error));
     if (is_staged && !is_output)
         BESRA_TRY(besra_cuda_copy(outside.data, tensor->data, tensor->size, stream, error));
@@ -54,23 +55,29 @@ static besra_status convert(besra_cuda_runner *runner, const besra_port *port,
                : BESRA_OK;
 }
 
-besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_tensor *inputs,
-                            const besra_tensor *outputs, int *not_finite, besra_error *error) {
+besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_batch *frames,
+                            const besra_tensor *inputs, const besra_tensor *outputs,
+                            int *not_finite, besra_error *error) {
     const besra_graph *graph = runner->network->plan->graph;
     CUstream stream = runner->slots->queue.stream;
     BESRA_TRY(prepare(runner, error));
-    BESRA_TRY(admit(runner, "inputs", inputs, graph->input_count, error));
-    BESRA_TRY(admit(runner, "outputs", outputs, graph->output_count, error));
-    for (int i = 0; i < graph->input_count; i++)
+    int first = frames != NULL, output_count = graph->output_count - graph->plane_count;
+    BESRA_TRY(admit(runner, "inputs", inputs + first, graph->input_count - first, error));
+    BESRA_TRY(admit(runner, "outputs", outputs, output_count, error));
+    if (frames) {
+        BESRA_TRY(besra_cuda_send_frames(runner, runner->slots, *frames, error));
+        BESRA_TRY(besra_cuda_enqueue(&runner->device, runner->slots->launches, 1, stream, error));
+    }
+    for (int i = first; i < graph->input_count; i++)
         BESRA_TRY(convert(runner, &graph->inputs[i], &inputs[i], NULL, error));
     if (runner->network_graph) BESRA_CUDA_TRY(error, cuGraphLaunch, runner->network_graph, stream);
-    for (int i = 0; i < graph->output_count; i++) {
+    for (int i = 0; i < output_count; i++) {
         runner->not_finite[i] = 0;
         BESRA_TRY(convert(runner, &graph->outputs[i], &outputs[i], &runner->not_finite[i], error));
     }
     BESRA_CUDA_TRY(error, cuStreamSynchronize, stream);
     *not_finite = -1;
-    for (int i = graph->output_count - 1; i >= 0; i--)
+    for (int i = output_count - 1; i >= 0; i--)
         if (runner->not_finite[i]) *not_finite = i;
     return BESRA_OK;
 }

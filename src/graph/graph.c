@@ -8,8 +8,11 @@ void besra_graph_free(besra_graph *graph) {
 }
 
 besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_shape shape,
-                                   const float *constant, besra_value **out, besra_error *error) {
-    if (besra_shape_count(&shape) > BESRA_MAX_ELEMENTS)
+                                   const void *constant, besra_value **out, besra_error *error) {
+    besra_shape bound = shape; /* An empty tensor's other axes are limited too. */
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.dims[axis] <= 0) bound.dims[axis] = shape.dims[axis] ? INT64_MAX : 1;
+    if (besra_shape_count(&bound) > BESRA_MAX_ELEMENTS)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "a tensor of %s is over the limit of %d elements; check the model, or "
                           "use a smaller batch or input size",
@@ -62,6 +65,8 @@ besra_status besra_graph_add_node(besra_graph *graph, besra_node_spec spec, besr
     BESRA_TRY(op->infer(node, &shape, error));
     BESRA_TRY(besra_graph_add_value(graph, spec.name, shape, NULL, &node->output, error));
     node->output->producer = node;
+    node->output->type = op->type ? op->type(node) : inputs[0]->type;
+    node->only_for_tensors = spec.before && spec.before->only_for_tensors;
     link_node(graph, node, spec.before);
     *out = node->output;
     return BESRA_OK;
@@ -99,5 +104,14 @@ besra_view besra_value_view(const besra_value *value, void *arena) {
     view.data = (void *)value->constant;
     if (!view.data && arena) view.data = (char *)arena + value->arena_offset;
     memcpy(view.strides, value->strides, sizeof view.strides);
+    return view;
+}
+
+besra_view besra_port_view(const besra_port *port, void *arena) {
+    besra_view map = besra_value_view(port->value, arena), view = map;
+    for (int axis = 1; port->channels_last && axis < 4; axis++) {
+        view.shape.dims[axis] = map.shape.dims[axis % 3 + 1];
+        view.strides[axis] = map.strides[axis % 3 + 1];
+    }
     return view;
 }

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/region.h"
-#include "graph/tensor.h"
+#include "graph/walk.h"
 
 typedef struct besra_node besra_node;
 typedef struct besra_value besra_value;
@@ -16,6 +16,8 @@ struct besra_value {
     const void *constant; /* Dense elements; NULL if it is computed. */
     besra_node *producer; /* NULL for a constant or an input. */
     int readers;          /* As besra_graph_count_readers last saw; an output counts as one. */
+
+    bool feeds_conv; /* Set by the precision pass: a convolution depends on it. */
 
     /* Set by the layout pass. A value is a buffer of its own, or lies inside `base`. */
     besra_value *base;
@@ -33,9 +35,12 @@ typedef struct {
     size_t attrs_size;
     /* Checks the inputs and attributes, and sets the output's shape. */
     besra_status (*infer)(const besra_node *node, besra_shape *shape, besra_error *error);
-    /* Plain loops over any strides: what every kernel is tested against. An absent input has
-     * no data. NULL for an op that the layout pass turns into a view. */
+    besra_type (*type)(const besra_node *node); /* NULL for the first input's. */
+    /* What every kernel is tested against: plain loops over any strides, or a walk. An absent input
+     * has no data. An op that the layout pass turns into a view has neither. */
     void (*reference)(const besra_node *node, const besra_view *in, const besra_view *out);
+    void (*walk)(const besra_node *node, const besra_view *in, const besra_view *out,
+                 besra_walk *walk);
     /* Optional: the attributes in words, and the arithmetic done. */
     void (*describe)(const besra_node *node, char *text, size_t size);
     uint64_t (*flops)(const besra_node *node);
@@ -48,6 +53,7 @@ struct besra_node {
     int input_count;
     besra_value *output;
     besra_value *halves[2]; /* If it was merged from two nodes: their outputs, inside its own. */
+    bool only_for_tensors;  /* Detecting does not need it. Such nodes come last. */
     besra_node *previous, *next;
 };
 
@@ -55,6 +61,7 @@ typedef struct {
     const char *name;
     besra_type type; /* As the caller sees it, whatever the precision inside. */
     besra_value *value;
+    bool channels_last; /* The caller sees the map as NHWC. */
 } besra_port;
 
 typedef struct {
@@ -62,7 +69,8 @@ typedef struct {
     besra_node *first, *last;
     besra_value *values;
     besra_port *inputs, *outputs;
-    int input_count, output_count;
+    int input_count, output_count, output_room;
+    int plane_count; /* So many of the last outputs are for the detection head, not the caller. */
 } besra_graph;
 
 #define BESRA_EACH_NODE(node, graph)                                                               \
@@ -72,7 +80,7 @@ void besra_graph_free(besra_graph *graph);
 
 /* A float value without a producer. `name` and `constant` must outlive the graph. */
 besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_shape shape,
-                                   const float *constant, besra_value **out, besra_error *error);
+                                   const void *constant, besra_value **out, besra_error *error);
 
 typedef struct {
     const besra_op *op;
@@ -97,5 +105,7 @@ int64_t besra_value_extent(const besra_value *value);
 bool besra_value_is_map(const besra_value *value);
 /* A planned value in an arena, or a constant. NULL gives a view without data. */
 besra_view besra_value_view(const besra_value *value, void *arena);
+/* With its axes in the caller's order. */
+besra_view besra_port_view(const besra_port *port, void *arena);
 
 #endif

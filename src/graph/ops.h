@@ -36,11 +36,25 @@ extern const besra_op besra_op_activation;
 
 /* Two inputs of equal rank; axes of length 1 are broadcast. */
 extern const besra_op besra_op_binary;
-enum { BESRA_BINARY_ADD, BESRA_BINARY_MULTIPLY };
+
 typedef struct {
     int32_t kind;
     besra_activation activation;
 } besra_binary_attrs;
+
+/* Inputs of equal rank, broadcast: a condition, the value if it holds, the value if not. */
+extern const besra_op besra_op_select;
+
+/* To another type, and broadcast to a shape of the same rank. */
+extern const besra_op besra_op_convert;
+typedef struct {
+    besra_type type;
+    besra_shape shape;
+} besra_convert_attrs;
+
+/* Inputs of equal rank, broadcast: offsets, priors as corners, variances. Gives corners.
+ * Attributes: a besra_ssd_code. */
+extern const besra_op besra_op_unprior;
 
 /* Cells outside the map are ignored, by the average too. */
 extern const besra_op besra_op_pool;
@@ -56,8 +70,33 @@ typedef struct {
     int32_t y, x;
 } besra_upsample_attrs;
 
-/* Over the last axis. */
-extern const besra_op besra_op_softmax;
+/* Inputs: a map, then for its rows and its columns a constant INT32 [outputs, taps, 2] that holds
+ * a besra_tap for each. */
+extern const besra_op besra_op_resample;
+typedef struct {
+    bool only_pads; /* With zeros, by these amounts: top, bottom, left, right. */
+    int32_t pads[4];
+} besra_resample_attrs;
+
+/* What a deformable convolution multiplies: [N, taps * C, H, W], tap after tap. Inputs: a map,
+ * offsets as y, x for each group and tap, and optionally a mask. */
+extern const besra_op besra_op_deform;
+typedef struct {
+    besra_window window;
+    int32_t groups;
+} besra_deform_attrs;
+
+/* Along one axis. A reduction keeps it, with length 1. A softmax of kind 1 gives logarithms.
+ * Normalising gives a mean of 0 and a variance of 1. Gathering takes the positions in its second
+ * input, which has the same rank and is broadcast with the other axes of the first. */
+extern const besra_op besra_op_reduce, besra_op_softmax, besra_op_normalise, besra_op_gather;
+typedef struct {
+    int32_t axis, kind;
+    float epsilon;
+} besra_along_attrs;
+
+/* Inputs of equal rank; the axes before the last two are broadcast. */
+extern const besra_op besra_op_matmul;
 
 /* The same elements, in another place, layout or type. */
 extern const besra_op besra_op_copy;
@@ -69,14 +108,21 @@ typedef struct {
 } besra_concat_attrs;
 typedef struct {
     int32_t axis;
-    int64_t start, length;
+    int64_t start, length, step;
 } besra_slice_attrs;
 /* Reshape's attributes are a besra_shape. */
 typedef struct {
     int32_t from_axis[BESRA_MAX_RANK];
 } besra_transpose_attrs;
 
+static inline bool besra_op_is_movement(const besra_op *op) { return !op->reference && !op->walk; }
+/* Turns the strides of a slice's or a transpose's input into its output's, and returns where the
+ * output starts. */
+int64_t besra_movement_view(const besra_node *node, int64_t *strides);
+
 /* Shared by the ops. */
+besra_type besra_real_type(const besra_node *node);
+besra_status besra_broadcast(besra_shape *shape, const besra_shape *other, besra_error *error);
 besra_status besra_infer_same_shape(const besra_node *node, besra_shape *shape, besra_error *error);
 besra_status besra_infer_window(const besra_window *window, const besra_shape *in, besra_shape *out,
                                 besra_error *error);
@@ -86,5 +132,6 @@ const char *besra_activation_name(besra_activation activation);
 enum { BESRA_MAX_KERNEL_INPUTS = 8 };
 /* Runs a planned node through its op's reference. */
 void besra_node_run_reference(const besra_node *node, void *arena);
+void besra_node_walk(const besra_node *node, void *arena, besra_walk *walk);
 
 #endif

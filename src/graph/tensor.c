@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "graph/element.h"
+
 size_t besra_type_size(besra_type type) {
     switch (type) {
     case BESRA_I64: return 8;
@@ -10,6 +12,12 @@ size_t besra_type_size(besra_type type) {
     case BESRA_F16: return 2;
     default: return 1;
     }
+}
+
+const char *besra_type_name(besra_type type) {
+    static const char *const names[] = {"FLOAT", "FLOAT16", "INT32", "INT64",
+                                        "UINT8", "INT8",    "BOOL"};
+    return names[type];
 }
 
 int64_t besra_shape_count(const besra_shape *shape) {
@@ -46,6 +54,24 @@ besra_view besra_dense_view(void *data, besra_type type, const besra_shape *shap
     return view;
 }
 
+/* From the last axis on, each new axis takes its length out of a run of evenly spaced elements. */
+bool besra_reshaped_strides(const besra_shape *from, const int64_t *strides, const besra_shape *to,
+                            int64_t *out) {
+    int64_t run = 1, stride = 1;
+    for (int axis = to->rank - 1, old = from->rank - 1; axis >= 0; axis--) {
+        for (; run % to->dims[axis] != 0; old--) {
+            if (from->dims[old] == 1) continue;
+            if (run == 1) stride = strides[old];
+            if (strides[old] != stride * run) return false;
+            run *= from->dims[old];
+        }
+        out[axis] = stride;
+        stride *= to->dims[axis];
+        run /= to->dims[axis];
+    }
+    return true;
+}
+
 bool besra_index_next(const besra_shape *shape, int64_t *index) {
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         if (++index[axis] < shape->dims[axis]) return true;
@@ -62,12 +88,11 @@ static int64_t element_offset(const besra_view *view, const int64_t *index) {
 }
 
 double besra_view_get(const besra_view *view, const int64_t *index) {
-    return besra_load_real(view->data, view->type == BESRA_F16, element_offset(view, index));
+    return besra_get_real(view->data, view->type, element_offset(view, index));
 }
 
 void besra_view_set(const besra_view *view, const int64_t *index, double value) {
-    besra_store_real(view->data, view->type == BESRA_F16, element_offset(view, index),
-                     (float)value);
+    besra_set_real(view->data, view->type, element_offset(view, index), (float)value);
 }
 
 bool besra_strides_are_map(const besra_shape *shape, const int64_t *strides) {

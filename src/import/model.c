@@ -5,7 +5,7 @@
 
 enum { MAX_WARNING_BYTES = 4096 };
 
-static const besra_importer *const importers[] = {&besra_darknet_importer};
+static const besra_importer *const importers[] = {&besra_onnx_importer, &besra_darknet_importer};
 
 void besra_model_warn(besra_model *model, const char *format, ...) {
     const char *earlier = model->warnings ? model->warnings : "";
@@ -20,11 +20,27 @@ void besra_model_warn(besra_model *model, const char *format, ...) {
     if (all) model->warnings = all;
 }
 
-static void override_preprocess(besra_preprocess *preprocess, const besra_model_options *options) {
-    if (options->resize) preprocess->resize = options->resize;
-    if (options->channel_order) preprocess->channel_order = options->channel_order;
-    if (options->mean) memcpy(preprocess->mean, options->mean, sizeof preprocess->mean);
-    if (options->std) memcpy(preprocess->std, options->std, sizeof preprocess->std);
+static void apply_settings(besra_model *model) {
+    const besra_settings *settings = &model->settings;
+    besra_preprocess *preprocess = &model->preprocess;
+    if (settings->resize) preprocess->resize = settings->resize;
+    if (settings->channel_order) preprocess->channel_order = settings->channel_order;
+    if (settings->mean.count)
+        memcpy(preprocess->mean, settings->mean.values, sizeof preprocess->mean);
+    if (settings->std.count) memcpy(preprocess->std, settings->std.values, sizeof preprocess->std);
+    if (settings->pad.count) preprocess->pad_value = settings->pad.values[0];
+    if (settings->conf.count) model->head.score.value = settings->conf.values[0];
+    if (settings->iou.count) model->head.overlap.threshold = settings->iou.values[0];
+    if (settings->iou.count && model->head.from_tail)
+        besra_model_warn(model, "%s has its NMS inside, so `iou` in %s has no effect", model->name,
+                         settings->path);
+    if (model->head.warning) besra_model_warn(model, "%s: %s", model->name, model->head.warning);
+    if (preprocess->is_guessed && !settings->mean.count && !settings->std.count)
+        besra_model_warn(model,
+                         "%s does not say how it takes pixels; assuming --mean %g,%g,%g --std "
+                         "%g,%g,%g. Give those, and --channels and --resize, as it was trained",
+                         model->name, preprocess->mean[0], preprocess->mean[1], preprocess->mean[2],
+                         preprocess->std[0], preprocess->std[1], preprocess->std[2]);
 }
 
 static besra_status refuse_unknown(const besra_model *model, besra_bytes file, besra_error *error) {
@@ -38,9 +54,10 @@ static besra_status refuse_unknown(const besra_model *model, besra_bytes file, b
                           "%s: Darknet weights do not describe their network; pass the .cfg file "
                           "as the model",
                           model->name);
-    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
-                      "%s: is not a model that Besra reads; expected a Darknet .cfg file",
-                      model->name);
+    return BESRA_FAIL(
+        error, BESRA_ERR_UNSUPPORTED,
+        "%s: is not a model that Besra reads; expected an ONNX file or a Darknet .cfg",
+        model->name);
 }
 
 besra_status besra_model_import(besra_model *model, const char *path, besra_bytes file,
@@ -50,8 +67,9 @@ besra_status besra_model_import(besra_model *model, const char *path, besra_byte
     for (size_t i = 0; i < BESRA_COUNT(importers) && !besra_bytes_impostor(file); i++) {
         if (!importers[i]->recognises(file)) continue;
         model->importer = importers[i];
+        BESRA_TRY(besra_settings_gather(&model->region, path, options, &model->settings, error));
         BESRA_TRY(model->importer->load(model, path, file, options, error));
-        override_preprocess(&model->preprocess, options);
+        apply_settings(model);
         return besra_model_find_names(model, path, options, error);
     }
     return refuse_unknown(model, file, error);
@@ -60,4 +78,9 @@ besra_status besra_model_import(besra_model *model, const char *path, besra_byte
 void besra_model_release(besra_model *model) {
     besra_file_unmap(&model->mapped_weights);
     besra_region_free(&model->region);
+}
+
+void besra_instance_release(besra_instance *instance) {
+    if (instance->tail) besra_graph_free(&instance->tail->results);
+    besra_graph_free(&instance->graph);
 }

@@ -4,45 +4,58 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
-#include "post/yolo.h"
+#include "import/head.h"
+#include "import/settings.h"
 
-/* How the training framework turned a picture into the network's input. Sampling is bilinear
- * with aligned corners, as in Darknet. */
+#define BESRA_PAD_WITH_MEAN (-1.0f)
+
+/* How the training framework turned a picture into the network's input. Sampling is bilinear: with
+ * aligned corners as in Darknet, or else with half-pixel centres and 8-bit results as in OpenCV. */
 typedef struct {
     besra_resize resize;
     besra_channel_order channel_order;
     float mean[3], std[3];
     float pad_value;
+    bool as_darknet;
+    bool rounds_size; /* A letterboxed side is rounded to the nearest pixel, not down. */
+    bool is_guessed;  /* The file does not say what the mean and the std are. */
 } besra_preprocess;
 
-typedef struct {
-    besra_yolo_form form;
-    bool anchors_in_cells; /* Otherwise in the network's pixels. */
-} besra_head_level;
-
-/* How the graph's outputs, one for each level, become boxes. */
-typedef struct {
-    besra_head_level *levels;
-    int level_count;
-    int class_count;
-    besra_overlap overlap;
-    float beta, score_threshold, iou_threshold;
-    const char *description, *nms_description;
-} besra_head;
-
-/* What makes a model's shapes static. */
+/* What makes a model's shapes static. Zero leaves a number as the model has it. */
 typedef struct {
     int64_t batch, width, height;
+    const besra_input_shape *shapes;
+    const char *const *outputs; /* Inner tensors to give instead of the model's outputs. */
+    int shape_count, output_count;
 } besra_binding;
+
+/* The nodes whose shapes depend on data. They run on the host, after the graph. */
+typedef struct besra_tail besra_tail;
+struct besra_tail {
+    /* Takes the graph's outputs, and replaces the values of its own. */
+    besra_status (*run)(besra_tail *tail, const besra_tensor *given, besra_error *error);
+    besra_port *outputs; /* Their values are constants of the ports' types, in `results`. */
+    bool *is_variable;   /* For each output: its shape may differ from run to run. */
+    int output_count, node_count;
+    besra_graph results;
+};
+
+/* A model with static shapes. */
+typedef struct {
+    besra_graph graph; /* It may point into the model. */
+    besra_head head;
+    besra_tail *tail;       /* With one, the caller's outputs are the tail's. */
+    const char *cannot_run; /* Why it gives no tensors, or NULL. */
+} besra_instance;
 
 typedef struct {
     const char *format;
     bool (*recognises)(besra_bytes file);
-    /* `path` is NULL for a model in memory, and `file` is then gone after the call. */
+    /* `path` is NULL for a model in memory. `file` is gone after the call. */
     besra_status (*load)(besra_model *model, const char *path, besra_bytes file,
                          const besra_model_options *options, besra_error *error);
-    /* The graph may point into the model. */
-    besra_status (*build)(const besra_model *model, besra_binding binding, besra_graph *graph,
+    /* Release the instance whether this fails or not. */
+    besra_status (*build)(const besra_model *model, besra_binding binding, besra_instance *instance,
                           besra_error *error);
 } besra_importer;
 
@@ -52,28 +65,33 @@ struct besra_model {
     const besra_importer *importer;
     const void *source; /* The importer's own. */
     besra_bytes mapped_weights;
-    int width, height, channels, layer_count;
+    besra_settings settings;
+    int width, height, channels, layer_count; /* No channels if its first input is no picture. */
     uint64_t parameter_count;
     besra_preprocess preprocess;
-    besra_head head;
+    besra_head head;          /* Its levels belong to no instance. */
     const char **class_names; /* NULL, or one for each class, each NULL if it is blank. */
     const char *names_source;
     const char *warnings;
 };
 
-extern const besra_importer besra_darknet_importer;
+extern const besra_importer besra_darknet_importer, besra_onnx_importer;
 
 /* Fills a zeroed model. Call besra_model_release after it, whether it fails or not. */
 besra_status besra_model_import(besra_model *model, const char *path, besra_bytes file,
                                 const besra_model_options *options, besra_error *error);
 void besra_model_release(besra_model *model);
+void besra_instance_release(besra_instance *instance);
 void besra_model_warn(besra_model *model, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* Takes the names that the options give, or else looks beside `path`. */
+/* Takes the names that the options or the settings give, or else those that the file held, or else
+ * looks beside `path`. */
 besra_status besra_model_find_names(besra_model *model, const char *path,
                                     const besra_model_options *options, besra_error *error);
 /* One name for each class, from a .names or .data file; NULL where it is blank. */
 besra_status besra_names_read(besra_region *region, const char *path, int class_count,
                               const char ***names, besra_error *error);
+/* The name and the limits of each ONNX operator in turn; NULL past the last. */
+const char *besra_onnx_operator_at(size_t index, const char **limits);
 
 #endif

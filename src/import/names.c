@@ -13,18 +13,21 @@ static bool has_extension(const char *path, const char *extension) {
 /* What a list of names is for. */
 typedef struct {
     besra_region *region;
-    int class_count;
+    int *class_count; /* If it is 0, the names set it. */
     const char *model_name;
 } name_request;
 
 static name_request request_of(besra_model *model) {
-    return (name_request){&model->region, model->head.class_count, model->name};
+    return (name_request){&model->region, &model->head.class_count, model->name};
 }
 
 /* Blank lines are passed over, unless the count is right only with them, as Darknet reads it. */
 static besra_status parse_names(name_request request, char *text, const char *source,
                                 const char ***out, besra_error *error) {
-    int classes = request.class_count, lines = 0, filled = 0, last_filled = 0;
+    if (*request.class_count == 0)
+        for (const char *at = text; *(at += strspn(at, "\n \t")); at += strcspn(at, "\n"))
+            ++*request.class_count;
+    int classes = *request.class_count, lines = 0, filled = 0, last_filled = 0;
     const char **by_line = BESRA_NEW(request.region, const char *, (size_t)classes);
     const char **packed = BESRA_NEW(request.region, const char *, (size_t)classes);
     if (!by_line || !packed) return BESRA_OUT_OF_MEMORY(error);
@@ -101,7 +104,7 @@ static besra_status read_names(name_request request, const char *path, name_list
 besra_status besra_names_read(besra_region *region, const char *path, int class_count,
                               const char ***names, besra_error *error) {
     name_list list;
-    BESRA_TRY(read_names((name_request){region, class_count, "the model"}, path, &list, error));
+    BESRA_TRY(read_names((name_request){region, &class_count, "the model"}, path, &list, error));
     *names = list.names;
     return BESRA_OK;
 }
@@ -164,7 +167,11 @@ static name_list search_beside(besra_model *model, const char *path) {
 
 besra_status besra_model_find_names(besra_model *model, const char *path,
                                     const besra_model_options *options, besra_error *error) {
-    if (model->head.class_count == 0) return BESRA_OK;
+    const char *named = model->settings.names_path;
+    model->settings.names_path = NULL; /* It may be the caller's. */
+    if (!model->head.kind ||
+        (!options->names && !named && (model->class_names || !model->head.class_count)))
+        return BESRA_OK;
     name_list list = {0};
     if (options->names) {
         char *text;
@@ -172,8 +179,8 @@ besra_status besra_model_find_names(besra_model *model, const char *path,
         list.source = "options.names";
         BESRA_TRY(besra_text_decode(&model->region, bytes, list.source, &text, error));
         BESRA_TRY(parse_names(request_of(model), text, list.source, &list.names, error));
-    } else if (options->names_path) {
-        BESRA_TRY(read_names(request_of(model), options->names_path, &list, error));
+    } else if (named) {
+        BESRA_TRY(read_names(request_of(model), named, &list, error));
     } else if (path) {
         list = search_beside(model, path);
     }

@@ -29,8 +29,8 @@ static void lend_place(const besra_graph *graph, const besra_node *writer) {
     for (besra_node *node = opener->previous ? opener->previous : opener; node != writer;
          node = node->next) {
         besra_value *guest = node->output;
-        if (node->op != &besra_op_conv || !besra_shape_equal(&guest->shape, &part->shape) ||
-            !can_move(graph, guest, writer))
+        if (node->op != &besra_op_conv || guest->type != part->type ||
+            !besra_shape_equal(&guest->shape, &part->shape) || !can_move(graph, guest, writer))
             continue;
         if (node->next == opener && node->inputs[0] != opener->inputs[0]) continue;
         guest->base = part;

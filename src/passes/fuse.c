@@ -3,7 +3,8 @@
 /* Where the producer of `value` can take `function`, or NULL. */
 static besra_activation *activation_slot(const besra_value *value, besra_activation function) {
     besra_activation *slot = NULL;
-    if (besra_is_private_output(value, &besra_op_binary)) {
+    if (besra_is_private_output(value, &besra_op_binary) && value->type == BESRA_F32 &&
+        function.kind < BESRA_ACT_EXP) {
         slot = &((besra_binary_attrs *)value->producer->attrs)->activation;
     } else if (besra_is_private_output(value, &besra_op_conv)) {
         besra_conv_attrs *conv = value->producer->attrs;
@@ -28,7 +29,7 @@ static void fuse_residual(besra_graph *graph, besra_node *node) {
     for (int side = 0; side < 2; side++) {
         besra_value *branch = node->inputs[side], *residual = node->inputs[1 - side];
         if (!besra_is_private_output(branch, &besra_op_conv) || residual->constant ||
-            branch->producer->inputs[BESRA_CONV_RESIDUAL] ||
+            residual->type != BESRA_F32 || branch->producer->inputs[BESRA_CONV_RESIDUAL] ||
             !besra_shape_equal(&branch->shape, &residual->shape))
             continue;
         branch->producer->inputs[BESRA_CONV_RESIDUAL] = residual;

@@ -1,15 +1,16 @@
-/* Gives every value its type and strides. Feature maps become NHWC with a pitch; concat, slice,
- * reshape and transpose become views, with a copy wherever a view will not do. */
+/* Gives every value its strides. Feature maps become NHWC with a pitch; concat, slice, reshape and
+ * transpose become views, with a copy wherever a view will not do. */
 #include "passes/passes.h"
 
 typedef struct {
     besra_graph *graph;
-    besra_type type;
-    int64_t alignment; /* In elements. */
     besra_error *error;
 } layout_pass;
 
-typedef enum { AS_MAP, AS_DENSE } arrangement;
+/* In elements. */
+static int64_t alignment_of(const besra_value *value) {
+    return BESRA_VIEW_ALIGNMENT / (int64_t)besra_type_size(value->type);
+}
 
 static void set_pitch(besra_value *value, int64_t pitch) {
     value->strides[BESRA_AXIS_C] = 1;
@@ -19,12 +20,31 @@ static void set_pitch(besra_value *value, int64_t pitch) {
 }
 
 /* A value that lies inside another has its strides already. */
-static void arrange(const layout_pass *pass, besra_value *value, arrangement how) {
+static void arrange(besra_value *value, bool as_map) {
     if (value->base) return;
-    if (how == AS_MAP && value->shape.rank == 4)
-        set_pitch(value, besra_round_up(value->shape.dims[BESRA_AXIS_C], pass->alignment));
+    if (as_map && value->shape.rank == 4 && besra_type_is_real(value->type))
+        set_pitch(value, besra_round_up(value->shape.dims[BESRA_AXIS_C], alignment_of(value)));
     else
         besra_dense_strides(&value->shape, value->strides);
+}
+
+static void arrange_as_image(besra_value *value) {
+    if (!value->base && besra_value_is_map(value) &&
+        value->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH)
+        set_pitch(value, BESRA_IMAGE_PITCH);
+}
+
+/* The stride of an axis of length 1 means nothing, so it may be what a map needs. */
+static void recognise_map(besra_value *view) {
+    if (view->shape.rank != 4) return;
+    besra_value map = *view;
+    int64_t pitch = besra_round_up(view->shape.dims[BESRA_AXIS_C], alignment_of(view));
+    for (int axis = BESRA_AXIS_N; axis <= BESRA_AXIS_W; axis++)
+        if (axis != BESRA_AXIS_C && view->shape.dims[axis] > 1) pitch = view->strides[axis];
+    set_pitch(&map, pitch);
+    for (int axis = 0; axis < 4; axis++)
+        if (view->shape.dims[axis] > 1 && view->strides[axis] != map.strides[axis]) return;
+    if (besra_value_is_map(&map)) *view = map;
 }
 
 static void place_inside(besra_value *value, besra_value *base, int axis, int64_t start) {
@@ -33,49 +53,54 @@ static void place_inside(besra_value *value, besra_value *base, int axis, int64_
     memcpy(value->strides, base->strides, sizeof value->strides);
 }
 
-static bool is_dense(const besra_value *value) {
-    int64_t dense[BESRA_MAX_RANK];
-    besra_dense_strides(&value->shape, dense);
-    for (int axis = 0; axis < value->shape.rank; axis++)
-        if (value->shape.dims[axis] > 1 && value->strides[axis] != dense[axis]) return false;
-    return true;
-}
-
 static besra_status insert_copy(const layout_pass *pass, besra_node *before, besra_value *from,
-                                const char *name, besra_value **copy) {
-    besra_node_spec spec = {&besra_op_copy, name, NULL, &from, 1, before};
+                                const besra_value *like, besra_value **copy) {
+    besra_node_spec spec = {&besra_op_copy, like->name, NULL, &from, 1, before};
     BESRA_TRY(besra_graph_add_node(pass->graph, spec, copy, pass->error));
-    (*copy)->type = pass->type;
+    (*copy)->type = like->type;
     return BESRA_OK;
 }
 
-static besra_status require(const layout_pass *pass, besra_node *node, int input, arrangement how) {
+static bool is_fit_map(besra_value *value, besra_type type) {
+    if (value->type != type || !besra_value_is_map(value)) return false;
+    int64_t start, pitch = value->strides[BESRA_AXIS_W];
+    const besra_value *root = besra_value_root(value, &start);
+    if (pitch == BESRA_IMAGE_PITCH && root == value) return true;
+    /* Kernels read whole pitches, which a view of a tensor of another kind may not have. */
+    return start % alignment_of(value) == 0 && pitch % alignment_of(value) == 0;
+}
+
+/* A map of the node's own type, on the alignment that the fast kernels need. */
+static besra_status require_map(const layout_pass *pass, besra_node *node, int input) {
     besra_value *value = node->inputs[input];
-    if (!value || (how == AS_MAP ? besra_value_is_map(value) : is_dense(value))) return BESRA_OK;
-    BESRA_TRY(insert_copy(pass, node, value, value->name, &node->inputs[input]));
-    arrange(pass, node->inputs[input], how);
+    if (!value || is_fit_map(value, node->output->type)) return BESRA_OK;
+    BESRA_TRY(insert_copy(pass, node, value, node->output, &node->inputs[input]));
+    arrange(node->inputs[input], true);
+    if (node->op == &besra_op_conv && input == BESRA_CONV_INPUT)
+        arrange_as_image(node->inputs[input]);
     return BESRA_OK;
 }
 
 static bool can_write_anywhere(const besra_value *value) {
     const besra_op *op = value->producer ? value->producer->op : NULL;
-    return op && op != &besra_op_slice && op != &besra_op_reshape && op != &besra_op_transpose &&
-           op != &besra_op_softmax;
+    return op && (op == &besra_op_concat || !besra_op_is_movement(op));
 }
 
 /* Outer concats go first, so that one inside another knows its pitch before it passes it on. */
 static void place_concat_inputs(const layout_pass *pass) {
     for (besra_node *node = pass->graph->last; node; node = node->previous) {
         if (node->op != &besra_op_concat) continue;
-        arrange(pass, node->output, AS_MAP);
-        if (!besra_value_is_map(node->output) ||
-            ((const besra_concat_attrs *)node->attrs)->axis != BESRA_AXIS_C)
+        besra_value *whole = node->output;
+        bool joins_channels = ((const besra_concat_attrs *)node->attrs)->axis == BESRA_AXIS_C;
+        arrange(whole, whole->feeds_conv || joins_channels);
+        if (!besra_value_is_map(whole) || !joins_channels || !besra_type_is_real(whole->type))
             continue;
         int64_t start = 0;
         for (int i = 0; i < node->input_count; i++) {
             besra_value *part = node->inputs[i];
-            if (!part->base && can_write_anywhere(part) && start % pass->alignment == 0)
-                place_inside(part, node->output, BESRA_AXIS_C, start);
+            if (!part->base && can_write_anywhere(part) && part->type == whole->type &&
+                start % alignment_of(whole) == 0)
+                place_inside(part, whole, BESRA_AXIS_C, start);
             start += part->shape.dims[BESRA_AXIS_C];
         }
     }
@@ -87,7 +112,7 @@ static besra_status lower_concat(const layout_pass *pass, besra_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         besra_value *part = node->inputs[i];
         if (part->base != node->output || part->offset != start) {
-            BESRA_TRY(insert_copy(pass, node, part, node->output->name, &part));
+            BESRA_TRY(insert_copy(pass, node, part, node->output, &part));
             place_inside(part, node->output, axis, start);
         }
         start += part->shape.dims[axis];
@@ -95,66 +120,61 @@ static besra_status lower_concat(const layout_pass *pass, besra_node *node) {
     return BESRA_OK;
 }
 
-/* A map that starts off the alignment would keep its readers off the fast kernels. */
-static besra_status lower_slice(const layout_pass *pass, besra_node *node) {
-    const besra_slice_attrs *slice = node->attrs;
-    besra_value *out = node->output, *whole = node->inputs[0], *view, *copy;
-    if (!besra_value_is_map(whole) || slice->axis != BESRA_AXIS_C ||
-        slice->start % pass->alignment == 0) {
-        place_inside(out, whole, slice->axis, slice->start);
+/* Where a view will not do, the one copy goes straight into a map if a convolution will want one.
+ */
+static besra_status lower_reshape(const layout_pass *pass, besra_node *node) {
+    besra_value *in = node->inputs[0], *out = node->output, *copy;
+    if (besra_reshaped_strides(&in->shape, in->strides, &out->shape, out->strides)) {
+        out->base = in;
         return BESRA_OK;
     }
-    BESRA_TRY(besra_graph_add_value(pass->graph, out->name, out->shape, NULL, &view, pass->error));
-    view->type = pass->type;
-    place_inside(view, whole, slice->axis, slice->start);
-    BESRA_TRY(insert_copy(pass, node, view, out->name, &copy));
-    arrange(pass, copy, AS_MAP);
-    place_inside(out, copy, 0, 0);
+    BESRA_TRY(insert_copy(pass, node, in, out, &copy));
+    copy->base = out;
+    arrange(out, out->feeds_conv);
+    if (besra_reshaped_strides(&out->shape, out->strides, &copy->shape, copy->strides))
+        return BESRA_OK;
+    arrange(out, false);
+    besra_dense_strides(&copy->shape, copy->strides);
     return BESRA_OK;
 }
 
 static besra_status lower_to_view(const layout_pass *pass, besra_node *node) {
     besra_value *out = node->output;
     if (node->op == &besra_op_concat) return lower_concat(pass, node);
-    if (node->op == &besra_op_slice) return lower_slice(pass, node);
     if (node->op == &besra_op_reshape) {
-        BESRA_TRY(require(pass, node, 0, AS_DENSE));
-        arrange(pass, out, AS_DENSE);
+        BESRA_TRY(lower_reshape(pass, node));
     } else {
-        const besra_transpose_attrs *transpose = node->attrs;
-        for (int axis = 0; axis < out->shape.rank; axis++)
-            out->strides[axis] = node->inputs[0]->strides[transpose->from_axis[axis]];
+        place_inside(out, node->inputs[0], 0, 0);
+        out->offset = besra_movement_view(node, out->strides);
     }
-    out->base = node->inputs[0];
+    if (out->base) recognise_map(out);
     return BESRA_OK;
 }
 
 static besra_status lay_out_node(const layout_pass *pass, besra_node *node) {
     const besra_op *op = node->op;
-    if (!op->reference) {
+    besra_value *out = node->output;
+    if (besra_op_is_movement(op)) {
         BESRA_TRY(lower_to_view(pass, node));
-        node->output->producer = NULL;
+        out->producer = NULL;
         besra_graph_remove_node(pass->graph, node);
         return BESRA_OK;
     }
-    if (op == &besra_op_conv) BESRA_TRY(require(pass, node, BESRA_CONV_RESIDUAL, AS_MAP));
-    if (op == &besra_op_conv || op == &besra_op_pool || op == &besra_op_upsample)
-        BESRA_TRY(require(pass, node, 0, AS_MAP));
-    if (op == &besra_op_softmax) BESRA_TRY(require(pass, node, 0, AS_DENSE));
-    bool follows_map = op != &besra_op_softmax && besra_value_is_map(node->inputs[0]);
-    arrange(pass, node->output, follows_map ? AS_MAP : AS_DENSE);
+    if (op == &besra_op_conv) BESRA_TRY(require_map(pass, node, BESRA_CONV_RESIDUAL));
+    if (op->reference) BESRA_TRY(require_map(pass, node, 0));
+    bool follows_map = false;
+    for (int i = 0; i < node->input_count; i++)
+        follows_map |= node->inputs[i] && besra_value_is_map(node->inputs[i]);
+    arrange(out, follows_map || (out->feeds_conv && out->readers == 0));
+    if (!op->reference && out->readers == 0) arrange_as_image(out);
     return BESRA_OK;
 }
 
-besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error) {
-    layout_pass pass = {graph, type, BESRA_VIEW_ALIGNMENT / (int64_t)besra_type_size(type), error};
-    for (besra_value *value = graph->values; value; value = value->next)
-        if (!value->constant) value->type = type;
+besra_status besra_pass_layout(besra_graph *graph, besra_error *error) {
+    layout_pass pass = {graph, error};
     for (int i = 0; i < graph->input_count; i++) {
-        besra_value *input = graph->inputs[i].value;
-        arrange(&pass, input, AS_MAP);
-        if (input->shape.rank == 4 && input->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH)
-            set_pitch(input, BESRA_IMAGE_PITCH);
+        arrange(graph->inputs[i].value, true);
+        arrange_as_image(graph->inputs[i].value);
     }
     place_concat_inputs(&pass);
     BESRA_EACH_NODE (node, graph) BESRA_TRY(lay_out_node(&pass, node));

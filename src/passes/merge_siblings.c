@@ -10,6 +10,7 @@ static bool same_attrs(const besra_conv_attrs *a, const besra_conv_attrs *b) {
 
 static bool are_siblings(const besra_node *a, const besra_node *b) {
     return b && a->op == &besra_op_conv && b->op == &besra_op_conv && !a->halves[0] &&
+           a->only_for_tensors == b->only_for_tensors &&
            a->inputs[BESRA_CONV_INPUT] == b->inputs[BESRA_CONV_INPUT] &&
            !a->inputs[BESRA_CONV_RESIDUAL] && !b->inputs[BESRA_CONV_RESIDUAL] &&
            same_attrs(a->attrs, b->attrs);

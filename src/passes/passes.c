@@ -7,7 +7,9 @@ besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *
     BESRA_TRY(besra_pass_fold_batch_norm(graph, error));
     besra_pass_fuse(graph);
     besra_pass_cascade_pools(graph);
-    BESRA_TRY(besra_pass_layout(graph, type, error));
+    besra_pass_detection_first(graph);
+    besra_pass_precision(graph, type);
+    BESRA_TRY(besra_pass_layout(graph, error));
     besra_pass_borrow_concat_parts(graph);
     return besra_pass_merge_siblings(graph, error);
 }
@@ -41,7 +43,8 @@ besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *na
 
 static besra_value *skip_whole_slices(besra_value *value) {
     while (value && value->producer && value->producer->op == &besra_op_slice &&
-           besra_shape_equal(&value->shape, &value->producer->inputs[0]->shape))
+           besra_shape_equal(&value->shape, &value->producer->inputs[0]->shape) &&
+           ((const besra_slice_attrs *)value->producer->attrs)->step == 1)
         value = value->producer->inputs[0];
     return value;
 }
@@ -59,6 +62,26 @@ void besra_pass_prune(besra_graph *graph) {
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i]) node->inputs[i]->readers--;
         besra_graph_remove_node(graph, node);
+    }
+}
+
+void besra_pass_detection_first(besra_graph *graph) {
+    if (graph->plane_count == 0) return;
+    BESRA_EACH_NODE (node, graph) node->only_for_tensors = true;
+    for (int i = graph->output_count - graph->plane_count; i < graph->output_count; i++)
+        if (graph->outputs[i].value->producer)
+            graph->outputs[i].value->producer->only_for_tensors = false;
+    besra_node *first_moved = NULL;
+    for (besra_node *node = graph->last, *previous; node; node = previous) {
+        previous = node->previous;
+        if (node->only_for_tensors) {
+            besra_graph_move_node(graph, node, first_moved);
+            first_moved = node;
+            continue;
+        }
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i] && node->inputs[i]->producer)
+                node->inputs[i]->producer->only_for_tensors = false;
     }
 }
 

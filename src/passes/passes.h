@@ -2,7 +2,7 @@
 #ifndef BESRA_PASSES_PASSES_H
 #define BESRA_PASSES_PASSES_H
 
-#include "graph/ops.h"
+#include "graph/build.h"
 
 /* Views and pitches fall on this many bytes, which vector loads and tensor copies need. */
 enum { BESRA_VIEW_ALIGNMENT = 16 };
@@ -11,6 +11,14 @@ enum { BESRA_IMAGE_PITCH = 4 };
 
 /* Runs them all. Afterwards every value has its type and strides, and every node needs a kernel. */
 besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *error);
+
+/* For importers, before they look for a head: spelled-out activations, constant terms after a
+ * convolution, and padding or Focus slices before one. */
+void besra_pass_simplify(besra_builder *b);
+/* The first value whose leading axis is not just the batch, or NULL; only then can it be rebatched.
+ */
+const besra_value *besra_pass_find_fixed_batch(const besra_graph *graph);
+besra_status besra_pass_rebatch(besra_graph *graph, int64_t batch, besra_error *error);
 
 /* Replaces the graph's outputs with the named values. */
 besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *names, int count,
@@ -22,7 +30,11 @@ besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error);
 void besra_pass_fuse(besra_graph *graph);
 /* A large max pool from a smaller one of the same input, as in an SPP block. */
 void besra_pass_cascade_pools(besra_graph *graph);
-besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error);
+/* Puts the nodes that the head's planes do not depend on last. */
+void besra_pass_detection_first(besra_graph *graph);
+/* The layout pass relies on how this one counts readers. */
+void besra_pass_precision(besra_graph *graph, besra_type type);
+besra_status besra_pass_layout(besra_graph *graph, besra_error *error);
 /* These two come after the layout. */
 void besra_pass_borrow_concat_parts(besra_graph *graph);
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);

@@ -25,6 +25,8 @@ static bool meet(const lifetime *a, const lifetime *b) {
     int64_t b_end = b->start + b->value->shape.dims[BESRA_AXIS_C];
     bool side_by_side = besra_value_is_map(a->value) && besra_value_is_map(b->value) &&
                         besra_value_is_map(a->root) &&
+                        a->value->strides[BESRA_AXIS_W] == a->root->strides[BESRA_AXIS_W] &&
+                        b->value->strides[BESRA_AXIS_W] == a->root->strides[BESRA_AXIS_W] &&
                         BESRA_MAX(a_end, b_end) <= a->root->strides[BESRA_AXIS_W];
     return !side_by_side || (a->start < b_end && b->start < a_end);
 }
@@ -144,7 +146,7 @@ static besra_status resolve_views(besra_graph *graph, besra_error *error) {
         int64_t start;
         const besra_value *root = besra_value_root(value, &start);
         value->arena_offset = root->arena_offset + (size_t)start * besra_type_size(value->type);
-        if (besra_value_extent(value) > BESRA_MAX_ELEMENTS)
+        if (root == value && besra_value_extent(value) > BESRA_MAX_ELEMENTS)
             return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                               "%s, of %s, is over the limit of %d elements once its channels are "
                               "padded; use a smaller batch or input size",
@@ -162,7 +164,10 @@ besra_status besra_plan_create(besra_graph *graph, besra_plan *plan, besra_error
     lifetime *lives = BESRA_NEW(&graph->region, lifetime, 2 * (size_t)count);
     const lifetime **placed = BESRA_NEW(&graph->region, const lifetime *, (size_t)count);
     if (!plan->steps || !lives || !placed) return BESRA_OUT_OF_MEMORY(error);
-    BESRA_EACH_NODE (node, graph) plan->steps[step++] = node;
+    BESRA_EACH_NODE (node, graph) {
+        plan->steps[step++] = node;
+        if (!node->only_for_tensors) plan->detect_step_count = step;
+    }
 
     count = trace_tensors(plan, lives);
     plan->live_size = peak_size(lives, count);

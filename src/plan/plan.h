@@ -10,6 +10,7 @@ typedef struct {
     const besra_graph *graph;
     const besra_node **steps;
     int step_count;
+    int detect_step_count; /* Detecting needs only so many of the first. */
     size_t arena_size;
     size_t live_size; /* The most bytes of tensors alive at once: the least an arena could be. */
 } besra_plan;

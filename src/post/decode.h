@@ -75,8 +75,7 @@ BESRA_INLINE void besra_yolo_item(const besra_yolo_job *job, int64_t item) {
     const besra_yolo_form *form = &job->level.form;
     int32_t lane = (int32_t)(item % job->lanes), rows = job->level.cell_count * form->anchor_count;
     int32_t image = (int32_t)(item / job->lanes / rows), own = (int32_t)(item / job->lanes % rows);
-    besra_yolo_row row =
-        besra_yolo_row_at(&job->level, image, own / form->anchor_count, own % form->anchor_count);
+    besra_yolo_row row = {&job->level, image, own / form->anchor_count, own % form->anchor_count};
     int64_t at = (int64_t)image * job->row_count + besra_yolo_row_number(row);
     if (lane == 0) besra_store_box(job->boxes, false, at * 4, besra_yolo_corners(row));
     besra_yolo_scorer scorer = besra_yolo_scorer_for(row, besra_yolo_objectness(row));

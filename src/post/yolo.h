@@ -1,38 +1,55 @@
-/* What a YOLO head means, shared by the CPU and the GPU. A row is one anchor of one cell; rows
- * are numbered by cell, row-major, then by anchor. */
+/* What a dense detection head means, YOLO's and its relatives', shared by the CPU and the GPU. A
+ * row is one anchor of one cell; rows are numbered by cell, row-major, then by anchor; or with
+ * anchors_apart the other way round. */
 #ifndef BESRA_POST_YOLO_H
 #define BESRA_POST_YOLO_H
 
-#include "post/box.h"
+#include "post/nms.h"
+
+/* Kinds of box that only the engine has. */
+enum {
+    BESRA_YOLO_CORNERS = 64, /* Ready to use. */
+    BESRA_YOLO_CENTRES       /* CenterNet: centre = (t + cell) * stride, size = t * stride */
+};
 
 /* What does not depend on the input's size. */
 typedef struct {
     besra_yolo_box box;
     besra_score_function class_function;
-    int32_t activated;  /* The network has applied the sigmoids of the box and the objectness. */
-    int32_t objectness; /* A field between the box and the classes. */
-    int32_t bins;       /* For each side of BESRA_YOLO_DISTANCES. */
+    int32_t activated; /* The network has applied the sigmoids of the box. */
+    int32_t objectness, objectness_activated;
+    int32_t peaks; /* A class counts only where none of the 8 cells around has more of it. */
+    int32_t bins;  /* For each side of BESRA_YOLO_DISTANCES. */
     int32_t anchor_count, class_count;
     float scale_xy;
-    float point_shift; /* From the predicted point to the centre, in box sizes. */
+    float point_shift; /* From the predicted point to the centre, in box sizes; for distances,
+ from the cell's centre to the point, in cells. */
     float anchors[BESRA_YOLO_MAX_ANCHORS][2];
 } besra_yolo_form;
 
+/* Some of each row's fields. */
 typedef struct {
     const void *data;
     int64_t image_stride;
     int32_t cell_stride, anchor_stride, field_stride;
     int32_t is_half;
+} besra_plane;
+
+enum { BESRA_PLANE_BOXES, BESRA_PLANE_OBJECTNESS, BESRA_PLANE_CLASSES, BESRA_PLANE_COUNT };
+
+typedef struct {
+    besra_plane planes[BESRA_PLANE_COUNT];
+    int32_t is_packed; /* A cell's fields of all planes and anchors are one run, boxes first. */
     int32_t columns, cell_count;
-    int32_t first_row;             /* Among the rows of all levels. */
+    int32_t first_row; /* Among the rows of all levels. */
+    int32_t anchors_apart;
     float cell_width, cell_height; /* In the units of the anchors and of the result. */
     besra_yolo_form form;
 } besra_yolo_level;
 
 typedef struct {
     const besra_yolo_level *level;
-    int64_t start;
-    int32_t cell, anchor;
+    int32_t image, cell, anchor;
 } besra_yolo_row;
 
 BESRA_INLINE int32_t besra_yolo_box_fields(const besra_yolo_form *form) {
@@ -44,22 +61,48 @@ BESRA_INLINE int32_t besra_yolo_fields(const besra_yolo_form *form) {
     return besra_yolo_box_fields(form) + form->objectness + form->class_count;
 }
 
-BESRA_INLINE besra_yolo_row besra_yolo_row_at(const besra_yolo_level *level, int image,
-                                              int32_t cell, int32_t anchor) {
-    besra_yolo_row row = {level,
-                          image * level->image_stride + (int64_t)cell * level->cell_stride +
-                              (int64_t)anchor * level->anchor_stride,
-                          cell, anchor};
-    return row;
+BESRA_INLINE int32_t besra_yolo_plane_fields(const besra_yolo_form *form, int plane) {
+    return plane == BESRA_PLANE_BOXES     ? besra_yolo_box_fields(form)
+           : plane == BESRA_PLANE_CLASSES ? form->class_count
+                                          : form->objectness;
+}
+
+/* A cell's fields in one plane, as runs that start at its first anchors. */
+typedef struct {
+    int32_t count, length;
+} besra_plane_runs;
+
+BESRA_INLINE besra_plane_runs besra_yolo_runs(const besra_yolo_level *level, int plane) {
+    const besra_yolo_form *form = &level->form;
+    besra_plane_runs runs = {form->anchor_count, besra_yolo_plane_fields(form, plane)};
+    if (level->is_packed) runs.length = plane == BESRA_PLANE_BOXES ? besra_yolo_fields(form) : 0;
+    if (level->planes[plane].anchor_stride == runs.length * level->planes[plane].field_stride)
+        runs.length *= runs.count, runs.count = 1;
+    if (runs.length == 0) runs.count = 0;
+    return runs;
+}
+
+BESRA_INLINE int64_t besra_yolo_start(besra_yolo_row row, int plane) {
+    const besra_plane *p = &row.level->planes[plane];
+    return row.image * p->image_stride + (int64_t)row.cell * p->cell_stride +
+           (int64_t)row.anchor * p->anchor_stride;
 }
 
 BESRA_INLINE int32_t besra_yolo_row_number(besra_yolo_row row) {
-    return row.level->first_row + row.cell * row.level->form.anchor_count + row.anchor;
+    const besra_yolo_level *level = row.level;
+    return level->first_row + (level->anchors_apart
+                                   ? row.anchor * level->cell_count + row.cell
+                                   : row.cell * level->form.anchor_count + row.anchor);
+}
+
+BESRA_INLINE float besra_yolo_read(besra_yolo_row row, int plane, int32_t field) {
+    const besra_plane *p = &row.level->planes[plane];
+    return besra_load_real(p->data, p->is_half,
+                           besra_yolo_start(row, plane) + (int64_t)field * p->field_stride);
 }
 
 BESRA_INLINE float besra_yolo_field(besra_yolo_row row, int32_t field) {
-    return besra_load_real(row.level->data, row.level->is_half,
-                           row.start + (int64_t)field * row.level->field_stride);
+    return besra_yolo_read(row, BESRA_PLANE_BOXES, field);
 }
 
 BESRA_INLINE float besra_yolo_unit_field(besra_yolo_row row, int32_t field) {
@@ -67,18 +110,19 @@ BESRA_INLINE float besra_yolo_unit_field(besra_yolo_row row, int32_t field) {
     return row.level->form.activated ? value : besra_sigmoid(value);
 }
 
-BESRA_INLINE besra_softmax_terms besra_yolo_softmax(besra_yolo_row row, int32_t first,
+BESRA_INLINE besra_softmax_terms besra_yolo_softmax(besra_yolo_row row, int plane, int32_t first,
                                                     int32_t count) {
-    int64_t stride = row.level->field_stride;
-    return besra_softmax_over(row.level->data, row.level->is_half, row.start + first * stride,
-                              stride, count);
+    const besra_plane *p = &row.level->planes[plane];
+    return besra_softmax_over(p->data, p->is_half,
+                              besra_yolo_start(row, plane) + (int64_t)first * p->field_stride,
+                              p->field_stride, count);
 }
 
 /* A side's distance in cells: given outright, or as the mean of a distribution over bins. */
 BESRA_INLINE float besra_yolo_distance(besra_yolo_row row, int32_t side) {
     int32_t bins = row.level->form.bins;
     if (bins == 1) return besra_yolo_field(row, side);
-    besra_softmax_terms terms = besra_yolo_softmax(row, side * bins, bins);
+    besra_softmax_terms terms = besra_yolo_softmax(row, BESRA_PLANE_BOXES, side * bins, bins);
     float total = 0;
     for (int32_t bin = 1; bin < bins; bin++)
         total += (float)bin * besra_exp(besra_yolo_field(row, side * bins + bin) - terms.largest);
@@ -93,14 +137,19 @@ BESRA_INLINE besra_box besra_yolo_corners(besra_yolo_row row) {
     float unit[2] = {level->cell_width, level->cell_height}, low[2], high[2];
     for (int32_t axis = 0; axis < 2; axis++) {
         if (form->box == BESRA_YOLO_DISTANCES) {
-            low[axis] = (cell[axis] + 0.5f - besra_yolo_distance(row, axis)) * unit[axis];
-            high[axis] = (cell[axis] + 0.5f + besra_yolo_distance(row, 2 + axis)) * unit[axis];
+            float point = cell[axis] + 0.5f + form->point_shift;
+            low[axis] = (point - besra_yolo_distance(row, axis)) * unit[axis];
+            high[axis] = (point + besra_yolo_distance(row, 2 + axis)) * unit[axis];
             continue;
         }
         float centre = besra_yolo_field(row, axis), size = besra_yolo_field(row, (2 + axis) * step);
-        if (form->box == BESRA_YOLO_OFFSETS) {
+        if (form->box == BESRA_YOLO_CORNERS) {
+            low[axis] = centre, high[axis] = size;
+            continue;
+        }
+        if (form->box == BESRA_YOLO_OFFSETS || form->box == BESRA_YOLO_CENTRES) {
             centre = (centre + cell[axis]) * unit[axis];
-            size = besra_exp(size) * unit[axis];
+            size = (form->box == BESRA_YOLO_OFFSETS ? besra_exp(size) : size) * unit[axis];
         } else if (form->box != BESRA_YOLO_DECODED) {
             float offset = besra_yolo_unit_field(row, axis * step) * form->scale_xy;
             centre = (cell[axis] + offset - (form->scale_xy - 1) * 0.5f) * unit[axis];
@@ -122,43 +171,85 @@ BESRA_INLINE besra_box besra_yolo_corners(besra_yolo_row row) {
 
 BESRA_INLINE float besra_yolo_objectness(besra_yolo_row row) {
     const besra_yolo_form *form = &row.level->form;
-    return form->objectness ? besra_yolo_unit_field(row, besra_yolo_box_fields(form)) : 1;
+    if (!form->objectness) return 1;
+    float value = besra_yolo_read(row, BESRA_PLANE_OBJECTNESS, 0);
+    return form->objectness_activated ? value : besra_sigmoid(value);
 }
 
 /* What the scores of one row have in common. */
 typedef struct {
     float factor;
     besra_softmax_terms softmax;
-    int32_t first_class;
+
 } besra_yolo_scorer;
 
 BESRA_INLINE besra_yolo_scorer besra_yolo_scorer_for(besra_yolo_row row, float objectness) {
     const besra_yolo_form *form = &row.level->form;
-    besra_yolo_scorer scorer = {objectness, {0, 1}, besra_yolo_box_fields(form) + form->objectness};
+    besra_yolo_scorer scorer = {objectness, {0, 1}};
     if (form->box == BESRA_YOLO_GAUSSIAN) {
         float doubt = 0;
         for (int32_t field = 1; field < 8; field += 2) doubt += besra_yolo_unit_field(row, field);
         scorer.factor *= 1 - doubt * 0.25f;
     }
     if (form->class_function == BESRA_SCORES_SOFTMAX)
-        scorer.softmax = besra_yolo_softmax(row, scorer.first_class, form->class_count);
+        scorer.softmax = besra_yolo_softmax(row, BESRA_PLANE_CLASSES, 0, form->class_count);
     return scorer;
+}
+
+BESRA_INLINE bool besra_yolo_is_peak(besra_yolo_row row, int32_t class_id, float value) {
+    int32_t width = row.level->columns, height = row.level->cell_count / width;
+    int32_t x = row.cell % width, y = row.cell / width;
+    for (int32_t line = BESRA_MAX(y - 1, 0); line <= BESRA_MIN(y + 1, height - 1); line++) {
+        for (int32_t column = BESRA_MAX(x - 1, 0); column <= BESRA_MIN(x + 1, width - 1);
+             column++) {
+            row.cell = line * width + column;
+            if (besra_yolo_read(row, BESRA_PLANE_CLASSES, class_id) > value) return false;
+        }
+    }
+    return true;
 }
 
 BESRA_INLINE float besra_yolo_score(besra_yolo_row row, besra_yolo_scorer scorer,
                                     int32_t class_id) {
-    float value = besra_yolo_field(row, scorer.first_class + class_id);
+    float value = besra_yolo_read(row, BESRA_PLANE_CLASSES, class_id);
+    if (row.level->form.peaks && !besra_yolo_is_peak(row, class_id, value)) return 0;
     besra_score_function function = row.level->form.class_function;
     if (function == BESRA_SCORES_SIGMOID) value = besra_sigmoid(value);
     if (function == BESRA_SCORES_SOFTMAX) value = besra_softmax(scorer.softmax, value);
     return scorer.factor * value;
 }
 
+/* The best of the classes first, first + step, ..., as a key whose pair is the class. */
+BESRA_INLINE uint64_t besra_yolo_best_class(besra_yolo_row row, besra_yolo_scorer scorer,
+                                            int32_t first, int32_t step) {
+    uint64_t best = 0;
+    for (int32_t class_id = first; class_id < row.level->form.class_count; class_id += step) {
+        uint64_t key = besra_key(besra_yolo_score(row, scorer, class_id), (uint32_t)class_id);
+        best = BESRA_MAX(best, key);
+    }
+    return best;
+}
+
 /* Whether a row's classes are worth scoring. Raw class values may exceed 1, so a region head
  * without a softmax gives no bound. */
 BESRA_INLINE bool besra_yolo_may_pass(const besra_yolo_form *form, float objectness,
                                       float threshold) {
-    return objectness > threshold || (form->class_function == BESRA_SCORES_RAW && !form->activated);
+    return objectness >= threshold ||
+           (form->class_function == BESRA_SCORES_RAW && !form->objectness_activated);
+}
+
+/* Which of a row's classes become candidates. */
+typedef struct {
+    besra_threshold threshold;
+    float least_logit; /* A little under the threshold's own. */
+    int32_t best_class;
+    const uint8_t *class_wanted; /* One for each class; NULL for all. */
+} besra_picker;
+
+/* Without objectness, a class whose value is under this cannot pass. */
+BESRA_INLINE float besra_picker_floor(const besra_picker *picker, const besra_yolo_form *form) {
+    if (form->class_function == BESRA_SCORES_SOFTMAX) return -INFINITY;
+    return form->class_function == BESRA_SCORES_RAW ? picker->threshold.value : picker->least_logit;
 }
 
 #endif

@@ -42,6 +42,15 @@ static besra_value *add_value(kernel_case *test, besra_shape shape, arrangement 
     return value;
 }
 
+/* Positions from 0 to 3; as taps, every other number is a weight. */
+static besra_value *add_positions(kernel_case *test, besra_shape shape, bool are_taps) {
+    besra_value *value = add_value(test, shape, AS_CONSTANT, 0, 1);
+    value->type = BESRA_I32;
+    for (int64_t i = 0; i < besra_shape_count(&shape); i += 1 + are_taps)
+        memcpy((float *)value->constant + i, &(int32_t){(int32_t)(i * 7 / 3 % 4)}, sizeof(int32_t));
+    return value;
+}
+
 static int add_conv_inputs(kernel_case *test, const case_spec *spec, besra_value **inputs) {
     const besra_conv_attrs *conv = &spec->attrs.conv;
     besra_shape weights = {4,
@@ -75,13 +84,17 @@ static void fill_inputs(kernel_case *test, float range) {
 
 void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     const case_spec *spec = &case_specs[index];
-    *test = (kernel_case){.index = index, .plan = {&test->graph, &test->node, 1, GUARD_BYTES}};
+    *test = (kernel_case){.index = index, .plan = {&test->graph, &test->node, 1, 1, GUARD_BYTES}};
     besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)},
                 *output;
     int count = spec->op == &besra_op_conv ? add_conv_inputs(test, spec, inputs) : 1;
-    if (spec->op == &besra_op_binary)
-        inputs[count++] = add_value(test, spec->other_shape.rank ? spec->other_shape : spec->shape,
-                                    spec->other, 0, 1);
+    for (; spec->op != &besra_op_conv && count < spec->op->max_inputs; count++) {
+        besra_shape shape = spec->other_shapes[count - 1];
+        bool holds_positions = spec->op == &besra_op_resample || spec->op == &besra_op_gather;
+        inputs[count] = holds_positions
+                            ? add_positions(test, shape, spec->op == &besra_op_resample)
+                            : add_value(test, shape.rank ? shape : spec->shape, spec->other, 0, 1);
+    }
     besra_node_spec node = {spec->op, "y", &spec->attrs, inputs, count};
     CHECK(besra_graph_add_node(&test->graph, node, &output, &last_error));
     test->node = output->producer;

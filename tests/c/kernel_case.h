@@ -24,10 +24,14 @@ typedef struct {
         besra_upsample_attrs upsample;
         besra_binary_attrs binary;
         besra_activation activation;
+        besra_along_attrs along;
+        besra_deform_attrs deform;
+        besra_ssd_code code;
     } attrs;
     int filters;
     bool has_residual, is_bare; /* A bare convolution has no bias or scale. */
-    besra_shape other_shape;    /* Of a binary op; rank 0 for the first input's. */
+    /* Of the inputs after the first. A binary op's is the first one's, if it has rank 0. */
+    besra_shape other_shapes[2];
     arrangement other;
     float range; /* Of the inputs; 0 for 1. */
 } case_spec;

@@ -38,7 +38,8 @@ static void run_choice(kernel_case *test, const besra_cuda_step *step) {
     test_free(again);
     besra_cuda_workspace_release(&workspace);
     besra_cuda_program_release(&program);
-    kernel_case_check(test, step->kernel->name, step->kernel->type == BESRA_F16 ? 3e-3 : 2e-5);
+    kernel_case_check(test, step->kernel->name,
+                      test->node->output->type == BESRA_F16 ? 3e-3 : 2e-5);
 }
 
 static void kernels_match_the_reference(void **state) {

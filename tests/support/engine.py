@@ -4,8 +4,9 @@ import ctypes
 
 import numpy as np
 
-from support.library import Handle, array_of, call, constant, create, query, struct
+from support.library import BesraError, Handle, array_of, call, constant, create, query, struct
 
+TYPES = ["f4", "f2", "i4", "i8", "u1", "i1", "?"]
 DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("index", "i4")])
 
 
@@ -91,16 +92,56 @@ class Engine(Handle):
         call("engine_detect", self.handle, array_of(frames), len(frames), self.results.handle)
         return self.results.frames()
 
-    def output_shapes(self):
-        infos = [
-            query("engine_get_output", "tensor_info", self.handle, i)
-            for i in range(self.info.output_count)
-        ]
-        return [tuple(info.dims[: info.rank]) for info in infos]
+    def ports(self, role):
+        count = getattr(self.info, role + "_count")
+        return [query("engine_get_" + role, "tensor_info", self.handle, i) for i in range(count)]
 
-    def run(self, tensor):
-        outputs = [np.full(shape, np.nan, "f4") for shape in self.output_shapes()]
-        arrays = [np.ascontiguousarray(tensor, "f4"), *outputs]
-        given, *taken = [struct("tensor", data=array, size=array.nbytes) for array in arrays]
-        call("engine_run", self.handle, given, 1, array_of(taken), len(taken))
+    def output_shapes(self):
+        return [shape_of(port) for port in self.ports("output")]
+
+    def layers(self):
+        count = self.info.layer_count
+        return [query("engine_get_layer", "layer_info", self.handle, i) for i in range(count)]
+
+    def run(self, *tensors, allow_non_finite=False):
+        ports = self.ports("input")
+        inputs = [np.asarray(x, TYPES[port.type], "C") for x, port in zip(tensors, ports)]
+        outputs = [None if port.is_variable else poisoned(port) for port in self.ports("output")]
+        given, taken = ([tensor_of(array) for array in arrays] for arrays in (inputs, outputs))
+        try:
+            call(
+                "engine_run", self.handle, array_of(given), len(given), array_of(taken), len(taken)
+            )
+        except BesraError as error:
+            if not (allow_non_finite and str(error).startswith("NUMERIC")):
+                raise
+        for i, port in enumerate(self.ports("output")):
+            if port.is_variable:
+                data = ctypes.string_at(port.data, port.size)
+                outputs[i] = np.frombuffer(data, TYPES[port.type]).reshape(shape_of(port))
         return outputs
+
+
+def shape_of(port):
+    return tuple(port.dims[: port.rank])
+
+
+def poisoned(port):
+    return np.full(port.size, 255, "u1").view(TYPES[port.type]).reshape(shape_of(port))
+
+
+def tensor_of(array):
+    return struct("tensor") if array is None else struct("tensor", data=array, size=array.nbytes)
+
+
+def shaped_for(*tensors):
+    """The engine options that bind a model's symbolic axes to these inputs."""
+    dims = [np.array(tensor.shape, "i8") for tensor in tensors]
+    shapes = array_of([struct("input_shape", dims=axes, rank=len(axes)) for axes in dims])
+    packed = np.frombuffer(shapes, "u1").view(Keeper)
+    packed.dims = dims
+    return {"input_shapes": packed, "input_shape_count": len(dims)}
+
+
+class Keeper(np.ndarray):
+    """An array that can keep others alive."""

@@ -120,7 +120,7 @@ def query(function, name, *arguments):
 
 
 def array_of(structs):
-    return (type(structs[0]) * len(structs))(*structs)
+    return (type(structs[0]) * len(structs))(*structs) if structs else None
 
 
 class Handle:

@@ -7,7 +7,9 @@ static bool has_channel_runs(const besra_value *value) {
 }
 
 static bool elementwise_supports(const besra_node *node) {
-    return besra_value_is_map(node->output) && has_channel_runs(node->inputs[0]) &&
+    return (node->op != &besra_op_binary ||
+            ((const besra_binary_attrs *)node->attrs)->kind <= BESRA_BINARY_DIVIDE) &&
+           besra_value_is_map(node->output) && has_channel_runs(node->inputs[0]) &&
            has_channel_runs(node->inputs[node->input_count - 1]);
 }
 
@@ -27,6 +29,11 @@ VEC_INLINE vec load_channels(const besra_view *view, const float *pixel, int cha
     return value;
 }
 
+VEC_INLINE vec combine(int32_t kind, vec a, vec b) {
+    if (kind == BESRA_BINARY_ADD) return a + b;
+    return kind == BESRA_BINARY_MULTIPLY ? a * b : kind == BESRA_BINARY_SUBTRACT ? a - b : a / b;
+}
+
 static void elementwise_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const besra_cpu_step *step = context;
@@ -44,10 +51,7 @@ static void elementwise_task(const void *context, int64_t task, int worker) {
             float *to = (float *)out.data + (row * out.w + x) * out.pitch;
             for (int c = 0; c < out.c; c += LANES) {
                 vec value = load_channels(&a, first, c);
-                if (binary && binary->kind == BESRA_BINARY_ADD)
-                    value += load_channels(&b, second, c);
-                if (binary && binary->kind == BESRA_BINARY_MULTIPLY)
-                    value *= load_channels(&b, second, c);
+                if (binary) value = combine(binary->kind, value, load_channels(&b, second, c));
                 vec_activate(f, &value, 1);
                 vec_store_within(to + c, value, out.c - c);
             }

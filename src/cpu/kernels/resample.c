@@ -1,4 +1,4 @@
-/* Pooling and upsampling. */
+/* Pooling, upsampling and resampling. */
 #include "cpu/kernels/rows.h"
 
 static vec pool_window(const besra_map *in, const float *corner, int height, int width,
@@ -64,7 +64,7 @@ static void upsample_task(const void *context, int64_t task, int worker) {
 const besra_cpu_kernel ISA_SYMBOL(upsample) = {"upsample", &besra_op_upsample, any_node,
                                                NULL,       prepare_rows,       upsample_task};
 
-static bool copy_supports(const besra_node *node) {
+static bool is_between_maps(const besra_node *node) {
     return besra_value_is_map(node->inputs[0]) && besra_value_is_map(node->output);
 }
 
@@ -73,5 +73,35 @@ static void copy_task(const void *context, int64_t task, int worker) {
     repeat_pixels(context, task, (besra_upsample_attrs){1, 1});
 }
 
-const besra_cpu_kernel ISA_SYMBOL(copy) = {"copy", &besra_op_copy, copy_supports,
+const besra_cpu_kernel ISA_SYMBOL(copy) = {"copy", &besra_op_copy, is_between_maps,
                                            NULL,   prepare_rows,   copy_task};
+
+static void resample_task(const void *context, int64_t task, int worker) {
+    (void)worker;
+    const besra_cpu_step *step = context;
+    besra_value *const *inputs = step->node->inputs;
+    besra_map in = besra_value_map(inputs[0], step->program->arena);
+    besra_map out = besra_value_map(step->node->output, step->program->arena);
+    int64_t height = inputs[1]->shape.dims[1], width = inputs[2]->shape.dims[1];
+    row_range rows = rows_of(step, &out, task);
+    for (int64_t pixel = rows.first * out.w; pixel < rows.end * out.w; pixel++) {
+        int64_t row = pixel / out.w;
+        const besra_tap *down = (const besra_tap *)inputs[1]->constant + row % out.h * height;
+        const besra_tap *across = (const besra_tap *)inputs[2]->constant + pixel % out.w * width;
+        for (int c = 0; c < out.c; c += LANES) {
+            vec sum = vec_all(0);
+            for (int64_t i = 0; i < height; i++) {
+                const float *line = (const float *)in.data +
+                                    (row / out.h * in.h + down[i].position) * in.w * in.pitch + c;
+                for (int64_t j = 0; j < width; j++)
+                    if (down[i].weight * across[j].weight != 0)
+                        sum += vec_load(line + (int64_t)across[j].position * in.pitch) *
+                               (down[i].weight * across[j].weight);
+            }
+            vec_store_within((float *)out.data + pixel * out.pitch + c, sum, out.c - c);
+        }
+    }
+}
+
+const besra_cpu_kernel ISA_SYMBOL(resample) = {"resample", &besra_op_resample, is_between_maps,
+                                               NULL,       prepare_rows,       resample_task};

@@ -68,6 +68,9 @@ VEC_INLINE void vec_activate(besra_activation f, vec *values, int count) {
         UNROLLED for (int i = 0; i < count; i++) values[i] = vec_mish(values[i]);
     } else if (f.kind == BESRA_ACT_SWISH) {
         UNROLLED for (int i = 0; i < count; i++) values[i] /= vec_one_plus_exp_minus(values[i]);
+    } else if (f.kind == BESRA_ACT_HARD_SWISH) {
+        UNROLLED for (int i = 0; i < count; i++) values[i] *=
+            vec_min(vec_all(1), vec_max(vec_all(0), values[i] * (1.0f / 6) + 0.5f));
     } else if (f.kind == BESRA_ACT_SIGMOID) {
         UNROLLED for (int i = 0; i < count; i++) values[i] = 1 / vec_one_plus_exp_minus(values[i]);
     } else {
@@ -109,7 +112,8 @@ static inline bool any_node(const besra_node *node) {
 }
 
 extern const besra_cpu_kernel ISA_SYMBOL(conv_wide), ISA_SYMBOL(conv_narrow), ISA_SYMBOL(winograd),
-    ISA_SYMBOL(depthwise), ISA_SYMBOL(pool), ISA_SYMBOL(upsample), ISA_SYMBOL(copy),
-    ISA_SYMBOL(activation), ISA_SYMBOL(binary);
+    ISA_SYMBOL(depthwise), ISA_SYMBOL(pool), ISA_SYMBOL(upsample), ISA_SYMBOL(resample),
+    ISA_SYMBOL(softmax), ISA_SYMBOL(unprior), ISA_SYMBOL(copy), ISA_SYMBOL(activation),
+    ISA_SYMBOL(binary);
 
 #endif

@@ -58,6 +58,9 @@ template <class T, int N> BESRA_DEVICE void activate(const besra_activation &f, 
             float e = fast_exp(x[i]);
             x[i] *= fmaf(-2, fast_inverse(fmaf(e, e + 2, 2)), 1);
         }
+    } else if (f.kind == BESRA_ACT_HARD_SWISH) {
+#pragma unroll
+        for (int i = 0; i < N; i++) x[i] *= __saturatef(fmaf(x[i], 1.0f / 6, 0.5f));
     } else if (f.kind == BESRA_ACT_SIGMOID) {
 #pragma unroll
         for (int i = 0; i < N; i++) x[i] = fast_inverse(1 + fast_exp(-x[i]));

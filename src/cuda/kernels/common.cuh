@@ -40,10 +40,7 @@ BESRA_DEVICE int lane_id() { return threadIdx.x % 32; }
 
 /* Returns the remainder, and leaves the quotient. */
 BESRA_DEVICE int take_remainder(int &value, const besra_divisor &by) {
-    int quotient = (__umulhi(value, by.multiplier) + value) >> by.shift;
-    int remainder = value - quotient * by.value;
-    value = quotient;
-    return remainder;
+    return besra_take_remainder(&value, &by);
 }
 
 struct Position {

@@ -1,4 +1,4 @@
-/* Pooling, upsampling and element-wise ops on maps: a thread makes one piece of one pixel. */
+/* Pooling, resampling and element-wise ops on maps: a thread makes one piece of one pixel. */
 #include "cuda/kernels/pieces.cuh"
 
 /* Stores the piece that make(pixel, channel) gives. */
@@ -85,6 +85,26 @@ template <class P> BESRA_DEVICE void upsample(const besra_map_params &p) {
     });
 }
 
+template <class P> BESRA_DEVICE void resample(const besra_map_params &p) {
+    each_piece<P>(p, [&](int pixel, int channel) {
+        Position at = output_position(p, pixel);
+        float sums[P::lanes] = {};
+        for (int row = 0; row < p.window.y.size; row++) {
+#pragma unroll 2
+            for (int column = 0; column < p.window.x.size; column++) {
+                besra_tap y = p.down[at.y * p.window.y.size + row],
+                          x = p.across[at.x * p.window.x.size + column];
+                P cell = P::load(p.in.data,
+                                 cell_offset(p.in, at.image, y.position, x.position) + channel);
+                float weight = y.weight * x.weight;
+#pragma unroll
+                for (int i = 0; i < P::lanes; i++) sums[i] += weight != 0 ? weight * cell[i] : 0;
+            }
+        }
+        return P::of(sums);
+    });
+}
+
 __device__ __noinline__ float any_activation(besra_activation f, float x) {
     return besra_activate(f, x);
 }
@@ -120,5 +140,7 @@ WINDOW_KERNELS(f16, Piece<half, 1>)
 KERNEL(max_pool_2x2, square_max_pool<2>)
 KERNEL(max_pool_3x3, square_max_pool<3>)
 KERNEL(max_pool_5x5, square_max_pool<5>)
+KERNEL(resample_f32x4, resample<Piece<float>>)
+KERNEL(resample_f16x8, resample<Piece<half>>)
 KERNEL(combine_f32x4, combine<Piece<float>>)
 KERNEL(combine_f16x8, combine<Piece<half>>)

@@ -7,7 +7,7 @@
 
 extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernels[],
     besra_cuda_direct_kernels[], besra_cuda_simt_kernels[], besra_cuda_map_kernels[],
-    besra_cuda_strided_kernels[];
+    besra_cuda_walk_kernels[];
 
 /* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
 besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -29,7 +29,7 @@ besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int gro
 bool besra_cuda_has_exponential(const besra_conv_params *conv);
 double besra_cuda_map_bytes(const besra_conv_params *conv);
 
-/* For the kernel `strided` of the module of that name: a copy between views of equal shape. */
-void besra_cuda_emit_copy(const besra_view *from, const besra_view *to, besra_cuda_launch *launch);
+/* For the kernel of the walk's kind. */
+void besra_cuda_emit_walk(const besra_walk *walk, besra_cuda_launch *launch);
 
 #endif

@@ -5,7 +5,7 @@ const besra_cuda_kernel *const besra_cuda_kernels[] = {besra_cuda_direct_kernels
                                                        besra_cuda_mma_kernels,
                                                        besra_cuda_simt_kernels,
                                                        besra_cuda_map_kernels,
-                                                       besra_cuda_strided_kernels,
+                                                       besra_cuda_walk_kernels,
                                                        NULL};
 
 static const besra_cuda_kernel *next_kernel(const besra_cuda_kernel *kernel) {
@@ -28,7 +28,7 @@ bool besra_cuda_next_choice(besra_cuda_step *step) {
         const besra_cuda_kernel *kernel = step->kernel;
         if (!kernel) return false;
         if (kernel->name && kernel->family <= step->device->family &&
-            kernel->type == step->node->output->type &&
+            (kernel->type == step->node->output->type || kernel->type == BESRA_ANY_TYPE) &&
             (!kernel->op || kernel->op == step->node->op) &&
             (!kernel->supports || kernel->supports(step)))
             return true;

@@ -45,8 +45,28 @@ besra_status besra_infer_window(const besra_window *window, const besra_shape *i
     return infer_axis(&window->x, in->dims[BESRA_AXIS_W], &out->dims[BESRA_AXIS_W], error);
 }
 
-void besra_node_run_reference(const besra_node *node, void *arena) {
-    besra_view in[BESRA_MAX_KERNEL_INPUTS], out = besra_value_view(node->output, arena);
+besra_type besra_real_type(const besra_node *node) {
+    (void)node;
+    return BESRA_F32;
+}
+
+static besra_view view_all(const besra_node *node, void *arena, besra_view *in) {
     for (int i = 0; i < node->input_count; i++) in[i] = besra_value_view(node->inputs[i], arena);
+    return besra_value_view(node->output, arena);
+}
+
+void besra_node_walk(const besra_node *node, void *arena, besra_walk *walk) {
+    besra_view in[BESRA_MAX_KERNEL_INPUTS], out = view_all(node, arena, in);
+    node->op->walk(node, in, &out, walk);
+}
+
+void besra_node_run_reference(const besra_node *node, void *arena) {
+    if (node->op->walk) {
+        besra_walk walk;
+        besra_node_walk(node, arena, &walk);
+        besra_walk_run(&walk, 0, walk.item_count);
+        return;
+    }
+    besra_view in[BESRA_MAX_KERNEL_INPUTS], out = view_all(node, arena, in);
     node->op->reference(node, in, &out);
 }

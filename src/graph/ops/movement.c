@@ -36,8 +36,10 @@ const besra_op besra_op_concat = {
 static besra_status slice_infer(const besra_node *node, besra_shape *shape, besra_error *error) {
     const besra_slice_attrs *slice = node->attrs;
     *shape = node->inputs[0]->shape;
-    if (slice->axis < 0 || slice->axis >= shape->rank || slice->start < 0 || slice->length < 1 ||
-        slice->length > shape->dims[slice->axis] - slice->start)
+    int64_t last = slice->start + (slice->length - 1) * slice->step;
+    if (slice->axis < 0 || slice->axis >= shape->rank || slice->length < 0 ||
+        (slice->length && (BESRA_MIN(slice->start, last) < 0 ||
+                           BESRA_MAX(slice->start, last) >= shape->dims[slice->axis])))
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%lld elements from %lld along axis %d do not lie within %s",
                           (long long)slice->length, (long long)slice->start, slice->axis,
@@ -97,3 +99,16 @@ const besra_op besra_op_transpose = {
     .attrs_size = sizeof(besra_transpose_attrs),
     .infer = transpose_infer,
 };
+
+int64_t besra_movement_view(const besra_node *node, int64_t *strides) {
+    int64_t given[BESRA_MAX_RANK];
+    memcpy(given, strides, sizeof given);
+    if (node->op == &besra_op_slice) {
+        const besra_slice_attrs *slice = node->attrs;
+        strides[slice->axis] *= slice->step;
+        return slice->start * given[slice->axis];
+    }
+    for (int axis = 0; axis < node->output->shape.rank; axis++)
+        strides[axis] = given[((const besra_transpose_attrs *)node->attrs)->from_axis[axis]];
+    return 0;
+}

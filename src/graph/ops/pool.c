@@ -47,6 +47,12 @@ static void pool_describe(const besra_node *node, char *text, size_t size) {
              pool->window.y.size, pool->window.x.size, pool->window.y.stride);
 }
 
+static uint64_t pool_flops(const besra_node *node) {
+    const besra_window *window = &((const besra_pool_attrs *)node->attrs)->window;
+    return (uint64_t)besra_shape_count(&node->output->shape) * (uint64_t)window->y.size *
+           (uint64_t)window->x.size;
+}
+
 const besra_op besra_op_pool = {
     .name = "pool",
     .min_inputs = 1,
@@ -55,4 +61,5 @@ const besra_op besra_op_pool = {
     .infer = pool_infer,
     .reference = pool_reference,
     .describe = pool_describe,
+    .flops = pool_flops,
 };

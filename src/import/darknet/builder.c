@@ -168,7 +168,7 @@ static besra_status build_layer(besra_darknet_builder *builder) {
     if (!builder->value) return BESRA_OK;
     /* A layer that computes nothing still gets a value of its own, to be asked for by name. */
     if (builder->graph->last == last_before) {
-        besra_slice_attrs all = {BESRA_AXIS_C, 0, builder->value->shape.dims[BESRA_AXIS_C]};
+        besra_slice_attrs all = {BESRA_AXIS_C, 0, builder->value->shape.dims[BESRA_AXIS_C], 1};
         BESRA_TRY(besra_darknet_apply(builder, &besra_op_slice, &all));
     }
     builder->value->name = besra_region_format(&builder->graph->region, "layer%d", builder->layer);

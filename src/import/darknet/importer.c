@@ -2,6 +2,8 @@
 #include <stdio.h>
 
 #include "import/darknet/builder.h"
+#include "import/heads/planes.h"
+#include "passes/passes.h"
 
 /* Keys that only training reads. Some stock cfgs repeat [net]'s inside a head. */
 static const char training_keys[] =
@@ -72,6 +74,7 @@ static besra_status read_net(besra_model *model, const besra_cfg_section *net, b
         .channel_order = BESRA_CHANNELS_RGB,
         .std = {255, 255, 255},
         .pad_value = 127.5f,
+        .as_darknet = true,
     };
     return BESRA_OK;
 }
@@ -98,8 +101,9 @@ static besra_status survey(besra_model *model, besra_darknet *darknet, besra_err
     darknet->head_inputs = BESRA_NEW(&model->region, int, layers);
     /* The thresholds of `darknet detector test`. */
     model->head = (besra_head){.levels = BESRA_NEW(&model->region, besra_head_level, layers),
-                               .score_threshold = 0.25f,
-                               .iou_threshold = 0.45f};
+                               .unit = {1, 1},
+                               .score = {0.25f},
+                               .overlap = {.threshold = 0.45f}};
     if (!darknet->head_inputs || !model->head.levels) return BESRA_OUT_OF_MEMORY(error);
     besra_graph graph = {0};
     besra_darknet_builder builder = {.darknet = darknet,
@@ -148,14 +152,60 @@ static besra_status darknet_load(besra_model *model, const char *path, besra_byt
     if (!darknet) return BESRA_OUT_OF_MEMORY(error);
     model->source = darknet;
     BESRA_TRY(read_cfg(model, file, &darknet->cfg, error));
+    const besra_settings *settings = &model->settings;
+    if (settings->head || settings->priors.count || settings->anchors.count ||
+        settings->variances.count)
+        return BESRA_FAIL(
+            error, BESRA_ERR_ARGUMENT,
+            "%s: a cfg describes its own head; leave out the head, priors, anchors and variances",
+            model->name);
+    if (settings->size.count)
+        model->width = (int)settings->size.values[0], model->height = (int)settings->size.values[1];
     BESRA_TRY(survey(model, darknet, error));
     return find_weights(model, darknet, path, options, error);
 }
 
+/* Boxes come out in fractions of the network's input. */
+static void bind_head(besra_builder *b, void *context) {
+    besra_head *head = context;
+    const besra_head_level *given = head->levels;
+    const int64_t *input = b->graph->inputs[0].value->shape.dims;
+    head->levels = BESRA_BUILD_NEW(b, besra_head_level, head->level_count);
+    for (int i = 0; i < head->level_count; i++) {
+        besra_head_level *level = &head->levels[i];
+        besra_value *map = b->graph->outputs[i].value;
+        *level = given[i];
+        besra_set_packed_planes(b, level, map);
+        for (int axis = 0; axis < 2; axis++) {
+            int64_t cells = map->shape.dims[BESRA_AXIS_W - axis];
+            level->cell_size[axis] = 1 / (float)cells;
+            for (int anchor = 0; anchor < level->form.anchor_count; anchor++)
+                level->form.anchors[anchor][axis] /=
+                    (float)(level->anchors_in_cells ? cells : input[BESRA_AXIS_W - axis]);
+        }
+    }
+}
+
 static besra_status darknet_build(const besra_model *model, besra_binding binding,
-                                  besra_graph *graph, besra_error *error) {
-    besra_darknet_builder builder = {.darknet = model->source, .graph = graph, .error = error};
-    return besra_darknet_build(model, &builder, binding);
+                                  besra_instance *instance, besra_error *error) {
+    besra_darknet_builder builder = {
+        .darknet = model->source, .graph = &instance->graph, .error = error};
+    const besra_input_shape *shape = binding.shapes;
+    bool has_shape =
+        binding.shape_count && shape->rank == 4 && shape->dims[BESRA_AXIS_C] == model->channels;
+    if (!binding.batch) binding.batch = has_shape ? shape->dims[BESRA_AXIS_N] : 1;
+    if (!binding.width) binding.width = has_shape ? shape->dims[BESRA_AXIS_W] : model->width;
+    if (!binding.height) binding.height = has_shape ? shape->dims[BESRA_AXIS_H] : model->height;
+    BESRA_TRY(besra_darknet_build(model, &builder, binding));
+    if (binding.output_count) {
+        besra_status status = besra_pass_choose_outputs(&instance->graph, binding.outputs,
+                                                        binding.output_count, error);
+        if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
+        return status;
+    }
+    instance->head = model->head;
+    return besra_build_run(&(besra_builder){&instance->graph, error, "head", INT64_MAX}, bind_head,
+                           &instance->head);
 }
 
 /* Any text with a bracket: the parser then says best what is wrong with it. */

@@ -47,14 +47,15 @@ static besra_status read_nms_kind(besra_darknet_builder *builder, const char *ki
     besra_model *model = builder->survey;
     besra_head *head = &model->head;
     bool is_greedy = strcmp(kind, "greedynms") == 0, is_diou = strcmp(kind, "diounms") == 0;
-    head->overlap = is_greedy || is_diou ? BESRA_OVERLAP_DISTANCE : BESRA_OVERLAP_IOU;
+    head->overlap.measure = is_greedy || is_diou ? BESRA_OVERLAP_DISTANCE : BESRA_OVERLAP_IOU;
     head->nms_description = is_greedy ? "IoU less a distance penalty (greedynms)"
                             : is_diou ? "IoU less a distance penalty (diounms)"
                                       : "IoU";
-    head->beta = 0.6f;
+    head->overlap.beta = 0.6f;
     if (is_diou)
-        BESRA_TRY(besra_cfg_float(builder->section, "beta_nms", 0.6f, &head->beta, builder->error));
-    if (head->beta <= 0)
+        BESRA_TRY(besra_cfg_float(builder->section, "beta_nms", 0.6f, &head->overlap.beta,
+                                  builder->error));
+    if (head->overlap.beta <= 0)
         return BESRA_FAIL(builder->error, BESRA_ERR_MALFORMED, "expected a beta_nms above 0");
     if (!is_greedy && !is_diou && strcmp(kind, "default") != 0 && strcmp(kind, "cornersnms") != 0)
         besra_model_warn(model, "%s line %d: nms_kind=%.40s is unknown; using IoU, as Darknet does",
@@ -70,6 +71,7 @@ static besra_status describe_level(besra_darknet_builder *builder, const besra_h
                           "classes=%d; expected %d, as in the heads before it",
                           level->form.class_count, head->class_count);
     head->class_count = level->form.class_count;
+    head->kind = "darknet";
     head->description = description;
     builder->darknet->head_inputs[head->level_count] = builder->layer - 1;
     head->levels[head->level_count++] = *level;
@@ -105,7 +107,8 @@ besra_status besra_darknet_yolo(besra_darknet_builder *builder) {
     besra_head_level level = {
         .form = {.box = new_coords ? BESRA_YOLO_SQUARED : BESRA_YOLO_EXPONENTIAL,
                  .class_function = new_coords ? BESRA_SCORES_RAW : BESRA_SCORES_SIGMOID,
-                 .activated = new_coords}};
+                 .activated = new_coords,
+                 .objectness_activated = new_coords}};
     return add_head(builder, &level, new_coords ? "yolo with new_coords" : "yolo");
 }
 

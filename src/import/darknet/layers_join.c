@@ -20,7 +20,7 @@ static besra_status take_channels(besra_darknet_builder *builder, besra_value *f
     *out = from;
     if (length == channels_of(from)) return BESRA_OK;
     return besra_darknet_add(builder, &besra_op_slice,
-                             &(besra_slice_attrs){BESRA_AXIS_C, start, length}, &from, 1, out);
+                             &(besra_slice_attrs){BESRA_AXIS_C, start, length, 1}, &from, 1, out);
 }
 
 static besra_status join(besra_darknet_builder *builder, besra_value *const *parts, int count) {

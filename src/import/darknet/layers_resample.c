@@ -115,6 +115,7 @@ besra_status besra_darknet_softmax(besra_darknet_builder *builder) {
                           (long long)length);
     BESRA_TRY(besra_darknet_multiply_by(builder, 1 / temperature));
     BESRA_TRY(reshape(builder, (besra_shape){3, {batch, groups, length / groups}}));
-    BESRA_TRY(besra_darknet_apply(builder, &besra_op_softmax, NULL));
+    BESRA_TRY(besra_darknet_apply(builder, &besra_op_softmax,
+                                  &(besra_along_attrs){builder->value->shape.rank - 1}));
     return reshape(builder, shape);
 }

@@ -51,7 +51,7 @@ BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_detect_params p) {
     /* The engine uses none of these, and saying so drops their code. */
     job.class_ids = job.class_tallies = nullptr;
     job.soft = job.is_half = job.centre_boxes = job.boxes_per_class = 0;
-    job.top_k = job.top_k_per_class = INT32_MAX;
+
     Walk walk(job, image);
     unsigned not_finite = job.tallies[image].not_finite;
     walk.run();

@@ -1,4 +1,4 @@
-/* Batch norm and softmax. */
+
 #include "graph/ops.h"
 
 static besra_status batch_norm_infer(const besra_node *node, besra_shape *shape,
@@ -35,26 +35,4 @@ const besra_op besra_op_batch_norm = {
     .attrs_size = sizeof(besra_batch_norm_attrs),
     .infer = batch_norm_infer,
     .reference = batch_norm_reference,
-};
-
-static void softmax_reference(const besra_node *node, const besra_view *in, const besra_view *out) {
-    (void)node;
-    besra_shape rows = out->shape;
-    int64_t length = rows.dims[--rows.rank], at[BESRA_MAX_RANK] = {0}, *column = &at[rows.rank];
-    do {
-        double largest = -INFINITY, sum = 0;
-        for (*column = 0; *column < length; ++*column)
-            largest = fmax(largest, besra_view_get(in, at));
-        for (*column = 0; *column < length; ++*column) sum += exp(besra_view_get(in, at) - largest);
-        for (*column = 0; *column < length; ++*column)
-            besra_view_set(out, at, exp(besra_view_get(in, at) - largest) / sum);
-    } while (besra_index_next(&rows, at));
-}
-
-const besra_op besra_op_softmax = {
-    .name = "softmax",
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .infer = besra_infer_same_shape,
-    .reference = softmax_reference,
 };

@@ -1,0 +1,46 @@
+/* The table's last entries, which run any op that is a walk. */
+#include "cuda/ops/ops.h"
+
+/* Long rows are shared among threads, unless the items alone fill the GPU and lie side by side. */
+static int team_for(const besra_walk *walk) {
+    bool can_share = walk->kind == BESRA_WALK_softmax || walk->kind == BESRA_WALK_normalise ||
+                     (walk->kind == BESRA_WALK_reduce && walk->variant <= BESRA_REDUCE_MEAN &&
+                      besra_type_is_real(walk->operands[1].type));
+    bool is_crowded = walk->item_count > 32768 && walk->operands[1].step != 1;
+    if (!can_share || walk->length < 24 || is_crowded) return 1;
+    return walk->length >= 4096 && walk->item_count < 4096 ? BESRA_LARGEST_TEAM : 32;
+}
+
+void besra_cuda_emit_walk(const besra_walk *walk, besra_cuda_launch *launch) {
+    int team = team_for(walk);
+    launch->params.walk = (besra_walk_params){*walk, team};
+    launch->threads = BESRA_MAX(team, BESRA_CUDA_BLOCK);
+    launch->grid_x = besra_ceil_div((int64_t)walk->item_count * team, launch->threads);
+}
+
+static void describe(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                     besra_walk *walk) {
+    besra_view in[BESRA_MAX_KERNEL_INPUTS],
+        out = besra_value_view(step->node->output, workspace->arena);
+    for (int i = 0; i < step->node->input_count; i++) in[i] = besra_cuda_input(step, workspace, i);
+    step->node->op->walk(step->node, in, &out, walk);
+}
+
+static bool walk_supports(const besra_cuda_step *step) {
+    besra_walk walk;
+    if (!step->node->op->walk) return false;
+    describe(step, &(besra_cuda_workspace){0}, &walk);
+    return walk.kind == step->kernel->variant;
+}
+
+static void walk_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                      besra_cuda_launch *launch) {
+    besra_walk walk;
+    describe(step, workspace, &walk);
+    besra_cuda_emit_walk(&walk, launch);
+}
+
+#define ENTRY(kind, operands)                                                                      \
+    {"walk_" #kind,  BESRA_MODULE_walks, BESRA_FAMILY_SIMT,         NULL,                          \
+     BESRA_ANY_TYPE, BESRA_WALK_##kind,  .supports = walk_supports, .emit = walk_emit},
+const besra_cuda_kernel besra_cuda_walk_kernels[] = {BESRA_WALKS(ENTRY){0}};

@@ -1,0 +1,71 @@
+#include "graph/walk_items.h"
+
+void besra_walk_begin(besra_walk *walk, int32_t kind, const besra_shape *shape,
+                      const besra_view *out, const besra_view *in, int input_count) {
+    *walk = (besra_walk){.kind = kind, .rank = shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++)
+        walk->dims[axis].value = (uint32_t)shape->dims[axis];
+    for (int i = 0; i <= input_count; i++) {
+        const besra_view *view = i ? &in[i - 1] : out;
+        walk->operands[i] = (besra_operand){view->data, view->type};
+        for (int axis = 0; axis < view->shape.rank; axis++)
+            if (view->shape.dims[axis] > 1)
+                walk->operands[i].strides[axis] = (int32_t)view->strides[axis];
+    }
+}
+
+void besra_walk_along(besra_walk *walk, int axis, int64_t length) {
+    walk->length = (int32_t)length;
+    walk->dims[axis].value = 1;
+    for (int i = 0; i < BESRA_WALK_OPERANDS; i++)
+        walk->operands[i].step = walk->operands[i].strides[axis];
+}
+
+void besra_walk_end(besra_walk *walk) {
+    const besra_walk given = *walk;
+    const int32_t *strides = given.operands[0].strides;
+    int order[BESRA_MAX_RANK];
+    walk->rank = 0;
+    walk->item_count = 1;
+    for (int axis = 0; axis < given.rank; axis++) {
+        if (given.dims[axis].value == 0) walk->item_count = 0;
+        if (given.dims[axis].value <= 1) continue;
+        int at = walk->rank++;
+        for (; at > 0 && strides[order[at - 1]] > strides[axis]; at--) order[at] = order[at - 1];
+        order[at] = axis;
+    }
+    for (int axis = 0; axis < walk->rank; axis++) {
+        walk->dims[axis] = besra_divisor_of(given.dims[order[axis]].value);
+        walk->item_count *= (int32_t)walk->dims[axis].value;
+        for (int i = 0; i < BESRA_WALK_OPERANDS; i++)
+            walk->operands[i].strides[axis] = given.operands[i].strides[order[axis]];
+    }
+}
+
+void besra_walk_of_copy(besra_walk *walk, const besra_view *from, const besra_view *to) {
+    besra_walk_begin(walk, BESRA_WALK_copy, &to->shape, to, from, 1);
+    besra_walk_end(walk);
+}
+
+/* Items follow each other along the fastest axis, so only the first of a run is located. */
+#define RUN(kind, operand_count)                                                                   \
+    case BESRA_WALK_##kind:                                                                        \
+        for (int64_t i = first; i < run_end; i++) {                                                \
+            besra_item_##kind(&item);                                                              \
+            for (int o = 0; o < (operand_count) && i + 1 < run_end; o++)                           \
+                item.at[o] += walk->operands[o].strides[0];                                        \
+        }                                                                                          \
+        break;
+
+void besra_walk_run(const besra_walk *walk, int64_t first, int64_t end) {
+    int64_t line = walk->rank ? walk->dims[0].value : 1;
+    while (first < end) {
+        int64_t run_end = BESRA_MIN(besra_round_up(first + 1, line), end);
+        besra_item item = besra_item_at(walk, BESRA_WALK_OPERANDS, (int32_t)first, 0, 1);
+        switch (walk->kind) {
+            BESRA_WALKS(RUN)
+        default: break;
+        }
+        first = run_end;
+    }
+}

@@ -1,0 +1,29 @@
+/* What the parts of the ONNX importer share. */
+#ifndef BESRA_IMPORT_ONNX_IMPORTER_H
+#define BESRA_IMPORT_ONNX_IMPORTER_H
+
+#include "import/onnx/translate.h"
+
+typedef struct {
+    onnx_file file;
+    int64_t size; /* The bytes of its constants, by which its limits grow. */
+    bool takes_picture, channels_last;
+    const char **names;
+    int name_count;
+} onnx_model;
+
+/* `preprocess` gets what is usual for the head. A failure to read the head is its problem, unless
+ * the settings name a head or give priors. */
+besra_status onnx_build(const besra_model *model, besra_binding binding, besra_instance *instance,
+                        besra_preprocess *preprocess, besra_error *error);
+
+/* Makes the boundary the graph's outputs, and runs the tail once on zeros to learn its shapes. */
+besra_tail *onnx_make_tail(onnx_translator *t, const onnx_port *outputs, int output_count);
+/* The type in which the caller gets a value. */
+besra_type onnx_output_type(onnx_translator *t, const onnx_port *port, const besra_value *value);
+
+/* The names in a Python dict or list, as Ultralytics writes them. Returns how many; 0 if it is
+ * neither. */
+int onnx_read_names(besra_builder *b, const char *literal, const char ***names);
+
+#endif

@@ -1,0 +1,145 @@
+/* The operators that pick elements by position. */
+#include "import/onnx/translate.h"
+
+static int64_t checked_position(onnx_translator *t, int64_t position, int64_t length) {
+    ONNX_REQUIRE(t, position >= -length && position < length,
+                 "has the index %lld for an axis of %lld", (long long)position, (long long)length);
+    return position < 0 ? position + length : position;
+}
+
+static besra_value *gather_along(onnx_translator *t, besra_value *x, int axis,
+                                 besra_value *positions) {
+    ONNX_REQUIRE(t, positions->type != BESRA_F32,
+                 "its indices are real numbers; expected whole ones");
+    for (int64_t i = 0, count = besra_shape_count(&positions->shape);
+         positions->constant && i < count; i++)
+        checked_position(t, besra_get_whole(positions->constant, positions->type, i),
+                         x->shape.dims[axis]);
+    return BESRA_BUILD(t->b, gather, &(besra_along_attrs){axis}, x, positions);
+}
+
+/* The axis becomes as long as the list of positions. */
+besra_value *onnx_take(onnx_translator *t, besra_value *x, int axis, besra_value *positions) {
+    besra_shape shape = {x->shape.rank};
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = i == axis ? besra_shape_count(&positions->shape) : 1;
+    if (shape.dims[axis] == 1 && positions->constant)
+        return besra_build_slice(
+            t->b, x, axis,
+            checked_position(t, besra_get_whole(positions->constant, positions->type, 0),
+                             x->shape.dims[axis]),
+            1);
+    return gather_along(t, x, axis, besra_build_reshape(t->b, positions, shape));
+}
+
+static void append_axes(onnx_translator *t, besra_shape *shape, const besra_value *of, int first,
+                        int end) {
+    ONNX_SUPPORT(t, shape->rank + end - first <= BESRA_MAX_RANK,
+                 "makes a tensor of more axes than the limit of %d", BESRA_MAX_RANK);
+    for (int axis = first; axis < end; axis++) shape->dims[shape->rank++] = of->shape.dims[axis];
+}
+
+static void gather(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0), *positions = onnx_input(t, 1);
+    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
+    besra_shape shape = {0};
+    append_axes(t, &shape, x, 0, axis);
+    append_axes(t, &shape, positions, 0, positions->shape.rank);
+    append_axes(t, &shape, x, axis + 1, x->shape.rank);
+    onnx_give(t, 0, besra_build_reshape(t->b, onnx_take(t, x, axis, positions), shape));
+}
+
+static void gather_elements(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0), *positions = onnx_input(t, 1);
+    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
+    for (int other = 0; other < positions->shape.rank; other++)
+        if (other != axis) x = besra_build_slice(t->b, x, other, 0, positions->shape.dims[other]);
+    onnx_give(t, 0, gather_along(t, x, axis, positions));
+}
+
+/* For GatherND and ScatterND: each tuple of indices as one position among x's leading axes. Sets
+ * *depth to how many axes those are. */
+static besra_value *linear_positions(onnx_translator *t, const besra_value *x, int64_t batch_axes,
+                                     int *depth) {
+    const besra_value *tuples = onnx_input(t, 1);
+    int last = tuples->shape.rank - 1;
+    ONNX_REQUIRE(
+        t,
+        batch_axes >= 0 && batch_axes <= last &&
+            tuples->shape.dims[last] <= x->shape.rank - batch_axes &&
+            memcmp(tuples->shape.dims, x->shape.dims, (size_t)batch_axes * sizeof(int64_t)) == 0,
+        "indices of %s do not fit data of %s", besra_shape_format(&tuples->shape).text,
+        besra_shape_format(&x->shape).text);
+    const int64_t *next = onnx_list_of(t, 1, NULL).at;
+    int64_t *positions, count = onnx_span(tuples, 0, last),
+                        each = onnx_span(tuples, (int)batch_axes, last);
+    besra_value *list = besra_build_blank(t->b, BESRA_I64, (besra_shape){1, {count}}, &positions);
+    *depth = (int)(batch_axes + tuples->shape.dims[last]);
+    for (int64_t i = 0; i < count; i++) {
+        positions[i] = i / each;
+        for (int axis = (int)batch_axes; axis < *depth; axis++)
+            positions[i] = positions[i] * x->shape.dims[axis] +
+                           checked_position(t, *next++, x->shape.dims[axis]);
+    }
+    return list;
+}
+
+static void gather_tuples(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0), *tuples = onnx_input(t, 1);
+    int depth;
+    besra_value *positions = linear_positions(t, x, onnx_whole(t, "batch_dims", 0), &depth);
+    besra_shape shape = {0};
+    append_axes(t, &shape, tuples, 0, tuples->shape.rank - 1);
+    append_axes(t, &shape, x, depth, x->shape.rank);
+    x = besra_build_reshape(
+        t->b, x, (besra_shape){2, {onnx_span(x, 0, depth), onnx_span(x, depth, x->shape.rank)}});
+    onnx_give(t, 0, besra_build_reshape(t->b, onnx_take(t, x, 0, positions), shape));
+}
+
+/* Each row of the result is taken from the data or from the updates, which lie after it. */
+static void scatter_tuples(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0);
+    int depth;
+    onnx_choice(t, "reduction", "none");
+    const besra_value *positions = linear_positions(t, x, 0, &depth);
+    int64_t rows = onnx_span(x, 0, depth), length = onnx_span(x, depth, x->shape.rank),
+            count = positions->shape.dims[0], *sources;
+    besra_value *parts[] = {
+        besra_build_reshape(t->b, x, (besra_shape){3, {1, rows, length}}),
+        besra_build_reshape(t->b, onnx_input(t, 2), (besra_shape){3, {1, count, length}})};
+    besra_value *choice = besra_build_blank(t->b, BESRA_I64, (besra_shape){1, {rows}}, &sources);
+    for (int64_t row = 0; row < rows; row++) sources[row] = row;
+    for (int64_t i = 0; i < count; i++)
+        sources[((const int64_t *)positions->constant)[i]] = rows + i;
+    onnx_give(t, 0,
+              besra_build_reshape(
+                  t->b, onnx_take(t, besra_build_concat(t->b, parts, 2, 1), 1, choice), x->shape));
+}
+
+static void tile(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0);
+    onnx_list repeats = onnx_list_of(t, 1, NULL);
+    ONNX_REQUIRE(t, repeats.count == x->shape.rank,
+                 "has %lld repeats; expected one for each of %d axes", (long long)repeats.count,
+                 x->shape.rank);
+    for (int axis = 0; axis < repeats.count; axis++) {
+        int64_t length = x->shape.dims[axis], *positions;
+        ONNX_REQUIRE(t, repeats.at[axis] >= 0 && repeats.at[axis] <= INT32_MAX,
+                     "has %lld repeats for an axis", (long long)repeats.at[axis]);
+        if (repeats.at[axis] == 1) continue;
+        besra_value *list = besra_build_blank(
+            t->b, BESRA_I64, (besra_shape){1, {length * repeats.at[axis]}}, &positions);
+        for (int64_t i = 0; i < list->shape.dims[0]; i++) positions[i] = i % length;
+        x = onnx_take(t, x, axis, list);
+    }
+    onnx_give(t, 0, x);
+}
+
+const onnx_operator onnx_index_operators[] = {
+    {"Gather", gather},
+    {"GatherElements", gather_elements},
+    {"GatherND", gather_tuples, 0, 0, 2},
+    {"ScatterND", scatter_tuples, 0, 0, 2, "No `reduction`"},
+    {"Tile", tile, 0, 2},
+    {0},
+};

@@ -1,0 +1,372 @@
+/* Convolutions, pools and matrix products. A tensor with one spatial axis is a map of one row. */
+#include <stdlib.h>
+
+#include "import/onnx/translate.h"
+
+enum { PAD_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID, MOST_NUMBER = 1 << 16 };
+
+static besra_value *as_map(onnx_translator *t, besra_value *x) {
+    const int64_t *dims = x->shape.dims;
+    ONNX_SUPPORT(t, (x->shape.rank == 3 || x->shape.rank == 4) && besra_shape_count(&x->shape) > 0,
+                 "has a tensor of %s; expected one or two spatial axes, none of them empty",
+                 besra_shape_format(&x->shape).text);
+    return x->shape.rank == 4
+               ? x
+               : besra_build_reshape(t->b, x, (besra_shape){4, {dims[0], dims[1], 1, dims[2]}});
+}
+
+static besra_value *with_rank(onnx_translator *t, besra_value *map, int rank) {
+    const int64_t *dims = map->shape.dims;
+    return rank == 4
+               ? map
+               : besra_build_reshape(t->b, map, (besra_shape){3, {dims[0], dims[1], dims[3]}});
+}
+
+/* The attribute's entry for the map's axis 0 or 1, from its first or second half if it has two. */
+static int32_t entry(onnx_translator *t, const char *name, int rank, int axis, int half, int halves,
+                     int32_t fallback) {
+    onnx_list list = onnx_list_of(t, -1, name);
+    int spatial = rank - 2;
+    if (halves == 2 && !list.at)
+        list = onnx_list_of(t, -1, "padding"), halves = 1, half = 0; /* MMCV's name. */
+    if (!list.at) return fallback;
+    ONNX_REQUIRE(t, list.count == (int64_t)spatial * halves, "`%s` has %lld numbers; expected %d",
+                 name, (long long)list.count, spatial * halves);
+    if (spatial == 1 && axis == 0) return fallback;
+    int64_t value = list.at[half * spatial + (spatial == 2 ? axis : 0)];
+    ONNX_SUPPORT(t, value >= 0 && value <= MOST_NUMBER, "`%s` has %lld; expected 0 to %d", name,
+                 (long long)value, MOST_NUMBER);
+    return (int32_t)value;
+}
+
+static besra_window_axis *axis_of(besra_window *window, int axis) {
+    return axis ? &window->x : &window->y;
+}
+
+/* `weights`, if there are any, are a map, and give the window's size. */
+static besra_window read_window(onnx_translator *t, int rank, const besra_value *weights) {
+    besra_window window;
+    for (int i = 0; i < 2; i++) {
+        besra_window_axis *axis = axis_of(&window, i);
+        axis->size = entry(t, "kernel_shape", rank, i, 0, 1,
+                           weights ? (int32_t)weights->shape.dims[2 + i] : 1);
+        axis->stride = entry(t, "strides", rank, i, 0, 1, entry(t, "stride", rank, i, 0, 1, 1));
+        axis->dilation =
+            entry(t, "dilations", rank, i, 0, 1, entry(t, "dilation", rank, i, 0, 1, 1));
+        axis->pad_before = entry(t, "pads", rank, i, 0, 2, 0);
+        axis->pad_after = entry(t, "pads", rank, i, 1, 2, 0);
+        ONNX_REQUIRE(t,
+                     axis->size && axis->stride && axis->dilation &&
+                         (int64_t)axis->size * axis->dilation <= MOST_NUMBER,
+                     "has size %d, stride %d and dilation %d; expected each from 1, and a span of "
+                     "at most %d",
+                     axis->size, axis->stride, axis->dilation, MOST_NUMBER);
+    }
+    return window;
+}
+
+static int read_auto_pad(onnx_translator *t) {
+    return onnx_choice(t, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID|") % 4;
+}
+
+static void share_padding(besra_window_axis *axis, int64_t total, bool more_after) {
+    int32_t half = (int32_t)(total >> 1);
+    axis->pad_before = more_after ? half : (int32_t)total - half;
+    axis->pad_after = (int32_t)total - axis->pad_before;
+}
+
+static besra_window padded_window(onnx_translator *t, const besra_value *map, int rank,
+                                  const besra_value *weights) {
+    besra_window window = read_window(t, rank, weights);
+    int mode = read_auto_pad(t);
+    for (int i = 0; i < 2 && mode != PAD_GIVEN; i++) {
+        besra_window_axis *axis = axis_of(&window, i);
+        int64_t in = map->shape.dims[2 + i], needed = besra_round_up(in, axis->stride) -
+                                                      axis->stride + besra_window_reach(axis) + 1 -
+                                                      in;
+        share_padding(axis, mode == PAD_VALID ? 0 : BESRA_MAX(needed, 0), mode == PAD_SAME_UPPER);
+    }
+    return window;
+}
+
+static int32_t read_groups(onnx_translator *t, const char *name, int64_t fallback) {
+    int64_t groups = onnx_whole(t, name, fallback);
+    ONNX_REQUIRE(t, groups >= 1 && groups <= INT32_MAX, "`%s` is %lld; expected at least 1", name,
+                 (long long)groups);
+    return (int32_t)groups;
+}
+
+static besra_value *conv_node(onnx_translator *t, besra_value *map, besra_value *weights,
+                              besra_value *bias, besra_conv_attrs attrs) {
+    if (bias)
+        bias = besra_build_reshape(t->b, besra_build_cast(t->b, bias, BESRA_F32),
+                                   (besra_shape){1, {weights->shape.dims[0]}});
+    return BESRA_BUILD(t->b, conv, &attrs, map, weights, bias);
+}
+
+besra_value *onnx_convolve(onnx_translator *t, besra_value *x, besra_value *weights,
+                           besra_value *bias) {
+    besra_value *map = as_map(t, x);
+    weights = as_map(t, weights);
+    besra_conv_attrs attrs = {padded_window(t, map, x->shape.rank, weights),
+                              read_groups(t, "group", 1)};
+    return with_rank(t, conv_node(t, map, weights, bias, attrs), x->shape.rank);
+}
+
+static void conv(onnx_translator *t) {
+    onnx_give(
+        t, 0,
+        onnx_convolve(t, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0), onnx_optional(t, 2)));
+}
+
+/* A transposed convolution of stride s is an ordinary one that gives s cells for each of its own.
+ */
+typedef struct {
+    besra_window_axis given, plain;
+    int64_t length, skipped; /* Of the result; and the cells before it. */
+} spread_axis;
+
+static spread_axis plan_spread(onnx_translator *t, besra_window_axis given, int rank, int axis,
+                               int64_t in) {
+    int64_t stride = given.stride, full = (in - 1) * stride + besra_window_reach(&given) + 1 +
+                                          entry(t, "output_padding", rank, axis, 0, 1, 0);
+    int mode = read_auto_pad(t);
+    int64_t wanted = entry(t, "output_shape", rank, axis, 0, 1, -1);
+    if (wanted < 0 && mode != PAD_GIVEN) wanted = mode == PAD_VALID ? full : in * stride;
+    ONNX_SUPPORT(t, full <= INT32_MAX / 2, "gives a side of %lld, which is over the limit",
+                 (long long)full);
+    if (wanted >= 0) share_padding(&given, full - wanted, mode == PAD_SAME_UPPER);
+    spread_axis plan = {given,
+                        {besra_window_reach(&given) / given.stride + 1, 1, 1},
+                        full - given.pad_before - given.pad_after};
+    ONNX_REQUIRE(t, plan.length >= 1, "its padding leaves a side of %lld", (long long)plan.length);
+    int64_t first = given.pad_before >= 0
+                        ? BESRA_MIN(given.pad_before / stride, plan.plain.size - 1)
+                        : -besra_ceil_div(-given.pad_before, stride);
+    plan.skipped = given.pad_before - first * stride;
+    plan.plain.pad_before = (int32_t)(plan.plain.size - 1 - first);
+    plan.plain.pad_after =
+        (int32_t)(besra_ceil_div(plan.skipped + plan.length, stride) + first - in);
+    return plan;
+}
+
+static besra_value *spread_weights(onnx_translator *t, const besra_value *given, int64_t groups,
+                                   const spread_axis *y, const spread_axis *x) {
+    const int64_t *dims = given->shape.dims, channels = dims[0] / groups,
+                  phases = (int64_t)y->given.stride * x->given.stride;
+    float *weights;
+    besra_value *spread = besra_build_blank(
+        t->b, BESRA_F32,
+        (besra_shape){5, {dims[1] * groups, phases, channels, y->plain.size, x->plain.size}},
+        &weights);
+    const float *next = given->constant;
+    int64_t at[BESRA_MAX_RANK] = {0};
+    do {
+        lldiv_t down = lldiv(at[2] * y->given.dilation, y->given.stride),
+                across = lldiv(at[3] * x->given.dilation, x->given.stride);
+        int64_t filter =
+            (at[0] / channels * dims[1] + at[1]) * phases + down.rem * x->given.stride + across.rem;
+        int64_t row = (filter * channels + at[0] % channels + 1) * y->plain.size - 1 - down.quot;
+        weights[(row + 1) * x->plain.size - 1 - across.quot] = *next++;
+    } while (besra_index_next(&given->shape, at));
+    return besra_build_reshape(
+        t->b, spread,
+        (besra_shape){4, {dims[1] * groups * phases, channels, y->plain.size, x->plain.size}});
+}
+
+static void conv_transpose(onnx_translator *t) {
+    int rank = onnx_real_input(t, 0, 0)->shape.rank;
+    besra_value *map = as_map(t, onnx_input(t, 0)), *weights = as_map(t, onnx_real_input(t, 1, 0)),
+                *bias = onnx_optional(t, 2);
+    besra_window window = read_window(t, rank, weights);
+    int32_t groups = read_groups(t, "group", 1);
+    const int64_t *dims = weights->shape.dims;
+    ONNX_REQUIRE(t,
+                 dims[0] == map->shape.dims[1] && dims[0] % groups == 0 &&
+                     dims[2] == window.y.size && dims[3] == window.x.size,
+                 "weights of %s in %d groups do not fit an input of %s",
+                 besra_shape_format(&weights->shape).text, groups,
+                 besra_shape_format(&map->shape).text);
+    spread_axis y = plan_spread(t, window.y, rank, 0, map->shape.dims[2]),
+                x = plan_spread(t, window.x, rank, 1, map->shape.dims[3]);
+    int64_t n = map->shape.dims[0], filters = dims[1] * groups, down = window.y.stride,
+            across = window.x.stride;
+    weights = spread_weights(t, weights, groups, &y, &x);
+    if (bias)
+        bias = BESRA_BUILD(t->b, convert,
+                           (&(besra_convert_attrs){BESRA_F32, {2, {filters, down * across}}}),
+                           besra_build_reshape(t->b, bias, (besra_shape){2, {filters, 1}}));
+    map = conv_node(t, map, weights, bias, (besra_conv_attrs){{y.plain, x.plain}, groups});
+    int64_t h = map->shape.dims[2], w = map->shape.dims[3];
+    map = besra_build_reshape(t->b, map, (besra_shape){6, {n, filters, down, across, h, w}});
+    map = besra_build_transpose(t->b, map, (besra_transpose_attrs){{0, 1, 4, 2, 5, 3}});
+    map = besra_build_reshape(t->b, map, (besra_shape){4, {n, filters, h * down, w * across}});
+    map = besra_build_slice(t->b, besra_build_slice(t->b, map, 2, y.skipped, y.length), 3,
+                            x.skipped, x.length);
+    onnx_give(t, 0, with_rank(t, map, rank));
+}
+
+/* The variant gives the places of the weights, the offsets, the mask and the bias, a digit each. */
+static void deform_conv(onnx_translator *t) {
+    int places = t->op->variant;
+    besra_value *map = as_map(t, onnx_real_input(t, 0, 4)),
+                *weights = as_map(t, onnx_real_input(t, places / 1000, 4));
+    besra_value *offsets = onnx_real_input(t, places / 100 % 10, 4),
+                *mask = onnx_optional(t, places / 10 % 10);
+    int32_t groups = read_groups(t, "group", read_groups(t, "groups", 1));
+    besra_deform_attrs attrs = {
+        read_window(t, 4, weights),
+        read_groups(t, "offset_group",
+                    read_groups(t, "deform_groups", read_groups(t, "deformable_group", 1)))};
+    besra_value *columns = BESRA_BUILD(t->b, deform, &attrs, map, offsets, mask);
+    besra_shape shape = columns->shape;
+    int64_t taps = onnx_span(weights, 2, 4), channels = weights->shape.dims[1];
+    if (groups > 1) {
+        columns = besra_build_reshape(
+            t->b, columns,
+            (besra_shape){6,
+                          {shape.dims[0], taps, groups, channels, shape.dims[2], shape.dims[3]}});
+        columns = besra_build_reshape(t->b, besra_build_move_axis(t->b, columns, 2, 1), shape);
+    }
+    weights =
+        besra_build_reshape(t->b, besra_build_move_axis(t->b, weights, 1, 3),
+                            (besra_shape){4, {weights->shape.dims[0], taps * channels, 1, 1}});
+    onnx_give(t, 0,
+              conv_node(t, columns, weights, onnx_optional(t, places % 10),
+                        (besra_conv_attrs){{{1, 1, 1}, {1, 1, 1}}, groups}));
+}
+
+/* The pool ignores the padding, so an average that counts it is scaled afterwards. */
+static besra_value *count_padding(onnx_translator *t, besra_value *pooled, const besra_value *map,
+                                  besra_window window) {
+    float *shares;
+    const int64_t *dims = pooled->shape.dims;
+    besra_value *factors =
+        besra_build_blank(t->b, BESRA_F32, (besra_shape){2, {dims[2], dims[3]}}, &shares);
+    for (int64_t cell = 0; cell < dims[2] * dims[3]; cell++) {
+        shares[cell] = 1;
+        for (int i = 0; i < 2; i++) {
+            const besra_window_axis *axis = axis_of(&window, i);
+            int64_t start = besra_window_position(axis, i ? cell % dims[3] : cell / dims[3], 0),
+                    in = map->shape.dims[2 + i];
+            shares[cell] *= (float)(BESRA_MIN(start + axis->size, in) - BESRA_MAX(start, 0)) /
+                            (float)(BESRA_MIN(start + axis->size, in + axis->pad_after) - start);
+        }
+    }
+    return besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, pooled, factors);
+}
+
+static void pool(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0), *map = besra_build_cast(t->b, as_map(t, x), BESRA_F32);
+    besra_window window = padded_window(t, map, x->shape.rank, NULL);
+    besra_pool_attrs attrs = {window, t->op->variant};
+    bool rounds_up = onnx_whole(t, "ceil_mode", 0), has_padding = false;
+    onnx_attribute_of(t, "storage_order"); /* It concerns only the indices. */
+    for (int i = 0; i < 2; i++) {
+        besra_window_axis *axis = axis_of(&attrs.window, i);
+        ONNX_SUPPORT(t, axis->dilation == 1, "has a dilation of %d; expected 1", axis->dilation);
+        has_padding |= axis->pad_before || axis->pad_after;
+        /* A last window that would start in the padding is left out. */
+        if (rounds_up)
+            axis->pad_after = BESRA_MIN(axis->pad_after + axis->stride - 1, axis->size - 1);
+    }
+    besra_value *pooled = BESRA_BUILD(t->b, pool, &attrs, map);
+    if (onnx_whole(t, "count_include_pad", 0) && has_padding)
+        pooled = count_padding(t, pooled, map, window);
+    onnx_give(t, 0, with_rank(t, besra_build_cast(t->b, pooled, x->type), x->shape.rank));
+}
+
+/* The pool's kernels are the faster on small maps, where a window is little work for one thread. */
+static void global_pool(onnx_translator *t) {
+    enum { SMALL_MAP = 128 };
+    besra_value *x = onnx_real_input(t, 0, 3);
+    besra_shape shape = x->shape;
+    int64_t cells = onnx_span(x, 2, shape.rank);
+    if (shape.rank == 4 && cells <= SMALL_MAP) {
+        besra_pool_attrs whole = {{{(int32_t)shape.dims[2], 1, 1}, {(int32_t)shape.dims[3], 1, 1}},
+                                  t->op->variant};
+        onnx_give(t, 0, BESRA_BUILD(t->b, pool, &whole, x));
+        return;
+    }
+    for (int axis = 2; axis < shape.rank; axis++) shape.dims[axis] = axis == 2 ? cells : 1;
+    onnx_give(t, 0,
+              besra_build_reduce(
+                  t->b, besra_build_reshape(t->b, x, shape),
+                  t->op->variant == BESRA_POOL_MAX ? BESRA_BINARY_MAXIMUM : BESRA_REDUCE_MEAN, 2));
+}
+
+/* Rows times a constant matrix are a 1x1 convolution, for which there are tuned kernels. */
+static besra_value *multiply_by_weights(onnx_translator *t, besra_value *x, besra_value *matrix,
+                                        besra_value *bias) {
+    besra_shape shape = x->shape;
+    int last = shape.rank - 1;
+    int64_t filters = matrix->shape.dims[1];
+    x = besra_build_reshape(
+        t->b, x, (besra_shape){4, {shape.dims[0], 1, onnx_span(x, 1, last), shape.dims[last]}});
+    matrix = besra_build_reshape(t->b, besra_build_move_axis(t->b, matrix, 1, 0),
+                                 (besra_shape){4, {filters, matrix->shape.dims[0], 1, 1}});
+    x = conv_node(t, besra_build_move_axis(t->b, x, 3, 1), matrix, bias,
+                  (besra_conv_attrs){{{1, 1, 1}, {1, 1, 1}}, 1});
+    shape.dims[last] = filters;
+    return besra_build_reshape(t->b, besra_build_move_axis(t->b, x, 1, 3), shape);
+}
+
+besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
+                                    besra_value *bias) {
+    ONNX_REQUIRE(t, x->shape.rank && y->shape.rank,
+                 "has a single number as a factor; expected matrices");
+    besra_value *product;
+    if (!x->constant && x->shape.rank >= 2 && y->constant && y->shape.rank == 2 &&
+        y->shape.dims[1] > 1 && y->shape.dims[0] > 0) {
+        bool fuses = bias && bias->constant && bias->shape.rank == 1 &&
+                     bias->shape.dims[0] == y->shape.dims[1];
+        product = multiply_by_weights(t, x, y, fuses ? bias : NULL);
+        if (fuses) return product;
+    } else {
+        int rank = BESRA_MAX(BESRA_MAX(x->shape.rank, y->shape.rank), 2);
+        besra_value *column =
+            y->shape.rank == 1
+                ? besra_build_reshape(t->b, y, (besra_shape){2, {y->shape.dims[0], 1}})
+                : y;
+        product = BESRA_BUILD(t->b, matmul, NULL, besra_build_rank(t->b, x, rank),
+                              besra_build_rank(t->b, column, rank));
+        besra_shape shape = {0};
+        for (int axis = 0; axis < rank; axis++)
+            if (!(axis == rank - 2 && x->shape.rank == 1) &&
+                !(axis == rank - 1 && y->shape.rank == 1))
+                shape.dims[shape.rank++] = product->shape.dims[axis];
+        product = besra_build_reshape(t->b, product, shape);
+    }
+    return bias ? besra_build_binary(t->b, BESRA_BINARY_ADD, product, bias) : product;
+}
+
+static void matmul(onnx_translator *t) {
+    onnx_give(t, 0,
+              onnx_multiply_matrices(t, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0), NULL));
+}
+
+static void gemm(onnx_translator *t) {
+    besra_value *x = onnx_real_input(t, 0, 1), *y = onnx_real_input(t, 1, 2),
+                *bias = onnx_optional(t, 2);
+    float alpha = onnx_real(t, "alpha", 1), beta = onnx_real(t, "beta", 1);
+    if (onnx_whole(t, "transA", 0) && x->shape.rank > 1) x = besra_build_move_axis(t->b, x, 1, 0);
+    if (onnx_whole(t, "transB", 0)) y = besra_build_move_axis(t->b, y, 1, 0);
+    if (alpha != 1) y = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, y, alpha);
+    if (bias && beta != 1) bias = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, bias, beta);
+    onnx_give(t, 0, onnx_multiply_matrices(t, x, y, bias));
+}
+
+const onnx_operator onnx_window_operators[] = {
+    {"Conv", conv, 0, 0, 6, "One or two spatial axes"},
+    {"ConvTranspose", conv_transpose, 0, 0, 6, "One or two spatial axes"},
+    {"DeformConv", deform_conv, 1243, 0, 1 << 1 | 1 << 3, "Two spatial axes"},
+    {"MMCVModulatedDeformConv2d", deform_conv, 3124, 0, 1 << 3 | 1 << 4, .is_plugin = true},
+    {"ModulatedDeformConv2d", deform_conv, 3124, 0, 1 << 3 | 1 << 4, .is_plugin = true},
+    {"MaxPool", pool, BESRA_POOL_MAX, .limits = "One or two spatial axes; no dilation; no indices"},
+    {"AveragePool", pool, BESRA_POOL_AVERAGE, .limits = "One or two spatial axes; no dilation"},
+    {"GlobalMaxPool", global_pool, BESRA_POOL_MAX},
+    {"GlobalAveragePool", global_pool, BESRA_POOL_AVERAGE},
+    {"MatMul", matmul, .limits = "Real numbers"},
+    {"Gemm", gemm, .limits = "Real numbers"},
+    {0},
+};

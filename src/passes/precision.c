@@ -1,0 +1,55 @@
+/* Chooses which real values are FP16: convolutions' results, and the maps between them. Whatever
+ * may need more range or precision stays FP32, and so does all that follows the last convolutions.
+ */
+#include "passes/passes.h"
+
+static bool stays_in_range(const besra_node *node) {
+    if (node->op == &besra_op_activation)
+        return ((const besra_activation *)node->attrs)->kind < BESRA_ACT_EXP;
+    if (node->op != &besra_op_binary)
+        return node->op == &besra_op_resample || node->op == &besra_op_gather ||
+               node->op == &besra_op_concat;
+    int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
+    return kind != BESRA_BINARY_DIVIDE && kind != BESRA_BINARY_POWER &&
+           node->inputs[0] != node->inputs[1];
+}
+
+static bool is_half(const besra_node *node) {
+    const besra_op *op = node->op;
+    if (op == &besra_op_conv || node->output->readers == 0) return true;
+    bool reads_halves = true;
+    for (int i = 0; i < node->input_count; i++)
+        reads_halves &=
+            !node->inputs[i] || node->inputs[i]->constant || node->inputs[i]->type != BESRA_F32;
+    if (op == &besra_op_concat && !node->output->feeds_conv) {
+        for (int i = 0; i < node->input_count; i++) reads_halves &= !node->inputs[i]->constant;
+        return reads_halves;
+    }
+    return reads_halves && (op == &besra_op_pool || op == &besra_op_upsample ||
+                            (node->output->feeds_conv && stays_in_range(node)));
+}
+
+void besra_pass_precision(besra_graph *graph, besra_type type) {
+    /* Afterwards `readers` counts only those that are no convolution. */
+    besra_graph_count_readers(graph);
+    for (besra_node *node = graph->last; node; node = node->previous) {
+        for (int i = 0; i < node->input_count; i++) {
+            if (!node->inputs[i]) continue;
+            node->inputs[i]->feeds_conv |= node->op == &besra_op_conv || node->output->feeds_conv;
+            node->inputs[i]->readers -= node->op == &besra_op_conv;
+        }
+    }
+    if (type != BESRA_F16) return;
+    for (int i = 0; i < graph->input_count; i++) {
+        besra_value *input = graph->inputs[i].value;
+        if (input->type == BESRA_F32 && input->shape.rank == 4 && input->feeds_conv)
+            input->type = type;
+    }
+    BESRA_EACH_NODE (node, graph) {
+        if (node->output->type != BESRA_F32) continue;
+        if (besra_op_is_movement(node->op) && node->op != &besra_op_concat)
+            node->output->type = node->inputs[0]->type;
+        else if (is_half(node))
+            node->output->type = type;
+    }
+}

@@ -1,0 +1,185 @@
+/* Finds what exporters spell out, and puts the one op in its place. */
+#include "passes/passes.h"
+
+static const besra_node *producer_if(const besra_value *value, const besra_op *op) {
+    return value && value->producer && value->producer->op == op ? value->producer : NULL;
+}
+
+/* The input of an activation of this kind, or NULL. An FP16 file rounds its parameters. */
+static besra_value *under(const besra_value *value, besra_activation f) {
+    const besra_node *node = producer_if(value, &besra_op_activation);
+    if (!node) return NULL;
+    const besra_activation *found = node->attrs;
+    bool matches =
+        found->kind == f.kind && fabsf(found->a - f.a) < 1e-4f && fabsf(found->b - f.b) < 1e-4f;
+    return matches ? node->inputs[0] : NULL;
+}
+
+static bool is_number(const besra_value *value, float number) {
+    return value->constant && value->type == BESRA_F32 && besra_shape_count(&value->shape) == 1 &&
+           fabsf(*(const float *)value->constant - number) <= 5e-4f * number;
+}
+
+static bool is_binary(const besra_node *node, int32_t kind) {
+    return node && node->op == &besra_op_binary &&
+           ((const besra_binary_attrs *)node->attrs)->kind == kind;
+}
+
+/* The other input of a binary op with this number, or NULL. */
+static besra_value *beside(const besra_value *value, int32_t kind, float number) {
+    const besra_node *node = producer_if(value, &besra_op_binary);
+    if (!is_binary(node, kind)) return NULL;
+    if (is_number(node->inputs[1], number)) return node->inputs[0];
+    return kind != BESRA_BINARY_DIVIDE && is_number(node->inputs[0], number) ? node->inputs[1]
+                                                                             : NULL;
+}
+
+static besra_value *sixth_of(const besra_value *value) {
+    besra_value *whole = beside(value, BESRA_BINARY_DIVIDE, 6);
+    return whole ? whole : beside(value, BESRA_BINARY_MULTIPLY, 1.0f / 6);
+}
+
+static besra_value *under_shifted_relu6(const besra_value *value) {
+    return beside(under(value, (besra_activation){BESRA_ACT_CLAMP, 0, 6}), BESRA_BINARY_ADD, 3);
+}
+
+static const besra_activation hard_sigmoid = {BESRA_ACT_HARD_SIGMOID, 1.0f / 6, 0.5f};
+
+/* The input of the activation that this value is, spelled out; or NULL. */
+static besra_value *find_activation(const besra_value *value, besra_activation *f) {
+    besra_value *x =
+        under(beside(under(value, (besra_activation){BESRA_ACT_LOG}), BESRA_BINARY_ADD, 1),
+              (besra_activation){BESRA_ACT_EXP});
+    *f = (besra_activation){BESRA_ACT_SOFTPLUS};
+    if (x) return x;
+    *f = hard_sigmoid;
+    if ((x = under_shifted_relu6(sixth_of(value)))) return x;
+    const besra_node *product = value->producer,
+                     *inner = producer_if(sixth_of(value), &besra_op_binary);
+    for (int side = 0; side < 2; side++) {
+        *f = (besra_activation){BESRA_ACT_HARD_SWISH};
+        if (is_binary(inner, BESRA_BINARY_MULTIPLY) &&
+            under_shifted_relu6(inner->inputs[1 - side]) == inner->inputs[side])
+            return inner->inputs[side];
+        if (!is_binary(product, BESRA_BINARY_MULTIPLY)) continue;
+        const besra_value *gate = product->inputs[1 - side];
+        x = product->inputs[side];
+        if (under(gate, hard_sigmoid) == x) return x;
+        f->kind = BESRA_ACT_SWISH;
+        if (under(gate, (besra_activation){BESRA_ACT_SIGMOID}) == x) return x;
+        f->kind = BESRA_ACT_MISH;
+        if (under(under(gate, (besra_activation){BESRA_ACT_TANH, 1}),
+                  (besra_activation){BESRA_ACT_SOFTPLUS}) == x)
+            return x;
+    }
+    return NULL;
+}
+
+static void name_activation(besra_builder *b, besra_node *node) {
+    besra_activation *f = BESRA_BUILD_NEW(b, besra_activation, 1);
+    besra_value *x = find_activation(node->output, f);
+    if (!x || x->type != BESRA_F32) return;
+    node->op = &besra_op_activation;
+    node->attrs = f;
+    node->inputs[0] = x;
+    node->input_count = 1;
+}
+
+/* A constant for each filter, added to or multiplied with a bare convolution, joins its bias or
+ * scale. */
+static void fold_affine(besra_builder *b, besra_node *node) {
+    int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
+    bool swaps = node->inputs[0]->constant && kind <= BESRA_BINARY_MULTIPLY;
+    besra_value *map = node->inputs[swaps], *terms = node->inputs[!swaps];
+    if (kind > BESRA_BINARY_DIVIDE || !terms->constant ||
+        !besra_is_private_output(map, &besra_op_conv) ||
+        besra_shape_count(&terms->shape) != terms->shape.dims[BESRA_AXIS_C] ||
+        !besra_shape_equal(&map->shape, &node->output->shape))
+        return;
+    besra_node *conv = map->producer;
+    besra_shape each = {1, {map->shape.dims[BESRA_AXIS_C]}};
+    for (int input = BESRA_CONV_BIAS; input <= BESRA_CONV_SCALE; input++) {
+        if (input == BESRA_CONV_SCALE &&
+            (kind == BESRA_BINARY_ADD || kind == BESRA_BINARY_SUBTRACT))
+            break;
+        const besra_value *old = conv->inputs[input];
+        float *values;
+        conv->inputs[input] = besra_build_blank(b, BESRA_F32, each, &values);
+        for (int64_t c = 0; c < each.dims[0]; c++)
+            values[c] = besra_combine_reals(
+                kind, old ? ((const float *)old->constant)[c] : (float)(input == BESRA_CONV_SCALE),
+                besra_get_real(terms->constant, terms->type, c % terms->shape.dims[BESRA_AXIS_C]));
+    }
+    besra_absorb(b->graph, conv, node);
+}
+
+static void fold_padding(besra_node *conv) {
+    const besra_node *pad = producer_if(conv->inputs[0], &besra_op_resample);
+    const besra_resample_attrs *attrs = pad ? pad->attrs : NULL;
+    if (!pad || !attrs->only_pads) return;
+    besra_window *window = &((besra_conv_attrs *)conv->attrs)->window;
+    window->y.pad_before += attrs->pads[0], window->y.pad_after += attrs->pads[1];
+    window->x.pad_before += attrs->pads[2], window->x.pad_after += attrs->pads[3];
+    conv->inputs[0] = pad->inputs[0];
+}
+
+/* The map of which this takes every other row and column, and the first of each; or NULL. */
+static besra_value *every_other_cell_of(besra_value *part, int64_t first[2]) {
+    first[0] = first[1] = -1;
+    for (int i = 0; i < 2; i++) {
+        const besra_node *node = producer_if(part, &besra_op_slice);
+        const besra_slice_attrs *slice = node ? node->attrs : NULL;
+        if (!node || slice->step != 2 || slice->axis < BESRA_AXIS_H ||
+            2 * slice->length != node->inputs[0]->shape.dims[slice->axis])
+            return NULL;
+        first[slice->axis - BESRA_AXIS_H] = slice->start;
+        part = node->inputs[0];
+    }
+    return first[0] >= 0 && first[1] >= 0 ? part : NULL;
+}
+
+/* YOLO's Focus layer is a convolution of twice the size and stride. */
+static void fold_focus(besra_builder *b, besra_node *conv) {
+    besra_conv_attrs *attrs = conv->attrs;
+    const besra_node *concat = producer_if(conv->inputs[0], &besra_op_concat);
+    if (!concat || concat->input_count != 4 ||
+        ((const besra_concat_attrs *)concat->attrs)->axis != BESRA_AXIS_C || attrs->groups != 1 ||
+        attrs->window.y.dilation != 1 || attrs->window.x.dilation != 1)
+        return;
+    int64_t firsts[4][2];
+    besra_value *whole = every_other_cell_of(concat->inputs[0], firsts[0]);
+    for (int part = 1; part < 4; part++)
+        if (!whole || every_other_cell_of(concat->inputs[part], firsts[part]) != whole) return;
+    const besra_value *given = conv->inputs[BESRA_CONV_WEIGHTS];
+    const int64_t *dims = given->shape.dims;
+    int64_t channels = dims[1] / 4, at[BESRA_MAX_RANK] = {0};
+    float *weights;
+    conv->inputs[BESRA_CONV_WEIGHTS] = besra_build_blank(
+        b, BESRA_F32, (besra_shape){4, {dims[0], channels, 2 * dims[2], 2 * dims[3]}}, &weights);
+    const float *next = given->constant;
+    do {
+        const int64_t *first = firsts[at[1] / channels];
+        int64_t row = (at[0] * channels + at[1] % channels) * 2 * dims[2] + 2 * at[2] + first[0];
+        weights[row * 2 * dims[3] + 2 * at[3] + first[1]] += *next++;
+    } while (besra_index_next(&given->shape, at));
+    for (int i = 0; i < 2; i++) {
+        besra_window_axis *axis = i ? &attrs->window.x : &attrs->window.y;
+        *axis = (besra_window_axis){2 * axis->size, 2 * axis->stride, 1, 2 * axis->pad_before,
+                                    2 * axis->pad_after};
+    }
+    conv->inputs[0] = whole;
+}
+
+void besra_pass_simplify(besra_builder *b) {
+    besra_pass_prune(b->graph);
+    BESRA_EACH_NODE (node, b->graph) {
+        if (node->op == &besra_op_binary || node->op == &besra_op_activation)
+            name_activation(b, node);
+        if (node->op != &besra_op_conv) continue;
+        fold_padding(node);
+        fold_focus(b, node);
+    }
+    besra_pass_prune(b->graph);
+    BESRA_EACH_NODE (node, b->graph)
+        if (node->op == &besra_op_binary) fold_affine(b, node);
+}

@@ -1,0 +1,87 @@
+"""ONNX's own node tests, for every operator that Besra lists."""
+
+import functools
+import re
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from support.engine import Engine, Model
+from support.library import BesraError
+from support.places import besra
+
+LISTED = re.findall(r"^\| (\w+) \|", besra("inspect", "--operators").stdout, re.M)[1:]
+STANDARD = [name for name in LISTED if onnx.defs.has(name)]
+TYPES = {
+    getattr(TensorProto, name)
+    for name in ["FLOAT", "FLOAT16", "INT64", "INT32", "INT8", "UINT8", "BOOL"]
+}
+# The limits that docs/operators.md states. Those cases must be refused, and no others.
+REFUSED = re.compile(
+    r"pool_3d|pool_\dd_dilations|with_argmax|convtranspose_3d|crop_and_resize|training|_blocked|"
+    r"scatternd.*_(add|mul|max|min)"
+)
+
+
+def operators_in(graph):
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from operators_in(attribute.g)
+
+
+@functools.cache
+def cases_by_operator():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = load_model_tests(kind="node")
+    found = {}
+    for case in cases:
+        graph = case.model.graph
+        has_our_types = all(
+            port.type.tensor_type.elem_type in TYPES for port in [*graph.input, *graph.output]
+        )
+        if len(graph.node) == 1 and has_our_types and set(operators_in(graph)) <= set(LISTED):
+            found.setdefault(graph.node[0].op_type, []).append(case)
+    return found
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def with_constants(case, inputs, first_constant):
+    """As in a real model, where weights and shapes are stored and so the node runs on the device."""
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    for port, value in list(zip(model.graph.input, inputs))[first_constant:]:
+        model.graph.initializer.append(numpy_helper.from_array(value, port.name))
+    return model
+
+
+@pytest.mark.parametrize("operator", STANDARD)
+def test_operator(device, tmp_path, operator):
+    passed = 0
+    for case in cases_by_operator()[operator]:
+        inputs, outputs = ([as_array(one) for one in group] for group in case.data_sets[0])
+        for live in {len(inputs), min(len(inputs), 1), 0}:
+            if any(x.size == 0 for x in inputs[:live]):
+                continue
+            onnx.save(with_constants(case, inputs, live), tmp_path / "node.onnx")
+            try:
+                engine = Engine(Model(tmp_path / "node.onnx"), device, precision="PRECISION_FP32")
+                found = engine.run(*inputs[:live], allow_non_finite=True)
+            except BesraError as error:
+                assert REFUSED.search(case.name), f"{case.name}, {live} live inputs: {error}"
+                continue
+            for got, want in zip(found, outputs, strict=True):
+                assert (got.dtype, got.shape) == (want.dtype, want.shape), case.name
+                tolerance = 2e-3 if want.dtype == "f2" else 1e-4
+                np.testing.assert_allclose(
+                    got, want, max(case.rtol, tolerance), tolerance / 10, err_msg=case.name
+                )
+            passed += 1
+    assert passed
