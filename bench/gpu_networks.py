@@ -6,13 +6,17 @@ Each row has its own process, so that they compile side by side. They are then t
 import argparse
 import multiprocessing
 import statistics
+import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 from common import besra_json, find_cfg, print_table
 from darknet_torch import Darknet
-from torch import Tensor
+from networks import RetinaHeads, YoloV8, export, seeded
+from torch import Tensor, nn
 
 ROWS = [
     ("yolov4", 416, 1),
@@ -23,7 +27,23 @@ ROWS = [
     ("yolov7", 640, 1),
     ("yolov7", 640, 32),
     ("yolo-fastest-1.1", 320, 1),
+    ("RetinaNet-R50", 800, 1),
+    ("RetinaNet-R50", 800, 16),
+    ("YOLOv8-s", 640, 1),
+    ("YOLOv8-s", 640, 16),
 ]
+
+
+def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]]:
+    """The network in PyTorch, and the flags that give Besra the same one."""
+    sample = torch.rand(1, 3, side, side)
+    if name in ("RetinaNet-R50", "YOLOv8-s"):
+        model = seeded(YoloV8(32, side) if name == "YOLOv8-s" else RetinaHeads(), sample)
+        return model, ["-m", export(model, sample, folder / "model.onnx")]
+    darknet = Darknet(find_cfg(name)).eval()
+    darknet.seed(torch.rand(2, 3, 128, 128))
+    flags = ["-m", find_cfg(name), "--random-weights", "--size", f"{side}x{side}"]
+    return torch.fx.symbolic_trace(darknet), flags
 
 
 def captured(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
@@ -49,14 +69,15 @@ def replay_ms(graph: torch.cuda.CUDAGraph) -> float:
     return statistics.median(times[10:])
 
 
-def convolutions_alone(model: Darknet, x: Tensor) -> Callable[[], None]:
+def convolutions_alone(model: nn.Module, x: Tensor) -> Callable[[], None]:
     """Each convolution bare, on an input of its own."""
     calls = []
 
     def note(conv: Any, given: tuple[Tensor]) -> None:
         calls.append((conv, given[0].clone(memory_format=torch.channels_last)))
 
-    hooks = [conv.register_forward_pre_hook(note) for conv in model.convs.values()]
+    convs = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    hooks = [conv.register_forward_pre_hook(note) for conv in convs]
     model(x)
     for hook in hooks:
         hook.remove()
@@ -75,9 +96,10 @@ def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) ->
     torch.set_grad_enabled(False)
     torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = True
+    folder = tempfile.TemporaryDirectory()
     try:
-        model = Darknet(find_cfg(name)).eval()
-        model.seed(torch.rand(2, 3, 128, 128))
+        model, flags = network(name, side, Path(folder.name))
+
         model.to("cuda", torch.half).to(memory_format=torch.channels_last)
         x = torch.rand(batch, 3, side, side).to(
             "cuda", torch.half, memory_format=torch.channels_last
@@ -90,9 +112,7 @@ def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) ->
             torch.cuda.synchronize()
         ready.wait()
         if compiles:
-            fused = torch.compile(
-                torch.fx.symbolic_trace(model), fullgraph=True, options={"freezing": True}
-            )
+            fused = torch.compile(model, fullgraph=True, options={"freezing": True})
             works.append(lambda: fused(x))
         graphs = [captured(work) for work in works]
         ready.wait()
@@ -101,23 +121,9 @@ def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) ->
         raise
     with turn:
         peers = [replay_ms(graph) for graph in graphs]
-        ours = besra_json(
-            "bench",
-            "-m",
-            find_cfg(name),
-            "--random-weights",
-            "--size",
-            f"{side}x{side}",
-            "--batch",
-            batch,
-            "--device",
-            "cuda",
-            "--precision",
-            "fp16",
-            "--runs",
-            100,
-            "--json",
-        )["median_ms"]
+        flags += ["--batch", batch, "--device", "cuda", "--precision", "fp16", "--runs", 100]
+        ours = besra_json("bench", *flags, "--json")["median_ms"]
+    print(row, ours, peers, file=sys.stderr, flush=True)
     return [*row, ours, *(figure for peer in peers for figure in (peer, peer / ours))]
 
 

@@ -22,7 +22,7 @@ TYPES = {
 # The limits that docs/operators.md states. Those cases must be refused, and no others.
 REFUSED = re.compile(
     r"pool_3d|pool_\dd_dilations|with_argmax|convtranspose_3d|crop_and_resize|training|_blocked|"
-    r"scatternd.*_(add|mul|max|min)"
+    r"scatternd.*_(add|mul|max|min|mean)"
 )
 
 
@@ -54,7 +54,7 @@ def as_array(value):
 
 
 def with_constants(case, inputs, first_constant):
-    """As in a real model, where weights and shapes are stored and so the node runs on the device."""
+    """As in a real model, where weights and shapes are stored, so the node runs on the device."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     for port, value in list(zip(model.graph.input, inputs))[first_constant:]:

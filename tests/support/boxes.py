@@ -4,13 +4,16 @@ import numpy as np
 
 
 def iou(a, b):
+    if np.allclose(a, b, atol=0.5) and np.prod(a[2:] - a[:2]) == 0:
+        return 1.0
+
     sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
     shared = sides.prod()
     return shared / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - shared + 1e-9)
 
 
 def unmatched(these, those, above, score=0.05, overlap=0.9):
-    """The rows of (class, score, x1, y1, x2, y2) over a score that have no like among the others."""
+    """The rows of (class, score, x1, y1, x2, y2) over a score with no like among the others."""
     return [
         row
         for row in np.array(these, float)

@@ -349,8 +349,11 @@ static void gemm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1), *y = onnx_real_input(t, 1, 2),
                 *bias = onnx_optional(t, 2);
     float alpha = onnx_real(t, "alpha", 1), beta = onnx_real(t, "beta", 1);
-    if (onnx_whole(t, "transA", 0) && x->shape.rank > 1) x = besra_build_move_axis(t->b, x, 1, 0);
-    if (onnx_whole(t, "transB", 0)) y = besra_build_move_axis(t->b, y, 1, 0);
+    int x_last = x->shape.rank - 1, y_last = y->shape.rank - 1;
+    if (onnx_whole(t, "transA", 0) && x_last)
+        x = besra_build_move_axis(t->b, x, x_last, x_last - 1);
+    if (onnx_whole(t, "transB", 0)) y = besra_build_move_axis(t->b, y, y_last, y_last - 1);
+
     if (alpha != 1) y = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, y, alpha);
     if (bias && beta != 1) bias = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, bias, beta);
     onnx_give(t, 0, onnx_multiply_matrices(t, x, y, bias));
