@@ -19,12 +19,14 @@ endif()
 
 # With BESRA_SANITIZE=fuzzer-no-link,address,undefined and clang, libFuzzer drives it. Otherwise it
 # runs the files that it is given.
-if(BESRA_SANITIZE MATCHES "fuzzer")
-  besra_test(fuzz_darknet fuzz/fuzz_darknet.c)
-  target_link_options(fuzz_darknet PRIVATE -fsanitize=fuzzer)
-else()
-  besra_test(fuzz_darknet fuzz/fuzz_darknet.c fuzz/replay.c)
-endif()
+foreach(target fuzz_darknet fuzz_onnx)
+  besra_test(${target} fuzz/${target}.c fuzz/small_model.c)
+  if(BESRA_SANITIZE MATCHES "fuzzer")
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${target} PRIVATE fuzz/replay.c)
+  endif()
+endforeach()
 
 if(has_cuda)
   besra_test(kernel_sweep ../bench/kernel_sweep.c)

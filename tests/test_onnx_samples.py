@@ -8,7 +8,8 @@ from PIL import Image
 from support.boxes import rows_of, unmatched
 from support.engine import Engine, Model
 from support.library import BesraError, call
-from support.places import besra
+from support.models import ultraface_priors
+from support.places import ROOT, besra
 
 HEADS = {
     "yolov5n-fp16": "yolov5",
@@ -18,18 +19,6 @@ HEADS = {
     "ultraface-rfb-320-raw": "ssd",
     "yunet-s-dynamic": "yunet",
 }
-
-
-def ultraface_priors(rule):
-    return np.float32(
-        [
-            [(x + 0.5) / width, (y + 0.5) / height, size / 320, size / 240]
-            for (width, height), sizes in zip(rule["grids_w_h"], rule["square_sizes_px"])
-            for y in range(height)
-            for x in range(width)
-            for size in sizes
-        ]
-    ).clip(0, 1)
 
 
 def load(data, name):
@@ -96,3 +85,8 @@ def test_an_ssd_asks_for_its_priors_and_takes_them(data, tmp_path):
     done = besra(*detect, "--priors", tmp_path / "priors.npy", "--format", "jsonl")
     assert "assuming --mean 127.5" in done.stderr
     assert json.loads(done.stdout)["detections"][0]["box"][0] == pytest.approx(411.5, abs=2)
+
+
+def test_the_operator_page_is_current():
+    table = besra("inspect", "--operators").stdout
+    assert "| Conv |" in table and table in (ROOT / "docs/operators.md").read_text()

@@ -9,23 +9,14 @@ import pytest
 import torch
 import torchvision
 from networks import RetinaHeads, YoloV8, export, seeded
-from support.boxes import rows_of, unmatched
+from support.boxes import unmatched
 from support.engine import Engine, Model
 from support.library import BesraError
 from support.models import relative_error
+from support.pictures import after_nms, assert_same_boxes, picture
 from support.places import besra
 from torch import nn
 from torchvision.models import detection, segmentation
-
-
-def picture(height, width, seed=0):
-    """Bytes for Besra, and the same in 0..1 for PyTorch."""
-    generator = torch.Generator().manual_seed(seed)
-    smooth = nn.functional.interpolate(
-        torch.rand(1, 3, 9, 9, generator=generator), (height, width), mode="bilinear"
-    )
-    pixels = (200 * smooth + 55 * torch.rand(smooth.shape, generator=generator)).byte()
-    return pixels[0].permute(1, 2, 0).numpy(), pixels / 255
 
 
 def two_pictures(height, width):
@@ -38,20 +29,6 @@ def enliven(head, bias):
     for layer in layers:
         nn.init.normal_(layer.weight, 0, 0.8 * layer.weight[0].numel() ** -0.5)
     nn.init.constant_(head.classification_head.cls_logits.bias, bias)
-
-
-def assert_same_boxes(found, wanted, least=3):
-    """The best few on either side; further down, near-ties decide NMS."""
-    above = sorted(row[1] for row in wanted)[-least - 1]
-    assert unmatched(wanted, rows_of(found), above, 0.02, 0.97) == []
-    assert unmatched(rows_of(found), wanted, above + 0.02, 0.02, 0.97) == []
-
-
-def after_nms(boxes, scores, threshold, iou, size):
-    rows, classes = torch.nonzero(scores > threshold, as_tuple=True)
-    kept = torchvision.ops.batched_nms(boxes[rows], scores[rows, classes], classes, iou)
-    clipped = torchvision.ops.clip_boxes_to_image(boxes[rows], size)
-    return torch.cat([classes[:, None], scores[rows, classes, None], clipped], 1)[kept].tolist()
 
 
 @pytest.fixture(scope="session")

@@ -35,6 +35,10 @@ class Model(Handle):
         self.handle = create("model_load", path, struct("model_options", **options))
         self.info = query("model_get_info", "model_info", self.handle)
 
+    def class_names(self):
+        classes = range(self.info.class_count)
+        return [call("model_class_name", self.handle, i).decode() for i in classes]
+
 
 class Results(Handle):
     kind = "results"

@@ -63,3 +63,15 @@ def spot_box(column, row, anchor):
 def relative_error(found, expected):
     assert found.shape == expected.shape
     return np.linalg.norm(found.astype("f8") - expected) / np.linalg.norm(expected.astype("f8"))
+
+
+def ultraface_priors(rule):
+    return np.float32(
+        [
+            [(x + 0.5) / width, (y + 0.5) / height, size / 320, size / 240]
+            for (width, height), sizes in zip(rule["grids_w_h"], rule["square_sizes_px"])
+            for y in range(height)
+            for x in range(width)
+            for size in sizes
+        ]
+    ).clip(0, 1)

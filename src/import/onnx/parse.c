@@ -194,6 +194,10 @@ void onnx_parse(besra_builder *b, void *context) {
     if (file->graph.output_count == 0)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no graph with an output. Is the download complete?");
+    if (file->opset < 1)
+        BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
+                         "has no opset for the standard operators, whose meaning depends on it. "
+                         "Is the download complete?");
 }
 
 const char *onnx_property_of(const onnx_file *file, const char *key) {
