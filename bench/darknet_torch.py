@@ -110,7 +110,8 @@ class Darknet(nn.Module):  # type: ignore[misc,unused-ignore]
 
     def seed(self, sample: Tensor, weights_path: Path | None = None) -> None:
         """Makes up weights, with batch norms that have the sample's own statistics. Each layer's
-        output then varies with the input, however deep it lies."""
+        output then varies with the input, however deep it lies. Larger gains would amplify the
+        rounding of any FP16 run, PyTorch's too, up to the tests' tolerance."""
         generator = torch.Generator().manual_seed(0)
         stored: list[Tensor] = []
 
@@ -127,7 +128,7 @@ class Darknet(nn.Module):  # type: ignore[misc,unused-ignore]
                 raw = functional.conv2d(x, kernel, None, conv.stride, conv.padding, 1, conv.groups)
                 mean, variance = raw.mean((0, 2, 3)), raw.var((0, 2, 3))
                 is_branch = self.sections[index + 1]["type"] == "shortcut"
-                gain = uniform(len(kernel), 0.5, 0.9) * (0.3 if is_branch else 1)
+                gain = uniform(len(kernel), 0.3, 0.6) * (0.3 if is_branch else 1)
                 stored.extend([gain, mean, variance])
                 scale = gain / (variance + 1e-5).sqrt()
                 shift -= mean * scale

@@ -48,7 +48,7 @@ static void print_overview(FILE *to) {
           to);
     for (const command *c = commands; c->name; c++) fprintf(to, "  %-9s%s\n", c->name, c->summary);
     fputs(
-        "\nStart with:  besra detect -m yolov4-tiny.cfg photo.jpg --save out/\n"
+        "\nStart with:  besra detect -m model.onnx photo.jpg --save out/\n"
         "`besra COMMAND --help` has its options and examples, and `besra --version` the version.\n"
         "Exit status: 0 all done; 1 a model, input or device failed; 2 wrong usage.\n",
         to);

@@ -178,8 +178,8 @@ def test_names_come_from_the_metadata(tmp_path):
     assert Model(path).class_names() == list(names.values())
 
 
-@pytest.mark.parametrize("dtype", ["f4", "u1"])
-def test_an_input_with_its_channels_last(device, tmp_path, dtype):
+@pytest.mark.parametrize("dtype, scale", [("f4", 1), ("f4", 255), ("u1", 255)])
+def test_an_input_with_channels_last_and_its_own_scaling(device, tmp_path, dtype, scale):
     path, boxes, scores = v7(v7_rows, tmp_path)
     model = onnx.load(path)
     first = model.graph.input.pop().name
@@ -187,8 +187,7 @@ def test_an_input_with_its_channels_last(device, tmp_path, dtype):
     model.graph.input.append(
         onnx.helper.make_tensor_value_info("last", kind, (1, HEIGHT, WIDTH, 3))
     )
-    scale = np.float32(255 if dtype == "u1" else 1)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(scale), "scale"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(scale, "f4"), "scale"))
     steps = [
         node("Cast", "last", "real", to=1),
         node("Div", "real scale", "unit"),

@@ -40,6 +40,9 @@ def cases_by_operator():
         cases = load_model_tests(kind="node")
     found = {}
     for case in cases:
+        # Before 1.24 these expect what no runtime gives.
+        if re.search("downsample_scales.*align_corners", case.name) and onnx.__version__ < "1.24":
+            continue
         graph = case.model.graph
         has_our_types = all(
             port.type.tensor_type.elem_type in TYPES for port in [*graph.input, *graph.output]

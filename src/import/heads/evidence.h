@@ -30,6 +30,7 @@ typedef struct {
     const besra_port *boundary; /* What the tail reads. */
     int boundary_count;
     bool has_tail, tail_has_nms, takes_scale_factor;
+    bool takes_bytes; /* Pixels from 0 to 255, which it normalises itself. */
 
     besra_nms_plugin nms;
     besra_yolo_plugin yolo[BESRA_MAX_LEVELS];

@@ -80,6 +80,8 @@ static void read_family(const besra_reading *r, const besra_family *family) {
                             .best_class = family->best_class,
                             .unit = {(float)r->evidence->width, (float)r->evidence->height}};
     family->read(r);
+    for (int c = 0; c < 3 && r->evidence->takes_bytes; c++)
+        r->preprocess->mean[c] = 0, r->preprocess->std[c] = 1, r->preprocess->is_guessed = false;
 }
 
 void besra_recognise_head(besra_builder *b, const besra_evidence *evidence,

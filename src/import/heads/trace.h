@@ -18,6 +18,9 @@ static inline bool besra_made_by(const besra_value *value, const besra_op *op) {
 /* Whether an activation of this kind lies between the last convolutions and the value. */
 bool besra_follows_activation(const besra_value *value, int32_t kind);
 
+/* Whether the input is bytes, or is shifted or scaled by as much as only bytes would be. */
+bool besra_expects_bytes(const besra_graph *graph);
+
 /* Computes elements as if the last convolutions had given besra_probe_input. */
 typedef struct {
     besra_value *map;      /* The first such result that was read. */

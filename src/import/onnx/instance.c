@@ -1,5 +1,6 @@
 /* From a parsed file to a graph with static shapes, its tail and its head. */
 #include "import/heads/planes.h"
+#include "import/heads/trace.h"
 #include "import/onnx/importer.h"
 #include "passes/passes.h"
 
@@ -149,6 +150,7 @@ static void translate_all(besra_builder *b, void *context) {
     for (int i = 0; i < file->graph.node_count; i++) onnx_translate(t, &file->graph.nodes[i]);
     t->node = NULL;
     add_outputs(j);
+    j->evidence.takes_bytes = j->source->takes_picture && besra_expects_bytes(b->graph);
     simplify(b, &j->evidence);
 }
 
