@@ -35,8 +35,13 @@ besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error)
                       cap);
 }
 
+static double weight_bytes_of(const besra_node *node) {
+    if (node->op != &besra_op_conv) return 0;
+    return (double)besra_shape_count(&node->inputs[BESRA_CONV_WEIGHTS]->shape) * sizeof(float);
+}
+
 static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kernels,
-                                             const besra_node *node) {
+                                             const besra_node *node, double byte_price) {
     const besra_cpu_kernel *best = besra_cpu_fallback(node);
     for (int i = 0; i < node->input_count && node->op != &besra_op_resample; i++)
         if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return best;
@@ -45,9 +50,25 @@ static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kern
     for (; *kernels; kernels++) {
         if ((*kernels)->op != node->op || !(*kernels)->supports(node)) continue;
         double cost = (*kernels)->cost ? (*kernels)->cost(node) : 0;
+        cost += byte_price * (*kernels)->weight_growth * weight_bytes_of(node);
         if (cost < least) best = *kernels, least = cost;
     }
     return best;
+}
+
+/* Kernels may enlarge the weights by this much in all. The price, in cycles a byte, rises until
+ * they do, which leaves the memory to the layers that gain most by it. */
+static double price_of_memory(const besra_plan *plan, const besra_cpu_kernel *const *kernels) {
+    const double allowed_share = 0.4, always_allowed = 80e6;
+    for (double price = 0;; price = 1.1 * price + 0.01) {
+        double plain = 0, extra = 0;
+        for (int i = 0; i < plan->step_count; i++) {
+            double bytes = weight_bytes_of(plan->steps[i]);
+            plain += bytes;
+            extra += bytes * choose_kernel(kernels, plan->steps[i], price)->weight_growth;
+        }
+        if (extra <= BESRA_MAX(allowed_share * plain, always_allowed) || price > 1e6) return price;
+    }
 }
 
 besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
@@ -58,10 +79,11 @@ besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_pl
     program->arena = BESRA_NEW(&program->region, char, plan->arena_size + VECTOR_SLACK);
     if (!program->steps || !program->arena) return BESRA_OUT_OF_MEMORY(error);
     BESRA_TRY(besra_threads_create(threads, &program->threads, error));
+    double price = price_of_memory(plan, kernels);
     for (int i = 0; i < plan->step_count; i++) {
         besra_cpu_step *step = &program->steps[i];
         *step = (besra_cpu_step){program, plan->steps[i],
-                                 .kernel = choose_kernel(kernels, plan->steps[i])};
+                                 .kernel = choose_kernel(kernels, plan->steps[i], price)};
         BESRA_TRY(step->kernel->prepare(step, error));
         program->scratch_stride = BESRA_MAX(program->scratch_stride, step->scratch_size);
     }

@@ -27,7 +27,8 @@ struct besra_cpu_kernel {
      * results do not. NULL for a kernel that wins whenever it supports the node. */
     double (*cost)(const besra_node *node);
     besra_status (*prepare)(besra_cpu_step *step, besra_error *error);
-    besra_task *task; /* Its context is the step. */
+    besra_task *task;  /* Its context is the step. */
+    int weight_growth; /* The bytes that it adds to each byte of the weights. */
 };
 
 /* The same kernels, compiled for one instruction set. */

@@ -31,7 +31,7 @@ static double winograd_cost(const besra_node *node) {
     double tiles = (double)besra_round_up(count_tiles(&conv.out), WIDE_ROWS);
     double inputs = (double)besra_ceil_div(conv.in.c, LANES);
     double outputs = 2.0 * (double)besra_ceil_div(conv.out.c, WIDTH);
-    /* The weights grow fourfold. The last term charges for reading them, and for their memory. */
+    /* The weights grow fourfold. The last term charges for reading them. */
     return tiles * (POINTS * 0.55 * conv.in.c * outputs + 250 * inputs + 200 * outputs) +
            POINTS * 1.5 * conv.in.c * conv.out.c;
 }
@@ -224,5 +224,6 @@ static void winograd_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(winograd) = {"winograd_f4", &besra_op_conv,   winograd_supports,
-                                               winograd_cost, winograd_prepare, winograd_task};
+const besra_cpu_kernel ISA_SYMBOL(winograd) = {
+    "winograd_f4",    &besra_op_conv, winograd_supports, winograd_cost,
+    winograd_prepare, winograd_task,  .weight_growth = 3};
