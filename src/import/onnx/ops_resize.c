@@ -176,7 +176,7 @@ static void resize(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *tables[BESRA_MAX_RANK];
     bool is_old = t->op->variant || t->file->opset < 11;
     resize_rule rule = read_rule(t, is_old);
-    resize_axis plans[BESRA_MAX_RANK];
+    resize_axis plans[BESRA_MAX_RANK] = {{0}};
     read_sizes(t, is_old, plans);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (is_old) rule.rounding = plans[axis].out < plans[axis].in ? CEIL : FLOOR;
