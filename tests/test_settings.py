@@ -73,6 +73,7 @@ def test_it_applies_to_darknet_models(spotter):
     "text, message",
     [
         ("conf = 0.5", "line 1.*expected `version = 1`"),
+        ("", "holds no settings"),
         ("version = 2", "reads version 1"),
         ("version = 1\ncnof = 0.5", "line 2.*`cnof`"),
         ("version = 1\nconf = 0,5", "line 2.*`0,5`"),

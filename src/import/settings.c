@@ -152,7 +152,10 @@ static besra_status read_file(besra_region *region, besra_settings *settings, be
         if (status != BESRA_OK) besra_error_prefix(error, "%s line %d", settings->path, number);
         BESRA_TRY(status);
     }
-    return BESRA_OK;
+    if (seen[0]) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                      "%s: holds no settings; expected at least `version = %d`, or no such file",
+                      settings->path, VERSION);
 }
 
 static besra_status take_list(besra_region *region, const float *values, size_t count,
