@@ -227,13 +227,15 @@ def test_gpu_memory_stays_flat(spotter, gpu):
     assert min(losses) <= 0
 
 
-def test_overlapped_launches_change_no_bit(data, gpu, monkeypatch):
+@pytest.mark.parametrize("family", ["mma", "wgmma"])
+def test_overlapped_launches_change_no_bit(data, gpu, monkeypatch, family):
+    monkeypatch.setenv("BESRA_CUDA_FAMILY", family)
     model = Model(data / "darknet/cfg/yolov4.cfg", random_weights=1)
     tensor = np.random.default_rng(0).random((1, 3, model.info.height, model.info.width))
     overlapped = Engine(model, gpu)
     monkeypatch.setenv("BESRA_CUDA_SERIAL", "1")
     expected = Engine(model, gpu).run(tensor)
-    for _ in range(20):
+    for _ in range(1000):
         assert all((a == b).all() for a, b in zip(overlapped.run(tensor), expected))
 
 
