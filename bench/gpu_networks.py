@@ -36,6 +36,7 @@ ROWS = [
 
 def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]]:
     """The network in PyTorch, and the flags that give Besra the same one."""
+    torch.manual_seed(0)
     sample = torch.rand(1, 3, side, side)
     if name in ("RetinaNet-R50", "YOLOv8-s"):
         model = seeded(YoloV8(32, side) if name == "YOLOv8-s" else RetinaHeads(), sample)

@@ -23,7 +23,7 @@ besra_status besra_pass_rebatch(besra_graph *graph, int64_t batch, besra_error *
 /* Replaces the graph's outputs with the named values. */
 besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *names, int count,
                                        besra_error *error);
-/* Removes what no output needs, and slices that take everything. */
+/* Removes what no output needs, slices that take everything, and splits that a concat undoes. */
 void besra_pass_prune(besra_graph *graph);
 besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error);
 /* Activations into convolutions and binary ops; residual additions into convolutions. */

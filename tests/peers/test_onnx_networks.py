@@ -267,6 +267,9 @@ def test_yolov8_and_its_end_to_end_form(device, tmp_path, kind):
     engine = Engine(model, device, batch=2)
     assert not engine.info.detects_on_host
     assert not [layer for layer in engine.layers() if layer.op.startswith((b"softmax", b"binary"))]
+    assert not [
+        layer for layer in engine.layers() if layer.op == b"copy" and b"/neck" in layer.name
+    ]
     assert_same_boxes(engine.detect(pixels // 2, pixels)[1], wanted)
 
 
