@@ -117,7 +117,7 @@ static bool same_names(const name_list *a, const name_list *b, int count) {
 }
 
 static int is_names_file(const struct dirent *entry) {
-    return entry->d_name[0] != '.' &&
+    return entry->d_name[0] != '.' && !strstr(entry->d_name, ".onnx.data") &&
            (has_extension(entry->d_name, ".names") || has_extension(entry->d_name, ".data"));
 }
 

@@ -178,3 +178,11 @@ def test_every_cut_of_a_file_is_refused(tmp_path):
         (tmp_path / "m.onnx").write_bytes(whole[:length])
         with pytest.raises(BesraError, match=r"m\.onnx"):
             Model(tmp_path / "m.onnx")
+
+
+def test_nodes_out_of_order(tmp_path):
+    nodes = [node("Add", "r c", "y"), node("Relu", "c", "r"), CONV]
+    like_onnx_runtime(save_graph(tmp_path, nodes, IMAGE, "y", WEIGHTS), "cpu")
+    nodes[1] = node("Relu", "y", "r")
+    with pytest.raises(BesraError, match="no earlier node gives"):
+        Model(save_graph(tmp_path, nodes, IMAGE, "y", WEIGHTS))

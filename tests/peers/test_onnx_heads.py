@@ -169,6 +169,13 @@ def test_an_ambiguous_head_names_the_candidates(tmp_path):
         Model(path, head="yolo")
 
 
+def test_external_data_is_not_taken_for_class_names(tmp_path):
+    path, *_ = v7(v7_rows, tmp_path)
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="m.onnx.data")
+    assert (tmp_path / "m.onnx.data").exists()
+    assert Model(path).info.warnings is None
+
+
 def test_names_come_from_the_metadata(tmp_path):
     path, *_ = v7(v7_rows, tmp_path)
     model = onnx.load(path)

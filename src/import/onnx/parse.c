@@ -173,6 +173,32 @@ static void read_graph(besra_builder *b, onnx_parser *parser, besra_bytes messag
         read_node(b, parser, field.bytes, depth, &graph->nodes[graph->node_count++]);
 }
 
+/* Some converters append nodes that belong earlier. Each moves to just before its first reader. */
+static void sort_nodes(besra_builder *b, const onnx_file *file, onnx_graph *graph) {
+    int count = graph->node_count, placed = 0, depth = 0;
+    onnx_node *sorted = BESRA_BUILD_NEW(b, onnx_node, count);
+    int *producers = BESRA_BUILD_NEW(b, int, file->tensor_count); /* One more than the index. */
+    int *stack = BESRA_BUILD_NEW(b, int, count), *visits = BESRA_BUILD_NEW(b, int, count);
+    for (int i = count - 1; i >= 0; i--)
+        for (int k = 0; k < graph->nodes[i].output_count; k++)
+            if (graph->nodes[i].outputs[k]) producers[graph->nodes[i].outputs[k]] = i + 1;
+    for (int first = 0; first < count; first++) {
+        if (!visits[first]) stack[depth++] = first;
+        while (depth) {
+            const onnx_node *node = &graph->nodes[stack[depth - 1]];
+            int input = visits[stack[depth - 1]]++;
+            if (input == node->input_count) {
+                sorted[placed++] = *node;
+                depth--;
+                continue;
+            }
+            int producer = producers[node->inputs[input]] - 1;
+            if (producer >= 0 && !visits[producer]) stack[depth++] = producer;
+        }
+    }
+    graph->nodes = sorted;
+}
+
 void onnx_parse(besra_builder *b, void *context) {
     onnx_parser *parser = context;
     onnx_file *file = parser->file;
@@ -194,6 +220,7 @@ void onnx_parse(besra_builder *b, void *context) {
     if (file->graph.output_count == 0)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no graph with an output. Is the download complete?");
+    sort_nodes(b, file, &file->graph);
     if (file->opset < 1)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no opset for the standard operators, whose meaning depends on it. "

@@ -15,8 +15,7 @@ besra_value *onnx_value(onnx_translator *t, int32_t tensor) {
     onnx_slot *slot = &t->slots[tensor];
     const onnx_tensor *stored = &t->file->tensors[tensor];
     if (slot->value || slot->is_put_off) return slot->value;
-    ONNX_REQUIRE(t, stored->constant,
-                 "needs the tensor `%s`, which no earlier node gives; are the nodes sorted?",
+    ONNX_REQUIRE(t, stored->constant, "needs the tensor `%s`, which no earlier node gives",
                  stored->name);
     return slot->value = besra_build_value(t->b, stored->constant->type, stored->constant->shape,
                                            stored->constant->data);
