@@ -19,8 +19,13 @@ BESRA_INLINE besra_divisor besra_divisor_of(int64_t value) {
 /* Returns the remainder, and leaves the quotient. */
 BESRA_INLINE int32_t besra_take_remainder(int32_t *value, const besra_divisor *by) {
     uint32_t dividend = (uint32_t)*value;
-    uint32_t quotient =
-        ((uint32_t)((uint64_t)dividend * by->multiplier >> 32) + dividend) >> by->shift;
+
+#ifdef __CUDA_ARCH__ /* The wide product would cost the convolutions registers. */
+    uint32_t high = __umulhi(dividend, by->multiplier);
+#else
+    uint32_t high = (uint32_t)((uint64_t)dividend * by->multiplier >> 32);
+#endif
+    uint32_t quotient = (high + dividend) >> by->shift;
     *value = (int32_t)quotient;
     return (int32_t)(dividend - quotient * by->value);
 }

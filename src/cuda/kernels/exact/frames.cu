@@ -97,8 +97,9 @@ BESRA_DEVICE void gather_row(const besra_gather_params &p, besra_yolo_row row, f
             besra_frame_candidate(&p.frames[row.image], besra_yolo_corners(row));
 }
 
-/* A warp for each cell. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK, 6) gather_yolo(const __grid_constant__ besra_gather_params p) {
+/* A warp for each cell. Turing holds only four such blocks. */
+BESRA_KERNEL(BESRA_CUDA_BLOCK, __CUDA_ARCH__ == 750 ? 4 : 6)
+gather_yolo(const __grid_constant__ besra_gather_params p) {
     int image = blockIdx.y, cell = blockIdx.x * (BESRA_CUDA_BLOCK / 32) + threadIdx.x / 32;
     bool has_work = cell < p.cell_count && p.frames[image].data;
     const besra_yolo_level *level = p.levels;
