@@ -105,7 +105,10 @@ class Engine(Handle):
 
     def layers(self):
         count = self.info.layer_count
-        return [query("engine_get_layer", "layer_info", self.handle, i) for i in range(count)]
+        layers = [query("engine_get_layer", "layer_info", self.handle, i) for i in range(count)]
+        for layer in layers:
+            layer.engine = self  # Its strings live as long as the engine.
+        return layers
 
     def run(self, *tensors, allow_non_finite=False):
         ports = self.ports("input")
