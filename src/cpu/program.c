@@ -60,7 +60,8 @@ static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kern
  * they do, which leaves the memory to the layers that gain most by it. */
 static double price_of_memory(const besra_plan *plan, const besra_cpu_kernel *const *kernels) {
     const double allowed_share = 0.4, always_allowed = 80e6;
-    for (double price = 0;; price = 1.1 * price + 0.01) {
+    double price = 0;
+    for (;;) {
         double plain = 0, extra = 0;
         for (int i = 0; i < plan->step_count; i++) {
             double bytes = weight_bytes_of(plan->steps[i]);
@@ -68,6 +69,7 @@ static double price_of_memory(const besra_plan *plan, const besra_cpu_kernel *co
             extra += bytes * choose_kernel(kernels, plan->steps[i], price)->weight_growth;
         }
         if (extra <= BESRA_MAX(allowed_share * plain, always_allowed) || price > 1e6) return price;
+        price = 1.1 * price + 0.01;
     }
 }
 

@@ -6,6 +6,12 @@
 #define BESRA_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 #define BESRA_DEVICE __device__ __forceinline__
 
+/* It only saves a copy of the parameters, and Pascal does not have it. */
+#if __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__
+#endif
+
 /* From sm_90, a kernel may start before the one ahead of it ends. Every kernel calls this before
  * it touches anything but constants; and none marks activations __restrict__, which would let
  * their loads move above it. */
