@@ -8,7 +8,8 @@ enum {
     ONNX_MAX_NODES = 1 << 18,
     ONNX_MAX_NAMES = 1 << 20,
     ONNX_MAX_NESTING = 16,
-    ONNX_MAX_ATTRIBUTES = 64
+    ONNX_MAX_ATTRIBUTES = 64,
+    ONNX_LEAST_BYTES = 256 << 20 /* The memory that even the smallest file may use. */
 };
 
 /* Every real type is held as FP32, and 16-bit and unsigned whole numbers in a wider type. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { USUAL_SIDE = 640, MOST_LISTED = 48, LEAST_BYTES = 256 << 20 };
+enum { USUAL_SIDE = 640, MOST_LISTED = 48 };
 
 static const onnx_operator *operator_for(const onnx_node *node) {
     const onnx_operator *op;
@@ -138,7 +138,7 @@ static besra_status onnx_load(besra_model *model, const char *path, besra_bytes 
     loading l = {model, source, {file, path, &source->file}};
     /* The builder is here for its region and its limits. */
     besra_graph memory = {0};
-    besra_builder b = {&memory, error, "", LEAST_BYTES + 8 * (int64_t)file.size};
+    besra_builder b = {&memory, error, "", ONNX_LEAST_BYTES + 8 * (int64_t)file.size};
     besra_status status = besra_build_run(&b, read_file, &l);
     besra_region_adopt(&model->region, &memory.region);
     besra_file_unmap(&l.parser.external);

@@ -224,7 +224,6 @@ static besra_status rebatch(job *j, besra_error *error) {
 
 besra_status onnx_build(const besra_model *model, besra_binding binding, besra_instance *instance,
                         besra_preprocess *preprocess, besra_error *error) {
-    enum { LEAST_BYTES = 256 << 20 };
     const onnx_model *source = model->source;
     job j = {model,
              source,
@@ -236,7 +235,7 @@ besra_status onnx_build(const besra_model *model, besra_binding binding, besra_i
                           : binding.batch};
     /* Anchors and grids grow with the picture. */
     int64_t pixels = binding.width * binding.height * BESRA_MAX(binding.batch, 1);
-    int64_t limit = LEAST_BYTES + 16 * source->size + 64 * BESRA_MIN(pixels, INT32_MAX);
+    int64_t limit = ONNX_LEAST_BYTES + 16 * source->size + 64 * BESRA_MIN(pixels, INT32_MAX);
     besra_builder b = {&instance->graph, error, "", limit, 16 * limit};
     besra_status status = besra_build_run(&b, translate_all, &j);
     if (status != BESRA_OK) onnx_blame(&j.translator, error);
