@@ -73,6 +73,7 @@ static void set_colour_matrix(besra_frame_job *job, besra_yuv yuv) {
 static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, int64_t size,
                                  int64_t network, float unit) {
     size = BESRA_MAX(size, 1);
+    bool as_darknet = rule->sampling == BESRA_SAMPLE_AS_DARKNET;
     int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX ? network - size : 0,
             start = margin / 2;
     besra_frame_axis axis = {
@@ -80,11 +81,12 @@ static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, i
         .start = (int32_t)start,
         .size = (int32_t)size,
         .step = (float)source / (float)size,
-        .box_offset = (float)(rule->as_darknet ? margin : 2 * start) / (float)(2 * network) * unit,
+        .box_offset = (float)(as_darknet ? margin : 2 * start) / (float)(2 * network) * unit,
         .box_scale = (float)network / (float)size / unit,
     };
-    axis.origin = rule->as_darknet ? 0 : (axis.step - 1) / 2;
-    if (rule->as_darknet) axis.step = size > 1 ? (float)(source - 1) / (float)(size - 1) : 0;
+    axis.origin =
+        as_darknet || rule->sampling == BESRA_SAMPLE_AS_TENSORFLOW ? 0 : (axis.step - 1) / 2;
+    if (as_darknet) axis.step = size > 1 ? (float)(source - 1) / (float)(size - 1) : 0;
     return axis;
 }
 
@@ -105,7 +107,7 @@ static besra_frame_job describe_frame(const besra_engine *engine, const besra_fr
         .chroma_stride = (int64_t)frame->chroma_stride,
         .x = fit_axis(rule, frame->width, width, engine->width, unit[0]),
         .y = fit_axis(rule, frame->height, height, engine->height, unit[1]),
-        .compares_in_source = rule->as_darknet,
+        .compares_in_source = rule->sampling == BESRA_SAMPLE_AS_DARKNET,
         .format = frame->format,
         .pixel_size = pixel_size(frame->format),
     };

@@ -16,7 +16,9 @@ static besra_normaliser normaliser_for(const besra_model *model) {
     const besra_preprocess *preprocess = &model->preprocess;
     besra_normaliser normaliser = {.swap_red_blue = preprocess->channel_order == BESRA_CHANNELS_BGR,
                                    .grey = model->channels == 1,
-                                   .rounds = !preprocess->as_darknet};
+                                   .rounds = preprocess->sampling == BESRA_SAMPLE_AS_OPENCV ||
+                                             preprocess->sampling == BESRA_SAMPLE_AS_PILLOW,
+                                   .averages = preprocess->sampling == BESRA_SAMPLE_AS_PILLOW};
     for (int c = 0; c < 3; c++) {
         normaliser.scale[c] = 1 / preprocess->std[c];
         normaliser.offset[c] = -preprocess->mean[c] / preprocess->std[c];

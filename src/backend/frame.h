@@ -30,7 +30,8 @@ typedef struct {
     float scale[3], offset[3];
     float pad[3]; /* Red, green, blue. */
     int32_t swap_red_blue, grey;
-    int32_t rounds; /* The resized picture has 8 bits. */
+    int32_t rounds;   /* The resized picture has 8 bits. */
+    int32_t averages; /* Shrinking weighs every pixel under a triangle, as Pillow does. */
 } besra_normaliser;
 
 typedef struct {
@@ -91,21 +92,78 @@ BESRA_INLINE besra_colour besra_frame_sample_row(const besra_frame_job *frame, b
 
 BESRA_INLINE float besra_nearest_level(float x) { return (float)(int32_t)(x + 0.5f); }
 
+BESRA_INLINE besra_colour besra_colour_rounded(besra_colour c) {
+    besra_colour rounded = {besra_nearest_level(c.r), besra_nearest_level(c.g),
+                            besra_nearest_level(c.b)};
+    return rounded;
+}
+
+/* The source pixels under the triangle that averages them into one network pixel. */
+typedef struct {
+    int32_t first, end;
+    float centre, slope;
+} besra_triangle;
+
+BESRA_INLINE besra_triangle besra_frame_triangle(const besra_frame_axis *axis, int32_t position) {
+    float centre = (float)(position - axis->start) * axis->step + axis->origin;
+    float reach = BESRA_MAX(axis->step, 1);
+    besra_triangle triangle = {BESRA_MAX((int32_t)(centre - reach + 1), 0),
+                               BESRA_MIN((int32_t)(centre + reach + 1), axis->source_size), centre,
+                               1 / reach};
+    return triangle;
+}
+
+typedef struct {
+    besra_colour sum;
+    float weight;
+} besra_average;
+
+BESRA_INLINE void besra_average_add(besra_average *average, besra_triangle triangle, int32_t at,
+                                    besra_colour c) {
+    float weight = BESRA_MAX(1 - fabsf((float)at - triangle.centre) * triangle.slope, 0);
+    average->sum.r += c.r * weight, average->sum.g += c.g * weight, average->sum.b += c.b * weight;
+    average->weight += weight;
+}
+
+BESRA_INLINE besra_colour besra_average_level(besra_average average) {
+    float scale = 1 / average.weight;
+    besra_colour mean = {average.sum.r * scale, average.sum.g * scale, average.sum.b * scale};
+    return besra_colour_rounded(mean);
+}
+
+/* Across and then down, with 8 bits after each, as Pillow does. */
+BESRA_INLINE besra_colour besra_frame_average(const besra_frame_job *frame, int32_t x, int32_t y) {
+    besra_triangle across = besra_frame_triangle(&frame->x, x),
+                   down = besra_frame_triangle(&frame->y, y);
+    besra_average rows = {{0, 0, 0}, 0};
+    for (int32_t row = down.first; row < down.end; row++) {
+        besra_average pixels = {{0, 0, 0}, 0};
+        for (int32_t column = across.first; column < across.end; column++)
+            besra_average_add(&pixels, across, column, besra_frame_pixel(frame, column, row));
+        besra_average_add(&rows, down, row, besra_average_level(pixels));
+    }
+    return besra_average_level(rows);
+}
+
+BESRA_INLINE besra_colour besra_frame_sample(const besra_frame_job *frame,
+                                             const besra_normaliser *normaliser, int32_t x,
+                                             int32_t y) {
+    if (normaliser->averages && (frame->x.step != 1 || frame->y.step != 1))
+        return besra_frame_average(frame, x, y);
+    besra_taps across = besra_frame_taps(&frame->x, x), down = besra_frame_taps(&frame->y, y);
+    besra_colour c = besra_frame_sample_row(frame, across, down.first);
+    if (down.weight != 0)
+        c = besra_colour_mix(c, besra_frame_sample_row(frame, across, down.second), down.weight);
+    return normaliser->rounds ? besra_colour_rounded(c) : c;
+}
+
 /* The network's channels for one of its pixels. */
 BESRA_INLINE besra_colour besra_frame_input(const besra_frame_job *frame,
                                             const besra_normaliser *normaliser, int32_t x,
                                             int32_t y) {
     besra_colour c = {normaliser->pad[0], normaliser->pad[1], normaliser->pad[2]};
-    if (frame->data && besra_frame_covers(&frame->x, x) && besra_frame_covers(&frame->y, y)) {
-        besra_taps across = besra_frame_taps(&frame->x, x), down = besra_frame_taps(&frame->y, y);
-        c = besra_frame_sample_row(frame, across, down.first);
-        if (down.weight != 0)
-            c = besra_colour_mix(c, besra_frame_sample_row(frame, across, down.second),
-                                 down.weight);
-        if (normaliser->rounds)
-            c.r = besra_nearest_level(c.r), c.g = besra_nearest_level(c.g),
-            c.b = besra_nearest_level(c.b);
-    }
+    if (frame->data && besra_frame_covers(&frame->x, x) && besra_frame_covers(&frame->y, y))
+        c = besra_frame_sample(frame, normaliser, x, y);
     float first = normaliser->grey            ? 0.299f * c.r + 0.587f * c.g + 0.114f * c.b
                   : normaliser->swap_red_blue ? c.b
                                               : c.r;

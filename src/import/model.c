@@ -5,7 +5,8 @@
 
 enum { MAX_WARNING_BYTES = 4096 };
 
-static const besra_importer *const importers[] = {&besra_onnx_importer, &besra_darknet_importer};
+static const besra_importer *const importers[] = {&besra_tensorflow_importer, &besra_onnx_importer,
+                                                  &besra_darknet_importer};
 
 void besra_model_warn(besra_model *model, const char *format, ...) {
     const char *earlier = model->warnings ? model->warnings : "";

@@ -9,14 +9,24 @@
 
 #define BESRA_PAD_WITH_MEAN (-1.0f)
 
-/* How the training framework turned a picture into the network's input. Sampling is bilinear: with
- * aligned corners as in Darknet, or else with half-pixel centres and 8-bit results as in OpenCV. */
+/* The kinds of bilinear resizing. Zero is the commonest. */
+typedef enum {
+    BESRA_SAMPLE_AS_OPENCV,     /* Half-pixel centres, and an 8-bit result. */
+    BESRA_SAMPLE_AS_DARKNET,    /* Aligned corners; boxes come back by Darknet's rule too. */
+    BESRA_SAMPLE_AS_PILLOW,     /* As OpenCV, but a picture that shrinks is averaged. */
+    BESRA_SAMPLE_AS_TENSORFLOW, /* The first pixels are aligned, and the result is not rounded. */
+} besra_sampling;
+
+/* How the training framework turned a picture into the network's input. */
 typedef struct {
     besra_resize resize;
     besra_channel_order channel_order;
     float mean[3], std[3];
     float pad_value;
-    bool as_darknet;
+    besra_sampling sampling;
+    /* If not 0, the input's size follows each picture's shape: the short side gets this length,
+     * unless the long one would then pass its limit. */
+    int short_side, long_side_limit;
     bool rounds_size; /* A letterboxed side is rounded to the nearest pixel, not down. */
     bool is_guessed;  /* The file does not say what the mean and the std are. */
 } besra_preprocess;
@@ -75,7 +85,7 @@ struct besra_model {
     const char *warnings;
 };
 
-extern const besra_importer besra_darknet_importer, besra_onnx_importer;
+extern const besra_importer besra_darknet_importer, besra_onnx_importer, besra_tensorflow_importer;
 
 /* Fills a zeroed model. Call besra_model_release after it, whether it fails or not. */
 besra_status besra_model_import(besra_model *model, const char *path, besra_bytes file,

@@ -74,7 +74,7 @@ static besra_status read_net(besra_model *model, const besra_cfg_section *net, b
         .channel_order = BESRA_CHANNELS_RGB,
         .std = {255, 255, 255},
         .pad_value = 127.5f,
-        .as_darknet = true,
+        .sampling = BESRA_SAMPLE_AS_DARKNET,
     };
     return BESRA_OK;
 }
