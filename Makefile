@@ -32,11 +32,9 @@ $(PEERS)/installed: tests/peers/requirements.txt
 test-peers: all peers
 	BESRA_BUILD=$(abspath $(BUILD)) $(PEERS)/bin/python -m pytest tests/peers $(PYTEST_FLAGS)
 
-demo:
-	@test -n "$(MODEL)" -a -n "$(IMAGE)" || \
-		{ echo "usage: make demo MODEL=yolov4-tiny.cfg IMAGE=photo.jpg" >&2; exit 2; }
-	@$(MAKE) all
-	$(BUILD)/besra detect -m "$(MODEL)" "$(IMAGE)" --save out
+# With the default model and a bundled photo, unless MODEL and IMAGE name others.
+demo: all
+	$(BUILD)/besra detect $(if $(MODEL),-m "$(MODEL)") "$(or $(IMAGE),examples/coffee.jpg)" --save out
 
 clean:
 	rm -rf $(BUILD)

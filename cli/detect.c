@@ -3,6 +3,7 @@
 
 #include "cli/load.h"
 #include "cli/save.h"
+#include "hub/hub.h"
 
 typedef struct {
     const char *source;
@@ -86,7 +87,9 @@ static int detect_all(detection_job *job) {
 }
 
 int cli_detect(const cli_options *options) {
-    detection_job job = {.options = options};
+    cli_options own = *options;
+    if (!own.model) own.model = HUB_DEFAULT_MODEL;
+    detection_job job = {.options = &own};
     int status = detect_all(&job);
     free(job.pictures);
     free(job.frames);

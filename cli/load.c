@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "cli/classes.h"
+#include "cli/models.h"
 
 int cli_check(besra_status status, const besra_error *error) {
     return status == BESRA_OK ? EXIT_DONE : cli_say(EXIT_FAILED, "%s", error->message);
@@ -36,7 +37,10 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
     loading.anchors = numbers(&options->anchors);
     loading.anchor_count = options->anchors.count / 2;
     besra_error error;
-    besra_status status = besra_model_load(options->model, &loading, &detector->model, &error);
+    char *path = cli_find_model(options->model);
+    if (!path) return EXIT_FAILED;
+    besra_status status = besra_model_load(path, &loading, &detector->model, &error);
+    free(path);
     if (status == BESRA_ERR_ARGUMENT) return cli_say(EXIT_USAGE, "%s", error.message);
     CLI_TRY(cli_check(status, &error));
     besra_model_get_info(detector->model, &detector->model_info, sizeof detector->model_info);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "cli/options.h"
@@ -12,7 +13,7 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"detect", FOR_DETECT, cli_detect, 1, SIZE_MAX, "-m MODEL IMAGE...",
+    {"detect", FOR_DETECT, cli_detect, 1, SIZE_MAX, "[-m MODEL] IMAGE...",
      "Find the objects in JPEG and PNG pictures",
      "Boxes are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
      "  besra detect -m yolov4.cfg dog.jpg --save out/\n"
@@ -39,6 +40,9 @@ static const command commands[] = {
      "--layers\n"},
     {"doctor", FOR_DOCTOR, cli_doctor, 0, 0, "", "List the devices, and test each one",
      "Each device runs a small detector whose answer is known, in each of its precisions.\n"},
+    {"models", FOR_MODELS, cli_models, 0, 0, "", "List the models that -m knows by name",
+     "Each is downloaded on first use, into $BESRA_CACHE or ~/.cache/besra.\n\n"
+     "  besra models --download hf:facebook/detr-resnet-50\n"},
     {0},
 };
 
@@ -48,7 +52,7 @@ static void print_overview(FILE *to) {
           to);
     for (const command *c = commands; c->name; c++) fprintf(to, "  %-9s%s\n", c->name, c->summary);
     fputs(
-        "\nStart with:  besra detect -m model.onnx photo.jpg --save out/\n"
+        "\nStart with:  besra detect photo.jpg --save out/\n"
         "`besra COMMAND --help` has its options and examples, and `besra --version` the version.\n"
         "Exit status: 0 all done; 1 a model, input or device failed; 2 wrong usage.\n",
         to);
@@ -90,6 +94,7 @@ static int dispatch(int count, char **words) {
 }
 
 int main(int count, char **words) {
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit is then an error, as a full disk is. */
     int status = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout))
         return cli_say(EXIT_FAILED, "the results could not be written: %s", strerror(errno));

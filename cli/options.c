@@ -1,7 +1,6 @@
 #include "cli/options.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,24 +31,25 @@ enum {
     WITH_MODEL = FOR_DETECT | FOR_RUN | FOR_BENCH | FOR_INSPECT,
     WITH_FRAMES = FOR_DETECT | FOR_BENCH | FOR_INSPECT,
     WITH_BOXES = FOR_DETECT | FOR_BENCH | FOR_NMS,
-    ANY = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
+    ON_DEVICE = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
+    ANY = ON_DEVICE | FOR_MODELS,
 };
 
 #define AT(field) offsetof(cli_options, field)
 static const option table[] = {
-    {"--model", "FILE", WITH_MODEL, TEXT, AT(model),
-     "The model, also as -m: an .onnx file or a Darknet .cfg"},
+    {"--model", "MODEL", WITH_MODEL, TEXT, AT(model),
+     "Also -m. A file, a name from `besra models`, or hf:OWNER/REPO[/FILE]"},
     {"--weights", "FILE", WITH_MODEL, TEXT, AT(weights),
      "Default: the .weights file beside the .cfg"},
     {"--random-weights", NULL, WITH_MODEL, FLAG, AT(random_weights),
      "Make up weights, to time a model without them"},
     {"--names", "FILE", WITH_MODEL | FOR_NMS, TEXT, AT(names),
      "Class names, one a line, or a Darknet .data file. Default: look beside the model"},
-    {"--device", "auto|cpu|cuda[:N]", ANY, DEVICE, AT(device),
+    {"--device", "auto|cpu|cuda[:N]", ON_DEVICE, DEVICE, AT(device),
      "Only auto, the default, falls back to the CPU, and says so"},
     {"--precision", "fp32|fp16|int8", WITH_MODEL | FOR_NMS, CHOICE, AT(precision),
      "Default: fp16 on GPUs that are faster in it. int8 is not supported"},
-    {"--threads", "N", ANY, COUNT, AT(threads),
+    {"--threads", "N", ON_DEVICE, COUNT, AT(threads),
      "On the CPU. Default: every core that the process may use; nms uses one"},
     {"--batch", "N", WITH_MODEL, POSITIVE, AT(batch), "Frames at a time. Default 1"},
     {"--size", "WxH", WITH_MODEL, SIZE, AT(size), "The network's input. Default: the model's own"},
@@ -108,19 +108,10 @@ static const option table[] = {
     {"--layers", NULL, FOR_INSPECT, FLAG, AT(layers), "List each step, with its kernel"},
     {"--operators", NULL, FOR_INSPECT, FLAG, AT(operators),
      "List the ONNX operators that Besra computes"},
+    {"--download", "NAME", FOR_MODELS, TEXT, AT(download), "Fetch a model now, and print its path"},
     {"--help", NULL, ANY, FLAG, AT(help), "Show this"},
     {0},
 };
-
-int cli_say(int status, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("besra: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    return status;
-}
 
 void cli_print_options(int command) {
     enum { COLUMN = 28 };

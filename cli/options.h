@@ -6,10 +6,20 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "cli/terminal.h"
+
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
 /* The commands, as bits. */
-enum { FOR_DETECT = 1, FOR_RUN = 2, FOR_NMS = 4, FOR_BENCH = 8, FOR_INSPECT = 16, FOR_DOCTOR = 32 };
+enum {
+    FOR_DETECT = 1,
+    FOR_RUN = 2,
+    FOR_NMS = 4,
+    FOR_BENCH = 8,
+    FOR_INSPECT = 16,
+    FOR_DOCTOR = 32,
+    FOR_MODELS = 64,
+};
 
 enum { FORMAT_TEXT = 1, FORMAT_JSONL };
 enum { PRECISION_INT8 = BESRA_PRECISION_FP16 + 1 };
@@ -32,7 +42,7 @@ typedef struct {
 typedef struct {
     cli_list arguments, inputs, outputs;
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
-    const char *head, *priors, *settings;
+    const char *head, *priors, *settings, *download;
     int precision, resize, channels, format, preset;
     int threads, batch, max_det, top_k, top_k_per_class, runs;
     float conf, iou;
@@ -47,14 +57,12 @@ int cli_parse(int command, int count, char **words, cli_options *options);
 void cli_options_free(cli_options *options);
 void cli_print_options(int command);
 
-/* "besra: ..." on standard error. Returns the status. */
-int cli_say(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
 int cli_detect(const cli_options *options);
 int cli_run(const cli_options *options);
 int cli_nms(const cli_options *options);
 int cli_bench(const cli_options *options);
 int cli_inspect(const cli_options *options);
 int cli_doctor(const cli_options *options);
+int cli_models(const cli_options *options);
 
 #endif
