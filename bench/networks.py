@@ -27,11 +27,14 @@ def seeded(model: nn.Module, sample: Any) -> nn.Module:
     return model.eval()
 
 
-def export(model: nn.Module, sample: Tensor, path: Path, **options: Any) -> Path:
+def export(model: nn.Module, sample: Any, path: Path, **options: Any) -> Path:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            model, (sample,), path, **{"opset_version": 17, "dynamo": False, **options}
+            model,
+            sample if isinstance(sample, tuple) else (sample,),
+            path,
+            **{"opset_version": 17, "dynamo": False, **options},
         )
     return path
 

@@ -40,6 +40,9 @@ static void print_head(const besra_model_info *model) {
         printf(", padded with the mean");
     if (model->resize != BESRA_RESIZE_STRETCH && model->pad_value >= 0)
         printf(", padded with %g", model->pad_value);
+    if (model->short_side)
+        printf("\n               to each picture's shape, with sides of %u and at most %u",
+               model->short_side, model->long_side_limit);
     if (model->settings_path) printf("\nsettings       %s", model->settings_path);
     printf("\nhead           %s\n",
            model->head ? model->head : "none; `besra run` gives its tensors");

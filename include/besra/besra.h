@@ -130,8 +130,9 @@ typedef struct {
 } besra_model_options;
 
 BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
-/* options may be NULL. On failure *out is NULL. The format is recognised by content. Darknet's
- * weights are read in place, so their file must not be overwritten while the model is open. */
+/* options may be NULL. On failure *out is NULL. The format is recognised by content, and a folder
+ * stands for the model in it. Darknet's weights and safetensors are read in place, so their file
+ * must not be overwritten while the model is open. */
 BESRA_API besra_status besra_model_load(const char *path, const besra_model_options *options,
                                         besra_model **out, besra_error *error);
 /* The same from memory. Nothing that was passed is needed after the call. */
@@ -142,7 +143,7 @@ BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
 
 /* Its strings live as long as the model. */
 typedef struct {
-    const char *format;       /* "darknet", "onnx" */
+    const char *format;       /* "darknet", "onnx", "tensorflow", "transformers" */
     const char *head;         /* The head that was recognised, in words; NULL if none. */
     const char *nms;          /* The overlap measure that NMS uses, in words; NULL if none. */
     const char *names_source; /* Where the class names came from; NULL if there are none. */
@@ -158,6 +159,10 @@ typedef struct {
     float pad_value;                      /* The letterbox's fill, in 0..255; -1 for the mean. */
     const char *head_problem;             /* Why no head was recognised; otherwise NULL. */
     const char *settings_path;            /* The settings file that was read; otherwise NULL. */
+    /* Not 0 for a model such as DETR, whose input has the shape of each picture: its short side
+     * gets this length, unless the long one would pass the limit. See besra_engine_options.width.
+     */
+    uint32_t short_side, long_side_limit;
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);
@@ -199,7 +204,10 @@ typedef struct {
 typedef struct {
     uint32_t struct_size;
     uint32_t batch; /* The most frames in one call. Default 0: the model's own, usually 1. */
-    uint32_t width, height; /* Network input in pixels. Default 0: the model's own. */
+    /* Network input in pixels. Default 0: the model's own. For a model with a short_side, the
+     * engine then compiles itself anew for each shape of picture, and keeps the latest few.
+     * Pictures that do not need its first size are detected inside besra_engine_submit. */
+    uint32_t width, height;
     besra_precision precision;
     uint32_t threads;   /* On the CPU. Default 0: one for each core that the process may use. */
     uint32_t in_flight; /* Batches that may be submitted before one is waited for. Default 1. */

@@ -22,9 +22,14 @@ besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames
     besra_batch batch;
     BESRA_TRY(besra_engine_take_frames(engine, frames, count, &batch, error));
     int slot = (engine->oldest + engine->pending) % slots;
-    BESRA_TRY(engine->instance.head.from_tail
-                  ? besra_engine_detect_with_tail(engine, batch, &engine->finished[slot], error)
-                  : engine->runner->backend->submit(engine->runner, slot, batch, error));
+    besra_results *finished = &engine->finished[slot];
+    besra_results_clear(finished);
+    if (engine->instance.head.from_tail)
+        BESRA_TRY(besra_engine_detect_with_tail(engine, batch, finished, error));
+    else if (besra_engine_needs_other_sizes(engine, batch))
+        BESRA_TRY(besra_engine_detect_at_other_sizes(engine, batch, finished, error));
+    else
+        BESRA_TRY(engine->runner->backend->submit(engine->runner, slot, batch, error));
     engine->pending++;
     return BESRA_OK;
 }
@@ -39,7 +44,7 @@ besra_status besra_engine_wait(besra_engine *engine, besra_results *results, bes
     engine->oldest = (slot + 1) % engine->network.in_flight;
     engine->pending--;
     besra_status status = BESRA_OK;
-    if (engine->instance.head.from_tail)
+    if (engine->finished[slot].frame_count)
         besra_results_swap(results, &engine->finished[slot]);
     else
         status = engine->runner->backend->wait(engine->runner, slot, results, error);

@@ -143,7 +143,10 @@ static besra_status build(besra_engine *engine, const char *device,
     besra_engine_outputs(engine, &outputs);
     engine->tensors = BESRA_NEW(&engine->instance.graph.region, besra_tensor,
                                 (size_t)(engine->instance.graph.input_count + outputs));
-    if (!engine->tensors) return BESRA_OUT_OF_MEMORY(error);
+    engine->finished = BESRA_NEW(&engine->instance.graph.region, besra_results, options->in_flight);
+    if (!engine->tensors || !engine->finished) return BESRA_OUT_OF_MEMORY(error);
+    engine->follows_pictures = model->preprocess.short_side && !options->width &&
+                               !options->input_shape_count && !engine->instance.head.from_tail;
     engine->network.plan = &engine->plan;
     engine->network.threads = (int)options->threads;
     engine->network.in_flight = (int)options->in_flight;
@@ -174,6 +177,7 @@ besra_status besra_engine_create(const besra_model *model, const char *device,
 
 void besra_engine_destroy(besra_engine *engine) {
     if (!engine) return;
+    for (int i = 0; i < BESRA_MOST_OTHER_SIZES; i++) besra_engine_destroy(engine->other_sizes[i]);
     if (engine->runner) engine->runner->backend->close(engine->runner);
     for (int i = 0; engine->finished && i < engine->network.in_flight; i++)
         besra_results_release(&engine->finished[i]);

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "import/model.h"
 
+enum { BESRA_MOST_OTHER_SIZES = 8 };
+
 struct besra_engine {
     const besra_model *model;
     int64_t batch, width, height;
@@ -28,9 +30,11 @@ struct besra_engine {
     besra_frame_job *jobs;
     int oldest, pending; /* The slots in flight. */
 
-    /* With a tail: the graph's outputs on the host, and each slot's detections. */
-    besra_tensor *boundary;
+    /* For each slot, the detections of a batch that was done as it was submitted; or no frames. */
     besra_results *finished;
+    besra_tensor *boundary; /* With a tail: the graph's outputs on the host. */
+    bool follows_pictures;  /* Its input should have each picture's shape. */
+    besra_engine *other_sizes[BESRA_MOST_OTHER_SIZES];
 };
 
 /* Describes the model's preprocessing and head to the backend, or sets cannot_detect. */
@@ -46,6 +50,9 @@ besra_status besra_engine_run_with_tail(besra_engine *engine, const besra_batch 
                                         besra_error *error);
 besra_status besra_engine_detect_with_tail(besra_engine *engine, besra_batch batch,
                                            besra_results *results, besra_error *error);
+bool besra_engine_needs_other_sizes(const besra_engine *engine, besra_batch batch);
+besra_status besra_engine_detect_at_other_sizes(besra_engine *engine, besra_batch batch,
+                                                besra_results *results, besra_error *error);
 /* The outputs that the caller sees. */
 const besra_port *besra_engine_outputs(const besra_engine *engine, int *count);
 size_t besra_port_size(const besra_port *port);

@@ -3,7 +3,9 @@
 #include "graph/ops.h"
 
 static uint64_t flops_of(const besra_node *node) {
-    return node->op == &besra_op_conv || node->op == &besra_op_matmul ? node->op->flops(node) : 0;
+    bool multiplies = node->op == &besra_op_conv || node->op == &besra_op_matmul ||
+                      node->op == &besra_op_attention;
+    return multiplies ? node->op->flops(node) : 0;
 }
 
 /* An engine that detects shows only the steps which that takes. */

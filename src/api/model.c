@@ -1,5 +1,7 @@
 #include "import/model.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/sized.h"
@@ -41,11 +43,26 @@ static besra_status load(const char *path, besra_bytes file, const besra_model_o
     return status;
 }
 
+/* A folder stands for the model in it. */
+static const char *find_in_folder(const char *path, char *inside, size_t size) {
+    static const char *const names[] = {"model.safetensors", "frozen_inference_graph.pb",
+                                        "tflite_graph.pb",   "model.onnx",
+                                        "onnx/model.onnx",   "saved_model.pb"};
+    const char *slash = *path && path[strlen(path) - 1] != '/' ? "/" : "";
+    for (size_t i = 0; *path && i < BESRA_COUNT(names); i++)
+        if ((size_t)snprintf(inside, size, "%s%s%s", path, slash, names[i]) < size &&
+            besra_file_exists(inside))
+            return inside;
+    return path;
+}
+
 besra_status besra_model_load(const char *path, const besra_model_options *options,
                               besra_model **out, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, out);
     *out = NULL;
     BESRA_REQUIRE_POINTER(error, path);
+    char inside[PATH_MAX];
+    path = find_in_folder(path, inside, sizeof inside);
     besra_bytes file;
     BESRA_TRY(besra_file_map(path, &file, error));
     besra_status status = load(path, file, options, out, error);
@@ -90,6 +107,8 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .pad_value = model->preprocess.pad_value,
             .head_problem = model->head.problem,
             .settings_path = model->settings.path,
+            .short_side = (uint32_t)model->preprocess.short_side,
+            .long_side_limit = (uint32_t)model->preprocess.long_side_limit,
         };
         memcpy(ours.mean, model->preprocess.mean, sizeof ours.mean);
         memcpy(ours.std, model->preprocess.std, sizeof ours.std);

@@ -8,8 +8,7 @@ besra_status besra_engine_prepare_tail(besra_engine *engine, besra_error *error)
     besra_region *region = &engine->instance.graph.region;
     int count = graph->output_count - graph->plane_count;
     engine->boundary = BESRA_NEW(region, besra_tensor, (size_t)count);
-    engine->finished = BESRA_NEW(region, besra_results, (size_t)engine->network.in_flight);
-    if (!engine->boundary || !engine->finished) return BESRA_OUT_OF_MEMORY(error);
+    if (!engine->boundary) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < count; i++) {
         size_t size = besra_port_size(&graph->outputs[i]);
         engine->boundary[i] =

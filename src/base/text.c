@@ -152,3 +152,10 @@ int besra_text_choice(const char *word, const char *choices) {
         choices += length + 1;
     }
 }
+
+char *besra_text_put_character(char *to, unsigned long code) {
+    int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    *to++ = (char)(more ? 0xff80u >> more | code >> 6 * more : code);
+    while (more--) *to++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+    return to;
+}

@@ -15,6 +15,8 @@ besra_status besra_text_read(besra_region *region, const char *path, char **out,
 char *besra_text_next_line(char **cursor);
 /* Removes spaces, tabs and no-break spaces from both ends. */
 char *besra_text_trim(char *text);
+/* Writes a code point as UTF-8, and returns the end. */
+char *besra_text_put_character(char *to, unsigned long code);
 /* The place of a word among choices that are separated by |, or -1. */
 int besra_text_choice(const char *word, const char *choices);
 /* Reads a finite decimal number at the start of text. Returns what follows it, or NULL. */

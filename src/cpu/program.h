@@ -2,8 +2,8 @@
 #ifndef BESRA_CPU_PROGRAM_H
 #define BESRA_CPU_PROGRAM_H
 
-#include "backend/conv_shape.h"
 #include "base/threads.h"
+#include "graph/conv_shape.h"
 #include "plan/plan.h"
 
 typedef struct besra_cpu_program besra_cpu_program;

@@ -100,7 +100,9 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
         .threads = BESRA_NMS_BLOCK,
         .params.detect = {gather.job, slot->jobs, slot->tallies, slot->detections}};
     BESRA_TRY(
-        besra_cuda_function(device, BESRA_MODULE_frames, "preprocess", &first->function, error));
+        besra_cuda_function(device, BESRA_MODULE_frames,
+                            network->normaliser.averages ? "preprocess_averaging" : "preprocess",
+                            &first->function, error));
     BESRA_TRY(
         besra_cuda_function(device, BESRA_MODULE_frames, "gather_yolo", &after[0].function, error));
     BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_nms, "nms_to_detections", &after[2].function,

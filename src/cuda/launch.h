@@ -4,6 +4,7 @@
 
 #include "cuda/device.h"
 #include "cuda/post_params.h"
+#include "cuda/token_params.h"
 #include "post/compact.h"
 #include "post/decode.h"
 
@@ -22,6 +23,8 @@ typedef struct {
         char padded[(sizeof(besra_wgmma_params) + 63) / 64 * 64]; /* As the device has it. */
         besra_map_params map;
         besra_walk_params walk;
+        besra_attention_params attention;
+        besra_deformable_params deformable;
         besra_preprocess_params preprocess;
         besra_gather_params gather;
         besra_detect_params detect;

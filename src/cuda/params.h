@@ -99,7 +99,8 @@ enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };
 
 typedef struct {
     besra_walk walk;
-    int32_t team; /* The threads that share an item: 1, a warp or the block. */
+    int32_t team;       /* The threads that share an item: 1, a warp or the block. */
+    besra_divisor line; /* For top_k, in which each of a row's elements has a warp: its length. */
 } besra_walk_params;
 
 /* Threads in a block, for the kernels that have no tile. */

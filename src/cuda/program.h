@@ -2,8 +2,8 @@
 #ifndef BESRA_CUDA_PROGRAM_H
 #define BESRA_CUDA_PROGRAM_H
 
-#include "backend/conv_shape.h"
 #include "cuda/launch.h"
+#include "graph/conv_shape.h"
 #include "plan/plan.h"
 
 typedef struct besra_cuda_kernel besra_cuda_kernel;

@@ -122,7 +122,7 @@ besra_value *besra_build_node(besra_builder *b, const besra_op *op, const void *
                               besra_value *const *inputs, int input_count) {
     besra_value *out;
     take_bytes(b, 1, sizeof *out + sizeof(besra_node) + (size_t)input_count * sizeof(void *));
-    besra_node_spec spec = {op, b->name, attrs, inputs, input_count, NULL};
+    besra_node_spec spec = {op, b->name, attrs, inputs, input_count, b->before};
     BESRA_BUILD_CHECK(b, besra_graph_add_node(b->graph, spec, &out, b->error));
     bool is_constant = true;
     for (int i = 0; i < input_count; i++) is_constant &= !inputs[i] || inputs[i]->constant;
@@ -230,6 +230,33 @@ besra_value *besra_build_activate(besra_builder *b, besra_value *x, besra_activa
 
 besra_value *besra_build_reduce(besra_builder *b, besra_value *x, int32_t kind, int axis) {
     return BESRA_BUILD(b, reduce, (&(besra_along_attrs){axis, kind}), x);
+}
+
+besra_value *besra_build_broadcast(besra_builder *b, besra_value *x, besra_shape shape) {
+    x = besra_build_rank(b, x, shape.rank);
+    return besra_shape_equal(&shape, &x->shape)
+               ? x
+               : BESRA_BUILD(b, convert, (&(besra_convert_attrs){x->type, shape}), x);
+}
+
+/* It is a 1x1 convolution, for which there are tuned kernels. */
+besra_value *besra_build_linear(besra_builder *b, besra_value *x, besra_value *weights,
+                                besra_value *bias) {
+    besra_shape shape = x->shape;
+    int last = shape.rank - 1;
+    if (x->constant) {
+        weights = besra_build_rank(b, besra_build_move_axis(b, weights, 1, 0), shape.rank);
+        x = BESRA_BUILD(b, matmul, NULL, x, weights);
+        return bias ? besra_build_binary(b, BESRA_BINARY_ADD, x, bias) : x;
+    }
+    besra_shape rows = {4, {shape.dims[0], 1, 1, shape.dims[last]}};
+    for (int axis = 1; axis < last; axis++) rows.dims[2] *= shape.dims[axis];
+    shape.dims[last] = weights->shape.dims[0];
+    weights = besra_build_reshape(
+        b, weights, (besra_shape){4, {shape.dims[last], weights->shape.dims[1], 1, 1}});
+    x = besra_build_move_axis(b, besra_build_reshape(b, x, rows), 3, 1);
+    x = BESRA_BUILD(b, conv, (&(besra_conv_attrs){{{1, 1, 1}, {1, 1, 1}}, 1}), x, weights, bias);
+    return besra_build_reshape(b, besra_build_move_axis(b, x, 1, 3), shape);
 }
 
 besra_value *besra_build_unprior(besra_builder *b, besra_ssd_code code, besra_value *offsets,

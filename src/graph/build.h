@@ -15,6 +15,7 @@ typedef struct {
     const char *name; /* For the values that are made next. */
     /* The bytes that may yet be allocated, and the arithmetic that may yet be done. */
     int64_t bytes_left, work_left;
+    besra_node *before; /* Where nodes go; NULL for the end. */
     besra_status status;
     jmp_buf exit;
 } besra_builder;
@@ -65,6 +66,11 @@ besra_value *besra_build_binary(besra_builder *b, int32_t kind, besra_value *x, 
 besra_value *besra_build_with(besra_builder *b, int32_t kind, besra_value *x, float number);
 besra_value *besra_build_activate(besra_builder *b, besra_value *x, besra_activation f);
 besra_value *besra_build_reduce(besra_builder *b, besra_value *x, int32_t kind, int axis);
+/* Broadcast to a shape of at least its rank. */
+besra_value *besra_build_broadcast(besra_builder *b, besra_value *x, besra_shape shape);
+/* Rows times the transpose of constant [filters, depth] weights. The bias may be NULL. */
+besra_value *besra_build_linear(besra_builder *b, besra_value *x, besra_value *weights,
+                                besra_value *bias);
 /* Offsets, priors as corners and variances, each ending in an axis of 4, into corners. */
 besra_value *besra_build_unprior(besra_builder *b, besra_ssd_code code, besra_value *offsets,
                                  besra_value *priors, besra_value *variances);

@@ -17,7 +17,12 @@ struct besra_value {
     besra_node *producer; /* NULL for a constant or an input. */
     int readers;          /* As besra_graph_count_readers last saw; an output counts as one. */
 
-    bool feeds_conv; /* Set by the precision pass: a convolution depends on it. */
+    /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
+    bool feeds_conv, feeds_position;
+    bool needs_other_inputs; /* As besra_needs_other_inputs last saw. */
+                             /* For the pass that finds repeated nodes. */
+    besra_value *earlier_twin;
+    besra_node *latest_reader;
 
     /* Set by the layout pass. A value is a buffer of its own, or lies inside `base`. */
     besra_value *base;
@@ -44,6 +49,10 @@ typedef struct {
     /* Optional: the attributes in words, and the arithmetic done. */
     void (*describe)(const besra_node *node, char *text, size_t size);
     uint64_t (*flops)(const besra_node *node);
+    /* An op with plain loops takes a map first, unless it says this. Then a bit stands for each
+     * input whose last axis must lie together, in the output's type; and its output is dense. */
+    bool takes_tensors;
+    unsigned row_inputs;
 } besra_op;
 
 struct besra_node {
@@ -54,6 +63,7 @@ struct besra_node {
     besra_value *output;
     besra_value *halves[2]; /* If it was merged from two nodes: their outputs, inside its own. */
     bool only_for_tensors;  /* Detecting does not need it. Such nodes come last. */
+    besra_node *earlier_reader; /* Of its first input; see latest_reader. */
     besra_node *previous, *next;
 };
 

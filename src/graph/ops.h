@@ -86,6 +86,29 @@ typedef struct {
     int32_t groups;
 } besra_deform_attrs;
 
+/* Inputs: a map, and [N, H', W', 2] places in it as x, y from -1 to 1. Gives [N, C, H', W']. Its
+ * attributes are an int32_t of BESRA_SAMPLE_ flags. */
+extern const besra_op besra_op_sample;
+
+/* softmax(scale * queries x keys) x values, for each image and head. Inputs and output are
+ * [B, tokens, heads, depth]. Its attributes are the scale, a float. */
+extern const besra_op besra_op_attention;
+enum { BESRA_ATTENTION_DEEPEST = 128 };
+
+/* A weighted sum of bilinear samples, with zeros around the maps: [B, queries, heads, depth].
+ * Inputs: weights of [B, queries, heads, points], then for each level a map of
+ * [B, H, W, heads, depth] and its share of the points, [B, queries, heads, points, 2]. */
+extern const besra_op besra_op_deformable_attention;
+enum { BESRA_MOST_SAMPLED_LEVELS = 4 };
+
+/* Normalises along the last axis. Inputs: x, then a constant scale and bias for each of that axis'
+ * entries. Its attributes are the epsilon, a float. */
+extern const besra_op besra_op_layer_norm;
+
+/* The positions of the largest along the last axis, best first, and the earlier of equals first.
+ * Its attributes are how many, an int32_t. */
+extern const besra_op besra_op_top_k;
+
 /* Along one axis. A reduction keeps it, with length 1. A softmax of kind 1 gives logarithms.
  * Normalising gives a mean of 0 and a variance of 1. Gathering takes the positions in its second
  * input, which has the same rank and is broadcast with the other axes of the first. */
@@ -129,7 +152,7 @@ besra_status besra_infer_window(const besra_window *window, const besra_shape *i
 const char *besra_activation_name(besra_activation activation);
 
 /* Kernels read at most this many inputs; concat, which has more, never reaches them. */
-enum { BESRA_MAX_KERNEL_INPUTS = 8 };
+enum { BESRA_MAX_KERNEL_INPUTS = 1 + 2 * BESRA_MOST_SAMPLED_LEVELS };
 /* Runs a planned node through its op's reference. */
 void besra_node_run_reference(const besra_node *node, void *arena);
 void besra_node_walk(const besra_node *node, void *arena, besra_walk *walk);

@@ -21,6 +21,7 @@
     X(dot, 3)       /* a and b along their steps */ \
     X(resample, 4)  /* x, then a table of taps for each of its two axes */ \
     X(deform, 6)    /* x, offsets, mask, then without data the row and the column sampled */ \
+    X(sample, 3)    /* x, and a place along its step */ \
     X(unprior, 4)   /* offsets, priors and variances along their steps; an item is a box */
 // clang-format on
 
@@ -33,6 +34,15 @@ enum {
     BESRA_REDUCE_MEAN = BESRA_BINARY_COUNT,
     BESRA_REDUCE_FIRST_LARGEST,
     BESRA_REDUCE_FIRST_LEAST
+};
+
+/* How a map is sampled. With no flag: bilinearly, with zeros around it, from -1 at its very edge.
+ */
+enum {
+    BESRA_SAMPLE_NEAREST = 1,
+    BESRA_SAMPLE_BORDER = 2,
+    BESRA_SAMPLE_REFLECTED = 4,
+    BESRA_SAMPLE_FROM_CENTRES = 8 /* -1 and 1 are the centres of the outer cells. */
 };
 
 typedef struct {

@@ -200,11 +200,9 @@ BESRA_INLINE void besra_item_resample(const besra_item *item) {
     item_set_real(item, 0, sum);
 }
 
-/* Bilinear, with zeros around the map. */
-BESRA_INLINE void besra_item_deform(const besra_item *item) {
+/* With zeros around the map. */
+BESRA_INLINE float item_bilinear(const besra_item *item, float y, float x) {
     const besra_walk *walk = item->walk;
-    float y = (float)(item->at[4] + walk->operands[4].step) + item_real(item, 2, 0);
-    float x = (float)(item->at[5] + walk->operands[5].step) + item_real(item, 2, 1);
     float sum = isnan(x + y) ? NAN : 0, top = floorf(y), left = floorf(x);
     for (int corner = 0; corner < 4; corner++) {
         float row = top + (float)(corner >> 1), column = left + (float)(corner & 1);
@@ -213,7 +211,33 @@ BESRA_INLINE void besra_item_deform(const besra_item *item) {
             sum += (1 - fabsf(y - row)) * (1 - fabsf(x - column)) *
                    item_cell(item, (int32_t)row, (int32_t)column);
     }
+    return sum;
+}
+
+BESRA_INLINE void besra_item_deform(const besra_item *item) {
+    const besra_walk *walk = item->walk;
+    float y = (float)(item->at[4] + walk->operands[4].step) + item_real(item, 2, 0);
+    float x = (float)(item->at[5] + walk->operands[5].step) + item_real(item, 2, 1);
+    float sum = item_bilinear(item, y, x);
     item_set_real(item, 0, walk->operands[3].data ? sum * item_real(item, 3, 0) : sum);
+}
+
+/* From -1..1 to the cells of a side. */
+BESRA_INLINE float item_place(int32_t flags, float place, int32_t cells) {
+    float margin = flags & BESRA_SAMPLE_FROM_CENTRES ? 0 : 0.5f, last = (float)(cells - 1);
+    if (flags & BESRA_SAMPLE_REFLECTED) place = 1 - fabsf(fmodf(fabsf(place + 1), 4) - 2);
+    float at = (place + 1) * (last + 2 * margin) * 0.5f - margin;
+    if (flags & (BESRA_SAMPLE_BORDER | BESRA_SAMPLE_REFLECTED))
+        at = at < 0 ? 0 : at > last ? last : at;
+    return flags & BESRA_SAMPLE_NEAREST ? rintf(at) : at;
+}
+
+BESRA_INLINE void besra_item_sample(const besra_item *item) {
+    const besra_walk *walk = item->walk;
+    item_set_real(item, 0,
+                  item_bilinear(item,
+                                item_place(walk->variant, item_real(item, 2, 1), walk->sizes[0]),
+                                item_place(walk->variant, item_real(item, 2, 0), walk->sizes[1])));
 }
 
 /* The variant is a besra_ssd_code. Priors and results are corners. */

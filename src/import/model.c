@@ -5,7 +5,8 @@
 
 enum { MAX_WARNING_BYTES = 4096 };
 
-static const besra_importer *const importers[] = {&besra_tensorflow_importer, &besra_onnx_importer,
+static const besra_importer *const importers[] = {&besra_transformers_importer,
+                                                  &besra_tensorflow_importer, &besra_onnx_importer,
                                                   &besra_darknet_importer};
 
 void besra_model_warn(besra_model *model, const char *format, ...) {
@@ -19,6 +20,20 @@ void besra_model_warn(besra_model *model, const char *format, ...) {
     const char *more = strlen(earlier) + strlen(line) >= MAX_WARNING_BYTES ? " (and so on)" : "";
     const char *all = besra_region_format(&model->region, "%s%s%s\n", earlier, line, more);
     if (all) model->warnings = all;
+}
+
+/* It rounds as the transformers library does, since a pixel more or less moves the scores. */
+void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
+                           int64_t source_height, int *width, int *height) {
+    double less = (double)BESRA_MIN(source_width, source_height),
+           more = (double)BESRA_MAX(source_width, source_height);
+    double side = more / less * rule->short_side > rule->long_side_limit
+                      ? rule->long_side_limit * less / more
+                      : rule->short_side;
+    double short_side = nearbyint(side),
+           long_side = short_side == less ? more : floor(side * more / less);
+    *width = (int)fmax(source_width < source_height ? short_side : long_side, 1);
+    *height = (int)fmax(source_width < source_height ? long_side : short_side, 1);
 }
 
 static void apply_settings(besra_model *model) {
@@ -50,15 +65,19 @@ static besra_status refuse_unknown(const besra_model *model, besra_bytes file, b
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%s: is %s; expected a model. Is the download complete?", model->name,
                           impostor);
+    if (strcmp(besra_path_name(model->name), "config.json") == 0)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s: has no weights; pass its folder, or the model.safetensors in it",
+                          model->name);
     if (strcmp(model->name + besra_path_stem_length(model->name), ".weights") == 0)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "%s: Darknet weights do not describe their network; pass the .cfg file "
                           "as the model",
                           model->name);
-    return BESRA_FAIL(
-        error, BESRA_ERR_UNSUPPORTED,
-        "%s: is not a model that Besra reads; expected an ONNX file or a Darknet .cfg",
-        model->name);
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                      "%s: is not a model that Besra reads; expected an ONNX file, a Darknet .cfg, "
+                      "a frozen TensorFlow graph or a model.safetensors",
+                      model->name);
 }
 
 besra_status besra_model_import(besra_model *model, const char *path, besra_bytes file,

@@ -31,6 +31,10 @@ typedef struct {
     bool is_guessed;  /* The file does not say what the mean and the std are. */
 } besra_preprocess;
 
+/* The input for a picture of this size, by a rule with a short side. */
+void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
+                           int64_t source_height, int *width, int *height);
+
 /* What makes a model's shapes static. Zero leaves a number as the model has it. */
 typedef struct {
     int64_t batch, width, height;
@@ -85,7 +89,8 @@ struct besra_model {
     const char *warnings;
 };
 
-extern const besra_importer besra_darknet_importer, besra_onnx_importer, besra_tensorflow_importer;
+extern const besra_importer besra_darknet_importer, besra_onnx_importer, besra_tensorflow_importer,
+    besra_transformers_importer;
 
 /* Fills a zeroed model. Call besra_model_release after it, whether it fails or not. */
 besra_status besra_model_import(besra_model *model, const char *path, besra_bytes file,

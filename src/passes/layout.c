@@ -81,9 +81,16 @@ static besra_status require_map(const layout_pass *pass, besra_node *node, int i
     return BESRA_OK;
 }
 
+static besra_status require_rows(const layout_pass *pass, besra_node *node, int input) {
+    besra_value *value = node->inputs[input];
+    if (value->type == node->output->type && value->strides[value->shape.rank - 1] == 1)
+        return BESRA_OK;
+    return insert_copy(pass, node, value, node->output, &node->inputs[input]);
+}
+
 static bool can_write_anywhere(const besra_value *value) {
     const besra_op *op = value->producer ? value->producer->op : NULL;
-    return op && (op == &besra_op_concat || !besra_op_is_movement(op));
+    return op && (op == &besra_op_concat || !besra_op_is_movement(op)) && !op->takes_tensors;
 }
 
 /* Outer concats go first, so that one inside another knows its pitch before it passes it on. */
@@ -158,6 +165,12 @@ static besra_status lay_out_node(const layout_pass *pass, besra_node *node) {
         BESRA_TRY(lower_to_view(pass, node));
         out->producer = NULL;
         besra_graph_remove_node(pass->graph, node);
+        return BESRA_OK;
+    }
+    if (op->takes_tensors) {
+        for (int i = 0; i < node->input_count; i++)
+            if (op->row_inputs >> i & 1) BESRA_TRY(require_rows(pass, node, i));
+        arrange(out, false);
         return BESRA_OK;
     }
     if (op == &besra_op_conv) BESRA_TRY(require_map(pass, node, BESRA_CONV_RESIDUAL));

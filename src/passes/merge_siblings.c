@@ -8,8 +8,8 @@ static bool same_attrs(const besra_conv_attrs *a, const besra_conv_attrs *b) {
            a->activation.a == b->activation.a && a->activation.b == b->activation.b;
 }
 
-static bool are_siblings(const besra_node *a, const besra_node *b) {
-    return b && a->op == &besra_op_conv && b->op == &besra_op_conv && !a->halves[0] &&
+bool besra_convs_are_alike(const besra_node *a, const besra_node *b) {
+    return a->op == &besra_op_conv && b->op == &besra_op_conv &&
            a->only_for_tensors == b->only_for_tensors &&
            a->inputs[BESRA_CONV_INPUT] == b->inputs[BESRA_CONV_INPUT] &&
            !a->inputs[BESRA_CONV_RESIDUAL] && !b->inputs[BESRA_CONV_RESIDUAL] &&
@@ -23,21 +23,22 @@ static bool lies_just_before(const besra_node *low, const besra_node *high) {
            low_start + low->output->shape.dims[BESRA_AXIS_C] == high_start;
 }
 
-/* One of the constants of both, filter after filter. `fallback` stands for one that is absent. */
-static besra_status join_constants(besra_graph *graph, besra_node *const *pair, int input,
-                                   float fallback, besra_value **out, besra_error *error) {
-    int64_t filters[2] = {pair[0]->output->shape.dims[BESRA_AXIS_C],
-                          pair[1]->output->shape.dims[BESRA_AXIS_C]};
+besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,
+                                       int input, besra_value **out, besra_error *error) {
     besra_shape shape =
-        input == BESRA_CONV_WEIGHTS ? pair[0]->inputs[input]->shape : (besra_shape){1};
-    shape.dims[0] = filters[0] + filters[1];
-    int64_t count = besra_shape_count(&shape), each = count / shape.dims[0];
-    float *joined = BESRA_NEW(&graph->region, float, (size_t)count), *next = joined;
+        input == BESRA_CONV_WEIGHTS ? convs[0]->inputs[input]->shape : (besra_shape){1};
+    shape.dims[0] = 1;
+    int64_t each = besra_shape_count(&shape);
+    shape.dims[0] = 0;
+    for (int i = 0; i < count; i++) shape.dims[0] += convs[i]->output->shape.dims[BESRA_AXIS_C];
+    float *joined = BESRA_NEW(&graph->region, float, (size_t)(shape.dims[0] * each)),
+          *next = joined;
     if (!joined) return BESRA_OUT_OF_MEMORY(error);
-    for (int side = 0; side < 2; side++) {
-        const besra_value *given = pair[side]->inputs[input];
-        for (int64_t i = 0; i < filters[side] * each; i++)
-            *next++ = given ? ((const float *)given->constant)[i] : fallback;
+    for (besra_node *const *conv = convs; conv < convs + count; conv++) {
+        const besra_value *given = (*conv)->inputs[input];
+        for (int64_t i = 0; i < (*conv)->output->shape.dims[BESRA_AXIS_C] * each; i++)
+            *next++ =
+                given ? ((const float *)given->constant)[i] : (float)(input == BESRA_CONV_SCALE);
     }
     return besra_graph_add_value(graph, "joined", shape, joined, out, error);
 }
@@ -47,8 +48,7 @@ static besra_status merge(besra_graph *graph, besra_node *node, besra_node *cons
     besra_value *constants[BESRA_CONV_INPUT_COUNT] = {node->inputs[BESRA_CONV_INPUT]},
                 *low = pair[0]->output, *both;
     for (int input = BESRA_CONV_WEIGHTS; input <= BESRA_CONV_SCALE; input++)
-        BESRA_TRY(join_constants(graph, pair, input, input == BESRA_CONV_SCALE ? 1 : 0,
-                                 &constants[input], error));
+        BESRA_TRY(besra_join_conv_constants(graph, pair, 2, input, &constants[input], error));
     besra_shape shape = low->shape;
     shape.dims[BESRA_AXIS_C] = constants[BESRA_CONV_BIAS]->shape.dims[0];
     BESRA_TRY(besra_graph_add_value(graph, node->output->name, shape, NULL, &both, error));
@@ -66,7 +66,7 @@ static besra_status merge(besra_graph *graph, besra_node *node, besra_node *cons
 
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error) {
     BESRA_EACH_NODE (node, graph) {
-        if (!are_siblings(node, node->next)) continue;
+        if (!node->next || !besra_convs_are_alike(node, node->next)) continue;
         if (lies_just_before(node, node->next))
             BESRA_TRY(merge(graph, node, (besra_node *[]){node, node->next}, error));
         else if (lies_just_before(node->next, node))

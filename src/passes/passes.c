@@ -2,12 +2,32 @@
 
 #include <stdio.h>
 
+static void rewrite_patterns(besra_builder *b, void *context) {
+    (void)context;
+    besra_pass_merge_repeats(b->graph);
+    besra_pass_find_attention(b);
+    besra_pass_find_layer_norms(b);
+    besra_pass_hoist(b);
+    besra_pass_fold_affine(b);
+    besra_pass_fold_branches(b);
+}
+
+static void widen_siblings(besra_builder *b, void *context) {
+    (void)context;
+    besra_pass_widen_siblings(b);
+}
+
 besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *error) {
+    /* The importer has limited the graph, and these make it no more than a few times as large. */
+    besra_builder b = {graph, error, "", INT64_MAX, INT64_MAX};
     besra_pass_prune(graph);
     BESRA_TRY(besra_pass_fold_batch_norm(graph, error));
+    BESRA_TRY(besra_build_run(&b, rewrite_patterns, NULL));
     besra_pass_fuse(graph);
     besra_pass_cascade_pools(graph);
     besra_pass_detection_first(graph);
+    /* It saves a GPU launches and reads. On a CPU it would only cost memory. */
+    if (type == BESRA_F16) BESRA_TRY(besra_build_run(&b, widen_siblings, NULL));
     besra_pass_precision(graph, type);
     BESRA_TRY(besra_pass_layout(graph, error));
     besra_pass_borrow_concat_parts(graph);

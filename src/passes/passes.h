@@ -15,6 +15,7 @@ besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *
 /* For importers, before they look for a head: spelled-out activations, constant terms after a
  * convolution, and padding or Focus slices before one. */
 void besra_pass_simplify(besra_builder *b);
+void besra_pass_fold_affine(besra_builder *b); /* That part of it alone. */
 /* The first value whose leading axis is not just the batch, or NULL; only then can it be rebatched.
  */
 const besra_value *besra_pass_find_fixed_batch(const besra_graph *graph);
@@ -25,6 +26,16 @@ besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *na
                                        besra_error *error);
 /* Removes what no output needs, slices that take everything, and splits that a concat undoes. */
 void besra_pass_prune(besra_graph *graph);
+void besra_pass_fold_branches(besra_builder *b);
+/* Nodes that repeat an earlier one, and moves that undo each other. It prunes too. */
+void besra_pass_merge_repeats(besra_graph *graph);
+/* Attention, deformable attention and layer norms, however they are spelled. */
+void besra_pass_find_attention(besra_builder *b);
+void besra_pass_find_layer_norms(besra_builder *b);
+/* Moves what follows a linear layer onto its convolution's map, where it can be fused. */
+void besra_pass_hoist(besra_builder *b);
+/* Convolutions of one input become one, whose output is sliced. It comes after fusing. */
+void besra_pass_widen_siblings(besra_builder *b);
 besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error);
 /* Activations into convolutions and binary ops; residual additions into convolutions. */
 void besra_pass_fuse(besra_graph *graph);
@@ -39,6 +50,10 @@ besra_status besra_pass_layout(besra_graph *graph, besra_error *error);
 void besra_pass_borrow_concat_parts(besra_graph *graph);
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);
 
+/* The weights, biases or scales of convolutions, filter after filter. */
+besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,
+                                       int input, besra_value **out, besra_error *error);
+bool besra_convs_are_alike(const besra_node *a, const besra_node *b); /* But for their filters. */
 /* Whether the node writes a value that only one reader takes, so that they can merge. */
 bool besra_is_private_output(const besra_value *value, const besra_op *op);
 /* Makes `producer` write what `reader` did, in its place, and removes `reader`. */

@@ -3,6 +3,14 @@
  */
 #include "passes/passes.h"
 
+/* Masks and padded anchors are made of numbers near FP32's largest. */
+static bool is_huge_constant(const besra_value *value) {
+    const float *numbers = value->type == BESRA_F32 ? value->constant : NULL;
+    for (int64_t i = 0, count = besra_shape_count(&value->shape); numbers && i < count; i++)
+        if (!(fabsf(numbers[i]) < 3e4f)) return true;
+    return false;
+}
+
 static bool stays_in_range(const besra_node *node) {
     if (node->op == &besra_op_activation)
         return ((const besra_activation *)node->attrs)->kind < BESRA_ACT_EXP;
@@ -11,12 +19,16 @@ static bool stays_in_range(const besra_node *node) {
                node->op == &besra_op_concat;
     int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
     return kind != BESRA_BINARY_DIVIDE && kind != BESRA_BINARY_POWER &&
-           node->inputs[0] != node->inputs[1];
+           node->inputs[0] != node->inputs[1] && !is_huge_constant(node->inputs[0]) &&
+           !is_huge_constant(node->inputs[1]);
 }
 
 static bool is_half(const besra_node *node) {
     const besra_op *op = node->op;
     if (op == &besra_op_conv || node->output->readers == 0) return true;
+    if (node->output->feeds_position) return false;
+    /* Their sums are FP32, and their results no larger than their values or their scales. */
+    if (op->takes_tensors) return node->output->feeds_conv;
     bool reads_halves = true;
     for (int i = 0; i < node->input_count; i++)
         reads_halves &=
@@ -29,6 +41,14 @@ static bool is_half(const besra_node *node) {
                             (node->output->feeds_conv && stays_in_range(node)));
 }
 
+/* FP16 cannot tell the cells of a large map apart finely enough. */
+static bool reads_as_position(const besra_node *node, int input) {
+    if (node->op == &besra_op_sample) return input == 1;
+    if (node->op == &besra_op_deformable_attention) return input > 0 && input % 2 == 0;
+    return node->output->feeds_position && node->op != &besra_op_conv &&
+           node->output->type == BESRA_F32;
+}
+
 void besra_pass_precision(besra_graph *graph, besra_type type) {
     /* Afterwards `readers` counts only those that are no convolution. */
     besra_graph_count_readers(graph);
@@ -36,6 +56,7 @@ void besra_pass_precision(besra_graph *graph, besra_type type) {
         for (int i = 0; i < node->input_count; i++) {
             if (!node->inputs[i]) continue;
             node->inputs[i]->feeds_conv |= node->op == &besra_op_conv || node->output->feeds_conv;
+            node->inputs[i]->feeds_position |= reads_as_position(node, i);
             node->inputs[i]->readers -= node->op == &besra_op_conv;
         }
     }

@@ -8,6 +8,7 @@ static bool mixes_images(const besra_node *node) {
     if (op == &besra_op_transpose)
         return ((const besra_transpose_attrs *)node->attrs)->from_axis[0] != 0;
     if (op == &besra_op_matmul) return node->output->shape.rank == 2 && !node->inputs[1]->constant;
+    if (op->takes_tensors) return node->output->shape.rank == 1;
     bool goes_along = op == &besra_op_reduce || op == &besra_op_softmax ||
                       op == &besra_op_normalise || op == &besra_op_gather;
     return goes_along && ((const besra_along_attrs *)node->attrs)->axis == 0;
@@ -23,7 +24,8 @@ static bool keeps_images_apart(const besra_node *node, int64_t batch) {
                       node->op == &besra_op_unprior || node->op == &besra_op_gather;
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || !node->inputs[i]->constant) continue;
-        if (node->op == &besra_op_concat || (broadcasts && !has_batch(node->inputs[i], 1)))
+        if (node->op == &besra_op_concat || node->op == &besra_op_sample ||
+            (broadcasts && !has_batch(node->inputs[i], 1)))
             return false;
         if (node->op == &besra_op_matmul && (i == 0 || node->output->shape.rank > 2) &&
             !has_batch(node->inputs[i], 1))

@@ -1,9 +1,5 @@
 /* Finds what exporters spell out, and puts the one op in its place. */
-#include "passes/passes.h"
-
-static const besra_node *producer_if(const besra_value *value, const besra_op *op) {
-    return value && value->producer && value->producer->op == op ? value->producer : NULL;
-}
+#include "passes/match.h"
 
 /* The input of an activation of this kind, or NULL. An FP16 file rounds its parameters. */
 static besra_value *under(const besra_value *value, besra_activation f) {
@@ -18,11 +14,6 @@ static besra_value *under(const besra_value *value, besra_activation f) {
 static bool is_number(const besra_value *value, float number) {
     return value->constant && value->type == BESRA_F32 && besra_shape_count(&value->shape) == 1 &&
            fabsf(*(const float *)value->constant - number) <= 5e-4f * number;
-}
-
-static bool is_binary(const besra_node *node, int32_t kind) {
-    return node && node->op == &besra_op_binary &&
-           ((const besra_binary_attrs *)node->attrs)->kind == kind;
 }
 
 /* The other input of a binary op with this number, or NULL. */
@@ -43,6 +34,27 @@ static besra_value *under_shifted_relu6(const besra_value *value) {
     return beside(under(value, (besra_activation){BESRA_ACT_CLAMP, 0, 6}), BESRA_BINARY_ADD, 3);
 }
 
+/* The x of 1 + erf(x / sqrt(2)), or NULL. */
+static besra_value *under_error_gate(const besra_value *value) {
+    besra_value *scaled =
+                    under(beside(value, BESRA_BINARY_ADD, 1), (besra_activation){BESRA_ACT_ERF}),
+                *x = beside(scaled, BESRA_BINARY_DIVIDE, 1.4142135f);
+    return x ? x : beside(scaled, BESRA_BINARY_MULTIPLY, 0.70710678f);
+}
+
+/* Exporters multiply x, its gate and a half in every order. */
+static besra_value *under_gelu(const besra_value *value) {
+    const besra_value *doubled = beside(value, BESRA_BINARY_MULTIPLY, 0.5f);
+    const besra_node *product = (doubled ? doubled : value)->producer;
+    for (int side = 0; side < 2 && is_binary(product, BESRA_BINARY_MULTIPLY); side++) {
+        besra_value *x = product->inputs[side], *gate = product->inputs[1 - side];
+        besra_value *whole = doubled ? x : beside(x, BESRA_BINARY_MULTIPLY, 0.5f);
+        if (whole && under_error_gate(gate) == whole) return whole;
+        if (!doubled && under_error_gate(beside(gate, BESRA_BINARY_MULTIPLY, 0.5f)) == x) return x;
+    }
+    return NULL;
+}
+
 static const besra_activation hard_sigmoid = {BESRA_ACT_HARD_SIGMOID, 1.0f / 6, 0.5f};
 
 /* The input of the activation that this value is, spelled out; or NULL. */
@@ -52,6 +64,8 @@ static besra_value *find_activation(const besra_value *value, besra_activation *
               (besra_activation){BESRA_ACT_EXP});
     *f = (besra_activation){BESRA_ACT_SOFTPLUS};
     if (x) return x;
+    f->kind = BESRA_ACT_GELU;
+    if ((x = under_gelu(value))) return x;
     *f = hard_sigmoid;
     if ((x = under_shifted_relu6(sixth_of(value)))) return x;
     const besra_node *product = value->producer,
@@ -92,7 +106,7 @@ static void fold_affine(besra_builder *b, besra_node *node) {
     bool swaps = node->inputs[0]->constant && kind <= BESRA_BINARY_MULTIPLY;
     besra_value *map = node->inputs[swaps], *terms = node->inputs[!swaps];
     if (kind > BESRA_BINARY_DIVIDE || !terms->constant ||
-        !besra_is_private_output(map, &besra_op_conv) ||
+        !besra_is_private_output(map, &besra_op_conv) || !is_bare_conv(map->producer) ||
         besra_shape_count(&terms->shape) != terms->shape.dims[BESRA_AXIS_C] ||
         !besra_shape_equal(&map->shape, &node->output->shape))
         return;
@@ -111,6 +125,35 @@ static void fold_affine(besra_builder *b, besra_node *node) {
                 besra_get_real(terms->constant, terms->type, c % terms->shape.dims[BESRA_AXIS_C]));
     }
     besra_absorb(b->graph, conv, node);
+}
+
+/* A number added to or multiplied with a convolution's ReLU can go before it, as HGNet's learned
+ * affine blocks can: the ReLU becomes a clamp with other bounds. Returns the op in its new place.
+ */
+static besra_node *move_before_clamp(besra_builder *b, besra_node *node) {
+    int side = node->inputs[0]->constant != NULL;
+    besra_value *number = node->inputs[!side];
+    if (!(is_binary(node, BESRA_BINARY_ADD) || is_binary(node, BESRA_BINARY_MULTIPLY)) ||
+        !is_single(number) || !besra_is_private_output(node->inputs[side], &besra_op_activation))
+        return node;
+    besra_node *clamping = node->inputs[side]->producer;
+    besra_activation f = *(const besra_activation *)clamping->attrs;
+    if (f.kind == BESRA_ACT_LEAKY && f.a == 0) f = (besra_activation){BESRA_ACT_CLAMP, 0, INFINITY};
+    int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
+    float low = besra_combine_reals(kind, f.a, *(const float *)number->constant),
+          high = besra_combine_reals(kind, f.b, *(const float *)number->constant);
+    if (f.kind != BESRA_ACT_CLAMP || isnan(low) || isnan(high) ||
+        !besra_is_private_output(clamping->inputs[0], &besra_op_conv))
+        return node;
+    besra_activation *moved = BESRA_BUILD_NEW(b, besra_activation, 1);
+    *moved = (besra_activation){BESRA_ACT_CLAMP, fminf(low, high), fmaxf(low, high)};
+    besra_value **pair = node->inputs, **single = clamping->inputs;
+    pair[0] = single[0], pair[1] = number, single[0] = clamping->output;
+    clamping->op = node->op, clamping->attrs = node->attrs, clamping->inputs = pair,
+    clamping->input_count = 2;
+    node->op = &besra_op_activation, node->attrs = moved, node->inputs = single,
+    node->input_count = 1;
+    return clamping;
 }
 
 static void fold_padding(besra_node *conv) {
@@ -170,6 +213,12 @@ static void fold_focus(besra_builder *b, besra_node *conv) {
     conv->inputs[0] = whole;
 }
 
+void besra_pass_fold_affine(besra_builder *b) {
+    besra_pass_prune(b->graph);
+    BESRA_EACH_NODE (node, b->graph)
+        if (node->op == &besra_op_binary) fold_affine(b, move_before_clamp(b, node));
+}
+
 void besra_pass_simplify(besra_builder *b) {
     besra_pass_prune(b->graph);
     BESRA_EACH_NODE (node, b->graph) {
@@ -179,7 +228,5 @@ void besra_pass_simplify(besra_builder *b) {
         fold_padding(node);
         fold_focus(b, node);
     }
-    besra_pass_prune(b->graph);
-    BESRA_EACH_NODE (node, b->graph)
-        if (node->op == &besra_op_binary) fold_affine(b, node);
+    besra_pass_fold_affine(b);
 }

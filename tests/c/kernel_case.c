@@ -88,7 +88,9 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)},
                 *output;
     int count = spec->op == &besra_op_conv ? add_conv_inputs(test, spec, inputs) : 1;
-    for (; spec->op != &besra_op_conv && count < spec->op->max_inputs; count++) {
+    for (; spec->op != &besra_op_conv &&
+           count < (spec->input_count ? spec->input_count : spec->op->max_inputs);
+         count++) {
         besra_shape shape = spec->other_shapes[count - 1];
         bool holds_positions = spec->op == &besra_op_resample || spec->op == &besra_op_gather;
         inputs[count] = holds_positions
@@ -101,7 +103,7 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     for (int i = 0; i < count; i++)
         if (inputs[i] && !inputs[i]->constant)
             place(test, inputs[i], i ? spec->other : spec->in, type);
-    place(test, output, spec->out, type);
+    place(test, output, spec->out, output->type == BESRA_I64 ? BESRA_I64 : type);
 
     size_t size = test->plan.arena_size;
     test->before = BESRA_NEW(&test->graph.region, char, 3 * size);
@@ -119,6 +121,7 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
     besra_view expected = besra_value_view(test->node->output, test->expected);
     besra_view found = besra_value_view(test->node->output, test->found);
     size_t size = besra_type_size(found.type);
+    if (found.type == BESRA_I64) tolerance = 0;
     double range = fmax(case_specs[test->index].range, 1);
     int64_t at[BESRA_MAX_RANK] = {0};
     do {

@@ -27,11 +27,14 @@ typedef struct {
         besra_along_attrs along;
         besra_deform_attrs deform;
         besra_ssd_code code;
+        float number;
+        int32_t whole;
     } attrs;
     int filters;
     bool has_residual, is_bare; /* A bare convolution has no bias or scale. */
     /* Of the inputs after the first. A binary op's is the first one's, if it has rank 0. */
-    besra_shape other_shapes[2];
+    besra_shape other_shapes[4];
+    int input_count; /* 0 for all that the op takes. */
     arrangement other;
     float range; /* Of the inputs; 0 for 1. */
 } case_spec;

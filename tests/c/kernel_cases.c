@@ -17,6 +17,16 @@
 #define ACTIVATION(...) \
     {&besra_op_activation, MAP(2, 13, 3, 5), AS_SLICE, AS_SLICE, .attrs.activation = {__VA_ARGS__}, .range = 16}
 
+#define ATTENTION(n, queries, keys, heads, depth, value_depth) \
+    {&besra_op_attention, MAP(n, queries, heads, depth), AS_DENSE, AS_DENSE, .attrs.number = 0.3f, \
+     .other_shapes = {MAP(n, keys, heads, depth), MAP(n, keys, heads, value_depth)}, .other = AS_DENSE, .range = 2}
+#define LAYER_NORM(n, rows, length) \
+    {&besra_op_layer_norm, {3, {n, rows, length}}, AS_DENSE, AS_DENSE, .attrs.number = 1e-5f, \
+     .other_shapes = {{1, {length}}, {1, {length}}}, .other = AS_CONSTANT}
+#define DEFORMABLE(depth) \
+    {&besra_op_deformable_attention, MAP(2, 7, 3, 11), AS_DENSE, AS_DENSE, .input_count = 5, .other = AS_DENSE, .range = 1.25f, \
+     .other_shapes = {{5, {2, 6, 9, 3, depth}}, {5, {2, 7, 3, 8, 2}}, {5, {2, 3, 2, 3, depth}}, {5, {2, 7, 3, 3, 2}}}}
+
 const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 64, 13, 13), AS_MAP, AS_MAP, CONV(128, SAME(3, 1), 1, LEAKY)},
     {&besra_op_conv, MAP(2, 32, 19, 11), AS_SLICE, AS_SLICE, CONV(64, SAME(3, 2), 1, MISH)},
@@ -95,6 +105,26 @@ const case_spec case_specs[] = {
     {&besra_op_resample, MAP(2, 20, 4, 5), AS_SLICE, AS_SLICE, .other_shapes = {{3, {7, 2, 2}}, {3, {3, 4, 2}}}},
     {&besra_op_deform, MAP(2, 8, 5, 6), AS_MAP, AS_MAP, .attrs.deform = {SAME(3, 1), 2}, .other_shapes = {MAP(2, 36, 5, 6), MAP(2, 18, 5, 6)}},
     {&besra_op_unprior, {3, {3, 700, 4}}, AS_DENSE, AS_DENSE, .attrs.code = BESRA_SSD_CENTRE_SIZE, .other_shapes = {{3, {1, 700, 4}}, {3, {1, 1, 4}}}, .other = AS_CONSTANT},
+    {&besra_op_sample, MAP(2, 5, 7, 6), AS_MAP, AS_MAP, .other_shapes = {MAP(2, 4, 9, 2)}, .other = AS_DENSE, .range = 1.25f},
+    {&besra_op_binary, {3, {2, 37, 64}}, AS_DENSE, AS_DENSE, .attrs.binary = {BESRA_BINARY_ADD, NONE}, .other_shapes = {{3, {1, 37, 64}}}, .other = AS_CONSTANT},
+    {&besra_op_binary, {3, {2, 37, 24}}, AS_DENSE, AS_DENSE, .attrs.binary = {BESRA_BINARY_MULTIPLY, SWISH}, .other_shapes = {{3, {2, 37, 1}}}, .other = AS_DENSE},
+    {&besra_op_copy, {3, {2, 5, 16}}, AS_DENSE, AS_DENSE},
+    {&besra_op_activation, {2, {7, 40}}, AS_DENSE, AS_DENSE, .attrs.activation = {BESRA_ACT_GELU}, .range = 8},
+    ACTIVATION(BESRA_ACT_GELU),
+
+    ATTENTION(2, 70, 150, 3, 32, 32),
+    ATTENTION(1, 33, 9, 2, 16, 24),
+    ATTENTION(1, 17, 97, 2, 32, 64),
+    ATTENTION(1, 40, 300, 1, 64, 64),
+    ATTENTION(1, 1, 1, 2, 5, 128),
+    LAYER_NORM(2, 9, 256),
+    LAYER_NORM(1, 5, 37),
+    LAYER_NORM(1, 3, 1544),
+    DEFORMABLE(32),
+    DEFORMABLE(48),
+    DEFORMABLE(5),
+    {&besra_op_top_k, {2, {2, 1500}}, AS_DENSE, AS_DENSE, .attrs.whole = 100},
+    {&besra_op_top_k, {3, {2, 9, 33}}, AS_DENSE, AS_DENSE, .attrs.whole = 33},
 };
 // clang-format on
 

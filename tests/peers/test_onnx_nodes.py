@@ -14,7 +14,7 @@ from support.library import BesraError
 from support.places import besra
 
 LISTED = re.findall(r"^\| (\w+) \|", besra("inspect", "--operators").stdout, re.M)[1:]
-STANDARD = [name for name in LISTED if onnx.defs.has(name)]
+STANDARD = [name for name in LISTED if onnx.defs.has(name) and name != "Einsum"]
 TYPES = {
     getattr(TensorProto, name)
     for name in ["FLOAT", "FLOAT16", "INT64", "INT32", "INT8", "UINT8", "BOOL"]
@@ -22,7 +22,7 @@ TYPES = {
 # The limits that docs/operators.md states. Those cases must be refused, and no others.
 REFUSED = re.compile(
     r"pool_3d|pool_\dd_dilations|with_argmax|convtranspose_3d|crop_and_resize|training|_blocked|"
-    r"scatternd.*_(add|mul|max|min|mean)"
+    r"scatter.*_(add|mul|max|min|mean|duplicate_indices)|gridsample_(bicubic|volumetric)"
 )
 
 
@@ -88,3 +88,37 @@ def test_operator(device, tmp_path, operator):
                 )
             passed += 1
     assert passed
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("i,j->ij", [(3,), (4,)]),
+        ("bmchw,bnmc->bmhwn", [(2, 3, 4, 5, 2), (2, 6, 3, 4)]),
+        ("...ij, ...jk", [(2, 1, 3, 4), (5, 4, 2)]),
+        ("ba", [(2, 3)]),
+        ("ijk->j", [(2, 3, 4)]),
+        ("ab,bc,cd->d", [(2, 3), (3, 4), (4, 5)]),
+        ("i,i", [(5,), (5,)]),
+    ],
+)
+def test_einsum(device, tmp_path, equation, shapes):
+    """ONNX's own cases for it are all in double precision."""
+    inputs = [np.random.default_rng(len(shape)).random(shape, "f4") for shape in shapes]
+    names = [f"x{i}" for i in range(len(inputs))]
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Einsum", names, ["y"], equation=equation)],
+        "einsum",
+        [
+            onnx.helper.make_tensor_value_info(n, TensorProto.FLOAT, s)
+            for n, s in zip(names, shapes)
+        ],
+        [onnx.helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+    )
+    onnx.save(onnx.helper.make_model(graph), tmp_path / "einsum.onnx")
+    (found,) = Engine(Model(tmp_path / "einsum.onnx"), device, precision="PRECISION_FP32").run(
+        *inputs
+    )
+    wanted = np.einsum(equation, *inputs)
+    assert found.shape == wanted.shape
+    np.testing.assert_allclose(found, wanted, 1e-5)

@@ -30,6 +30,20 @@ VEC_INLINE void vec_store_within(float *to, vec value, int room) {
         vec_store_first(to, value, room);
 }
 
+/* As many lanes as there is room for, and zeros. It reads no further. */
+VEC_INLINE vec vec_load_within(const float *from, int64_t room) {
+    if (room >= LANES) return vec_load(from);
+    vec value = vec_all(0);
+    for (int lane = 0; lane < room; lane++) value[lane] = from[lane];
+    return value;
+}
+
+VEC_INLINE float vec_total(vec value) {
+    float total = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) total += value[lane];
+    return total;
+}
+
 /* For x up to 88. Its relative error is under 3e-7. */
 VEC_INLINE vec vec_exp(vec x) {
     const vec rounder = vec_all(0x1.8p23f);
@@ -51,6 +65,16 @@ VEC_INLINE vec vec_one_plus_exp_minus(vec x) { return 1 + vec_exp(vec_min(vec_al
 VEC_INLINE vec vec_mish(vec x) {
     vec e = vec_exp(vec_min(vec_all(20), x)), n = e * (e + 2);
     return x * (n / (n + 2));
+}
+
+/* With erfc by Abramowitz and Stegun's 7.1.26, which is within 1.5e-7. */
+VEC_INLINE vec vec_gelu(vec x) {
+    vec size = vec_max(-x, x), t = 1 / vec_fma(size, vec_all(0.23164189f), vec_all(1));
+    vec series = vec_fma(t, vec_all(1.061405429f), vec_all(-1.453152027f));
+    series = vec_fma(series, t, vec_all(1.421413741f));
+    series = vec_fma(series, t, vec_all(-0.284496736f));
+    series = vec_fma(series, t, vec_all(0.254829592f));
+    return vec_max(vec_all(0), x) - 0.5f * size * series * t * vec_exp(-0.5f * x * x);
 }
 
 VEC_INLINE void vec_activate_piecewise(besra_activation f, vec *values, int count) {
@@ -114,6 +138,7 @@ static inline bool any_node(const besra_node *node) {
 extern const besra_cpu_kernel ISA_SYMBOL(conv_wide), ISA_SYMBOL(conv_narrow), ISA_SYMBOL(winograd),
     ISA_SYMBOL(depthwise), ISA_SYMBOL(pool), ISA_SYMBOL(upsample), ISA_SYMBOL(resample),
     ISA_SYMBOL(softmax), ISA_SYMBOL(unprior), ISA_SYMBOL(copy), ISA_SYMBOL(activation),
-    ISA_SYMBOL(binary);
+    ISA_SYMBOL(binary), ISA_SYMBOL(attention), ISA_SYMBOL(deformable_attention),
+    ISA_SYMBOL(layer_norm);
 
 #endif

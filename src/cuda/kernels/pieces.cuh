@@ -3,7 +3,8 @@
 
 #include "cuda/kernels/common.cuh"
 
-template <class T, int LANES = 16 / sizeof(T)> struct alignas(sizeof(T) * LANES) Piece {
+template <class T, int LANES = 16 / sizeof(T)>
+struct alignas(sizeof(T) * LANES < 16 ? sizeof(T) * LANES : 16) Piece {
     static constexpr int lanes = LANES;
     using Element = T;
     T at[LANES];

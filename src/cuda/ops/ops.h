@@ -7,7 +7,7 @@
 
 extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernels[],
     besra_cuda_direct_kernels[], besra_cuda_simt_kernels[], besra_cuda_map_kernels[],
-    besra_cuda_walk_kernels[];
+    besra_cuda_token_kernels[], besra_cuda_walk_kernels[];
 
 /* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
 besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,

@@ -111,3 +111,39 @@ const besra_op besra_op_deform = {
     .type = besra_real_type,
     .walk = deform_walk,
 };
+
+static besra_status sample_infer(const besra_node *node, besra_shape *shape, besra_error *error) {
+    const besra_shape *places = &node->inputs[1]->shape;
+    *shape = node->inputs[0]->shape;
+    if (shape->rank != 4 || places->rank != 4 || places->dims[0] != shape->dims[0] ||
+        places->dims[3] != 2)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "samples %s at %s; expected NxCxHxW at NxHxWx2",
+                          besra_shape_format(shape).text, besra_shape_format(places).text);
+    shape->dims[BESRA_AXIS_H] = places->dims[1], shape->dims[BESRA_AXIS_W] = places->dims[2];
+    return BESRA_OK;
+}
+
+static void sample_walk(const besra_node *node, const besra_view *in, const besra_view *out,
+                        besra_walk *walk) {
+    const int64_t *strides = in[1].strides;
+    besra_view views[] = {
+        in[0], {in[1].data, in[1].type, out->shape, {strides[0], 0, strides[1], strides[2]}}};
+    views[0].strides[BESRA_AXIS_H] = views[0].strides[BESRA_AXIS_W] = 0;
+    besra_walk_begin(walk, BESRA_WALK_sample, &out->shape, out, views, 2);
+    sample_map(walk, in);
+    walk->variant = *(const int32_t *)node->attrs;
+    walk->operands[2].step = (int32_t)strides[3];
+    for (int i = 0; i < 2; i++) walk->sizes[i] = (int32_t)in->shape.dims[BESRA_AXIS_H + i];
+    besra_walk_end(walk);
+}
+
+const besra_op besra_op_sample = {
+    .name = "sample",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .attrs_size = sizeof(int32_t),
+    .infer = sample_infer,
+    .type = besra_real_type,
+    .walk = sample_walk,
+};

@@ -30,6 +30,7 @@ typedef struct {
     const besra_port *boundary; /* What the tail reads. */
     int boundary_count;
     bool has_tail, tail_has_nms, takes_scale_factor;
+    bool takes_mask;  /* Of the pixels that are no padding. */
     bool takes_bytes; /* Pixels from 0 to 255, which it normalises itself. */
 
     besra_nms_plugin nms;
@@ -45,5 +46,6 @@ typedef struct {
 void besra_recognise_head(besra_builder *b, const besra_evidence *evidence,
                           const besra_settings *settings, besra_head *head,
                           besra_preprocess *preprocess);
+bool besra_is_query_head(const char *kind);
 
 #endif

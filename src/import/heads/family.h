@@ -27,7 +27,8 @@ typedef struct {
 } besra_family;
 
 /* Lists that each end with a NULL name. */
-extern const besra_family besra_grid_families[], besra_prior_families[], besra_tail_families[];
+extern const besra_family besra_grid_families[], besra_prior_families[], besra_tail_families[],
+    besra_query_families[];
 extern const besra_preprocess besra_as_ultralytics, besra_as_yolox, besra_as_imagenet,
     besra_as_unit_stretch;
 
@@ -36,6 +37,8 @@ besra_value *besra_output_of_rank(const besra_evidence *evidence, int index, int
 /* The finest stride of the pyramid that has so many cells, from 2 to 6 levels; or 0. */
 int64_t besra_pyramid_of(const besra_evidence *evidence, int64_t cells, int *levels);
 besra_value *besra_without_class(besra_builder *b, besra_value *scores, int64_t class_id);
+/* Whether it is a transformer, whose outputs only look like those of other kinds. */
+bool besra_has_queries(const besra_reading *r);
 void besra_in_fractions(besra_head *head);
 
 #endif

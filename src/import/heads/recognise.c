@@ -45,11 +45,17 @@ void besra_in_fractions(besra_head *head) { head->unit[0] = head->unit[1] = 1; }
 
 static const besra_family *family_at(size_t index) {
     static const besra_family *const lists[] = {besra_grid_families, besra_prior_families,
-                                                besra_tail_families};
+                                                besra_tail_families, besra_query_families};
     for (size_t i = 0; i < BESRA_COUNT(lists); i++)
         for (const besra_family *family = lists[i]; family->name; family++)
             if (index-- == 0) return family;
     return NULL;
+}
+
+bool besra_is_query_head(const char *kind) {
+    const besra_family *family = besra_query_families;
+    while (family->name && !(kind && strcmp(family->name, kind) == 0)) family++;
+    return family->name != NULL;
 }
 
 typedef struct {
@@ -91,8 +97,11 @@ void besra_recognise_head(besra_builder *b, const besra_evidence *evidence,
     const besra_family *family, *chosen = NULL;
     phrase all = {""}, names[BESRA_FITS + 1] = {{""}};
     int fitting = 0;
+    bool has_queries = besra_has_queries(&r);
     for (size_t i = 0; (family = family_at(i)); i++) {
-        besra_fit fit = family->fit(&r);
+        besra_fit fit = has_queries && !settings->head && !besra_is_query_head(family->name)
+                            ? BESRA_MISFIT
+                            : family->fit(&r);
         append(&all, ", ", family->name);
         append(&names[fit], " or ", family->name);
         if (settings->head ? strcmp(settings->head, family->name) != 0 : fit != BESRA_FITS)

@@ -179,3 +179,12 @@ bool besra_expects_bytes(const besra_graph *graph) {
     }
     return false;
 }
+
+bool besra_needs_other_inputs(besra_graph *graph, const besra_value *value) {
+    for (int i = 1; i < graph->input_count; i++) graph->inputs[i].value->needs_other_inputs = true;
+    BESRA_EACH_NODE (node, graph)
+        for (int i = 0; i < node->input_count; i++)
+            node->output->needs_other_inputs |=
+                node->inputs[i] && node->inputs[i]->needs_other_inputs;
+    return value->needs_other_inputs;
+}

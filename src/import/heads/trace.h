@@ -18,6 +18,9 @@ static inline bool besra_made_by(const besra_value *value, const besra_op *op) {
 /* Whether an activation of this kind lies between the last convolutions and the value. */
 bool besra_follows_activation(const besra_value *value, int32_t kind);
 
+/* Whether the value depends on any input but the first. */
+bool besra_needs_other_inputs(besra_graph *graph, const besra_value *value);
+
 /* Whether the input is bytes, or is shifted or scaled by as much as only bytes would be. */
 bool besra_expects_bytes(const besra_graph *graph);
 

@@ -22,6 +22,8 @@ typedef struct {
 typedef struct {
     const char *name;
     const onnx_constant *constant; /* If it is an initializer. */
+    bool feeds_layer; /* A convolution or a matrix product depends on it. Set once the file is
+                         parsed. */
 } onnx_tensor;
 
 typedef struct onnx_graph onnx_graph;

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "import/transformers/config.h"
+
 enum { USUAL_SIDE = 640, MOST_LISTED = 48 };
 
 static const onnx_operator *operator_for(const onnx_node *node) {
@@ -55,6 +57,17 @@ static void check_operators(besra_builder *b, onnx_file *file) {
                          list + 2);
 }
 
+static void mark_layer_inputs(onnx_file *file) {
+    for (int i = file->graph.node_count - 1; i >= 0; i--) {
+        const onnx_node *node = &file->graph.nodes[i];
+        bool feeds = besra_text_choice(node->op, "Conv|Gemm|MatMul") >= 0;
+        for (int j = 0; j < node->output_count; j++)
+            feeds |= node->outputs[j] && file->tensors[node->outputs[j]].feeds_layer;
+        for (int j = 0; j < node->input_count; j++)
+            file->tensors[node->inputs[j]].feeds_layer |= feeds;
+    }
+}
+
 typedef struct {
     besra_model *model;
     onnx_model *source;
@@ -92,6 +105,7 @@ static void read_file(besra_builder *b, void *context) {
     onnx_model *source = l->source;
     onnx_parse(b, &l->parser);
     check_operators(b, &source->file);
+    mark_layer_inputs(&source->file);
     const char *names = onnx_property_of(&source->file, "names");
     if (names) source->name_count = onnx_read_names(b, names, &source->names);
     if (names && !source->name_count)
@@ -124,6 +138,18 @@ static besra_status survey(besra_model *model, const onnx_model *source, besra_e
     return problem && !model->head.problem ? BESRA_OUT_OF_MEMORY(error) : BESRA_OK;
 }
 
+/* An export from the transformers library has that library's configs beside it. */
+static besra_status apply_configs(besra_model *model, const onnx_model *source, const char *path,
+                                  besra_error *error) {
+    const int64_t *sides =
+        source->file.graph.inputs[0].shape.dims + (source->channels_last ? 1 : 2);
+    besra_configs configs = {0};
+    if (path && source->file.graph.output_count == 2 &&
+        strcmp(source->file.tensors[source->file.graph.inputs[0].tensor].name, "pixel_values") == 0)
+        BESRA_TRY(besra_configs_read(&model->region, path, &configs, error));
+    return besra_configs_apply(&configs, model, sides[0] < 0 && sides[1] < 0, error);
+}
+
 static besra_status onnx_load(besra_model *model, const char *path, besra_bytes file,
                               const besra_model_options *options, besra_error *error) {
     if (options->weights || options->weights_path)
@@ -149,6 +175,7 @@ static besra_status onnx_load(besra_model *model, const char *path, besra_bytes 
         return BESRA_OK;
     }
     BESRA_TRY(survey(model, source, error));
+    if (besra_is_query_head(model->head.kind)) BESRA_TRY(apply_configs(model, source, path, error));
     if (!model->head.kind || !source->name_count) return BESRA_OK;
     if (model->head.class_count == 0) model->head.class_count = source->name_count;
     if (source->name_count == model->head.class_count)

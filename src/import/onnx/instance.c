@@ -58,6 +58,29 @@ static besra_shape bind_shape(job *j, int index) {
     return shape;
 }
 
+/* DETR's mask of the pixels that are no padding, from which it counts its positions. */
+static bool is_pixel_mask(const job *j, int index) {
+    const onnx_file *file = &j->source->file;
+    const onnx_port *port = &file->graph.inputs[index];
+    bool counts = false;
+    for (int i = 0; index == 1 && i < file->graph.node_count; i++)
+        counts |= strcmp(file->graph.nodes[i].op, "CumSum") == 0;
+    return counts && j->source->takes_picture && port->shape.rank == 3 &&
+           strcmp(file->tensors[port->tensor].name, "pixel_mask") == 0;
+}
+
+/* A picture fills the input, and with a constant mask the attention needs none. */
+static besra_value *full_mask(job *j, const onnx_port *port) {
+    besra_builder *b = j->translator.b;
+    const int64_t *dims = b->graph->inputs[0].value->shape.dims,
+                  usual[] = {dims[0], dims[2], dims[3]};
+    besra_shape shape = port->shape;
+    for (int axis = 0; axis < 3; axis++)
+        if (shape.dims[axis] < 0) shape.dims[axis] = usual[axis];
+    return besra_build_broadcast(b, besra_build_scalar(b, onnx_inner_type(b, port->element), 1),
+                                 shape);
+}
+
 static void add_inputs(job *j) {
     onnx_translator *t = &j->translator;
     const onnx_graph *file = &t->file->graph;
@@ -71,6 +94,11 @@ static void add_inputs(job *j) {
                      "its input `%s` is %s; expected one of that name, of FLOAT, FLOAT16, INT64, "
                      "INT32, INT8, UINT8 or BOOL",
                      name, onnx_type_name(port->element));
+        j->evidence.takes_mask |= is_pixel_mask(j, i);
+        if (is_pixel_mask(j, i) && !given_shape(j, i)) {
+            t->slots[port->tensor].value = full_mask(j, port);
+            continue;
+        }
         besra_shape shape = bind_shape(j, i);
         bool is_picture = i == 0 && j->source->takes_picture,
              turns = is_picture && j->source->channels_last;
@@ -158,7 +186,7 @@ static void recognise(besra_builder *b, void *context) {
     job *j = context;
     besra_evidence *evidence = &j->evidence;
     besra_settings settings = j->model->settings;
-    const besra_graph *graph = b->graph;
+    besra_graph *graph = b->graph;
     if (j->model->head.kind) settings.head = j->model->head.kind;
     evidence->boundary = graph->outputs;
     evidence->outputs = j->instance->tail ? j->instance->tail->outputs : graph->outputs;
@@ -170,7 +198,10 @@ static void recognise(besra_builder *b, void *context) {
     b->name = "head";
     besra_recognise_head(b, evidence, &settings, &j->instance->head, j->preprocess);
     const besra_head *head = &j->instance->head;
-    if (head->kind && graph->input_count > 1 && !(head->from_tail && evidence->takes_scale_factor))
+    bool needs_more = head->from_tail && graph->input_count > 1 && !evidence->takes_scale_factor;
+    for (int i = graph->output_count - graph->plane_count; i < graph->output_count; i++)
+        needs_more |= besra_needs_other_inputs(graph, graph->outputs[i].value);
+    if (needs_more)
         BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED, "it has an input besides the picture, `%s`",
                          graph->inputs[1].name);
     if (head->from_tail && graph->inputs[0].value->shape.dims[0] != 1)

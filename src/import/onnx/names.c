@@ -3,13 +3,6 @@
 
 #include "import/onnx/importer.h"
 
-static char *append_character(char *to, unsigned long code) {
-    int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    *to++ = (char)(more ? 0xff80u >> more | code >> 6 * more : code);
-    while (more--) *to++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return to;
-}
-
 /* Reads a quoted string into *room, and moves both on. NULL if it does not end. */
 static const char *read_string(const char **at, char **room) {
     const char *text = *at, *result = *room;
@@ -25,8 +18,8 @@ static const char *read_string(const char **at, char **room) {
                                        : 0;
         if (digits && strspn(text + 1, "0123456789abcdefABCDEF") >= digits) {
             char number[9] = "";
-            to = append_character(to,
-                                  strtoul(memcpy(number, text + 1, digits), NULL, 16) % 0x110000);
+            to = besra_text_put_character(to, strtoul(memcpy(number, text + 1, digits), NULL, 16) %
+                                                  0x110000);
             text += digits;
         } else {
             *to++ = (char)(is_escaped && strchr("ntr", *text) ? ' ' : *text);

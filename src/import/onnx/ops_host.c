@@ -1,4 +1,4 @@
-/* The operators that work on constants only, and so run in the tail. */
+/* The operators that work on constants, and so run in the tail. */
 #include <stdlib.h>
 
 #include "import/onnx/translate.h"
@@ -46,17 +46,31 @@ static int best_first(const void *left, const void *right) {
     return a->position < b->position ? -1 : 1;
 }
 
-static void top_k(onnx_translator *t) {
-    besra_value *x = onnx_input(t, 0);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank);
-    bool largest = onnx_whole(t, "largest", 1);
-    onnx_attribute_of(t, "sorted");
-    onnx_list given = onnx_list_of(t, 1, "k");
+/* A transformer picks its queries so. At the very end, the engine's own selection takes over. */
+static bool top_k_feeds_layer(onnx_translator *t) {
+    enum { LONGEST = 1 << 18, MOST_KEPT = 4096 };
+    const besra_value *x = onnx_input(t, 0);
+    onnx_list k = onnx_list_of(t, 1, "k");
+    bool feeds = false;
+    for (int i = 0; i < 2; i++)
+        feeds |= onnx_wants(t, i) && t->file->tensors[t->node->outputs[i]].feeds_layer;
+    return feeds && x->type == BESRA_F32 && k.count == 1 && k.at[0] >= 1 && k.at[0] <= MOST_KEPT &&
+           x->shape.dims[onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank)] <= LONGEST;
+}
+
+static besra_value *top_k_on_device(onnx_translator *t, besra_value *x, int axis, int32_t k,
+                                    bool largest) {
+    int last = x->shape.rank - 1;
+    if (!largest) x = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, x, -1);
+    return besra_build_move_axis(
+        t->b, BESRA_BUILD(t->b, top_k, &k, besra_build_move_axis(t->b, x, axis, last)), last, axis);
+}
+
+static besra_value *top_k_of_constant(onnx_translator *t, const besra_value *x, int axis, int64_t k,
+                                      bool largest) {
     int64_t length = x->shape.dims[axis], inner = onnx_span(x, axis + 1, x->shape.rank), *positions;
-    ONNX_REQUIRE(t, given.count == 1 && given.at[0] >= 0 && given.at[0] <= length,
-                 "its k is not one number from 0 to %lld", (long long)length);
     besra_shape shape = x->shape;
-    int64_t k = shape.dims[axis] = given.at[0];
+    shape.dims[axis] = k;
     besra_value *indices = besra_build_blank(t->b, BESRA_I64, shape, &positions);
     ranked *order = BESRA_BUILD_NEW(t->b, ranked, length);
     besra_build_spend(t->b, 32 * besra_shape_count(&x->shape));
@@ -72,6 +86,19 @@ static void top_k(onnx_translator *t) {
         for (int64_t i = 0; i < k; i++)
             positions[(row / inner * k + i) * inner + row % inner] = order[i].position;
     }
+    return indices;
+}
+
+static void top_k(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0);
+    int axis = onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank);
+    bool largest = onnx_whole(t, "largest", 1);
+    onnx_attribute_of(t, "sorted");
+    onnx_list k = onnx_list_of(t, 1, "k");
+    ONNX_REQUIRE(t, k.count == 1 && k.at[0] >= 0 && k.at[0] <= x->shape.dims[axis],
+                 "its k is not one number from 0 to %lld", (long long)x->shape.dims[axis]);
+    besra_value *indices = x->constant ? top_k_of_constant(t, x, axis, k.at[0], largest)
+                                       : top_k_on_device(t, x, axis, (int32_t)k.at[0], largest);
     onnx_give(t, 0, BESRA_BUILD(t->b, gather, &(besra_along_attrs){axis}, x, indices));
     onnx_give(t, 1, indices);
 }
@@ -124,7 +151,8 @@ static void non_max_suppression(onnx_translator *t) {
 const onnx_operator onnx_host_operators[] = {
     {"If", branch, 0, 1},
     {"NonZero", non_zero, 0, 1, 0, "On the CPU"},
-    {"TopK", top_k, 0, 2, 1, "On the CPU"},
+    {"TopK", top_k, 0, 2, 1, "On the CPU, unless a layer depends on it",
+     .runs_on_device = top_k_feeds_layer},
     {"NonMaxSuppression", non_max_suppression, 0, 31, 0, "On the CPU"},
     {0},
 };

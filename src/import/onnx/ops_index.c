@@ -97,11 +97,7 @@ static void gather_tuples(onnx_translator *t) {
 }
 
 /* Each row of the result is taken from the data or from the updates, which lie after it. */
-static void scatter_tuples(onnx_translator *t) {
-    besra_value *x = onnx_input(t, 0);
-    int depth;
-    onnx_choice(t, "reduction", "none");
-    const besra_value *positions = linear_positions(t, x, 0, &depth);
+static void scatter(onnx_translator *t, besra_value *x, const besra_value *positions, int depth) {
     int64_t rows = onnx_span(x, 0, depth), length = onnx_span(x, depth, x->shape.rank),
             count = positions->shape.dims[0], *sources;
     besra_value *parts[] = {
@@ -114,6 +110,69 @@ static void scatter_tuples(onnx_translator *t) {
     onnx_give(t, 0,
               besra_build_reshape(
                   t->b, onnx_take(t, besra_build_concat(t->b, parts, 2, 1), 1, choice), x->shape));
+}
+
+static void scatter_tuples(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0);
+    int depth;
+    onnx_choice(t, "reduction", "none");
+    const besra_value *positions = linear_positions(t, x, 0, &depth);
+    scatter(t, x, positions, depth);
+}
+
+static void scatter_elements(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0), *positions = onnx_input(t, 1), *updates = onnx_input(t, 2);
+    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
+    onnx_choice(t, "reduction", "none");
+    bool fits = besra_shape_equal(&positions->shape, &updates->shape) &&
+                positions->shape.rank == x->shape.rank;
+    for (int i = 0; fits && i < x->shape.rank; i++)
+        fits = i == axis || positions->shape.dims[i] <= x->shape.dims[i];
+    ONNX_REQUIRE(t, fits, "indices of %s and updates of %s do not fit data of %s",
+                 besra_shape_format(&positions->shape).text,
+                 besra_shape_format(&updates->shape).text, besra_shape_format(&x->shape).text);
+    int64_t count = besra_shape_count(&updates->shape), at[BESRA_MAX_RANK] = {0}, *targets;
+    const int64_t *given = onnx_list_of(t, 1, NULL).at;
+    const besra_value *list =
+        besra_build_blank(t->b, BESRA_I64, (besra_shape){1, {count}}, &targets);
+    for (int64_t i = 0; i < count; i++, besra_index_next(&updates->shape, at))
+        for (int j = 0; j < x->shape.rank; j++)
+            targets[i] = targets[i] * x->shape.dims[j] +
+                         (j == axis ? checked_position(t, given[i], x->shape.dims[j]) : at[j]);
+    scatter(t, x, list, x->shape.rank);
+}
+
+/* Towards the end of the axis, or back, with zeros coming in. */
+static besra_value *shifted(onnx_translator *t, besra_value *x, int axis, int64_t shift,
+                            bool back) {
+    besra_shape margin = x->shape;
+    besra_value *parts[2];
+    void *zeros;
+    margin.dims[axis] = shift = BESRA_MIN(shift, x->shape.dims[axis]);
+    parts[back] = besra_build_blank(t->b, x->type, margin, &zeros);
+    parts[!back] = besra_build_slice(t->b, x, axis, back ? shift : 0, x->shape.dims[axis] - shift);
+    return besra_build_concat(t->b, parts, 2, axis);
+}
+
+/* Each step adds the sums so far, shifted by twice as much as the last. */
+static void cumulative_sum(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0);
+    int axis = onnx_axis(t, besra_real_to_whole((float)onnx_number(t, 1, 0)), x->shape.rank);
+    bool reverses = onnx_whole(t, "reverse", 0);
+    if (onnx_whole(t, "exclusive", 0)) x = shifted(t, x, axis, 1, reverses);
+    for (int64_t shift = 1; shift < x->shape.dims[axis]; shift *= 2)
+        x = besra_build_binary(t->b, BESRA_BINARY_ADD, x, shifted(t, x, axis, shift, reverses));
+    onnx_give(t, 0, x);
+}
+
+static void grid_sample(onnx_translator *t) {
+    int32_t flags =
+        (onnx_choice(t, "mode", "linear|bilinear|nearest") == 2 ? BESRA_SAMPLE_NEAREST : 0) |
+        onnx_choice(t, "padding_mode", "zeros|border|reflection") * BESRA_SAMPLE_BORDER |
+        (onnx_whole(t, "align_corners", 0) ? BESRA_SAMPLE_FROM_CENTRES : 0);
+    onnx_give(
+        t, 0,
+        BESRA_BUILD(t->b, sample, &flags, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0)));
 }
 
 static void tile(onnx_translator *t) {
@@ -140,6 +199,9 @@ const onnx_operator onnx_index_operators[] = {
     {"GatherElements", gather_elements},
     {"GatherND", gather_tuples, 0, 0, 2},
     {"ScatterND", scatter_tuples, 0, 0, 2, "No `reduction`"},
+    {"ScatterElements", scatter_elements, 0, 0, 2, "No `reduction`"},
     {"Tile", tile, 0, 2},
+    {"CumSum", cumulative_sum, 0, 0, 2},
+    {"GridSample", grid_sample, .limits = "Two spatial axes; not cubic"},
     {0},
 };

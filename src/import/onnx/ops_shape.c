@@ -7,13 +7,10 @@ static void identity(onnx_translator *t) {
 }
 
 static besra_value *broadcast(onnx_translator *t, besra_value *x, besra_shape shape) {
-    x = besra_build_rank(t->b, x, shape.rank);
-    besra_shape full = {x->shape.rank};
+    besra_shape full = {BESRA_MAX(x->shape.rank, shape.rank)};
     for (int axis = 0, added = full.rank - shape.rank; axis < full.rank; axis++)
         full.dims[axis] = axis < added ? 1 : shape.dims[axis - added];
-    return besra_shape_equal(&full, &x->shape)
-               ? x
-               : BESRA_BUILD(t->b, convert, (&(besra_convert_attrs){x->type, full}), x);
+    return besra_build_broadcast(t->b, x, full);
 }
 
 static void dropout(onnx_translator *t) {

@@ -295,22 +295,6 @@ static void global_pool(onnx_translator *t) {
                   t->op->variant == BESRA_POOL_MAX ? BESRA_BINARY_MAXIMUM : BESRA_REDUCE_MEAN, 2));
 }
 
-/* Rows times a constant matrix are a 1x1 convolution, for which there are tuned kernels. */
-static besra_value *multiply_by_weights(onnx_translator *t, besra_value *x, besra_value *matrix,
-                                        besra_value *bias) {
-    besra_shape shape = x->shape;
-    int last = shape.rank - 1;
-    int64_t filters = matrix->shape.dims[1];
-    x = besra_build_reshape(
-        t->b, x, (besra_shape){4, {shape.dims[0], 1, onnx_span(x, 1, last), shape.dims[last]}});
-    matrix = besra_build_reshape(t->b, besra_build_move_axis(t->b, matrix, 1, 0),
-                                 (besra_shape){4, {filters, matrix->shape.dims[0], 1, 1}});
-    x = conv_node(t, besra_build_move_axis(t->b, x, 3, 1), matrix, bias,
-                  (besra_conv_attrs){{{1, 1, 1}, {1, 1, 1}}, 1});
-    shape.dims[last] = filters;
-    return besra_build_reshape(t->b, besra_build_move_axis(t->b, x, 1, 3), shape);
-}
-
 besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
                                     besra_value *bias) {
     ONNX_REQUIRE(t, x->shape.rank && y->shape.rank,
@@ -320,7 +304,8 @@ besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_va
         y->shape.dims[1] > 1 && y->shape.dims[0] > 0) {
         bool fuses = bias && bias->constant && bias->shape.rank == 1 &&
                      bias->shape.dims[0] == y->shape.dims[1];
-        product = multiply_by_weights(t, x, y, fuses ? bias : NULL);
+        product = besra_build_linear(t->b, x, besra_build_move_axis(t->b, y, 1, 0),
+                                     fuses ? besra_build_cast(t->b, bias, BESRA_F32) : NULL);
         if (fuses) return product;
     } else {
         int rank = BESRA_MAX(BESRA_MAX(x->shape.rank, y->shape.rank), 2);

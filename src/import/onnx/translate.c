@@ -1,10 +1,11 @@
 #include "import/onnx/translate.h"
 
 const onnx_operator *onnx_operator_at(size_t index) {
-    static const onnx_operator *const lists[] = {
-        onnx_window_operators,    onnx_norm_operators,  onnx_math_operators,
-        onnx_shape_operators,     onnx_index_operators, onnx_resize_operators,
-        onnx_quantised_operators, onnx_host_operators,  onnx_plugin_operators};
+    static const onnx_operator *const lists[] = {onnx_window_operators, onnx_einsum_operators,
+                                                 onnx_norm_operators,   onnx_math_operators,
+                                                 onnx_shape_operators,  onnx_index_operators,
+                                                 onnx_resize_operators, onnx_quantised_operators,
+                                                 onnx_host_operators,   onnx_plugin_operators};
     for (size_t i = 0; i < BESRA_COUNT(lists); i++)
         for (const onnx_operator *op = lists[i]; op->name; op++)
             if (index-- == 0) return op;
@@ -44,7 +45,9 @@ static bool puts_off(onnx_translator *t) {
         must_wait |= !value || (bit & (t->op->shape_inputs | t->op->constant_inputs));
         is_variable |= t->slots[node->inputs[i]].is_variable || (bit & t->op->shape_inputs);
     }
-    if (!must_wait) return false;
+    if (!must_wait ||
+        (has_all_inputs && !is_variable && t->op->runs_on_device && t->op->runs_on_device(t)))
+        return false;
     if (has_all_inputs && t->op->before_put_off) t->op->before_put_off(t);
     mark_boundary(t, node);
     t->tail[t->tail_count++] = node;

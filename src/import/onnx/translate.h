@@ -41,12 +41,14 @@ struct onnx_operator {
     const char *limits; /* For the manual. */
     bool is_plugin;     /* It is taken in any domain. */
     void (*before_put_off)(onnx_translator *t);
+    bool (*runs_on_device)(onnx_translator *t); /* In spite of constant_inputs. May be NULL. */
 };
 
 /* Lists that each end with a NULL name. */
 extern const onnx_operator onnx_math_operators[], onnx_shape_operators[], onnx_index_operators[],
     onnx_window_operators[], onnx_norm_operators[], onnx_resize_operators[],
-    onnx_quantised_operators[], onnx_host_operators[], onnx_plugin_operators[];
+    onnx_einsum_operators[], onnx_quantised_operators[], onnx_host_operators[],
+    onnx_plugin_operators[];
 const onnx_operator *onnx_operator_at(size_t index); /* NULL past the last. */
 
 void onnx_translate(onnx_translator *t, const onnx_node *node);

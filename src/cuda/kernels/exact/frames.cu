@@ -3,7 +3,7 @@
 #include "cuda/post_params.h"
 
 /* The grid's y axis is the image, here and below. A thread makes a short column of pixels. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess(const besra_preprocess_params p) {
+template <bool AVERAGES> BESRA_DEVICE void make_input(const besra_preprocess_params &p) {
     int image = blockIdx.y, top = blockIdx.x * blockDim.x + threadIdx.x;
     const besra_frame_job frame = p.frames[image];
     await_earlier_kernels();
@@ -12,9 +12,11 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess(const besra_preprocess_params p) {
     top *= BESRA_PREPROCESS_LINES;
     if (top >= p.input.h) return;
     besra_colour colours[BESRA_PREPROCESS_LINES];
+    besra_normaliser normaliser = p.normaliser;
+    normaliser.averages = AVERAGES;
 #pragma unroll
     for (int i = 0; i < BESRA_PREPROCESS_LINES; i++)
-        colours[i] = besra_frame_input(&frame, &p.normaliser, x, min(top + i, p.input.h - 1));
+        colours[i] = besra_frame_input(&frame, &normaliser, x, min(top + i, p.input.h - 1));
 #pragma unroll
     for (int i = 0; i < BESRA_PREPROCESS_LINES; i++) {
         float values[4] = {colours[i].r, colours[i].g, colours[i].b, 0};
@@ -24,6 +26,11 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess(const besra_preprocess_params p) {
         else
             Piece<float>::of(values).store(p.input.data, offset, 4);
     }
+}
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess(const besra_preprocess_params p) { make_input<false>(p); }
+BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess_averaging(const besra_preprocess_params p) {
+    make_input<true>(p);
 }
 
 /* What one lane has seen of a cell's fields. A sum of x * 0 is 0 only if every x is finite. */

@@ -1,6 +1,6 @@
 /* A convolution node as kernels see it. */
-#ifndef BESRA_BACKEND_CONV_SHAPE_H
-#define BESRA_BACKEND_CONV_SHAPE_H
+#ifndef BESRA_GRAPH_CONV_SHAPE_H
+#define BESRA_GRAPH_CONV_SHAPE_H
 
 #include "graph/ops.h"
 

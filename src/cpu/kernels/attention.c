@@ -1,0 +1,110 @@
+/* Attention as two matrix products. A task packs one head's keys and values into panels, and takes
+ * a few queries at a time through both, so that their scores never leave the cache. */
+#include "cpu/kernels/vector.h"
+
+enum { IMAGE, TOKEN, HEAD, DEPTH };
+enum { WIDTH = 2 * LANES, ROWS = WIDE_ROWS, LEAST_TASK_QUERIES = 16 * ROWS };
+
+typedef struct {
+    besra_view queries, keys, values, out;
+    int64_t key_count, padded_keys, depth, value_depth, padded_value_depth;
+    int64_t queries_per_task, query_blocks;
+} attention_state;
+
+static besra_status attention_prepare(besra_cpu_step *step, besra_error *error) {
+    attention_state *s = BESRA_NEW(&step->program->region, attention_state, 1);
+    if (!s) return BESRA_OUT_OF_MEMORY(error);
+    besra_view *views[] = {&s->queries, &s->keys, &s->values};
+    for (int i = 0; i < 3; i++)
+        *views[i] = besra_value_view(step->node->inputs[i], step->program->arena);
+    s->out = besra_value_view(step->node->output, step->program->arena);
+    const int64_t *dims = s->out.shape.dims, heads = dims[IMAGE] * dims[HEAD];
+    s->key_count = s->keys.shape.dims[TOKEN], s->padded_keys = besra_round_up(s->key_count, WIDTH);
+    s->depth = s->keys.shape.dims[DEPTH], s->value_depth = dims[DEPTH];
+    s->padded_value_depth = besra_round_up(s->value_depth, WIDTH);
+    int64_t blocks =
+        besra_ceil_div(dims[TOKEN], besra_cpu_share(step, heads * dims[TOKEN], LEAST_TASK_QUERIES));
+    s->queries_per_task = besra_round_up(besra_ceil_div(dims[TOKEN], blocks), ROWS);
+    s->query_blocks = besra_ceil_div(dims[TOKEN], s->queries_per_task);
+    step->state = s;
+    step->task_count = heads * s->query_blocks;
+    step->scratch_size =
+        (size_t)(s->padded_keys * (s->depth + s->padded_value_depth + ROWS)) * sizeof(float);
+    return BESRA_OK;
+}
+
+static float *row_of(const besra_view *view, int64_t head, int64_t token) {
+    int64_t heads = view->shape.dims[HEAD];
+    return (float *)view->data + head / heads * view->strides[IMAGE] +
+           head % heads * view->strides[HEAD] + token * view->strides[TOKEN];
+}
+
+/* Keys past the last repeat it, so that they do not change the largest score. */
+static void pack_head(const attention_state *s, int64_t head, float scale, float *keys,
+                      float *values) {
+    for (int64_t key = 0; key < s->padded_keys; key++) {
+        const float *row = row_of(&s->keys, head, BESRA_MIN(key, s->key_count - 1));
+        float *column = keys + key / WIDTH * WIDTH * s->depth + key % WIDTH;
+        for (int64_t d = 0; d < s->depth; d++) column[d * WIDTH] = row[d] * scale;
+    }
+    for (int64_t key = 0; key < s->key_count; key++) {
+        const float *row = row_of(&s->values, head, key);
+        for (int64_t d = 0; d < s->padded_value_depth; d += LANES)
+            vec_store(values + (d / WIDTH * s->key_count + key) * WIDTH + d % WIDTH,
+                      vec_load_within(row + d, s->value_depth - d));
+    }
+}
+
+/* Turns scores into exp(score - largest), and returns their sum. */
+static float exponentiate(const attention_state *s, float *scores) {
+    vec most = vec_load(scores), sums = vec_all(0);
+    for (int64_t key = LANES; key < s->padded_keys; key += LANES)
+        most = vec_max(most, vec_load(scores + key));
+    float largest = most[0];
+    for (int lane = 1; lane < LANES; lane++) largest = BESRA_MAX(largest, most[lane]);
+    for (int64_t key = 0; key < s->padded_keys; key += LANES) {
+        /* The floor keeps the products with the values clear of denormals, which are slow. */
+        vec_store(scores + key, vec_exp(vec_max(vec_all(-60), vec_load(scores + key) - largest)));
+        sums += vec_load_within(scores + key, s->key_count - key);
+    }
+    return vec_total(sums);
+}
+
+static void attention_task(const void *context, int64_t task, int worker) {
+    const besra_cpu_step *step = context;
+    const attention_state *s = step->state;
+    int64_t head = task / s->query_blocks, first = task % s->query_blocks * s->queries_per_task;
+    int64_t end = BESRA_MIN(first + s->queries_per_task, s->out.shape.dims[TOKEN]);
+    float *keys = besra_cpu_scratch(step, worker), *values = keys + s->padded_keys * s->depth,
+          *scores = values + s->padded_keys * s->padded_value_depth;
+    pack_head(s, head, *(const float *)step->node->attrs, keys, values);
+    for (; first < end; first += ROWS) {
+        const float *rows[ROWS];
+        float shares[ROWS];
+        for (int row = 0; row < ROWS; row++)
+            rows[row] = row_of(&s->queries, head, BESRA_MIN(first + row, end - 1));
+        for (int64_t key = 0; key < s->padded_keys; key += WIDTH) {
+            vec sums[2 * ROWS] = {0};
+            multiply_tile(sums, ROWS, 2, rows, 0, keys + key * s->depth, s->depth);
+            UNROLLED for (int64_t i = 0; i < (int64_t)2 * ROWS; i++)
+                vec_store(scores + i / 2 * s->padded_keys + key + i % 2 * LANES, sums[i]);
+        }
+        for (int row = 0; row < ROWS; row++) {
+            rows[row] = scores + row * s->padded_keys;
+            shares[row] = 1 / exponentiate(s, scores + row * s->padded_keys);
+        }
+        for (int64_t d = 0; d < s->value_depth; d += WIDTH) {
+            vec sums[2 * ROWS] = {0};
+            multiply_tile(sums, ROWS, 2, rows, 0, values + d * s->key_count, s->key_count);
+            UNROLLED for (int64_t i = 0; i < (int64_t)2 * ROWS; i++) {
+                int64_t at = d + i % 2 * LANES;
+                if (first + i / 2 < end)
+                    vec_store_within(row_of(&s->out, head, first + i / 2) + at,
+                                     sums[i] * shares[i / 2], (int)(s->value_depth - at));
+            }
+        }
+    }
+}
+
+const besra_cpu_kernel ISA_SYMBOL(attention) = {"attention", &besra_op_attention, any_node,
+                                                NULL,        attention_prepare,   attention_task};

@@ -1,0 +1,131 @@
+/* The two kinds of attention. Only passes and importers that have checked the shapes make them. */
+#include <stdio.h>
+
+#include "graph/ops.h"
+
+enum { IMAGE, TOKEN, HEAD, DEPTH };
+
+static besra_status attention_infer(const besra_node *node, besra_shape *shape,
+                                    besra_error *error) {
+    (void)error;
+    *shape = node->inputs[0]->shape;
+    shape->dims[DEPTH] = node->inputs[2]->shape.dims[DEPTH];
+    return BESRA_OK;
+}
+
+static double element(const besra_view *view, const int64_t *row, int64_t token, int64_t depth) {
+    return besra_view_get(view, (int64_t[]){row[IMAGE], token, row[HEAD], depth});
+}
+
+static void store_row(const besra_view *out, const int64_t *row, const double *sums, double scale) {
+    for (int64_t d = 0; d < out->shape.dims[DEPTH]; d++)
+        besra_view_set(out, (int64_t[]){row[IMAGE], row[TOKEN], row[HEAD], d}, sums[d] * scale);
+}
+
+static void attention_reference(const besra_node *node, const besra_view *in,
+                                const besra_view *out) {
+    besra_shape rows = out->shape;
+    int64_t row[BESRA_MAX_RANK] = {0};
+    rows.rank = DEPTH;
+    do {
+        double sums[BESRA_ATTENTION_DEEPEST] = {0}, total = 0, largest = -INFINITY;
+        for (int64_t key = 0; key < in[1].shape.dims[TOKEN]; key++) {
+            double score = 0;
+            for (int64_t d = 0; d < in->shape.dims[DEPTH]; d++)
+                score += element(in, row, row[TOKEN], d) * element(&in[1], row, key, d);
+            score *= *(const float *)node->attrs;
+            double top = fmax(largest, score), kept = exp(largest - top), share = exp(score - top);
+            for (int64_t d = 0; d < out->shape.dims[DEPTH]; d++)
+                sums[d] = sums[d] * kept + share * element(&in[2], row, key, d);
+            total = total * kept + share, largest = top;
+        }
+        store_row(out, row, sums, 1 / total);
+    } while (besra_index_next(&rows, row));
+}
+
+static void attention_describe(const besra_node *node, char *text, size_t size) {
+    snprintf(text, size, " over %lld", (long long)node->inputs[1]->shape.dims[TOKEN]);
+}
+
+static uint64_t attention_flops(const besra_node *node) {
+    return 2 * (uint64_t)node->inputs[1]->shape.dims[TOKEN] *
+           (uint64_t)(besra_shape_count(&node->inputs[0]->shape) +
+                      besra_shape_count(&node->output->shape));
+}
+
+const besra_op besra_op_attention = {
+    .name = "attention",
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .attrs_size = sizeof(float),
+    .infer = attention_infer,
+    .type = besra_real_type,
+    .reference = attention_reference,
+    .describe = attention_describe,
+    .flops = attention_flops,
+    .takes_tensors = true,
+    .row_inputs = 7,
+};
+
+static besra_status deformable_infer(const besra_node *node, besra_shape *shape,
+                                     besra_error *error) {
+    (void)error;
+    *shape = node->inputs[0]->shape;
+    shape->dims[DEPTH] = node->inputs[1]->shape.dims[4];
+    return BESRA_OK;
+}
+
+static void add_sample(const besra_view *map, const int64_t *row, const double *place,
+                       double weight, double *sums) {
+    const int64_t *dims = map->shape.dims;
+    double x = (place[0] + 1) * (double)dims[2] / 2 - 0.5,
+           y = (place[1] + 1) * (double)dims[1] / 2 - 0.5;
+    for (int64_t d = 0; d < dims[4] && isnan(x + y + weight); d++) sums[d] = NAN;
+    for (int corner = 0; corner < 4; corner++) {
+        double line = floor(y) + (corner >> 1), column = floor(x) + (corner & 1);
+        if (!(line >= 0 && line < (double)dims[1] && column >= 0 && column < (double)dims[2]))
+            continue;
+        for (int64_t d = 0; d < dims[4]; d++)
+            sums[d] += weight * (1 - fabs(y - line)) * (1 - fabs(x - column)) *
+                       besra_view_get(map, (int64_t[]){row[IMAGE], (int64_t)line, (int64_t)column,
+                                                       row[HEAD], d});
+    }
+}
+
+static void deformable_reference(const besra_node *node, const besra_view *in,
+                                 const besra_view *out) {
+    besra_shape rows = out->shape;
+    int64_t row[BESRA_MAX_RANK] = {0};
+    rows.rank = DEPTH;
+    do {
+        double sums[BESRA_ATTENTION_DEEPEST] = {0};
+        int64_t weights_used = 0;
+        for (const besra_view *map = in + 1; map < in + node->input_count; map += 2) {
+            for (int64_t point = 0; point < map[1].shape.dims[3]; point++) {
+                double place[2];
+                for (int i = 0; i < 2; i++)
+                    place[i] = besra_view_get(
+                        map + 1, (int64_t[]){row[IMAGE], row[TOKEN], row[HEAD], point, i});
+                add_sample(map, row, place, element(in, row, row[TOKEN], weights_used++), sums);
+            }
+        }
+        store_row(out, row, sums, 1);
+    } while (besra_index_next(&rows, row));
+}
+
+static uint64_t deformable_flops(const besra_node *node) {
+    return 8 * (uint64_t)besra_shape_count(&node->output->shape) *
+           (uint64_t)node->inputs[0]->shape.dims[3];
+}
+
+const besra_op besra_op_deformable_attention = {
+    .name = "deformable_attention",
+    .min_inputs = 3,
+    .max_inputs = 1 + 2 * BESRA_MOST_SAMPLED_LEVELS,
+    .infer = deformable_infer,
+    .type = besra_real_type,
+    .reference = deformable_reference,
+    .flops = deformable_flops,
+    .takes_tensors = true,
+    .row_inputs = 0xaa,
+};

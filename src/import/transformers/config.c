@@ -1,0 +1,144 @@
+#include "import/transformers/config.h"
+
+#include <stdlib.h>
+
+enum { PILLOW_BILINEAR = 2, LONGEST_SIDE = 1 << 14 };
+
+static besra_status read_if_there(besra_region *region, const char *path, const besra_json **out,
+                                  besra_error *error) {
+    if (!path) return BESRA_OUT_OF_MEMORY(error);
+    return besra_file_exists(path) ? besra_json_read(region, path, out, error) : BESRA_OK;
+}
+
+besra_status besra_configs_read(besra_region *region, const char *path, besra_configs *configs,
+                                besra_error *error) {
+    int folder = (int)(besra_path_name(path) - path);
+    const char *own = besra_region_format(region, "%.*sconfig.json", folder, path);
+    if (!own) return BESRA_OUT_OF_MEMORY(error);
+    if (!besra_file_exists(own) && folder >= 5 && strncmp(path + folder - 5, "onnx/", 5) == 0 &&
+        (folder == 5 || path[folder - 6] == '/'))
+        folder -= 5;
+    *configs =
+        (besra_configs){.model_path = besra_region_format(region, "%.*sconfig.json", folder, path),
+                        .processor_path = besra_region_format(
+                            region, "%.*spreprocessor_config.json", folder, path)};
+    BESRA_TRY(read_if_there(region, configs->model_path, &configs->model, error));
+    return read_if_there(region, configs->processor_path, &configs->processor, error);
+}
+
+static double number_or(const besra_json *object, const char *key, double fallback) {
+    const besra_json *found = besra_json_get(object, key);
+    return !found ? fallback : found->kind <= BESRA_JSON_NUMBER ? found->number : NAN;
+}
+
+/* One number stands for all three. `values` has the defaults, in 0..1. */
+static besra_status read_colours(const besra_json *processor, const char *key, double scale,
+                                 float *values, besra_error *error) {
+    const besra_json *given = besra_json_get(processor, key),
+                     *item = given && given->count ? given->first : given;
+    for (int c = 0; c < 3; c++, item = item && given->count ? item->next : item) {
+        if (given && (!item || item->kind != BESRA_JSON_NUMBER || given->count > 3 ||
+                      !isfinite((float)(item->number / scale))))
+            return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "`%s` is no list of three numbers", key);
+        values[c] = (float)((given ? item->number : values[c]) / scale);
+    }
+    return BESRA_OK;
+}
+
+static besra_status read_normalising(const besra_json *processor, besra_preprocess *rule,
+                                     besra_error *error) {
+    double scale = number_or(processor, "do_rescale", 1) != 0
+                       ? number_or(processor, "rescale_factor", 1.0 / 255)
+                       : 1;
+    if (!(scale > 1e-9 && scale < 1e9))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "`rescale_factor` is %g; expected about 0.0039", scale);
+    bool normalises = number_or(processor, "do_normalize", rule->mean[0] != 0) != 0;
+    static const float imagenet[2][3] = {{0.485f, 0.456f, 0.406f}, {0.229f, 0.224f, 0.225f}};
+    for (int c = 0; c < 3; c++)
+        rule->mean[c] = normalises ? imagenet[0][c] : 0,
+        rule->std[c] = normalises ? imagenet[1][c] : 1;
+    BESRA_TRY(read_colours(normalises ? processor : NULL, "image_mean", scale, rule->mean, error));
+    BESRA_TRY(read_colours(normalises ? processor : NULL, "image_std", scale, rule->std, error));
+    if (!(rule->std[0] > 0 && rule->std[1] > 0 && rule->std[2] > 0))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "`image_std` must be above 0");
+    rule->is_guessed = false;
+    return BESRA_OK;
+}
+
+/* Old files have `size` and `max_size` as plain numbers. */
+static besra_status read_size(const besra_json *processor, besra_model *model, besra_error *error) {
+    const besra_json *size = besra_json_get(processor, "size");
+    if (!size) return BESRA_OK;
+    bool is_fixed = besra_json_get(size, "height");
+    double first = size->kind == BESRA_JSON_NUMBER
+                       ? size->number
+                       : number_or(size, is_fixed ? "width" : "shortest_edge", 0);
+    double second = number_or(size, is_fixed ? "height" : "longest_edge",
+                              number_or(processor, "max_size", 1333));
+    if (!(first >= 1 && second >= 1 && first <= LONGEST_SIDE && second <= LONGEST_SIDE))
+        return BESRA_FAIL(
+            error, BESRA_ERR_UNSUPPORTED,
+            "its `size` is not one that Besra reads; expected `shortest_edge` and `longest_edge`, "
+            "or `width` and `height`, each from 1 to %d; or give --size",
+            LONGEST_SIDE);
+    model->preprocess.short_side = is_fixed ? 0 : (int)first;
+    model->preprocess.long_side_limit = is_fixed ? 0 : (int)second;
+    if (is_fixed) model->width = (int)first, model->height = (int)second;
+    return BESRA_OK;
+}
+
+static besra_status apply_processor(const besra_configs *configs, besra_model *model,
+                                    bool size_is_open, besra_error *error) {
+    const besra_json *processor = configs->processor;
+    if (size_is_open && !model->settings.size.count) BESRA_TRY(read_size(processor, model, error));
+    if (number_or(processor, "resample", PILLOW_BILINEAR) != PILLOW_BILINEAR ||
+        number_or(processor, "do_resize", 1) == 0)
+        besra_model_warn(
+            model,
+            "%s asks for another resizing than bilinear, which Besra does; scores may differ",
+            configs->processor_path);
+    if (besra_json_get(processor, "pad_size") && number_or(processor, "do_pad", 1) != 0 &&
+        !model->settings.resize)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "has a `pad_size`, which Besra does not follow; say how pictures fit "
+                          "with --resize and --size");
+    return read_normalising(processor, &model->preprocess, error);
+}
+
+static besra_status apply_labels(const besra_configs *configs, besra_model *model,
+                                 besra_error *error) {
+    const besra_json *labels = besra_json_get(configs->model, "id2label");
+    if (!labels) return BESRA_OK;
+    const char **names = BESRA_NEW(&model->region, const char *, (size_t)model->head.class_count);
+    if (!names) return BESRA_OUT_OF_MEMORY(error);
+    BESRA_EACH_JSON (label, labels) {
+        char *end;
+        long id = strtol(label->key, &end, 10);
+        if (end == label->key || *end || id < 0 || id >= model->head.class_count) {
+            besra_model_warn(model,
+                             "%s: `id2label` has the id `%.20s`, and the model has %d classes; its "
+                             "names are not used",
+                             configs->model_path, label->key, model->head.class_count);
+            return BESRA_OK;
+        }
+        names[id] = *label->text ? label->text : NULL;
+    }
+    model->class_names = names, model->names_source = configs->model_path;
+    return BESRA_OK;
+}
+
+besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
+                                 bool size_is_open, besra_error *error) {
+    besra_status status =
+        configs->processor ? apply_processor(configs, model, size_is_open, error) : BESRA_OK;
+    if (status != BESRA_OK) besra_error_prefix(error, "%s", configs->processor_path);
+    BESRA_TRY(status);
+    besra_preprocess *rule = &model->preprocess;
+    if (!size_is_open || model->settings.size.count ||
+        model->settings.resize > BESRA_RESIZE_STRETCH)
+        rule->short_side = rule->long_side_limit = 0;
+    /* The size at which it is inspected and timed is that of the commonest photos. */
+    if (rule->short_side) besra_preprocess_size(rule, 640, 480, &model->width, &model->height);
+    return apply_labels(configs, model, error);
+}
