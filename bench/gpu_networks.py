@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformer_networks
 from common import besra_json, find_cfg, print_table
 from darknet_torch import Darknet
 from networks import RetinaHeads, YoloV8, export, seeded
@@ -31,6 +32,7 @@ ROWS = [
     ("RetinaNet-R50", 800, 16),
     ("YOLOv8-s", 640, 1),
     ("YOLOv8-s", 640, 16),
+    ("RT-DETR-R18", 640, 1),
 ]
 
 
@@ -40,6 +42,12 @@ def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]
     sample = torch.rand(1, 3, side, side)
     if name in ("RetinaNet-R50", "YOLOv8-s"):
         model = seeded(YoloV8(32, side) if name == "YOLOv8-s" else RetinaHeads(), sample)
+        return model, ["-m", export(model, sample, folder / "model.onnx")]
+    if name == "RT-DETR-R18":
+        config = transformer_networks.rt_detr_r18(
+            anchor_image_size=[side] * 2, eval_size=[side] * 2, disable_custom_kernels=True
+        )
+        model = transformer_networks.Plain(transformer_networks.seeded(config, sample))
         return model, ["-m", export(model, sample, folder / "model.onnx")]
     darknet = Darknet(find_cfg(name)).eval()
     darknet.seed(torch.rand(2, 3, 128, 128))
@@ -133,11 +141,14 @@ def main() -> None:
     parser.add_argument(
         "--no-compile", action="store_true", help="skip torch.compile, which takes minutes"
     )
-    compiles = not parser.parse_args().no_compile
+    parser.add_argument("models", nargs="*", help="only the rows of these")
+    options = parser.parse_args()
+    compiles = not options.no_compile
+    chosen = [row for row in ROWS if row[0] in options.models or not options.models]
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(len(ROWS)) as pool:
-        ready, turn = manager.Barrier(len(ROWS)), manager.Lock()
-        rows = pool.starmap(measure, [(row, compiles, ready, turn) for row in ROWS], chunksize=1)
+    with context.Manager() as manager, context.Pool(len(chosen)) as pool:
+        ready, turn = manager.Barrier(len(chosen)), manager.Lock()
+        rows = pool.starmap(measure, [(row, compiles, ready, turn) for row in chosen], chunksize=1)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds per batch")
     print_table(
         ["model", "size", "batch", "Besra", "convolutions alone", "ratio"]

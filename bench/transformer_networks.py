@@ -45,7 +45,8 @@ def d_fine_nano(**options: Any) -> Any:
         decoder_ffn_dim=512,
         num_feature_levels=2,
         decoder_n_points=[6, 6],
-        **{"num_labels": 80, "decoder_layers": 3, **options},
+        decoder_layers=3,
+        **{"num_labels": 80, **options},
     )
 
 

@@ -37,7 +37,7 @@ def test_configs_saved_on_windows_and_unaligned_weights(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("source", "size"),
-    [((300, 411), (48, 65)), ((37, 21), (79, 45)), ((40, 400), (8, 80)), ((1, 999), (1, 80))],
+    [((300, 411), (48, 65)), ((37, 21), (80, 45)), ((40, 400), (8, 80)), ((1, 999), (1, 80))],
 )
 def test_pictures_are_resized_as_pillow_does(device, tmp_path, source, size):
     model = Model(write_detr(tmp_path, processor={"do_normalize": False}))

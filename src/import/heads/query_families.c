@@ -66,8 +66,8 @@ static bool find_before_top_k(const besra_reading *r, queries *q) {
             return false;
         q->boxes = scaling->inputs[besra_needs_other_inputs(r->b->graph, scaling->inputs[0])];
     }
-    q->are_corners = !passed_sigmoid(q->boxes);
-    q->is_ultralytics = evidence->output_count == 1;
+    q->is_ultralytics = evidence->output_count == 1 && r->b->graph->input_count == 1;
+    q->are_corners = !q->is_ultralytics && !passed_sigmoid(q->boxes);
     q->kept = evidence->outputs[0].value->shape.dims[1];
     return r->b->graph->input_count > 1 || !q->are_corners;
 }
@@ -78,7 +78,8 @@ static bool find_queries(const besra_reading *r, queries *q) {
         r->evidence->output_count == 1 ? besra_output_of_rank(r->evidence, 0, 3) : NULL;
     *q = (queries){0};
     if (!graph_has(graph, &besra_op_matmul) && !graph_has(graph, &besra_op_attention)) return false;
-    if (joined && joined->shape.dims[2] > 4 && passed_sigmoid(joined)) {
+    if (joined && joined->shape.dims[2] > 4 &&
+        besra_trace((besra_place){joined, {0, 0, 4}}).passed_sigmoid) {
         *q = (queries){besra_build_slice(r->b, joined, 2, 0, 4),
                        besra_build_slice(r->b, joined, 2, 4, joined->shape.dims[2] - 4),
                        .is_ultralytics = true};
