@@ -1,10 +1,8 @@
 #include "cli/load.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/classes.h"
 #include "cli/models.h"
@@ -52,6 +50,15 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
     return EXIT_DONE;
 }
 
+/* It is meant for a GPU, and may be more than the model or the memory allows. */
+static bool try_preferred_batch(const cli_options *options, besra_engine_options creating,
+                                cli_detector *detector) {
+    const char *device = strcmp(options->device, "auto") == 0 ? "cuda" : options->device;
+    creating.batch = detector->preferred_batch;
+    return creating.batch > 1 && besra_engine_create(detector->model, device, &creating,
+                                                     &detector->engine, NULL) == BESRA_OK;
+}
+
 int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
     besra_engine_options creating;
     besra_engine_options_init(&creating, sizeof creating);
@@ -66,9 +73,10 @@ int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detect
     creating.outputs = options->outputs.items;
     creating.output_count = (uint32_t)options->outputs.count;
     besra_error error;
-    CLI_TRY(cli_check(
-        besra_engine_create(detector->model, options->device, &creating, &detector->engine, &error),
-        &error));
+    if (options->batch || !try_preferred_batch(options, creating, detector))
+        CLI_TRY(cli_check(besra_engine_create(detector->model, options->device, &creating,
+                                              &detector->engine, &error),
+                          &error));
     besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
     if (detector->info.fallback)
         cli_say(EXIT_DONE, "using the CPU, because %s", detector->info.fallback);
@@ -76,7 +84,7 @@ int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detect
 }
 
 int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
-    CLI_TRY(cli_load_model(options, detector));
+    if (!detector->model) CLI_TRY(cli_load_model(options, detector));
     besra_detect_options detecting;
     besra_detect_options_init(&detecting, sizeof detecting);
     if (!isnan(options->conf)) detecting.score_threshold = options->conf;
@@ -106,20 +114,4 @@ void cli_close_detector(cli_detector *detector) {
     besra_engine_destroy(detector->engine);
     besra_model_destroy(detector->model);
     *detector = (cli_detector){0};
-}
-
-int cli_make_directory(const char *path) {
-    char *prefix = strdup(path);
-    if (!prefix) return cli_say(EXIT_FAILED, "out of memory");
-    for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(prefix, 0777); /* The last one reports for them all. */
-        *slash = '/';
-    }
-    free(prefix);
-    struct stat found;
-    if (mkdir(path, 0777) == 0 ||
-        (errno == EEXIST && stat(path, &found) == 0 && S_ISDIR(found.st_mode)))
-        return EXIT_DONE;
-    return cli_say(EXIT_FAILED, "%s: cannot be made a folder: %s", path, strerror(errno));
 }

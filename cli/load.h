@@ -4,6 +4,7 @@
 #define CLI_LOAD_H
 
 #include "cli/options.h"
+#include "cli/paths.h"
 
 typedef struct {
     besra_model *model;
@@ -12,6 +13,7 @@ typedef struct {
     besra_engine_info info;
     besra_results *results;
     besra_input_shape *shapes; /* One for each --input, or NULL. It owns them. */
+    uint32_t preferred_batch;  /* Without --batch, it is tried first. */
 } cli_detector;
 
 int cli_check(besra_status status, const besra_error *error);
@@ -24,11 +26,8 @@ int cli_check(besra_status status, const besra_error *error);
 /* Start from a zeroed detector, and close it whether these fail or not. */
 int cli_load_model(const cli_options *options, cli_detector *detector);
 int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector);
-/* Both, with the options for detecting set. */
+/* Both, unless the model is loaded already, with the options for detecting set. */
 int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector);
 void cli_close_detector(cli_detector *detector);
-
-/* With its parents. */
-int cli_make_directory(const char *path);
 
 #endif

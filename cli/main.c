@@ -13,11 +13,27 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"detect", FOR_DETECT, cli_detect, 1, SIZE_MAX, "[-m MODEL] IMAGE...",
-     "Find the objects in JPEG and PNG pictures",
-     "Boxes are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
-     "  besra detect -m yolov4.cfg dog.jpg --save out/\n"
-     "  besra detect -m yolov4.cfg photos/*.jpg --batch 8 --classes person,car --format jsonl\n"},
+    {"detect", FOR_DETECT, cli_detect, 1, SIZE_MAX, "[-m MODEL] INPUT...",
+     "Find the objects in pictures, folders, videos and streams",
+     "An input is a JPEG, PNG, WebP or BMP picture of up to 268 million pixels, a video, a "
+     "folder,\n"
+     "a .txt list, an rtsp:// or http:// address, a camera such as /dev/video0, or - for standard\n"
+     "input. Boxes are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
+     "  besra detect dog.jpg --save out/\n"
+     "  besra detect -m yolov4.cfg photos/ --classes person,car -o results.jsonl --resume\n"
+     "  besra detect -m yolov4-tiny rtsp://camera/live --preview 8080\n"},
+    {"eval", FOR_EVAL, cli_eval, 0, 0, "-m MODEL --images DIR --labels FILE_OR_DIR",
+     "Measure a model's accuracy on labelled pictures",
+     "Gives COCO's twelve figures, and each class's AP, precision, recall, F1 and best "
+     "threshold.\n\n"
+     "  besra eval -m yolov4.cfg --images val2017/ --labels instances.json --report report.html\n"
+     "  besra eval --results results.json --labels instances.json --json\n"},
+    {"compare", FOR_COMPARE, cli_compare, 1, SIZE_MAX, "-m MODEL INPUT...",
+     "Compare a model's results on two devices or precisions",
+     "Tells how far the detections differ, and the first layer that diverges. The reference is "
+     "the\n"
+     "CPU in fp32, unless the --reference- options say otherwise.\n\n"
+     "  besra compare -m yolov4.cfg photos/ --device cuda --precision fp16\n"},
     {"run", FOR_RUN, cli_run, 0, 0, "-m MODEL --input FILE.npy --output-dir DIR",
      "Run the network alone, from tensors to tensors",
      "There is no preprocessing, decode or NMS. The batch and size are the input's. A Darknet "

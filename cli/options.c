@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/key_set.h"
+
 typedef enum {
     FLAG,
     TEXT,
@@ -12,6 +14,7 @@ typedef enum {
     COUNT,
     POSITIVE,
     NUMBER,
+    AMOUNT,
     FRACTION,
     SIZE,
     NUMBERS,
@@ -28,9 +31,10 @@ typedef struct {
 } option;
 
 enum {
-    WITH_MODEL = FOR_DETECT | FOR_RUN | FOR_BENCH | FOR_INSPECT,
-    WITH_FRAMES = FOR_DETECT | FOR_BENCH | FOR_INSPECT,
-    WITH_BOXES = FOR_DETECT | FOR_BENCH | FOR_NMS,
+    WITH_PICTURES = FOR_DETECT | FOR_EVAL | FOR_COMPARE,
+    WITH_MODEL = WITH_PICTURES | FOR_RUN | FOR_BENCH | FOR_INSPECT,
+    WITH_FRAMES = WITH_PICTURES | FOR_BENCH | FOR_INSPECT,
+    WITH_BOXES = WITH_PICTURES | FOR_BENCH | FOR_NMS,
     ON_DEVICE = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
     ANY = ON_DEVICE | FOR_MODELS,
 };
@@ -51,9 +55,13 @@ static const option table[] = {
      "Default: fp16 on GPUs that are faster in it. int8 is not supported"},
     {"--threads", "N", ON_DEVICE, COUNT, AT(threads),
      "On the CPU. Default: every core that the process may use; nms uses one"},
-    {"--batch", "N", WITH_MODEL, POSITIVE, AT(batch), "Frames at a time. Default 1"},
+    {"--batch", "N", WITH_PICTURES, POSITIVE, AT(batch),
+     "Frames at a time. Default 1; on a GPU, up to 32 for many pictures or streams"},
+    {"--batch", "N", WITH_MODEL & ~WITH_PICTURES, POSITIVE, AT(batch),
+     "Frames at a time. Default 1"},
     {"--size", "WxH", WITH_MODEL, SIZE, AT(size), "The network's input. Default: the model's own"},
-    {"--conf", "X", FOR_DETECT | FOR_BENCH, FRACTION, AT(conf),
+    {"--conf", "X", FOR_EVAL, FRACTION, AT(conf), "Keep scores above X. Default 0.001"},
+    {"--conf", "X", FOR_DETECT | FOR_COMPARE | FOR_BENCH, FRACTION, AT(conf),
      "Keep scores above X. Default: the model's, 0.25 for Darknet"},
     {"--conf", "X", FOR_NMS, NUMBER, AT(conf), "Keep scores above X. Default 0.25"},
     {"--iou", "X", WITH_BOXES, FRACTION, AT(iou),
@@ -84,9 +92,45 @@ static const option table[] = {
      "For a YOLOv5 or v7 that was exported without them"},
     {"--settings", "FILE", WITH_MODEL, TEXT, AT(settings),
      "These options, stored. Default: the .besra file beside the model"},
-    {"--format", "text|jsonl", FOR_DETECT | FOR_NMS, CHOICE, AT(format),
-     "Default: text for detect, jsonl for nms"},
-    {"--save", "DIR", FOR_DETECT, TEXT, AT(save), "Write each picture there, with its boxes drawn"},
+    {"--format", "text|jsonl", FOR_NMS, CHOICE, AT(format), "Default jsonl"},
+    {"--format", "text|jsonl|csv|coco|darknet", FOR_DETECT, CHOICE, AT(format),
+     "Default: text, or as --output ends in .jsonl or .csv"},
+    {"--output", "FILE", FOR_DETECT, TEXT, AT(output),
+     "Also -o. Write the results there, not to standard output"},
+    {"--resume", NULL, FOR_DETECT, FLAG, AT(resume),
+     "Go on with the job that was writing --output"},
+    {"--labels", "FILE.json", FOR_DETECT, TEXT, AT(labels),
+     "For --format coco: take the ids from these annotations"},
+    {"--save", "DIR", FOR_DETECT, TEXT, AT(save),
+     "Write each picture or video there, with its boxes drawn"},
+    {"--save-labels", "DIR", FOR_DETECT, TEXT, AT(save_labels),
+     "Write a YOLO label file for each picture or frame"},
+    {"--save-crops", "DIR", FOR_DETECT, TEXT, AT(save_crops),
+     "Write each object as a JPEG, in a folder for its class"},
+    {"--preview", "[HOST:]PORT", FOR_DETECT, TEXT, AT(preview),
+     "Show the frames to a browser. Default host 127.0.0.1"},
+    {"--max-frames", "N", FOR_DETECT | FOR_COMPARE, POSITIVE, AT(max_frames),
+     "End each video or stream after N frames"},
+    {"--reconnect", "SECONDS", FOR_DETECT, AMOUNT, AT(reconnect),
+     "How long to wait for a live source that is lost. Default: for ever"},
+    {"--jpeg-decoder", "auto|cpu|nvjpeg", WITH_PICTURES, CHOICE, AT(jpeg_decoder),
+     "auto takes nvJPEG on a GPU, if it is installed, from 256 pictures up"},
+    {"--quiet", NULL, WITH_PICTURES, FLAG, AT(quiet), "No progress bar and no summary"},
+    {"--images", "DIR", FOR_EVAL, TEXT, AT(images), "The pictures: a folder, or a list file"},
+    {"--labels", "FILE_OR_DIR", FOR_EVAL, TEXT, AT(labels),
+     "COCO annotations, or a folder of YOLO label files"},
+    {"--results", "FILE", FOR_EVAL, TEXT, AT(results),
+     "Score these COCO or jsonl results instead of a model"},
+    {"--report", "FILE.html", FOR_EVAL, TEXT, AT(report),
+     "Also write a page with curves and the worst images"},
+    {"--reference-device", "auto|cpu|cuda[:N]", FOR_COMPARE, DEVICE, AT(reference_device),
+     "Default cpu"},
+    {"--reference-precision", "fp32|fp16", FOR_COMPARE, CHOICE, AT(reference_precision),
+     "Default fp32"},
+    {"--reference-model", "MODEL", FOR_COMPARE, TEXT, AT(reference_model),
+     "Default: the same model"},
+    {"--tolerance", "X", FOR_COMPARE, AMOUNT, AT(tolerance),
+     "The relative error at which a layer diverges. Default 0.01 with fp16, else 0.0001"},
     {"--input", "[NAME=]FILE.npy", FOR_RUN, LIST, AT(inputs), "An input tensor; NCHW for Darknet"},
     {"--output", "NAME", FOR_RUN, LIST, AT(outputs),
      "Give this inner tensor instead; repeatable. `besra inspect --layers` has the names"},
@@ -104,7 +148,8 @@ static const option table[] = {
     {"--with-transfers", NULL, FOR_BENCH, FLAG, AT(with_transfers),
      "From pinned host memory to boxes on the host, with batches in flight"},
     {"--profile", NULL, FOR_BENCH, FLAG, AT(profile), "Also time each layer"},
-    {"--json", NULL, FOR_BENCH | FOR_NMS, FLAG, AT(json), "Print one JSON object"},
+    {"--json", NULL, FOR_BENCH | FOR_NMS | FOR_EVAL | FOR_COMPARE, FLAG, AT(json),
+     "Print one JSON object"},
     {"--layers", NULL, FOR_INSPECT, FLAG, AT(layers), "List each step, with its kernel"},
     {"--operators", NULL, FOR_INSPECT, FLAG, AT(operators),
      "List the ONNX operators that Besra computes"},
@@ -185,6 +230,10 @@ static int set_value(const option *o, const char *text, cli_options *options) {
     case COUNT: rest = read_count(text, 0, field), expected = "a whole number"; break;
     case POSITIVE: rest = read_count(text, 1, field), expected = "a whole number from 1 up"; break;
     case NUMBER: rest = read_number(text, field), expected = "a number"; break;
+    case AMOUNT:
+        rest = read_number(text, field), expected = "a number from 0 up";
+        if (*(float *)field < 0) rest = NULL;
+        break;
     case FRACTION:
         rest = read_number(text, field), expected = "a number from 0 to 1, such as 0.25";
         if (*(float *)field < 0 || *(float *)field > 1) rest = NULL;
@@ -199,6 +248,7 @@ static int set_value(const option *o, const char *text, cli_options *options) {
 
 static const option *find_option(int command, const char *word) {
     if (strcmp(word, "-m") == 0) word = "--model";
+    if (strcmp(word, "-o") == 0 && command == FOR_DETECT) word = "--output";
     if (strcmp(word, "-h") == 0) word = "--help";
     size_t length = strcspn(word, "=");
     for (const option *o = table; o->name; o++)
@@ -206,6 +256,14 @@ static const option *find_option(int command, const char *word) {
             strncmp(o->name, word, length) == 0)
             return o;
     return NULL;
+}
+
+static bool shapes_results(const option *o) {
+    static const size_t others[] = {AT(device), AT(threads), AT(batch), AT(jpeg_decoder),
+                                    AT(output), AT(resume),  AT(quiet), AT(preview)};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        if (o->offset == others[i]) return false;
+    return true;
 }
 
 int cli_parse(int command, int count, char **words, cli_options *options) {
@@ -217,7 +275,9 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
                              .top_k = -1,
                              .top_k_per_class = -1,
                              .conf = NAN,
-                             .iou = NAN};
+                             .iou = NAN,
+                             .reconnect = NAN,
+                             .tolerance = NAN};
     if (!lists) return cli_say(EXIT_FAILED, "out of memory");
     options->inputs.items = lists + most;
     options->outputs.items = lists + 2 * most;
@@ -236,11 +296,9 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
             if (o->kind == FLAG && value) return cli_say(EXIT_USAGE, "%s takes no value", o->name);
             if (o->kind != FLAG && !value && i + 1 == count)
                 return cli_say(EXIT_USAGE, "%s needs a value: %s", word, o->value);
-            int status = set_value(o,
-                                   o->kind == FLAG ? ""
-                                   : value         ? value + 1
-                                                   : words[++i],
-                                   options);
+            value = o->kind == FLAG ? "" : value ? value + 1 : words[++i];
+            if (shapes_results(o)) options->signature += cli_hash(cli_hash(0, o->name), value);
+            int status = set_value(o, value, options);
             if (status != EXIT_DONE) return status;
         }
     }

@@ -19,9 +19,12 @@ enum {
     FOR_INSPECT = 16,
     FOR_DOCTOR = 32,
     FOR_MODELS = 64,
+    FOR_EVAL = 128,
+    FOR_COMPARE = 256,
 };
 
-enum { FORMAT_TEXT = 1, FORMAT_JSONL };
+enum { FORMAT_TEXT = 1, FORMAT_JSONL, FORMAT_CSV, FORMAT_COCO, FORMAT_DARKNET };
+enum { JPEG_DECODER_AUTO = 1, JPEG_DECODER_CPU, JPEG_DECODER_NVJPEG };
 enum { PRECISION_INT8 = BESRA_PRECISION_FP16 + 1 };
 
 typedef struct {
@@ -38,18 +41,21 @@ typedef struct {
     uint32_t width, height;
 } cli_size;
 
-/* Not given: NaN for conf and iou, -1 for max_det and the top_k's, otherwise zero. */
+/* Not given: NaN for the floats, -1 for max_det and the top_k's, otherwise zero. */
 typedef struct {
     cli_list arguments, inputs, outputs;
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
     const char *head, *priors, *settings, *download;
-    int precision, resize, channels, format, preset;
-    int threads, batch, max_det, top_k, top_k_per_class, runs;
-    float conf, iou;
+    const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
+    const char *reference_model, *reference_device;
+    int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
+    int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames;
+    float conf, iou, reconnect, tolerance;
     cli_size size;
     cli_numbers mean, std, pad, variances, anchors;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        help;
+        resume, quiet, help;
+    uint64_t signature; /* A hash of the options given that shape the results, in any order. */
 } cli_options;
 
 /* Prints what is wrong, and returns an exit status. Free the options either way. */
@@ -58,6 +64,8 @@ void cli_options_free(cli_options *options);
 void cli_print_options(int command);
 
 int cli_detect(const cli_options *options);
+int cli_eval(const cli_options *options);
+int cli_compare(const cli_options *options);
 int cli_run(const cli_options *options);
 int cli_nms(const cli_options *options);
 int cli_bench(const cli_options *options);

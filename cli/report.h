@@ -13,11 +13,13 @@ typedef struct {
     bool truncated;
     const besra_detection *detections;
     size_t count;
+    bool is_video, is_live;
+    double time;     /* Seconds from the video's first frame. */
+    double received; /* When live: the Unix time at which it arrived. */
+    size_t dropped;  /* When live: how many of its source's frames have been, so far. */
 } cli_report;
 
 void cli_print_report(int format, const cli_classes *classes, const cli_report *report);
-/* The message goes to standard error in every format. */
-void cli_print_failure(int format, const char *source, const char *message);
 void cli_print_json_string(const char *text);
 
 typedef struct {

@@ -30,7 +30,8 @@ function(besra_optional target name)
   target_link_libraries(${target} PRIVATE ${with_LINK})
 endfunction()
 
-add_library(besra_media STATIC media/image.c media/exif.c media/draw.c media/font.c)
+add_library(besra_media STATIC media/bmp.c media/draw.c media/exif.c media/files.c media/font.c
+  media/gpu_jpeg.c media/image.c media/jpeg_outline.c media/video_absent.c)
 target_include_directories(besra_media PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(besra_media PUBLIC besra_static m Threads::Threads ${CMAKE_DL_LIBS})
 besra_optional(besra_media jpeg NEEDS JPEG_FOUND DEFINE MEDIA_HAS_JPEG
@@ -39,6 +40,13 @@ besra_optional(besra_media jpeg NEEDS JPEG_FOUND DEFINE MEDIA_HAS_JPEG
 besra_optional(besra_media png NEEDS PNG_FOUND DEFINE MEDIA_HAS_PNG
   SOURCES media/png.c LINK PNG::PNG
   OTHERWISE "libpng-dev is missing, so the program will refuse PNG files")
+besra_optional(besra_media webp NEEDS WEBP_FOUND DEFINE MEDIA_HAS_WEBP
+  SOURCES media/webp.c LINK PkgConfig::WEBP
+  OTHERWISE "libwebp-dev or pkg-config is missing, so the program will refuse WebP files")
+besra_optional(besra_media ffmpeg NEEDS FFMPEG_FOUND DEFINE MEDIA_HAS_FFMPEG
+  SOURCES media/ffmpeg.c media/video_colour.c media/video_read.c media/video_write.c
+  INCLUDE ${FFMPEG_INCLUDE_DIRS}
+  OTHERWISE "libavformat-dev, libswscale-dev or pkg-config is missing, so the program will refuse video")
 besra_optional(besra_media fonts NEEDS FREETYPE_FOUND Fontconfig_FOUND DEFINE MEDIA_HAS_FONTS
   LINK Freetype::Freetype Fontconfig::Fontconfig
   OTHERWISE "libfreetype-dev or libfontconfig-dev is missing, so --save will draw no labels")

@@ -3,7 +3,7 @@
 
 #include "media/codec.h"
 
-enum { ORIENTATION_TAG = 0x112, ENTRY_BYTES = 12, FIRST_SIDEWAYS = 5 };
+enum { ORIENTATION_TAG = 0x112, ENTRY_BYTES = 12, FIRST_SIDEWAYS = 5, EXIF_PREFIX = 6 };
 
 /* 0 past the end. */
 static uint32_t number_at(media_bytes tiff, size_t at, size_t size) {
@@ -14,6 +14,8 @@ static uint32_t number_at(media_bytes tiff, size_t at, size_t size) {
 }
 
 int media_exif_orientation(media_bytes tiff) {
+    if (media_has_at(tiff, 0, "Exif") && tiff.size >= EXIF_PREFIX)
+        tiff = (media_bytes){tiff.data + EXIF_PREFIX, tiff.size - EXIF_PREFIX};
     size_t directory = number_at(tiff, 4, 4), count = directory ? number_at(tiff, directory, 2) : 0;
     for (size_t at = directory + 2; count > 0; count--, at += ENTRY_BYTES) {
         uint32_t value = number_at(tiff, at + 8, 2);
@@ -28,7 +30,7 @@ bool media_turn_upright(media_image *image, int orientation, besra_error *error)
     bool sideways = orientation >= FIRST_SIDEWAYS;
     bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
     bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-    media_image upright;
+    media_image upright = {0};
     if (!media_image_allocate(&upright, sideways ? image->height : image->width,
                               sideways ? image->width : image->height, error))
         return false;
@@ -42,6 +44,6 @@ bool media_turn_upright(media_image *image, int orientation, besra_error *error)
         }
     }
     media_image_free(image);
-    *image = upright;
+    image->pixels = upright.pixels, image->width = upright.width, image->height = upright.height;
     return true;
 }

@@ -1,33 +1,10 @@
-#include <errno.h>
+/* Pixels in memory. */
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <unistd.h>
 
 #include "media/codec.h"
-
-#define MAX_FILE_BYTES ((size_t)1 << 31)
-
-typedef struct {
-    const char *name, *signature, *package;
-    media_decoder *decode; /* NULL if the build lacks the library. */
-    media_encoder *encode;
-} picture_format;
-
-enum { JPEG, PNG, FORMAT_COUNT };
-static const picture_format formats[FORMAT_COUNT] = {
-    {"JPEG", "\xff\xd8\xff", "libjpeg-dev",
-#ifdef MEDIA_HAS_JPEG
-     media_decode_jpeg, media_encode_jpeg
-#endif
-    },
-    {"PNG", "\x89PNG", "libpng-dev",
-#ifdef MEDIA_HAS_PNG
-     media_decode_png, media_encode_png
-#endif
-    },
-};
 
 bool media_fail(besra_error *error, const char *format, ...) {
     va_list arguments;
@@ -37,26 +14,28 @@ bool media_fail(besra_error *error, const char *format, ...) {
     return false;
 }
 
-static bool is_built_in(const picture_format *format, besra_error *error) {
-    return format->decode ||
-           media_fail(error, "this build has no %s support; install %s and build again",
-                      format->name, format->package);
+bool media_check_size(uint32_t width, uint32_t height, besra_error *error) {
+    uint64_t count = (uint64_t)width * height;
+    if (count && count <= MEDIA_MAX_PIXELS && width <= MEDIA_MAX_SIDE && height <= MEDIA_MAX_SIDE)
+        return true;
+    return media_fail(error,
+                      "its header says %u x %u pixels; expected 1 to %d in all, and at most %d a "
+                      "side. If that is its size, scale it down or cut it into tiles",
+                      width, height, MEDIA_MAX_PIXELS, MEDIA_MAX_SIDE);
 }
 
 bool media_image_allocate(media_image *image, uint32_t width, uint32_t height, besra_error *error) {
-    uint64_t count = (uint64_t)width * height;
-    if (count == 0 || count > MEDIA_MAX_PIXELS)
-        return media_fail(error,
-                          "its header says %u x %u pixels; expected 1 to %d in all. If that is its "
-                          "size, scale it down or cut it into tiles",
-                          width, height, MEDIA_MAX_PIXELS);
-    *image = (media_image){malloc(count * 3), width, height};
-    return image->pixels || media_fail(error, "out of memory for %u x %u pixels", width, height);
+    if (!media_check_size(width, height, error)) return false;
+    size_t size = (size_t)width * height * 3 + MEDIA_SPARE_BYTES;
+    image->pixels = size <= image->room_size ? image->room : malloc(size);
+    image->width = width, image->height = height;
+    if (!image->pixels) media_fail(error, "out of memory for %u x %u pixels", width, height);
+    return image->pixels != NULL;
 }
 
 void media_image_free(media_image *image) {
-    free(image->pixels);
-    *image = (media_image){0};
+    if (image->pixels != image->room) free(image->pixels);
+    *image = (media_image){.room = image->room, .room_size = image->room_size};
 }
 
 besra_frame media_image_frame(const media_image *image) {
@@ -67,68 +46,45 @@ besra_frame media_image_frame(const media_image *image) {
                          .size = (size_t)image->width * image->height * 3};
 }
 
-static const picture_format *recognise(media_bytes file) {
-    for (const picture_format *format = formats; format < formats + FORMAT_COUNT; format++)
-        if (file.size >= strlen(format->signature) &&
-            memcmp(file.data, format->signature, strlen(format->signature)) == 0)
-            return format;
-    return NULL;
+typedef struct {
+    size_t start, end;
+} span;
+
+static span span_of(double from, double to, uint32_t size) {
+    double start = fmin(fmax(floor(from), 0), size - 1);
+    return (span){(size_t)start, (size_t)fmin(fmax(ceil(to), start + 1), size)};
 }
 
-/* Pipes work too. A file that is no picture is not read past its first block. */
-static bool read_picture(FILE *file, uint8_t **data, size_t *size, besra_error *error) {
-    for (size_t capacity = 1 << 18; capacity <= MAX_FILE_BYTES; capacity *= 2) {
-        uint8_t *larger = realloc(*data, capacity);
-        if (!larger) return media_fail(error, "out of memory after %zu bytes", *size);
-        *data = larger;
-        *size += fread(larger + *size, 1, capacity - *size, file);
-        if (ferror(file)) return media_fail(error, "cannot be read: %s", strerror(errno));
-        if (*size < capacity || !recognise((media_bytes){larger, *size})) return true;
+bool media_image_crop(const media_image *image, const besra_detection *box, media_image *crop,
+                      besra_error *error) {
+    span x = span_of(box->x1, box->x2, image->width), y = span_of(box->y1, box->y2, image->height);
+    if (!media_image_allocate(crop, (uint32_t)(x.end - x.start), (uint32_t)(y.end - y.start),
+                              error))
+        return false;
+    for (size_t row = 0; row < crop->height; row++)
+        memcpy(crop->pixels + row * crop->width * 3,
+               image->pixels + ((y.start + row) * image->width + x.start) * 3,
+               (size_t)crop->width * 3);
+    return true;
+}
+
+static span covered(size_t at, uint32_t from_size, uint32_t to_size) {
+    size_t start = at * from_size / to_size, end = (at + 1) * from_size / to_size;
+    return (span){start, end > start ? end : start + 1};
+}
+
+bool media_image_scale(const media_image *image, uint32_t width, uint32_t height,
+                       media_image *scaled, besra_error *error) {
+    if (!media_image_allocate(scaled, width, height, error)) return false;
+    for (size_t at = 0; at < (size_t)width * height; at++) {
+        span x = covered(at % width, image->width, width),
+             y = covered(at / width, image->height, height);
+        uint64_t sums[3] = {0}, count = (x.end - x.start) * (y.end - y.start);
+        for (size_t row = y.start; row < y.end; row++)
+            for (size_t i = x.start * 3; i < x.end * 3; i++)
+                sums[i % 3] += image->pixels[row * image->width * 3 + i];
+        for (size_t c = 0; c < 3; c++)
+            scaled->pixels[at * 3 + c] = (uint8_t)((sums[c] + count / 2) / count);
     }
-    return media_fail(error, "is over the limit of %zu bytes", MAX_FILE_BYTES);
-}
-
-static bool decode(media_bytes file, media_image *image, besra_error *error) {
-    const picture_format *format = recognise(file);
-    int orientation = 1;
-    if (file.size == 0) return media_fail(error, "is empty; expected a JPEG or PNG picture");
-    if (!format)
-        return media_fail(
-            error, "does not begin as a JPEG or PNG picture does; convert it to one of those");
-    return is_built_in(format, error) && format->decode(file, image, &orientation, error) &&
-           media_turn_upright(image, orientation, error);
-}
-
-bool media_image_read(const char *path, media_image *image, besra_error *error) {
-    *image = (media_image){0};
-    FILE *file = fopen(path, "rbe");
-    if (!file) return media_fail(error, "%s: cannot be opened: %s", path, strerror(errno));
-    uint8_t *data = NULL;
-    size_t size = 0;
-    besra_error why;
-    bool done =
-        read_picture(file, &data, &size, &why) && decode((media_bytes){data, size}, image, &why);
-    fclose(file);
-    free(data);
-    if (done) return true;
-    media_image_free(image);
-    return media_fail(error, "%s: %s", path, why.message);
-}
-
-bool media_image_write(const char *path, const media_image *image, besra_error *error) {
-    const char *extension = strrchr(path, '.');
-    const picture_format *format =
-        &formats[extension && strcasecmp(extension, ".png") == 0 ? PNG : JPEG];
-    char *partial;
-    if (asprintf(&partial, "%s.%d.part", path, (int)getpid()) < 0)
-        return media_fail(error, "%s: out of memory", path);
-    besra_error why;
-    FILE *file = fopen(partial, "wbe");
-    bool done = file ? is_built_in(format, &why) && format->encode(file, image, &why)
-                     : media_fail(&why, "%s", strerror(errno));
-    if (file && fclose(file) != 0) done = media_fail(&why, "%s", strerror(errno));
-    if (done && rename(partial, path) != 0) done = media_fail(&why, "%s", strerror(errno));
-    if (file && !done) unlink(partial);
-    free(partial);
-    return done || media_fail(error, "%s: cannot be written: %s", path, why.message);
+    return true;
 }

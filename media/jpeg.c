@@ -7,7 +7,7 @@
 
 #include <jerror.h>
 
-enum { QUALITY = 92, EXIF_PREFIX = 6 };
+enum { QUALITY = 92 };
 
 typedef struct {
     struct jpeg_error_mgr base;
@@ -44,10 +44,10 @@ static struct jpeg_error_mgr *handle_errors(error_handler *handler) {
 }
 
 static int find_orientation(const struct jpeg_decompress_struct *jpeg) {
-    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next)
-        if (marker->data_length > EXIF_PREFIX && memcmp(marker->data, "Exif\0", EXIF_PREFIX) == 0)
-            return media_exif_orientation(
-                (media_bytes){marker->data + EXIF_PREFIX, marker->data_length - EXIF_PREFIX});
+    for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
+        media_bytes body = {marker->data, marker->data_length};
+        if (media_has_at(body, 0, "Exif")) return media_exif_orientation(body);
+    }
     return 1;
 }
 

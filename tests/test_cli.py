@@ -5,28 +5,14 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import models
 from support.places import BUILD, besra, execute
-
-PICTURE = models.spotted(640, 320, (1, 1, models.RED), (6, 2, models.BLUE), cell=(80, 80))
-BOXES = [models.spot_box(1, 1, 0) * 10, models.spot_box(6, 2, 1) * 10]
+from support.program import BOXES, PICTURE, boxes_of, detect
 
 
 @pytest.fixture
 def photo(tmp_path):
     Image.fromarray(PICTURE).save(tmp_path / "photo.png")
     return tmp_path / "photo.png"
-
-
-def detect(*arguments, **options):
-    return [
-        json.loads(line)
-        for line in besra("detect", "--format", "jsonl", *arguments, **options).stdout.splitlines()
-    ]
-
-
-def boxes_of(line):
-    return [one["box"] for one in sorted(line["detections"], key=lambda one: one["class_id"])]
 
 
 def test_jsonl_with_awkward_text(spotter, photo, device):
@@ -174,7 +160,9 @@ def test_wrong_usage(spotter, photo, wrong):
     assert wrong[0].strip("-") in besra("detect", "-m", spotter, photo, *wrong, expect=2).stderr
 
 
-@pytest.mark.parametrize("command", ["detect", "run", "nms", "bench", "inspect", "doctor"])
+@pytest.mark.parametrize(
+    "command", ["detect", "eval", "compare", "run", "nms", "bench", "inspect", "doctor", "models"]
+)
 def test_help(command):
     assert f"usage: besra {command}" in besra(command, "--help").stdout
 

@@ -8,9 +8,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.hub import COMMIT, Hub, Server
 from support.places import besra, execute
 from support.program import detect, full_disk, number_of, start, write_numbered
+from support.servers import COMMIT, Hub, Server
 
 NAME = "hf:owner/repo"
 PAGE = b"\n<!DOCTYPE html><html>Sign in</html>"

@@ -1,8 +1,14 @@
-"""A Hugging Face hub on loopback, whose large files lie on a second server, as the real one's do."""
+"""Servers on loopback: a model hub, and cameras."""
 
+import base64
 import hashlib
+import itertools
 import json
+import re
+import socketserver
+import struct
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -49,9 +55,12 @@ class Server(ThreadingHTTPServer):
 
 
 class Hub:
+    """Its large files lie on a second server, as Hugging Face's do."""
+
     def __init__(self, files):
         self.files = files
         self.spoil = lambda body: body  # What becomes of a large file's bytes on the way.
+        self.spoil_small = lambda body: body
         self.honours_ranges = True
         self.front, self.storage = Server(self.answer), Server(self.send_large)
 
@@ -75,9 +84,6 @@ class Hub:
         blob = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
         request.reply(200, self.spoil_small(body), ETag=f'"{blob}"', X_Repo_Commit=COMMIT)
 
-    def spoil_small(self, body):
-        return body
-
     def send_large(self, request):
         body = self.files[request.path[1:]]
         if "Range" not in request.headers or not self.honours_ranges:
@@ -85,3 +91,57 @@ class Hub:
         start = int(request.headers["Range"][6:-1])
         span = f"bytes {start}-{len(body) - 1}/{len(body)}"
         request.reply(206, self.spoil(body[start:]), len(body) - start, Content_Range=span)
+
+
+def send_jpegs(request, jpegs, pause=0.01):
+    """As a webcam does."""
+    request.send_response(200)
+    request.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+    request.end_headers()
+    for jpeg in jpegs:
+        heading = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+        request.wfile.write(heading + jpeg + b"\r\n")
+        time.sleep(pause)
+
+
+class RtspHandler(socketserver.StreamRequestHandler):
+    SESSION = b"v=0\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\n"
+
+    def handle(self):
+        while request := b"".join(itertools.takewhile(bytes.strip, self.rfile)):
+            is_known = self.server.credentials in request
+            body = self.SESSION if is_known and request.startswith(b"DESCRIBE") else b""
+            reply = [
+                b"RTSP/1.0 200 OK" if is_known else b"RTSP/1.0 401 Unauthorized",
+                re.search(rb"CSeq: \d+", request)[0],
+                b'WWW-Authenticate: Basic realm="camera"',
+                b"Session: 1",
+                b"Transport: RTP/AVP/TCP;unicast;interleaved=0-1",
+                b"Content-Length: %d" % len(body),
+            ]
+            self.wfile.write(b"\r\n".join(reply) + b"\r\n\r\n" + body)
+            if is_known and request.startswith(b"PLAY"):
+                return self.play()
+
+    def play(self):
+        frame = 0
+        for number, unit in enumerate(itertools.cycle(self.server.units)):
+            ends_frame = unit[0] & 31 in (1, 5)
+            packet = struct.pack(">BBHII", 128, 96 + 128 * ends_frame, number, frame * 3600, 1)
+            self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet + unit)) + packet + unit)
+            frame += ends_frame
+            time.sleep(0.005 * ends_frame)
+
+
+class RtspCamera(socketserver.ThreadingTCPServer):
+    """Plays raw H.264 over and over, stamped at 25 frames a second, to whoever has the password."""
+
+    daemon_threads = True
+    handle_error, __exit__ = Server.handle_error, Server.__exit__
+
+    def __init__(self, h264, credentials):
+        super().__init__(("127.0.0.1", 0), RtspHandler)
+        self.units = [unit.rstrip(b"\0") for unit in h264.split(b"\0\0\1")[1:]]
+        self.credentials = base64.b64encode(credentials.encode())
+        self.place = f"127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

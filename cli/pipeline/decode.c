@@ -1,0 +1,178 @@
+/* The decoding stage: from files and video frames to RGB, on the CPU or through nvJPEG. */
+#include "cli/pipeline/ring.h"
+
+/* Slots keep their buffers, so larger pictures go through ordinary memory instead. */
+enum { LEAST_ROOM = 1 << 20, MOST_ROOM = 8 << 20 };
+
+static size_t rgb_size(uint32_t width, uint32_t height) { return (size_t)width * height * 3; }
+
+static bool reserve(const cli_ring *ring, besra_memory memory, size_t needed, besra_buffer **buffer,
+                    size_t *size) {
+    if (needed <= *size) return true;
+    if (needed > MOST_ROOM) return false;
+    size_t rounded = LEAST_ROOM;
+    while (rounded < needed) rounded *= 2;
+    besra_buffer_destroy(*buffer);
+    *buffer = NULL;
+    *size =
+        besra_buffer_create(ring->detector->info.device, memory, rounded, buffer, NULL) == BESRA_OK
+            ? rounded
+            : 0;
+    return *size != 0;
+}
+
+/* Page-locked memory reaches a GPU faster but is slow to get, so only a slot that comes round again
+ * gets some, of the size that it needed last time. */
+static void lend_room(const cli_ring *ring, cli_slot *slot) {
+    if (!slot->host_size || strcmp(ring->detector->info.device, "cpu") == 0) return;
+    reserve(ring, BESRA_MEMORY_HOST, slot->host_size + MEDIA_SPARE_BYTES, &slot->pinned,
+            &slot->pinned_size);
+    slot->work.item.image =
+        (media_image){.room = besra_buffer_data(slot->pinned), .room_size = slot->pinned_size};
+}
+
+static void set_size(cli_slot *slot, uint32_t width, uint32_t height) {
+    slot->work.item.report.width = width, slot->work.item.report.height = height;
+}
+
+static void decode_on_cpu(const cli_ring *ring, cli_slot *slot, media_converter **converter) {
+    cli_work *work = &slot->work;
+    media_image *image = &work->item.image;
+    besra_error error;
+    slot->on_gpu.pixels = NULL;
+    lend_room(ring, slot);
+    if (!(work->frame.planes
+              ? media_video_convert(converter, &work->frame, image, &error)
+              : media_image_decode((media_bytes){work->file, work->file_size}, image, &error)))
+        cli_slot_fail(slot, error.message);
+    set_size(slot, image->width, image->height);
+    slot->host_size = rgb_size(image->width, image->height);
+    media_video_frame_free(&work->frame);
+    free(work->file);
+    work->file = NULL;
+}
+
+static bool prepare_for_gpu(const cli_ring *ring, cli_slot *slot) {
+    media_gpu_picture *picture = &slot->on_gpu;
+    if (!ring->gpu_jpeg ||
+        !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size}, picture) ||
+        !reserve(ring, BESRA_MEMORY_DEVICE, rgb_size(picture->width, picture->height),
+                 &slot->device, &slot->device_size))
+        return false;
+    picture->pixels = besra_buffer_data(slot->device);
+    set_size(slot, picture->width, picture->height);
+    return true;
+}
+
+/* Returns whether it is left for the GPU. */
+static bool read_and_decode(cli_ring *ring, cli_slot *slot, media_converter **converter) {
+    cli_work *work = &slot->work;
+    if (!cli_has_pixels(slot)) return false;
+    double start = cli_seconds();
+    besra_error error;
+    if (!work->file && !work->frame.planes &&
+        !media_file_read(slot->source.data, &work->file, &work->file_size, &error))
+        return cli_slot_fail(slot, error.message), false;
+    start = cli_ring_spend(ring, STAGE_READ, start);
+    bool is_for_gpu = prepare_for_gpu(ring, slot);
+    if (!is_for_gpu) decode_on_cpu(ring, slot, converter);
+    cli_ring_spend(ring, STAGE_DECODE, start);
+    return is_for_gpu;
+}
+
+void *cli_decode(void *argument) {
+    cli_ring *ring = argument;
+    media_converter *converter = NULL;
+    pthread_mutex_lock(&ring->lock);
+    while (!cli_should_stop() && !(ring->has_all_inputs && ring->taken == ring->added)) {
+        if (ring->taken == ring->added || ring->held_bytes > CLI_PIXEL_BUDGET) {
+            cli_wait_briefly(&ring->for_decoders, &ring->lock);
+            continue;
+        }
+        cli_slot *slot = cli_slot_at(ring, ring->taken++);
+        pthread_mutex_unlock(&ring->lock);
+        bool is_for_gpu = read_and_decode(ring, slot, &converter);
+        pthread_mutex_lock(&ring->lock);
+        ring->held_bytes += slot->held_bytes =
+            rgb_size(slot->work.item.report.width, slot->work.item.report.height);
+        slot->state = is_for_gpu ? SLOT_FOR_GPU : SLOT_READY;
+        if (ring->gpu_jpeg) pthread_cond_signal(&ring->for_gpu);
+        if (!is_for_gpu) pthread_cond_signal(&ring->for_engine);
+    }
+    pthread_cond_broadcast(&ring->for_decoders);
+    pthread_mutex_unlock(&ring->lock);
+    media_converter_free(converter);
+    return NULL;
+}
+
+static bool engine_is_short(const cli_ring *ring) {
+    size_t coming = 0;
+    for (size_t i = ring->submitted; i < ring->offered && coming < ring->detector->info.batch; i++)
+        coming +=
+            cli_slot_at(ring, i)->state == SLOT_FOR_GPU || cli_has_pixels(cli_slot_at(ring, i));
+    return coming < ring->detector->info.batch;
+}
+
+/* Takes a whole batch, or a part when no more is coming before the engine needs it. */
+static size_t take_for_gpu(cli_ring *ring, cli_slot **slots) {
+    size_t count = 0, end = ring->offered = CLI_MAX(ring->offered, ring->submitted);
+    for (; end < ring->taken && count < CLI_GPU_JPEG_BATCH &&
+           cli_slot_at(ring, end)->state != SLOT_WAITING;
+         end++)
+        if (cli_slot_at(ring, end)->state == SLOT_FOR_GPU) slots[count++] = cli_slot_at(ring, end);
+    if (count < CLI_GPU_JPEG_BATCH && count > 0 &&
+        !(cli_ring_runs_dry_at(ring, end) && engine_is_short(ring)))
+        return 0;
+    ring->offered = end;
+    return count;
+}
+
+static bool copy_to_host(cli_slot *slot) {
+    media_image *image = &slot->work.item.image;
+    besra_error unused;
+    if (media_image_allocate(image, slot->on_gpu.width, slot->on_gpu.height, &unused) &&
+        besra_buffer_read(slot->device, 0, image->pixels, rgb_size(image->width, image->height),
+                          NULL) == BESRA_OK)
+        return true;
+    media_image_free(image);
+    return false;
+}
+
+/* libjpeg finds which picture nvJPEG refused, and says why. */
+static void decode_batch(cli_ring *ring, media_gpu_jpeg_lane *lane, cli_slot **slots,
+                         size_t count) {
+    double start = cli_seconds();
+    media_gpu_picture pictures[CLI_GPU_JPEG_BATCH];
+    for (size_t i = 0; i < count; i++) pictures[i] = slots[i]->on_gpu;
+    bool done = lane && media_gpu_jpeg_decode(lane, pictures, count);
+    for (size_t i = 0; i < count; i++) {
+        if (done && (!ring->consumer->needs_pixels || copy_to_host(slots[i])))
+            ring->decoded_on_gpu++;
+        else
+            decode_on_cpu(ring, slots[i], NULL);
+    }
+    cli_ring_spend(ring, STAGE_DECODE, start);
+}
+
+void *cli_decode_on_gpu(void *argument) {
+    cli_ring *ring = argument;
+    media_gpu_jpeg_lane *lane = media_gpu_jpeg_open_lane(ring->gpu_jpeg);
+    pthread_mutex_lock(&ring->lock);
+    while (!cli_should_stop() && !ring->is_engine_done) {
+        cli_slot *slots[CLI_GPU_JPEG_BATCH];
+        size_t count = take_for_gpu(ring, slots);
+        if (!count) {
+            cli_wait_briefly(&ring->for_gpu, &ring->lock);
+            continue;
+        }
+        pthread_cond_signal(&ring->for_gpu);
+        pthread_mutex_unlock(&ring->lock);
+        decode_batch(ring, lane, slots, count);
+        pthread_mutex_lock(&ring->lock);
+        for (size_t i = 0; i < count; i++) slots[i]->state = SLOT_READY;
+        pthread_cond_signal(&ring->for_engine);
+    }
+    pthread_mutex_unlock(&ring->lock);
+    media_gpu_jpeg_close_lane(lane);
+    return NULL;
+}

@@ -1,0 +1,43 @@
+/* Reading, decoding, detecting and writing, side by side and in bounded memory. */
+#ifndef CLI_PIPELINE_PIPELINE_H
+#define CLI_PIPELINE_PIPELINE_H
+
+#include "cli/input/inputs.h"
+#include "cli/load.h"
+#include "cli/report.h"
+#include "media/image.h"
+
+/* A picture, a frame of a video, or a video's end. */
+typedef struct {
+    cli_report report;
+    const char *name;                    /* For its outputs, as in cli_input; empty for a fault. */
+    char *failure;                       /* A whole message, in place of detections. */
+    size_t input;                        /* Tells the inputs apart. */
+    bool is_first;                       /* Of its input. */
+    bool is_last;                        /* A picture, or a video's end, which has no frame. */
+    double rate, duration, pixel_aspect; /* Of its video. */
+    media_image image; /* If the consumer asked for pixels. It may draw on them. */
+} cli_item;
+
+static inline bool cli_item_has_results(const cli_item *item) {
+    return !item->failure && !(item->is_last && item->report.is_video);
+}
+
+typedef struct {
+    /* Gets each item in turn, on one thread. To end the job, it calls cli_stop. */
+    void (*take)(void *context, const cli_item *item);
+    void (*catch_up)(void *context); /* No more is ready just now. May be NULL. */
+    void *context;
+    bool needs_pixels;
+    size_t inputs_to_skip;
+} cli_consumer;
+
+/* Opens the detector, with a batch that suits the inputs unless --batch is given. */
+int cli_open_detector_for(const cli_options *options, const cli_inputs *inputs,
+                          cli_detector *detector);
+
+/* Prints failures, progress and a summary. Returns an exit status. */
+int cli_run_pipeline(const cli_options *options, const cli_inputs *inputs,
+                     const cli_detector *detector, const cli_consumer *consumer);
+
+#endif

@@ -1,0 +1,163 @@
+/* The few calls that are needed are declared here, so that building needs no CUDA toolkit. Each
+ * returns 0 on success. */
+#include "media/gpu_jpeg.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "media/codec.h"
+
+enum { BACKEND_GPU_HYBRID = 2, BACKEND_HARDWARE = 3, OUTPUT_INTERLEAVED_RGB = 5 };
+enum { INTERPOLATE_CHROMA = 1 << 5 }; /* As libjpeg does. */
+enum { STREAM_NON_BLOCKING = 1, EVENT_BLOCKING_WITHOUT_TIMING = 3 };
+enum { LEAST_SIDE = 64, MOST_SIDE = 8192 };
+
+typedef struct {
+    uint8_t *channel[4];
+    size_t pitch[4];
+} nvjpeg_image;
+
+#define DRIVER_CALLS(X)                                                                            \
+    X(cuDeviceGet, int *, int)                                                                     \
+    X(cuDevicePrimaryCtxRetain, void **, int)                                                      \
+    X(cuDevicePrimaryCtxRelease_v2, int)                                                           \
+    X(cuCtxPushCurrent_v2, void *)                                                                 \
+    X(cuCtxPopCurrent_v2, void **)                                                                 \
+    X(cuStreamCreate, void **, unsigned)                                                           \
+    X(cuStreamDestroy_v2, void *)                                                                  \
+    X(cuEventCreate, void **, unsigned)                                                            \
+    X(cuEventDestroy_v2, void *)                                                                   \
+    X(cuEventRecord, void *, void *)                                                               \
+    X(cuEventSynchronize, void *)
+#define NVJPEG_CALLS(X)                                                                            \
+    X(nvjpegCreateEx, int, void *, void *, unsigned, void **)                                      \
+    X(nvjpegDestroy, void *)                                                                       \
+    X(nvjpegJpegStateCreate, void *, void **)                                                      \
+    X(nvjpegJpegStateDestroy, void *)                                                              \
+    X(nvjpegDecodeBatchedInitialize, void *, void *, int, int, int)                                \
+    X(nvjpegDecodeBatched, void *, void *, const uint8_t *const *, const size_t *, nvjpeg_image *, \
+      void *)
+
+struct media_gpu_jpeg {
+#define DECLARE(name, ...) int (*(name))(__VA_ARGS__);
+    DRIVER_CALLS(DECLARE)
+    NVJPEG_CALLS(DECLARE)
+    int device;
+    void *context, *handle;
+};
+
+struct media_gpu_jpeg_lane {
+    const media_gpu_jpeg *decoder;
+    void *state, *stream, *event;
+    size_t batch; /* That the state is set up for. */
+};
+
+static void *open_nvjpeg(void) {
+    const char *chosen = getenv("BESRA_NVJPEG");
+    if (chosen && *chosen) return dlopen(chosen, RTLD_LAZY);
+    void *library = NULL;
+    for (int version = 13; !library && version >= 11; version--) {
+        char path[64];
+        snprintf(path, sizeof path, "/usr/local/cuda/lib64/libnvjpeg.so.%d", version);
+        if (!(library = dlopen(strrchr(path, '/') + 1, RTLD_LAZY)))
+            library = dlopen(path, RTLD_LAZY);
+    }
+    return library;
+}
+
+/* The libraries stay loaded, since CUDA's run time cannot be unloaded safely. */
+static bool load_calls(media_gpu_jpeg *d, besra_error *error) {
+    void *library = open_nvjpeg();
+    if (!library)
+        return media_fail(error,
+                          "libnvjpeg was not found; install it, or name its file in BESRA_NVJPEG");
+#define LOAD(name, ...)                                                                            \
+    if (!library || !(*(void **)&d->name = dlsym(library, #name)))                                 \
+        return media_fail(error, "the installed CUDA libraries lack " #name);
+    NVJPEG_CALLS(LOAD)
+    library = dlopen("libcuda.so.1", RTLD_LAZY);
+    DRIVER_CALLS(LOAD)
+    return true;
+}
+
+static bool start(media_gpu_jpeg *d, int index, besra_error *error) {
+    if (d->cuDeviceGet(&d->device, index) || d->cuDevicePrimaryCtxRetain(&d->context, d->device) ||
+        d->cuCtxPushCurrent_v2(d->context))
+        return media_fail(error, "the GPU could not be opened for nvJPEG");
+    int status = d->nvjpegCreateEx(BACKEND_HARDWARE, NULL, NULL, INTERPOLATE_CHROMA, &d->handle);
+    if (status)
+        status = d->nvjpegCreateEx(BACKEND_GPU_HYBRID, NULL, NULL, INTERPOLATE_CHROMA, &d->handle);
+    d->cuCtxPopCurrent_v2(&(void *){NULL});
+    if (status) d->handle = NULL;
+    return !status || media_fail(error, "nvJPEG did not start, with status %d", status);
+}
+
+media_gpu_jpeg *media_gpu_jpeg_open(const char *device, besra_error *error) {
+    if (strncmp(device, "cuda:", 5) != 0) return media_fail(error, "the device is not a GPU"), NULL;
+    media_gpu_jpeg *decoder = calloc(1, sizeof *decoder);
+    if (!decoder) return media_fail(error, "out of memory"), NULL;
+    if (load_calls(decoder, error) && start(decoder, (int)strtol(device + 5, NULL, 10), error))
+        return decoder;
+    media_gpu_jpeg_close(decoder);
+    return NULL;
+}
+
+void media_gpu_jpeg_close(media_gpu_jpeg *d) {
+    if (!d) return;
+    if (d->handle && !d->cuCtxPushCurrent_v2(d->context)) {
+        d->nvjpegDestroy(d->handle);
+        d->cuCtxPopCurrent_v2(&(void *){NULL});
+    }
+    if (d->context) d->cuDevicePrimaryCtxRelease_v2(d->device);
+    free(d);
+}
+
+media_gpu_jpeg_lane *media_gpu_jpeg_open_lane(media_gpu_jpeg *d) {
+    media_gpu_jpeg_lane *lane = calloc(1, sizeof *lane);
+    if (!lane || d->cuCtxPushCurrent_v2(d->context)) return free(lane), NULL;
+    lane->decoder = d;
+    if (!d->nvjpegJpegStateCreate(d->handle, &lane->state) &&
+        !d->cuStreamCreate(&lane->stream, STREAM_NON_BLOCKING) &&
+        !d->cuEventCreate(&lane->event, EVENT_BLOCKING_WITHOUT_TIMING))
+        return lane;
+    media_gpu_jpeg_close_lane(lane);
+    return NULL;
+}
+
+void media_gpu_jpeg_close_lane(media_gpu_jpeg_lane *lane) {
+    if (!lane) return;
+    const media_gpu_jpeg *d = lane->decoder;
+    if (lane->state) d->nvjpegJpegStateDestroy(lane->state);
+    if (lane->event) d->cuEventDestroy_v2(lane->event);
+    if (lane->stream) d->cuStreamDestroy_v2(lane->stream);
+    d->cuCtxPopCurrent_v2(&(void *){NULL});
+    free(lane);
+}
+
+bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture) {
+    media_jpeg_outline outline = media_outline_jpeg(file);
+    *picture = (media_gpu_picture){{file.data, outline.end}, outline.width, outline.height};
+    return outline.is_plain && outline.width >= LEAST_SIDE && outline.height >= LEAST_SIDE &&
+           outline.width <= MOST_SIDE && outline.height <= MOST_SIDE;
+}
+
+bool media_gpu_jpeg_decode(media_gpu_jpeg_lane *lane, const media_gpu_picture *pictures,
+                           size_t count) {
+    const media_gpu_jpeg *d = lane->decoder;
+    const uint8_t *files[MEDIA_GPU_JPEG_BATCH];
+    size_t sizes[MEDIA_GPU_JPEG_BATCH];
+    nvjpeg_image images[MEDIA_GPU_JPEG_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        files[i] = pictures[i].file.data, sizes[i] = pictures[i].file.size;
+        images[i] = (nvjpeg_image){{pictures[i].pixels}, {(size_t)pictures[i].width * 3}};
+    }
+    bool done = (lane->batch == count ||
+                 !d->nvjpegDecodeBatchedInitialize(d->handle, lane->state, (int)count, 1,
+                                                   OUTPUT_INTERLEAVED_RGB)) &&
+                !d->nvjpegDecodeBatched(d->handle, lane->state, files, sizes, images, lane->stream);
+    /* Even a batch that failed may have work queued. */
+    if (d->cuEventRecord(lane->event, lane->stream) || d->cuEventSynchronize(lane->event))
+        done = false;
+    lane->batch = done ? count : 0;
+    return done;
+}

@@ -1,0 +1,30 @@
+/* JPEG decoding on a GPU, through nvJPEG, which is loaded at run time. */
+#ifndef MEDIA_GPU_JPEG_H
+#define MEDIA_GPU_JPEG_H
+
+#include "media/image.h"
+
+enum { MEDIA_GPU_JPEG_BATCH = 64 };
+
+typedef struct media_gpu_jpeg media_gpu_jpeg;           /* Share it between threads. */
+typedef struct media_gpu_jpeg_lane media_gpu_jpeg_lane; /* Belongs to the thread that opened it. */
+
+/* `device` is as in "cuda:0". NULL, with the reason, if nvJPEG cannot be used. */
+media_gpu_jpeg *media_gpu_jpeg_open(const char *device, besra_error *error);
+void media_gpu_jpeg_close(media_gpu_jpeg *decoder);                     /* NULL is allowed. */
+media_gpu_jpeg_lane *media_gpu_jpeg_open_lane(media_gpu_jpeg *decoder); /* NULL on failure. */
+void media_gpu_jpeg_close_lane(media_gpu_jpeg_lane *lane);              /* NULL is allowed. */
+
+typedef struct {
+    media_bytes file;
+    uint32_t width, height;
+    uint8_t *pixels; /* Device memory for RGB without padding, which the caller provides. */
+} media_gpu_picture;
+
+/* Whether the file is a whole, plain JPEG. If so, it fills in all but the pixels. */
+bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture);
+/* Up to MEDIA_GPU_JPEG_BATCH. Blocks. If it fails, none of them can be trusted. */
+bool media_gpu_jpeg_decode(media_gpu_jpeg_lane *lane, const media_gpu_picture *pictures,
+                           size_t count);
+
+#endif

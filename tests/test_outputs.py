@@ -1,0 +1,245 @@
+"""Result formats, saved files, and jobs that end early."""
+
+import csv
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import models
+from support.places import besra
+from support.program import (
+    BOXES,
+    PICTURE,
+    detect,
+    full_disk,
+    lines_of,
+    number_of,
+    start,
+    write_numbered,
+)
+
+LABELS = ['=say "hi", \\', "b", "../café/猫"]
+RELATIVE = [np.r_[box[:2] + box[2:], 2 * (box[2:] - box[:2])] / ([1280, 640] * 2) for box in BOXES]
+
+
+@pytest.fixture
+def photo(spotter, tmp_path):
+    spotter.with_suffix(".names").write_text("\n".join(LABELS), "utf-8")
+    Image.fromarray(PICTURE).save(tmp_path / '=a "b", é.png')
+    return '=a "b", é.png'
+
+
+@pytest.fixture
+def run(spotter, tmp_path):
+    return lambda *words, **options: besra("detect", "-m", spotter, *words, cwd=tmp_path, **options)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Pictures of one name lie in many folders, and are also listed, so that their names clash."""
+    paths = [write_numbered(tmp_path / f"in/{i:03}/7.png", i) for i in range(120)]
+    (tmp_path / "list.txt").write_text("\n".join(map(str, paths)))
+    return tmp_path / "in"
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def test_csv_stays_text(run, photo):
+    rows = list(csv.DictReader(io.StringIO(run(photo, "--format", "csv").stdout)))
+    rows.sort(key=lambda row: row["class_id"])
+    assert [(row["source"], row["label"]) for row in rows] == [
+        ("'" + photo, "'" + LABELS[0]),
+        ("'" + photo, LABELS[2]),
+    ]
+    corners = [[float(row[key]) for key in ("x1", "y1", "x2", "y2")] for row in rows]
+    np.testing.assert_allclose(corners, BOXES, atol=0.1)
+
+
+def test_floats_come_back_exactly(tmp_path):
+    values = np.float32(10 ** np.random.default_rng(0).uniform(-6, 8, 4000))
+    values[:6] = 1e-4, 1, 0.1, 999999.94, 1e6, 16777216
+    boxes = np.stack([-values, values * 0, values, values], -1)
+    np.save(tmp_path / "b.npy", boxes[None])
+    np.save(tmp_path / "s.npy", np.ones((1, 4000, 1), "f4"))
+    command = ["nms", "b.npy", "s.npy", "--no-nms", "--max-det", 0, "--device", "cpu"]
+    found = json.loads(besra(*command, cwd=tmp_path).stdout)["detections"]
+    found = np.float32([one["box"] for one in sorted(found, key=lambda one: one["index"])])
+    np.testing.assert_array_equal(found, boxes)
+
+
+def test_darknet_json(run, photo):
+    first, second = json.loads(run(photo, photo, "--format", "darknet").stdout)
+    assert (first["frame_id"], second["frame_id"], first["filename"]) == (1, 2, photo)
+    objects = sorted(first["objects"], key=lambda one: one["class_id"])
+    assert [(one["name"], one["confidence"] > 0.9) for one in objects] == [
+        (LABELS[0], True),
+        (LABELS[2], True),
+    ]
+    keys = ["center_x", "center_y", "width", "height"]
+    found = [[one["relative_coordinates"][key] for key in keys] for one in objects]
+    np.testing.assert_allclose(found, RELATIVE, atol=1e-4)
+
+
+def test_coco_ids(run, tmp_path):
+    names = ["a/0042.png", "b/0042.png", "COCO_val2014_0007.png", "cat.png"]
+    for name in names:
+        write_numbered(tmp_path / name, 9)
+    results = json.loads(run(*names, "--format", "coco").stdout)
+    assert [one["image_id"] for one in results] == [42, "b/0042.png", 7, "cat.png"]
+    np.testing.assert_allclose(results[0]["bbox"], [9, 10, 6, 4], atol=0.01)
+    (tmp_path / "model.names").write_text("Red Spot\ngreen\nblue\n")
+    images = [{"id": 5 + i, "file_name": name} for i, name in enumerate(names[:3])]
+    labels = {"images": images, "categories": [{"id": 30, "name": "red_spot"}]}
+    (tmp_path / "labels.json").write_text(json.dumps(labels))
+    done = run(*names, "--format", "coco", "--labels", "labels.json", expect=1)
+    ids = [(one["image_id"], one["category_id"]) for one in json.loads(done.stdout)]
+    assert ids == [(5, 30), (6, 30), (7, 30)]
+    assert "cat.png: is not one of the images" in done.stderr
+
+
+def test_labels_and_crops(run, photo, tmp_path):
+    Image.new("RGB", (9, 9)).save(tmp_path / "nothing.png")
+    run(photo, "nothing.png", "--save-labels", "labels", "--save-crops", "crops", "--save", "drawn")
+    rows = np.loadtxt(tmp_path / "labels" / photo.replace(".png", ".txt"))
+    np.testing.assert_allclose(sorted(rows.tolist()), np.c_[[0, 2], RELATIVE], atol=1e-4)
+    assert (tmp_path / "labels/nothing.txt").read_text() == ""
+    (crop,) = (tmp_path / "crops/_._café_猫").iterdir()
+    pixels = np.asarray(Image.open(crop)).astype(int)
+    assert pixels.shape == (60, 40, 3)
+    assert np.abs(pixels - models.BLUE).max() < 8
+
+
+def test_equal_names_do_not_overwrite_each_other(run, tmp_path):
+    for number, name in enumerate(["a/x/1.png", "a/y/1.png", "a/y/1.jpg", "b/x/1.png"]):
+        write_numbered(tmp_path / name, number)
+    done = run("a", "b", "--save", "out", "--save-labels", "out", "--save-crops", "crops")
+    assert set(contents(tmp_path / "out")) == {
+        *["a/x/1.png", "a/y/1.png", "a/y/1.jpg", "b/x/1.png"],
+        *["a/x/1.txt", "a/y/1.txt", "a/y/1-2.txt", "b/x/1.txt"],
+    }
+    assert "the labels of a/y/1.png are in" in done.stderr
+    assert len(contents(tmp_path / "crops")) == 4
+    run("a/x/1.png", "b/x/1.png", "--save", "flat")
+    assert set(contents(tmp_path / "flat")) == {"1.png", "1-2.png"}
+
+
+def test_no_input_is_overwritten(run, tmp_path):
+    for number, name in enumerate(["in/a.png", "in/a-2.png", "other/a.png"]):
+        write_numbered(tmp_path / name, number)
+    (tmp_path / "in/a.txt").write_text("1 0.5 0.5 0.1 0.1\n")
+    (tmp_path / "list.txt").write_text("other/a.png\nin/a.png\nin/a-2.png\n")
+    (tmp_path / "link").symlink_to("in")
+    before = contents(tmp_path)
+    run("list.txt", "--save", "link")
+    run("-", "--save", "in", input="other/a.png\nin/a.png\n")
+    assert "left as it is" in run("in/a.png", "--save-labels", "link", expect=1).stderr
+    for name in ("list.txt", "model.cfg", "model.weights"):
+        assert "overwrite an input" in run("list.txt", "-o", name, expect=2).stderr
+    assert before.items() < contents(tmp_path).items()
+
+
+def test_saved_pictures_are_not_taken_as_inputs(run, tmp_path):
+    write_numbered(tmp_path / "in/a.png", 0)
+    assert run("in", "--save", "in/out").stdout == run("in", "--save", "in/out").stdout
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "coco", "darknet"])
+def test_a_full_disk_leaves_whole_records_and_the_job_resumes(run, folder, tmp_path, kind):
+    command = ["list.txt", "--format", kind, "--save-labels"]
+    expected = run(*command, "expected").stdout
+    command += ["labels", "-o", "results"]
+    for size, extra in [(3000, []), (7000, ["--resume"])]:
+        assert "with --resume" in run(*command, *extra, expect=1, **full_disk(size)).stderr
+        text = (tmp_path / "results").read_text()
+        assert size - 400 < len(text) <= size
+        if kind in ("coco", "darknet"):
+            assert json.loads(text) == json.loads(expected)[: len(json.loads(text))]
+        else:
+            assert text.endswith("\n") and expected.startswith(text)
+    for _ in range(2):
+        run(*command, "--resume")
+        assert (tmp_path / "results").read_text() == expected
+    assert contents(tmp_path / "labels") == contents(tmp_path / "expected")
+
+
+def test_a_full_disk_under_standard_output(spotter, folder, tmp_path):
+    with open(tmp_path / "out", "w") as file:
+        command = ["detect", "-m", spotter, folder, "--format", "jsonl"]
+        job = start(*command, stdout=file, **full_disk(3000))
+        assert "could not be written" in job.communicate()[1]
+    assert job.returncode == 1
+    assert number_of(lines_of((tmp_path / "out").read_text())[5]) == 5
+
+
+def test_a_full_disk_leaves_no_half_picture(run, photo, tmp_path):
+    assert "cannot be written" in run(photo, "--save", "out", expect=1, **full_disk(500)).stderr
+    assert contents(tmp_path / "out") == {}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_job_resumes(spotter, run, folder, tmp_path, number):
+    """The job cannot end first: it has more to say of missing files than a pipe holds."""
+    listed = (tmp_path / "list.txt").read_text() + "\n"
+    (tmp_path / "list.txt").write_text(listed + f"{'absent' * 40}.png\n" * 600 + listed)
+    expected = run("list.txt", "--format", "jsonl", expect=1).stdout
+    command = ["list.txt", "-o", "out.jsonl"]
+    job = start("detect", "-m", spotter, *command, cwd=tmp_path)
+    while "absent" not in job.stderr.readline():
+        assert job.poll() is None
+    assert "another job" in run(*command, expect=1).stderr
+    job.send_signal(number)
+    job.communicate()
+    assert job.returncode == -number
+    assert 0 < len(lines_of((tmp_path / "out.jsonl").read_text())) < 840
+    run(*command, "--resume", expect=1)
+    assert (tmp_path / "out.jsonl").read_text() == expected
+
+
+def test_resuming_refuses_another_job(run, folder, tmp_path):
+    run("in", "-o", "out.jsonl", "--resume")
+    before, state = (tmp_path / "out.jsonl").read_text(), tmp_path / "out.jsonl.resume"
+    command = ["in", "-o", "out.jsonl", "--resume"]
+    assert "other options" in run(*command, "--conf", 0.5, expect=1).stderr
+    write_numbered(folder / "000/1.png", 0)
+    assert "not those" in run(*command, expect=1).stderr
+    state.write_text(state.read_text().replace("besra-resume 1", "besra-resume 2"))
+    assert "another version" in run(*command, expect=1).stderr
+    state.unlink()
+    assert "no out.jsonl.resume" in run(*command, expect=1).stderr
+    assert (tmp_path / "out.jsonl").read_text() == before
+    run("in", "-o", "out.jsonl")
+    assert not state.exists()
+
+
+def test_a_closed_pipe_ends_the_job_quietly(spotter, folder):
+    reader, writer = os.pipe()
+    os.close(reader)
+    job = start("detect", "-m", spotter, folder, "--device", "cpu", "--quiet", stdout=writer)
+    os.close(writer)
+    assert (job.communicate()[1], job.returncode) == ("", -signal.SIGPIPE)
+
+
+def test_a_progress_bar_on_a_terminal_only(spotter, run, folder):
+    ours, theirs = pty.openpty()
+    start("detect", "-m", spotter, folder, stdout=subprocess.DEVNULL, stderr=theirs).wait()
+    assert b"-]   0% 1 done" in os.read(ours, 4096)
+    os.close(ours), os.close(theirs)
+    assert "%" not in run("in").stderr
+
+
+def test_a_label_that_no_font_has_is_drawn_as_its_id(spotter, photo, tmp_path):
+    spotter.with_suffix(".names").write_text("é\nb\n\U0010fffd\n", "utf-8")
+    said = besra("detect", "-m", spotter, photo, "--save", "out", cwd=tmp_path).stderr
+    assert said.count("no font has") == 1
+    spotter.with_suffix(".names").write_text("é\nb\nclass 2\n", "utf-8")
+    detect("-m", spotter, photo, "--save", "same", cwd=tmp_path)
+    assert contents(tmp_path / "out") == contents(tmp_path / "same")
