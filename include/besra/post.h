@@ -90,7 +90,7 @@ BESRA_API besra_status besra_priors_retina_anchors(const besra_retina_anchors *a
                                                    besra_error *error);
 
 /* ---- Decode ----------------------------------------------------------------------------------
- * Inputs are BESRA_F32 or BESRA_F16, as `type` says. Results are float, and never clipped.
+ * Inputs are BESRA_F32 or BESRA_F16, as `type` says. Results are float, and not clipped.
  * Start each struct from {.struct_size = sizeof ...}: zero is every optional field's default. */
 
 typedef int32_t besra_box_format;
@@ -117,6 +117,8 @@ typedef struct {
     besra_input priors;        /* float [N,4] */
     besra_input variances;     /* Optional, float [N,4]: replaces `variance`. */
     besra_output boxes;        /* [B,N,L,4] corners */
+    uint32_t clip;             /* Non-zero: clip the boxes to 0..1, as TensorFlow may before NMS. */
+    uint32_t reserved;         /* Zero. */
 } besra_ssd_decode;
 BESRA_API besra_status besra_decode_ssd(const besra_post *post, const besra_ssd_decode *decode,
                                         void *stream, besra_error *error);
@@ -288,6 +290,7 @@ typedef struct {
     uint32_t clip;           /* Non-zero: clip the results to 0..1. */
     int32_t padding_class;   /* -1 */
     besra_type class_type;   /* BESRA_I32; or BESRA_F32 or BESRA_F16. */
+    uint32_t skip_outside;   /* Non-zero: a box with no area inside 0..1 is no candidate. */
 } besra_nms_options;
 
 BESRA_API besra_status besra_nms_options_init(besra_nms_options *options, size_t size,

@@ -144,6 +144,13 @@ static int32_t limit_of(uint32_t limit, bool applies) {
     return limit && applies ? (int32_t)limit : INT32_MAX;
 }
 
+/* A caller who sets a limit replaces both of the model's. */
+static int32_t class_limit(const besra_head *head, const besra_detect_options *options) {
+    return limit_of(head->max_per_class, options->max_detections == head->max_detections &&
+                                             head->max_per_class < head->max_detections &&
+                                             !options->skip_nms && !options->agnostic);
+}
+
 static besra_selection selection_for(const besra_engine *engine) {
     const besra_head *head = &engine->instance.head;
     const besra_detect_options *options = &engine->options;
@@ -163,11 +170,14 @@ static besra_selection selection_for(const besra_engine *engine) {
                 .top_k_per_class =
                     limit_of(head->top_k_per_class,
                              !options->skip_nms && head->top_k_per_class < engine->row_count),
-                .max_per_class = INT32_MAX,
+                .max_per_class = class_limit(head, options),
                 .sort_corners = head->sorts_corners,
                 .agnostic = options->agnostic || head->agnostic,
                 .overlap = head->overlap},
     };
+    /* The CPU counts each class's boxes only if it may cut candidates. This cuts none. */
+    if (selection.nms.max_per_class != INT32_MAX && selection.nms.top_k_per_class == INT32_MAX)
+        selection.nms.top_k_per_class = selection.nms.box_count;
     selection.nms.overlap.threshold = options->iou_threshold;
     selection.nms.overlap.inclusive &= options->iou_threshold > 0;
     if (options->skip_nms) selection.nms.overlap.measure = BESRA_OVERLAP_NONE;

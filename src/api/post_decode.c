@@ -21,6 +21,7 @@ besra_status besra_decode_ssd(const besra_post *post, const besra_ssd_decode *de
     BESRA_REQUIRE(error,
                   d.prior_format == BESRA_BOXES_CORNERS || d.prior_format == BESRA_BOXES_CENTRE,
                   "prior_format is %d; expected a BESRA_BOXES_ value", d.prior_format);
+    BESRA_REQUIRE(error, !d.reserved, "reserved is %u; expected 0", d.reserved);
     for (int i = 0; i < 4 && !d.variances.data; i++)
         BESRA_REQUIRE(error, isnormal(d.variance[i]),
                       "variance[%d] is %g; expected a factor such as 0.1, or 1 for none", i,
@@ -44,6 +45,7 @@ besra_status besra_decode_ssd(const besra_post *post, const besra_ssd_decode *de
                 .boxes_per_prior = (int32_t)d.boxes_per_prior,
                 .priors_per_image = d.priors_per_image != 0,
                 .centre_priors = d.prior_format == BESRA_BOXES_CENTRE,
+                .clip = d.clip != 0,
                 .code = d.code},
     };
     memcpy(job.ssd.variance, d.variance, sizeof d.variance);

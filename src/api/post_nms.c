@@ -226,7 +226,7 @@ static besra_status prepare_call(const besra_post *post, const besra_nms_options
         .batch = (int)o.batch,
         .job = job_for(&o),
         .source = {a.scores.data, a.box_counts.data, source_threshold(&o), o.scores_by_class != 0,
-                   o.best_class != 0, o.background_class},
+                   o.best_class != 0, o.background_class, o.skip_outside != 0},
         .sink = {.counts = a.counts.data,
                  .truncated = a.truncated.data,
                  .indices = a.kept_indices.data,

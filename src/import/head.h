@@ -41,6 +41,7 @@ typedef struct {
     besra_overlap_rule overlap;
     uint32_t top_k, top_k_per_class, max_detections; /* 0 if the model sets none. */
     bool best_class, agnostic, sorts_corners;
+    uint32_t max_per_class; /* It goes with the model's max_detections. 0 if it sets none. */
 } besra_head;
 
 #endif

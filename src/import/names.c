@@ -1,10 +1,12 @@
-/* Class names: from a .names file, through a .data file, or found beside the model. */
+/* Class names: from a .names file or a label map, through a .data file, or found beside the model.
+ */
 #include <dirent.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/text.h"
 #include "import/model.h"
+#include "import/tensorflow/label_map.h"
 
 static bool has_extension(const char *path, const char *extension) {
     return strcasecmp(path + besra_path_stem_length(path), extension) == 0;
@@ -22,7 +24,7 @@ static name_request request_of(besra_model *model) {
 }
 
 /* Blank lines are passed over, unless the count is right only with them, as Darknet reads it. */
-static besra_status parse_names(name_request request, char *text, const char *source,
+static besra_status parse_lines(name_request request, char *text, const char *source,
                                 const char ***out, besra_error *error) {
     if (*request.class_count == 0)
         for (const char *at = text; *(at += strspn(at, "\n \t")); at += strcspn(at, "\n"))
@@ -46,6 +48,15 @@ static besra_status parse_names(name_request request, char *text, const char *so
                           source, filled, classes, request.model_name);
     *out = filled == classes ? packed : by_line;
     return BESRA_OK;
+}
+
+static besra_status parse_names(name_request request, char *text, const char *source,
+                                const char ***out, besra_error *error) {
+    if (!tf_is_label_map((besra_bytes){(const uint8_t *)text, strlen(text)}))
+        return parse_lines(request, text, source, out, error);
+    besra_status status = tf_label_map_read(request.region, text, request.class_count, out, error);
+    if (status != BESRA_OK) besra_error_prefix(error, "%s", source);
+    return status;
 }
 
 /* Darknet takes the path from its working folder, which is usually above the .data file's. */
@@ -118,7 +129,20 @@ static bool same_names(const name_list *a, const name_list *b, int count) {
 
 static int is_names_file(const struct dirent *entry) {
     return entry->d_name[0] != '.' && !strstr(entry->d_name, ".onnx.data") &&
-           (has_extension(entry->d_name, ".names") || has_extension(entry->d_name, ".data"));
+           (has_extension(entry->d_name, ".names") || has_extension(entry->d_name, ".data") ||
+            has_extension(entry->d_name, ".pbtxt"));
+}
+
+/* Label maps belong to TensorFlow's models, and share their extension with its text graphs. */
+static bool is_for_another_use(const besra_model *model, const char *path) {
+    besra_bytes file;
+    if (!has_extension(path, ".pbtxt")) return false;
+    if (model->importer != &besra_tensorflow_importer ||
+        besra_file_map(path, &file, NULL) != BESRA_OK)
+        return true;
+    bool is_label_map = tf_is_label_map(file);
+    besra_file_unmap(&file);
+    return !is_label_map;
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {
@@ -135,7 +159,9 @@ static name_list search_folder(besra_model *model, const char *folder) {
         const char *path = besra_region_format(&model->region, "%s%s", folder, entries[i]->d_name);
         name_list list;
         free(entries[i]);
-        if (!path || read_names(request_of(model), path, &list, &why) != BESRA_OK) continue;
+        if (!path || is_for_another_use(model, path) ||
+            read_names(request_of(model), path, &list, &why) != BESRA_OK)
+            continue;
         if (!found.names) found = list;
         if (!same_names(&found, &list, model->head.class_count)) rival = list;
     }

@@ -34,6 +34,19 @@ BESRA_INLINE besra_box besra_box_clipped(besra_box b, float width, float height)
     return box;
 }
 
+/* Whether any of its area lies within 0..1. */
+BESRA_INLINE bool besra_box_is_in_view(besra_box b) {
+    b = besra_box_clipped(b, 1, 1);
+    return b.x1 != b.x2 && b.y1 != b.y2;
+}
+
+/* An SSD's box. `moves` are its offsets times their variances: x, y, width, height. */
+BESRA_INLINE besra_box besra_box_from_prior(float x, float y, float width, float height,
+                                            const float *moves) {
+    return besra_box_from_centre(x + moves[0] * width, y + moves[1] * height,
+                                 width * besra_exp(moves[2]), height * besra_exp(moves[3]));
+}
+
 BESRA_INLINE float besra_iou(const besra_overlap_rule *rule, besra_box a, besra_box b) {
     float width = BESRA_MIN(a.x2, b.x2) - BESRA_MAX(a.x1, b.x1);
     float height = BESRA_MIN(a.y2, b.y2) - BESRA_MAX(a.y1, b.y1);

@@ -11,7 +11,7 @@ typedef struct {
     const float *priors, *variances;
     float *boxes;
     float variance[4];
-    int32_t is_half, prior_count, boxes_per_prior, priors_per_image, centre_priors;
+    int32_t is_half, prior_count, boxes_per_prior, priors_per_image, centre_priors, clip;
     besra_ssd_code code;
 } besra_ssd_job;
 
@@ -37,10 +37,9 @@ BESRA_INLINE void besra_ssd_item(const besra_ssd_job *job, int64_t item) {
         box.x1 = corners.x1 + d[0] * w, box.y1 = corners.y1 + d[1] * h;
         box.x2 = corners.x2 + d[2] * w, box.y2 = corners.y2 + d[3] * h;
     } else {
-        box = besra_box_from_centre(x + d[0] * w, y + d[1] * h, w * besra_exp(d[2]),
-                                    h * besra_exp(d[3]));
+        box = besra_box_from_prior(x, y, w, h, d);
     }
-    besra_store_box(job->boxes, false, item * 4, box);
+    besra_store_box(job->boxes, false, item * 4, job->clip ? besra_box_clipped(box, 1, 1) : box);
 }
 
 /* An item is a row for the softmax, otherwise an element. */

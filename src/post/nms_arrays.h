@@ -8,7 +8,7 @@ typedef struct {
     const void *scores;
     const int32_t *box_counts;
     besra_threshold threshold; /* On the scores as given, so on logits if that is what they are. */
-    int32_t by_class, best_class, background_class;
+    int32_t by_class, best_class, background_class, skip_outside;
 } besra_nms_source;
 
 /* Any of the pointers may be NULL. */
@@ -35,6 +35,7 @@ BESRA_INLINE uint64_t besra_source_key(const besra_nms_job *job, const besra_nms
     uint32_t column = source->by_class ? element / inner : element % inner;
     uint64_t key = besra_key(score, box * (uint32_t)job->class_count + column);
     if ((int32_t)box >= besra_source_boxes(job, source, image)) return 0;
+    if (source->skip_outside && !besra_box_is_in_view(besra_key_corners(job, image, key))) return 0;
     bool is_background = source->background_class >= 0 &&
                          besra_key_class(job, image, key) == source->background_class;
     return is_background ? 0 : key;

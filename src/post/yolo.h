@@ -9,8 +9,16 @@
 /* Kinds of box that only the engine has. */
 enum {
     BESRA_YOLO_CORNERS = 64, /* Ready to use. */
-    BESRA_YOLO_CENTRES       /* CenterNet: centre = (t + cell) * stride, size = t * stride */
+    BESRA_YOLO_CENTRES,      /* CenterNet: centre = (t + cell) * stride, size = t * stride */
+    BESRA_YOLO_PRIORS        /* SSD: offsets from a prior, which each row has in a plane. */
 };
+
+/* For BESRA_YOLO_PRIORS, whose boxes are in 0..1. */
+typedef struct {
+    float variances[4]; /* x first */
+    int32_t y_first;    /* Of the offsets. */
+    int32_t clips, skips_outside;
+} besra_prior_rule;
 
 /* What does not depend on the input's size. */
 typedef struct {
@@ -25,6 +33,8 @@ typedef struct {
     float point_shift; /* From the predicted point to the centre, in box sizes; for distances,
  from the cell's centre to the point, in cells. */
     float anchors[BESRA_YOLO_MAX_ANCHORS][2];
+    besra_prior_rule priors;
+    int32_t background; /* 1 if a field before the classes takes part in their softmax. */
 } besra_yolo_form;
 
 /* Some of each row's fields. */
@@ -36,6 +46,7 @@ typedef struct {
 } besra_plane;
 
 enum { BESRA_PLANE_BOXES, BESRA_PLANE_OBJECTNESS, BESRA_PLANE_CLASSES, BESRA_PLANE_COUNT };
+enum { BESRA_PLANE_PRIORS = BESRA_PLANE_OBJECTNESS }; /* No head has both. */
 
 typedef struct {
     besra_plane planes[BESRA_PLANE_COUNT];
@@ -62,9 +73,10 @@ BESRA_INLINE int32_t besra_yolo_fields(const besra_yolo_form *form) {
 }
 
 BESRA_INLINE int32_t besra_yolo_plane_fields(const besra_yolo_form *form, int plane) {
-    return plane == BESRA_PLANE_BOXES     ? besra_yolo_box_fields(form)
-           : plane == BESRA_PLANE_CLASSES ? form->class_count
-                                          : form->objectness;
+    return plane == BESRA_PLANE_BOXES       ? besra_yolo_box_fields(form)
+           : plane == BESRA_PLANE_CLASSES   ? form->background + form->class_count
+           : form->box == BESRA_YOLO_PRIORS ? 4
+                                            : form->objectness;
 }
 
 /* A cell's fields in one plane, as runs that start at its first anchors. */
@@ -129,9 +141,23 @@ BESRA_INLINE float besra_yolo_distance(besra_yolo_row row, int32_t side) {
     return total / terms.sum;
 }
 
+/* With the same bits as besra_decode_ssd. */
+BESRA_INLINE besra_box besra_yolo_prior_corners(besra_yolo_row row) {
+    const besra_prior_rule *rule = &row.level->form.priors;
+    float p[4], moves[4];
+    for (int32_t i = 0; i < 4; i++) {
+        p[i] = besra_yolo_read(row, BESRA_PLANE_PRIORS, i);
+        moves[i] = besra_yolo_field(row, i ^ rule->y_first) * rule->variances[i];
+    }
+    besra_box box = besra_box_from_prior((p[0] + p[2]) * 0.5f, (p[1] + p[3]) * 0.5f, p[2] - p[0],
+                                         p[3] - p[1], moves);
+    return rule->clips ? besra_box_clipped(box, 1, 1) : box;
+}
+
 BESRA_INLINE besra_box besra_yolo_corners(besra_yolo_row row) {
     const besra_yolo_level *level = row.level;
     const besra_yolo_form *form = &level->form;
+    if (form->box == BESRA_YOLO_PRIORS) return besra_yolo_prior_corners(row);
     int32_t grid_row = row.cell / level->columns, step = form->box == BESRA_YOLO_GAUSSIAN ? 2 : 1;
     float cell[2] = {(float)(row.cell % level->columns), (float)grid_row};
     float unit[2] = {level->cell_width, level->cell_height}, low[2], high[2];
@@ -191,8 +217,11 @@ BESRA_INLINE besra_yolo_scorer besra_yolo_scorer_for(besra_yolo_row row, float o
         for (int32_t field = 1; field < 8; field += 2) doubt += besra_yolo_unit_field(row, field);
         scorer.factor *= 1 - doubt * 0.25f;
     }
+    if (form->priors.skips_outside && !besra_box_is_in_view(besra_yolo_prior_corners(row)))
+        scorer.factor = 0;
     if (form->class_function == BESRA_SCORES_SOFTMAX)
-        scorer.softmax = besra_yolo_softmax(row, BESRA_PLANE_CLASSES, 0, form->class_count);
+        scorer.softmax =
+            besra_yolo_softmax(row, BESRA_PLANE_CLASSES, 0, form->background + form->class_count);
     return scorer;
 }
 
@@ -211,7 +240,7 @@ BESRA_INLINE bool besra_yolo_is_peak(besra_yolo_row row, int32_t class_id, float
 
 BESRA_INLINE float besra_yolo_score(besra_yolo_row row, besra_yolo_scorer scorer,
                                     int32_t class_id) {
-    float value = besra_yolo_read(row, BESRA_PLANE_CLASSES, class_id);
+    float value = besra_yolo_read(row, BESRA_PLANE_CLASSES, row.level->form.background + class_id);
     if (row.level->form.peaks && !besra_yolo_is_peak(row, class_id, value)) return 0;
     besra_score_function function = row.level->form.class_function;
     if (function == BESRA_SCORES_SIGMOID) value = besra_sigmoid(value);

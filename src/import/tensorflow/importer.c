@@ -1,5 +1,187 @@
-#include "import/model.h"
+/* Loads a TensorFlow graph: reads it, and finds where its network starts and what its head is. */
+#include "import/tensorflow/importer.h"
 
-static bool recognises(besra_bytes file) { return (void)file, false; }
+typedef struct {
+    besra_model *model;
+    tf_model *source;
+    tf_translator translator;
+} survey;
 
-const besra_importer besra_tensorflow_importer = {"tensorflow", recognises};
+/* The model keeps only this much of all that the survey allocates. */
+static void *keep(besra_builder *b, besra_model *model, const void *data, size_t size) {
+    void *copy = besra_region_copy(&model->region, data, size);
+    if (!copy) besra_build_stop(b, BESRA_OUT_OF_MEMORY(b->error));
+    return copy;
+}
+
+static void set_outputs(besra_builder *b, survey *s, const tf_ref *outputs, int count) {
+    s->source->outputs = keep(b, s->model, outputs, (size_t)count * sizeof *outputs);
+    s->source->output_count = count;
+}
+
+static bool has_own_nms(const tf_graph *graph) {
+    return tf_first(graph, TF_NMS_OPS "|" TF_LITE_OP "|" TF_OPENCV_OP);
+}
+
+/* A GraphDef does not name its outputs. They are the nodes that nothing reads. */
+static void find_outputs(besra_builder *b, survey *s) {
+    const tf_graph *graph = &s->source->graph;
+    tf_ref *outputs = BESRA_BUILD_NEW(b, tf_ref, graph->node_count);
+    int count = 0;
+    for (tf_node *node = graph->first; node; node = node->next) {
+        if (node->is_read || tf_is(node, "NoOp|Assert|Placeholder") ||
+            (tf_is(node, "Const") && strcmp(node->name, "anchors") != 0))
+            continue;
+        tf_value(&s->translator, outputs[count++] = (tf_ref){node});
+    }
+    TF_SUPPORT(b, count, "has no outputs");
+    set_outputs(b, s, outputs, count);
+}
+
+/* Text graphs with these priors were converted from Caffe, whose SSDs take pixels in this way. */
+static void guess_as_caffe(const tf_graph *graph, besra_preprocess *preprocess) {
+    const tf_node *priors = tf_first(graph, "PriorBox");
+    if (!preprocess->is_guessed || !priors || !tf_attribute_in(priors, "min_size")) return;
+    *preprocess =
+        (besra_preprocess){BESRA_RESIZE_STRETCH, BESRA_CHANNELS_BGR, {104, 117, 123}, {1, 1, 1},
+                           BESRA_PAD_WITH_MEAN,  .is_guessed = true};
+}
+
+static void read_network(besra_builder *b, void *context) {
+    survey *s = context;
+    besra_model *model = s->model;
+    const tf_graph *graph = &s->source->graph;
+    tf_picture *picture = &s->source->picture;
+    tf_refuse_other_graphs(b, graph);
+    s->translator = tf_translator_for(b, graph);
+    s->translator.skips_weights = true;
+    tf_read_picture(&s->translator, &model->settings, picture);
+    model->width = (int)picture->width, model->height = (int)picture->height;
+    model->channels = (int)picture->dims[3];
+    model->preprocess = picture->preprocess;
+    guess_as_caffe(graph, &model->preprocess);
+    b->bytes_left = tf_byte_limit(model, (besra_binding){0}); /* Now that the size is known. */
+    if (!has_own_nms(graph)) find_outputs(b, s);
+}
+
+static void apply_settings(besra_builder *b, const besra_settings *settings, tf_detector *d) {
+    if (settings->variances.count)
+        memcpy(d->rule.variances, settings->variances.values, sizeof d->rule.variances);
+    if (!settings->priors.count) return;
+    TF_REQUIRE(b, settings->priors.count == 4 * d->row_count,
+               "%lld priors were given; expected %lld, one for each of its boxes",
+               (long long)settings->priors.count / 4, (long long)d->row_count);
+    d->priors = tf_corners_of(b, settings->priors.values, d->row_count, false);
+}
+
+static void read_head(besra_builder *b, void *context) {
+    survey *s = context;
+    tf_translator *t = &s->translator;
+    const besra_settings *settings = &s->model->settings;
+    tf_detector d = {.head = {.kind = "ssd", .nms_description = "IoU", .unit = {1, 1}}};
+    const tf_node *opencv = tf_first(t->graph, TF_OPENCV_OP);
+    if (opencv)
+        tf_read_opencv_node(t, &d);
+    else if (tf_first(t->graph, TF_LITE_OP))
+        tf_read_lite_node(t, &d);
+    else if (has_own_nms(t->graph))
+        tf_read_nms_nodes(t, &d);
+    else
+        tf_read_bare_outputs(t, s->source, settings, &d);
+    /* Anchors that the graph computed are for the size at which they were read. */
+    s->source->picture.has_own_size |= d.priors != NULL;
+    apply_settings(b, settings, &d);
+    if (d.priors) d.priors = keep(b, s->model, d.priors, 16 * (size_t)d.row_count);
+    if (has_own_nms(t->graph))
+        set_outputs(b, s, opencv ? opencv->inputs : (tf_ref[]){d.offsets, d.scores}, 2);
+    s->source->detector = d;
+}
+
+/* A graph whose head cannot be read still gives tensors, unless the settings insist on a head. */
+static besra_status find_head(besra_builder *b, survey *s) {
+    besra_model *model = s->model;
+    besra_error why, *error = b->error;
+    b->error = &why;
+    besra_status status = besra_build_run(b, read_head, s);
+    b->error = error;
+    if (status == BESRA_OK) return BESRA_OK;
+    tf_blame(&s->translator, &why);
+    s->translator.node = NULL;
+    if (status == BESRA_ERR_MEMORY || model->settings.head || model->settings.priors.count)
+        return BESRA_FAIL(error, status, "%s", why.message);
+    const char *problem = besra_region_format(&model->region, "%s", why.message);
+    s->source->detector.head.problem = model->head.problem = problem;
+    return problem ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+}
+
+static void warn(besra_model *model, const survey *s) {
+    if (!s->source->picture.has_own_size && !model->settings.size.count &&
+        s->source->detector.head.kind)
+        besra_model_warn(model, "%s does not say its input size; assuming --size %dx%d",
+                         model->name, model->width, model->height);
+    if (s->translator.skipped_rounding)
+        besra_model_warn(model,
+                         "%s has FakeQuant nodes. Its activations are clamped but not rounded, so "
+                         "scores differ a little from TensorFlow's",
+                         model->name);
+    const besra_head *head = &s->source->detector.head;
+    if (head->max_per_class && head->max_per_class < head->max_detections)
+        besra_model_warn(model, "%s keeps at most %u boxes of a class; a GPU does not apply that",
+                         model->name, head->max_per_class);
+    model->preprocess.is_guessed &= head->kind != NULL;
+}
+
+static besra_status survey_graph(besra_model *model, tf_model *source, besra_error *error) {
+    survey s = {model, source};
+    besra_graph scratch = {0};
+    int64_t limit = tf_byte_limit(model, (besra_binding){0});
+    besra_builder b = {&scratch, error, "", limit, 16 * limit};
+    besra_status status = besra_build_run(&b, read_network, &s);
+    if (status == BESRA_OK) status = find_head(&b, &s);
+    besra_graph_free(&scratch);
+    if (status == BESRA_OK) {
+        warn(model, &s);
+        return BESRA_OK;
+    }
+    tf_blame(&s.translator, error);
+    besra_error_prefix(error, "%s", model->name);
+    return status;
+}
+
+static besra_status tensorflow_load(besra_model *model, const char *path, besra_bytes file,
+                                    const besra_model_options *options, besra_error *error) {
+    const char *other = tf_other_file(file), *head = model->settings.head;
+    if (other) return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: is %s", model->name, other);
+    if (head && besra_text_choice(head, "ssd|ssd-xy|ssd-yx") < 0)
+        return BESRA_FAIL(
+            error, BESRA_ERR_ARGUMENT,
+            "%s: the head is `%.60s`; expected ssd, ssd-xy or ssd-yx for a TensorFlow "
+            "graph",
+            model->name, head);
+    tf_model *source = BESRA_NEW(&model->region, tf_model, 1);
+    if (!source) return BESRA_OUT_OF_MEMORY(error);
+    model->source = source;
+    BESRA_TRY(tf_read_graph(model, path, file, options, &source->graph, error));
+    model->layer_count = source->graph.own_count;
+    model->parameter_count = source->graph.parameter_count;
+    BESRA_TRY(survey_graph(model, source, error));
+    if (!source->detector.head.kind) return BESRA_OK;
+    besra_instance trial = {0};
+    besra_status status = tf_build(model, (besra_binding){0}, true, &trial, error);
+    model->head = trial.head;
+    model->head.levels = NULL;
+    besra_instance_release(&trial);
+    return status;
+}
+
+static besra_status tensorflow_build(const besra_model *model, besra_binding binding,
+                                     besra_instance *instance, besra_error *error) {
+    return tf_build(model, binding, false, instance, error);
+}
+
+static bool tensorflow_recognises(besra_bytes file) {
+    return tf_is_binary_graph(file) || tf_is_text_graph(file) || tf_other_file(file);
+}
+
+const besra_importer besra_tensorflow_importer = {"tensorflow", tensorflow_recognises,
+                                                  tensorflow_load, tensorflow_build};
