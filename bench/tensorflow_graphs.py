@@ -72,7 +72,7 @@ def seeded(name: str, dims: list[int]) -> Any:
     random = np.random.RandomState(zlib.crc32(name.encode()))
     if len(dims) == 4:
         inputs = dims[0] * dims[1] * (1 if "depthwise" in name.split("/")[-1] else dims[2])
-        gain = 0.5 if "project" in name else 1 if "Predictor" in name else 2
+        gain = 0.5 if "project" in name else 1.6 / dims[0] if "Predictor" in name else 2
         return random.standard_normal(dims) * (gain / inputs) ** 0.5
     if name.endswith(("gamma", "moving_variance")):
         return random.uniform(0.8, 1.2, dims)

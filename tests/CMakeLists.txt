@@ -19,7 +19,7 @@ endif()
 
 # With BESRA_SANITIZE=fuzzer-no-link,address,undefined and clang, libFuzzer drives it. Otherwise it
 # runs the files that it is given.
-foreach(target fuzz_darknet fuzz_onnx)
+foreach(target fuzz_darknet fuzz_onnx fuzz_tensorflow)
   besra_test(${target} fuzz/${target}.c fuzz/small_model.c)
   if(BESRA_SANITIZE MATCHES "fuzzer")
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)

@@ -37,7 +37,9 @@ besra_type tf_inner_type(int64_t data_type);
 typedef struct {
     besra_type type;
     besra_shape shape;
-    const void *data; /* NULL for a type that Besra does not compute with. */
+    void *data; /* NULL for a type that Besra does not compute with. */
+    /* Weights that only convolutions read are put into the graph's order once, for all engines. */
+    bool has_other_readers, is_turned;
 } tf_tensor;
 
 /* Its numbers are whatever it holds: one value, a list, a type, or the axes of a shape. */
@@ -45,7 +47,7 @@ typedef struct {
     const char *name, *text;
     const double *numbers;
     int64_t count;
-    const tf_tensor *tensor;
+    tf_tensor *tensor;
 } tf_attribute;
 
 typedef struct tf_node tf_node;

@@ -5,6 +5,7 @@ typedef struct {
     besra_model *model;
     tf_model *source;
     tf_translator translator;
+    bool is_translated; /* All the outputs that are known. */
 } survey;
 
 /* The model keeps only this much of all that the survey allocates. */
@@ -32,18 +33,18 @@ static void find_outputs(besra_builder *b, survey *s) {
         if (node->is_read || tf_is(node, "NoOp|Assert|Placeholder") ||
             (tf_is(node, "Const") && strcmp(node->name, "anchors") != 0))
             continue;
-        tf_value(&s->translator, outputs[count++] = (tf_ref){node});
+        outputs[count++] = (tf_ref){node};
     }
     TF_SUPPORT(b, count, "has no outputs");
     set_outputs(b, s, outputs, count);
 }
 
-/* Text graphs with these priors were converted from Caffe, whose SSDs take pixels in this way. */
+/* Text graphs with Caffe's priors are OpenCV's conversions, which it feeds in this way. */
 static void guess_as_caffe(const tf_graph *graph, besra_preprocess *preprocess) {
     const tf_node *priors = tf_first(graph, "PriorBox");
     if (!preprocess->is_guessed || !priors || !tf_attribute_in(priors, "min_size")) return;
     *preprocess =
-        (besra_preprocess){BESRA_RESIZE_STRETCH, BESRA_CHANNELS_BGR, {104, 117, 123}, {1, 1, 1},
+        (besra_preprocess){BESRA_RESIZE_STRETCH, BESRA_CHANNELS_BGR, {104, 177, 123}, {1, 1, 1},
                            BESRA_PAD_WITH_MEAN,  .is_guessed = true};
 }
 
@@ -55,6 +56,7 @@ static void read_network(besra_builder *b, void *context) {
     tf_refuse_other_graphs(b, graph);
     s->translator = tf_translator_for(b, graph);
     s->translator.skips_weights = true;
+    tf_turn_stored_weights(&s->translator);
     tf_read_picture(&s->translator, &model->settings, picture);
     model->width = (int)picture->width, model->height = (int)picture->height;
     model->channels = (int)picture->dims[3];
@@ -80,6 +82,8 @@ static void read_head(besra_builder *b, void *context) {
     const besra_settings *settings = &s->model->settings;
     tf_detector d = {.head = {.kind = "ssd", .nms_description = "IoU", .unit = {1, 1}}};
     const tf_node *opencv = tf_first(t->graph, TF_OPENCV_OP);
+    for (int i = 0; i < s->source->output_count; i++) tf_value(t, s->source->outputs[i]);
+    s->is_translated = true;
     if (opencv)
         tf_read_opencv_node(t, &d);
     else if (tf_first(t->graph, TF_LITE_OP))
@@ -97,6 +101,10 @@ static void read_head(besra_builder *b, void *context) {
     s->source->detector = d;
 }
 
+static bool size_is_guessed(const survey *s) {
+    return !s->source->picture.has_own_size && !s->model->settings.size.count;
+}
+
 /* A graph whose head cannot be read still gives tensors, unless the settings insist on a head. */
 static besra_status find_head(besra_builder *b, survey *s) {
     besra_model *model = s->model;
@@ -107,16 +115,18 @@ static besra_status find_head(besra_builder *b, survey *s) {
     if (status == BESRA_OK) return BESRA_OK;
     tf_blame(&s->translator, &why);
     s->translator.node = NULL;
-    if (status == BESRA_ERR_MEMORY || model->settings.head || model->settings.priors.count)
-        return BESRA_FAIL(error, status, "%s", why.message);
-    const char *problem = besra_region_format(&model->region, "%s", why.message);
+    bool blames_size = status == BESRA_ERR_MALFORMED && size_is_guessed(s);
+    const char *hint = blames_size ? ". It does not say its input size; give that with --size" : "";
+    if (status == BESRA_ERR_MEMORY || model->settings.head || model->settings.priors.count ||
+        (!s->is_translated && !blames_size))
+        return BESRA_FAIL(error, status, "%s%s", why.message, hint);
+    const char *problem = besra_region_format(&model->region, "%s%s", why.message, hint);
     s->source->detector.head.problem = model->head.problem = problem;
     return problem ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
 static void warn(besra_model *model, const survey *s) {
-    if (!s->source->picture.has_own_size && !model->settings.size.count &&
-        s->source->detector.head.kind)
+    if (size_is_guessed(s) && s->source->detector.head.kind)
         besra_model_warn(model, "%s does not say its input size; assuming --size %dx%d",
                          model->name, model->width, model->height);
     if (s->translator.skipped_rounding)

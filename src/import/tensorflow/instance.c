@@ -124,8 +124,12 @@ static besra_port port_named(job *j, const char *name) {
         if (strlen(own) == length && strncmp(own, name, length) == 0)
             return (besra_port){own, BESRA_F32};
     }
-    besra_value *value =
-        in_arena(t->b, ref.node && ref.node->is_live ? tf_value(t, ref) : head_tensor(j, name));
+    bool is_node = ref.node && ref.node->is_live;
+    const tf_tensor *stored = is_node ? tf_constant_behind(t->b, ref) : NULL;
+    besra_value *value = is_node ? tf_value(t, ref) : head_tensor(j, name);
+    if (stored && stored->is_turned)
+        value = besra_build_transpose(t->b, value, (besra_transpose_attrs){{2, 3, 1, 0}});
+    value = in_arena(t->b, value);
     return (besra_port){memcpy(besra_build_alloc(t->b, (int64_t)length + 1, 1), name, length),
                         value->type, value};
 }

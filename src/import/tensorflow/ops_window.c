@@ -49,47 +49,29 @@ static besra_window_axis window_axis(tf_translator *t, const besra_value *map, i
     return window;
 }
 
-/* From [taps, channels, filters] to [filters, channels, taps], a few filters at a time so that both
- * sides stay in the cache. Returns whether all are finite. */
-static bool turn_weights(const float *from, float *to, int64_t taps, int64_t channels,
-                         int64_t filters) {
-    enum { BLOCK = 16 };
-    bool are_finite = true;
-    for (int64_t first = 0; first < filters; first += BLOCK) {
-        int64_t end = BESRA_MIN(first + BLOCK, filters);
-        for (int64_t channel = 0; channel < channels; channel++) {
-            for (int64_t tap = 0; tap < taps; tap++) {
-                const float *row = from + (tap * channels + channel) * filters;
-                for (int64_t filter = first; filter < end; filter++) {
-                    to[(filter * channels + channel) * taps + tap] = row[filter];
-                    are_finite &= besra_is_finite(row[filter]);
-                }
-            }
-        }
-    }
-    return are_finite;
+static besra_value *weights_for(tf_translator *t, const besra_value *map) {
+    tf_real_input(t, 1);
+    besra_value *given = tf_constant_input(t, 1);
+    const tf_tensor *stored = tf_constant_behind(t->b, t->node->inputs[1]);
+    if (stored && stored->is_turned) return given;
+    const int64_t *dims = given->shape.dims;
+    TF_REQUIRE(t->b, given->shape.rank == 4 && besra_shape_count(&given->shape) > 0,
+               "its weights are %s; expected height x width x channels x filters",
+               besra_shape_format(&given->shape).text);
+    int64_t channels = t->op->variant ? 1 : dims[2];
+    besra_shape shape = {4, {dims[2] * dims[3] / channels, channels, dims[0], dims[1]}};
+    float *turned;
+    besra_value *weights = besra_build_blank(t->b, BESRA_F32, shape, &turned);
+    if (!t->skips_weights || map->constant)
+        tf_turn_weights(t->b, given->constant, turned, shape.dims);
+    return weights;
 }
 
 static void convolve(tf_translator *t) {
-    besra_value *map = map_input(t);
-    const besra_value *given = tf_constant_input(t, 1);
-    const int64_t *dims = tf_real_input(t, 1)->shape.dims, in = map->shape.dims[BESRA_AXIS_C];
-    bool is_depthwise = t->op->variant;
-    TF_REQUIRE(t->b,
-               given->shape.rank == 4 && besra_shape_count(&given->shape) > 0 &&
-                   (is_depthwise ? dims[2] == in : in % dims[2] == 0),
-               "its weights are %s; expected height x width x %lld x filters",
-               besra_shape_format(&given->shape).text, (long long)in);
-    int64_t channels = is_depthwise ? 1 : dims[2], filters = dims[2] * dims[3] / channels;
-    besra_conv_attrs attrs = {{window_axis(t, map, 0, dims[0]), window_axis(t, map, 1, dims[1])},
-                              (int32_t)(in / channels)};
-    float *turned;
-    besra_value *weights = besra_build_blank(
-        t->b, BESRA_F32, (besra_shape){4, {filters, channels, dims[0], dims[1]}}, &turned);
-    TF_REQUIRE(t->b,
-               (t->skips_weights && !map->constant) ||
-                   turn_weights(given->constant, turned, dims[0] * dims[1], channels, filters),
-               "its weights hold an infinity or a NaN; did the training diverge?");
+    besra_value *map = map_input(t), *weights = weights_for(t, map);
+    const int64_t *dims = weights->shape.dims;
+    besra_conv_attrs attrs = {{window_axis(t, map, 0, dims[2]), window_axis(t, map, 1, dims[3])},
+                              (int32_t)(map->shape.dims[BESRA_AXIS_C] / dims[1])};
     tf_attribute_of(t, "loc_pred_transposed"); /* OpenCV's mark, which the head reads. */
     give_map(t, BESRA_BUILD(t->b, conv, &attrs, map, weights));
 }

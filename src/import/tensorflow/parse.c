@@ -72,7 +72,7 @@ static void read_content(const storage *stored, besra_bytes content, void *data)
     }
 }
 
-static const tf_tensor *parse_tensor(besra_builder *b, besra_bytes message) {
+static tf_tensor *parse_tensor(besra_builder *b, besra_bytes message) {
     tf_tensor *tensor = BESRA_BUILD_NEW(b, tf_tensor, 1);
     const storage *stored = storage_of((int64_t)besra_wire_find(b, message, TENSOR_TYPE).value);
     if (!stored) return tensor;

@@ -88,6 +88,10 @@ besra_value *tf_map_under(const besra_value *x);
 besra_value *tf_to_map(tf_translator *t, besra_value *x);
 besra_value *tf_from_map(tf_translator *t, besra_value *map);
 
+void tf_turn_weights(besra_builder *b, const float *from, float *to, const int64_t *turned_dims);
+void tf_turn_stored_weights(tf_translator *t);
+tf_tensor *tf_constant_behind(besra_builder *b, tf_ref ref); /* Or NULL. */
+
 /* Shared by the operators. */
 besra_value *tf_combine(tf_translator *t, int32_t kind, besra_value *x, besra_value *y);
 besra_value *tf_activate(tf_translator *t, besra_value *x, besra_activation f);
