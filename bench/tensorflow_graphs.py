@@ -106,7 +106,9 @@ def freeze(meta_path: Path, outputs: list[str] = OUTPUTS) -> bytes:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Freezes a checkpoint's graph with seeded weights.")
+    parser = argparse.ArgumentParser(
+        description="Freezes a checkpoint's graph with seeded weights."
+    )
     parser.add_argument("meta", type=Path)
     parser.add_argument("frozen", type=Path)
     arguments = parser.parse_args()

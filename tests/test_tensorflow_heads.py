@@ -49,7 +49,9 @@ def test_no_layout_change_is_left(upsampling, tmp_path):
     model = Model(Ssd(upsampling=upsampling).frozen().save(tmp_path / "ssd.pb"))
     layers = Engine(model).layers()
     others = [(one.op.split()[0], one.name) for one in layers if not one.op.startswith(b"conv")]
-    assert [op for op, _ in others] == [b"upsample", b"binary", b"copy"] and others[2][1] == b"priors"
+    assert [op for op, _ in others] == [b"upsample", b"binary", b"copy"] and others[2][
+        1
+    ] == b"priors"
 
 
 def test_settings_come_from_the_graph(tmp_path):
@@ -62,7 +64,8 @@ def test_settings_come_from_the_graph(tmp_path):
         Engine(model, width=64, height=64)
 
 
-def test_a_letterbox_in_the_loop(tmp_path):
+@pytest.mark.parametrize("aligned", [False, True])
+def test_a_letterbox_in_the_loop(aligned, tmp_path):
     ssd = Ssd(clips_first=False)
     g = ssd.g
 
@@ -71,14 +74,17 @@ def test_a_letterbox_in_the_loop(tmp_path):
         sides = g.add("Cast", sides, DstT=np.dtype("f4"))
         scale = g.add("Min", g.add("RealDiv", [32.0, 32.0], sides), 0)
         size = g.add("Cast", g.add("Round", g.add("Mul", sides, scale)), DstT=np.dtype("i4"))
-        image = g.add("Squeeze", g.add("ResizeBilinear", g.add("ExpandDims", image, 0), size))
+        image = g.add("ResizeBilinear", g.add("ExpandDims", image, 0), size, align_corners=aligned)
+        image = g.add("Squeeze", image)
         missing = g.add("Sub", (32, 32, 3), g.add("Shape", image))
         return g.add("Pad", image, g.add("Pack", (0, 0, 0), missing, axis=1))
 
     def preprocess():
         picture = g.placeholder(PICTURE[None], dims=(-1, -1, -1, 3))
         x = g.map_over([g.combine("Sub", g.combine("RealDiv", picture, 100.0), 1.0)], fit)
-        x.value = np.pad(resized(PICTURE[None], 24, 32) / 100 - 1, [(0, 0), (0, 8), (0, 0), (0, 0)])
+        x.value = np.pad(
+            resized(PICTURE[None], 24, 32, 0, aligned) / 100 - 1, [(0, 0), (0, 8), (0, 0), (0, 0)]
+        )
         return x
 
     ssd.preprocess = preprocess
@@ -113,7 +119,15 @@ def run_program(folder, device, given, names):
 def test_remove_nms_with_raw_tensors(device, tmp_path):
     ssd = Ssd()
     ssd.frozen().save(tmp_path / "ssd.pb")
-    names = "offsets logits anchors concat:0 concat_1 corners BoxPredictor_1/Class".split()
+    names = [
+        "offsets",
+        "logits",
+        "anchors",
+        "concat:0",
+        "concat_1",
+        "corners",
+        "BoxPredictor_1/Class",
+    ]
     wanted = [ssd.offsets.value, ssd.logits.value, ssd.anchors] * 2 + [ssd.predicted[1][1].value]
     for found, right in zip(run_program(tmp_path, device, PICTURE[None], names), wanted):
         assert found == pytest.approx(right, abs=2e-4) and found.shape == right.shape
@@ -126,7 +140,18 @@ def test_remove_nms_with_a_flag(device, tmp_path):
     ssd = Ssd(iou=1.0, threshold=0, per_class=9999, total=9999)
     Ssd().frozen().save(tmp_path / "ssd.pb"), ssd.frozen()
     Image.fromarray(PICTURE).save(tmp_path / "picture.png")
-    flags = "--no-nms --conf 0 --max-det 0 --precision fp32 --format jsonl --device".split()
+    flags = (
+        "--no-nms",
+        "--conf",
+        0,
+        "--max-det",
+        0,
+        "--precision",
+        "fp32",
+        "--format",
+        "jsonl",
+        "--device",
+    )
     done = besra("detect", "-m", tmp_path / "ssd.pb", tmp_path / "picture.png", *flags, device)
     found = np.array(rows_of(json.loads(done.stdout)["detections"]))
     wanted = np.array(ssd.expected())

@@ -71,7 +71,10 @@ CASES = {
         np.pad(X, [(0, 0), (1, 0), (0, 2), (1, 1)], constant_values=7),
     ),
     "bilinear": (one("ResizeBilinear", (9, 4)), resized(X, 9, 4)),
-    "bilinear-half": (one("ResizeBilinear", (9, 4), half_pixel_centers=True), resized(X, 9, 4, 0.5)),
+    "bilinear-half": (
+        one("ResizeBilinear", (9, 4), half_pixel_centers=True),
+        resized(X, 9, 4, 0.5),
+    ),
     "bilinear-aligned": (
         one("ResizeBilinear", (9, 4), align_corners=True),
         resized(X, 9, 4, aligned=True),
@@ -93,7 +96,15 @@ CASES = {
         X[..., 5:0:-2, -2],
     ),
     "strided-slice-masks": (
-        one("StridedSlice", (9, 0, 2), (1, 0, 0), (1, 1, 3), begin_mask=1, end_mask=4, new_axis_mask=2),
+        one(
+            "StridedSlice",
+            (9, 0, 2),
+            (1, 0, 0),
+            (1, 1, 3),
+            begin_mask=1,
+            end_mask=4,
+            new_axis_mask=2,
+        ),
         X[:1, None, 2::3],
     ),
     "reverse": (one("ReverseV2", [-1]), X[..., ::-1]),

@@ -22,7 +22,9 @@ def test_face_detector(data, device):
     fields = ["class_id", "score", "x1", "y1", "x2", "y2"]
     within = 0.55, 0.02, 0.97
     for path, found in zip(expected["images"], results, strict=True):
-        wanted = [[one[k] for k in fields] for one in expected["detections"] if one["image"] == path]
+        wanted = [
+            [one[k] for k in fields] for one in expected["detections"] if one["image"] == path
+        ]
         assert len(wanted) > 0
         assert unmatched(wanted, rows_of(found), *within) == []
         assert unmatched(rows_of(found), wanted, *within) == []
@@ -41,5 +43,7 @@ def test_zoo_graph(data, tmp_path):
     engine = Engine(model, outputs=np.uint64([name.ctypes.data]), output_count=1)
     grids = np.uint32([19, 10, 5, 3, 2, 1]).repeat(2)
     ratios = {"aspect_ratios": np.float32([1, 2, 0.5, 3, 0.3333]), "aspect_ratio_count": 5}
-    wanted = priors("grid_anchors", level_count=6, grids=grids, min_size=0.2, max_size=0.95, **ratios)
+    wanted = priors(
+        "grid_anchors", level_count=6, grids=grids, min_size=0.2, max_size=0.95, **ratios
+    )
     np.testing.assert_allclose(engine.run(np.zeros((1, 300, 300, 3)))[0], wanted, atol=1e-6)

@@ -72,7 +72,9 @@ def resized(x, height, width, shift=0.0, aligned=False):
 def fake_quantised(x, least, most):
     step = (most - least) / 255
     least = -np.round(-least / step) * step
-    return (np.round((np.clip(x, least, least + 255 * step) - least) / step) * step + least).astype(F)
+    return (np.round((np.clip(x, least, least + 255 * step) - least) / step) * step + least).astype(
+        F
+    )
 
 
 class Graph:

@@ -86,7 +86,9 @@ class Ssd:
         picture = g.placeholder(PICTURE[None], "image_tensor", (-1, -1, -1, 3))
 
         def stretch(image):
-            image = g.add("ResizeBilinear", g.add("ExpandDims", image, 0), (HEIGHT, WIDTH), **resize)
+            image = g.add(
+                "ResizeBilinear", g.add("ExpandDims", image, 0), (HEIGHT, WIDTH), **resize
+            )
             return g.add("Squeeze", image, squeeze_dims=[0])
 
         x = g.map_over([g.add("Cast", picture, DstT=np.dtype("f4"))], stretch)
@@ -98,7 +100,9 @@ class Ssd:
         g = self.g
 
         def columns(x):
-            return g.parts("Unpack", g.add("Transpose", g.add("Reshape", x, (-1, 4)), (1, 0)), num=4)
+            return g.parts(
+                "Unpack", g.add("Transpose", g.add("Reshape", x, (-1, 4)), (1, 0)), num=4
+            )
 
         anchors, offsets = columns(g.constant(self.anchors, "corners")), columns(self.offsets)
         moves = [g.combine("RealDiv", one, scale) for one, scale in zip(offsets, self.scales)]
@@ -118,7 +122,9 @@ class Ssd:
         return self.g.add("Softmax" if self.softmax else "Sigmoid", logits)
 
     def keep_over(self, tested, least, *tensors):
-        rows = self.g.add("Reshape", self.g.add("Where", self.g.add("Greater", tested, least)), [-1])
+        rows = self.g.add(
+            "Reshape", self.g.add("Where", self.g.add("Greater", tested, least)), [-1]
+        )
         return [self.g.add("Gather", tensor, rows) for tensor in tensors]
 
     def suppress_class(self, boxes, scores):

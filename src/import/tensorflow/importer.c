@@ -94,6 +94,8 @@ static void read_head(besra_builder *b, void *context) {
         tf_read_bare_outputs(t, s->source, settings, &d);
     /* Anchors that the graph computed are for the size at which they were read. */
     s->source->picture.has_own_size |= d.priors != NULL;
+    /* After a letterbox, the graph's own outputs are fractions of each picture's own part. */
+    if (s->source->picture.preprocess.resize != BESRA_RESIZE_STRETCH) d.ending = TF_NO_NMS_OUTPUTS;
     apply_settings(b, settings, &d);
     if (d.priors) d.priors = keep(b, s->model, d.priors, 16 * (size_t)d.row_count);
     if (has_own_nms(t->graph))

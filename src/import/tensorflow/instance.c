@@ -258,7 +258,9 @@ int64_t tf_byte_limit(const besra_model *model, besra_binding binding) {
         BESRA_MAX(binding.width * binding.height, (int64_t)model->width * model->height);
     int64_t batch = binding.shape_count && binding.shapes->rank ? binding.shapes->dims[0] : 0;
     pixels = BESRA_MIN(pixels, 1 << 22) * BESRA_MAX(1, BESRA_MAX(batch, binding.batch));
-    return TF_LEAST_BYTES + 64 * (int64_t)model->parameter_count + 256 * BESRA_MIN(pixels, 1 << 28);
+    int64_t nodes = ((const tf_model *)model->source)->graph.node_count;
+    return (8 << 20) + 8192 * nodes + 64 * (int64_t)model->parameter_count +
+           256 * BESRA_MIN(pixels, 1 << 28);
 }
 
 besra_status tf_build(const besra_model *model, besra_binding binding, bool skips_weights,

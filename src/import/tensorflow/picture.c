@@ -85,6 +85,15 @@ static bool take_arithmetic(tf_translator *t, const tf_node *node, int input, pr
     return true;
 }
 
+static besra_sampling sampling_of(tf_translator *t, const tf_node *resize) {
+    tf_begin(t, resize);
+    bool aligns = tf_whole(t, "align_corners", 0), centres = tf_whole(t, "half_pixel_centers", 0);
+    tf_end(t);
+    return aligns    ? BESRA_SAMPLE_AS_DARKNET
+           : centres ? BESRA_SAMPLE_AS_OPENCV
+                     : BESRA_SAMPLE_AS_TENSORFLOW;
+}
+
 static const int64_t *resized_size(tf_translator *t, const tf_node *node, const tf_picture *picture,
                                    int64_t open_height) {
     int64_t dims[4] = {1};
@@ -107,11 +116,7 @@ static bool take_resize(tf_translator *t, const tf_node *node, progress *p) {
     }
     TF_REQUIRE(t->b, size[0] > 0 && size[1] > 0, "resizes to no pixels");
     picture->height = size[0], picture->width = size[1], picture->resizes = true;
-    bool aligns = tf_whole(t, "align_corners", 0), centres = tf_whole(t, "half_pixel_centers", 0);
-    picture->preprocess.sampling = aligns    ? BESRA_SAMPLE_AS_DARKNET
-                                   : centres ? BESRA_SAMPLE_AS_OPENCV
-                                             : BESRA_SAMPLE_AS_TENSORFLOW;
-    tf_end(t);
+    picture->preprocess.sampling = sampling_of(t, node);
     return true;
 }
 
@@ -162,6 +167,9 @@ static bool fits_corner(tf_translator *t, tf_node *entry, tf_ref end, int64_t wi
         if (probe.has_failed || !(pad >= 0 && fabsf(pad - picture->preprocess.pad_value) < 0.01f))
             return false;
     }
+    tf_ref resize = tf_find(t->graph, resized->name);
+    if (!resize.node) return false;
+    picture->preprocess.sampling = sampling_of(t, resize.node);
     double scale = fmin((double)dims[1] / (double)height, (double)dims[2] / (double)width);
     return dims[1] == picture->height && dims[2] == picture->width &&
            resized->shape.dims[BESRA_AXIS_H] == llround(scale * (double)height) &&
@@ -179,7 +187,7 @@ static void take_letterbox(tf_translator *t, tf_node *entry, progress *p) {
                "fixed_shape_resizer, or a keep_aspect_ratio_resizer with pad_to_max_dimension and "
                "equal dimensions");
     p->picture.preprocess.resize = BESRA_RESIZE_LETTERBOX_TOP_LEFT;
-    p->picture.preprocess.sampling = BESRA_SAMPLE_AS_TENSORFLOW;
+
     p->picture.preprocess.rounds_size = true;
     p->at = end;
 }
