@@ -52,3 +52,8 @@ besra_status besra_priors_read(besra_region *region, const char *path, besra_num
     besra_file_unmap(&file);
     return status;
 }
+
+void besra_priors_to_corners(const float *centres, int64_t count, bool y_first, float *corners) {
+    for (int64_t i = 0; i < 4 * count; i++)
+        corners[i ^ y_first] = centres[i & ~2] + centres[i | 2] * (i & 2 ? 0.5f : -0.5f);
+}

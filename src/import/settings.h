@@ -2,6 +2,8 @@
 #ifndef BESRA_IMPORT_SETTINGS_H
 #define BESRA_IMPORT_SETTINGS_H
 
+#include <stdbool.h>
+
 #include "base/error.h"
 #include "base/region.h"
 
@@ -26,5 +28,7 @@ besra_status besra_settings_gather(besra_region *region, const char *model_path,
 /* From a .npy file of [N,4] real numbers. */
 besra_status besra_priors_read(besra_region *region, const char *path, besra_numbers *priors,
                                besra_error *error);
+/* From [N,4] centres and sizes to corners with x first. */
+void besra_priors_to_corners(const float *centres, int64_t count, bool y_first, float *corners);
 
 #endif

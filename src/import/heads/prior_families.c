@@ -125,8 +125,7 @@ static besra_value *given_priors(const besra_reading *r, int64_t count) {
     float *corners;
     besra_value *priors =
         besra_build_blank(r->b, BESRA_F32, (besra_shape){2, {count, 4}}, &corners);
-    for (int64_t i = 0; i < 4 * count; i++)
-        corners[i] = given->values[i & ~2] + given->values[i | 2] * (i & 2 ? 0.5f : -0.5f);
+    besra_priors_to_corners(given->values, count, false, corners);
     besra_in_fractions(r->head);
     return priors;
 }

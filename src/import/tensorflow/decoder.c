@@ -176,10 +176,3 @@ int64_t tf_first_column(tf_translator *t, tf_ref scores, const tf_detector *d, i
                scores.node->name, d->scores.node->name);
     return first;
 }
-
-const float *tf_corners_of(besra_builder *b, const float *centres, int64_t count, bool y_first) {
-    float *corners = BESRA_BUILD_NEW(b, float, 4 * count);
-    for (int64_t i = 0; i < 4 * count; i++)
-        corners[i ^ y_first] = centres[i & ~2] + centres[i | 2] * (i & 2 ? 0.5f : -0.5f);
-    return corners;
-}

@@ -73,7 +73,9 @@ static void apply_settings(besra_builder *b, const besra_settings *settings, tf_
     TF_REQUIRE(b, settings->priors.count == 4 * d->row_count,
                "%lld priors were given; expected %lld, one for each of its boxes",
                (long long)settings->priors.count / 4, (long long)d->row_count);
-    d->priors = tf_corners_of(b, settings->priors.values, d->row_count, false);
+    float *corners = BESRA_BUILD_NEW(b, float, 4 * d->row_count);
+    besra_priors_to_corners(settings->priors.values, d->row_count, false, corners);
+    d->priors = corners;
 }
 
 static void read_head(besra_builder *b, void *context) {

@@ -74,8 +74,6 @@ void tf_read_decoder(tf_translator *t, tf_ref boxes, tf_detector *d);
 void tf_read_scores(tf_translator *t, tf_ref scores, tf_detector *d);
 /* Checks that `scores` are a run of the logits' columns, and gives the first and their number. */
 int64_t tf_first_column(tf_translator *t, tf_ref scores, const tf_detector *d, int64_t *count);
-/* From [N,4] centres and sizes to corners with x first. */
-const float *tf_corners_of(besra_builder *b, const float *centres, int64_t count, bool y_first);
 /* The corners, and the variances that they all share. */
 const float *tf_opencv_priors(tf_translator *t, tf_ref prior_boxes, int64_t *count,
                               float *variances);

@@ -1,5 +1,4 @@
-/* The Object Detection API's NMS: a node for each class, with filters before it and limits after.
- */
+/* The Object Detection API's NMS: a node for each class, between filters and limits. */
 #include "import/tensorflow/importer.h"
 
 enum { NMS_BOXES, NMS_SCORES, NMS_LIMIT, NMS_IOU, NMS_THRESHOLD, NMS_SIGMA };

@@ -64,7 +64,7 @@ static besra_status run(besra_tail *tail, const besra_tensor *given, besra_error
     besra_status status = suppress(n, post, given + n->passed_count, error);
     besra_post_destroy(post);
     /* The API's classes count from 1, and Lite's from 0. Padding has the first class. */
-    float first_class = d->ending == TF_DETECTION_API_OUTPUTS;
+    float first_class = d->ending == TF_DETECTION_API_OUTPUTS ? 1 : 0;
     for (size_t row = 0; row < (size_t)n->options.batch * n->options.max_detections; row++) {
         float *box = n->results[BOXES] + 4 * row, x_first[4];
         memcpy(x_first, box, sizeof x_first);

@@ -117,8 +117,7 @@ static void select_each(tf_translator *t) {
     int rank = BESRA_MAX(in[0]->shape.rank, BESRA_MAX(in[1]->shape.rank, in[2]->shape.rank));
     /* With static shapes, the Object Detection API masks boxes with a condition that always holds.
      */
-    if (in[0]->constant && in[1]->shape.rank == rank &&
-        besra_shape_equal(&in[1]->shape, &in[2]->shape) && !t->op->variant &&
+    if (!t->op->variant && in[0]->constant &&
         is_all(t->b, besra_build_cast(t->b, in[0], BESRA_F32), 1)) {
         tf_give(t, in[1]);
         return;

@@ -164,7 +164,7 @@ static void split(tf_translator *t) {
     besra_value **parts = tf_outputs(t, count);
     for (int64_t i = 0, each = length / count; i < count; i++)
         parts[i] = without_axes(t, cut(t, x, (besra_slice_attrs){axis, i * each, each, 1}),
-                                (unsigned)unpacks << axis);
+                                unpacks ? 1u << axis : 0);
 }
 
 static void slice(tf_translator *t) {
@@ -246,8 +246,7 @@ static void gather(tf_translator *t) {
     besra_value **parts = BESRA_BUILD_NEW(t->b, besra_value *, positions.count);
     for (int64_t i = 0; i < positions.count; i++)
         parts[i] = cut(t, x, (besra_slice_attrs){axis, positions.at[i], 1, 1});
-    tf_give(t,
-            without_axes(t, join(t, parts, (int)positions.count, axis), (unsigned)!rank << axis));
+    tf_give(t, without_axes(t, join(t, parts, (int)positions.count, axis), rank ? 0 : 1u << axis));
 }
 
 static void transpose(tf_translator *t) {

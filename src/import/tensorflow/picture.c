@@ -24,8 +24,7 @@ static const tf_node *only_writer(besra_builder *b, const tf_graph *graph, tf_re
     return writer;
 }
 
-/* tf.map_fn passes each image through arrays. Joining their ends leaves the body without its loop.
- */
+/* tf.map_fn passes each image through arrays. Joining their ends leaves the loop's bare body. */
 static void cut_loops(besra_builder *b, const tf_graph *graph) {
     enum { ARRAY_VALUE = 2, ARRAY_FLOW = 2 };
     for (tf_node *node = graph->first; node; node = node->next) {

@@ -27,7 +27,9 @@ static void read_lite_anchors(tf_translator *t, tf_ref ref, tf_detector *d) {
                    besra_shape_count(&anchors->shape) == 4 * d->row_count,
                "its anchors, `%.200s`, are %s; expected a constant of %lldx4", ref.node->name,
                besra_shape_format(&anchors->shape).text, (long long)d->row_count);
-    d->priors = tf_corners_of(t->b, anchors->constant, d->row_count, true);
+    float *corners = BESRA_BUILD_NEW(t->b, float, 4 * d->row_count);
+    besra_priors_to_corners(anchors->constant, d->row_count, true, corners);
+    d->priors = corners;
     d->rule.y_first = true;
     d->head.description = "ssd: exported for TensorFlow Lite";
 }
@@ -103,8 +105,7 @@ static bool find_pair(tf_translator *t, const tf_model *source, int64_t rows, tf
     return true;
 }
 
-/* Raw offsets do not show their order, but the layers of the Object Detection API have its names.
- */
+/* Raw offsets do not show their order, but the Object Detection API's layers have its names. */
 static bool is_from_detection_api(tf_translator *t, tf_ref offsets) {
     return strstr(besra_trace((besra_place){tf_value(t, offsets)}).value->name, "BoxPredictor");
 }
