@@ -10,8 +10,11 @@ const char *cli_class_label(const cli_classes *classes, int32_t class_id, cli_la
     const char *name = classes->model ? besra_model_class_name(classes->model, class_id)
                                       : besra_names_get(classes->names, class_id);
     if (name) return name;
-    snprintf(room->text, sizeof room->text, "class %d", class_id);
-    return room->text;
+    /* From the end backwards, since snprintf would take longer than the rest of a result's line. */
+    char *at = room->text + sizeof room->text - 1;
+    *at = '\0';
+    for (uint32_t rest = (uint32_t)class_id; *--at = (char)('0' + rest % 10), rest /= 10;) continue;
+    return memcpy(at - strlen("class "), "class ", sizeof "class " - 1);
 }
 
 /* Several classes may share a name. A number is always an id. */

@@ -16,8 +16,7 @@ enum { FLUSH_BYTES = 1 << 18 };
 
 typedef struct {
     cli_options options;
-    cli_inputs inputs;
-    cli_detector detector;
+    cli_pipeline pipeline;
     cli_guard guard;
     cli_formatter formatter;
     cli_coco_ids coco;
@@ -108,9 +107,9 @@ static void list_inputs(detection_job *job) {
     const cli_options *options = &job->options;
     const char *folders[] = {options->save, options->save_crops};
     for (size_t i = 0; i < CLI_COUNT(folders); i++)
-        if (folders[i]) cli_key_set_add(&job->inputs.excluded, cli_file_key(folders[i]));
-    cli_inputs_add_all(&job->inputs, options->arguments.items, options->arguments.count);
-    job->guard = (cli_guard){options, &job->inputs};
+        if (folders[i]) cli_key_set_add(&job->pipeline.inputs.excluded, cli_file_key(folders[i]));
+    cli_inputs_add_all(&job->pipeline.inputs, options->arguments.items, options->arguments.count);
+    job->guard = (cli_guard){options, &job->pipeline.inputs};
 }
 
 /* Goes over the inputs that are done, to check them and to take the names and ids that they took.
@@ -119,8 +118,8 @@ static int skip_done_inputs(detection_job *job) {
     cli_input_cursor cursor = {0};
     cli_input input;
     uint64_t sources = 0;
-    for (uint64_t i = 0; i < job->done.inputs && cli_inputs_next(&job->inputs, &cursor, &input);
-         i++) {
+    for (uint64_t i = 0;
+         i < job->done.inputs && cli_inputs_next(&job->pipeline.inputs, &cursor, &input); i++) {
         sources = cli_hash(sources, input.path);
         if (input.kind != INPUT_FAULT)
             cli_saver_skip(&job->saver, input.name, input.kind == INPUT_VIDEO);
@@ -136,15 +135,15 @@ static int skip_done_inputs(detection_job *job) {
     job->formatter.entries = job->done.entries, job->failures = job->done.failures;
     if (job->done.inputs)
         cli_say(EXIT_DONE, "resuming after %llu of %zu inputs, with %llu failures so far",
-                (unsigned long long)job->done.inputs, job->inputs.count,
+                (unsigned long long)job->done.inputs, job->pipeline.inputs.count,
                 (unsigned long long)job->failures);
     return EXIT_DONE;
 }
 
 static int open_outputs(detection_job *job) {
     const cli_options *options = &job->options;
-    cli_classes classes = {.model = job->detector.model,
-                           .count = job->detector.model_info.class_count};
+    cli_classes classes = {.model = job->pipeline.detector.model,
+                           .count = job->pipeline.detector.model_info.class_count};
     if (options->format == FORMAT_COCO)
         CLI_TRY(cli_coco_ids_open(&job->coco, options->labels, &classes));
     job->formatter = (cli_formatter){options->format, classes, .categories = job->coco.categories};
@@ -165,19 +164,19 @@ static int detect(detection_job *job) {
     const cli_options *options = &job->options;
     CLI_TRY(settle_options(&job->options));
     list_inputs(job);
-    if (options->resume && !can_resume(&job->inputs))
+    if (options->resume && !can_resume(&job->pipeline.inputs))
         return cli_say(EXIT_USAGE,
                        "--resume works on files, folders and list files, not on streams or pipes");
     if (options->output) CLI_TRY(cli_prepare_output(&job->guard, "--output", options->output));
     job->done.settings = options->signature;
     if (options->resume) CLI_TRY(cli_resume_read(options, &job->done));
-    CLI_TRY(cli_open_detector_for(options, &job->inputs, &job->detector));
+    CLI_TRY(cli_pipeline_open(&job->pipeline, options));
     cli_catch_signals();
     CLI_TRY(open_outputs(job));
     cli_consumer consumer = {take, flush, job,
                              options->save || options->save_crops || options->preview,
                              job->done.inputs};
-    int status = cli_run_pipeline(options, &job->inputs, &job->detector, &consumer);
+    int status = cli_pipeline_run(&job->pipeline, &consumer);
     flush(job);
     return job->failures ? EXIT_FAILED : status;
 }
@@ -186,15 +185,15 @@ int cli_detect(const cli_options *options) {
     detection_job job = {.options = *options};
     int status = detect(&job);
     bool is_saved = cli_saver_close(&job.saver), is_written = cli_sink_close(&job.sink);
-    bool is_unfinished = job.resume.is_open && can_resume(&job.inputs) && cli_should_stop();
+    bool is_unfinished =
+        job.resume.is_open && can_resume(&job.pipeline.inputs) && cli_should_stop();
     if (is_unfinished) cli_say(EXIT_DONE, "to go on from here, run the same command with --resume");
     cli_resume_close(&job.resume, is_unfinished || options->resume);
     cli_preview_close(job.preview);
     cli_painter_free(&job.painter);
     cli_coco_ids_free(&job.coco);
     cli_guard_free(&job.guard);
-    cli_inputs_free(&job.inputs);
-    cli_close_detector(&job.detector);
+    cli_pipeline_close(&job.pipeline);
     cli_pass_signal_on();
     return status == EXIT_DONE && !(is_saved && is_written) ? EXIT_FAILED : status;
 }

@@ -34,17 +34,6 @@ char *cli_text_reserve(cli_text *text, size_t size) {
     return text->data + text->size;
 }
 
-void cli_text_append(cli_text *text, const void *data, size_t size) {
-    char *end = cli_text_reserve(text, size);
-    if (size) memcpy(end, data, size);
-    end[size] = '\0';
-    text->size += size;
-}
-
-void cli_text_add(cli_text *text, const char *string) {
-    cli_text_append(text, string, strlen(string));
-}
-
 void cli_text_printf(cli_text *text, const char *format, ...) {
     for (size_t room = 256;;) {
         va_list arguments;

@@ -27,8 +27,18 @@ typedef struct {
 
 /* Room for `size` more bytes and a NUL, which the caller may fill and add to text->size. */
 char *cli_text_reserve(cli_text *text, size_t size) __attribute__((returns_nonnull));
-void cli_text_append(cli_text *text, const void *data, size_t size);
-void cli_text_add(cli_text *text, const char *string);
 void cli_text_printf(cli_text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static inline void cli_text_append(cli_text *text, const void *data, size_t size) {
+    char *end =
+        text->capacity - text->size > size ? text->data + text->size : cli_text_reserve(text, size);
+    if (size) memcpy(end, data, size);
+    end[size] = '\0';
+    text->size += size;
+}
+
+static inline void cli_text_add(cli_text *text, const char *string) {
+    cli_text_append(text, string, strlen(string));
+}
 
 #endif

@@ -114,7 +114,7 @@ static const option table[] = {
     {"--reconnect", "SECONDS", FOR_DETECT, AMOUNT, AT(reconnect),
      "How long to wait for a live source that is lost. Default: for ever"},
     {"--jpeg-decoder", "auto|cpu|nvjpeg", WITH_PICTURES, CHOICE, AT(jpeg_decoder),
-     "auto takes nvJPEG on a GPU, if it is installed, from 256 pictures up"},
+     "auto takes nvJPEG on a GPU, if it is installed, from 256 pictures a core"},
     {"--quiet", NULL, WITH_PICTURES, FLAG, AT(quiet), "No progress bar and no summary"},
     {"--images", "DIR", FOR_EVAL, TEXT, AT(images), "The pictures: a folder, or a list file"},
     {"--labels", "FILE_OR_DIR", FOR_EVAL, TEXT, AT(labels),

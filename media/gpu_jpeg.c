@@ -18,6 +18,7 @@ typedef struct {
 } nvjpeg_image;
 
 #define DRIVER_CALLS(X)                                                                            \
+    X(cuInit, unsigned)                                                                            \
     X(cuDeviceGet, int *, int)                                                                     \
     X(cuDevicePrimaryCtxRetain, void **, int)                                                      \
     X(cuDevicePrimaryCtxRelease_v2, int)                                                           \
@@ -38,18 +39,18 @@ typedef struct {
     X(nvjpegDecodeBatched, void *, void *, const uint8_t *const *, const size_t *, nvjpeg_image *, \
       void *)
 
+typedef struct {
+    void *state, *stream, *event;
+    size_t batch; /* That the state is set up for. */
+} decoding_lane;
+
 struct media_gpu_jpeg {
 #define DECLARE(name, ...) int (*(name))(__VA_ARGS__);
     DRIVER_CALLS(DECLARE)
     NVJPEG_CALLS(DECLARE)
     int device;
     void *context, *handle;
-};
-
-struct media_gpu_jpeg_lane {
-    const media_gpu_jpeg *decoder;
-    void *state, *stream, *event;
-    size_t batch; /* That the state is set up for. */
+    decoding_lane lanes[MEDIA_GPU_JPEG_LANES];
 };
 
 static void *open_nvjpeg(void) {
@@ -65,39 +66,50 @@ static void *open_nvjpeg(void) {
     return library;
 }
 
-/* The libraries stay loaded, since CUDA's run time cannot be unloaded safely. */
-static bool load_calls(media_gpu_jpeg *d, besra_error *error) {
+/* The libraries stay loaded, since CUDA's run time cannot be unloaded safely. Returns what is
+ * missing. */
+static const char *load_calls(media_gpu_jpeg *d) {
     void *library = open_nvjpeg();
-    if (!library)
-        return media_fail(error,
-                          "libnvjpeg was not found; install it, or name its file in BESRA_NVJPEG");
+    if (!library) return "libnvjpeg";
 #define LOAD(name, ...)                                                                            \
-    if (!library || !(*(void **)&d->name = dlsym(library, #name)))                                 \
-        return media_fail(error, "the installed CUDA libraries lack " #name);
+    if (!(*(void **)&d->name = dlsym(library, #name))) return #name;
     NVJPEG_CALLS(LOAD)
-    library = dlopen("libcuda.so.1", RTLD_LAZY);
+    if (!(library = dlopen("libcuda.so.1", RTLD_LAZY))) return "libcuda";
     DRIVER_CALLS(LOAD)
-    return true;
+    return NULL;
 }
 
-static bool start(media_gpu_jpeg *d, int index, besra_error *error) {
-    if (d->cuDeviceGet(&d->device, index) || d->cuDevicePrimaryCtxRetain(&d->context, d->device) ||
-        d->cuCtxPushCurrent_v2(d->context))
-        return media_fail(error, "the GPU could not be opened for nvJPEG");
+static int create_lanes(media_gpu_jpeg *d) {
     int status = d->nvjpegCreateEx(BACKEND_HARDWARE, NULL, NULL, INTERPOLATE_CHROMA, &d->handle);
     if (status)
         status = d->nvjpegCreateEx(BACKEND_GPU_HYBRID, NULL, NULL, INTERPOLATE_CHROMA, &d->handle);
-    d->cuCtxPopCurrent_v2(&(void *){NULL});
     if (status) d->handle = NULL;
-    return !status || media_fail(error, "nvJPEG did not start, with status %d", status);
+    for (decoding_lane *lane = d->lanes; !status && lane < d->lanes + MEDIA_GPU_JPEG_LANES;
+         lane++) {
+        status = d->nvjpegJpegStateCreate(d->handle, &lane->state);
+        if (!status) status = d->cuStreamCreate(&lane->stream, STREAM_NON_BLOCKING);
+        if (!status) status = d->cuEventCreate(&lane->event, EVENT_BLOCKING_WITHOUT_TIMING);
+    }
+    return status;
 }
 
-media_gpu_jpeg *media_gpu_jpeg_open(const char *device, besra_error *error) {
-    if (strncmp(device, "cuda:", 5) != 0) return media_fail(error, "the device is not a GPU"), NULL;
+static bool start(media_gpu_jpeg *d, int device, besra_error *error) {
+    const char *missing = load_calls(d);
+    if (missing)
+        return media_fail(
+            error, "%s was not found; install nvJPEG, or name its file in BESRA_NVJPEG", missing);
+    if (d->cuInit(0) || d->cuDeviceGet(&d->device, device) ||
+        d->cuDevicePrimaryCtxRetain(&d->context, d->device) || d->cuCtxPushCurrent_v2(d->context))
+        return media_fail(error, "the GPU could not be opened for it");
+    int status = create_lanes(d);
+    d->cuCtxPopCurrent_v2(&(void *){NULL});
+    return !status || media_fail(error, "it did not start, with status %d", status);
+}
+
+media_gpu_jpeg *media_gpu_jpeg_open(int device, besra_error *error) {
     media_gpu_jpeg *decoder = calloc(1, sizeof *decoder);
     if (!decoder) return media_fail(error, "out of memory"), NULL;
-    if (load_calls(decoder, error) && start(decoder, (int)strtol(device + 5, NULL, 10), error))
-        return decoder;
+    if (start(decoder, device, error)) return decoder;
     media_gpu_jpeg_close(decoder);
     return NULL;
 }
@@ -105,33 +117,16 @@ media_gpu_jpeg *media_gpu_jpeg_open(const char *device, besra_error *error) {
 void media_gpu_jpeg_close(media_gpu_jpeg *d) {
     if (!d) return;
     if (d->handle && !d->cuCtxPushCurrent_v2(d->context)) {
+        for (const decoding_lane *lane = d->lanes; lane < d->lanes + MEDIA_GPU_JPEG_LANES; lane++) {
+            if (lane->state) d->nvjpegJpegStateDestroy(lane->state);
+            if (lane->event) d->cuEventDestroy_v2(lane->event);
+            if (lane->stream) d->cuStreamDestroy_v2(lane->stream);
+        }
         d->nvjpegDestroy(d->handle);
         d->cuCtxPopCurrent_v2(&(void *){NULL});
     }
     if (d->context) d->cuDevicePrimaryCtxRelease_v2(d->device);
     free(d);
-}
-
-media_gpu_jpeg_lane *media_gpu_jpeg_open_lane(media_gpu_jpeg *d) {
-    media_gpu_jpeg_lane *lane = calloc(1, sizeof *lane);
-    if (!lane || d->cuCtxPushCurrent_v2(d->context)) return free(lane), NULL;
-    lane->decoder = d;
-    if (!d->nvjpegJpegStateCreate(d->handle, &lane->state) &&
-        !d->cuStreamCreate(&lane->stream, STREAM_NON_BLOCKING) &&
-        !d->cuEventCreate(&lane->event, EVENT_BLOCKING_WITHOUT_TIMING))
-        return lane;
-    media_gpu_jpeg_close_lane(lane);
-    return NULL;
-}
-
-void media_gpu_jpeg_close_lane(media_gpu_jpeg_lane *lane) {
-    if (!lane) return;
-    const media_gpu_jpeg *d = lane->decoder;
-    if (lane->state) d->nvjpegJpegStateDestroy(lane->state);
-    if (lane->event) d->cuEventDestroy_v2(lane->event);
-    if (lane->stream) d->cuStreamDestroy_v2(lane->stream);
-    d->cuCtxPopCurrent_v2(&(void *){NULL});
-    free(lane);
 }
 
 bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture) {
@@ -141,9 +136,10 @@ bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture) {
            outline.width <= MOST_SIDE && outline.height <= MOST_SIDE;
 }
 
-bool media_gpu_jpeg_decode(media_gpu_jpeg_lane *lane, const media_gpu_picture *pictures,
+bool media_gpu_jpeg_decode(media_gpu_jpeg *d, size_t lane_number, const media_gpu_picture *pictures,
                            size_t count) {
-    const media_gpu_jpeg *d = lane->decoder;
+    decoding_lane *lane = &d->lanes[lane_number];
+    if (d->cuCtxPushCurrent_v2(d->context)) return false;
     const uint8_t *files[MEDIA_GPU_JPEG_BATCH];
     size_t sizes[MEDIA_GPU_JPEG_BATCH];
     nvjpeg_image images[MEDIA_GPU_JPEG_BATCH];
@@ -158,6 +154,7 @@ bool media_gpu_jpeg_decode(media_gpu_jpeg_lane *lane, const media_gpu_picture *p
     /* Even a batch that failed may have work queued. */
     if (d->cuEventRecord(lane->event, lane->stream) || d->cuEventSynchronize(lane->event))
         done = false;
+    d->cuCtxPopCurrent_v2(&(void *){NULL});
     lane->batch = done ? count : 0;
     return done;
 }

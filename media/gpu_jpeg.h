@@ -4,16 +4,14 @@
 
 #include "media/image.h"
 
-enum { MEDIA_GPU_JPEG_BATCH = 64 };
+enum { MEDIA_GPU_JPEG_BATCH = 64, MEDIA_GPU_JPEG_LANES = 2 };
 
-typedef struct media_gpu_jpeg media_gpu_jpeg;           /* Share it between threads. */
-typedef struct media_gpu_jpeg_lane media_gpu_jpeg_lane; /* Belongs to the thread that opened it. */
+/* Its lanes work side by side, each for one thread at a time. */
+typedef struct media_gpu_jpeg media_gpu_jpeg;
 
-/* `device` is as in "cuda:0". NULL, with the reason, if nvJPEG cannot be used. */
-media_gpu_jpeg *media_gpu_jpeg_open(const char *device, besra_error *error);
-void media_gpu_jpeg_close(media_gpu_jpeg *decoder);                     /* NULL is allowed. */
-media_gpu_jpeg_lane *media_gpu_jpeg_open_lane(media_gpu_jpeg *decoder); /* NULL on failure. */
-void media_gpu_jpeg_close_lane(media_gpu_jpeg_lane *lane);              /* NULL is allowed. */
+/* Takes most of a second. NULL, with the reason, if nvJPEG cannot be used on that CUDA device. */
+media_gpu_jpeg *media_gpu_jpeg_open(int device, besra_error *error);
+void media_gpu_jpeg_close(media_gpu_jpeg *decoder); /* NULL is allowed. */
 
 typedef struct {
     media_bytes file;
@@ -24,7 +22,7 @@ typedef struct {
 /* Whether the file is a whole, plain JPEG. If so, it fills in all but the pixels. */
 bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture);
 /* Up to MEDIA_GPU_JPEG_BATCH. Blocks. If it fails, none of them can be trusted. */
-bool media_gpu_jpeg_decode(media_gpu_jpeg_lane *lane, const media_gpu_picture *pictures,
+bool media_gpu_jpeg_decode(media_gpu_jpeg *decoder, size_t lane, const media_gpu_picture *pictures,
                            size_t count);
 
 #endif

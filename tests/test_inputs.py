@@ -226,7 +226,7 @@ def test_nvjpeg_agrees_with_libjpeg(spotter, tmp_path, gpu):
         whole = encoded(Image.fromarray(picture), "JPEG", quality=95, **kinds[i % 5])
         (folder / f"{i:03}.jpg").write_bytes(whole[:-200] if i == 100 else whole)
     command = ["detect", "-m", spotter, folder, "--device", gpu, "--format", "jsonl"]
-    on_gpu = besra(*command, "--save-crops", tmp_path / "crops", expect=1)
+    on_gpu = besra(*command, "--threads", 1, "--save-crops", tmp_path / "crops", expect=1)
     if "nvJPEG" not in on_gpu.stderr:
         pytest.skip("needs nvJPEG")
     assert "179 decoded by nvJPEG" in on_gpu.stderr

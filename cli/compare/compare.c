@@ -12,8 +12,9 @@
 
 typedef struct {
     cli_options options;
-    cli_inputs inputs;
-    cli_detector tested, reference;
+    cli_pipeline pipeline;
+    const cli_detector *tested; /* The pipeline's. */
+    cli_detector reference;
     size_t pictures, failures;
     compare_difference total;
     /* The picture on which the two differ most. */
@@ -52,7 +53,7 @@ static void take(void *context, const cli_item *item) {
     size_t count;
     const besra_detection *expected = besra_results_detections(job->reference.results, 0, &count);
     float threshold =
-        isnan(job->options.conf) ? job->tested.model_info.score_threshold : job->options.conf;
+        isnan(job->options.conf) ? job->tested->model_info.score_threshold : job->options.conf;
     compare_difference one =
         compare_boxes(item->report.detections, item->report.count, expected, count, threshold);
     compare_add(&job->total, &one);
@@ -71,8 +72,8 @@ static double mean_score_difference(const compare_difference *d) {
 static void print_text(const compare_job *job) {
     const compare_difference *d = &job->total;
     const compare_layer_findings *layers = &job->layers;
-    printf("tested         %s, %s, %s kernels\n", job->tested.info.device,
-           precision_of(&job->tested), job->tested.info.kernels);
+    printf("tested         %s, %s, %s kernels\n", job->tested->info.device,
+           precision_of(job->tested), job->tested->info.kernels);
     printf("reference      %s, %s, %s kernels\n", job->reference.info.device,
            precision_of(&job->reference), job->reference.info.kernels);
     printf("pictures       %zu, and %zu on which one side failed\n", job->pictures, job->failures);
@@ -113,7 +114,7 @@ static void print_json(const compare_job *job) {
     cli_text_printf(&text,
                     "{\"device\":\"%s\",\"precision\":\"%s\",\"reference_device\":\"%s\","
                     "\"reference_precision\":\"%s\"",
-                    job->tested.info.device, precision_of(&job->tested), job->reference.info.device,
+                    job->tested->info.device, precision_of(job->tested), job->reference.info.device,
                     precision_of(&job->reference));
     cli_text_printf(&text,
                     ",\"images\":%zu,\"failed\":%zu,\"paired\":%zu,\"only_tested\":%zu,\"only_"
@@ -141,13 +142,13 @@ static int open_reference(compare_job *job) {
     options.batch = 0;
     if (given->reference_model) options.model = given->reference_model, options.weights = NULL;
     CLI_TRY(cli_open_detector(&options, 1, &job->reference));
-    const besra_engine_info *a = &job->tested.info, *b = &job->reference.info;
+    const besra_engine_info *a = &job->tested->info, *b = &job->reference.info;
     if (strcmp(a->device, b->device) == 0 && a->precision == b->precision &&
         !given->reference_model)
         cli_say(EXIT_DONE,
                 "warning: both sides are %s in %s; change --device, --precision or a --reference- "
                 "option",
-                a->device, precision_of(&job->tested));
+                a->device, precision_of(job->tested));
     bool has_half = a->precision == BESRA_PRECISION_FP16 || b->precision == BESRA_PRECISION_FP16;
     job->tolerance = !isnan(given->tolerance) ? given->tolerance
                      : has_half               ? FP16_TOLERANCE
@@ -156,14 +157,16 @@ static int open_reference(compare_job *job) {
 }
 
 static int compare(compare_job *job) {
-    cli_inputs_add_all(&job->inputs, job->options.arguments.items, job->options.arguments.count);
-    CLI_TRY(cli_open_detector_for(&job->options, &job->inputs, &job->tested));
+    cli_inputs_add_all(&job->pipeline.inputs, job->options.arguments.items,
+                       job->options.arguments.count);
+    CLI_TRY(cli_pipeline_open(&job->pipeline, &job->options));
+    job->tested = &job->pipeline.detector;
     CLI_TRY(open_reference(job));
-    int status = cli_run_pipeline(&job->options, &job->inputs, &job->tested,
+    int status = cli_pipeline_run(&job->pipeline,
                                   &(cli_consumer){take, .context = job, .needs_pixels = true});
     if (!job->worst.pixels || cli_should_stop()) return EXIT_FAILED;
     CLI_TRY(
-        compare_layers(&job->tested, &job->reference, &job->worst, job->tolerance, &job->layers));
+        compare_layers(job->tested, &job->reference, &job->worst, job->tolerance, &job->layers));
     (job->options.json ? print_json : print_text)(job);
     return job->failures ? EXIT_FAILED : status;
 }
@@ -172,7 +175,6 @@ int cli_compare(const cli_options *options) {
     compare_job job = {.options = *options, .total = COMPARE_NO_DIFFERENCE};
     int status = compare(&job);
     media_image_free(&job.worst), free(job.worst_source);
-    cli_inputs_free(&job.inputs);
-    cli_close_detector(&job.tested), cli_close_detector(&job.reference);
+    cli_pipeline_close(&job.pipeline), cli_close_detector(&job.reference);
     return status;
 }

@@ -14,10 +14,10 @@
 
 typedef struct {
     cli_options options;
-    cli_inputs listed, inputs; /* What --images holds, and what is run. */
-    uint32_t *images;          /* Each input's place in the dataset. */
+    cli_inputs listed; /* What --images holds. */
+    uint32_t *images;  /* Each input's place in the dataset. */
     eval_dataset dataset;
-    cli_detector detector;
+    cli_pipeline pipeline;
     int32_t *categories;
     eval_scores scores;
 } eval_job;
@@ -98,27 +98,26 @@ static int queue_images(eval_job *job) {
     for (uint32_t i = 0; i < d->image_count; i++) {
         d->images[i].is_left_out = true; /* Until it has been run. */
         if (d->images[i].path)
-            job->images[job->inputs.count] = i,
-            cli_inputs_add_picture(&job->inputs, d->images[i].path);
+            job->images[job->pipeline.inputs.count] = i,
+            cli_inputs_add_picture(&job->pipeline.inputs, d->images[i].path);
         else if (!missing)
             missing = &d->images[i];
     }
     if (missing)
         cli_say(EXIT_FAILED, "%s lacks %zu of the %zu images in %s, such as `%s`",
-                job->options.images, d->image_count - job->inputs.count, d->image_count, d->path,
-                missing->file);
-    return job->inputs.count ? EXIT_DONE : EXIT_FAILED;
+                job->options.images, d->image_count - job->pipeline.inputs.count, d->image_count,
+                d->path, missing->file);
+    return job->pipeline.inputs.count ? EXIT_DONE : EXIT_FAILED;
 }
 
 static int run_model(eval_job *job) {
     if (isnan(job->options.conf)) job->options.conf = LOWEST_SCORE;
     CLI_TRY(queue_images(job));
-    CLI_TRY(cli_open_detector_for(&job->options, &job->inputs, &job->detector));
-    cli_classes classes = {.model = job->detector.model,
-                           .count = job->detector.model_info.class_count};
+    CLI_TRY(cli_pipeline_open(&job->pipeline, &job->options));
+    cli_classes classes = {.model = job->pipeline.detector.model,
+                           .count = job->pipeline.detector.model_info.class_count};
     CLI_TRY(eval_map_classes(&job->dataset, &classes, &job->categories));
-    cli_run_pipeline(&job->options, &job->inputs, &job->detector,
-                     &(cli_consumer){take, .context = job});
+    cli_pipeline_run(&job->pipeline, &(cli_consumer){take, .context = job});
     return cli_should_stop() ? EXIT_FAILED
                              : EXIT_DONE; /* Otherwise the images that failed are counted. */
 }
@@ -197,8 +196,8 @@ int cli_eval(const cli_options *options) {
     int status = evaluate(&job);
     eval_scores_free(&job.scores);
     eval_dataset_free(&job.dataset);
-    cli_inputs_free(&job.listed), cli_inputs_free(&job.inputs);
+    cli_inputs_free(&job.listed);
     free(job.images), free(job.categories);
-    cli_close_detector(&job.detector);
+    cli_pipeline_close(&job.pipeline);
     return status;
 }

@@ -6,42 +6,56 @@
 
 #include "media/utf8.h"
 
-static void add_decimal(cli_text *text, bool is_negative, unsigned long long digits, int places) {
-    char room[32], *end = room + sizeof room, *at = end;
-    while (places > 0 && digits % 10 == 0) digits /= 10, places--;
-    for (int place = 0; digits || place <= places; place++, digits /= 10) {
-        if (place == places && places) *--at = '.';
-        *--at = (char)('0' + digits % 10);
-    }
-    if (is_negative) *--at = '-';
+void cli_text_integer(cli_text *text, long long value) {
+    char room[24], *end = room + sizeof room, *at = end;
+    unsigned long long rest = value < 0 ? 0 - (unsigned long long)value : (unsigned long long)value;
+    do *--at = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0) *--at = '-';
     cli_text_append(text, at, (size_t)(end - at));
 }
 
-void cli_add_integer(cli_text *text, const char *before, long long value) {
-    cli_text_add(text, before);
-    add_decimal(text, value < 0,
-                value < 0 ? 0 - (unsigned long long)value : (unsigned long long)value, 0);
+/* digits / 10^places, with 1 to 12 places. Its loops are the same for every number, and so are
+ * fast. */
+static void add_decimal(cli_text *text, uint32_t digits, size_t places) {
+    enum { WIDTH = 13, COPIED = 16 };
+    char all[2 * COPIED];
+    memset(all, '0', sizeof all);
+    size_t length = 0, zeros = 0;
+    for (uint32_t i = 1, rest = digits, all_zero = 1; i <= 10; i++, rest /= 10) {
+        all[WIDTH - i] = (char)('0' + rest % 10);
+        length += rest != 0, zeros += all_zero &= rest % 10 == 0;
+    }
+    size_t whole = length > places ? length - places : 1,
+           fraction = zeros < places ? places - zeros : 0;
+    char *to = cli_text_reserve(text, sizeof all);
+    memcpy(to, all + WIDTH - places - whole, COPIED);
+    to[whole] = '.';
+    memcpy(to + whole + 1, all + WIDTH - places, COPIED);
+    text->size += whole + fraction + (fraction > 0);
+    text->data[text->size] = '\0';
 }
 
 /* printf would hold a GPU's results back. In this range, a float times the power is exact. */
 static bool add_usual_float(cli_text *text, float value) {
     static const double powers[] = {1,   1e1, 1e2, 1e3,  1e4,  1e5, 1e6,
                                     1e7, 1e8, 1e9, 1e10, 1e11, 1e12};
-    double size = fabsf(value);
+    double size = fabsf(value), digits[3];
     if (!(size == 0 || (size >= 1e-4 && size < 1e6))) return false;
     size_t places = 0;
-    while (size != 0 && size * powers[places] < 1e6) places++;
-    for (; places < CLI_COUNT(powers); places++) {
-        double digits = nearbyint(size * powers[places]);
-        if ((float)(digits / powers[places]) != size) continue;
-        add_decimal(text, signbit(value), (unsigned long long)digits, (int)places);
-        return true;
+    for (size_t i = 0; i < 10; i++) places += size * powers[i] < 1e6;
+    bool is_enough[3];
+    for (size_t i = 0; i < 3; i++) {
+        digits[i] = size * powers[places + i] + 0x1p52 - 0x1p52; /* Rounded to nearest. */
+        is_enough[i] = (float)(digits[i] / powers[places + i]) == size;
     }
-    return false;
+    size_t extra = (size_t)!is_enough[0] * (1 + !is_enough[1]); /* Nine digits always are. */
+    if (signbit(value)) cli_text_add(text, "-");
+    add_decimal(text, (uint32_t)digits[extra], places + extra);
+    return true;
 }
 
-void cli_add_float(cli_text *text, const char *before, float value) {
-    cli_text_add(text, before);
+void cli_text_float(cli_text *text, float value) {
     if (add_usual_float(text, value)) return;
     char number[32] = "null";
     for (int digits = 7; isfinite(value) && digits <= 9; digits++) {
@@ -51,11 +65,13 @@ void cli_add_float(cli_text *text, const char *before, float value) {
     cli_text_add(text, number);
 }
 
-void cli_add_json_string(cli_text *text, const char *before, const char *string) {
-    cli_text_add(text, before);
+void cli_text_json_string(cli_text *text, const char *string) {
     cli_text_add(text, "\"");
     while (*string) {
         const char *start = string;
+        while (*string >= ' ' && *string <= '~' && *string != '"' && *string != '\\') string++;
+        cli_text_append(text, start, (size_t)(string - start));
+        if (!*(start = string)) break;
         uint32_t character = media_utf8_next(&string);
         if (character == '"' || character == '\\')
             cli_text_printf(text, "\\%c", (char)character);
@@ -67,8 +83,7 @@ void cli_add_json_string(cli_text *text, const char *before, const char *string)
     cli_text_add(text, "\"");
 }
 
-void cli_add_csv_string(cli_text *text, const char *before, const char *string) {
-    cli_text_add(text, before);
+void cli_text_csv_string(cli_text *text, const char *string) {
     cli_text_add(text, *string && strchr("=+-@\t\r", *string) ? "\"'" : "\"");
     while (*string) {
         const char *start = string;

@@ -116,11 +116,11 @@ static bool engine_is_short(const cli_ring *ring) {
 /* Takes a whole batch, or a part when no more is coming before the engine needs it. */
 static size_t take_for_gpu(cli_ring *ring, cli_slot **slots) {
     size_t count = 0, end = ring->offered = CLI_MAX(ring->offered, ring->submitted);
-    for (; end < ring->taken && count < CLI_GPU_JPEG_BATCH &&
+    for (; end < ring->taken && count < MEDIA_GPU_JPEG_BATCH &&
            cli_slot_at(ring, end)->state != SLOT_WAITING;
          end++)
         if (cli_slot_at(ring, end)->state == SLOT_FOR_GPU) slots[count++] = cli_slot_at(ring, end);
-    if (count < CLI_GPU_JPEG_BATCH && count > 0 &&
+    if (count < MEDIA_GPU_JPEG_BATCH && count > 0 &&
         !(cli_ring_runs_dry_at(ring, end) && engine_is_short(ring)))
         return 0;
     ring->offered = end;
@@ -139,12 +139,11 @@ static bool copy_to_host(cli_slot *slot) {
 }
 
 /* libjpeg finds which picture nvJPEG refused, and says why. */
-static void decode_batch(cli_ring *ring, media_gpu_jpeg_lane *lane, cli_slot **slots,
-                         size_t count) {
+static void decode_batch(cli_ring *ring, size_t lane, cli_slot **slots, size_t count) {
     double start = cli_seconds();
-    media_gpu_picture pictures[CLI_GPU_JPEG_BATCH];
+    media_gpu_picture pictures[MEDIA_GPU_JPEG_BATCH];
     for (size_t i = 0; i < count; i++) pictures[i] = slots[i]->on_gpu;
-    bool done = lane && media_gpu_jpeg_decode(lane, pictures, count);
+    bool done = media_gpu_jpeg_decode(ring->gpu_jpeg, lane, pictures, count);
     for (size_t i = 0; i < count; i++) {
         if (done && (!ring->consumer->needs_pixels || copy_to_host(slots[i])))
             ring->decoded_on_gpu++;
@@ -156,10 +155,10 @@ static void decode_batch(cli_ring *ring, media_gpu_jpeg_lane *lane, cli_slot **s
 
 void *cli_decode_on_gpu(void *argument) {
     cli_ring *ring = argument;
-    media_gpu_jpeg_lane *lane = media_gpu_jpeg_open_lane(ring->gpu_jpeg);
     pthread_mutex_lock(&ring->lock);
+    size_t lane = ring->lanes_taken++;
     while (!cli_should_stop() && !ring->is_engine_done) {
-        cli_slot *slots[CLI_GPU_JPEG_BATCH];
+        cli_slot *slots[MEDIA_GPU_JPEG_BATCH];
         size_t count = take_for_gpu(ring, slots);
         if (!count) {
             cli_wait_briefly(&ring->for_gpu, &ring->lock);
@@ -173,6 +172,5 @@ void *cli_decode_on_gpu(void *argument) {
         pthread_cond_signal(&ring->for_engine);
     }
     pthread_mutex_unlock(&ring->lock);
-    media_gpu_jpeg_close_lane(lane);
     return NULL;
 }

@@ -54,9 +54,12 @@ static media_bytes bytes_of(const input_pipe *in) {
     return (media_bytes){(const uint8_t *)in->bytes.data, in->bytes.size};
 }
 
+static bool ends_line(char c) { return c == '\r' || c == '\n'; }
+
 static bool is_text(const cli_text *bytes) {
     for (size_t i = 0; i < CLI_MIN(bytes->size, TEXT_SAMPLE); i++)
-        if ((uint8_t)bytes->data[i] < ' ' && !memchr("\t\r\n", bytes->data[i], 3)) return false;
+        if ((uint8_t)bytes->data[i] < ' ' && bytes->data[i] != '\t' && !ends_line(bytes->data[i]))
+            return false;
     return bytes->size && strncmp(bytes->data, "YUV4MPEG", 8) != 0 &&
            !media_is_picture((media_bytes){(const uint8_t *)bytes->data, bytes->size});
 }
@@ -70,7 +73,7 @@ static bool is_utf16(const cli_text *bytes) {
 static void feed_lines(feeder *f, input_pipe *in) {
     for (bool is_open = true; !cli_should_stop(); is_open = read_more(in)) {
         size_t whole = in->bytes.size;
-        while (is_open && whole && !memchr("\r\n", in->bytes.data[whole - 1], 2)) whole--;
+        while (is_open && whole && !ends_line(in->bytes.data[whole - 1])) whole--;
         char *lines = cli_format("%.*s", (int)whole, in->bytes.data);
         memmove(in->bytes.data, in->bytes.data + whole, (in->bytes.size -= whole) + 1);
         cli_inputs inputs = {0};

@@ -5,7 +5,7 @@
 #include "cli/input/inputs.h"
 #include "cli/load.h"
 #include "cli/report.h"
-#include "media/image.h"
+#include "media/gpu_jpeg.h"
 
 /* A picture, a frame of a video, or a video's end. */
 typedef struct {
@@ -32,12 +32,21 @@ typedef struct {
     size_t inputs_to_skip;
 } cli_consumer;
 
-/* Opens the detector, with a batch that suits the inputs unless --batch is given. */
-int cli_open_detector_for(const cli_options *options, const cli_inputs *inputs,
-                          cli_detector *detector);
+/* Start from zeros, add the inputs, and close it whether the rest fails or not. */
+typedef struct {
+    const cli_options *options;
+    cli_inputs inputs;
+    cli_detector detector;
+    media_gpu_jpeg *gpu_jpeg;
+} cli_pipeline;
 
+/* Opens the detector and the JPEG decoder, as suits the inputs where the options do not say. */
+int cli_pipeline_open(cli_pipeline *pipeline, const cli_options *options);
 /* Prints failures, progress and a summary. Returns an exit status. */
-int cli_run_pipeline(const cli_options *options, const cli_inputs *inputs,
-                     const cli_detector *detector, const cli_consumer *consumer);
+int cli_pipeline_run(const cli_pipeline *pipeline, const cli_consumer *consumer);
+void cli_pipeline_close(cli_pipeline *pipeline);
+
+/* How many threads decode on the CPU. */
+size_t cli_count_decoders(const cli_options *options);
 
 #endif

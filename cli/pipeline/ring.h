@@ -14,7 +14,7 @@
 #include "media/gpu_jpeg.h"
 #include "media/video.h"
 
-enum { CLI_MOST_IN_FLIGHT = 3, CLI_GPU_JPEG_BATCH = 32 };
+enum { CLI_MOST_IN_FLIGHT = 3 };
 /* Decoders pause while the pictures in the ring take more than this. */
 #define CLI_PIXEL_BUDGET ((size_t)1 << 30)
 
@@ -51,7 +51,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t for_feeders, for_decoders, for_gpu, for_engine, for_writer;
     cli_slot *slots;
-    size_t size, retired, finished, submitted, offered, taken, added, held_bytes;
+    size_t size, retired, finished, submitted, offered, taken, added, held_bytes, lanes_taken;
     bool has_all_inputs, is_engine_done;
 
     atomic_size_t dropped, decoded_on_gpu, streams;
