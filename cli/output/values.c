@@ -1,5 +1,6 @@
 #include "cli/output/values.h"
 
+#include <endian.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -15,25 +16,29 @@ void cli_text_integer(cli_text *text, long long value) {
     cli_text_append(text, at, (size_t)(end - at));
 }
 
-/* digits / 10^places, with 1 to 12 places. Its loops are the same for every number, and so are
- * fast. */
-static void add_decimal(cli_text *text, uint32_t digits, size_t places) {
-    enum { WIDTH = 13, COPIED = 16 };
-    char all[2 * COPIED];
-    memset(all, '0', sizeof all);
-    size_t length = 0, zeros = 0;
-    for (uint32_t i = 1, rest = digits, all_zero = 1; i <= 10; i++, rest /= 10) {
-        all[WIDTH - i] = (char)('0' + rest % 10);
-        length += rest != 0, zeros += all_zero &= rest % 10 == 0;
-    }
-    size_t whole = length > places ? length - places : 1,
-           fraction = zeros < places ? places - zeros : 0;
-    char *to = cli_text_reserve(text, sizeof all);
-    memcpy(to, all + WIDTH - places - whole, COPIED);
+/* Eight characters, by splitting the halves, then the quarters, of one word side by side. */
+static void put_eight_digits(char *to, uint32_t value) {
+    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+    uint64_t hundreds = (fours * 10486 >> 20) & 0x7f0000007f;
+    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = (twos * 103 >> 10) & 0x000f000f000f000f;
+    uint64_t characters = htole64((tens | (twos - 10 * tens) << 8) + 0x3030303030303030);
+    memcpy(to, &characters, sizeof characters);
+}
+
+/* digits / 10^places, with 1 to 12 places. */
+static void add_decimal(cli_text *text, uint32_t digits, size_t whole, size_t places) {
+    enum { WIDTH = 16 };
+    char all[2 * WIDTH] = {0}, *to = cli_text_reserve(text, sizeof all);
+    put_eight_digits(all, digits / 100000000), put_eight_digits(all + 8, digits % 100000000);
+    memcpy(to, all + WIDTH - places - whole, WIDTH);
     to[whole] = '.';
-    memcpy(to + whole + 1, all + WIDTH - places, COPIED);
-    text->size += whole + fraction + (fraction > 0);
-    text->data[text->size] = '\0';
+    memcpy(to + whole + 1, all + WIDTH - places, WIDTH);
+    char *end = to + whole + 1 + places;
+    while (end[-1] == '0') end--;
+    end -= end[-1] == '.';
+    *end = '\0';
+    text->size += (size_t)(end - to);
 }
 
 /* printf would hold a GPU's results back. In this range, a float times the power is exact. */
@@ -51,7 +56,7 @@ static bool add_usual_float(cli_text *text, float value) {
     }
     size_t extra = (size_t)!is_enough[0] * (1 + !is_enough[1]); /* Nine digits always are. */
     if (signbit(value)) cli_text_add(text, "-");
-    add_decimal(text, (uint32_t)digits[extra], places + extra);
+    add_decimal(text, (uint32_t)digits[extra], places < 7 ? 7 - places : 1, places + extra);
     return true;
 }
 
