@@ -31,7 +31,7 @@ function(besra_optional target name)
 endfunction()
 
 add_library(besra_media STATIC media/bmp.c media/draw.c media/exif.c media/files.c media/font.c
-  media/gpu_jpeg.c media/image.c media/jpeg_outline.c media/video_absent.c)
+  media/gpu_jpeg.c media/image.c media/jpeg_outline.c media/jpeg_scan.c media/video_absent.c)
 target_include_directories(besra_media PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(besra_media PUBLIC besra_static m Threads::Threads ${CMAKE_DL_LIBS})
 besra_optional(besra_media jpeg NEEDS JPEG_FOUND DEFINE MEDIA_HAS_JPEG

@@ -39,8 +39,15 @@ typedef struct {
     uint32_t width, height;
     bool is_plain;        /* Upright baseline YCbCr in one scan, as every decoder reads alike. */
     bool has_attachments; /* Pictures of its own follow, such as a depth map. */
+    /* If it is plain: */
+    uint8_t luma_sampling;     /* Blocks across, times 16, plus blocks down. */
+    uint32_t restart_interval; /* In units of blocks; 0 for none. */
+    const uint8_t *tables[6];  /* Each component's Huffman tables, DC then AC. */
+    media_bytes scan;
 } media_jpeg_outline;
 
 media_jpeg_outline media_outline_jpeg(media_bytes file);
+/* For a plain one. */
+bool media_jpeg_scan_is_whole(const media_jpeg_outline *jpeg);
 
 #endif

@@ -10,6 +10,7 @@
 enum { BACKEND_GPU_HYBRID = 2, BACKEND_HARDWARE = 3, OUTPUT_INTERLEAVED_RGB = 5 };
 enum { INTERPOLATE_CHROMA = 1 << 5 }; /* As libjpeg does. */
 enum { STREAM_NON_BLOCKING = 1, EVENT_BLOCKING_WITHOUT_TIMING = 3 };
+enum { URGENT = -1 }; /* Its short kernels would otherwise wait behind whole batches. */
 enum { LEAST_SIDE = 64, MOST_SIDE = 8192 };
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     X(cuDevicePrimaryCtxRelease_v2, int)                                                           \
     X(cuCtxPushCurrent_v2, void *)                                                                 \
     X(cuCtxPopCurrent_v2, void **)                                                                 \
-    X(cuStreamCreate, void **, unsigned)                                                           \
+    X(cuStreamCreateWithPriority, void **, unsigned, int)                                          \
     X(cuStreamDestroy_v2, void *)                                                                  \
     X(cuEventCreate, void **, unsigned)                                                            \
     X(cuEventDestroy_v2, void *)                                                                   \
@@ -87,7 +88,8 @@ static int create_lanes(media_gpu_jpeg *d) {
     for (decoding_lane *lane = d->lanes; !status && lane < d->lanes + MEDIA_GPU_JPEG_LANES;
          lane++) {
         status = d->nvjpegJpegStateCreate(d->handle, &lane->state);
-        if (!status) status = d->cuStreamCreate(&lane->stream, STREAM_NON_BLOCKING);
+        if (!status)
+            status = d->cuStreamCreateWithPriority(&lane->stream, STREAM_NON_BLOCKING, URGENT);
         if (!status) status = d->cuEventCreate(&lane->event, EVENT_BLOCKING_WITHOUT_TIMING);
     }
     return status;
@@ -129,11 +131,13 @@ void media_gpu_jpeg_close(media_gpu_jpeg *d) {
     free(d);
 }
 
-bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture) {
+bool media_gpu_jpeg_takes(media_bytes file, size_t most_pixels, media_gpu_picture *picture) {
     media_jpeg_outline outline = media_outline_jpeg(file);
     *picture = (media_gpu_picture){{file.data, outline.end}, outline.width, outline.height};
     return outline.is_plain && outline.width >= LEAST_SIDE && outline.height >= LEAST_SIDE &&
-           outline.width <= MOST_SIDE && outline.height <= MOST_SIDE;
+           outline.width <= MOST_SIDE && outline.height <= MOST_SIDE &&
+           (size_t)outline.width * outline.height <= most_pixels &&
+           media_jpeg_scan_is_whole(&outline);
 }
 
 bool media_gpu_jpeg_decode(media_gpu_jpeg *d, size_t lane_number, const media_gpu_picture *pictures,

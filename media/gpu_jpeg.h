@@ -20,7 +20,7 @@ typedef struct {
 } media_gpu_picture;
 
 /* Whether the file is a whole, plain JPEG. If so, it fills in all but the pixels. */
-bool media_gpu_jpeg_takes(media_bytes file, media_gpu_picture *picture);
+bool media_gpu_jpeg_takes(media_bytes file, size_t most_pixels, media_gpu_picture *picture);
 /* Up to MEDIA_GPU_JPEG_BATCH. Blocks. If it fails, none of them can be trusted. */
 bool media_gpu_jpeg_decode(media_gpu_jpeg *decoder, size_t lane, const media_gpu_picture *pictures,
                            size_t count);

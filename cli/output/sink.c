@@ -14,10 +14,12 @@ int cli_sink_open(cli_sink *sink, const char *path, uint64_t kept, const char *c
     *sink = (cli_sink){path, closing,
                        path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666) : STDOUT_FILENO,
                        .written = kept};
-    struct stat found;
+    struct stat found = {0};
     sink->is_own_file = path && fstat(sink->file, &found) == 0 && S_ISREG(found.st_mode);
-    if (sink->file < 0 || (sink->is_own_file && (ftruncate(sink->file, (off_t)kept) != 0 ||
-                                                 lseek(sink->file, 0, SEEK_END) < 0)))
+    /* Truncating a new file too would make ext4 write it out at closing, for seconds. */
+    if (sink->file < 0 ||
+        (sink->is_own_file && found.st_size > 0 &&
+         (ftruncate(sink->file, (off_t)kept) != 0 || lseek(sink->file, 0, SEEK_END) < 0)))
         return cli_say(EXIT_FAILED, "%s: cannot be written: %s", path, strerror(errno));
     sink->is_open = true, sink->is_terminal = isatty(sink->file);
     return EXIT_DONE;

@@ -55,7 +55,8 @@ static void decode_on_cpu(const cli_ring *ring, cli_slot *slot, media_converter 
 static bool prepare_for_gpu(const cli_ring *ring, cli_slot *slot) {
     media_gpu_picture *picture = &slot->on_gpu;
     if (!ring->gpu_jpeg ||
-        !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size}, picture) ||
+        !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size}, MOST_ROOM / 3,
+                              picture) ||
         !reserve(ring, BESRA_MEMORY_DEVICE, rgb_size(picture->width, picture->height),
                  &slot->device, &slot->device_size))
         return false;
