@@ -1,4 +1,4 @@
-"""A seeded ssd_mobilenet_v2 on the CPU, from picture to boxes, beside TensorFlow and OpenCV."""
+"""A seeded ssd_mobilenet_v2 on the CPU, from picture to boxes, beside TensorFlow and OpenCV 4."""
 
 import argparse
 import os

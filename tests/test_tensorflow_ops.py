@@ -110,6 +110,7 @@ CASES = {
     "reverse": (one("ReverseV2", [-1]), X[..., ::-1]),
     "gather": (one("GatherV2", (4, 0), 2), X[:, :, [4, 0]]),
     "tile": (one("Tile", (1, 2, 1, 3)), np.tile(X, (1, 2, 1, 3))),
+    "tile-often": (one("Tile", (1, 1, 2000, 1)), np.tile(X, (1, 1, 2000, 1))),
     "stack-is-no-upsampling": (
         lambda g, x: g.add("Reshape", g.add("Pack", x, x, axis=2), (2, 7, 12, 3)),
         np.tile(X, (1, 1, 2, 1)),
@@ -158,6 +159,7 @@ def test_op(case, device, tmp_path):
         (one("Conv2D", W * np.nan, padding="SAME", **STEP_1), "weights hold an infinity or a NaN"),
         (one("Conv2D", W[:, :, :2], padding="SAME", **STEP_1), "do not fit an input"),
         (plus("Dequantize", BYTES, 0.0, 1.0, mode="SCALED"), "`mode` is `SCALED`"),
+        (one("Gather", [0] * 257), "gathers 257 positions, over the limit of 256"),
         (plus("Placeholder"), "is an input besides the picture"),
         (plus("VariableV2"), "is not frozen: `VariableV2_1` is a variable"),
         (plus("Fill", (1 << 15, 1 << 15), 0.0), "over the limit on memory"),

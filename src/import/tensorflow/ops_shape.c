@@ -123,9 +123,18 @@ static besra_value *join(tf_translator *t, besra_value **parts, int count, int a
 besra_value *tf_repeat(tf_translator *t, besra_value *x, int axis, int64_t times) {
     TF_REQUIRE(t->b, times >= 0, "repeats an axis %lld times", (long long)times);
     if (times == 0) return besra_build_slice(t->b, x, axis, 0, 0);
-    besra_value **copies = BESRA_BUILD_NEW(t->b, besra_value *, times);
-    for (int64_t i = 0; i < times; i++) copies[i] = x;
-    return besra_build_concat(t->b, copies, (int)times, axis);
+    /* A few copies are joined, which can be traced. More would each be a step, and are broadcast.
+     */
+    besra_value *copies[16];
+    for (size_t i = 0; i < BESRA_COUNT(copies); i++) copies[i] = x;
+    if (times <= (int64_t)BESRA_COUNT(copies))
+        return besra_build_concat(t->b, copies, (int)times, axis);
+    besra_shape shape = x->shape;
+    shape.dims[axis] *= times;
+    x = with_axis(t, x, axis);
+    besra_convert_attrs spread = {x->type, x->shape};
+    spread.shape.dims[axis] = times;
+    return besra_build_reshape(t->b, BESRA_BUILD(t->b, convert, &spread, x), shape);
 }
 
 static void concat(tf_translator *t) {
@@ -236,6 +245,7 @@ static void reverse(tf_translator *t) {
 }
 
 static void gather(tf_translator *t) {
+    enum { MOST_GATHERED = 256 }; /* Each is a step. */
     besra_value *x = tf_input(t, 0);
     tf_list positions = tf_list_input(t, 1, -1);
     int axis = tf_axis(t, t->op->variant ? tf_list_input(t, 2, 1).at[0] : 0, x->shape.rank),
@@ -243,6 +253,9 @@ static void gather(tf_translator *t) {
     tf_attribute_of(t, "validate_indices");
     TF_SUPPORT(t->b, rank <= 1 && positions.count && !tf_whole(t, "batch_dims", 0),
                "expected one position or one list of them");
+    TF_SUPPORT(t->b, x->constant || positions.count <= MOST_GATHERED,
+               "gathers %lld positions, over the limit of %d", (long long)positions.count,
+               MOST_GATHERED);
     besra_value **parts = BESRA_BUILD_NEW(t->b, besra_value *, positions.count);
     for (int64_t i = 0; i < positions.count; i++)
         parts[i] = cut(t, x, (besra_slice_attrs){axis, positions.at[i], 1, 1});
