@@ -173,6 +173,15 @@ def test_coco_ids_against_yolo_labels_are_ambiguous(evaluate, tmp_path):
     assert "ambiguous" in evaluate("--results", "results.json", labels="labels", expect=1)[1]
 
 
+def test_ids_as_text_and_images_given_twice(evaluate, coco, tmp_path):
+    result = {"image_id": "9", "category_id": "7", "bbox": box_of(0), "score": 1}
+    (tmp_path / "results.json").write_text(json.dumps([result]))
+    assert evaluate("--results", "results.json")[0]["recall"] == 0.2
+    lines = [json.dumps({"source": f"{folder}/0.png", "detections": []}) for folder in "ab"]
+    (tmp_path / "results.jsonl").write_text("\n".join(lines))
+    assert "line 2" in evaluate("--results", "results.jsonl", expect=1)[1]
+
+
 def test_the_report(evaluate, coco, tmp_path):
     coco["annotations"].append({"image_id": 6, "category_id": 3, "bbox": box_of(30)})
     said = evaluate("--report", "out/report.html")[1]

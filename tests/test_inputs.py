@@ -224,12 +224,13 @@ def test_nvjpeg_agrees_with_libjpeg(spotter, tmp_path, gpu):
         spot = (i % 8, i // 8 % 4, models.RED)
         picture = models.spotted(8 * side + i % 2, 4 * side, spot, cell=(side, side))
         whole = encoded(Image.fromarray(picture), "JPEG", quality=95, **kinds[i % 5])
-        (folder / f"{i:03}.jpg").write_bytes(whole[:-200] if i == 100 else whole)
+        damaged = {100: whole[:-200], 200: whole[:-300] + whole[-100:]}
+        (folder / f"{i:03}.jpg").write_bytes(damaged.get(i, whole))
     command = ["detect", "-m", spotter, folder, "--device", gpu, "--format", "jsonl"]
     on_gpu = besra(*command, "--threads", 1, "--save-crops", tmp_path / "crops", expect=1)
     if "nvJPEG" not in on_gpu.stderr:
         pytest.skip("needs nvJPEG")
-    assert "179 decoded by nvJPEG" in on_gpu.stderr
+    assert "178 decoded by nvJPEG" in on_gpu.stderr
     on_cpu = lines_of(besra(*command, "--jpeg-decoder", "cpu", expect=1).stdout)
     for ours, theirs in zip(lines_of(on_gpu.stdout), on_cpu, strict=True):
         assert ours.get("error") == theirs.get("error")

@@ -49,7 +49,11 @@ static void take(void *context, const cli_item *item) {
                                            &error) != BESRA_OK)
         has_failed = cli_say(EXIT_FAILED, "%s: the reference failed: %s", item->report.source,
                              error.message);
-    if (has_failed) return job->failures++, keep_if_worst(job, item, INFINITY);
+    if (has_failed) {
+        job->failures++;
+        keep_if_worst(job, item, INFINITY);
+        return;
+    }
     size_t count;
     const besra_detection *expected = besra_results_detections(job->reference.results, 0, &count);
     float threshold =
@@ -101,7 +105,10 @@ static void print_text(const compare_job *job) {
 static void add_layer(cli_text *text, const char *key, const besra_layer_info *layer,
                       double error) {
     cli_text_printf(text, ",\"%s\":", key);
-    if (!layer->name) return cli_text_add(text, "null");
+    if (!layer->name) {
+        cli_text_add(text, "null");
+        return;
+    }
     cli_add_json_string(text, "{\"name\":", layer->name);
     cli_add_json_string(text, ",\"op\":", layer->op);
     cli_add_float(text, ",\"error\":", (float)error);

@@ -1,5 +1,7 @@
 #include "cli/eval/dataset.h"
 
+#include <stdio.h>
+
 #include "cli/paths.h"
 
 void eval_dataset_free(eval_dataset *d) {
@@ -44,10 +46,21 @@ void eval_index_images(eval_dataset *d) {
     qsort_r(d->by_name, d->image_count, sizeof *d->by_name, by_file_name, d->images);
 }
 
-eval_image *eval_find_image(const eval_dataset *d, eval_id id) {
+static eval_image *find_exactly(const eval_dataset *d, eval_id id) {
     return d->image_count
                ? bsearch(&(eval_image){id}, d->images, d->image_count, sizeof *d->images, by_id)
                : NULL;
+}
+
+/* One tool writes 139 where another writes "139". */
+eval_image *eval_find_image(const eval_dataset *d, eval_id id) {
+    eval_image *image = find_exactly(d, id);
+    if (image) return image;
+    char digits[24];
+    int64_t number = id.text ? strtoll(id.text, NULL, 10) : id.number;
+    snprintf(digits, sizeof digits, "%lld", (long long)number);
+    if (!id.text) return find_exactly(d, (eval_id){digits});
+    return strcmp(id.text, digits) == 0 ? find_exactly(d, (eval_id){NULL, number}) : NULL;
 }
 
 /* How many names two paths share, counting from their ends. */

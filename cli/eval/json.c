@@ -112,7 +112,9 @@ const char *eval_json_string(eval_json *json, const char *what) {
             *to++ = *json->at++;
     }
     if (!to)
-        return eval_json_fail(json, "a string has a lone backslash; in JSON, write \\\\ or /"), "";
+        return eval_json_fail(json,
+                              "a string has a lone backslash or a NUL; in JSON, write \\\\ or /"),
+               "";
     if (!accept(json, '"')) return expected(json, "a closing quote", what), "";
     *to = '\0';
     return start;

@@ -11,6 +11,7 @@ typedef struct {
     eval_dataset *dataset;
     eval_dataset aliases; /* For YOLO labels: the images under the ids that their names give. */
     int32_t *map;         /* For jsonl: each class's category, once it has been seen. */
+    cli_key_set seen;     /* For jsonl: the images that have had their line. */
     size_t unknown;       /* Detections of no category. */
     bool has_category_zero;
 } results_reader;
@@ -34,9 +35,9 @@ static const eval_image *find_image(results_reader *r, eval_id id) {
     const eval_image *image = eval_find_image(d->is_yolo ? aliases : d, id);
     if (!image) return id.text ? eval_find_file(d, id.text) : NULL;
     if (!d->is_yolo) return image;
-    if ((image > aliases->images && !eval_compare_ids(&image[-1].id, &id)) ||
+    if ((image > aliases->images && !eval_compare_ids(&image[-1].id, &image->id)) ||
         (image + 1 < aliases->images + aliases->image_count &&
-         !eval_compare_ids(&image[1].id, &id)))
+         !eval_compare_ids(&image[1].id, &image->id)))
         eval_json_fail(
             &r->json,
             "an image_id is ambiguous, since several images are named %s; use jsonl results",
@@ -71,15 +72,20 @@ static void read_coco_result(results_reader *r) {
             eval_json_skip(json);
     }
     if ((id.text && !*id.text) || category_id == INT64_MIN || isnan(detection.box[0]) ||
-        isnan(detection.score))
-        return eval_json_fail(
-            json, "a result lacks one of `image_id`, `category_id`, `bbox` and `score`");
+        isnan(detection.score)) {
+        eval_json_fail(json, "a result lacks one of `image_id`, `category_id`, `bbox` and `score`");
+        return;
+    }
     const eval_image *image = find_image(r, id);
-    if (!image && id.text)
-        return eval_json_fail(json, "the image_id \"%s\" is not in %s", id.text, r->dataset->path);
-    if (!image)
-        return eval_json_fail(json, "the image_id %lld is not in %s", (long long)id.number,
-                              r->dataset->path);
+    if (!image && id.text) {
+        eval_json_fail(json, "the image_id \"%s\" is not in %s", id.text, r->dataset->path);
+        return;
+    }
+    if (!image) {
+        eval_json_fail(json, "the image_id %lld is not in %s", (long long)id.number,
+                       r->dataset->path);
+        return;
+    }
     const eval_category *category = eval_find_category(r->dataset, category_id);
     r->has_category_zero |= category_id == 0;
     detection.image = (uint32_t)(image - r->dataset->images);
@@ -88,6 +94,7 @@ static void read_coco_result(results_reader *r) {
 
 static int32_t category_of(results_reader *r, int64_t class_id, const char *label) {
     eval_dataset *d = r->dataset;
+    r->has_category_zero |= class_id == 0;
     if (r->map[class_id] != NOT_SEEN) return r->map[class_id];
     bool is_unnamed = strncmp(label, "class ", 6) == 0 && strtoll(label + 6, NULL, 10) == class_id;
     if (is_unnamed && !d->is_yolo)
@@ -119,8 +126,10 @@ static void read_jsonl_detection(results_reader *r) {
         else
             eval_json_skip(json);
     }
-    if (class_id < 0 || class_id >= EVAL_MOST_CLASSES || isnan(c[0]) || isnan(detection.score))
-        return eval_json_fail(json, "a detection lacks one of `class_id`, `score` and `box`");
+    if (class_id < 0 || class_id >= EVAL_MOST_CLASSES || isnan(c[0]) || isnan(detection.score)) {
+        eval_json_fail(json, "a detection lacks one of `class_id`, `score` and `box`");
+        return;
+    }
     cli_coco_box(&(besra_detection){(float)c[0], (float)c[1], (float)c[2], (float)c[3]},
                  detection.box);
     add(r, detection, category_of(r, class_id, label));
@@ -143,32 +152,35 @@ static void read_jsonl_line(results_reader *r) {
             for (eval_json_enter(json, '[', key); eval_json_next_item(json);)
                 read_jsonl_detection(r);
     }
-    if (!source)
-        return eval_json_fail(
+    if (!source) {
+        eval_json_fail(
             json,
             "has no `source`; expected a list of COCO results, or the jsonl of `besra detect`");
+        return;
+    }
     const eval_image *image = eval_find_file(d, source);
-    if (!image)
-        return eval_json_fail(json, "%s is not one of the images of %s, or is several of them",
-                              source, d->path);
+    if (!image) {
+        eval_json_fail(json, "%s is not one of the images of %s, or is several of them", source,
+                       d->path);
+        return;
+    }
+    if (!cli_key_set_add(&r->seen, (uint64_t)(image - d->images) + 1)) {
+        eval_json_fail(json, "%s is ambiguous, since an earlier line is for %s too", source,
+                       image->file);
+        return;
+    }
     if (error) cli_say(EXIT_DONE, "warning: an image counts as having no detections: %s", error);
     for (size_t i = first; i < d->detection_count; i++)
         d->detections[i].image = (uint32_t)(image - d->images);
 }
 
 /* COCO's ids begin at 1 and have gaps, and would score against the wrong classes without a sign. */
-static int check_numbering(const results_reader *r) {
+static bool lacks_class_zero(const results_reader *r) {
     const eval_dataset *d = r->dataset;
-    for (size_t i = 0; d->is_yolo && !r->has_category_zero && d->detection_count + r->unknown &&
-                       i < d->object_count;
-         i++)
-        if (d->objects[i].category == 0)
-            return cli_say(
-                EXIT_FAILED,
-                "%s: is ambiguous, since the labels have class 0 and no result has category_id 0: "
-                "are they COCO's ids? Use jsonl results, or COCO annotations",
-                r->json.path);
-    return EXIT_DONE;
+    if (!d->is_yolo || r->has_category_zero || d->detection_count + r->unknown == 0) return false;
+    for (size_t i = 0; i < d->object_count; i++)
+        if (d->objects[i].category == 0) return true;
+    return false;
 }
 
 static int read_all(results_reader *r) {
@@ -177,13 +189,23 @@ static int read_all(results_reader *r) {
         r->map = cli_allocate(EVAL_MOST_CLASSES, sizeof *r->map);
         for (size_t i = 0; i < EVAL_MOST_CLASSES; i++) r->map[i] = NOT_SEEN;
         while (eval_json_peek(json)) read_jsonl_line(r);
-        return eval_json_finish(json);
+        CLI_TRY(eval_json_finish(json));
+        if (lacks_class_zero(r) && !r->dataset->categories[0].name)
+            cli_say(EXIT_DONE, "warning: the labels have class 0, and the results do not; if they "
+                               "number the classes "
+                               "differently, list the labels' classes in classes.txt");
+        return EXIT_DONE;
     }
     if (r->dataset->is_yolo) make_aliases(r);
     for (eval_json_enter(json, '[', "COCO results"); eval_json_next_item(json);)
         read_coco_result(r);
     CLI_TRY(eval_json_finish(json));
-    return check_numbering(r);
+    if (!lacks_class_zero(r)) return EXIT_DONE;
+    return cli_say(
+        EXIT_FAILED,
+        "%s: is ambiguous, since the labels have class 0 and no result has category_id 0: "
+        "are they COCO's ids? Use jsonl results, or COCO annotations",
+        json->path);
 }
 
 int eval_read_results(const char *path, eval_dataset *dataset) {
@@ -193,7 +215,7 @@ int eval_read_results(const char *path, eval_dataset *dataset) {
         cli_say(EXIT_DONE,
                 "warning: %zu results are of categories that %s lacks, and are not scored",
                 r.unknown, dataset->path);
-    free(r.json.text.data), free(r.map);
+    free(r.json.text.data), free(r.map), free(r.seen.keys);
     eval_dataset_free(&r.aliases);
     return status;
 }
