@@ -63,6 +63,11 @@ add_executable(besra_program ${cli_sources})
 set_target_properties(besra_program PROPERTIES OUTPUT_NAME besra)
 target_link_libraries(besra_program PRIVATE besra_media besra_hub)
 
+if(BESRA_TESTS)
+  add_executable(jpeg_verdicts tests/c/jpeg_verdicts.c)
+  target_link_libraries(jpeg_verdicts PRIVATE besra_media)
+endif()
+
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})
   get_filename_component(name ${source} NAME_WE)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import models
-from support.places import besra
+from support.places import BUILD, besra, execute
 from support.program import (
     BOXES,
     PICTURE,
@@ -212,6 +212,26 @@ def test_pictures_on_standard_input(spotter, name, count):
 def test_nvjpeg_needs_a_gpu(spotter, tmp_path):
     command = ["-m", spotter, write_numbered(tmp_path / "a.png", 0), "--device", "cpu"]
     assert "nvJPEG" in besra("detect", *command, "--jpeg-decoder", "nvjpeg", expect=1).stderr
+
+
+def test_nvjpeg_is_given_no_damaged_data(tmp_path):
+    random = np.random.default_rng(0)
+    noise = Image.fromarray(random.integers(0, 256, (30, 40, 3), "u1")).resize((133, 99))
+    kinds = [{"subsampling": 0, "quality": 100}, {"subsampling": 1, "optimize": True}, {}]
+    files = [encoded(noise, "JPEG", **kind) for kind in kinds]
+    restarts = "ffmpeg -v error -i - -pix_fmt yuvj420p -slices 4 -threads 4 -f mjpeg -".split()
+    files.append(subprocess.check_output(restarts, input=files[0]))
+    assert b"\xff\xd1" in files[3]
+    for whole in files[:4] * 100:
+        at = random.integers(700, len(whole) - 100)
+        files.append(whole[:at] + random.bytes(1) + whole[at + random.choice([1, 90]) :])
+    paths = [tmp_path / f"{i}.jpg" for i in range(len(files))]
+    for path, content in zip(paths, files):
+        path.write_bytes(content)
+    verdicts = execute(BUILD / "jpeg_verdicts", *paths).stdout.splitlines()
+    assert verdicts[:4] == ["1 1"] * 4
+    assert "1 0" not in verdicts
+    assert verdicts.count("0 0") > 50
 
 
 def test_nvjpeg_agrees_with_libjpeg(spotter, tmp_path, gpu):

@@ -52,9 +52,22 @@ static void decode_on_cpu(const cli_ring *ring, cli_slot *slot, media_converter 
     work->file = NULL;
 }
 
+/* nvJPEG's kernels take a tenth of a busy GPU, so the CPU keeps the share of pictures that it can
+ * decode at the network's pace. The decoders may differ in a last bit, so the choice rests on the
+ * path and not on timing. The rates are those of a slow core and a fast GPU. */
+static bool suits_cpu(const cli_ring *ring, const cli_slot *slot) {
+    const double bytes_per_second = 21e6, flops_per_second = 370e12, least_share = 0.25;
+    const besra_engine_info *engine = &ring->detector->info;
+    double seconds = (double)engine->flops / engine->batch / flops_per_second;
+    double share =
+        seconds * bytes_per_second * (double)ring->decoders / (double)slot->work.file_size;
+    return ring->options->jpeg_decoder != JPEG_DECODER_NVJPEG && share > least_share &&
+           (double)cli_hash(0, slot->source.data) / 0x1p64 < share;
+}
+
 static bool prepare_for_gpu(const cli_ring *ring, cli_slot *slot) {
     media_gpu_picture *picture = &slot->on_gpu;
-    if (!ring->gpu_jpeg ||
+    if (!ring->gpu_jpeg || !slot->work.file_size || suits_cpu(ring, slot) ||
         !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size}, MOST_ROOM / 3,
                               picture) ||
         !reserve(ring, BESRA_MEMORY_DEVICE, rgb_size(picture->width, picture->height),
@@ -114,14 +127,15 @@ static bool engine_is_short(const cli_ring *ring) {
     return coming < ring->detector->info.batch;
 }
 
-/* Takes a whole batch, or a part when no more is coming before the engine needs it. */
+/* Takes from a whole batch of slots, or from fewer when no more is coming before the engine needs
+ * it. */
 static size_t take_for_gpu(cli_ring *ring, cli_slot **slots) {
     size_t count = 0, end = ring->offered = CLI_MAX(ring->offered, ring->submitted);
     for (; end < ring->taken && count < MEDIA_GPU_JPEG_BATCH &&
            cli_slot_at(ring, end)->state != SLOT_WAITING;
          end++)
         if (cli_slot_at(ring, end)->state == SLOT_FOR_GPU) slots[count++] = cli_slot_at(ring, end);
-    if (count < MEDIA_GPU_JPEG_BATCH && count > 0 &&
+    if (count > 0 && end - ring->offered < MEDIA_GPU_JPEG_BATCH &&
         !(cli_ring_runs_dry_at(ring, end) && engine_is_short(ring)))
         return 0;
     ring->offered = end;

@@ -72,7 +72,6 @@ int cli_pipeline_open(cli_pipeline *p, const cli_options *options) {
 }
 
 void cli_pipeline_close(cli_pipeline *p) {
-    media_gpu_jpeg_close(p->gpu_jpeg);
     cli_close_detector(&p->detector);
     cli_inputs_free(&p->inputs);
 }

@@ -123,6 +123,7 @@ int cli_pipeline_run(const cli_pipeline *opened, const cli_consumer *consumer) {
            lanes = ring->gpu_jpeg ? MEDIA_GPU_JPEG_LANES : 0, count = 0;
     if (ring->inputs->of_kind[INPUT_PICTURE] == ring->inputs->count)
         decoders = CLI_MIN(decoders, ring->inputs->count);
+    ring->decoders = decoders;
     /* Besides what is in flight, a batch is being gathered and one is being written. */
     ring->size = (size_t)detector->info.batch * (detector->info.in_flight + 2) + 2 * decoders +
                  (lanes ? lanes + 1 : 0) * MEDIA_GPU_JPEG_BATCH;

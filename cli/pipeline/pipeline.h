@@ -37,7 +37,7 @@ typedef struct {
     const cli_options *options;
     cli_inputs inputs;
     cli_detector detector;
-    media_gpu_jpeg *gpu_jpeg;
+    media_gpu_jpeg *gpu_jpeg; /* Slow to close, so it is left to the end of the process. */
 } cli_pipeline;
 
 /* Opens the detector and the JPEG decoder, as suits the inputs where the options do not say. */

@@ -47,6 +47,7 @@ typedef struct {
     const cli_detector *detector;
     const cli_consumer *consumer;
     media_gpu_jpeg *gpu_jpeg;
+    size_t decoders;
 
     pthread_mutex_t lock;
     pthread_cond_t for_feeders, for_decoders, for_gpu, for_engine, for_writer;
