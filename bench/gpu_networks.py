@@ -45,7 +45,7 @@ def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]
         return model, ["-m", export(model, sample, folder / "model.onnx")]
     if name == "RT-DETR-R18":
         config = transformer_networks.rt_detr_r18(
-            anchor_image_size=[side] * 2, eval_size=[side] * 2, disable_custom_kernels=True
+            anchor_image_size=[side] * 2, disable_custom_kernels=True
         )
         model = transformer_networks.Plain(transformer_networks.seeded(config, sample))
         return model, ["-m", export(model, sample, folder / "model.onnx")]

@@ -124,7 +124,8 @@ int main(int argc, char **argv) {
     puts("layers,batch,height,width,channels,filters,size,stride,activation,residual,kernel,splits,"
          "chosen,predicted_us,measured_us");
     for (int i = 0; i < engine->plan.step_count; i++)
-        if (runner->program.steps[i].kernel->cost) sweep_layer(&s, i);
+        if (runner->program.steps[i].kernel->cost && runner->program.steps[i].kernel->layout)
+            sweep_layer(&s, i);
     besra_cuda_workspace_release(&s.workspace);
     besra_cuda_release(BESRA_MEMORY_DEVICE, s.pool);
     besra_cuda_leave(BESRA_OK);

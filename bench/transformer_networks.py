@@ -102,6 +102,9 @@ def seeded(config: Any, sample: Tensor) -> nn.Module:
                 nn.init.normal_(bias, -2.0 if "class" in name else 0, 0.1)
         elif isinstance(module, nn.Embedding):
             nn.init.normal_(weight, 0, 1)
+            # RF-DETR pairs these with its proposals by rank, which near ties would shuffle.
+            if name.endswith(("query_feat", "reference_point_embed")):
+                weight.data[1:] = weight.data[0].clone()
     with torch.no_grad():
         model(sample)
     for hook in hooks:
