@@ -129,17 +129,29 @@ static void print_step(const bench_job *job, size_t step) {
         layer.rank ? cli_format_shape(layer.dims, layer.rank) : (cli_shape_text){""};
     double ms = job->step_times[step], per_second = 1e-6 / fmax(ms, 1e-6);
     if (!job->options->json) {
-        printf("%-15s %-40s %-17s %-20s %9.1f %9.0f %6.0f\n", layer.name, layer.op, shape.text,
-               layer.kernel, ms * 1000, (double)layer.flops * per_second,
+        char least[16] = "";
+        if (layer.floor_ms > 0) snprintf(least, sizeof least, "%.1f", layer.floor_ms * 1000);
+        printf("%-15s %-40s %-17s %-20s %9.1f %9s %9.0f %6.0f\n", layer.name, layer.op, shape.text,
+               layer.kernel, ms * 1000, least, (double)layer.flops * per_second,
                (double)layer.bytes * per_second);
         return;
     }
     printf("%s{\"name\":", step ? "," : ",\"layers\":[");
     cli_print_json_string(layer.name);
-    printf(",\"op\":\"%s\",\"shape\":\"%s\",\"kernel\":\"%s\",\"ms\":%.5f,\"flops\":%llu,\"bytes\":"
+    printf(",\"op\":\"%s\",\"shape\":\"%s\",\"kernel\":\"%s\",\"ms\":%.5f,\"floor_ms\":%.5f,"
+           "\"flops\":%llu,\"bytes\":"
            "%llu}%s",
-           layer.op, shape.text, layer.kernel, ms, (unsigned long long)layer.flops,
+           layer.op, shape.text, layer.kernel, ms, layer.floor_ms, (unsigned long long)layer.flops,
            (unsigned long long)layer.bytes, step + 1 == job->steps ? "]" : "");
+}
+
+static double floor_ms(const cli_detector *detector) {
+    besra_layer_info layer;
+    double total = 0;
+    for (size_t i = 0;
+         besra_engine_get_layer(detector->engine, i, &layer, sizeof layer, NULL) == BESRA_OK; i++)
+        total += layer.floor_ms;
+    return total;
 }
 
 static void print_results(bench_job *job) {
@@ -154,9 +166,10 @@ static void print_results(bench_job *job) {
                "s\",\"device_name\":",
                job->wall_ms, info->width, info->height, precision, info->kernels);
         cli_print_json_string(info->device_name);
+        printf(",\"floor_ms\":%.5f", floor_ms(&job->detector));
     } else if (job->steps) {
-        printf("%-15s %-40s %-17s %-20s %9s %9s %6s\n", "layer", "op", "output", "kernel", "us",
-               "GFLOP/s", "GB/s");
+        printf("%-15s %-40s %-17s %-20s %9s %9s %9s %6s\n", "layer", "op", "output", "kernel", "us",
+               "floor us", "GFLOP/s", "GB/s");
     }
     for (size_t step = 0; step < job->steps; step++) print_step(job, step);
     if (job->options->json)
@@ -166,6 +179,8 @@ static void print_results(bench_job *job) {
                "%.1f images/s\n",
                info->device, info->device_name, precision, info->kernels, info->width, info->height,
                info->batch, job->runs, spread.median, spread.p99, rate);
+    if (job->steps && !job->options->json && floor_ms(&job->detector) > 0)
+        printf("the layers' floors add up to %.3f ms\n", floor_ms(&job->detector));
 }
 
 static int run(bench_job *job) {

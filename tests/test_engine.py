@@ -258,3 +258,38 @@ def test_structs_of_other_ages(spotter):
     newer[size] = 1
     with pytest.raises(BesraError, match="does not know"):
         create("engine_create", model.handle, "cpu", bytes(newer))
+
+
+def seeded_tiny(data):
+    return Model(data / "darknet/cfg/yolov4-tiny-3l.cfg", random_weights=1)
+
+
+def test_branches_side_by_side_change_no_bit(data, target, monkeypatch):
+    if target.device == "cpu":
+        pytest.skip("only a GPU runs branches side by side")
+    pixels = np.random.default_rng(0).integers(0, 256, (300, 400, 3), "u1")
+    options = {"score_threshold": 0, "skip_nms": 1, "max_detections": 20000}
+    engine = target.engine(seeded_tiny(data)).set(**options)
+    monkeypatch.setenv("BESRA_CUDA_SERIAL", "1")
+    wanted = target.engine(seeded_tiny(data)).set(**options).detect(pixels)[0]
+    assert len(wanted) == 20000
+    for _ in range(50):
+        assert engine.detect(pixels)[0].tobytes() == wanted.tobytes()
+
+
+def test_tuning_is_kept_and_stays_right(data, gpu, tmp_path):
+    model, folder = seeded_tiny(data), tmp_path / "tuning"
+    tensor = np.random.default_rng(0).random((1, 3, 608, 608))
+    first = Engine(model, gpu, tuning_folder=folder)
+    (file,) = folder.iterdir()
+    assert first.info.timed_layer_count > 10 and file.read_text().startswith("besra-tuning 1\n")
+    for tuned, plain in zip(first.run(tensor), Engine(model, gpu).run(tensor), strict=True):
+        assert models.relative_error(tuned, plain) < 2e-3
+    again = Engine(model, gpu, tuning_folder=folder)
+    assert again.info.timed_layer_count == 0
+    assert [one.kernel for one in again.layers()] == [one.kernel for one in first.layers()]
+    assert Engine(model, gpu, batch=2, tuning_folder=folder).info.timed_layer_count > 10
+    file.write_text(file.read_text()[:100])
+    assert Engine(model, gpu, tuning_folder=folder).info.timed_layer_count > 10
+    with pytest.raises(BesraError, match="cannot keep the tuning there"):
+        Engine(model, gpu, tuning_folder=file / "inside")

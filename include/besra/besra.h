@@ -219,6 +219,10 @@ typedef struct {
      * besra_engine_get_input gives the outcome. Default 0. */
     const besra_input_shape *input_shapes;
     size_t input_shape_count;
+    /* Not NULL: a GPU times its kernels on this network and takes the fastest, which takes seconds.
+     * The outcome is kept in this folder and used again, unless it is "". The CPU has nothing to
+     * tune. Default NULL: kernels are chosen by their shapes. */
+    const char *tuning_folder;
 } besra_engine_options;
 
 BESRA_API void besra_engine_options_init(besra_engine_options *options, size_t size);
@@ -249,6 +253,7 @@ typedef struct {
     /* The nodes whose shapes depend on data, which run last, on the host and slowly. They run for
      * besra_engine_run, and for detecting too if detects_on_host is set. */
     uint32_t host_node_count, detects_on_host;
+    uint64_t timed_layer_count; /* By tuning. 0 if an earlier outcome was used. */
 } besra_engine_info;
 
 BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,
@@ -400,6 +405,9 @@ typedef struct {
     int64_t dims[BESRA_MAX_RANK];
     uint32_t rank;
     besra_type type;
+    /* The longer of its FLOPs and its bytes at what the GPU can sustain, estimated from its clocks.
+     * 0 on the CPU. */
+    double floor_ms;
 } besra_layer_info;
 
 BESRA_API besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,

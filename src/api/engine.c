@@ -110,7 +110,7 @@ static besra_status lower_graph(besra_engine *engine, besra_error *error) {
     besra_graph *graph = &engine->instance.graph;
     BESRA_TRY(besra_passes_run(
         graph, engine->precision == BESRA_PRECISION_FP16 ? BESRA_F16 : BESRA_F32, error));
-    return besra_plan_create(graph, &engine->plan, error);
+    return besra_plan_create(graph, engine->runner->has_lanes, &engine->plan, error);
 }
 
 static besra_status describe_steps(besra_engine *engine, besra_error *error) {
@@ -147,6 +147,10 @@ static besra_status build(besra_engine *engine, const char *device,
     if (!engine->tensors || !engine->finished) return BESRA_OUT_OF_MEMORY(error);
     engine->follows_pictures = model->preprocess.short_side && !options->width &&
                                !options->input_shape_count && !engine->instance.head.from_tail;
+    if (options->tuning_folder &&
+        !(engine->network.tuning_folder =
+              besra_region_format(&engine->instance.graph.region, "%s", options->tuning_folder)))
+        return BESRA_OUT_OF_MEMORY(error);
     engine->network.plan = &engine->plan;
     engine->network.threads = (int)options->threads;
     engine->network.in_flight = (int)options->in_flight;

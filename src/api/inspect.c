@@ -39,6 +39,7 @@ void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, 
             .can_detect = !engine->cannot_detect,
             .host_node_count =
                 engine->instance.tail ? (uint32_t)engine->instance.tail->node_count : 0,
+            .timed_layer_count = (uint64_t)runner->timed_step_count,
             .detects_on_host = engine->instance.head.from_tail,
         };
         for (int i = 0; i < step_count(engine); i++) ours.flops += flops_of(engine->plan.steps[i]);
@@ -66,6 +67,11 @@ besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
         .rank = (uint32_t)out->shape.rank,
         .type = out->type,
     };
+    const besra_runner *runner = engine->runner;
+    if (runner->bytes > 0)
+        ours.floor_ms = fmax((double)ours.bytes / runner->bytes,
+                             (double)ours.flops / (out->type == BESRA_F16 ? runner->half_flops
+                                                                          : runner->single_flops));
     memcpy(ours.dims, out->shape.dims, sizeof ours.dims);
     besra_sized_write(info, size, &ours, sizeof ours);
     return BESRA_OK;

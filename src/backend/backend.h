@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const besra_plan *plan;
     int batch, threads, in_flight;
+    const char *tuning_folder; /* As in the engine's options. */
 
     /* For detecting on the device; level_count is 0 otherwise. */
     besra_normaliser normaliser;
@@ -53,7 +54,10 @@ typedef struct {
     const besra_backend *backend;
     char device[16], device_name[128];
     const char *kernels;
-    bool has_half, prefers_half;
+    bool has_half, prefers_half, has_lanes;
+    /* What the device can sustain in a millisecond; 0 if that is not known. */
+    double half_flops, single_flops, bytes;
+    int timed_step_count; /* By tuning, for want of a stored result. */
     int threads;
     size_t weight_bytes;
 } besra_runner;

@@ -90,8 +90,8 @@ static besra_status probe_code(besra_cuda_device *device, besra_error *error) {
     if (BESRA_HAS_WGMMA && has_hopper_calls && device->architecture == 90)
         device->family = BESRA_FAMILY_WGMMA;
     const char *serial = getenv("BESRA_CUDA_SERIAL");
-    device->overlaps_launches =
-        compiled_for >= 90 && has_hopper_calls && !(serial && strcmp(serial, "1") == 0);
+    device->is_serial = serial && strcmp(serial, "1") == 0;
+    device->overlaps_launches = compiled_for >= 90 && has_hopper_calls && !device->is_serial;
     return cap_family(device, error);
 }
 
@@ -107,6 +107,9 @@ static besra_status read_properties(besra_cuda_device *device, int index, besra_
     } wanted[] = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+        {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, &device->clock_khz},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, &device->memory_clock_khz},
+        {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, &device->memory_bus_bits},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->processors},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &device->block_shared_bytes},
         {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, &device->processor_shared_bytes},

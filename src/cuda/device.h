@@ -23,9 +23,11 @@ typedef struct {
     char name[128];
     int architecture; /* 90 for sm_90. */
     int processors, block_shared_bytes, processor_shared_bytes;
+    int clock_khz, memory_clock_khz, memory_bus_bits;
 
     /* Only if it was opened with code. */
     besra_cuda_family family; /* The fastest that may be used. */
+    bool is_serial;           /* The user has asked for one kernel at a time. */
     bool overlaps_launches;   /* A kernel may start while the one ahead of it runs. */
     CUmodule modules[BESRA_MODULE_COUNT];
 } besra_cuda_device;

@@ -1,11 +1,16 @@
 #include "cuda/fatbins.h"
 
-#define EMBED(name)                                                                                \
-    __asm__(".pushsection .rodata\n.balign 16\n.globl besra_fatbin_" #name                         \
-            "\n.hidden besra_fatbin_" #name "\nbesra_fatbin_" #name ":\n.incbin \"" BESRA_FATBINS  \
-            "/" #name ".fatbin\"\n.popsection");                                                   \
-    extern const unsigned char besra_fatbin_##name[];
+#define LABEL(name) ".globl " name "\n.hidden " name "\n" name ":\n"
+// clang-format off
+#define EMBED(name) \
+    __asm__(".pushsection .rodata\n.balign 16\n" LABEL("besra_fatbin_" #name) \
+            ".incbin \"" BESRA_FATBINS "/" #name ".fatbin\"\n" \
+            LABEL("besra_fatbin_end_" #name) ".popsection"); \
+    extern const unsigned char besra_fatbin_##name[], besra_fatbin_end_##name[];
+// clang-format on
 BESRA_CUDA_MODULES(EMBED)
 
-#define ADDRESS(name) besra_fatbin_##name,
-const unsigned char *const besra_cuda_fatbins[BESRA_MODULE_COUNT] = {BESRA_CUDA_MODULES(ADDRESS)};
+#define START(name) besra_fatbin_##name,
+#define END(name) besra_fatbin_end_##name,
+const unsigned char *const besra_cuda_fatbins[BESRA_MODULE_COUNT] = {BESRA_CUDA_MODULES(START)};
+const unsigned char *const besra_cuda_fatbin_ends[BESRA_MODULE_COUNT] = {BESRA_CUDA_MODULES(END)};

@@ -12,5 +12,6 @@
 typedef enum { BESRA_CUDA_MODULES(BESRA_MODULE_ENUM) BESRA_MODULE_COUNT } besra_cuda_module;
 
 extern const unsigned char *const besra_cuda_fatbins[BESRA_MODULE_COUNT];
+extern const unsigned char *const besra_cuda_fatbin_ends[BESRA_MODULE_COUNT];
 
 #endif

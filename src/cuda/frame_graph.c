@@ -1,4 +1,5 @@
 /* The graph that takes a slot's frames from pixels to boxes, and the memory that it needs. */
+#include "cuda/lanes.h"
 #include "cuda/runner.h"
 
 /* With no more than this for a frame, NMS writes its detections straight to the host. */
@@ -110,9 +111,9 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
     BESRA_TRY(
         besra_cuda_function(device, BESRA_MODULE_nms, "cut_classes", &after[1].function, error));
     if (network->level_count == 0) return BESRA_OK;
-    return besra_cuda_graph_create(device, &slot->queue, first,
-                                   network->plan->detect_step_count + BESRA_LAUNCHES_AROUND_NETWORK,
-                                   &slot->graph, error);
+    return besra_cuda_frame_graph_create(
+        device, &slot->queue, network->plan, first,
+        network->plan->detect_step_count + BESRA_LAUNCHES_AROUND_NETWORK, &slot->graph, error);
 }
 
 besra_status besra_cuda_select(besra_cuda_runner *runner, const besra_selection *selection,

@@ -29,13 +29,19 @@ static besra_status enqueue(const besra_cuda_launch *launch, bool starts_early, 
                       stream, arguments, NULL);
 }
 
+besra_status besra_cuda_launch_on(const besra_cuda_device *device, const besra_cuda_launch *launch,
+                                  bool follows_ours, CUstream stream, besra_error *error) {
+    return launch->grid_x
+               ? enqueue(launch, follows_ours && device->overlaps_launches, stream, error)
+               : BESRA_OK;
+}
+
 besra_status besra_cuda_enqueue(const besra_cuda_device *device, const besra_cuda_launch *launches,
                                 int count, CUstream stream, besra_error *error) {
     bool follows_ours = false;
     for (int i = 0; i < count; i++) {
-        if (launches[i].grid_x == 0) continue;
-        BESRA_TRY(enqueue(&launches[i], follows_ours && device->overlaps_launches, stream, error));
-        follows_ours = true;
+        BESRA_TRY(besra_cuda_launch_on(device, &launches[i], follows_ours, stream, error));
+        follows_ours |= launches[i].grid_x != 0;
     }
     return BESRA_OK;
 }
@@ -79,19 +85,29 @@ besra_status besra_cuda_queue_finish(const besra_cuda_queue *queue, double *mill
     return BESRA_OK;
 }
 
-besra_status besra_cuda_graph_create(const besra_cuda_device *device, const besra_cuda_queue *queue,
-                                     const besra_cuda_launch *launches, int count,
-                                     CUgraphExec *graph, besra_error *error) {
+besra_status besra_cuda_capture_begin(const besra_cuda_queue *queue, CUgraphExec *graph,
+                                      besra_error *error) {
     besra_cuda_graph_release(graph);
-    BESRA_CUDA_TRY(error, cuStreamBeginCapture, queue->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+    return BESRA_CUDA(error, cuStreamBeginCapture, queue->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+besra_status besra_cuda_capture_end(const besra_cuda_queue *queue, besra_status status,
+                                    CUgraphExec *graph, besra_error *error) {
     CUgraph captured = NULL;
-    besra_status status = besra_cuda_enqueue(device, launches, count, queue->stream, error);
     CUresult ended = besra_driver.cuStreamEndCapture(queue->stream, &captured);
     if (status == BESRA_OK) status = besra_cuda_status(ended, "cuStreamEndCapture", error);
     if (status == BESRA_OK)
         status = BESRA_CUDA(error, cuGraphInstantiateWithFlags, graph, captured, 0);
     if (captured) besra_driver.cuGraphDestroy(captured);
     return status;
+}
+
+besra_status besra_cuda_graph_create(const besra_cuda_device *device, const besra_cuda_queue *queue,
+                                     const besra_cuda_launch *launches, int count,
+                                     CUgraphExec *graph, besra_error *error) {
+    BESRA_TRY(besra_cuda_capture_begin(queue, graph, error));
+    return besra_cuda_capture_end(
+        queue, besra_cuda_enqueue(device, launches, count, queue->stream, error), graph, error);
 }
 
 void besra_cuda_graph_release(CUgraphExec *graph) {

@@ -46,7 +46,7 @@ static bool is_packed(const besra_cuda_step *step, int input) {
     return step->kernel->layout && input >= BESRA_CONV_WEIGHTS && input <= BESRA_CONV_SCALE;
 }
 
-static size_t stored_size(const besra_cuda_step *step, int input) {
+size_t besra_cuda_stored_size(const besra_cuda_step *step, int input) {
     if (!is_packed(step, input)) return given_size(step->node, input);
     besra_weight_layout layout = step->kernel->layout(step);
     size_t filters = (size_t)layout.groups * (size_t)layout.filters;
@@ -55,26 +55,31 @@ static size_t stored_size(const besra_cuda_step *step, int input) {
     return input == BESRA_CONV_BIAS ? filters * sizeof(float) : 0;
 }
 
+void besra_cuda_program_make_room(besra_cuda_program *program, const besra_cuda_step *step) {
+    if (step->splits == 1) return;
+    besra_cuda_launch launch = {0};
+    step->kernel->emit(step, &(besra_cuda_workspace){0}, &launch);
+    if (launch.is_cluster) return;
+    size_t tiles = (size_t)launch.grid_x;
+    size_t sums =
+        tiles * (size_t)(step->splits * step->kernel->tile.pixels * step->kernel->tile.filters);
+    program->partial_bytes = BESRA_MAX(program->partial_bytes, aligned(sums * sizeof(float)));
+    program->arrival_bytes = BESRA_MAX(program->arrival_bytes, aligned(tiles * sizeof(uint32_t)));
+}
+
 /* Adds up the program's sizes, and returns the most that one step needs for packing. */
 static size_t measure(besra_cuda_program *program) {
     size_t most_staged = 0;
+    program->constant_bytes = program->partial_bytes = program->arrival_bytes = 0;
     for (int i = 0; i < program->plan->step_count; i++) {
         const besra_cuda_step *step = &program->steps[i];
         size_t staged = 0;
         for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
-            program->constant_bytes += aligned(stored_size(step, input));
+            program->constant_bytes += aligned(besra_cuda_stored_size(step, input));
             if (is_packed(step, input)) staged += aligned(given_size(step->node, input));
         }
         most_staged = BESRA_MAX(most_staged, staged);
-        if (step->splits == 1) continue;
-        besra_cuda_launch launch = {0};
-        step->kernel->emit(step, &(besra_cuda_workspace){0}, &launch);
-        if (launch.is_cluster) continue;
-        size_t tiles = (size_t)launch.grid_x;
-        size_t sums =
-            tiles * (size_t)(step->splits * step->kernel->tile.pixels * step->kernel->tile.filters);
-        program->partial_bytes = BESRA_MAX(program->partial_bytes, sums * sizeof(float));
-        program->arrival_bytes = BESRA_MAX(program->arrival_bytes, tiles * sizeof(uint32_t));
+        besra_cuda_program_make_room(program, step);
     }
     return most_staged;
 }
@@ -112,7 +117,7 @@ static besra_status load_steps(besra_cuda_program *program, char *staging, CUstr
         for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
             size_t size = given_size(step->node, input);
             step->constants[input] = stored;
-            stored += aligned(stored_size(step, input));
+            stored += aligned(besra_cuda_stored_size(step, input));
             if (size == 0) continue;
             staged[input] = is_packed(step, input) ? next_staged : step->constants[input];
             if (is_packed(step, input)) next_staged += aligned(size);
@@ -127,6 +132,8 @@ static besra_status load_steps(besra_cuda_program *program, char *staging, CUstr
 
 besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
                                      besra_error *error) {
+    besra_cuda_release(BESRA_MEMORY_DEVICE, program->constants);
+    program->constants = NULL;
     size_t staging_size = measure(program);
     char *staging;
     BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, program->constant_bytes, "the weights",
@@ -144,19 +151,39 @@ void besra_cuda_program_release(besra_cuda_program *program) {
     *program = (besra_cuda_program){0};
 }
 
+void besra_cuda_spread(const besra_cuda_step *step, besra_cuda_launch *launch,
+                       const besra_cuda_launch *next) {
+    enum { RESERVED_BYTES = 1024, GRANULE = 128, LONG_US = 4 };
+    const besra_cuda_device *device = step->device;
+    int half = device->processor_shared_bytes / 2 - RESERVED_BYTES;
+    if (device->overlaps_launches && step->kernel->layout && step->kernel->cost &&
+        launch->grid_x * launch->grid_y <= device->processors &&
+        step->kernel->cost(step) > LONG_US && !(next && next->shared_bytes > half))
+        launch->shared_bytes = BESRA_MAX(launch->shared_bytes, half + GRANULE);
+}
+
 void besra_cuda_program_emit(const besra_cuda_program *program,
                              const besra_cuda_workspace *workspace, besra_cuda_launch *launches) {
-    const besra_cuda_step *next_conv = NULL;
-    for (int i = program->plan->step_count - 1; i >= 0; i--) {
+    const besra_plan *plan = program->plan;
+    const besra_cuda_step *next_convs[BESRA_MOST_LANES] = {0};
+    const besra_cuda_launch *next_launches[BESRA_MOST_LANES] = {0};
+    for (int i = plan->step_count - 1; i >= 0; i--) {
         const besra_cuda_step *step = &program->steps[i];
+        size_t lane = plan->turns && i < plan->detect_step_count ? (size_t)plan->turns[i].lane : 0;
+        besra_cuda_workspace own = *workspace;
+        own.partials += lane * program->partial_bytes / sizeof *own.partials;
+        own.arrivals += lane * program->arrival_bytes / sizeof *own.arrivals;
         launches[i] = (besra_cuda_launch){.function = step->function};
-        step->kernel->emit(step, workspace, &launches[i]);
+        step->kernel->emit(step, &own, &launches[i]);
+        besra_cuda_spread(step, &launches[i], next_launches[lane]);
+        next_launches[lane] = &launches[i];
         if (!step->kernel->layout) continue;
-        if (next_conv)
-            besra_cuda_prefetch(step, &launches[i], next_conv->constants[BESRA_CONV_WEIGHTS],
-                                aligned(stored_size(next_conv, BESRA_CONV_WEIGHTS)) +
-                                    aligned(stored_size(next_conv, BESRA_CONV_BIAS)));
-        next_conv = step;
+        const besra_cuda_step *next = next_convs[lane];
+        if (next)
+            besra_cuda_prefetch(step, &launches[i], next->constants[BESRA_CONV_WEIGHTS],
+                                aligned(besra_cuda_stored_size(next, BESRA_CONV_WEIGHTS)) +
+                                    aligned(besra_cuda_stored_size(next, BESRA_CONV_BIAS)));
+        next_convs[lane] = step;
     }
 }
 
@@ -173,10 +200,11 @@ void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
 besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
                                          const besra_cuda_program *program, CUstream stream,
                                          besra_error *error) {
-    size_t arena_size = program->plan->arena_size,
-           zeroed = aligned(arena_size) + aligned(program->arrival_bytes);
+    size_t lanes = (size_t)BESRA_MAX(program->plan->lane_count, 1),
+           arena_size = program->plan->arena_size,
+           zeroed = aligned(arena_size) + lanes * program->arrival_bytes;
     *workspace = (besra_cuda_workspace){0};
-    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, zeroed + program->partial_bytes,
+    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, zeroed + lanes * program->partial_bytes,
                                   "the activations", &workspace->arena, error));
     workspace->arrivals = (uint32_t *)(workspace->arena + aligned(arena_size));
     workspace->partials = (float *)(workspace->arena + zeroed);

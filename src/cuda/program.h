@@ -64,16 +64,25 @@ typedef struct {
     const besra_plan *plan;
     besra_cuda_step *steps;
     char *constants;
-    size_t constant_bytes, partial_bytes, arrival_bytes;
+    size_t constant_bytes;
+    size_t partial_bytes, arrival_bytes; /* For each lane. */
 } besra_cuda_program;
 
 /* Chooses each step's kernel by its cost. Release the program whether this fails or not. */
 besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_device *device,
                                        const besra_plan *plan, besra_error *error);
-/* Loads the chosen kernels and packs their weights. Blocks. */
+/* Loads the chosen kernels and packs their weights, anew if it has before. Blocks. */
 besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
                                      besra_error *error);
 void besra_cuda_program_release(besra_cuda_program *program);
+/* Has later workspaces hold this step's split sums. */
+void besra_cuda_program_make_room(besra_cuda_program *program, const besra_cuda_step *step);
+size_t besra_cuda_stored_size(const besra_cuda_step *step, int input); /* Of a constant. */
+/* A kernel that starts early finds the SMs that the last one left empty, and would put two blocks
+ * on each while others get none. A long one is made to ask for over half of the shared memory,
+ * unless the next, which may be NULL, does: they could then not overlap. */
+void besra_cuda_spread(const besra_cuda_step *step, besra_cuda_launch *launch,
+                       const besra_cuda_launch *next);
 /* One launch for each step. */
 void besra_cuda_program_emit(const besra_cuda_program *program,
                              const besra_cuda_workspace *workspace, besra_cuda_launch *launches);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cuda/tuning.h"
+
 besra_status besra_cuda_stage(besra_cuda_staging *staging, size_t size, besra_error *error) {
     if (size <= staging->size) return BESRA_OK;
     size = BESRA_MAX(size, staging->size + staging->size / 2);
@@ -40,6 +42,19 @@ static void cuda_close(besra_runner *base) {
     free(runner);
 }
 
+/* Large matrix products reach about three quarters of the peak, as the clock sags under them. */
+static void estimate_limits(const besra_cuda_device *device, besra_runner *limits) {
+    int number = device->architecture;
+    double cycles = 0.75 * device->clock_khz * device->processors;
+    limits->single_flops = cycles * (number >= 70 && number <= 80 ? 128 : 256);
+    limits->half_flops = number < 70 ? limits->single_flops
+                                     : cycles * (number / 10 == 10              ? 8192
+                                                 : number == 90                 ? 4096
+                                                 : number == 80 || number == 87 ? 2048
+                                                                                : 1024);
+    limits->bytes = 0.9 * 2 * device->memory_clock_khz * device->memory_bus_bits / 8;
+}
+
 static besra_status cuda_open(int index, besra_runner **out, besra_error *error) {
     besra_cuda_runner *runner = calloc(1, sizeof *runner);
     if (!runner) return BESRA_OUT_OF_MEMORY(error);
@@ -50,11 +65,25 @@ static besra_status cuda_open(int index, besra_runner **out, besra_error *error)
     }
     runner->base = (besra_runner){.backend = &besra_cuda_backend,
                                   .has_half = true,
+                                  .has_lanes = !runner->device.is_serial,
                                   .prefers_half = runner->device.architecture >= 70};
+    estimate_limits(&runner->device, &runner->base);
     snprintf(runner->base.device, sizeof runner->base.device, "cuda:%hu", (unsigned short)index);
     snprintf(runner->base.device_name, sizeof runner->base.device_name, "%s", runner->device.name);
     *out = &runner->base;
     return BESRA_OK;
+}
+
+static besra_status load_program(besra_cuda_runner *runner, const besra_cuda_queue *queue,
+                                 besra_error *error) {
+    besra_cuda_program *program = &runner->program;
+    const char *folder = runner->network->tuning_folder;
+    if (folder && !besra_cuda_tuning_read(program, folder)) {
+        BESRA_TRY(besra_cuda_program_load(program, queue->stream, error));
+        BESRA_TRY(besra_cuda_tune(program, queue, &runner->base.timed_step_count, error));
+        BESRA_TRY(besra_cuda_tuning_write(program, folder, error));
+    }
+    return besra_cuda_program_load(program, queue->stream, error);
 }
 
 static besra_status compile(besra_cuda_runner *runner, const besra_network *network,
@@ -67,8 +96,7 @@ static besra_status compile(besra_cuda_runner *runner, const besra_network *netw
     BESRA_TRY(besra_cuda_program_choose(program, &runner->device, network->plan, error));
     for (besra_cuda_slot *slot = runner->slots; slot < runner->slots + network->in_flight; slot++) {
         BESRA_TRY(besra_cuda_queue_create(&slot->queue, error));
-        if (slot == runner->slots)
-            BESRA_TRY(besra_cuda_program_load(program, slot->queue.stream, error));
+        if (slot == runner->slots) BESRA_TRY(load_program(runner, &slot->queue, error));
         BESRA_TRY(
             besra_cuda_workspace_create(&slot->workspace, program, slot->queue.stream, error));
         slot->steps =

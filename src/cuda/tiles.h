@@ -3,21 +3,17 @@
 #ifndef BESRA_CUDA_TILES_H
 #define BESRA_CUDA_TILES_H
 
-/* X(pixels, filters, warps along pixels, warps along filters, stages, blocks that fit an SM's
- * registers) */
-#define BESRA_MMA_TILES(X)                                                                         \
-    X(128, 128, 2, 2, 3, 2)                                                                        \
-    X(128, 64, 4, 1, 3, 3)                                                                         \
-    X(128, 32, 4, 1, 3, 5)                                                                         \
-    X(64, 128, 2, 4, 4, 2)                                                                         \
-    X(64, 64, 4, 2, 6, 3)                                                                          \
-    X(64, 32, 4, 1, 6, 5)                                                                          \
-    X(32, 64, 2, 2, 6, 5)
+/* X(pixels, filters, warps along pixels, along filters and along the sum, stages, blocks that fit
+ * an SM's registers) */
+// clang-format off
+#define BESRA_MMA_TILES(X) \
+    X(128, 128, 2, 2, 1, 3, 2) X(128, 64, 4, 1, 1, 3, 3) X(128, 32, 4, 1, 1, 3, 5) \
+    X(64, 128, 2, 4, 1, 4, 2)  X(64, 32, 4, 1, 1, 6, 5) \
+    X(64, 64, 1, 2, 2, 4, 3) X(32, 64, 1, 2, 2, 6, 4) X(128, 64, 2, 1, 2, 3, 2)
 
-#define BESRA_MMA75_TILES(X)                                                                       \
-    X(128, 128, 2, 4, 2, 1)                                                                        \
-    X(128, 32, 4, 1, 2, 3)                                                                         \
-    X(64, 64, 2, 2, 2, 3)
+#define BESRA_MMA75_TILES(X) \
+    X(128, 128, 2, 4, 1, 2, 1) X(128, 32, 4, 1, 1, 2, 3) X(64, 64, 2, 2, 1, 2, 3)
+// clang-format on
 
 /* X(pixels, filters, warp groups in a team, teams, blocks that fit an SM's registers). A block that
  * shares its SM can start while the kernel ahead of it runs. */

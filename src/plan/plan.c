@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "plan/lanes.h"
+
 /* Memory that is in use from one step to another, both included. */
 typedef struct {
     besra_value *value, *root;
@@ -18,28 +20,18 @@ static lifetime begin(besra_value *value, int step) {
     return life;
 }
 
-/* Maps in one buffer are apart if their channels are. Any other views are taken to meet. */
-static bool meet(const lifetime *a, const lifetime *b) {
-    if (a->root != b->root) return false;
-    int64_t a_end = a->start + a->value->shape.dims[BESRA_AXIS_C];
-    int64_t b_end = b->start + b->value->shape.dims[BESRA_AXIS_C];
-    bool side_by_side = besra_value_is_map(a->value) && besra_value_is_map(b->value) &&
-                        besra_value_is_map(a->root) &&
-                        a->value->strides[BESRA_AXIS_W] == a->root->strides[BESRA_AXIS_W] &&
-                        b->value->strides[BESRA_AXIS_W] == a->root->strides[BESRA_AXIS_W] &&
-                        BESRA_MAX(a_end, b_end) <= a->root->strides[BESRA_AXIS_W];
-    return !side_by_side || (a->start < b_end && b->start < a_end);
-}
-
 static void note_read(lifetime *tensors, int count, besra_value *value, int step) {
     if (!value || value->constant) return;
-    lifetime read = begin(value, step);
+    const besra_value *root = besra_value_root(value, NULL);
     for (int i = 0; i < count; i++)
-        if (!tensors[i].is_overwritten && meet(&tensors[i], &read)) tensors[i].last = step;
+        if (!tensors[i].is_overwritten && tensors[i].root == root &&
+            besra_values_meet(tensors[i].value, value))
+            tensors[i].last = BESRA_MAX(tensors[i].last, step);
 }
 
-static void note_write(lifetime *tensors, int *count, besra_value *value, int step) {
-    lifetime written = begin(value, step);
+static void note_write(lifetime *tensors, int *count, besra_value *value, int first, int last) {
+    lifetime written = begin(value, first);
+    written.last = last;
     for (int i = 0; i < *count; i++)
         tensors[i].is_overwritten |=
             tensors[i].root == written.root && tensors[i].start == written.start;
@@ -54,10 +46,15 @@ static int trace_tensors(const besra_plan *plan, lifetime *tensors) {
         tensors[count++] = begin(graph->inputs[i].value, -1);
     for (int step = 0; step < plan->step_count; step++) {
         const besra_node *node = plan->steps[step];
+        /* In another lane than the first, a step may run at any time after what it depends on. */
+        bool is_aside = plan->turns && step < plan->detect_step_count && plan->turns[step].lane > 0;
+        int earliest = is_aside ? plan->turns[step].after[0] + 1 : step,
+            latest = is_aside ? plan->detect_step_count - 1 : step;
         for (int i = 0; i < node->input_count; i++)
-            note_read(tensors, count, node->inputs[i], step);
-        note_write(tensors, &count, node->halves[0] ? node->halves[0] : node->output, step);
-        if (node->halves[1]) note_write(tensors, &count, node->halves[1], step);
+            note_read(tensors, count, node->inputs[i], latest);
+        note_write(tensors, &count, node->halves[0] ? node->halves[0] : node->output, earliest,
+                   latest);
+        if (node->halves[1]) note_write(tensors, &count, node->halves[1], earliest, latest);
     }
     for (int i = 0; i < graph->output_count; i++)
         note_read(tensors, count, graph->outputs[i].value, plan->step_count);
@@ -83,6 +80,7 @@ static int merge_into_buffers(lifetime *lives, int count) {
         int at = 0;
         while (at < buffers && lives[at].root != lives[i].root) at++;
         if (at == buffers) lives[buffers++] = lives[i];
+        lives[at].first = BESRA_MIN(lives[at].first, lives[i].first);
         lives[at].last = BESRA_MAX(lives[at].last, lives[i].last);
         const besra_value *root = lives[at].root;
         lives[at].size = (size_t)besra_round_up(
@@ -156,7 +154,8 @@ static besra_status resolve_views(besra_graph *graph, besra_error *error) {
     return BESRA_OK;
 }
 
-besra_status besra_plan_create(besra_graph *graph, besra_plan *plan, besra_error *error) {
+besra_status besra_plan_create(besra_graph *graph, bool with_lanes, besra_plan *plan,
+                               besra_error *error) {
     *plan = (besra_plan){.graph = graph};
     BESRA_EACH_NODE (node, graph) plan->step_count++;
     int count = graph->input_count + 2 * plan->step_count, step = 0;
@@ -169,6 +168,7 @@ besra_status besra_plan_create(besra_graph *graph, besra_plan *plan, besra_error
         if (!node->only_for_tensors) plan->detect_step_count = step;
     }
 
+    if (with_lanes) BESRA_TRY(besra_plan_lanes(&graph->region, plan, error));
     count = trace_tensors(plan, lives);
     plan->live_size = peak_size(lives, count);
     plan->arena_size =

@@ -84,7 +84,8 @@ static void fill_inputs(kernel_case *test, float range) {
 
 void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     const case_spec *spec = &case_specs[index];
-    *test = (kernel_case){.index = index, .plan = {&test->graph, &test->node, 1, 1, GUARD_BYTES}};
+    *test = (kernel_case){.index = index,
+                          .plan = {&test->graph, &test->node, 1, 1, .arena_size = GUARD_BYTES}};
     besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)},
                 *output;
     int count = spec->op == &besra_op_conv ? add_conv_inputs(test, spec, inputs) : 1;

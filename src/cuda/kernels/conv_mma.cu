@@ -16,6 +16,7 @@ template <int PENDING> BESRA_DEVICE void await_stage() {
 
 template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_params &p) {
     extern __shared__ __align__(128) char ring[];
+
     const unsigned first_stage = __cvta_generic_to_shared(ring);
     const unsigned last_stage = first_stage + (STAGES - 1) * Tile::stage_bytes;
     Tile tile(p);
@@ -46,26 +47,27 @@ template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_pa
     }
 
     unsigned reading = first_stage, filling = last_stage;
-    typename Tile::Operands operands[2];
+    typename Tile::Operands now, next;
     await_stage<STAGES - 2>();
-    operands[0].load(reading, 0);
-#pragma unroll 1
+    next.load(reading, 0);
+#pragma unroll Tile::quarters == 1 ? 2 : 1
     for (int slice = 0; slice < tile.slice_count; slice++) {
         bool fetches = slice + STAGES - 1 < tile.slice_count;
 #pragma unroll
-        for (int quarter = 0; quarter < 4; quarter++) {
-            if (quarter < 3) {
-                operands[(quarter + 1) % 2].load(reading, quarter + 1);
-            } else if (slice + 1 < tile.slice_count) {
+        for (int quarter = 0; quarter < Tile::quarters; quarter++) {
+            bool is_last = quarter + 1 == Tile::quarters;
+            now = next;
+            if (!is_last) next.load(reading, quarter + 1);
+            if (quarter == 0 && fetches) fetch_pixels(slice + STAGES - 1, filling);
+            if (quarter == Tile::quarters / 4 && fetches)
+                fetch_filters(slice + STAGES - 1, filling);
+            if (is_last && slice + 1 < tile.slice_count) {
                 end_copy_group();
                 await_stage<STAGES - 2>();
                 filling = reading;
                 reading = reading == last_stage ? first_stage : reading + Tile::stage_bytes;
-                operands[0].load(reading, 0);
+                next.load(reading, 0);
             }
-            if (quarter == 0 && fetches) fetch_pixels(slice + STAGES - 1, filling);
-            if (quarter == 1 && fetches) fetch_filters(slice + STAGES - 1, filling);
-            const auto &now = operands[quarter % 2];
 #pragma unroll
             for (int i = 0; i < Tile::bands * Tile::spans * 2; i++) {
                 int band = i % Tile::bands, pair = i / Tile::bands;
@@ -76,13 +78,16 @@ template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_pa
             }
         }
     }
-    tile.finish(sums);
+    if constexpr (Tile::quarters < 4)
+        tile.finish_deep(sums, reinterpret_cast<float4 *>(ring));
+    else
+        tile.finish(sums);
 }
 
-#define KERNEL(pixels, filters, down, across, stages, blocks)                                      \
-    BESRA_KERNEL(down *across * 32, blocks)                                                        \
-    mma_##pixels##x##filters(const __grid_constant__ besra_conv_params p) {                        \
-        convolve<ConvTile<pixels, filters, down, across>, stages>(p);                              \
+#define KERNEL(pixels, filters, down, across, deep, stages, blocks)                                \
+    BESRA_KERNEL(down *across *deep * 32, blocks)                                                  \
+    mma_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {               \
+        convolve<ConvTile<pixels, filters, down, across, deep>, stages>(p);                        \
     }
 BESRA_MMA_TILES(KERNEL)
 #endif

@@ -59,9 +59,9 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
     tile.finish(sums);
 }
 
-#define KERNEL(pixels, filters, down, across, stages, blocks)                                      \
+#define KERNEL(pixels, filters, down, across, deep, stages, blocks)                                \
     BESRA_KERNEL(down *across * 32, blocks)                                                        \
-    mma75_##pixels##x##filters(const __grid_constant__ besra_conv_params p) {                      \
+    mma75_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {             \
         convolve<ConvTile<pixels, filters, down, across>>(p);                                      \
     }
 BESRA_MMA75_TILES(KERNEL)

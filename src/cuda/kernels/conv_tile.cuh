@@ -15,9 +15,12 @@ BESRA_DEVICE uint4 load_matrices(unsigned address) {
     return m;
 }
 
-template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS> struct ConvTile {
-    static constexpr int threads = WARPS_DOWN * WARPS_ACROSS * 32;
+/* Warps tile the block's output, DEEP times over: those at one place each take a part of every
+ * slice. A warp's tile is then larger, and so reads less of the shared memory for the same work. */
+template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 1> struct ConvTile {
+    static constexpr int places = WARPS_DOWN * WARPS_ACROSS, threads = places * DEEP * 32;
     static constexpr int bands = PIXELS / WARPS_DOWN / 16, spans = FILTERS / WARPS_ACROSS / 32;
+    static constexpr int quarters = 4 / DEEP; /* Of a slice, for each warp. */
     static constexpr int pixel_loads = PIXELS * 8 / threads, filter_loads = FILTERS * 8 / threads;
     static constexpr int stage_bytes = (PIXELS + FILTERS) * 128;
     using Sums = Fragments<bands, spans>;
@@ -91,8 +94,11 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS> struct Conv
             copy(i, PIXELS * 128 + (threadIdx.x + i * threads) * 16, from + i * threads);
     }
 
-    static BESRA_DEVICE int warp_pixel() { return threadIdx.x / 32 / WARPS_ACROSS * bands * 16; }
+    static BESRA_DEVICE int warp_pixel() {
+        return threadIdx.x / 32 % places / WARPS_ACROSS * bands * 16;
+    }
     static BESRA_DEVICE int warp_filter() { return threadIdx.x / 32 % WARPS_ACROSS * spans * 32; }
+    static BESRA_DEVICE int warp_depth() { return DEEP > 1 ? threadIdx.x / 32 / places : 0; }
 
     /* A quarter of a stage, in registers. */
     struct Operands {
@@ -100,6 +106,7 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS> struct Conv
 
         BESRA_DEVICE void load(unsigned stage, int quarter) {
             unsigned lane = lane_id();
+            quarter += warp_depth() * quarters;
             unsigned a = (warp_pixel() + lane % 16) * 128 + (lane / 16 ^ lane % 8) * 16;
             unsigned b = (PIXELS + warp_filter() + lane / 16 * 8 + lane % 8) * 128 +
                          (lane / 8 % 2 ^ lane % 8) * 16;
@@ -113,14 +120,15 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS> struct Conv
     };
 
     BESRA_DEVICE void start(Sums &sums) const {
-        sums.start(blockIdx.y ? nullptr
-                              : p.bias + group * p.padded_filters + first_filter + warp_filter());
+        sums.start(blockIdx.y || warp_depth()
+                       ? nullptr
+                       : p.bias + group * p.padded_filters + first_filter + warp_filter());
     }
 
     /* Each part of a split sum is stored, and the block that comes last adds them all up in a
      * fixed order, so the result does not depend on which block that is. */
-    BESRA_DEVICE bool gather_splits(Sums &sums) const {
-        constexpr int vectors = Sums::count / 4;
+    template <class Part> BESRA_DEVICE bool gather_splits(Part &sums) const {
+        constexpr int vectors = Part::count / 4;
         float4 *parts = reinterpret_cast<float4 *>(p.partials) +
                         (size_t)blockIdx.x * gridDim.y * vectors * threads + threadIdx.x;
         float *s = sums.sums;
@@ -150,8 +158,40 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS> struct Conv
         return true;
     }
 
-    BESRA_DEVICE void finish(Sums &sums) const {
+    template <class Part> BESRA_DEVICE void finish(Part &sums) const {
+        int pixel = first_pixel + warp_pixel() + warp_depth() * (bands / DEEP) * 16;
         if (gridDim.y == 1 || gather_splits(sums))
-            sums.finish(p, first_pixel + warp_pixel(), group, first_filter + warp_filter());
+            sums.finish(p, pixel, group, first_filter + warp_filter());
+    }
+
+    /* The warps of one place each add up some of its bands, through the memory of the stages. */
+    BESRA_DEVICE void finish_deep(const Sums &sums, float4 *room) const {
+        Fragments<bands / DEEP, spans> own;
+        constexpr int vectors = own.count / 4;
+        auto parcel = [&](int to, int distance) {
+            return room + ((distance - 1) * DEEP + to) * vectors * places * 32 +
+                   threadIdx.x % (places * 32);
+        };
+        own.start(nullptr);
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < DEEP * vectors; i++) {
+            const float *s = sums.sums + i * 4;
+            int to = i / vectors;
+            if (to != warp_depth())
+                parcel(to, (to - warp_depth()) &
+                               (DEEP - 1))[i % vectors * places * 32] = {s[0], s[1], s[2], s[3]};
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+                if (to == warp_depth()) own.sums[i % vectors * 4 + j] = s[j];
+        }
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < (DEEP - 1) * vectors; i++) {
+            float4 part = parcel(warp_depth(), 1 + i / vectors)[i % vectors * places * 32];
+            float *s = own.sums + i % vectors * 4;
+            s[0] += part.x, s[1] += part.y, s[2] += part.z, s[3] += part.w;
+        }
+        finish(own);
     }
 };

@@ -105,33 +105,37 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) layer_norm_x1(const __grid_constant__ besra_walk_
     layer_norm<1>(p.walk);
 }
 
-/* A warp counts the elements that beat one of them, and gives up once they are too many. The count
- * is its place in the result. The variant is how many are kept. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK) top_k(const __grid_constant__ besra_walk_params p) {
+/* It gives up once they are more than the variant, which is how many are kept. */
+template <class T> BESRA_DEVICE int count_better(const besra_walk &walk, const T *row, int mine) {
     constexpr int together = 16;
+    auto rank_at = [&](int at) {
+        return (unsigned)(besra_key(row[at * walk.operands[1].step], 0) >> 32);
+    };
+    unsigned own = rank_at(mine);
+    int count = 0;
+    for (int first = 0; first < walk.length && count < walk.variant; first += 32 * together) {
+        float better = 0;
+#pragma unroll
+        for (int i = 0, at = first + lane_id(); i < together; i++, at += 32) {
+            unsigned other = rank_at(at < walk.length ? at : mine);
+            better += other > own || (other == own && at < mine);
+        }
+        count += (int)warp_total(better);
+    }
+    return count;
+}
+
+/* A warp counts the elements that beat one of them, which is its place in the result. */
+BESRA_KERNEL(BESRA_CUDA_BLOCK) top_k(const __grid_constant__ besra_walk_params p) {
     const besra_walk &walk = p.walk;
-    const besra_operand &in = walk.operands[1];
     int row = thread_number() / 32, mine = take_remainder(row, p.line);
     besra_item item = besra_item_at(&walk, 2, row, 0, 1);
     await_earlier_kernels();
     if (row >= walk.item_count) return;
-    auto key_at = [&](int at) {
-        return besra_key(besra_load_real(in.data, in.type == BESRA_F16, item.at[1] + at * in.step),
-                         at);
-    };
-    uint64_t key = key_at(mine);
-    int place = 0;
-    for (int first = 0; first < walk.length && place < walk.variant; first += 32 * together) {
-        uint64_t others[together];
-#pragma unroll
-        for (int i = 0; i < together; i++) {
-            int at = first + i * 32 + lane_id();
-            others[i] = key_at(at < walk.length ? at : mine);
-        }
-#pragma unroll
-        for (int i = 0; i < together; i++)
-            place += __popc(__ballot_sync(WHOLE_WARP, others[i] > key));
-    }
+    const void *data = walk.operands[1].data;
+    int place = walk.operands[1].type == BESRA_F16
+                    ? count_better(walk, static_cast<const half *>(data) + item.at[1], mine)
+                    : count_better(walk, static_cast<const float *>(data) + item.at[1], mine);
     if (place < walk.variant && lane_id() == 0)
         static_cast<int64_t *>(walk.operands[0].data)[item.at[0] + place] = mine;
 }

@@ -1,4 +1,5 @@
-/* The table's entries for convolution on mma.sync tensor cores. */
+/* The table's entries for convolution on mma.sync tensor cores. A kernel's variant is how many
+ * warps share a slice of the sum. */
 #include "cuda/ops/ops.h"
 
 enum { PIECE = 8, MAX_SPLITS = 16 };
@@ -27,6 +28,8 @@ static void mma_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
     besra_cuda_emit_conv(step, workspace, PIECE, BESRA_MMA_SLICE, launch);
     launch->shared_bytes = BESRA_MIN(tile.stages, launch->params.conv.slices_per_split) *
                            (tile.pixels + tile.filters) * BESRA_MMA_SLICE * 2;
+    int exchanged = (step->kernel->variant - 1) * tile.pixels * tile.filters * (int)sizeof(float);
+    launch->shared_bytes = BESRA_MAX(launch->shared_bytes, exchanged);
 }
 
 static bool mma_supports(const besra_cuda_step *step) {
@@ -45,7 +48,7 @@ static bool mma_supports(const besra_cuda_step *step) {
 }
 
 /* The slowest of an SM's throughput, a block's own pace and the memory, softly. The constants are
- * fitted to bench/kernel_sweep on an H100. */
+ * fitted to times on an H100, of each layer between its neighbours. */
 static double mma_cost(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     mma_emit(step, &(besra_cuda_workspace){0}, &launch);
@@ -55,22 +58,25 @@ static double mma_cost(const besra_cuda_step *step) {
     double waves = ceil((double)launch.grid_x * splits / step->device->processors);
     int sharers =
         BESRA_MIN(tile.blocks, step->device->processor_shared_bytes / (launch.shared_bytes + 1024));
-    double busy = waves * (0.00185 * slices * (tile.pixels + tile.filters) +
-                           area * (92e-6 / splits + 266e-6 * (splits > 1)));
-    double paced =
-        ceil(waves / BESRA_MAX(sharers, 1)) * (0.788 + slices * (0.221 + 0.00552 * sums));
-    double memory = besra_cuda_map_bytes(&launch.params.conv) / 3.69e6;
-    return 0.931 + (splits > 1) * (1.32 + 0.00498 * splits * sums) +
+    double curved = besra_cuda_has_exponential(&launch.params.conv);
+    double busy = waves * (0.000943 * slices * (tile.pixels + tile.filters) +
+                           area * ((157e-6 + 20.8e-6 * curved) / splits + 129e-6 * (splits > 1)));
+    double paced = ceil(waves / BESRA_MAX(sharers, 1)) * (2.57 + slices * (0.237 + 0.00161 * sums) +
+                                                          0.0123 * sums * (1 + curved) / splits);
+    double memory = besra_cuda_map_bytes(&launch.params.conv) / 4.16e6;
+    return 0.0024 * tile.threads - 0.472 * (step->kernel->variant > 1) +
+           (splits > 1) * (2.02 + 0.0107 * splits * sums) +
            cbrt(pow(busy, 3) + pow(paced, 3) + pow(memory, 3));
 }
 
-#define ENTRY(prefix, of_family, pixels, filters, down, across, stages, blocks)                    \
-    {#prefix "_" #pixels "x" #filters,                                                             \
+#define ENTRY(prefix, of_family, pixels, filters, down, across, deep, stages, blocks)              \
+    {#prefix "_" #pixels "x" #filters "_" #deep,                                                   \
      BESRA_MODULE_conv_##prefix,                                                                   \
      of_family,                                                                                    \
      &besra_op_conv,                                                                               \
      BESRA_F16,                                                                                    \
-     .tile = {pixels, filters, (down) * (across)*32, stages, blocks},                              \
+     deep,                                                                                         \
+     .tile = {pixels, filters, (down) * (across) * (deep)*32, stages, blocks},                     \
      .max_splits = MAX_SPLITS,                                                                     \
      .supports = mma_supports,                                                                     \
      .cost = mma_cost,                                                                             \

@@ -9,7 +9,7 @@ static int team_for(const besra_walk *walk) {
                      (walk->kind == BESRA_WALK_reduce && walk->variant <= BESRA_REDUCE_MEAN &&
                       besra_type_is_real(walk->operands[1].type));
     bool is_crowded = walk->item_count > 32768 && walk->operands[1].step != 1;
-    if (!can_share || walk->length < 24 || is_crowded) return 1;
+    if (!can_share || walk->length < (walk->item_count <= 8192 ? 4 : 24) || is_crowded) return 1;
     return walk->length >= 4096 && walk->item_count < 4096 ? BESRA_LARGEST_TEAM : 32;
 }
 

@@ -74,7 +74,61 @@ struct Scan {
     }
 };
 
-BESRA_DEVICE void gather_row(const besra_gather_params &p, besra_yolo_row row, float objectness) {
+/* A block's keys. An image has one counter, at which thousands of warps would otherwise queue. */
+struct KeyStore {
+    static constexpr int room = 128;
+    uint64_t keys[room];
+    unsigned count;
+
+    static BESRA_DEVICE uint64_t *claim(const besra_nms_job &job, int image, unsigned count) {
+        unsigned place = lane_id() == 0 ? atomicAdd(&job.tallies[image].key_count, count) : 0;
+        return job.keys + (int64_t)image * job.key_capacity + __shfl_sync(WHOLE_WARP, place, 0);
+    }
+
+    /* `passed` has the lanes that have a key. What does not fit goes straight to the image's list.
+     */
+    BESRA_DEVICE void add(const besra_nms_job &job, int image, unsigned passed, uint64_t key) {
+        unsigned first =
+            __shfl_sync(WHOLE_WARP, lane_id() == 0 ? atomicAdd(&count, __popc(passed)) : 0, 0);
+        unsigned mine = first + __popc(passed & ((1u << lane_id()) - 1)),
+                 end = first + __popc(passed), spilled = max(first, room);
+        uint64_t *outside = end > room ? claim(job, image, end - spilled) : nullptr;
+        if (passed >> lane_id() & 1) *(mine < room ? &keys[mine] : &outside[mine - spilled]) = key;
+    }
+
+    BESRA_DEVICE void flush(const besra_nms_job &job, int image) {
+        unsigned stored = min(count, room);
+        uint64_t *to = stored ? claim(job, image, stored) : nullptr;
+        for (unsigned i = lane_id(); i < stored; i += 32) to[i] = keys[i];
+    }
+};
+
+/* A box of distributions over bins, by the whole warp: 8 lanes for each side. */
+BESRA_DEVICE besra_box corners_from_bins(besra_yolo_row row) {
+    const besra_yolo_level *level = row.level;
+    int bins = level->form.bins, side = lane_id() / 8;
+    float largest = -INFINITY, sum = 0, total = 0;
+    for (int bin = lane_id() % 8; bin < bins; bin += 8)
+        largest = fmaxf(largest, besra_yolo_field(row, side * bins + bin));
+    for (int step = 4; step; step /= 2)
+        largest = fmaxf(largest, __shfl_xor_sync(WHOLE_WARP, largest, step));
+    for (int bin = lane_id() % 8; bin < bins; bin += 8) {
+        float share = __expf(besra_yolo_field(row, side * bins + bin) - largest);
+        sum += share, total += bin * share;
+    }
+    for (int step = 4; step; step /= 2)
+        sum += __shfl_xor_sync(WHOLE_WARP, sum, step),
+            total += __shfl_xor_sync(WHOLE_WARP, total, step);
+    float point = (side % 2 ? row.cell / level->columns : row.cell % level->columns) + 0.5f +
+                  level->form.point_shift;
+    float edge = (side < 2 ? point - total / sum : point + total / sum) *
+                 (side % 2 ? level->cell_height : level->cell_width);
+    return {__shfl_sync(WHOLE_WARP, edge, 0), __shfl_sync(WHOLE_WARP, edge, 8),
+            __shfl_sync(WHOLE_WARP, edge, 16), __shfl_sync(WHOLE_WARP, edge, 24)};
+}
+
+BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besra_yolo_row row,
+                             float objectness) {
     const besra_nms_job &job = p.job;
     besra_yolo_scorer scorer = besra_yolo_scorer_for(row, objectness);
     int number = besra_yolo_row_number(row), first = 0, end = job.class_count;
@@ -90,18 +144,40 @@ BESRA_DEVICE void gather_row(const besra_gather_params &p, besra_yolo_row row, f
         bool wanted = class_id < end && (!p.picker.class_wanted || p.picker.class_wanted[class_id]);
         float score = wanted ? besra_yolo_score(row, scorer, class_id) : 0;
         bool passes = wanted && besra_passes(p.picker.threshold, score);
-        unsigned passed = __ballot_sync(WHOLE_WARP, passes), place = 0;
-        if (!passed) continue;
-        any_passed = true;
-        if (lane_id() == 0) place = atomicAdd(&job.tallies[row.image].key_count, __popc(passed));
-        place = __shfl_sync(WHOLE_WARP, place, 0) + __popc(passed & ((1u << lane_id()) - 1));
-        if (passes)
-            job.keys[(int64_t)row.image * job.key_capacity + place] =
-                besra_key(score, number * job.class_count + class_id);
+        unsigned passed = __ballot_sync(WHOLE_WARP, passes);
+        if (passed)
+            store.add(job, row.image, passed,
+                      besra_key(score, number * job.class_count + class_id));
+        any_passed |= passed != 0;
     }
-    if (any_passed && lane_id() == 0)
+    if (!any_passed) return;
+    const besra_yolo_form &form = row.level->form;
+    besra_box box = form.box == BESRA_YOLO_DISTANCES && form.bins > 1 ? corners_from_bins(row)
+                                                                      : besra_yolo_corners(row);
+    if (lane_id() == 0)
         ((besra_box *)job.boxes)[(int64_t)row.image * job.box_count + number] =
-            besra_frame_candidate(&p.frames[row.image], besra_yolo_corners(row));
+            besra_frame_candidate(&p.frames[row.image], box);
+}
+
+BESRA_DEVICE void gather_cell(const besra_gather_params &p, KeyStore &store, besra_yolo_row row) {
+    const besra_yolo_level *level = row.level;
+    bool has_anchor = lane_id() < level->form.anchor_count;
+    float objectness = has_anchor ? besra_yolo_objectness(row) : 0;
+    Scan scan;
+#pragma unroll 1
+    for (int plane = 0; plane < (level->is_packed ? 1 : BESRA_PLANE_COUNT); plane++)
+        scan.add_plane(row, plane, besra_yolo_runs(level, plane));
+    if (scan.zero != 0) p.job.tallies[row.image].not_finite = 1;
+    if (!level->form.objectness &&
+        !__any_sync(WHOLE_WARP, scan.largest >= besra_picker_floor(&p.picker, &level->form)))
+        return;
+    unsigned anchors =
+        __ballot_sync(WHOLE_WARP, has_anchor && besra_yolo_may_pass(&level->form, objectness,
+                                                                    p.picker.threshold.value));
+    for (; anchors; anchors &= anchors - 1) {
+        row.anchor = __ffs(anchors) - 1;
+        gather_row(p, store, row, __shfl_sync(WHOLE_WARP, objectness, row.anchor));
+    }
 }
 
 /* A warp for each cell. Turing holds only four such blocks. */
@@ -111,26 +187,11 @@ gather_yolo(const __grid_constant__ besra_gather_params p) {
     bool has_work = cell < p.cell_count && p.frames[image].data;
     const besra_yolo_level *level = p.levels;
     while (has_work && cell >= level->cell_count) cell -= level++->cell_count;
-    bool has_anchor = lane_id() < level->form.anchor_count;
-    int planes = level->is_packed ? 1 : BESRA_PLANE_COUNT;
-    besra_yolo_row row = {level, image, cell, lane_id()};
+    __shared__ KeyStore store;
+    if (threadIdx.x == 0) store.count = 0;
+    __syncthreads();
     await_earlier_kernels();
-    if (!has_work) return;
-
-    float objectness = has_anchor ? besra_yolo_objectness(row) : 0;
-    Scan scan;
-#pragma unroll 1
-    for (int plane = 0; plane < planes; plane++)
-        scan.add_plane(row, plane, besra_yolo_runs(level, plane));
-    if (scan.zero != 0) p.job.tallies[image].not_finite = 1;
-    if (!level->form.objectness &&
-        !__any_sync(WHOLE_WARP, scan.largest >= besra_picker_floor(&p.picker, &level->form)))
-        return;
-    unsigned anchors =
-        __ballot_sync(WHOLE_WARP, has_anchor && besra_yolo_may_pass(&level->form, objectness,
-                                                                    p.picker.threshold.value));
-    for (; anchors; anchors &= anchors - 1) {
-        row.anchor = __ffs(anchors) - 1;
-        gather_row(p, row, __shfl_sync(WHOLE_WARP, objectness, row.anchor));
-    }
+    if (has_work) gather_cell(p, store, {level, image, cell, lane_id()});
+    __syncthreads();
+    if (threadIdx.x < 32) store.flush(p.job, image);
 }

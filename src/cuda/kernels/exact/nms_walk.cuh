@@ -37,6 +37,27 @@ BESRA_DEVICE unsigned places_before(int place, int word) {
     return word < place / 32 ? ~0u : word == place / 32 ? (1u << place % 32) - 1 : 0;
 }
 
+/* Bitonic, into falling order. */
+BESRA_DEVICE uint64_t sorted_in_warp(uint64_t key) {
+#pragma unroll 1
+    for (int run = 2; run <= 32; run *= 2) {
+        for (int step = run / 2; step; step /= 2) {
+            uint64_t other = __shfl_xor_sync(WHOLE_WARP, key, step);
+            bool takes_larger = !(lane_id() & step) == !(lane_id() & run);
+            if (other > key == takes_larger) key = other;
+        }
+    }
+    return key;
+}
+
+/* Among 32 keys in falling order. */
+BESRA_DEVICE int count_larger(const uint64_t *run, uint64_t key) {
+    int count = 0;
+#pragma unroll
+    for (int step = 16; step; step /= 2) count += run[count + step - 1] > key ? step : 0;
+    return count + (run[count] > key);
+}
+
 struct Walk {
     const besra_nms_job &job;
     int image;
@@ -97,17 +118,20 @@ struct Walk {
         });
         __syncthreads();
 
-        /* A key's place is the number of larger keys. Two threads count them. */
         int count = chunk.count, mine = threadIdx.x / 2;
+        if (thread / 32 * 32 < count)
+            chunk.unsorted[thread] = sorted_in_warp(chunk.unsorted[thread]);
+        __syncthreads();
+
+        /* A key's place is the number of larger keys. Two threads look them up in the sorted runs.
+         */
         if (threadIdx.x / 32 * 16 < count) {
             uint64_t key = chunk.unsorted[min(mine, count - 1)];
             besra_box box = besra_key_shape(&job, image, key);
             int group = besra_key_group(&job, image, key), place = 0;
-#pragma unroll 4
-            for (int other = threadIdx.x % 2 * 2; other < count; other += 4) {
-                ulonglong2 two = *reinterpret_cast<const ulonglong2 *>(&chunk.unsorted[other]);
-                place += (two.x > key) + (two.y > key);
-            }
+#pragma unroll 2
+            for (int first = threadIdx.x % 2 * 32; first < count; first += 64)
+                place += count_larger(chunk.unsorted + first, key);
             place += __shfl_xor_sync(WHOLE_WARP, place, 1);
             if (mine < count && threadIdx.x % 2 == 0) {
                 chunk.keys[place] = key, chunk.boxes[place] = box, chunk.groups[place] = group;
@@ -143,7 +167,7 @@ struct Walk {
     /* Sets chunk.kept, and says whether this thread's place is in it. A place is settled once all
      * of its suppressors are, or one of them is kept; so the rounds are as few as the longest
      * chain of overlaps. */
-    BESRA_DEVICE bool settle(Chunk &chunk) const {
+    BESRA_DEVICE bool settle(Chunk &chunk, int carried) const {
         int count = chunk.count, bands = (count + 31) / 32, place = threadIdx.x, warp = place / 32;
         bool compares = job.overlap.measure != BESRA_OVERLAP_NONE;
         for (int item = warp, band = 0; item < bands * (bands + 1) / 2; item += 32) {
@@ -151,26 +175,34 @@ struct Walk {
             int word = item - band * (band + 1) / 2, row = band * 32 + lane_id();
             if (row < count)
                 chunk.suppressors[item * 32 + lane_id()] =
-                    compares
+                    compares && row >= carried
                         ? suppressors<false>(chunk, word, places_before(row, word),
                                              chunk.groups[row], chunk.boxes[row], chunk.cores[row])
                         : 0;
         }
         bool is_open = place < count, is_kept = false;
+        unsigned open_bits = __ballot_sync(WHOLE_WARP, is_open), kept_bits = 0;
         for (;;) {
-            unsigned open_bits = __ballot_sync(WHOLE_WARP, is_open),
-                     kept_bits = __ballot_sync(WHOLE_WARP, is_kept);
             if (warp < WORDS && lane_id() == 0)
                 chunk.undecided[warp] = open_bits, chunk.kept[warp] = kept_bits;
             if (!__syncthreads_or(is_open)) return is_kept;
-            if (is_open) {
-                unsigned beaten = 0, waiting = 0;
+            if (open_bits) {
+                unsigned beaten = 0, waiting = 0,
+                         own = is_open ? chunk.suppressors[Chunk::cell(place, warp)] : 0;
 #pragma unroll 4
-                for (int word = 0; word <= warp; word++) {
+                for (int word = 0; word < warp; word++) {
                     unsigned row = chunk.suppressors[Chunk::cell(place, word)];
                     beaten |= row & chunk.kept[word], waiting |= row & chunk.undecided[word];
                 }
-                is_kept = !beaten && !waiting, is_open = !beaten && waiting;
+                /* A chain inside one warp needs no barrier. */
+                for (unsigned before = 0; open_bits != before;) {
+                    bool is_beaten = beaten | (own & kept_bits),
+                         waits = waiting | (own & open_bits);
+                    is_kept |= is_open && !is_beaten && !waits, is_open &= !is_beaten && waits;
+                    before = open_bits;
+                    open_bits = __ballot_sync(WHOLE_WARP, is_open),
+                    kept_bits = __ballot_sync(WHOLE_WARP, is_kept);
+                }
             }
             __syncthreads();
         }
@@ -259,7 +291,7 @@ struct Walk {
                                                     [](uint64_t) { return true; });
             take_chunk(chunk, carried, cutoff, range.high);
             int taken = chunk.count - carried;
-            if (!keep_survivors(chunk, carried, settle(chunk)) || is_last) return;
+            if (!keep_survivors(chunk, carried, settle(chunk, carried)) || is_last) return;
             /* With the output nearly full, few more keys are needed. It is then cheaper to carry
              * the survivors into the next chunk than to test all the rest against them. */
             carried = kept_count - kept_before;

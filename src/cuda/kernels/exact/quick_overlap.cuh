@@ -41,6 +41,8 @@ BESRA_DEVICE bool suppresses(const besra_overlap_rule &rule, besra_box a, besra_
     float area_b = (b.x2 - b.x1 + rule.area_extra) * (b.y2 - b.y1 + rule.area_extra);
     float both = area_a + area_b - shared, overlap = __fdividef(shared, both);
     bool is_sure = width >= 0 && height >= 0 && is_ordinary(both);
+    /* The distance only ever lowers it. */
+    if (is_sure && overlap < rule.threshold - 1e-4f) return false;
     if (rule.measure == BESRA_OVERLAP_DISTANCE) {
         float across = fmaxf(a.x2, b.x2) - fminf(a.x1, b.x1),
               down = fmaxf(a.y2, b.y2) - fminf(a.y1, b.y1);
