@@ -198,8 +198,10 @@ void cli_save_before_painting(cli_saver *saver, const cli_item *item) {
 
 static void save_frame(cli_saver *saver, const cli_item *item, cli_saved_input *paths) {
     besra_error error;
-    if (!paths->film && !has_folder(saver, paths->picture)) cli_stop();
-    if (cli_should_stop()) return;
+    if (!paths->film && !has_folder(saver, paths->picture)) {
+        cli_stop();
+        return;
+    }
     if (!paths->film)
         paths->film =
             media_film_create(paths->picture, &item->image, item->rate, item->pixel_aspect, &error);
