@@ -16,9 +16,10 @@ typedef struct {
 typedef struct media_video media_video;
 
 typedef struct {
-    bool is_live;    /* It goes on whether it is read or not. */
-    double rate;     /* Frames a second, as declared or guessed. */
-    double duration; /* In seconds; 0 if unknown. */
+    bool is_live;     /* It goes on whether it is read or not. */
+    bool is_playlist; /* Its frames come seconds at a time, as with HLS. */
+    double rate;      /* Frames a second, as declared or guessed. */
+    double duration;  /* In seconds; 0 if unknown. */
 } media_video_info;
 
 /* A decoded frame, still in its own colours. */

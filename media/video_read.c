@@ -98,9 +98,8 @@ static bool is_format(const media_video *v, const char *name) {
 
 static bool is_live(const media_video *v) {
     if (v->source->kind != MEDIA_FROM_ADDRESS) return v->source->kind == MEDIA_FROM_CAMERA;
-    bool is_playlist = is_format(v, "hls") || is_format(v, "dash");
     return v->format->duration <= 0 &&
-           (is_playlist || !v->format->pb || ffmpeg.avio_size(v->format->pb) <= 0);
+           (v->info.is_playlist || !v->format->pb || ffmpeg.avio_size(v->format->pb) <= 0);
 }
 
 static bool open_decoder(media_video *v, besra_error *error) {
@@ -141,6 +140,7 @@ static bool start(media_video *v, besra_error *error) {
     v->heard_at = seconds();
     if ((code = ffmpeg.avformat_find_stream_info(v->format, NULL)) < 0)
         return fail_to_read(v, "cannot be read", code, error);
+    v->info.is_playlist = is_format(v, "hls") || is_format(v, "dash");
     v->info.is_live = is_live(v);
     if (!open_decoder(v, error)) return false;
     double rate = av_q2d(ffmpeg.av_guess_frame_rate(v->format, v->stream, NULL));

@@ -199,6 +199,15 @@ def test_a_source_faster_than_the_detector(spotter, tmp_path):
     assert f"; {lines[-1]['dropped']} dropped" in said
 
 
+def test_a_live_playlist_is_read_at_its_own_pace(spotter, films):
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:3,\na.ts\n"
+    files = {"/a.m3u8": playlist, "/a.ts": (films / "a.ts").read_bytes()}
+    with Server(lambda request: request.reply(200, files[request.path])) as server:
+        first, *_, last = detect("-m", spotter, server.url + "/a.m3u8", "--max-frames=10")
+    assert number_of(last) == NUMBERS[last["frame"]]
+    assert last["received"] - first["received"] > last["time"] / 2
+
+
 def test_a_source_that_drops_and_returns(spotter):
     def answer(request):
         visit = len(camera.requests)

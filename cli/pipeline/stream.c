@@ -73,6 +73,11 @@ static void *pass_on(void *argument) {
 
 static bool goes_on(const cli_stream *s) { return !s->has_enough && !cli_should_stop(); }
 
+static void sleep_until(const cli_stream *s, double time) {
+    for (double left; goes_on(s) && (left = time - cli_seconds()) > 0;)
+        usleep((useconds_t)(1e3 * fmin(1e3 * left, CLI_PATIENCE_MS)));
+}
+
 static bool reconnect(cli_stream *s, besra_error *error) {
     cli_video_feed *feed = s->feed;
     float patience = feed->ring->options->reconnect;
@@ -84,8 +89,7 @@ static bool reconnect(cli_stream *s, besra_error *error) {
     double lost_at = cli_seconds(), pause = FIRST_PAUSE;
     besra_error why;
     while (!feed->video && goes_on(s)) {
-        for (double until = cli_seconds() + pause; cli_seconds() < until && goes_on(s);)
-            usleep(CLI_PATIENCE_MS * 500);
+        sleep_until(s, cli_seconds() + pause);
         pause = fmin(2 * pause, LONGEST_PAUSE);
         feed->video = media_video_open(&feed->source, &(media_video_info){0}, &why);
         if (feed->video || !(cli_seconds() - lost_at > patience)) continue;
@@ -106,12 +110,16 @@ static double unix_time(void) {
 
 /* Each connection's clock starts anew, so the stream's goes on by the time that it was away. */
 static void read_frames(cli_stream *s, besra_error *error) {
-    double last_time = 0, last_seen = NAN;
+    double last_time = 0, last_seen = NAN, began = NAN;
     do {
         cli_work work;
         for (double offset = NAN; goes_on(s) && cli_video_feed_read(s->feed, &work, error);) {
             if (isnan(offset))
                 offset = isnan(last_seen) ? 0 : last_time + cli_seconds() - last_seen;
+            if (isnan(began)) began = cli_seconds();
+            /* Otherwise most of each segment would be dropped, however fast the detector. */
+            if (s->feed->info.is_playlist)
+                sleep_until(s, fmin(began + offset + work.item.report.time, cli_seconds() + 1));
             last_time = work.item.report.time += offset, last_seen = cli_seconds();
             work.item.report.received = unix_time();
             enqueue(s, work);
