@@ -175,9 +175,6 @@ static besra_selection selection_for(const besra_engine *engine) {
                 .agnostic = options->agnostic || head->agnostic,
                 .overlap = head->overlap},
     };
-    /* The CPU counts each class's boxes only if it may cut candidates. This cuts none. */
-    if (selection.nms.max_per_class != INT32_MAX && selection.nms.top_k_per_class == INT32_MAX)
-        selection.nms.top_k_per_class = selection.nms.box_count;
     selection.nms.overlap.threshold = options->iou_threshold;
     selection.nms.overlap.inclusive &= options->iou_threshold > 0;
     if (options->skip_nms) selection.nms.overlap.measure = BESRA_OVERLAP_NONE;

@@ -115,7 +115,7 @@ static besra_status cpu_select(besra_runner *base, const besra_selection *select
     job->keys = BESRA_NEW(region, uint64_t, batch * (size_t)job->key_capacity);
     job->kept = BESRA_NEW(region, besra_kept, batch * (size_t)job->max_kept);
     job->tallies = BESRA_NEW(region, besra_nms_tally, batch);
-    bool cuts_classes = job->top_k_per_class != INT32_MAX;
+    bool cuts_classes = job->top_k_per_class != INT32_MAX || job->max_per_class != INT32_MAX;
     size_t classes = (size_t)job->class_count;
     if (cuts_classes) {
         job->class_tallies = BESRA_NEW(region, int32_t, batch * classes);

@@ -28,6 +28,8 @@ static void lay_out(const besra_network *network, besra_cuda_slot *slot,
     gather->levels = carve(device, (size_t)network->level_count, sizeof *gather->levels);
     job->class_cutoffs =
         carve(device, batch * (size_t)job->class_count, sizeof *job->class_cutoffs);
+    if (job->max_per_class != INT32_MAX)
+        job->class_tallies = carve(device, batch * (size_t)job->class_count, sizeof(int32_t));
     gather->picker.class_wanted = carve(device, (size_t)job->class_count, 1);
     gather->frames = slot->jobs = carve(device, batch, sizeof *slot->jobs);
     slot->sent_jobs = carve(host, batch, sizeof *slot->sent_jobs);
@@ -106,8 +108,8 @@ static besra_status build(besra_cuda_runner *runner, besra_cuda_slot *slot,
                             &first->function, error));
     BESRA_TRY(
         besra_cuda_function(device, BESRA_MODULE_frames, "gather_yolo", &after[0].function, error));
-    BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_nms, "nms_to_detections", &after[2].function,
-                                  error));
+    const char *nms = gather.job.class_tallies ? "nms_to_few_of_a_class" : "nms_to_detections";
+    BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_nms, nms, &after[2].function, error));
     BESRA_TRY(
         besra_cuda_function(device, BESRA_MODULE_nms, "cut_classes", &after[1].function, error));
     if (network->level_count == 0) return BESRA_OK;

@@ -42,6 +42,9 @@ typedef struct {
     besra_divisor out_width, out_height, window_width;
     besra_divisor tap_pieces; /* The 16-byte pieces in one tap. */
     besra_divisor filter_tiles, group_tiles;
+    /* If not 0, tiles of pixels are taken from this one backwards. What the last layer wrote last
+     * is still in the cache, so layers take turns in the two directions. */
+    int32_t last_pixel_tile;
     /* For a sum that is split among the blocks of the grid's y axis. */
     int32_t slices_per_split;
     float *partials;

@@ -151,6 +151,29 @@ void besra_cuda_program_release(besra_cuda_program *program) {
     *program = (besra_cuda_program){0};
 }
 
+static besra_conv_params *conv_params_of(const besra_cuda_step *step, besra_cuda_launch *launch) {
+    return step->kernel->family == BESRA_FAMILY_WGMMA ? &launch->params.wgmma.conv
+                                                      : &launch->params.conv;
+}
+
+static void reverse(const besra_cuda_step *step, besra_cuda_launch *launch) {
+    besra_conv_params *conv = conv_params_of(step, launch);
+    int64_t tiles = step->kernel->family == BESRA_FAMILY_WGMMA ? launch->params.wgmma.tile_count
+                                                               : launch->grid_x;
+    if (step->kernel->cost && step->kernel->family > BESRA_FAMILY_SIMT)
+        conv->last_pixel_tile = (int32_t)(tiles / conv->filter_tiles.value - 1);
+}
+
+static void alternate_directions(const besra_cuda_program *program, besra_cuda_launch *launches) {
+    bool went_backwards = false;
+    for (int i = 0; i < program->plan->step_count; i++) {
+        const besra_cuda_step *step = &program->steps[i];
+        if (!went_backwards && step->kernel->layout) reverse(step, &launches[i]);
+        went_backwards =
+            step->kernel->layout && conv_params_of(step, &launches[i])->last_pixel_tile;
+    }
+}
+
 void besra_cuda_spread(const besra_cuda_step *step, besra_cuda_launch *launch,
                        const besra_cuda_launch *next) {
     enum { RESERVED_BYTES = 1024, GRANULE = 128, LONG_US = 4 };
@@ -185,14 +208,13 @@ void besra_cuda_program_emit(const besra_cuda_program *program,
                                     aligned(besra_cuda_stored_size(next, BESRA_CONV_BIAS)));
         next_convs[lane] = step;
     }
+    alternate_directions(program, launches);
 }
 
 void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
                          const void *weights, size_t size) {
     enum { MOST_BYTES = 16 << 20 };
-    besra_conv_params *conv = step->kernel->family == BESRA_FAMILY_WGMMA
-                                  ? &launch->params.wgmma.conv
-                                  : &launch->params.conv;
+    besra_conv_params *conv = conv_params_of(step, launch);
     conv->later_weights = weights;
     conv->later_weight_bytes = (int32_t)BESRA_MIN(size, MOST_BYTES);
 }

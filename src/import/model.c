@@ -74,6 +74,11 @@ static besra_status refuse_unknown(const besra_model *model, besra_bytes file, b
                           "%s: Darknet weights do not describe their network; pass the .cfg file "
                           "as the model",
                           model->name);
+    if (strstr(besra_path_name(model->name), ".data-0"))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s: is the weights of a TensorFlow checkpoint. Use the "
+                          "frozen_inference_graph.pb that export_inference_graph.py writes",
+                          model->name);
     return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                       "%s: is not a model that Besra reads; expected an ONNX file, a Darknet .cfg, "
                       "a frozen TensorFlow graph or a model.safetensors",

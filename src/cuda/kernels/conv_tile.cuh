@@ -35,7 +35,7 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 
     BESRA_DEVICE explicit ConvTile(const besra_conv_params &params) : p(params) {
         int tile = blockIdx.x;
         group = take_remainder(tile, p.filter_tiles);
-        first_pixel = tile * PIXELS;
+        first_pixel = abs(p.last_pixel_tile - tile) * PIXELS;
         first_filter = take_remainder(group, p.group_tiles) * FILTERS;
         first_slice = blockIdx.y * p.slices_per_split;
         slice_count = min(p.slices_per_split, p.slices - first_slice);

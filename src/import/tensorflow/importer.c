@@ -138,11 +138,7 @@ static void warn(besra_model *model, const survey *s) {
                          "%s has FakeQuant nodes. Its activations are clamped but not rounded, so "
                          "scores differ a little from TensorFlow's",
                          model->name);
-    const besra_head *head = &s->source->detector.head;
-    if (head->max_per_class && head->max_per_class < head->max_detections)
-        besra_model_warn(model, "%s keeps at most %u boxes of a class; a GPU does not apply that",
-                         model->name, head->max_per_class);
-    model->preprocess.is_guessed &= head->kind != NULL;
+    model->preprocess.is_guessed &= s->source->detector.head.kind != NULL;
 }
 
 static besra_status survey_graph(besra_model *model, tf_model *source, besra_error *error) {

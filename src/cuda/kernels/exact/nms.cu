@@ -43,13 +43,14 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) write_onnx_rows(const besra_nms_params p) {
         besra_sink_onnx_row(&p.job, &p.sink, blockIdx.x, row, place);
 }
 
-BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_detect_params p) {
+template <bool counts_classes> BESRA_DEVICE void find_detections(const besra_detect_params &p) {
     int image = blockIdx.x;
     const besra_frame_job frame = p.frames[image];
     await_earlier_kernels();
     besra_nms_job job = p.job;
     /* The engine uses none of these, and saying so drops their code. */
-    job.class_ids = job.class_tallies = nullptr;
+    job.class_ids = nullptr;
+    if (!counts_classes) job.class_tallies = nullptr;
     job.soft = job.is_half = job.centre_boxes = job.boxes_per_class = 0;
 
     Walk walk(job, image);
@@ -74,4 +75,13 @@ BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_detect_params p) {
     if (threadIdx.x == 0)
         *reinterpret_cast<uint4 *>(&p.tallies[image]) = {0, not_finite, (unsigned)walk.kept_count,
                                                          walk.truncated};
+}
+
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_detect_params p) {
+    find_detections<false>(p);
+}
+
+/* For max_per_class. */
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_few_of_a_class(const besra_detect_params p) {
+    find_detections<true>(p);
 }

@@ -57,6 +57,7 @@ template <int PIXELS, int FILTERS> struct Block {
     BESRA_DEVICE Tile locate(int number) const {
         Tile tile;
         tile.first_filter = take_remainder(number, p.conv.filter_tiles) * FILTERS;
+        number = abs(p.conv.last_pixel_tile - number);
         tile.first_pixel = number * PIXELS;
         tile.origin.x = take_remainder(number, p.patches_across) * p.patch_width;
         tile.origin.y = take_remainder(number, p.patches_down) * p.patch_height;
