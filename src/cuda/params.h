@@ -94,6 +94,7 @@ typedef struct {
     besra_window window; /* An upsample's factors are its strides. */
     besra_activation activation;
     int32_t kind, item_count;
+    int32_t last_block;             /* As a convolution's last_pixel_tile. */
     const besra_tap *down, *across; /* A resampling has as many of each as its window's size. */
     besra_divisor pieces, out_width, out_height;
 } besra_map_params;

@@ -156,22 +156,25 @@ static besra_conv_params *conv_params_of(const besra_cuda_step *step, besra_cuda
                                                       : &launch->params.conv;
 }
 
-static void reverse(const besra_cuda_step *step, besra_cuda_launch *launch) {
+/* False for a kernel that only goes forwards. */
+static bool reverse(const besra_cuda_step *step, besra_cuda_launch *launch) {
+    const besra_cuda_kernel *kernel = step->kernel;
+    if (kernel->module == BESRA_MODULE_maps) {
+        launch->params.map.last_block = (int32_t)launch->grid_x - 1;
+        return true;
+    }
+    if (!kernel->layout || !kernel->cost || kernel->family == BESRA_FAMILY_SIMT) return false;
     besra_conv_params *conv = conv_params_of(step, launch);
-    int64_t tiles = step->kernel->family == BESRA_FAMILY_WGMMA ? launch->params.wgmma.tile_count
-                                                               : launch->grid_x;
-    if (step->kernel->cost && step->kernel->family > BESRA_FAMILY_SIMT)
-        conv->last_pixel_tile = (int32_t)(tiles / conv->filter_tiles.value - 1);
+    int64_t tiles =
+        kernel->family == BESRA_FAMILY_WGMMA ? launch->params.wgmma.tile_count : launch->grid_x;
+    conv->last_pixel_tile = (int32_t)(tiles / conv->filter_tiles.value - 1);
+    return true;
 }
 
 static void alternate_directions(const besra_cuda_program *program, besra_cuda_launch *launches) {
     bool went_backwards = false;
-    for (int i = 0; i < program->plan->step_count; i++) {
-        const besra_cuda_step *step = &program->steps[i];
-        if (!went_backwards && step->kernel->layout) reverse(step, &launches[i]);
-        went_backwards =
-            step->kernel->layout && conv_params_of(step, &launches[i])->last_pixel_tile;
-    }
+    for (int i = 0; i < program->plan->step_count; i++)
+        went_backwards = !went_backwards && reverse(&program->steps[i], &launches[i]);
 }
 
 void besra_cuda_spread(const besra_cuda_step *step, besra_cuda_launch *launch,

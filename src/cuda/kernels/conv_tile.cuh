@@ -55,16 +55,19 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 
         return bits;
     }
 
+    /* Eight threads load the same pixels, so each locates one of them for all. */
     BESRA_DEVICE void locate_pixels() {
+        static_assert(pixel_loads <= 8);
+        int pixel = first_pixel + threadIdx.x / 8 + threadIdx.x % 8 * (threads / 8);
+        Position at = window_corner(p, pixel);
+        unsigned corner = cell_offset(p.in, at.image, at.y, at.x) + group * p.channels;
+        unsigned taps =
+            taps_inside(p.window.y, at.y, p.in.h) | taps_inside(p.window.x, at.x, p.in.w) << 16;
+        if (pixel >= p.pixels) taps = 0;
 #pragma unroll
-        for (int i = 0; i < pixel_loads; i++) {
-            int pixel = first_pixel + threadIdx.x / 8 + i * (threads / 8);
-            Position at = window_corner(p, pixel);
-            corners[i] = cell_offset(p.in, at.image, at.y, at.x) + group * p.channels;
-            inside[i] =
-                taps_inside(p.window.y, at.y, p.in.h) | taps_inside(p.window.x, at.x, p.in.w) << 16;
-            if (pixel >= p.pixels) inside[i] = 0;
-        }
+        for (int i = 0; i < pixel_loads; i++)
+            corners[i] = __shfl_sync(WHOLE_WARP, corner, i, 8),
+            inside[i] = __shfl_sync(WHOLE_WARP, taps, i, 8);
     }
 
     /* Calls copy(i, place in the stage, source, bytes) for each of this thread's pieces. The rest

@@ -4,7 +4,7 @@
 /* Stores the piece that make(pixel, channel) gives. */
 template <class P, class Make> BESRA_DEVICE void each_piece(const besra_map_params &p, Make make) {
     await_earlier_kernels();
-    unsigned item = blockIdx.x * blockDim.x + threadIdx.x;
+    unsigned item = abs(p.last_block - (int)blockIdx.x) * blockDim.x + threadIdx.x;
     if (item >= (unsigned)p.item_count) return;
     int pixel = item, channel = take_remainder(pixel, p.pieces) * P::lanes;
     make(pixel, channel).store(p.out.data, pixel * p.out.pitch + channel, p.out.c - channel);

@@ -4,7 +4,8 @@
 
 /* The grid's y axis is the image, here and below. A thread makes a short column of pixels. */
 template <bool AVERAGES> BESRA_DEVICE void make_input(const besra_preprocess_params &p) {
-    int image = blockIdx.y, top = blockIdx.x * blockDim.x + threadIdx.x;
+    /* Backwards, so that the first layer starts with what is still in the cache. */
+    int image = gridDim.y - 1 - blockIdx.y, top = blockIdx.x * blockDim.x + threadIdx.x;
     const besra_frame_job frame = p.frames[image];
     await_earlier_kernels();
     if (top == 0) p.tallies[image] = {};
