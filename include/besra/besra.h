@@ -102,11 +102,12 @@ enum { BESRA_CHANNELS_DEFAULT, BESRA_CHANNELS_RGB, BESRA_CHANNELS_BGR };
 
 typedef struct {
     uint32_t struct_size;
-    uint32_t random_weights;  /* Non-zero: make up weights, to time a model without them. */
-    const char *weights_path; /* Default NULL: the .weights file beside the .cfg. */
-    const void *weights;      /* Or the weights in memory. They are copied. */
+    uint32_t random_weights; /* Non-zero: make up weights, to time a model without them. */
+    const char
+        *weights_path;   /* Default NULL: the .weights beside a .cfg, or the .pb beside a .pbtxt. */
+    const void *weights; /* Or the weights in memory. They are copied. */
     size_t weights_size;
-    const char *names_path; /* A .names or .data file. Default NULL: look beside the model. */
+    const char *names_path; /* A .names, .data or label map. Default NULL: look beside the model. */
     const char *names;      /* Or the class names themselves, one a line. */
     besra_resize resize;
     besra_channel_order channel_order;
@@ -119,8 +120,7 @@ typedef struct {
     const char *settings_path;
     /* The input size that the model has from here on, if its file leaves that open. Default 0. */
     uint32_t width, height;
-    /* For what an ONNX file does not say; docs/onnx.md has the kinds. Default NULL: recognise it.
-     */
+    /* For what a file does not say; docs/onnx.md has the kinds. Default NULL: recognise it. */
     const char *head;
     const char *priors_path; /* A .npy file of [N,4] centres and sizes, in 0..1. */
     const float *priors;     /* Or the same in memory. */
