@@ -219,8 +219,8 @@ def test_nvjpeg_is_given_no_damaged_data(tmp_path):
     noise = Image.fromarray(random.integers(0, 256, (30, 40, 3), "u1")).resize((133, 99))
     kinds = [{"subsampling": 0, "quality": 100}, {"subsampling": 1, "optimize": True}, {}]
     files = [encoded(noise, "JPEG", **kind) for kind in kinds]
-    restarts = "ffmpeg -v error -i - -pix_fmt yuvj420p -slices 4 -threads 4 -f mjpeg -".split()
-    files.append(subprocess.check_output(restarts, input=files[0]))
+    restarts = "ffmpeg -v error -i - -pix_fmt yuvj420p -slices 4 -threads 4 -f mjpeg -"
+    files.append(subprocess.check_output(restarts.split(), input=files[0]))
     assert b"\xff\xd1" in files[3]
     for whole in files[:4] * 100:
         at = random.integers(700, len(whole) - 100)
