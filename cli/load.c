@@ -6,6 +6,7 @@
 
 #include "cli/classes.h"
 #include "cli/models.h"
+#include "hub/hub.h"
 
 int cli_check(besra_status status, const besra_error *error) {
     return status == BESRA_OK ? EXIT_DONE : cli_say(EXIT_FAILED, "%s", error->message);
@@ -55,11 +56,20 @@ static bool try_preferred_batch(const cli_options *options, besra_engine_options
                                 cli_detector *detector) {
     const char *device = strcmp(options->device, "auto") == 0 ? "cuda" : options->device;
     creating.batch = detector->preferred_batch;
+    if (creating.batch > 1 && detector->model_info.short_side &&
+        besra_cuda_check(NULL) == BESRA_OK) {
+        cli_say(EXIT_DONE,
+                "this model is compiled anew for each shape of picture; with --size %ux%u it takes "
+                "batches, and is much faster",
+                detector->model_info.width, detector->model_info.height);
+        return false;
+    }
     return creating.batch > 1 && besra_engine_create(detector->model, device, &creating,
                                                      &detector->engine, NULL) == BESRA_OK;
 }
 
-int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
+static int create_engine(const cli_options *options, uint32_t in_flight, const char *tuning_folder,
+                         cli_detector *detector) {
     besra_engine_options creating;
     besra_engine_options_init(&creating, sizeof creating);
     creating.batch = (uint32_t)options->batch;
@@ -70,6 +80,7 @@ int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detect
     creating.precision = options->precision;
     creating.threads = (uint32_t)options->threads;
     creating.in_flight = in_flight;
+    creating.tuning_folder = tuning_folder;
     creating.outputs = options->outputs.items;
     creating.output_count = (uint32_t)options->outputs.count;
     besra_error error;
@@ -81,6 +92,19 @@ int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detect
     if (detector->info.fallback)
         cli_say(EXIT_DONE, "using the CPU, because %s", detector->info.fallback);
     return EXIT_DONE;
+}
+
+int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
+    if (!options->tune) return create_engine(options, in_flight, NULL, detector);
+    besra_error error;
+    char *folder = hub_tuning_folder(&error);
+    int status = folder ? cli_make_directory(folder) : cli_say(EXIT_FAILED, "%s", error.message);
+    if (status == EXIT_DONE) status = create_engine(options, in_flight, folder, detector);
+    if (status == EXIT_DONE && detector->info.timed_layer_count)
+        cli_say(EXIT_DONE, "tuned %d layers; the outcome is kept in %s",
+                (int)detector->info.timed_layer_count, folder);
+    free(folder);
+    return status;
 }
 
 int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector) {

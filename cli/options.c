@@ -60,6 +60,8 @@ static const option table[] = {
     {"--batch", "N", WITH_MODEL & ~WITH_PICTURES, POSITIVE, AT(batch),
      "Frames at a time. Default 1"},
     {"--size", "WxH", WITH_MODEL, SIZE, AT(size), "The network's input. Default: the model's own"},
+    {"--tune", NULL, WITH_MODEL, FLAG, AT(tune),
+     "On a GPU, choose kernels by timing them. The outcome is cached"},
     {"--conf", "X", FOR_EVAL, FRACTION, AT(conf), "Keep scores above X. Default 0.001"},
     {"--conf", "X", FOR_DETECT | FOR_COMPARE | FOR_BENCH, FRACTION, AT(conf),
      "Keep scores above X. Default: the model's, 0.25 for Darknet"},

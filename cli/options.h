@@ -54,7 +54,7 @@ typedef struct {
     cli_size size;
     cli_numbers mean, std, pad, variances, anchors;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        resume, quiet, help;
+        resume, quiet, tune, help;
     uint64_t signature; /* A hash of the options given that shape the results, in any order. */
 } cli_options;
 

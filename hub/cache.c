@@ -3,6 +3,7 @@
  *     v1/models/NAME/FILE             a model without a repository
  *     v1/hf/OWNER/REPO/COMMIT/FILE    a repository's files
  *     v1/hf/OWNER/REPO/HASH.ready     a link to the file that a name stands for
+ *     tuning/HASH.txt                 the library's, with a version of its own
  *
  * The link is made last, so a model that has one is complete. */
 #include <errno.h>
@@ -49,14 +50,28 @@ static bool split_name(const char *name, cache_entry *entry, besra_error *error)
     return true;
 }
 
-static bool locate(const char *name, cache_entry *entry, besra_error *error) {
+static bool find_cache(const char *part, hub_text *folder, besra_error *error) {
     const char *own = hub_environment("BESRA_CACHE"), *shared = hub_environment("XDG_CACHE_HOME"),
                *home = hub_environment("HOME");
     if (!own && !shared && !home)
         return hub_fail(error, "HOME is not set; name a folder in BESRA_CACHE");
-    hub_text root = own      ? hub_format("%s/v1", own)
-                    : shared ? hub_format("%s/besra/v1", shared)
-                             : hub_format("%s/.cache/besra/v1", home);
+    *folder = own      ? hub_format("%s/%s", own, part)
+              : shared ? hub_format("%s/besra/%s", shared, part)
+                       : hub_format("%s/.cache/besra/%s", home, part);
+    return true;
+}
+
+char *hub_tuning_folder(besra_error *error) {
+    hub_text folder;
+    char *copy = NULL;
+    if (find_cache("tuning", &folder, error) && !(copy = strdup(folder.text)))
+        hub_fail(error, "out of memory");
+    return copy;
+}
+
+static bool locate(const char *name, cache_entry *entry, besra_error *error) {
+    hub_text root;
+    if (!find_cache("v1", &root, error)) return false;
     *entry = (cache_entry){.known = find_known(name)};
     if (!entry->known && !split_name(name, entry, error)) return false;
     if (entry->known && entry->known->repository)

@@ -180,3 +180,24 @@ def test_ssd_example(device):
         "2034 priors",
         "class 2, score 0.881, prior 630: 0.485 0.475 0.585 0.575",
     ]
+
+
+def test_tuning_from_the_command_line(spotter, tmp_path, device):
+    arguments = [
+        "bench",
+        "-m",
+        spotter,
+        "--device",
+        device,
+        "--runs",
+        1,
+        "--tune",
+        "--profile",
+        "--json",
+    ]
+    first, second = (
+        besra(*arguments, env={"BESRA_CACHE": str(tmp_path / "cache")}) for _ in range(2)
+    )
+    assert len(list((tmp_path / "cache/tuning").iterdir())) == (device == "cuda")
+    assert second.stderr == ""
+    assert all("floor_ms" in layer for layer in json.loads(first.stdout)["layers"])

@@ -89,3 +89,9 @@ def test_names_of_the_wrong_count_are_never_used(spotter, tmp_path):
     assert b"has 2 names; expected 3" in model.info.warnings
     with pytest.raises(BesraError, match="has 2 names; expected 3"):
         Model(spotter, names_path=tmp_path / "other.names")
+
+
+def test_a_key_in_capitals_is_named(spotter):
+    spotter.write_text(spotter.read_text().replace("width", "Width"))
+    with pytest.raises(BesraError, match="has `Width` on line .* lower case"):
+        Model(spotter)

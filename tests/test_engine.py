@@ -285,6 +285,7 @@ def test_tuning_is_kept_and_stays_right(data, gpu, tmp_path):
     assert first.info.timed_layer_count > 10 and file.read_text().startswith("besra-tuning 1\n")
     for tuned, plain in zip(first.run(tensor), Engine(model, gpu).run(tensor), strict=True):
         assert models.relative_error(tuned, plain) < 2e-3
+    assert 0.005 < sum(layer.floor_ms for layer in first.layers()) < 10
     again = Engine(model, gpu, tuning_folder=folder)
     assert again.info.timed_layer_count == 0
     assert [one.kernel for one in again.layers()] == [one.kernel for one in first.layers()]

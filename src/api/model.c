@@ -53,7 +53,11 @@ static const char *find_in_folder(const char *path, char *inside, size_t size) {
         if ((size_t)snprintf(inside, size, "%s%s%s", path, slash, names[i]) < size &&
             besra_file_exists(inside))
             return inside;
-    return path;
+    /* TensorFlow names a checkpoint by what its files start with. Its importer explains it. */
+    bool is_checkpoint = !besra_file_exists(path) &&
+                         (size_t)snprintf(inside, size, "%s.meta", path) < size &&
+                         besra_file_exists(inside);
+    return is_checkpoint ? inside : path;
 }
 
 besra_status besra_model_load(const char *path, const besra_model_options *options,

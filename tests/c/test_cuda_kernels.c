@@ -1,5 +1,5 @@
-/* Every kernel in the GPU's table, with every split, on every case that it supports. Its argument
- * is how many more times each must give the same bits. */
+/* Every kernel in the GPU's table, with every split, on every case that it supports. Its arguments
+ * are how many more times each must give the same bits, and the first and the end of the cases. */
 #include "check.h"
 #include "cuda/program.h"
 #include "kernel_case.h"
@@ -7,6 +7,7 @@
 static besra_cuda_device device;
 static besra_cuda_queue queue;
 static long repeats = 3;
+static size_t first_case, end_case = SIZE_MAX;
 
 static void run_once(const kernel_case *test, const besra_cuda_workspace *workspace,
                      const besra_cuda_launch *launch, char *result) {
@@ -46,7 +47,7 @@ static void kernels_match_the_reference(void **state) {
     (void)state;
     const besra_cuda_kernel *ran[256];
     size_t ran_count = 0;
-    for (size_t index = 0; index < 2 * case_spec_count; index++) {
+    for (size_t index = 2 * first_case; index < 2 * BESRA_MIN(end_case, case_spec_count); index++) {
         kernel_case test;
         kernel_case_create(&test, index / 2, index % 2 ? BESRA_F16 : BESRA_F32);
         int choices = 0;
@@ -60,6 +61,7 @@ static void kernels_match_the_reference(void **state) {
         REQUIRE(choices, "no kernel runs case %zu", test.index);
         kernel_case_release(&test);
     }
+    if (first_case > 0 || end_case < case_spec_count) return;
     for (const besra_cuda_kernel *const *list = besra_cuda_kernels; *list; list++) {
         for (const besra_cuda_kernel *kernel = *list; kernel->name; kernel++) {
             size_t at = 0;
@@ -91,6 +93,8 @@ static int close_device(void **state) {
 
 int main(int argc, char **argv) {
     if (argc > 1) repeats = strtol(argv[1], NULL, 10);
+    if (argc > 2) first_case = strtoul(argv[2], NULL, 10);
+    if (argc > 3) end_case = strtoul(argv[3], NULL, 10);
     const struct CMUnitTest tests[] = {cmocka_unit_test(kernels_match_the_reference)};
     return cmocka_run_group_tests(tests, open_device, close_device);
 }

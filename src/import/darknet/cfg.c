@@ -1,5 +1,7 @@
 #include "import/darknet/cfg.h"
 
+#include <strings.h>
+
 #include <limits.h>
 
 #include "base/portable.h"
@@ -106,6 +108,12 @@ besra_status besra_cfg_int(const besra_cfg_section *section, const char *key, in
         *out = (int)value;
         return BESRA_OK;
     }
+    for (int i = 0; !entry && i < section->entry_count; i++)
+        if (strcmp(section->entries[i].key, key) != 0 &&
+            strcasecmp(section->entries[i].key, key) == 0)
+            return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                              "has `%s` on line %d; expected `%s`, since keys are in lower case",
+                              section->entries[i].key, section->entries[i].line, key);
     if (!entry)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "has no %s; expected one from %d to %d", key,
                           least, most);
