@@ -10,14 +10,7 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cuda|cpu/kernels)/")
 besra_objects(besra_core ${core_sources})
 
-# The CPU kernels are one source, compiled for each instruction set.
-file(GLOB cpu_kernels CONFIGURE_DEPENDS src/cpu/kernels/*.c)
-besra_objects(besra_portable ${cpu_kernels})
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  besra_objects(besra_avx2 ${cpu_kernels})
-  target_compile_options(besra_avx2 PRIVATE -DBESRA_ISA_AVX2 -mavx2 -mfma)
-endif()
-
+include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 set_source_files_properties(src/api/device.c PROPERTIES
   COMPILE_DEFINITIONS BESRA_CUDA_CODE="${cuda_code}")
