@@ -52,6 +52,8 @@ def speed(folder: Path, device: str) -> None:
         model = ["-m", find_cfg(name), "--random-weights", "--size", "416x416", "--device", device]
         batch = 1 if device == "cpu" else 32
         alone = besra_json("bench", *model, "--batch", batch, "--json")["images_per_s"]
+        (folder / "out.jsonl").unlink(missing_ok=True)
+
         rate = count / run("detect", *model, pictures, "-o", folder / "out.jsonl")[0]
         rows.append([name, rate, alone, rate / alone])
     print_table(["Model", "Files to jsonl, images/s", "`bench`", "Ratio"], rows)

@@ -1,41 +1,22 @@
 /* The decoding stage: from files and video frames to RGB, on the CPU or through nvJPEG. */
 #include "cli/pipeline/ring.h"
 
-/* Slots keep their buffers, so larger pictures go through ordinary memory instead. */
-enum { LEAST_ROOM = 1 << 20, MOST_ROOM = 8 << 20 };
-
 static size_t rgb_size(uint32_t width, uint32_t height) { return (size_t)width * height * 3; }
-
-static bool reserve(const cli_ring *ring, besra_memory memory, size_t needed, besra_buffer **buffer,
-                    size_t *size) {
-    if (needed <= *size) return true;
-    if (needed > MOST_ROOM) return false;
-    size_t rounded = LEAST_ROOM;
-    while (rounded < needed) rounded *= 2;
-    besra_buffer_destroy(*buffer);
-    *buffer = NULL;
-    *size =
-        besra_buffer_create(ring->detector->info.device, memory, rounded, buffer, NULL) == BESRA_OK
-            ? rounded
-            : 0;
-    return *size != 0;
-}
 
 /* Page-locked memory reaches a GPU faster but is slow to get, so only a slot that comes round again
  * gets some, of the size that it needed last time. */
-static void lend_room(const cli_ring *ring, cli_slot *slot) {
+static void lend_room(cli_ring *ring, cli_slot *slot) {
     if (!slot->host_size || strcmp(ring->detector->info.device, "cpu") == 0) return;
-    reserve(ring, BESRA_MEMORY_HOST, slot->host_size + MEDIA_SPARE_BYTES, &slot->pinned,
-            &slot->pinned_size);
+    cli_rooms_reserve(&ring->pinned, slot->host_size + MEDIA_SPARE_BYTES, &slot->pinned);
     slot->work.item.image =
-        (media_image){.room = besra_buffer_data(slot->pinned), .room_size = slot->pinned_size};
+        (media_image){.room = cli_room_data(&slot->pinned), .room_size = slot->pinned.size};
 }
 
 static void set_size(cli_slot *slot, uint32_t width, uint32_t height) {
     slot->work.item.report.width = width, slot->work.item.report.height = height;
 }
 
-static void decode_on_cpu(const cli_ring *ring, cli_slot *slot, media_converter **converter) {
+static void decode_on_cpu(cli_ring *ring, cli_slot *slot, media_converter **converter) {
     cli_work *work = &slot->work;
     media_image *image = &work->item.image;
     besra_error error;
@@ -65,15 +46,14 @@ static bool suits_cpu(const cli_ring *ring, const cli_slot *slot) {
            (double)cli_hash(0, slot->source.data) / 0x1p64 < share;
 }
 
-static bool prepare_for_gpu(const cli_ring *ring, cli_slot *slot) {
+static bool prepare_for_gpu(cli_ring *ring, cli_slot *slot) {
     media_gpu_picture *picture = &slot->on_gpu;
     if (!ring->gpu_jpeg || !slot->work.file_size || suits_cpu(ring, slot) ||
-        !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size}, MOST_ROOM / 3,
-                              picture) ||
-        !reserve(ring, BESRA_MEMORY_DEVICE, rgb_size(picture->width, picture->height),
-                 &slot->device, &slot->device_size))
+        !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size},
+                              CLI_MOST_ROOM / 3, picture) ||
+        !cli_rooms_reserve(&ring->device, rgb_size(picture->width, picture->height), &slot->device))
         return false;
-    picture->pixels = besra_buffer_data(slot->device);
+    picture->pixels = cli_room_data(&slot->device);
     set_size(slot, picture->width, picture->height);
     return true;
 }
@@ -146,8 +126,8 @@ static bool copy_to_host(cli_slot *slot) {
     media_image *image = &slot->work.item.image;
     besra_error unused;
     if (media_image_allocate(image, slot->on_gpu.width, slot->on_gpu.height, &unused) &&
-        besra_buffer_read(slot->device, 0, image->pixels, rgb_size(image->width, image->height),
-                          NULL) == BESRA_OK)
+        besra_buffer_read(slot->device.buffer, slot->device.offset, image->pixels,
+                          rgb_size(image->width, image->height), NULL) == BESRA_OK)
         return true;
     media_image_free(image);
     return false;

@@ -104,8 +104,9 @@ static void free_slots(cli_ring *ring) {
     for (cli_slot *slot = ring->slots; slot < ring->slots + ring->size; slot++) {
         cli_work_free(&slot->work);
         free(slot->source.data), free(slot->name.data), free(slot->detections.data);
-        besra_buffer_destroy(slot->pinned), besra_buffer_destroy(slot->device);
     }
+    cli_rooms_free(&ring->pinned), cli_rooms_free(&ring->device);
+
     free(ring->slots);
 }
 
@@ -114,6 +115,8 @@ int cli_pipeline_run(const cli_pipeline *opened, const cli_consumer *consumer) {
     const cli_detector *detector = &opened->detector;
     pipeline_run p = {
         .ring = {options, &opened->inputs, detector, consumer, opened->gpu_jpeg,
+                 .pinned = {detector->info.device, BESRA_MEMORY_HOST, PTHREAD_MUTEX_INITIALIZER},
+                 .device = {detector->info.device, BESRA_MEMORY_DEVICE, PTHREAD_MUTEX_INITIALIZER},
                  .lock = PTHREAD_MUTEX_INITIALIZER, .for_feeders = PTHREAD_COND_INITIALIZER,
                  .for_decoders = PTHREAD_COND_INITIALIZER, .for_gpu = PTHREAD_COND_INITIALIZER,
                  .for_engine = PTHREAD_COND_INITIALIZER, .for_writer = PTHREAD_COND_INITIALIZER},

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "cli/pipeline/pipeline.h"
+#include "cli/pipeline/rooms.h"
 #include "cli/stop.h"
 #include "media/gpu_jpeg.h"
 #include "media/video.h"
@@ -34,8 +35,8 @@ typedef struct {
     size_t held_bytes;
     /* These are kept from one use to the next. */
     cli_text source, name, detections;
-    besra_buffer *pinned, *device;
-    size_t pinned_size, device_size;
+    cli_room pinned, device;
+
     size_t host_size; /* Of its last picture on the host. */
 } cli_slot;
 
@@ -48,6 +49,7 @@ typedef struct {
     const cli_consumer *consumer;
     media_gpu_jpeg *gpu_jpeg;
     size_t decoders;
+    cli_rooms pinned, device;
 
     pthread_mutex_t lock;
     pthread_cond_t for_feeders, for_decoders, for_gpu, for_engine, for_writer;
