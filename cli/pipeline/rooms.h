@@ -5,6 +5,7 @@
 
 #include <besra/besra.h>
 #include <pthread.h>
+#include <stdbool.h>
 
 enum { CLI_MOST_ROOM = 8 << 20 };
 

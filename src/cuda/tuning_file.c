@@ -10,9 +10,10 @@
 #include "cuda/tuning.h"
 
 #define FIRST_LINE "besra-tuning 1"
+#define PRIME 0x100000001b3u
 
 static void mix(uint64_t *hash, const void *data, size_t size) {
-    for (size_t i = 0; i < size; i++) *hash = (*hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3u;
+    for (size_t i = 0; i < size; i++) *hash = (*hash ^ ((const uint8_t *)data)[i]) * PRIME;
 }
 
 static void mix_value(uint64_t *hash, const besra_value *value) {
@@ -30,7 +31,7 @@ static bool path_in(const besra_cuda_program *program, const char *folder, char 
                          besra_driver.version};
     uint64_t hash = 0xcbf29ce484222325u;
     mix(&hash, device->name, strlen(device->name));
-    mix(&hash, facts, sizeof facts);
+    for (size_t i = 0; i < BESRA_COUNT(facts); i++) hash = (hash ^ (uint32_t)facts[i]) * PRIME;
     for (int module = 0; module < BESRA_MODULE_COUNT; module++)
         mix(&hash, besra_cuda_fatbins[module],
             (size_t)(besra_cuda_fatbin_ends[module] - besra_cuda_fatbins[module]));
