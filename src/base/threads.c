@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -16,26 +15,28 @@
 
 #define SPIN_MS 0.5
 
+/* A thread and its share of a job, on a cache line of their own. A thread reads the job only after
+ * it has claimed a task, and a job is not over until its tasks are, so no job waits for a thread
+ * that is asleep. */
 typedef struct {
+    _Alignas(64) atomic_llong unclaimed; /* Negative once all are claimed. */
+    atomic_uint jobs_given;
+    int index;
+    int64_t end;
+    besra_task *task;
+    const void *context;
     besra_threads *pool;
     pthread_t thread;
-    int index;
 } worker_slot;
 
 struct besra_threads {
-    /* Tasks not yet claimed; negative once all are. A worker reads the job only after it has
-     * claimed a task, and a job is not over until its tasks are, so no job waits for a worker
-     * that is asleep. */
-    _Alignas(64) atomic_llong unclaimed;
     _Alignas(64) atomic_llong unfinished;
-    _Alignas(64) besra_task *task;
-    const void *context;
-    int64_t task_count;
-    atomic_bool stopping;
+    unsigned job_count;
+    _Alignas(64) atomic_bool stopping;
     atomic_int sleepers;
+    int count;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    int count;
     worker_slot workers[];
 };
 
@@ -47,48 +48,68 @@ static void relax(void) {
 #endif
 }
 
-/* Denormals are a hundred times slower on some processors, and too small to move a result. */
-static unsigned flush_denormals(void) {
+static uint64_t float_mode(void) {
+    uint64_t mode = 0;
 #if defined(__x86_64__)
-    unsigned mode = _mm_getcsr();
-    _mm_setcsr(mode | 0x8040);
-    return mode;
-#else
-    return 0;
+    mode = _mm_getcsr();
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
 #endif
+    return mode;
 }
 
-static void restore_denormals(unsigned mode) {
+static void set_float_mode(uint64_t mode) {
 #if defined(__x86_64__)
-    _mm_setcsr(mode);
+    _mm_setcsr((unsigned)mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
 #else
     (void)mode;
 #endif
 }
 
+/* Denormals are a hundred times slower on some processors, and too small to move a result.
+ * Returns the mode to go back to. */
+static uint64_t flush_denormals(void) {
+    uint64_t mode = float_mode();
+#if defined(__x86_64__)
+    set_float_mode(mode | 0x8040);
+#elif defined(__aarch64__)
+    set_float_mode(mode | 1 << 24);
+#endif
+    return mode;
+}
+
+/* Its own share first, then what the others have not begun. */
 static void run_tasks(besra_threads *pool, int worker) {
-    long long left, finished = 0;
-    while ((left = atomic_fetch_sub(&pool->unclaimed, 1)) > 0) {
-        pool->task(pool->context, pool->task_count - left, worker);
-        finished++;
+    for (int i = 0, count = pool->count, at = worker; i < count;
+         i++, at = at + 1 == count ? 0 : at + 1) {
+        worker_slot *share = &pool->workers[at];
+        long long left, finished = 0;
+        while (atomic_load_explicit(&share->unclaimed, memory_order_relaxed) > 0 &&
+               (left = atomic_fetch_sub(&share->unclaimed, 1)) > 0) {
+            share->task(share->context, share->end - left, worker);
+            finished++;
+        }
+        if (finished) atomic_fetch_sub(&pool->unfinished, finished);
     }
-    if (finished) atomic_fetch_sub(&pool->unfinished, finished);
 }
 
-static bool has_news(besra_threads *pool) {
-    return atomic_load(&pool->unclaimed) > 0 || atomic_load(&pool->stopping);
+static bool has_news(worker_slot *slot, unsigned jobs_seen) {
+    return atomic_load(&slot->jobs_given) != jobs_seen || atomic_load(&slot->pool->stopping);
 }
 
-static void await_news(besra_threads *pool) {
+static void await_news(worker_slot *slot, unsigned jobs_seen) {
+    besra_threads *pool = slot->pool;
     for (double start = besra_clock_ms(); besra_clock_ms() - start < SPIN_MS;) {
         for (int i = 0; i < 64; i++) {
-            if (has_news(pool)) return;
+            if (has_news(slot, jobs_seen)) return;
             relax();
         }
     }
     pthread_mutex_lock(&pool->mutex);
     atomic_fetch_add(&pool->sleepers, 1);
-    if (!has_news(pool)) pthread_cond_wait(&pool->wake, &pool->mutex);
+    while (!has_news(slot, jobs_seen)) pthread_cond_wait(&pool->wake, &pool->mutex);
     atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&pool->mutex);
 }
@@ -101,41 +122,14 @@ static void wake_sleepers(besra_threads *pool) {
 }
 
 static void *work(void *argument) {
-    const worker_slot *slot = argument;
+    worker_slot *slot = argument;
     flush_denormals();
-    while (!atomic_load(&slot->pool->stopping)) {
+    for (unsigned jobs_seen = 0;;) {
+        await_news(slot, jobs_seen);
+        if (atomic_load(&slot->pool->stopping)) return NULL;
+        jobs_seen = atomic_load(&slot->jobs_given);
         run_tasks(slot->pool, slot->index);
-        await_news(slot->pool);
     }
-    return NULL;
-}
-
-static int read_integers(const char *path, long long values[2]) {
-    char line[64] = "", *at = line;
-    FILE *file = fopen(path, "re");
-    if (!file) return 0;
-    bool read = fgets(line, sizeof line, file) != NULL;
-    fclose(file);
-    int count = 0;
-    while (read && count < 2 && (values[count] = strtoll(at, &at, 10)) > 0) count++;
-    return count;
-}
-
-static int quota_cores(void) {
-    long long quota[2], period[2];
-    if (read_integers("/sys/fs/cgroup/cpu.max", quota) == 2)
-        return (int)BESRA_MIN(besra_ceil_div(quota[0], quota[1]), BESRA_MAX_THREADS);
-    if (read_integers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota) &&
-        read_integers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", period))
-        return (int)BESRA_MIN(besra_ceil_div(quota[0], period[0]), BESRA_MAX_THREADS);
-    return BESRA_MAX_THREADS;
-}
-
-int besra_available_cores(void) {
-    cpu_set_t allowed;
-    int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    int quota = quota_cores();
-    return BESRA_MIN(cores, quota);
 }
 
 besra_status besra_threads_create(int count, besra_threads **out, besra_error *error) {
@@ -179,22 +173,32 @@ void besra_threads_destroy(besra_threads *threads) {
 
 int besra_threads_count(const besra_threads *threads) { return threads->count; }
 
+static void share_out(besra_threads *pool, int64_t count, besra_task *task, const void *context) {
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
+    unsigned job = ++pool->job_count;
+    for (int64_t i = 0, first = 0; i < pool->count; i++) {
+        worker_slot *share = &pool->workers[i];
+        int64_t end = besra_ceil_div(count * (i + 1), pool->count);
+        share->task = task, share->context = context, share->end = end;
+        atomic_store_explicit(&share->unclaimed, end - first, memory_order_release);
+        atomic_store_explicit(&share->jobs_given, job, memory_order_release);
+        first = end;
+    }
+    atomic_thread_fence(memory_order_seq_cst);
+    wake_sleepers(pool);
+}
+
 void besra_threads_run(besra_threads *threads, int64_t count, besra_task *task,
                        const void *context) {
-    unsigned mode = flush_denormals();
+    uint64_t mode = flush_denormals();
     if (count == 1 || threads->count == 1) {
         for (int64_t i = 0; i < count; i++) task(context, i, 0);
     } else {
-        threads->task = task;
-        threads->context = context;
-        threads->task_count = count;
-        atomic_store(&threads->unfinished, count);
-        atomic_store(&threads->unclaimed, count);
-        wake_sleepers(threads);
+        share_out(threads, count, task, context);
         run_tasks(threads, 0);
         /* Yielding lets the last task finish when there are more threads than cores. */
         for (unsigned spins = 1; atomic_load(&threads->unfinished) > 0; spins++)
             spins % 1024 ? relax() : (void)sched_yield();
     }
-    restore_denormals(mode);
+    set_float_mode(mode);
 }

@@ -11,12 +11,12 @@ typedef void besra_task(const void *context, int64_t task, int worker);
 
 enum { BESRA_MAX_THREADS = 1024 };
 
-/* The cores that affinity and the container's quota leave to this process. */
-int besra_available_cores(void);
 besra_status besra_threads_create(int count, besra_threads **out, besra_error *error);
 void besra_threads_destroy(besra_threads *threads);
 int besra_threads_count(const besra_threads *threads);
-/* Runs tasks 0 to count - 1 with denormals flushed, on the caller and the pool. */
+/* Runs tasks 0 to count - 1 with denormals flushed, on the caller and the pool. Each thread
+ * starts on the same share of the numbers in every run, so data that is divided alike from run to
+ * run stays in its core's cache. */
 void besra_threads_run(besra_threads *threads, int64_t count, besra_task *task,
                        const void *context);
 

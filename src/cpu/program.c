@@ -5,6 +5,11 @@
 /* A kernel may load a whole vector from the last pixel of the arena's last tensor. */
 enum { VECTOR_SLACK = 64, TASKS_PER_THREAD = 8 };
 
+/* At the end of each worker's scratch memory. */
+typedef struct {
+    int64_t steps_run, content;
+} scratch_label;
+
 extern const besra_cpu_kernel *const besra_cpu_portable_kernels[];
 static bool always(void) { return true; }
 
@@ -13,12 +18,19 @@ extern const besra_cpu_kernel *const besra_cpu_avx2_kernels[];
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
+extern const besra_cpu_kernel *const besra_cpu_avx512_kernels[];
+static bool has_avx512(void) { return has_avx2() && __builtin_cpu_supports("avx512f"); }
+#elif defined(__aarch64__)
+extern const besra_cpu_kernel *const besra_cpu_neon_kernels[];
 #endif
 
 const besra_cpu_isa besra_cpu_isas[] = {
     {"portable", always, besra_cpu_portable_kernels},
 #if defined(__x86_64__)
     {"avx2", has_avx2, besra_cpu_avx2_kernels},
+    {"avx512", has_avx512, besra_cpu_avx512_kernels},
+#elif defined(__aarch64__)
+    {"neon", always, besra_cpu_neon_kernels},
 #endif
     {0},
 };
@@ -35,13 +47,8 @@ besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error)
                       cap);
 }
 
-static double weight_bytes_of(const besra_node *node) {
-    if (node->op != &besra_op_conv) return 0;
-    return (double)besra_shape_count(&node->inputs[BESRA_CONV_WEIGHTS]->shape) * sizeof(float);
-}
-
 static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kernels,
-                                             const besra_node *node, double byte_price) {
+                                             const besra_node *node) {
     const besra_cpu_kernel *best = besra_cpu_fallback(node);
     for (int i = 0; i < node->input_count && node->op != &besra_op_resample; i++)
         if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return best;
@@ -50,27 +57,9 @@ static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kern
     for (; *kernels; kernels++) {
         if ((*kernels)->op != node->op || !(*kernels)->supports(node)) continue;
         double cost = (*kernels)->cost ? (*kernels)->cost(node) : 0;
-        cost += byte_price * (*kernels)->weight_growth * weight_bytes_of(node);
         if (cost < least) best = *kernels, least = cost;
     }
     return best;
-}
-
-/* Kernels may enlarge the weights by this much in all. The price, in cycles a byte, rises until
- * they do, which leaves the memory to the layers that gain most by it. */
-static double price_of_memory(const besra_plan *plan, const besra_cpu_kernel *const *kernels) {
-    const double allowed_share = 0.4, always_allowed = 80e6;
-    double price = 0;
-    for (;;) {
-        double plain = 0, extra = 0;
-        for (int i = 0; i < plan->step_count; i++) {
-            double bytes = weight_bytes_of(plan->steps[i]);
-            plain += bytes;
-            extra += bytes * choose_kernel(kernels, plan->steps[i], price)->weight_growth;
-        }
-        if (extra <= BESRA_MAX(allowed_share * plain, always_allowed) || price > 1e6) return price;
-        price = 1.1 * price + 0.01;
-    }
 }
 
 besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
@@ -81,15 +70,15 @@ besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_pl
     program->arena = BESRA_NEW(&program->region, char, plan->arena_size + VECTOR_SLACK);
     if (!program->steps || !program->arena) return BESRA_OUT_OF_MEMORY(error);
     BESRA_TRY(besra_threads_create(threads, &program->threads, error));
-    double price = price_of_memory(plan, kernels);
     for (int i = 0; i < plan->step_count; i++) {
         besra_cpu_step *step = &program->steps[i];
         *step = (besra_cpu_step){program, plan->steps[i],
-                                 .kernel = choose_kernel(kernels, plan->steps[i], price)};
+                                 .kernel = choose_kernel(kernels, plan->steps[i])};
         BESRA_TRY(step->kernel->prepare(step, error));
         program->scratch_stride = BESRA_MAX(program->scratch_stride, step->scratch_size);
     }
-    program->scratch_stride = (size_t)besra_round_up((int64_t)program->scratch_stride + 1, 256);
+    program->scratch_stride =
+        (size_t)besra_round_up((int64_t)(program->scratch_stride + sizeof(scratch_label)), 256);
     program->scratch =
         besra_region_alloc(&program->region, (size_t)threads, program->scratch_stride);
     return program->scratch ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
@@ -101,6 +90,7 @@ void besra_cpu_program_release(besra_cpu_program *program) {
 }
 
 void besra_cpu_step_run(const besra_cpu_step *step) {
+    step->program->steps_run++;
     besra_threads_run(step->program->threads, step->task_count, step->kernel->task, step);
 }
 
@@ -114,4 +104,17 @@ int64_t besra_cpu_share(const besra_cpu_step *step, int64_t count, int64_t least
     int64_t rounds = count / (BESRA_MAX(least, 1) * threads);
     if (rounds == 0) return BESRA_MAX(least, 1);
     return besra_ceil_div(count, threads * BESRA_MIN(rounds, TASKS_PER_THREAD));
+}
+
+int64_t besra_cpu_task_count(const besra_cpu_step *step, int64_t work, int64_t least) {
+    int64_t threads = besra_threads_count(step->program->threads);
+    if (threads == 1 || work < least / 4) return 1;
+    return threads * BESRA_MAX(BESRA_MIN(work / (least * threads), TASKS_PER_THREAD), 1);
+}
+
+bool besra_cpu_scratch_holds(const besra_cpu_step *step, int worker, int64_t content) {
+    scratch_label *label = (scratch_label *)besra_cpu_scratch(step, worker + 1) - 1;
+    bool holds = label->steps_run == step->program->steps_run && label->content == content;
+    *label = (scratch_label){step->program->steps_run, content};
+    return holds;
 }

@@ -27,8 +27,7 @@ struct besra_cpu_kernel {
      * results do not. NULL for a kernel that wins whenever it supports the node. */
     double (*cost)(const besra_node *node);
     besra_status (*prepare)(besra_cpu_step *step, besra_error *error);
-    besra_task *task;  /* Its context is the step. */
-    int weight_growth; /* The bytes that it adds to each byte of the weights. */
+    besra_task *task; /* Its context is the step. */
 };
 
 /* The same kernels, compiled for one instruction set. */
@@ -49,6 +48,7 @@ struct besra_cpu_program {
     size_t scratch_stride, weight_bytes;
     besra_cpu_step *steps;
     int step_count;
+    int64_t steps_run;
 };
 
 /* Nodes that none of the kernels supports run on their op's reference. Release the program
@@ -63,6 +63,11 @@ void besra_cpu_step_run(const besra_cpu_step *step);
 float *besra_cpu_weights(besra_cpu_step *step, int64_t count);
 /* How many of `count` items to put in a task, given the least that is worth a task. */
 int64_t besra_cpu_share(const besra_cpu_step *step, int64_t count, int64_t least);
+/* How many tasks to make of so much work: one, or a multiple of the threads. */
+int64_t besra_cpu_task_count(const besra_cpu_step *step, int64_t work, int64_t least);
+/* Whether this worker's last task, in this run of the step, gave the same number for what it put in
+ * its scratch memory. */
+bool besra_cpu_scratch_holds(const besra_cpu_step *step, int worker, int64_t content);
 static inline void *besra_cpu_scratch(const besra_cpu_step *step, int worker) {
     return step->program->scratch + (size_t)worker * step->program->scratch_stride;
 }

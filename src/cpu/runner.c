@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/cores.h"
 #include "cpu/post.h"
 #include "cpu/preprocess.h"
 #include "cpu/program.h"

@@ -5,7 +5,7 @@
 #include <immintrin.h>
 
 #define ISA_SYMBOL(name) besra_cpu_avx2_##name
-enum { LANES = 8, WIDE_ROWS = 6, NARROW_ROWS = 8 };
+enum { LANES = 8, REGISTERS = 16 };
 
 typedef float vec __attribute__((vector_size(32)));
 typedef int32_t ivec __attribute__((vector_size(32)));

@@ -1,9 +1,9 @@
-/* Four lanes through the compiler's generic vectors: SSE2, NEON, or plain scalar code. */
+/* Four lanes through the compiler's generic vectors: SSE2, or plain scalar code. */
 #ifndef BESRA_CPU_ISA_PORTABLE_H
 #define BESRA_CPU_ISA_PORTABLE_H
 
 #define ISA_SYMBOL(name) besra_cpu_portable_##name
-enum { LANES = 4, WIDE_ROWS = 4, NARROW_ROWS = 8 };
+enum { LANES = 4, REGISTERS = 16 };
 
 typedef float vec __attribute__((vector_size(16)));
 typedef int32_t ivec __attribute__((vector_size(16)));

@@ -1,9 +1,10 @@
 /* Attention as two matrix products. A task packs one head's keys and values into panels, and takes
  * a few queries at a time through both, so that their scores never leave the cache. */
-#include "cpu/kernels/vector.h"
+#include "cpu/kernels/activate.h"
+#include "cpu/kernels/tile.h"
 
 enum { IMAGE, TOKEN, HEAD, DEPTH };
-enum { WIDTH = 2 * LANES, ROWS = WIDE_ROWS, LEAST_TASK_QUERIES = 16 * ROWS };
+enum { WIDTH = 2 * LANES, ROWS = TILE_ROWS(2), LEAST_TASK_QUERIES = 16 * ROWS };
 
 typedef struct {
     besra_view queries, keys, values, out;

@@ -1,6 +1,6 @@
 /* What an SSD needs after its convolutions: a softmax over classes, and boxes from priors. Rows are
  * short, so both take the exponentials of many rows at once. */
-#include "cpu/kernels/vector.h"
+#include "cpu/kernels/activate.h"
 
 enum { BLOCK_FLOATS = 4096 };
 

@@ -1,102 +1,142 @@
 /* Depthwise convolution, with channels across the lanes. */
+#include "cpu/kernels/outputs.h"
 #include "cpu/kernels/rows.h"
 
-enum { MOST_VECTORS = 6, RUN = 4 };
+/* Neighbours that are computed together, and so load each input once. */
+enum { RUN = 7 };
 
-typedef struct {
+typedef struct depthwise_state depthwise_state;
+typedef void row_function(const depthwise_state *state, int64_t row, vec *spilled);
+
+struct depthwise_state {
     besra_conv_shape conv;
-    const float *weights; /* [1 + taps][depth]: the bias, then each tap. */
-    int64_t depth;
-} depthwise_state;
+    const float *weights; /* [vector of channels][1 + taps]: the bias, then each tap. */
+    int vectors;
+    row_function *compute_row;
+};
 
 static bool depthwise_supports(const besra_node *node) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
     return besra_conv_is_depthwise(&conv);
 }
 
+/* A row of RUN windows, whose first column is `left`. A `size` of 0 stands for any window. */
+VEC_INLINE void add_window_row(int size, int stride, bool is_inside, const besra_conv_shape *conv,
+                               const float *line, int64_t left, const float *weights, vec *sums) {
+    const int64_t pitch = conv->in.pitch;
+    const uint64_t width = (uint64_t)conv->in.w;
+    const int columns = size ? (RUN - 1) * stride + size : 0;
+    vec taps[5];
+    UNROLLED for (int64_t kx = 0; kx < size; kx++) taps[kx] = vec_load(weights + kx * LANES);
+    UNROLLED for (int i = 0; i < columns; i++) {
+        if (!is_inside && (uint64_t)(left + i) >= width) continue;
+        vec input = vec_load(line + (left + i) * pitch);
+        VEC_KEEP(input);
+        UNROLLED for (int kx = 0; kx < size; kx++) {
+            int pixel = (i - kx) / stride;
+            if (i >= kx && (i - kx) % stride == 0 && pixel < RUN)
+                sums[pixel] = vec_fma(input, taps[kx], sums[pixel]);
+        }
+    }
+    for (int64_t kx = 0; !size && kx < conv->window.x.size; kx++) {
+        UNROLLED for (int64_t pixel = 0; pixel < RUN; pixel++) {
+            int64_t x = left + pixel * conv->window.x.stride + kx * conv->window.x.dilation;
+            if ((uint64_t)x < width)
+                sums[pixel] = vec_fma(vec_load(line + x * pitch), vec_load(weights + kx * LANES),
+                                      sums[pixel]);
+        }
+    }
+}
+
+VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwise_state *state,
+                            const float *top, tap_range down, int64_t left, output_block block,
+                            vec *spilled) {
+    const besra_conv_shape *conv = &state->conv;
+    const int64_t row_step = (int64_t)conv->window.y.dilation * conv->in.w * conv->in.pitch;
+    const int64_t row_weights = (int64_t)(size ? size : conv->window.x.size) * LANES;
+    const int simple_vectors = conv_ends_simply(conv) ? conv->out.c / LANES : 0;
+    const int spilled_vectors = state->vectors - simple_vectors;
+    const float *weights = state->weights;
+    for (int64_t v = 0; v < state->vectors; v++, weights += (int64_t)(1 + conv->taps) * LANES) {
+        vec sums[RUN];
+        UNROLLED for (int i = 0; i < RUN; i++) sums[i] = vec_load(weights);
+        for (int64_t ky = down.first; ky < down.end; ky++)
+            add_window_row(size, stride, is_inside, conv,
+                           top + (ky - down.first) * row_step + v * LANES, left,
+                           weights + LANES + ky * row_weights, sums);
+        if (v >= simple_vectors) {
+            UNROLLED for (int64_t i = 0; i < RUN; i++)
+                spilled[i * spilled_vectors + v - simple_vectors] = sums[i];
+            continue;
+        }
+        float *out = conv_output(conv, block.pixel, v * LANES);
+        vec_activate_piecewise(conv->activation, sums, RUN);
+        UNROLLED for (int64_t i = 0; i < RUN; i++) {
+            if (is_inside || i < block.pixel_count) vec_store(out + i * conv->out.pitch, sums[i]);
+        }
+    }
+    block.channel = simple_vectors * LANES, block.channel_count = conv->out.c - block.channel;
+    if (spilled_vectors) finish_outputs(conv, spilled, block);
+}
+
+VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, int64_t row,
+                            vec *spilled) {
+    const besra_map *in = &state->conv.in, *out = &state->conv.out;
+    const besra_window *window = &state->conv.window;
+    tap_range down = taps_inside(&window->y, row % out->h, in->h);
+    const float *top = in->data;
+    if (down.first < down.end) top += (row / out->h * in->h + down.position) * in->w * in->pitch;
+    for (int x = 0; x < out->w; x += RUN) {
+        int64_t left = besra_window_position(&window->x, x, 0);
+        output_block block = {(int32_t)(row * out->w + x), BESRA_MIN(RUN, out->w - x)};
+        if (size && left >= 0 && block.pixel_count == RUN &&
+            left + (int64_t)(RUN - 1) * stride + size <= in->w)
+            compute_run(size, stride, true, state, top, down, left, block, spilled);
+        else
+            compute_run(size, stride, false, state, top, down, left, block, spilled);
+    }
+}
+
+#define ROW_FUNCTION(size, stride)                                                                 \
+    static void row_##size##_##stride(const depthwise_state *state, int64_t row, vec *spilled) {   \
+        compute_row(size, stride, state, row, spilled);                                            \
+    }
+ROW_FUNCTION(3, 1)
+ROW_FUNCTION(3, 2)
+ROW_FUNCTION(5, 1)
+ROW_FUNCTION(0, 1)
+
+static row_function *choose_row_function(const besra_window_axis *across) {
+    if (across->dilation > 1) return row_0_1;
+    if (across->size == 3 && across->stride <= 2) return across->stride == 1 ? row_3_1 : row_3_2;
+    return across->size == 5 && across->stride == 1 ? row_5_1 : row_0_1;
+}
+
 static besra_status depthwise_prepare(besra_cpu_step *step, besra_error *error) {
     besra_conv_shape conv = besra_conv_shape_of(step->node, step->program->arena);
-    int64_t depth = besra_round_up(conv.out.c, LANES);
+    int64_t vectors = besra_ceil_div(conv.out.c, LANES), each = (int64_t)(1 + conv.taps) * LANES;
     depthwise_state *state = BESRA_NEW(&step->program->region, depthwise_state, 1);
-    float *weights = besra_cpu_weights(step, (1 + conv.taps) * depth);
+    float *weights = besra_cpu_weights(step, vectors * each);
     if (!state || !weights) return BESRA_OUT_OF_MEMORY(error);
     for (int c = 0; c < conv.out.c; c++) {
-        weights[c] = conv.bias ? conv.bias[c] : 0;
-        for (int tap = 0; tap < conv.taps; tap++)
-            weights[(1 + tap) * depth + c] = besra_conv_weight(&conv, c, 0, tap);
+        float *lane = weights + c / LANES * each + c % LANES;
+        lane[0] = conv.bias ? conv.bias[c] : 0;
+        for (int64_t tap = 0; tap < conv.taps; tap++)
+            lane[(1 + tap) * LANES] = besra_conv_weight(&conv, c, 0, tap);
     }
-    *state = (depthwise_state){conv, weights, depth};
+    *state = (depthwise_state){conv, weights, (int)vectors, choose_row_function(&conv.window.x)};
     step->state = state;
+    step->scratch_size = (size_t)vectors * RUN * sizeof(vec);
     divide_rows(step, conv.window.y.size);
     return BESRA_OK;
 }
 
-/* `pixels` neighbours with the same taps, by `vectors` vectors of channels. */
-VEC_INLINE void compute_block(const depthwise_state *state, int pixels, int vectors,
-                              const float *corner, tap_range down, tap_range across, int64_t pixel,
-                              int channel) {
-    const besra_conv_shape *conv = &state->conv;
-    const besra_window *window = &conv->window;
-    int64_t pitch = conv->in.pitch, pixel_step = window->x.stride * pitch;
-    int64_t tap_step = window->x.dilation * pitch,
-            row_step = window->y.dilation * pitch * conv->in.w;
-    vec sums[2 * RUN];
-    UNROLLED for (int i = 0; i < pixels * vectors; i++) sums[i] =
-        vec_load(state->weights + channel + (int64_t)(i % vectors) * LANES);
-    for (int64_t ky = down.first; ky < down.end; ky++) {
-        const float *in = corner + (ky - down.first) * row_step + channel;
-        const float *weights =
-            state->weights + (1 + ky * window->x.size + across.first) * state->depth + channel;
-        for (int kx = across.first; kx < across.end;
-             kx++, in += tap_step, weights += state->depth) {
-            UNROLLED for (int i = 0; i < pixels * vectors; i++) {
-                int64_t lane = (int64_t)(i % vectors) * LANES;
-                sums[i] = vec_fma(vec_load(in + i / vectors * pixel_step + lane),
-                                  vec_load(weights + lane), sums[i]);
-            }
-        }
-    }
-    vec_activate(conv->activation, sums, pixels * vectors);
-    UNROLLED for (int i = 0; i < pixels * vectors; i++) {
-        int c = channel + i % vectors * LANES;
-        conv_store(conv, pixel + i / vectors, c, conv->out.c - c, sums[i]);
-    }
-}
-
-VEC_INLINE void compute_pixels(const depthwise_state *state, int pixels, int vectors,
-                               const float *corner, tap_range down, tap_range across,
-                               int64_t pixel) {
-    int channel = 0;
-    for (; channel + vectors * LANES <= state->depth; channel += vectors * LANES)
-        compute_block(state, pixels, vectors, corner, down, across, pixel, channel);
-    for (; channel < state->depth; channel += LANES)
-        compute_block(state, pixels, 1, corner, down, across, pixel, channel);
-}
-
 static void depthwise_task(const void *context, int64_t task, int worker) {
-    (void)worker;
     const besra_cpu_step *step = context;
-    const depthwise_state state = *(const depthwise_state *)step->state;
-    const besra_map *in = &state.conv.in, *out = &state.conv.out;
-    const besra_window *window = &state.conv.window;
-    row_range rows = rows_of(step, out, task);
-    for (int64_t row = rows.first; row < rows.end; row++) {
-        tap_range down = taps_inside(&window->y, row % out->h, in->h);
-        int64_t row_start = (row / out->h * in->h + down.position) * in->w;
-        for (int x = 0; x < out->w;) {
-            tap_range across = taps_inside(&window->x, x, in->w);
-            const float *corner =
-                (const float *)in->data + (row_start + across.position) * in->pitch;
-            if (across.first == 0 && x + RUN <= out->w &&
-                besra_window_position(&window->x, x + RUN - 1, window->x.size - 1) < in->w) {
-                compute_pixels(&state, RUN, 2, corner, down, across, row * out->w + x);
-                x += RUN;
-            } else {
-                compute_pixels(&state, 1, MOST_VECTORS, corner, down, across, row * out->w + x);
-                x++;
-            }
-        }
-    }
+    const depthwise_state *state = step->state;
+    row_range rows = rows_of(step, &state->conv.out, task);
+    for (int64_t row = rows.first; row < rows.end; row++)
+        state->compute_row(state, row, besra_cpu_scratch(step, worker));
 }
 
 const besra_cpu_kernel ISA_SYMBOL(depthwise) = {"depthwise", &besra_op_conv,    depthwise_supports,

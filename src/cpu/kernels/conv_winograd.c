@@ -1,104 +1,79 @@
-/* 3x3 convolution at stride 1 by Winograd's F(4,3): a 4x4 tile of outputs takes 36 multiplies for
- * each pair of channels instead of 144. A task transforms a block of tiles, multiplies at each of
- * the 36 points, and transforms back, all within its own scratch memory. */
-#include "cpu/kernels/vector.h"
+/* 3x3 convolution in fewer multiplies: for a 4x4 tile of outputs and a pair of channels, 36 at
+ * stride 1 and 81 at stride 2, instead of 144. A task transforms a block of tiles, multiplies at
+ * each point, and transforms back, all within its own scratch memory. It transforms the weights
+ * too, a chunk of channels at a time: stored, they would take four times as long to read. */
+#include "cpu/kernels/outputs.h"
+#include "cpu/kernels/tile.h"
+#include "cpu/kernels/winograd.h"
 
-enum { POINTS = 36, WIDTH = 2 * LANES, BLOCK_FLOATS = 160 * 1024, MOST_BLOCK_ROWS = 8 };
+enum {
+    VECTORS = 2,
+    WIDTH = VECTORS * LANES,
+    ROWS = TILE_ROWS(VECTORS),
+    CHUNK = 64,
+    BLOCK_FLOATS = 64 * 1024,
+    LEAST_BLOCK_TILES = 54,
+    MOST_BLOCK_TILES = 96
+};
 
 typedef struct {
     besra_conv_shape conv;
-    const float *panels; /* [panel][point][channel][WIDTH] */
+    const float *panels; /* [panel][channel][vector][tap][lane] */
     const float *bias;
-    int tile_columns, tile_rows, tile_count;
-    int tiles_per_task, tile_blocks, panel_count, panels_per_task;
-    int depth;            /* The input channels, rounded up to whole vectors. */
-    int64_t point_stride; /* In the transformed inputs. */
+    int tile_columns, tile_rows, tile_count, panel_count;
+    int64_t tile_blocks, panel_blocks;
+    /* In floats. The inputs are [chunk][point][tile][chunk_size], the weights
+     * [point][channel][WIDTH], and the products [point][tile][WIDTH]. */
+    int64_t chunk_size, input_step, weight_step, product_step;
+    int64_t weights_start, products_start;
 } winograd_state;
 
-static bool winograd_supports(const besra_node *node) {
+static bool is_3x3(const besra_node *node, int stride) {
     const besra_conv_attrs *conv = node->attrs;
     const besra_window_axis *y = &conv->window.y, *x = &conv->window.x;
-    return conv->groups == 1 && y->size == 3 && x->size == 3 && y->stride == 1 && x->stride == 1 &&
-           y->dilation == 1 && x->dilation == 1;
+    return conv->groups == 1 && y->size == 3 && x->size == 3 && y->stride == stride &&
+           x->stride == stride && y->dilation == 1 && x->dilation == 1;
 }
 
 static int count_tiles(const besra_map *out) {
-    return out->n * (int)(besra_ceil_div(out->h, 4) * besra_ceil_div(out->w, 4));
+    return out->n * (int)(besra_ceil_div(out->h, TILE_SIDE) * besra_ceil_div(out->w, TILE_SIDE));
 }
 
 static double winograd_cost(const besra_node *node) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
-    double tiles = (double)besra_round_up(count_tiles(&conv.out), WIDE_ROWS);
+    double side = point_count(conv.window.x.stride),
+           tiles = BESRA_MAX(count_tiles(&conv.out), ROWS - 1);
     double inputs = (double)besra_ceil_div(conv.in.c, LANES);
-    double outputs = 2.0 * (double)besra_ceil_div(conv.out.c, WIDTH);
-    /* The weights grow fourfold. The last term charges for reading them. */
-    return tiles * (POINTS * 0.55 * conv.in.c * outputs + 250 * inputs + 200 * outputs) +
-           POINTS * 1.5 * conv.in.c * conv.out.c;
+    double outputs = (double)besra_ceil_div(conv.out.c, WIDTH) * VECTORS;
+    return tiles * side * side * ((0.57 * conv.in.c + 4) * outputs + 5 * inputs) +
+           70 * ceil(tiles / LEAST_BLOCK_TILES) * conv.in.c * outputs;
 }
 
-VEC_INLINE void transform_weights(const vec *g, int64_t stride, vec *u, int64_t out_stride) {
-    vec first = g[0], middle = g[stride], last = g[2 * stride];
-    vec ends = (first + last) * (-1.0f / 6), weighted = first * (1.0f / 24) + last * (1.0f / 6);
-    u[0] = first * 0.25f;
-    u[out_stride] = ends - middle * (1.0f / 6);
-    u[2 * out_stride] = ends + middle * (1.0f / 6);
-    u[3 * out_stride] = weighted + middle * (1.0f / 12);
-    u[4 * out_stride] = weighted - middle * (1.0f / 12);
-    u[5 * out_stride] = last;
-}
+static void divide_work(besra_cpu_step *step, winograd_state *s) {
+    int64_t threads = besra_threads_count(step->program->threads), channels = s->conv.in.c;
+    int64_t side = point_count(s->conv.window.x.stride), points = side * side;
+    int64_t cached = BESRA_MIN(BLOCK_FLOATS / (points * channels), MOST_BLOCK_TILES);
+    s->tile_blocks = besra_ceil_div(s->tile_count, BESRA_MAX(cached, LEAST_BLOCK_TILES));
+    /* Threads that share tiles each transform them, and those that share filters, the weights. */
+    int64_t bands = threads;
+    while (bands % 2 == 0 && 2 * threads / bands <= s->panel_count && s->tile_blocks < bands &&
+           s->tile_count * points * 5 * (threads / bands) <
+               70 * (bands / 2) * (int64_t)s->conv.out.c)
+        bands /= 2;
+    s->tile_blocks =
+        BESRA_MIN(besra_round_up(s->tile_blocks, bands), besra_ceil_div(s->tile_count, ROWS - 1));
+    s->panel_blocks = threads > 1 && s->tile_blocks < 4 * threads ? s->panel_count : 1;
+    step->task_count = s->tile_blocks * s->panel_blocks;
 
-VEC_INLINE void transform_inputs(const vec *d, int64_t stride, vec *v, int64_t out_stride) {
-    vec d0 = d[0], d1 = d[stride], d2 = d[2 * stride], d3 = d[3 * stride], d4 = d[4 * stride];
-    vec even = vec_fma(d2, vec_all(-4), d4), odd = vec_fma(d1, vec_all(-4), d3);
-    vec near_even = d4 - d2, near_odd = d3 - d1;
-    v[5 * out_stride] = vec_fma(near_odd, vec_all(-4), d[5 * stride] - d3);
-    v[0] = vec_fma(d0 - d2, vec_all(4), near_even);
-    v[out_stride] = even + odd;
-    v[2 * out_stride] = even - odd;
-    v[3 * out_stride] = vec_fma(near_odd, vec_all(2), near_even);
-    v[4 * out_stride] = vec_fma(near_odd, vec_all(-2), near_even);
-}
-
-VEC_INLINE void transform_outputs(const vec *m, int64_t stride, vec *y, int64_t out_stride) {
-    vec sum = m[stride] + m[2 * stride], difference = m[stride] - m[2 * stride];
-    vec far_sum = m[3 * stride] + m[4 * stride], far_difference = m[3 * stride] - m[4 * stride];
-    y[0] = m[0] + sum + far_sum;
-    y[out_stride] = vec_fma(far_difference, vec_all(2), difference);
-    y[2 * out_stride] = vec_fma(far_sum, vec_all(4), sum);
-    y[3 * out_stride] = vec_fma(far_difference, vec_all(8), difference) + m[5 * stride];
-}
-
-static void pack_filters(const besra_conv_shape *conv, int first_filter, float *panel) {
-    for (int64_t c = 0; c < conv->in.c; c++) {
-        vec taps[9] = {0}, columns[18], points[POINTS];
-        for (int lane = 0; lane < BESRA_MIN(LANES, conv->out.c - first_filter); lane++)
-            for (int tap = 0; tap < 9; tap++)
-                taps[tap][lane] = besra_conv_weight(conv, first_filter + lane, c, tap);
-        for (int x = 0; x < 3; x++) transform_weights(taps + x, 3, columns + x, 3);
-        for (int64_t y = 0; y < 6; y++) transform_weights(columns + 3 * y, 1, points + 6 * y, 1);
-        for (int64_t point = 0; point < POINTS; point++)
-            vec_store(panel + (point * conv->in.c + c) * WIDTH, points[point]);
-    }
-}
-
-static void divide_work(besra_cpu_step *step, winograd_state *state) {
-    int threads = besra_threads_count(step->program->threads);
-    int64_t groups = besra_ceil_div(state->tile_count, WIDE_ROWS);
-    int64_t cached = BLOCK_FLOATS / ((int64_t)POINTS * WIDE_ROWS * state->depth);
-    int64_t blocks = besra_ceil_div(groups, BESRA_MIN(BESRA_MAX(cached, 5), MOST_BLOCK_ROWS));
-    if (blocks >= threads) blocks = besra_round_up(blocks, threads);
-    state->tiles_per_task = (int)besra_ceil_div(groups, blocks) * WIDE_ROWS;
-    state->tile_blocks = (int)besra_ceil_div(state->tile_count, state->tiles_per_task);
-    /* Tasks that share tiles each transform them, so filters are split only to occupy threads. */
-    state->panels_per_task =
-        (int)besra_ceil_div(state->panel_count, besra_ceil_div(threads, state->tile_blocks));
-    step->task_count =
-        state->tile_blocks * besra_ceil_div(state->panel_count, state->panels_per_task);
-    /* The extra line keeps the 36 points out of the same cache sets. */
-    state->point_stride = (int64_t)state->tiles_per_task * state->depth + 16;
-    step->scratch_size =
-        (size_t)(POINTS * (state->point_stride + (int64_t)state->tiles_per_task * WIDTH)) *
-        sizeof(float);
+    /* The extra line keeps the points out of the same cache sets. */
+    int64_t tiles = besra_ceil_div(s->tile_count, s->tile_blocks) + ROWS;
+    s->chunk_size = BESRA_MIN(besra_round_up(channels, LANES), CHUNK);
+    s->input_step = besra_round_up(tiles * s->chunk_size, 2 * (int64_t)LINE_FLOATS) + LINE_FLOATS;
+    s->weight_step = s->chunk_size * WIDTH + LINE_FLOATS;
+    s->product_step = besra_round_up(tiles * WIDTH, 2 * (int64_t)LINE_FLOATS) + LINE_FLOATS;
+    s->weights_start = besra_ceil_div(channels, CHUNK) * points * s->input_step;
+    s->products_start = s->weights_start + s->weight_step * WEIGHT_POINTS * WEIGHT_POINTS;
+    step->scratch_size = (size_t)(s->products_start + points * s->product_step) * sizeof(float);
 }
 
 static besra_status winograd_prepare(besra_cpu_step *step, besra_error *error) {
@@ -106,18 +81,25 @@ static besra_status winograd_prepare(besra_cpu_step *step, besra_error *error) {
     if (!state) return BESRA_OUT_OF_MEMORY(error);
     const besra_conv_shape *conv = &state->conv;
     state->conv = besra_conv_shape_of(step->node, step->program->arena);
-    state->tile_columns = (int)besra_ceil_div(conv->out.w, 4);
-    state->tile_rows = (int)besra_ceil_div(conv->out.h, 4);
+    state->tile_columns = (int)besra_ceil_div(conv->out.w, TILE_SIDE);
+    state->tile_rows = (int)besra_ceil_div(conv->out.h, TILE_SIDE);
     state->tile_count = count_tiles(&conv->out);
     state->panel_count = (int)besra_ceil_div(conv->out.c, WIDTH);
-    state->depth = (int)besra_round_up(conv->in.c, LANES);
-    int64_t panel_size = (int64_t)POINTS * conv->in.c * WIDTH;
-    float *panels = besra_cpu_weights(step, state->panel_count * panel_size);
-    float *bias = besra_cpu_weights(step, (int64_t)state->panel_count * WIDTH);
+    int64_t channels = conv->in.c, filters = (int64_t)state->panel_count * WIDTH;
+    float *panels = besra_cpu_weights(step, filters * channels * 9),
+          *bias = besra_cpu_weights(step, filters);
     if (!panels || !bias) return BESRA_OUT_OF_MEMORY(error);
     if (conv->bias) memcpy(bias, conv->bias, (size_t)conv->out.c * sizeof(float));
-    for (int filter = 0; filter < conv->out.c; filter += LANES)
-        pack_filters(conv, filter, panels + filter / WIDTH * panel_size + filter % WIDTH);
+    float factor = weight_factor(conv->window.x.stride);
+    for (int64_t first = 0; first < conv->out.c; first += LANES) {
+        for (int64_t c = 0; c < channels; c++) {
+            float *taps = panels + ((first / WIDTH * channels + c) * WIDTH + first % WIDTH) * 9;
+            for (int64_t lane = 0; lane < BESRA_MIN(LANES, conv->out.c - first); lane++)
+                for (int64_t tap = 0; tap < 9; tap++)
+                    taps[tap * LANES + lane] =
+                        besra_conv_weight(conv, first + lane, c, tap) * factor;
+        }
+    }
     state->panels = panels;
     state->bias = bias;
     step->state = state;
@@ -131,99 +113,184 @@ typedef struct {
 
 static tile_place place_of(const winograd_state *state, int tile) {
     int row = tile / state->tile_columns;
-    return (tile_place){row / state->tile_rows, row % state->tile_rows * 4,
-                        tile % state->tile_columns * 4};
+    return (tile_place){row / state->tile_rows, row % state->tile_rows * TILE_SIDE,
+                        tile % state->tile_columns * TILE_SIDE};
 }
 
-static void transform_tile(const winograd_state *state, int tile, float *out) {
-    const besra_map *in = &state->conv.in;
+VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile, float *out) {
+    const int side = point_count(stride);
+    const besra_map in = state->conv.in;
+    const int64_t step = state->input_step, row_step = (int64_t)in.w * in.pitch;
     tile_place place = place_of(state, tile);
-    const float *pixels[POINTS];
-    for (int i = 0; i < POINTS; i++) {
-        int64_t y = place.y - state->conv.window.y.pad_before + i / 6;
-        int64_t x = place.x - state->conv.window.x.pad_before + i % 6;
-        bool inside = y >= 0 && y < in->h && x >= 0 && x < in->w;
-        pixels[i] = inside ? (const float *)in->data +
-                                 (((int64_t)place.image * in->h + y) * in->w + x) * in->pitch
-                           : NULL;
-    }
-    for (int c = 0; c < in->c; c += LANES) {
-        vec columns[POINTS], line[6];
-        for (int x = 0; x < 6; x++) {
-            UNROLLED for (int y = 0; y < 6; y++) line[y] =
-                pixels[6 * y + x] ? vec_load(pixels[6 * y + x] + c) : vec_all(0);
-            transform_inputs(line, 1, columns + x, 6);
+    int64_t top = besra_window_position(&state->conv.window.y, place.y, 0);
+    int64_t left = besra_window_position(&state->conv.window.x, place.x, 0);
+    bool has_all_rows = top >= 0 && top + side <= in.h;
+    for (int64_t c = 0; c < in.c; c += LANES) {
+        vec columns[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], points[MOST_POINTS];
+        for (int x = 0; x < side; x++) {
+            const float *data = in.data;
+            int64_t at = ((int64_t)place.image * in.h + top) * row_step + (left + x) * in.pitch + c;
+            uint64_t height = (uint64_t)(left + x) < (uint64_t)in.w ? (uint64_t)in.h : 0;
+            if (has_all_rows && height) {
+                UNROLLED for (int y = 0; y < side; y++) line[y] =
+                    vec_load(data + at + y * row_step);
+            } else {
+                UNROLLED for (int y = 0; y < side; y++) line[y] =
+                    (uint64_t)(top + y) < height ? vec_load(data + (at + y * row_step))
+                                                 : vec_all(0);
+            }
+            transform_inputs(stride, line, points);
+            UNROLLED for (int y = 0; y < side; y++) columns[y][x] = points[y];
         }
-        for (int64_t y = 0; y < 6; y++) {
-            transform_inputs(columns + 6 * y, 1, line, 1);
-            UNROLLED for (int x = 0; x < 6; x++)
-                vec_store(out + (6 * y + x) * state->point_stride + c, line[x]);
-        }
-    }
-}
-
-/* Gives products[tile][point][2]. Rows past the last tile repeat it. */
-static void multiply_points(const winograd_state *state, const float *inputs, int tiles,
-                            const float *panel, vec *products) {
-    int64_t channels = state->conv.in.c, groups = besra_ceil_div(tiles, WIDE_ROWS);
-    int64_t lines_ahead = besra_ceil_div(channels * WIDTH, groups * 16);
-    for (int64_t point = 0; point < POINTS; point++, panel += channels * WIDTH) {
-        const float *ahead = panel + channels * WIDTH;
-        for (int64_t first = 0; first < tiles; first += WIDE_ROWS) {
-            const float *rows[WIDE_ROWS];
-            vec sums[2 * WIDE_ROWS] = {0};
-            UNROLLED for (int row = 0; row < WIDE_ROWS; row++) rows[row] =
-                inputs + point * state->point_stride +
-                BESRA_MIN(first + row, tiles - 1) * state->depth;
-            /* The weights come from main memory, so fetch the next point's meanwhile. */
-            for (int64_t line = 0; line < lines_ahead; line++, ahead += 16)
-                __builtin_prefetch(ahead, 0, 2);
-            multiply_tile(sums, WIDE_ROWS, 2, rows, 0, panel, channels);
-            UNROLLED for (int i = 0; i < 2 * WIDE_ROWS; i++)
-                products[((first + i / 2) * POINTS + point) * 2 + i % 2] = sums[i];
+        float *to = out + c / CHUNK * side * side * step + c % CHUNK;
+        for (int y = 0; y < side; y++) {
+            transform_inputs(stride, columns[y], points);
+            UNROLLED for (int x = 0; x < side; x++, to += step) vec_store(to, points[x]);
         }
     }
 }
 
-static void finish_tile(const winograd_state *state, int tile, const vec *products, int channel) {
+VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels, float *out,
+                                int64_t step) {
+    for (int64_t i = 0; i < channels * VECTORS; i++, taps += (int64_t)9 * LANES, out += LANES) {
+        vec columns[3][WEIGHT_POINTS], points[WEIGHT_POINTS];
+        UNROLLED for (int64_t x = 0; x < 3; x++)
+            transform_weights(stride, vec_load(taps + x * LANES), vec_load(taps + (3 + x) * LANES),
+                              vec_load(taps + (6 + x) * LANES), columns[x]);
+        float *to = out;
+        UNROLLED for (int y = 0; y < WEIGHT_POINTS; y++) {
+            transform_weights(stride, columns[0][y], columns[1][y], columns[2][y], points);
+            UNROLLED for (int x = 0; x < WEIGHT_POINTS; x++, to += step) vec_store(to, points[x]);
+        }
+    }
+}
+
+/* One point of one chunk, for all the tiles of a block. */
+typedef struct {
+    int64_t channels, chunk_size;
+    int groups, full_groups; /* Of ROWS tiles; the others have one fewer. */
+    bool is_first;
+    lookahead ahead;
+} chunk_job;
+
+VEC_INLINE void multiply_group(int rows, const chunk_job *job, const float *inputs,
+                               const float *weights, vec *products) {
+    const float *tiles[ROWS];
+    vec sums[ROWS * VECTORS];
+    UNROLLED for (int row = 0; row < rows; row++) tiles[row] = inputs + row * job->chunk_size;
+    if (job->is_first) {
+        UNROLLED for (int i = 0; i < rows * VECTORS; i++) sums[i] = vec_all(0);
+    } else {
+        UNROLLED for (int i = 0; i < rows * VECTORS; i++) sums[i] = products[i];
+    }
+    multiply_tile(sums, rows, VECTORS, tiles, 0, weights, job->channels);
+    UNROLLED for (int i = 0; i < rows * VECTORS; i++) products[i] = sums[i];
+}
+
+static __attribute__((noinline)) void multiply_point(chunk_job *job, const float *inputs,
+                                                     const float *weights, vec *products) {
+    for (int group = 0; group < job->groups; group++) {
+        int64_t rows = group < job->full_groups ? ROWS : ROWS - 1;
+        look_ahead(&job->ahead);
+        if (rows == ROWS)
+            multiply_group(ROWS, job, inputs, weights, products);
+        else
+            multiply_group(ROWS - 1, job, inputs, weights, products);
+        inputs += rows * job->chunk_size, products += rows * VECTORS;
+    }
+}
+
+VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, int tiles,
+                               float *scratch) {
+    const int side = point_count(stride);
+    const int64_t channels = s->conv.in.c, per_channel = (int64_t)9 * WIDTH;
+    const float *taps = s->panels + panel * channels * per_channel, *inputs = scratch;
+    const float *end = s->panels + s->panel_count * channels * per_channel;
+    float *weights = scratch + s->weights_start;
+    chunk_job job = {.chunk_size = s->chunk_size, .groups = (int)besra_ceil_div(tiles, ROWS)};
+    job.full_groups = tiles - job.groups * (ROWS - 1);
+    for (int64_t c = 0; c < channels; c += CHUNK) {
+        job.channels = BESRA_MIN(CHUNK, channels - c), job.is_first = c == 0;
+        transform_chunk(stride, taps, job.channels, weights, s->weight_step);
+        taps += job.channels * per_channel;
+        job.ahead = plan_lookahead(taps, BESRA_MIN(s->chunk_size * per_channel, end - taps),
+                                   (int64_t)job.groups * side * side);
+        float *products = scratch + s->products_start;
+        for (int y = 0; y < side; y++)
+            for (int x = 0; x < side; x++, inputs += s->input_step, products += s->product_step)
+                multiply_point(&job, inputs,
+                               weights + (weight_of_point(y) * WEIGHT_POINTS + weight_of_point(x)) *
+                                             s->weight_step,
+                               (vec *)products);
+    }
+}
+
+VEC_INLINE void finish_tile(int stride, const winograd_state *state, int tile,
+                            const float *products, int channel) {
+    const int side = point_count(stride);
     const besra_conv_shape *conv = &state->conv;
+    const int64_t step = state->product_step, pitch = conv->out.pitch;
     tile_place place = place_of(state, tile);
-    vec columns[24], bias = vec_load(state->bias + channel);
-    for (int64_t x = 0; x < 6; x++) transform_outputs(products + 2 * x, 12, columns + x, 6);
-    for (int64_t y = 0; y < BESRA_MIN(4, conv->out.h - place.y); y++) {
-        vec line[4];
-        transform_outputs(columns + 6 * y, 1, line, 1);
-        UNROLLED for (int x = 0; x < 4; x++) line[x] += bias;
-        vec_activate(conv->activation, line, 4);
-        int64_t pixel = ((int64_t)place.image * conv->out.h + place.y + y) * conv->out.w + place.x;
-        UNROLLED for (int x = 0; x < 4; x++) {
-            if (place.x + x < conv->out.w)
-                conv_store(conv, pixel + x, channel, conv->out.c - channel, line[x]);
+    int height = BESRA_MIN(TILE_SIDE, conv->out.h - place.y), width = conv->out.w;
+    output_block block = {(place.image * conv->out.h + place.y) * width + place.x,
+                          BESRA_MIN(TILE_SIDE, width - place.x), channel,
+                          BESRA_MIN(WIDTH, conv->out.c - channel)};
+    bool is_simple =
+        conv_ends_simply(conv) && block.pixel_count == TILE_SIDE && block.channel_count == WIDTH;
+    int64_t vectors = besra_ceil_div(block.channel_count, LANES);
+    vec spilled[TILE_SIDE][TILE_SIDE * VECTORS];
+    for (int64_t v = 0; v < vectors; v++) {
+        vec rows[MOST_POINTS][TILE_SIDE], points[MOST_POINTS], line[TILE_SIDE];
+        vec bias = vec_load(state->bias + channel + v * LANES);
+        const float *from = products + v * LANES;
+        for (int x = 0; x < side; x++, from += step) {
+            UNROLLED for (int64_t y = 0; y < side; y++) points[y] =
+                vec_load(from + y * side * step);
+            transform_outputs(stride, points, rows[x]);
+        }
+        for (int y = 0; y < height; y++) {
+            UNROLLED for (int x = 0; x < side; x++) points[x] = rows[x][y];
+            transform_outputs(stride, points, line);
+            UNROLLED for (int x = 0; x < TILE_SIDE; x++) line[x] += bias;
+            if (!is_simple) {
+                UNROLLED for (int x = 0; x < TILE_SIDE; x++) spilled[y][x * vectors + v] = line[x];
+                continue;
+            }
+            float *out = conv_output(conv, block.pixel + y * width, channel + v * LANES);
+            vec_activate_piecewise(conv->activation, line, TILE_SIDE);
+            UNROLLED for (int x = 0; x < TILE_SIDE; x++) vec_store(out + x * pitch, line[x]);
         }
     }
+    for (int y = 0; y < height && !is_simple; y++, block.pixel += width)
+        finish_outputs(conv, spilled[y], block);
 }
 
-static void winograd_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    const winograd_state *state = step->state;
-    int first = (int)(task % state->tile_blocks) * state->tiles_per_task;
-    int tiles = BESRA_MIN(state->tiles_per_task, state->tile_count - first);
-    int first_panel = (int)(task / state->tile_blocks) * state->panels_per_task;
-    float *inputs = besra_cpu_scratch(step, worker);
-    vec *products = (vec *)(inputs + POINTS * state->point_stride);
-    for (int i = 0; i < tiles; i++)
-        transform_tile(state, first + i, inputs + (int64_t)i * state->depth);
-    for (int p = first_panel;
-         p < BESRA_MIN(first_panel + state->panels_per_task, state->panel_count); p++) {
-        multiply_points(state, inputs, tiles,
-                        state->panels + (int64_t)p * POINTS * state->conv.in.c * WIDTH, products);
+VEC_INLINE void run_task(int stride, const besra_cpu_step *step, int64_t task, int worker) {
+    const winograd_state *s = step->state;
+    int64_t block = task / s->panel_blocks, part = task % s->panel_blocks;
+    int first = (int)(s->tile_count * block / s->tile_blocks);
+    int tiles = (int)(s->tile_count * (block + 1) / s->tile_blocks) - first;
+    float *scratch = besra_cpu_scratch(step, worker);
+    if (!besra_cpu_scratch_holds(step, worker, block))
         for (int i = 0; i < tiles; i++)
-            for (int half = 0; half < 2; half++)
-                finish_tile(state, first + i, products + (int64_t)i * 2 * POINTS + half,
-                            p * WIDTH + half * LANES);
+            transform_tile(stride, s, first + i, scratch + i * s->chunk_size);
+    for (int panel = (int)(s->panel_count * part / s->panel_blocks);
+         panel < s->panel_count * (part + 1) / s->panel_blocks; panel++) {
+        multiply_panel(stride, s, panel, tiles, scratch);
+        for (int i = 0; i < tiles; i++)
+            finish_tile(stride, s, first + i, scratch + s->products_start + (int64_t)i * WIDTH,
+                        panel * WIDTH);
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(winograd) = {
-    "winograd_f4",    &besra_op_conv, winograd_supports, winograd_cost,
-    winograd_prepare, winograd_task,  .weight_growth = 3};
+#define WINOGRAD_KERNEL(symbol, stride)                                                            \
+    static bool symbol##_supports(const besra_node *node) { return is_3x3(node, stride); }         \
+    static void symbol##_task(const void *step, int64_t task, int worker) {                        \
+        run_task(stride, step, task, worker);                                                      \
+    }                                                                                              \
+    const besra_cpu_kernel ISA_SYMBOL(                                                             \
+        symbol) = {#symbol,       &besra_op_conv,   symbol##_supports,                             \
+                   winograd_cost, winograd_prepare, symbol##_task}
+
+WINOGRAD_KERNEL(winograd, 1);
+WINOGRAD_KERNEL(winograd_strided, 2);

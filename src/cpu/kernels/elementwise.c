@@ -1,5 +1,5 @@
 /* Activations and binary ops, a line of their walk's fastest axis at a time. */
-#include "cpu/kernels/vector.h"
+#include "cpu/kernels/activate.h"
 #include "graph/walk_items.h"
 
 enum { LEAST_TASK_FLOATS = 8192 };

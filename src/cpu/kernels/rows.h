@@ -4,7 +4,7 @@
 
 #include "cpu/kernels/vector.h"
 
-enum { LEAST_TASK_FLOATS = 8192 };
+enum { LEAST_TASK_FLOATS = 32768 };
 
 typedef struct {
     int64_t first, end; /* Counted over the whole batch. */
@@ -13,8 +13,10 @@ typedef struct {
 static inline void divide_rows(besra_cpu_step *step, int reads_per_output) {
     besra_map out = besra_value_map(step->node->output, NULL);
     int64_t rows = (int64_t)out.n * out.h;
-    int64_t least = LEAST_TASK_FLOATS / ((int64_t)out.w * out.c * reads_per_output);
-    step->task_count = besra_ceil_div(rows, besra_cpu_share(step, rows, least));
+    int64_t tasks =
+        besra_cpu_task_count(step, rows * out.w * out.c * reads_per_output, LEAST_TASK_FLOATS);
+    int64_t threads = besra_threads_count(step->program->threads);
+    step->task_count = BESRA_MIN(tasks, rows < threads ? rows : rows - rows % threads);
 }
 
 static inline besra_status prepare_rows(besra_cpu_step *step, besra_error *error) {

@@ -1,0 +1,103 @@
+/* A convolution of few channels, as a first layer is. The input rows are copied, padded and without
+ * gaps, so that each row of a window is one run of floats. */
+#include "cpu/kernels/panels.h"
+#include "cpu/kernels/rows.h"
+
+enum { MOST_CHANNELS = 16, MOST_SIZE = 16 };
+
+typedef struct {
+    besra_conv_shape conv;
+    conv_panels panels;
+    int64_t columns;     /* Of a padded row. */
+    int64_t line_floats; /* With room for a last whole piece. */
+} stem_state;
+
+static bool stem_supports(const besra_node *node) {
+    besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+    const besra_window *window = &conv.window;
+    return conv.groups == 1 && conv.in.c <= MOST_CHANNELS && window->x.size > 1 &&
+           window->x.dilation == 1 && window->y.dilation == 1 && window->y.size <= MOST_SIZE &&
+           window->x.stride <= window->x.size && window->x.pad_before >= 0;
+}
+
+static double stem_cost(const besra_node *node) {
+    besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+    double copied = (double)conv.window.x.stride * conv.window.y.stride + 0.25 * conv.taps;
+    return panel_cycles(&conv, conv.window.y.size) +
+           conv.pixels * copied * (double)besra_ceil_div(conv.in.c, 4);
+}
+
+/* Rows that the next output row needs again move to the front only when the lines run out. */
+static int line_count(const besra_window_axis *down) {
+    return 2 * down->size + 2 * BESRA_MIN(down->stride, down->size);
+}
+
+static besra_status stem_prepare(besra_cpu_step *step, besra_error *error) {
+    stem_state *s = BESRA_NEW(&step->program->region, stem_state, 1);
+    if (!s) return BESRA_OUT_OF_MEMORY(error);
+    s->conv = besra_conv_shape_of(step->node, step->program->arena);
+    const besra_window *window = &s->conv.window;
+    s->columns = (int64_t)(s->conv.out.w - 1) * window->x.stride + window->x.size;
+    s->line_floats = besra_round_up(s->columns * s->conv.in.c + 4, 4);
+    step->state = s;
+    step->scratch_size = (size_t)(s->line_floats * line_count(&window->y)) * sizeof(float) +
+                         (size_t)(s->conv.out.w + MOST_ROWS) * sizeof(float *);
+    divide_rows(step, 1);
+    return pack_panels(step, &s->conv, &s->panels, error);
+}
+
+/* Pixels go in pieces of four floats, and each overwrites what the last one had too much. */
+static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line) {
+    const besra_map in = s->conv.in;
+    int64_t before = BESRA_MIN(s->conv.window.x.pad_before, s->columns);
+    int64_t count = y >= 0 && y < in.h ? BESRA_MIN(in.w, s->columns - before) : 0;
+    float *to = line + before * in.c;
+    memset(line, 0, (size_t)(before * in.c) * sizeof(float));
+    const float *from = (const float *)in.data + (count ? (image * in.h + y) * in.w * in.pitch : 0);
+    if (in.c <= 4)
+        for (int64_t x = 0; x < count; x++, to += in.c)
+            memcpy(to, from + x * in.pitch, 4 * sizeof(float));
+    else
+        for (int64_t x = 0; x < count; x++, to += in.c)
+            for (int c = 0; c < in.c; c += 4)
+                memcpy(to + c, from + x * in.pitch + c, 4 * sizeof(float));
+    memset(to, 0, (size_t)((s->columns - before - count) * in.c) * sizeof(float));
+}
+
+static void stem_task(const void *context, int64_t task, int worker) {
+    const besra_cpu_step *step = context;
+    const stem_state *s = step->state;
+    const besra_conv_shape *conv = &s->conv;
+    const besra_window *window = &conv->window;
+    int size = window->y.size, most_lines = line_count(&window->y), held = 0;
+    float *lines = besra_cpu_scratch(step, worker);
+    const float **table = (const float **)(lines + s->line_floats * most_lines);
+    row_range rows = rows_of(step, &conv->out, task);
+    for (int64_t row = rows.first; row < rows.end; row++) {
+        int64_t y = row % conv->out.h;
+        int kept = row == rows.first || y == 0 ? 0 : BESRA_MAX(size - window->y.stride, 0);
+        if (held + size - kept > most_lines) {
+            memmove(lines, lines + (held - kept) * s->line_floats,
+                    (size_t)(kept * s->line_floats) * sizeof(float));
+            held = kept;
+        }
+        for (int ky = kept; ky < size; ky++, held++)
+            copy_line(s, row / conv->out.h, besra_window_position(&window->y, y, ky),
+                      lines + held * s->line_floats);
+        const float *top = lines + (held - size) * s->line_floats;
+        int64_t width = conv->out.w, pixel_step = (int64_t)window->x.stride * conv->in.c;
+        for (int64_t x = 0; x < width; x++) table[x] = top + x * pixel_step;
+        for (int i = 0; i < MOST_ROWS; i++) table[width + i] = top;
+        pixel_block block = {table,
+                             0,
+                             s->line_floats,
+                             size,
+                             window->x.size * conv->in.c,
+                             (int32_t)(row * width),
+                             (int32_t)width};
+        multiply_panels(conv, &s->panels, &block, 0, s->panels.count);
+    }
+}
+
+const besra_cpu_kernel ISA_SYMBOL(stem) = {"stem",    &besra_op_conv, stem_supports,
+                                           stem_cost, stem_prepare,   stem_task};

@@ -1,0 +1,143 @@
+#include "cpu/kernels/panels.h"
+
+#include "cpu/kernels/outputs.h"
+
+enum {
+    USUAL_VECTORS = MOST_SUMS / 6,
+    MOST_VECTORS = REGISTERS == 16 ? 3 : 4,
+    CACHED_FLOATS = 4096, /* Of weights, in the first-level cache. */
+    FAR_FLOATS = 2048     /* A panel of this size is worth fetching ahead. */
+};
+
+conv_panels shape_panels(const besra_conv_shape *conv) {
+    int total = (int)besra_ceil_div(conv->group_filters, LANES);
+    conv_panels panels = {.length = 1 + (int64_t)conv->taps * conv->group_channels,
+                          .vectors = BESRA_MIN(total, USUAL_VECTORS)};
+    /* A single vector is bound by its loads, so the last panel is made wider where it can be. */
+    if (total % panels.vectors == 1 && panels.vectors == MOST_VECTORS) panels.vectors--;
+    int rest = total % panels.vectors;
+    bool absorbs = panels.vectors + rest <= MOST_VECTORS;
+    panels.last_vectors = absorbs ? panels.vectors + rest : rest;
+    panels.count_in_group = total / panels.vectors + !absorbs;
+    panels.count = panels.count_in_group * conv->groups;
+    panels.group_size = panels.length * total * LANES;
+    return panels;
+}
+
+typedef struct {
+    int64_t offset; /* In the panels' data. */
+    int group, filter_in_group, vectors;
+} panel_place;
+
+static panel_place place_of(const conv_panels *panels, int panel) {
+    int group = panel / panels->count_in_group, in_group = panel % panels->count_in_group;
+    int filter = in_group * panels->vectors * LANES;
+    return (panel_place){group * panels->group_size + filter * panels->length, group, filter,
+                         in_group + 1 == panels->count_in_group ? panels->last_vectors
+                                                                : panels->vectors};
+}
+
+static void pack_panel(const besra_conv_shape *conv, panel_place place, float *panel) {
+    int width = place.vectors * LANES;
+    int first = place.group * conv->group_filters + place.filter_in_group;
+    int filters = BESRA_MIN(width, conv->group_filters - place.filter_in_group);
+    for (int f = 0; f < filters && conv->bias; f++) panel[f] = conv->bias[first + f];
+    for (int64_t c = 0; c < conv->group_channels; c++) {
+        for (int64_t tap = 0; tap < conv->taps; tap++) {
+            float *row = panel + (1 + tap * conv->group_channels + c) * width;
+            for (int f = 0; f < filters; f++) row[f] = besra_conv_weight(conv, first + f, c, tap);
+        }
+    }
+}
+
+besra_status pack_panels(besra_cpu_step *step, const besra_conv_shape *conv, conv_panels *panels,
+                         besra_error *error) {
+    *panels = shape_panels(conv);
+    float *data = besra_cpu_weights(step, panels->group_size * conv->groups);
+    if (!data) return BESRA_OUT_OF_MEMORY(error);
+    for (int panel = 0; panel < panels->count; panel++) {
+        panel_place place = place_of(panels, panel);
+        pack_panel(conv, place, data + place.offset);
+    }
+    panels->data = data;
+    return BESRA_OK;
+}
+
+double panel_cycles(const besra_conv_shape *conv, int runs) {
+    conv_panels panels = shape_panels(conv);
+    double vectors = (double)besra_ceil_div(conv->group_filters, LANES) * conv->groups;
+    double pace = panels.vectors == 1 ? 0.6 : 0.55;
+    return (double)besra_round_up(conv->pixels, TILE_ROWS(panels.vectors)) * vectors *
+           (pace * (double)panels.length + 0.7 * runs + 2);
+}
+
+/* Each tile of pixels goes through `count` panels that lie together. */
+VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const conv_panels *panels,
+                             const pixel_block *block, panel_place place, int count) {
+    const int rows = TILE_ROWS(vectors), width = vectors * LANES;
+    const float *first_panel = panels->data + place.offset;
+    const int64_t floats = panels->length * width * count, pitch = conv->out.pitch;
+    const int64_t left = panels->group_size * conv->groups - place.offset - floats;
+    const int first_channel = place.group * conv->group_filters + place.filter_in_group;
+    const int channel_count = BESRA_MIN(count * width, conv->group_filters - place.filter_in_group);
+    const int simple_channels = conv_ends_simply(conv) ? channel_count : 0;
+    lookahead ahead =
+        plan_lookahead(first_panel + floats, floats >= FAR_FLOATS ? BESRA_MIN(floats, left) : 0,
+                       besra_ceil_div(block->pixel_count, rows));
+    for (int tile = 0; tile < block->pixel_count; tile += rows) {
+        const float *panel = first_panel;
+        look_ahead(&ahead);
+        for (int channel = 0; channel < channel_count; channel += width) {
+            vec sums[MOST_SUMS];
+            UNROLLED for (int i = 0; i < rows * vectors; i++) sums[i] =
+                vec_load(panel + (int64_t)(i % vectors) * LANES);
+            panel += width;
+            const float *const *pixels = block->pixels + tile;
+            int64_t offset = (int64_t)place.group * conv->group_channels;
+            int taps_left = block->taps;
+            do {
+                panel = multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
+                pixels += block->table_step, offset += block->tap_step;
+            } while (--taps_left);
+
+            if (channel + width <= simple_channels && tile + rows <= block->pixel_count) {
+                float *out = conv_output(conv, block->first_pixel + tile, first_channel + channel);
+                vec_activate_piecewise(conv->activation, sums, rows * vectors);
+                UNROLLED for (int i = 0; i < rows * vectors; i++)
+                    vec_store(out + i / vectors * pitch + (int64_t)(i % vectors) * LANES, sums[i]);
+                continue;
+            }
+            vec spilled[MOST_SUMS];
+            int channels = BESRA_MIN(width, channel_count - channel);
+            UNROLLED for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
+            finish_outputs(conv, spilled,
+                           (output_block){block->first_pixel + tile,
+                                          BESRA_MIN(rows, block->pixel_count - tile),
+                                          first_channel + channel, channels});
+        }
+    }
+}
+
+#define RUN_OF(vectors)                                                                            \
+    static void multiply_by_##vectors(const besra_conv_shape *conv, const conv_panels *panels,     \
+                                      const pixel_block *block, panel_place place, int count) {    \
+        if ((vectors) <= MOST_VECTORS) multiply_run(vectors, conv, panels, block, place, count);   \
+    }
+RUN_OF(1)
+RUN_OF(2)
+RUN_OF(3)
+RUN_OF(4)
+
+void multiply_panels(const besra_conv_shape *conv, const conv_panels *panels,
+                     const pixel_block *block, int first_panel, int end_panel) {
+    static __typeof__(multiply_by_1) *const by_vectors[] = {multiply_by_1, multiply_by_2,
+                                                            multiply_by_3, multiply_by_4};
+    int64_t cached = CACHED_FLOATS / (panels->length * panels->vectors * LANES);
+    int alike = panels->count_in_group - (panels->last_vectors != panels->vectors);
+    for (int panel = first_panel, count; panel < end_panel; panel += count) {
+        panel_place place = place_of(panels, panel);
+        count = BESRA_MIN(end_panel - panel, alike - panel % panels->count_in_group);
+        count = (int)BESRA_MAX(BESRA_MIN(count, cached), 1);
+        by_vectors[place.vectors - 1](conv, panels, block, place, count);
+    }
+}

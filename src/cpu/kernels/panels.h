@@ -1,0 +1,38 @@
+/* A convolution as a matrix product: a block of pixels by panels of filters. */
+#ifndef BESRA_CPU_KERNELS_PANELS_H
+#define BESRA_CPU_KERNELS_PANELS_H
+
+#include "cpu/kernels/tile.h"
+
+/* A panel holds the bias and then the weights of a few filters, as [tap][channel][filter]. All of a
+ * group's panels are of one width, but for its last. */
+typedef struct {
+    const float *data;
+    int64_t length;     /* Of one filter, with its bias. */
+    int64_t group_size; /* In floats. */
+    int vectors, last_vectors, count_in_group, count;
+} conv_panels;
+
+/* The inputs of a pixel's tap t are the `depth` floats from pixels[t * table_step + pixel] +
+ * t * tap_step. Each tap's list goes on with MOST_ROWS more pointers to something readable. */
+typedef struct {
+    const float *const *pixels;
+    int64_t table_step, tap_step;
+    int taps, depth;
+    int32_t first_pixel, pixel_count; /* In the output. */
+} pixel_block;
+
+#define shape_panels ISA_SYMBOL(shape_panels)
+#define pack_panels ISA_SYMBOL(pack_panels)
+#define panel_cycles ISA_SYMBOL(panel_cycles)
+#define multiply_panels ISA_SYMBOL(multiply_panels)
+
+conv_panels shape_panels(const besra_conv_shape *conv); /* Without data. */
+besra_status pack_panels(besra_cpu_step *step, const besra_conv_shape *conv, conv_panels *panels,
+                         besra_error *error);
+/* For the whole convolution, if each pixel's inputs come in so many runs. */
+double panel_cycles(const besra_conv_shape *conv, int runs);
+void multiply_panels(const besra_conv_shape *conv, const conv_panels *panels,
+                     const pixel_block *block, int first_panel, int end_panel);
+
+#endif

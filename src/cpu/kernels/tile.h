@@ -1,0 +1,45 @@
+/* The core of every matrix product: a tile of sums that stays in registers. */
+#ifndef BESRA_CPU_KERNELS_TILE_H
+#define BESRA_CPU_KERNELS_TILE_H
+
+#include "cpu/kernels/vector.h"
+
+/* A quarter of the registers hold operands, and each row needs a pointer's register too. */
+enum { MOST_SUMS = REGISTERS * 3 / 4, MOST_ROWS = 8, LINE_FLOATS = 16 };
+#define TILE_ROWS(vectors) BESRA_MIN(MOST_SUMS / (vectors), MOST_ROWS)
+
+/* sums[row][v] += sum over k of rows[row][offset + k] * panel[k][v]. Returns the panel's end. */
+VEC_INLINE const float *multiply_tile(vec *sums, int row_count, int vectors,
+                                      const float *const *rows, int64_t offset, const float *panel,
+                                      int64_t depth) {
+    int64_t k = offset;
+    do {
+        UNROLLED for (int row = 0; row < row_count; row++) {
+            vec input = vec_all(rows[row][k]);
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                vec *sum = &sums[row * vectors + v];
+                *sum = vec_fma(input, vec_load(panel + (int64_t)v * LANES), *sum);
+            }
+        }
+        panel += (int64_t)vectors * LANES;
+    } while (++k < offset + depth);
+    return panel;
+}
+
+/* Weights that are needed next, fetched from main memory a few lines with each tile. */
+typedef struct {
+    const float *next, *end;
+    int64_t lines_each;
+} lookahead;
+
+static inline lookahead plan_lookahead(const float *first, int64_t floats, int64_t tiles) {
+    return (lookahead){first, first + floats, besra_ceil_div(floats, tiles * LINE_FLOATS)};
+}
+
+VEC_INLINE void look_ahead(lookahead *ahead) {
+    for (int64_t line = 0; line < ahead->lines_each && ahead->next < ahead->end;
+         line++, ahead->next += LINE_FLOATS)
+        __builtin_prefetch(ahead->next, 0, 2);
+}
+
+#endif
