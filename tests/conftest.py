@@ -57,6 +57,8 @@ class Target:
 TARGETS = [
     "cpu-portable-fp32",
     "cpu-avx2-fp32",
+    "cpu-avx512-fp32",
+    "cpu-neon-fp32",
     "cuda-simt-fp32",
     "cuda-simt-fp16",
     "cuda-mma75-fp16",

@@ -2,6 +2,7 @@
 
 import pytest
 from support import models
+from support.library import query
 from support.places import BUILD, execute
 
 
@@ -12,8 +13,20 @@ def comma_locale(tmp_path_factory):
     return {"LOCPATH": str(folder)}
 
 
-def test_cpu_kernels():
-    assert "[       OK ] portable" in execute(BUILD / "test_cpu_kernels").stdout
+@pytest.fixture(scope="module")
+def kernel_verdicts():
+    return execute(BUILD / "test_cpu_kernels").stdout.splitlines()
+
+
+@pytest.mark.parametrize("kernels", ["portable", "avx2", "avx512", "neon"])
+def test_cpu_kernels(kernel_verdicts, kernels):
+    if kernels not in query("device_get_info", "device_info", 0).kernels.decode().split():
+        pytest.skip(f"this cpu cannot run the {kernels} kernels")
+    assert f"{kernels}: passed" in kernel_verdicts
+
+
+def test_cpu_frames_and_threads(tmp_path):
+    assert execute(BUILD / "test_cpu_parts", cwd=tmp_path).stdout.count(" OK ") == 3
 
 
 def test_cuda_kernels(gpu):

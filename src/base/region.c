@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, LARGE_SIZE = 256, SHARED_BLOCK_SIZE = 16384 };
 
@@ -12,12 +13,20 @@ struct besra_region_block {
     struct besra_region_block *next;
 };
 
+/* Huge pages are faster to get and to reach, where the system grants them on request. */
+static void prefer_huge_pages(char *start, size_t size) {
+    const size_t huge = (size_t)2 << 20, before = -(uintptr_t)start % huge;
+    if (size >= before + huge)
+        madvise(start + before, (size - before) / huge * huge, MADV_HUGEPAGE);
+}
+
 static char *add_block(besra_region *region, size_t size) {
     struct besra_region_block *block = calloc(1, sizeof *block + CACHE_LINE + size);
     if (!block) return NULL;
     block->next = region->blocks;
     region->blocks = block;
     char *start = (char *)(block + 1);
+    prefer_huge_pages(start, size);
     return start + (CACHE_LINE - (uintptr_t)start % CACHE_LINE);
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "cpu/chain.h"
+
 /* A kernel may load a whole vector from the last pixel of the arena's last tensor. */
 enum { VECTOR_SLACK = 64, TASKS_PER_THREAD = 8 };
 
@@ -70,11 +72,17 @@ besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_pl
     program->arena = BESRA_NEW(&program->region, char, plan->arena_size + VECTOR_SLACK);
     if (!program->steps || !program->arena) return BESRA_OUT_OF_MEMORY(error);
     BESRA_TRY(besra_threads_create(threads, &program->threads, error));
+    besra_cpu_step *chain_start = program->steps;
     for (int i = 0; i < plan->step_count; i++) {
         besra_cpu_step *step = &program->steps[i];
         *step = (besra_cpu_step){program, plan->steps[i],
                                  .kernel = choose_kernel(kernels, plan->steps[i])};
+        step->name = step->kernel->name;
         BESRA_TRY(step->kernel->prepare(step, error));
+        if (!step->node->flows_on) {
+            if (chain_start < step) BESRA_TRY(besra_cpu_chain_create(chain_start, step, error));
+            chain_start = step + 1;
+        }
         program->scratch_stride = BESRA_MAX(program->scratch_stride, step->scratch_size);
     }
     program->scratch_stride =
@@ -90,6 +98,10 @@ void besra_cpu_program_release(besra_cpu_program *program) {
 }
 
 void besra_cpu_step_run(const besra_cpu_step *step) {
+    if (step->chain) {
+        if (!step->node->flows_on) besra_cpu_chain_run(step->chain);
+        return;
+    }
     step->program->steps_run++;
     besra_threads_run(step->program->threads, step->task_count, step->kernel->task, step);
 }

@@ -9,6 +9,8 @@
 typedef struct besra_cpu_program besra_cpu_program;
 typedef struct besra_cpu_kernel besra_cpu_kernel;
 
+typedef struct besra_cpu_chain besra_cpu_chain;
+
 typedef struct {
     besra_cpu_program *program;
     const besra_node *node;
@@ -16,8 +18,19 @@ typedef struct {
     /* Set by the kernel's prepare. */
     const void *state;
     int64_t task_count;
-    size_t scratch_size; /* For each thread. */
+    size_t scratch_size, strip_scratch_size; /* For each thread. */
+    /* If it is one of a chain, whose last step runs them all. */
+    besra_cpu_chain *chain;
+    const char *name;
 } besra_cpu_step;
+
+/* Some output rows of a step, counted over the whole batch, between maps that may be other than its
+ * own. Of those, only the rows that it needs have to exist. */
+typedef struct {
+    besra_map in, out;
+    int64_t first, end;
+    void *scratch; /* Of the step's strip_scratch_size. */
+} besra_cpu_strip;
 
 struct besra_cpu_kernel {
     const char *name;
@@ -28,6 +41,8 @@ struct besra_cpu_kernel {
     double (*cost)(const besra_node *node);
     besra_status (*prepare)(besra_cpu_step *step, besra_error *error);
     besra_task *task; /* Its context is the step. */
+    /* Optional. It gives the same bits as the tasks do. */
+    void (*strip)(const besra_cpu_step *step, besra_cpu_strip strip);
 };
 
 /* The same kernels, compiled for one instruction set. */

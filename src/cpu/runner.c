@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/cores.h"
+#include "cpu/chain.h"
 #include "cpu/post.h"
 #include "cpu/preprocess.h"
 #include "cpu/program.h"
@@ -101,7 +102,7 @@ static besra_status cpu_compile(besra_runner *base, const besra_network *network
 }
 
 static const char *cpu_kernel_name(const besra_runner *base, int step) {
-    return ((const cpu_runner *)base)->program.steps[step].kernel->name;
+    return ((const cpu_runner *)base)->program.steps[step].name;
 }
 
 static besra_status cpu_select(besra_runner *base, const besra_selection *selection,
@@ -231,7 +232,14 @@ static besra_status cpu_profile(besra_runner *base, besra_batch batch, double *t
                                 besra_error *error) {
     (void)error;
     cpu_runner *runner = (cpu_runner *)base;
-    for (int stage = 0; stage < runner->network->plan->detect_step_count + 2; stage++) {
+    int steps = runner->network->plan->detect_step_count;
+    for (int stage = 0; stage < steps + 2; stage++) {
+        const besra_cpu_step *step =
+            stage > 0 && stage <= steps ? &runner->program.steps[stage - 1] : NULL;
+        if (step && step->chain) {
+            if (!step->node->flows_on) besra_cpu_chain_profile(step->chain, &times[stage]);
+            continue;
+        }
         double start = besra_clock_ms();
         run_stage(runner, batch, stage);
         times[stage] = besra_clock_ms() - start;

@@ -115,3 +115,15 @@ besra_view besra_port_view(const besra_port *port, void *arena) {
     }
     return view;
 }
+
+bool besra_values_meet(besra_value *a, besra_value *b) {
+    int64_t a_start, b_start;
+    const besra_value *root = besra_value_root(a, &a_start);
+    if (root != besra_value_root(b, &b_start)) return false;
+    int64_t a_end = a_start + a->shape.dims[BESRA_AXIS_C],
+            b_end = b_start + b->shape.dims[BESRA_AXIS_C], pitch = root->strides[BESRA_AXIS_W];
+    bool side_by_side = besra_value_is_map(a) && besra_value_is_map(b) &&
+                        besra_value_is_map(root) && a->strides[BESRA_AXIS_W] == pitch &&
+                        b->strides[BESRA_AXIS_W] == pitch && BESRA_MAX(a_end, b_end) <= pitch;
+    return !side_by_side || (a_start < b_end && b_start < a_end);
+}

@@ -63,6 +63,9 @@ struct besra_node {
     besra_value *output;
     besra_value *halves[2]; /* If it was merged from two nodes: their outputs, inside its own. */
     bool only_for_tensors;  /* Detecting does not need it. Such nodes come last. */
+    /* Only the next node reads its output, and may do so a few rows at a time. So the inputs of a
+     * whole chain of such nodes must last until its end. */
+    bool flows_on;
     besra_node *earlier_reader; /* Of its first input; see latest_reader. */
     besra_node *previous, *next;
 };
@@ -110,6 +113,8 @@ void besra_graph_count_readers(besra_graph *graph);
 
 /* The value that owns the memory of this one, and where this one starts in it. */
 besra_value *besra_value_root(besra_value *value, int64_t *offset);
+/* Whether two values may have an element in common. */
+bool besra_values_meet(besra_value *a, besra_value *b);
 /* The elements from a value's first to the end of its last pixel's pitch. */
 int64_t besra_value_extent(const besra_value *value);
 bool besra_value_is_map(const besra_value *value);

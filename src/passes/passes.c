@@ -31,7 +31,9 @@ besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *
     besra_pass_precision(graph, type);
     BESRA_TRY(besra_pass_layout(graph, error));
     besra_pass_borrow_concat_parts(graph);
-    return besra_pass_merge_siblings(graph, error);
+    BESRA_TRY(besra_pass_merge_siblings(graph, error));
+    if (type == BESRA_F32) besra_pass_find_chains(graph);
+    return BESRA_OK;
 }
 
 static besra_value *find_value(const besra_graph *graph, const char *name) {

@@ -46,9 +46,10 @@ void besra_pass_detection_first(besra_graph *graph);
 /* The layout pass relies on how this one counts readers. */
 void besra_pass_precision(besra_graph *graph, besra_type type);
 besra_status besra_pass_layout(besra_graph *graph, besra_error *error);
-/* These two come after the layout. */
+/* These come after the layout. */
 void besra_pass_borrow_concat_parts(besra_graph *graph);
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);
+void besra_pass_find_chains(besra_graph *graph); /* Sets flows_on. */
 
 /* The weights, biases or scales of convolutions, filter after filter. */
 besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,

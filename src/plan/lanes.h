@@ -6,7 +6,5 @@
 
 /* Sets the plan's turns and its count of lanes. */
 besra_status besra_plan_lanes(besra_region *region, besra_plan *plan, besra_error *error);
-/* Whether two values may have an element in common. */
-bool besra_values_meet(besra_value *a, besra_value *b);
 
 #endif

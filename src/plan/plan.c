@@ -50,8 +50,13 @@ static int trace_tensors(const besra_plan *plan, lifetime *tensors) {
         bool is_aside = plan->turns && step < plan->detect_step_count && plan->turns[step].lane > 0;
         int earliest = is_aside ? plan->turns[step].after[0] + 1 : step,
             latest = is_aside ? plan->detect_step_count - 1 : step;
-        for (int i = 0; i < node->input_count; i++)
-            note_read(tensors, count, node->inputs[i], latest);
+        int chain_end = step;
+        while (!plan->turns && plan->steps[chain_end]->flows_on) chain_end++;
+        for (int i = 0; i < node->input_count; i++) {
+            bool flows_in = i == 0 && step > 0 && plan->steps[step - 1]->flows_on;
+            note_read(tensors, count, node->inputs[i],
+                      flows_in ? latest : BESRA_MAX(latest, chain_end));
+        }
         note_write(tensors, &count, node->halves[0] ? node->halves[0] : node->output, earliest,
                    latest);
         if (node->halves[1]) note_write(tensors, &count, node->halves[1], earliest, latest);

@@ -1,4 +1,4 @@
-/* cmocka, with what it needs before it, and a check that shows Besra's message. */
+/* Checks that show Besra's message: through cmocka, or on their own where that is not to be had. */
 #ifndef BESRA_TESTS_CHECK_H
 #define BESRA_TESTS_CHECK_H
 
@@ -6,10 +6,15 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include <besra/besra.h>
+#ifdef WITHOUT_CMOCKA
+#define fail_msg(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr))
+#else
 #include <cmocka.h>
+#endif
 
 static besra_error last_error;
 

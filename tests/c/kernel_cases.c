@@ -125,6 +125,14 @@ const case_spec case_specs[] = {
     DEFORMABLE(5),
     {&besra_op_top_k, {2, {2, 1500}}, AS_DENSE, AS_DENSE, .attrs.whole = 100},
     {&besra_op_top_k, {3, {2, 9, 33}}, AS_DENSE, AS_DENSE, .attrs.whole = 33},
+
+    /* Ragged chunks of channels and panels of filters; rows with an inside; padding on one side. */
+    {&besra_op_conv, MAP(1, 100, 21, 30), AS_SLICE, AS_SLICE, CONV(77, WINDOW(3, 2, 1, 0, 1), 1, RELU)},
+    {&besra_op_conv, MAP(1, 70, 9, 23), AS_MAP, AS_MAP, CONV(96, WINDOW(3, 1, 1, 0, 0), 1, RELU6), .range = 8},
+    {&besra_op_conv, MAP(2, 3, 41, 10), AS_IMAGE, AS_MAP, CONV(144, {{2, 3, 1, 3, 0}, {3, 1, 1, 4, 1}}, 1, LEAKY)},
+    {&besra_op_conv, MAP(1, 58, 5, 27), AS_SLICE, AS_SLICE, CONV(58, SAME(3, 1), 58, RELU)},
+    {&besra_op_conv, MAP(2, 32, 6, 45), AS_MAP, AS_MAP, CONV(32, WINDOW(3, 2, 1, 0, 1), 32, NONE)},
+    {&besra_op_conv, MAP(1, 24, 6, 25), AS_MAP, AS_MAP, CONV(24, SAME(5, 1), 24, LEAKY)},
 };
 // clang-format on
 

@@ -1,47 +1,77 @@
-/* Every CPU kernel, for every instruction set here, on every case that it supports. */
+/* Every CPU kernel, for every instruction set here, on every case that it supports. It needs no
+ * cmocka, so that it can be built for other processors. */
 #include "check.h"
 #include "cpu/program.h"
 #include "kernel_case.h"
 
-static void run_case(kernel_case *test, const besra_cpu_kernel *kernel, int threads) {
+static void run_by_rows(const besra_cpu_step *step) {
+    besra_cpu_strip strip = {besra_value_map(step->node->inputs[0], step->program->arena),
+                             besra_value_map(step->node->output, step->program->arena)};
+    REQUIRE((strip.scratch = aligned_alloc(64, step->strip_scratch_size / 64 * 64 + 64)),
+            "out of memory");
+    for (int64_t rows = (int64_t)strip.out.n * strip.out.h; strip.end < rows;
+         strip.first = strip.end) {
+        strip.end = BESRA_MIN(strip.first + 2, rows);
+        step->kernel->strip(step, strip);
+    }
+    free(strip.scratch);
+}
+
+/* With no threads, it goes by strips. */
+static void run_case(kernel_case *test, const besra_cpu_kernel *kernel, int threads, char *arena) {
     besra_cpu_program program;
-    CHECK(besra_cpu_program_create(
-        &program, &test->plan, (const besra_cpu_kernel *[]){kernel, NULL}, threads, &last_error));
-    assert_ptr_equal(program.steps[0].kernel, kernel);
+    CHECK(besra_cpu_program_create(&program, &test->plan,
+                                   (const besra_cpu_kernel *[]){kernel, NULL},
+                                   BESRA_MAX(threads, 1), &last_error));
+    REQUIRE(program.steps[0].kernel == kernel, "%s was not chosen", kernel->name);
     memcpy(program.arena, test->before, test->plan.arena_size);
-    besra_cpu_step_run(&program.steps[0]);
-    memcpy(test->found, program.arena, test->plan.arena_size);
+    (threads ? besra_cpu_step_run : run_by_rows)(&program.steps[0]);
+    memcpy(arena, program.arena, test->plan.arena_size);
     besra_cpu_program_release(&program);
+}
+
+static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool only_once) {
+    static const int other_counts[] = {2, 3, 16, 0};
+    char *other = malloc(test->plan.arena_size);
+    REQUIRE(other, "out of memory");
+    run_case(test, kernel, 1, test->found);
+    for (size_t i = 0; !only_once && i < BESRA_COUNT(other_counts) - !kernel->strip; i++) {
+        run_case(test, kernel, other_counts[i], other);
+        REQUIRE(memcmp(other, test->found, test->plan.arena_size) == 0,
+                "%s, case %zu: %d threads give other bits than one", kernel->name, test->index,
+                other_counts[i]);
+    }
+    free(other);
     kernel_case_check(test, kernel->name, 5e-5);
 }
 
-static void kernels_match_the_reference(void **state) {
-    const besra_cpu_isa *isa = *state;
-    if (!isa->is_available()) skip();
-    int runs[64] = {0};
+enum { MOST_SETS = 4, MOST_KERNELS = 64 };
+
+static bool is_wanted(const besra_cpu_isa *isa, const char *only) {
+    return isa->is_available() && (!only || strcmp(only, isa->name) == 0);
+}
+
+/* An argument names the one set to run, once for each case: an emulator is slow. */
+int main(int argc, char **argv) {
+    const char *only = argc > 1 ? argv[1] : NULL;
+    int runs[MOST_SETS][MOST_KERNELS] = {0};
     for (size_t index = 0; index < case_spec_count; index++) {
         kernel_case test;
         kernel_case_create(&test, index, BESRA_F32);
-        for (int i = 0; isa->kernels[i]; i++) {
-            const besra_cpu_kernel *kernel = isa->kernels[i];
-            if (kernel->op != test.node->op || (kernel->supports && !kernel->supports(test.node)))
-                continue;
-            run_case(&test, kernel, 1);
-            run_case(&test, kernel, 3);
-            runs[i]++;
+        for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++) {
+            for (int i = 0; is_wanted(isa, only) && isa->kernels[i]; i++) {
+                if (isa->kernels[i]->op != test.node->op || !isa->kernels[i]->supports(test.node))
+                    continue;
+                check_kernel(&test, isa->kernels[i], only != NULL);
+                runs[isa - besra_cpu_isas][i]++;
+            }
         }
         kernel_case_release(&test);
     }
-    for (int i = 0; isa->kernels[i]; i++)
-        REQUIRE(runs[i], "no case runs %s", isa->kernels[i]->name);
-}
-
-int main(void) {
-    int failures = 0;
     for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++) {
-        const struct CMUnitTest tests[] = {
-            {isa->name, kernels_match_the_reference, .initial_state = (void *)isa}};
-        failures += cmocka_run_group_tests(tests, NULL, NULL);
+        for (int i = 0; is_wanted(isa, only) && isa->kernels[i]; i++)
+            REQUIRE(runs[isa - besra_cpu_isas][i], "no case runs %s", isa->kernels[i]->name);
+        if (is_wanted(isa, only)) printf("%s: passed\n", isa->name);
     }
-    return failures != 0;
+    return 0;
 }

@@ -126,18 +126,18 @@ static besra_status depthwise_prepare(besra_cpu_step *step, besra_error *error) 
     }
     *state = (depthwise_state){conv, weights, (int)vectors, choose_row_function(&conv.window.x)};
     step->state = state;
-    step->scratch_size = (size_t)vectors * RUN * sizeof(vec);
+    step->scratch_size = step->strip_scratch_size = (size_t)vectors * RUN * sizeof(vec);
     divide_rows(step, conv.window.y.size);
     return BESRA_OK;
 }
 
-static void depthwise_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    const depthwise_state *state = step->state;
-    row_range rows = rows_of(step, &state->conv.out, task);
-    for (int64_t row = rows.first; row < rows.end; row++)
-        state->compute_row(state, row, besra_cpu_scratch(step, worker));
+static void depthwise_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
+    depthwise_state state = *(const depthwise_state *)step->state;
+    state.conv.in = strip.in, state.conv.out = strip.out;
+    for (int64_t row = strip.first; row < strip.end; row++)
+        state.compute_row(&state, row, strip.scratch);
 }
 
-const besra_cpu_kernel ISA_SYMBOL(depthwise) = {"depthwise", &besra_op_conv,    depthwise_supports,
-                                                NULL,        depthwise_prepare, depthwise_task};
+const besra_cpu_kernel ISA_SYMBOL(depthwise) = {
+    "depthwise",       &besra_op_conv, depthwise_supports, NULL,
+    depthwise_prepare, strip_task,     depthwise_strip};

@@ -2,7 +2,12 @@
  * each tap's pixel. */
 #include "cpu/kernels/panels.h"
 
-enum { INPUT_BLOCK_FLOATS = 40 * 1024, LEAST_TASK_MULTIPLIES = 1 << 18, LEAST_TASK_TILES = 6 };
+enum {
+    INPUT_BLOCK_FLOATS = 40 * 1024,
+    LEAST_TASK_MULTIPLIES = 1 << 18,
+    LEAST_TASK_TILES = 6,
+    STRIP_PIXELS = 480
+};
 
 typedef struct {
     besra_conv_shape conv;
@@ -61,6 +66,8 @@ static besra_status gemm_prepare(besra_cpu_step *step, besra_error *error) {
     if (!state->zeros) return BESRA_OUT_OF_MEMORY(error);
     BESRA_TRY(pack_panels(step, &state->conv, &state->panels, error));
     step->state = state;
+    step->strip_scratch_size =
+        (size_t)(STRIP_PIXELS + MOST_ROWS) * (size_t)state->conv.taps * sizeof(float *);
     divide_work(step, state);
     return BESRA_OK;
 }
@@ -125,5 +132,18 @@ static void gemm_task(const void *context, int64_t task, int worker) {
                     (int)(s->panels.count * (panel_part + 1) / panel_parts));
 }
 
-const besra_cpu_kernel ISA_SYMBOL(gemm) = {"gemm",    &besra_op_conv, any_node,
-                                           gemm_cost, gemm_prepare,   gemm_task};
+static void gemm_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
+    gemm_state s = *(const gemm_state *)step->state;
+    s.conv.in = strip.in, s.conv.out = strip.out;
+    for (int64_t first = strip.first * strip.out.w, end = strip.end * strip.out.w; first < end;
+         first += STRIP_PIXELS) {
+        int32_t count = (int32_t)BESRA_MIN(end - first, STRIP_PIXELS);
+        pixel_block block = {strip.scratch,         count + MOST_ROWS, 0,    s.conv.taps,
+                             s.conv.group_channels, (int32_t)first,    count};
+        fill_table(&s, &block, strip.scratch);
+        multiply_panels(&s.conv, &s.panels, &block, 0, s.panels.count);
+    }
+}
+
+const besra_cpu_kernel ISA_SYMBOL(gemm) = {"gemm",       &besra_op_conv, any_node,  gemm_cost,
+                                           gemm_prepare, gemm_task,      gemm_strip};

@@ -40,8 +40,9 @@ static besra_status stem_prepare(besra_cpu_step *step, besra_error *error) {
     s->columns = (int64_t)(s->conv.out.w - 1) * window->x.stride + window->x.size;
     s->line_floats = besra_round_up(s->columns * s->conv.in.c + 4, 4);
     step->state = s;
-    step->scratch_size = (size_t)(s->line_floats * line_count(&window->y)) * sizeof(float) +
-                         (size_t)(s->conv.out.w + MOST_ROWS) * sizeof(float *);
+    step->scratch_size = step->strip_scratch_size =
+        (size_t)(s->line_floats * line_count(&window->y)) * sizeof(float) +
+        (size_t)(s->conv.out.w + MOST_ROWS) * sizeof(float *);
     divide_rows(step, 1);
     return pack_panels(step, &s->conv, &s->panels, error);
 }
@@ -64,18 +65,18 @@ static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line
     memset(to, 0, (size_t)((s->columns - before - count) * in.c) * sizeof(float));
 }
 
-static void stem_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    const stem_state *s = step->state;
+static void stem_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
+    stem_state state = *(const stem_state *)step->state;
+    state.conv.in = strip.in, state.conv.out = strip.out;
+    const stem_state *s = &state;
     const besra_conv_shape *conv = &s->conv;
     const besra_window *window = &conv->window;
     int size = window->y.size, most_lines = line_count(&window->y), held = 0;
-    float *lines = besra_cpu_scratch(step, worker);
+    float *lines = strip.scratch;
     const float **table = (const float **)(lines + s->line_floats * most_lines);
-    row_range rows = rows_of(step, &conv->out, task);
-    for (int64_t row = rows.first; row < rows.end; row++) {
+    for (int64_t row = strip.first; row < strip.end; row++) {
         int64_t y = row % conv->out.h;
-        int kept = row == rows.first || y == 0 ? 0 : BESRA_MAX(size - window->y.stride, 0);
+        int kept = row == strip.first || y == 0 ? 0 : BESRA_MAX(size - window->y.stride, 0);
         if (held + size - kept > most_lines) {
             memmove(lines, lines + (held - kept) * s->line_floats,
                     (size_t)(kept * s->line_floats) * sizeof(float));
@@ -99,5 +100,5 @@ static void stem_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(stem) = {"stem",    &besra_op_conv, stem_supports,
-                                           stem_cost, stem_prepare,   stem_task};
+const besra_cpu_kernel ISA_SYMBOL(stem) = {"stem",       &besra_op_conv, stem_supports, stem_cost,
+                                           stem_prepare, strip_task,     stem_strip};

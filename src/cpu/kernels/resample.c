@@ -16,14 +16,10 @@ static vec pool_window(const besra_map *in, const float *corner, int height, int
     return is_max ? (vec)((ivec)largest | (sum != sum)) : sum / ((float)height * (float)width);
 }
 
-static void pool_task(const void *context, int64_t task, int worker) {
-    (void)worker;
-    const besra_cpu_step *step = context;
+static void pool_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
     const besra_pool_attrs pool = *(const besra_pool_attrs *)step->node->attrs;
-    besra_map in = besra_value_map(step->node->inputs[0], step->program->arena);
-    besra_map out = besra_value_map(step->node->output, step->program->arena);
-    row_range rows = rows_of(step, &out, task);
-    for (int64_t row = rows.first; row < rows.end; row++) {
+    const besra_map in = strip.in, out = strip.out;
+    for (int64_t row = strip.first; row < strip.end; row++) {
         tap_range down = taps_inside(&pool.window.y, row % out.h, in.h);
         for (int x = 0; x < out.w; x++) {
             tap_range across = taps_inside(&pool.window.x, x, in.w);
@@ -41,8 +37,8 @@ static void pool_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(pool) = {"pool", &besra_op_pool, any_node,
-                                           NULL,   prepare_rows,   pool_task};
+const besra_cpu_kernel ISA_SYMBOL(pool) = {"pool",       &besra_op_pool, any_node,  NULL,
+                                           prepare_rows, strip_task,     pool_strip};
 
 static void repeat_pixels(const besra_cpu_step *step, int64_t task, besra_upsample_attrs factor) {
     besra_map in = besra_value_map(step->node->inputs[0], step->program->arena);

@@ -30,6 +30,16 @@ static inline row_range rows_of(const besra_cpu_step *step, const besra_map *out
     return (row_range){rows * task / step->task_count, rows * (task + 1) / step->task_count};
 }
 
+/* The task of a kernel that works by strips. */
+static inline void strip_task(const void *context, int64_t task, int worker) {
+    const besra_cpu_step *step = context;
+    besra_map out = besra_value_map(step->node->output, step->program->arena);
+    row_range rows = rows_of(step, &out, task);
+    step->kernel->strip(
+        step, (besra_cpu_strip){besra_value_map(step->node->inputs[0], step->program->arena), out,
+                                rows.first, rows.end, besra_cpu_scratch(step, worker)});
+}
+
 /* The taps of a window that fall inside the map. */
 typedef struct {
     int first, end;

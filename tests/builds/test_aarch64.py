@@ -1,0 +1,68 @@
+"""The 64-bit Arm build, cross-compiled and run under qemu-user."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.boxes import rows_of, unmatched
+from support.engine import Engine, Model
+from support.models import relative_error
+from support.places import ROOT, execute
+
+COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    if not (shutil.which(COMPILER) and shutil.which(EMULATOR)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {COMPILER} and {EMULATOR}")
+    folder = tmp_path_factory.mktemp("aarch64")
+    toolchain = ["--toolchain", ROOT / "cmake/aarch64.cmake"]
+    execute("cmake", ROOT, *toolchain, "-DBESRA_WERROR=ON", "-DBESRA_CUDA=OFF", cwd=folder)
+    execute("make", f"-j{os.cpu_count()}", "besra_program", cwd=folder)
+    return folder
+
+
+def emulate(*command):
+    return execute(EMULATOR, "-L", "/usr/aarch64-linux-gnu", *command).stdout
+
+
+def test_kernels(folder):
+    sources = [
+        ROOT / f"tests/c/{name}.c" for name in ("test_cpu_kernels", "kernel_case", "kernel_cases")
+    ]
+    flags = ["-O2", "-DWITHOUT_CMOCKA", "-I", ROOT / "include", "-I", ROOT / "src"]
+    execute(COMPILER, *flags, *sources, "libbesra.a", "-lm", "-o", "kernels", cwd=folder)
+    assert emulate(folder / "kernels", "neon") == "neon: passed\n"
+
+
+def test_darknet_layers(folder, data, tmp_path):
+    cases = data / "darknet/layers"
+    for case in json.loads((cases / "index.json").read_text())["cases"]:
+        model, x = cases / f"{case['name']}.cfg", cases / case["input"]
+        emulate(folder / "besra", "run", "-m", model, "--input", x, "--output-dir", tmp_path)
+        for i, name in enumerate(case["outputs"]):
+            assert (
+                relative_error(np.load(tmp_path / f"output{i}.npy"), np.load(cases / name)) < 1e-4
+            )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["darknet/yolo-fastest-1.1.cfg", "onnx/nanodet-m-320.onnx"],
+)
+def test_detections_equal_this_processors(folder, data, tmp_path, name):
+    picture = Image.open(data / "images/dog.jpg").convert("RGB")
+    picture.save(tmp_path / "dog.bmp")
+    flags = ["-m", data / name, "--conf", "0.2", "--format", "jsonl", tmp_path / "dog.bmp"]
+    found = rows_of(json.loads(emulate(folder / "besra", "detect", *flags))["detections"])
+    engine = Engine(Model(data / name)).set(score_threshold=0.2)
+    expected = rows_of(engine.detect(np.asarray(picture))[0])
+    slack = {"score": 1e-3, "overlap": 0.99}
+    assert len(expected) >= 2
+    assert (
+        unmatched(found, expected, 0.25, **slack) + unmatched(expected, found, 0.25, **slack) == []
+    )
