@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
-project(besra VERSION 0.1.0 LANGUAGES C)
+project(besra VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "Object detection from stock model files, on CPUs and NVIDIA GPUs")
 
 option(BESRA_CUDA "Build the CUDA backend if nvcc is found" ON)
 option(BESRA_TESTS "Build the tests if cmocka is found" OFF)
@@ -31,6 +32,10 @@ endif()
 
 include(cmake/library.cmake)
 include(cmake/program.cmake)
+include(cmake/python.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 if(BESRA_TESTS)
   add_subdirectory(tests)
 endif()

@@ -3,9 +3,10 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 PEERS = $(BUILD)/peers
+WHEEL_TOOLS = $(BUILD)/wheel-tools
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test test-builds test-peers peers demo clean
+.PHONY: all test test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
 
 all:
 	@scripts/install-packages build || echo "Building with the packages that are here."
@@ -26,11 +27,36 @@ peers: $(PEERS)/installed
 $(PEERS)/installed: tests/peers/requirements.txt
 	@scripts/install-packages peers
 	$(PYTHON) -m venv --system-site-packages $(PEERS)
-	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 test-peers: all peers
 	BESRA_BUILD=$(abspath $(BUILD)) $(PEERS)/bin/python -m pytest tests/peers $(PYTEST_FLAGS)
+
+# Installs what `all` built, and builds a wheel: unoptimised and without GPU code, unless FULL=1.
+test-packages: all peers
+	@scripts/install-packages package shells
+	BESRA_BUILD=$(abspath $(BUILD)) BESRA_FULL=$(FULL) $(PEERS)/bin/python -m pytest tests/packages \
+		$(PYTEST_FLAGS)
+
+abi: all
+	BESRA_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m support.abi
+
+package: all
+	@scripts/install-packages package
+	cd $(BUILD) && cpack
+
+wheel:
+	@scripts/install-packages build wheel
+	$(PYTHON) -m venv $(WHEEL_TOOLS)
+	rm -f $(BUILD)/packages/besra-*-linux_*.whl
+	CMAKE_ARGS='$(subst ','\'',$(CMAKE_FLAGS))' $(WHEEL_TOOLS)/bin/pip wheel --no-deps --wheel-dir $(BUILD)/packages .
+
+# With the libraries that it needs inside it.
+portable-wheel: wheel
+	$(WHEEL_TOOLS)/bin/pip install --quiet auditwheel patchelf
+	PATH="$(abspath $(WHEEL_TOOLS))/bin:$$PATH" auditwheel repair --wheel-dir $(BUILD)/packages \
+		$(BUILD)/packages/besra-*-linux_*.whl
 
 # With the default model and a bundled photo, unless MODEL and IMAGE name others.
 demo: all

@@ -1,8 +1,6 @@
 /* besra models */
 #include "cli/models.h"
 
-#include <sys/stat.h>
-
 #include "cli/memory.h"
 #include "cli/options.h"
 #include "hub/hub.h"
@@ -19,36 +17,20 @@ static void show_notice(void *context, const char *message) {
     cli_say(EXIT_DONE, "%s", message);
 }
 
-static char *download(const char *name) {
+static char *get(const char *name,
+                 char *(*how)(const char *, const hub_listener *, besra_error *)) {
     besra_error error;
-    char *path = hub_fetch(name, &(hub_listener){show_download, show_notice}, &error);
+    char *path = how(name, &(hub_listener){show_download, show_notice}, &error);
     cli_hide_progress();
     if (!path) cli_say(EXIT_FAILED, "%s", error.message);
     return path;
 }
 
-/* A folder counts only if it holds a model: `yolov4` may well be one of results. */
-static bool is_local(const char *name) {
-    struct stat found;
-    if (stat(name, &found) != 0) return false;
-    char *config = cli_format("%s/config.json", name);
-    bool is_model = !S_ISDIR(found.st_mode) || stat(config, &found) == 0;
-    free(config);
-    return is_model;
-}
-
-char *cli_find_model(const char *name) {
-    if (hub_is_name(name) && !is_local(name)) return download(name);
-    struct stat found;
-    if (strpbrk(name, "./") || stat(name, &found) == 0) return cli_format("%s", name);
-    cli_say(EXIT_FAILED, "%s: is no file, and no published model; `besra models` lists those",
-            name);
-    return NULL;
-}
+char *cli_find_model(const char *name) { return get(name, hub_find_model); }
 
 int cli_models(const cli_options *options) {
     if (options->download) {
-        char *path = download(options->download);
+        char *path = get(options->download, hub_fetch);
         if (!path) return EXIT_FAILED;
         puts(path);
         free(path);

@@ -2,8 +2,7 @@
 #ifndef CLI_MODELS_H
 #define CLI_MODELS_H
 
-/* The file that -m stands for, downloaded if need be; free it. A file of that name wins over a
- * published model. NULL after a message. */
+/* The file that -m stands for, downloaded if need be; free it. NULL after a message. */
 char *cli_find_model(const char *name);
 
 #endif

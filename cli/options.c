@@ -36,7 +36,7 @@ enum {
     WITH_FRAMES = WITH_PICTURES | FOR_BENCH | FOR_INSPECT,
     WITH_BOXES = WITH_PICTURES | FOR_BENCH | FOR_NMS,
     ON_DEVICE = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
-    ANY = ON_DEVICE | FOR_MODELS,
+    ANY = ON_DEVICE | FOR_MODELS | FOR_HELP,
 };
 
 #define AT(field) offsetof(cli_options, field)
@@ -160,13 +160,21 @@ static const option table[] = {
     {0},
 };
 
+bool cli_next_option(int command, size_t *place, cli_option_help *help) {
+    while (table[*place].name && !(table[*place].commands & command)) ++*place;
+    const option *o = &table[*place];
+    *help = (cli_option_help){o->name, o->value, o->help};
+    *place += o->name != NULL;
+    return o->name != NULL;
+}
+
 void cli_print_options(int command) {
     enum { COLUMN = 28 };
-    for (const option *o = table; o->name; o++) {
-        if (!(o->commands & command)) continue;
-        int width = printf("  %s %s", o->name, o->value ? o->value : "");
+    cli_option_help o;
+    for (size_t place = 0; cli_next_option(command, &place, &o);) {
+        int width = printf("  %s %s", o.name, o.value ? o.value : "");
         if (width >= COLUMN) putchar('\n'), width = 0;
-        printf("%*s%s\n", COLUMN - width, "", o->help);
+        printf("%*s%s\n", COLUMN - width, "", o.help);
     }
 }
 

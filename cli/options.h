@@ -21,6 +21,7 @@ enum {
     FOR_MODELS = 64,
     FOR_EVAL = 128,
     FOR_COMPARE = 256,
+    FOR_HELP = 512,
 };
 
 enum { FORMAT_TEXT = 1, FORMAT_JSONL, FORMAT_CSV, FORMAT_COCO, FORMAT_DARKNET };
@@ -63,6 +64,13 @@ int cli_parse(int command, int count, char **words, cli_options *options);
 void cli_options_free(cli_options *options);
 void cli_print_options(int command);
 
+typedef struct {
+    const char *name, *value, *help; /* A flag has no value. */
+} cli_option_help;
+
+/* A command's next option. Start with *place at 0; false after the last. */
+bool cli_next_option(int command, size_t *place, cli_option_help *option);
+
 int cli_detect(const cli_options *options);
 int cli_eval(const cli_options *options);
 int cli_compare(const cli_options *options);
@@ -72,5 +80,7 @@ int cli_bench(const cli_options *options);
 int cli_inspect(const cli_options *options);
 int cli_doctor(const cli_options *options);
 int cli_models(const cli_options *options);
+int cli_completions(const cli_options *options);
+int cli_manual(const cli_options *options);
 
 #endif

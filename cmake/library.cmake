@@ -15,12 +15,20 @@ include(cmake/cuda.cmake)
 set_source_files_properties(src/api/device.c PROPERTIES
   COMPILE_DEFINITIONS BESRA_CUDA_CODE="${cuda_code}")
 
+# An archive has no hidden symbols, so the one for users is a single object in which they are made
+# local. Tests reach them through besra_internal.
+add_library(besra_internal STATIC ${objects})
+add_custom_command(OUTPUT besra.o
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:besra_internal> -o besra.o
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden besra.o
+  DEPENDS besra_internal VERBATIM)
+add_library(besra_static STATIC ${PROJECT_BINARY_DIR}/besra.o)
+set_target_properties(besra_static PROPERTIES OUTPUT_NAME besra LINKER_LANGUAGE C)
+
 add_library(besra SHARED ${objects})
-add_library(besra_static STATIC ${objects})
 set_target_properties(besra PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-set_target_properties(besra_static PROPERTIES OUTPUT_NAME besra)
-foreach(library besra besra_static)
-  target_include_directories(${library} PUBLIC include)
+foreach(library besra besra_static besra_internal)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 if(NOT BESRA_SANITIZE)

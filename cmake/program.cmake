@@ -33,7 +33,7 @@ endfunction()
 add_library(besra_media STATIC media/bmp.c media/draw.c media/exif.c media/files.c media/font.c
   media/gpu_jpeg.c media/image.c media/jpeg_outline.c media/jpeg_scan.c media/video_absent.c)
 target_include_directories(besra_media PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(besra_media PUBLIC besra_static m Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(besra_media PUBLIC besra_internal m Threads::Threads ${CMAKE_DL_LIBS})
 besra_optional(besra_media jpeg NEEDS JPEG_FOUND DEFINE MEDIA_HAS_JPEG
   SOURCES media/jpeg.c LINK JPEG::JPEG
   OTHERWISE "libjpeg-dev is missing, so the program will refuse JPEG files")
@@ -51,9 +51,9 @@ besra_optional(besra_media fonts NEEDS FREETYPE_FOUND Fontconfig_FOUND DEFINE ME
   LINK Freetype::Freetype Fontconfig::Fontconfig
   OTHERWISE "libfreetype-dev or libfontconfig-dev is missing, so --save will draw no labels")
 
-add_library(besra_hub STATIC hub/cache.c hub/common.c hub/digest.c hub/models.c)
+add_library(besra_hub STATIC hub/cache.c hub/common.c hub/digest.c hub/find.c hub/models.c)
 target_include_directories(besra_hub PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(besra_hub PUBLIC besra_static Threads::Threads)
+target_link_libraries(besra_hub PUBLIC besra_internal Threads::Threads)
 besra_optional(besra_hub curl NEEDS DOWNLOAD_FOUND DEFINE HUB_CAN_DOWNLOAD
   SOURCES hub/download.c hub/http.c hub/repository.c LINK PkgConfig::DOWNLOAD
   OTHERWISE "libcurl4-openssl-dev, libjansson-dev or pkg-config is missing, so no model can be downloaded")

@@ -40,6 +40,8 @@ typedef struct {
  * one in hub_models, or hf:OWNER/REPO[/FILE]. A model in the cache needs no network. */
 char *hub_fetch(const char *name, const hub_listener *listener, besra_error *error);
 char *hub_find_in_cache(const char *name);
+/* As hub_fetch, but the name may be a path too, and a file of that name wins. */
+char *hub_find_model(const char *name, const hub_listener *listener, besra_error *error);
 /* The cache's folder for besra_engine_options.tuning_folder. It may not exist yet. */
 char *hub_tuning_folder(besra_error *error);
 

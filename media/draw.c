@@ -58,7 +58,7 @@ static bool is_taken(const media_labels *labels, int left, int top, int width, i
     return false;
 }
 
-bool media_draw_label(const media_image *image, media_font *font, media_labels *labels,
+static bool draw_text(const media_image *image, media_font *font, media_labels *labels,
                       const besra_detection *detection, const char *text) {
     int size = text_size(image), margin = size / 4, width = 2 * margin, height = size + 2 * margin;
     media_glyph glyph;
@@ -81,4 +81,14 @@ bool media_draw_label(const media_image *image, media_font *font, media_labels *
                 blend(image, pen + glyph.left + x, baseline - glyph.top + y, (colour){{0}},
                       glyph.coverage[y * glyph.stride + x]);
     return true;
+}
+
+bool media_draw_label(const media_image *image, media_font *font, media_labels *labels,
+                      const besra_detection *detection, const char *name) {
+    char text[256];
+    snprintf(text, sizeof text, "%.240s %.2f", name, detection->score);
+    if (draw_text(image, font, labels, detection, text)) return true;
+    snprintf(text, sizeof text, "class %d %.2f", detection->class_id, detection->score);
+    draw_text(image, font, labels, detection, text);
+    return false;
 }

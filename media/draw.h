@@ -14,9 +14,9 @@ typedef struct {
     size_t count;
 } media_labels;
 
-/* Draw the best first: a label that finds no free place by its box is left out. Returns false, and
- * draws nothing, if no font has one of the characters. */
+/* Its name and score. Draw the best first: a label that finds no free place by its box is left out.
+ * Returns false, and draws the class id instead, if no font has one of the name's characters. */
 bool media_draw_label(const media_image *image, media_font *font, media_labels *labels,
-                      const besra_detection *detection, const char *text);
+                      const besra_detection *detection, const char *name);
 
 #endif

@@ -4,7 +4,7 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 function(besra_test name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${name} PRIVATE besra_static ${CMOCKA_LIBRARY} m Threads::Threads)
+  target_link_libraries(${name} PRIVATE besra_internal ${CMOCKA_LIBRARY} m Threads::Threads)
 endfunction()
 
 set(harness c/kernel_case.c c/kernel_cases.c)

@@ -4,13 +4,9 @@
 
 static void draw_label(cli_painter *painter, const media_image *image, media_labels *labels,
                        const cli_classes *classes, const besra_detection *d) {
-    char text[256];
     cli_label_room room;
     const char *label = cli_class_label(classes, d->class_id, &room);
-    snprintf(text, sizeof text, "%.240s %.2f", label, d->score);
-    if (media_draw_label(image, painter->font, labels, d, text)) return;
-    snprintf(text, sizeof text, "class %d %.2f", d->class_id, d->score);
-    media_draw_label(image, painter->font, labels, d, text);
+    if (media_draw_label(image, painter->font, labels, d, label)) return;
     if (!painter->warned_of_glyphs)
         cli_say(EXIT_DONE,
                 "warning: no font has the characters of `%s`, so its id is drawn; install one, "

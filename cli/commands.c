@@ -1,0 +1,56 @@
+#include "cli/commands.h"
+
+const cli_command cli_commands[] = {
+    {"detect", FOR_DETECT, cli_detect, 1, SIZE_MAX, "[-m MODEL] INPUT...",
+     "Find the objects in pictures, folders, videos and streams",
+     "An input is a JPEG, PNG, WebP or BMP picture of up to 268 million pixels, a video, a "
+     "folder,\n"
+     "a .txt list, an rtsp:// or http:// address, a camera such as /dev/video0, or - for standard\n"
+     "input. Boxes are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
+     "  besra detect dog.jpg --save out/\n"
+     "  besra detect -m yolov4.cfg photos/ --classes person,car -o results.jsonl --resume\n"
+     "  besra detect -m yolov4-tiny rtsp://camera/live --preview 8080\n"},
+    {"eval", FOR_EVAL, cli_eval, 0, 0, "-m MODEL --images DIR --labels FILE_OR_DIR",
+     "Measure a model's accuracy on labelled pictures",
+     "Gives COCO's twelve figures, and each class's AP, precision, recall, F1 and best "
+     "threshold.\n\n"
+     "  besra eval -m yolov4.cfg --images val2017/ --labels instances.json --report report.html\n"
+     "  besra eval --results results.json --labels instances.json --json\n"},
+    {"compare", FOR_COMPARE, cli_compare, 1, SIZE_MAX, "-m MODEL INPUT...",
+     "Compare a model's results on two devices or precisions",
+     "Tells how far the detections differ, and the first layer that diverges. The reference is "
+     "the\n"
+     "CPU in fp32, unless the --reference- options say otherwise.\n\n"
+     "  besra compare -m yolov4.cfg photos/ --device cuda --precision fp16\n"},
+    {"run", FOR_RUN, cli_run, 0, 0, "-m MODEL --input FILE.npy --output-dir DIR",
+     "Run the network alone, from tensors to tensors",
+     "There is no preprocessing, decode or NMS. The batch and size are the input's. A Darknet "
+     "model\n"
+     "gives the NCHW input of each head, or its last layer.\n\n"
+     "  besra run -m yolov4.cfg --input x.npy --output-dir out/ --output layer104\n"},
+    {"nms", FOR_NMS, cli_nms, 2, 2, "BOXES.npy SCORES.npy",
+     "Run NMS alone, on boxes and scores from anywhere",
+     "Boxes are [B,N,4] corners and scores [B,N,C]; every class of a box competes. Prints one "
+     "JSON\n"
+     "line for each image.\n\n"
+     "  besra nms boxes.npy scores.npy --conf 0.05 --iou 0.5 --max-det 100\n"},
+    {"bench", FOR_BENCH, cli_bench, 0, 0, "-m MODEL", "Time a model, from pixels to final boxes",
+     "Frames are RGB, of the network's size, and already on the device.\n\n"
+     "  besra bench -m yolov4.cfg --batch 32\n"
+     "  besra bench -m yolov7.cfg --random-weights --profile\n"},
+    {"inspect", FOR_INSPECT, cli_inspect, 0, 0, "-m MODEL",
+     "Show what a model is, and how it will be run",
+     "It works without the weights too.\n\n  besra inspect -m yolov4.cfg --size 608x352 "
+     "--layers\n"},
+    {"doctor", FOR_DOCTOR, cli_doctor, 0, 0, "", "List the devices, and test each one",
+     "Each device runs a small detector whose answer is known, in each of its precisions.\n"},
+    {"models", FOR_MODELS, cli_models, 0, 0, "", "List the models that -m knows by name",
+     "Each is downloaded on first use, into $BESRA_CACHE or ~/.cache/besra.\n\n"
+     "  besra models --download hf:facebook/detr-resnet-50\n"},
+    {"completions", FOR_HELP, cli_completions, 1, 1, "bash|zsh|fish",
+     "Print the completions for a shell",
+     "An installed package has them in place already.\n\n  source <(besra completions bash)\n"},
+    {"manual", FOR_HELP, cli_manual, 0, 0, "", "Print the man page",
+     "It holds the help of every command.\n\n  besra manual | man -l -\n"},
+    {0},
+};
