@@ -1,5 +1,6 @@
 import functools
 import os
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 from support import models
 from support.engine import Buffer, Engine
 from support.library import BesraError, call, query
-from support.places import DATA
+from support.places import BUILD, DATA
 from support.post import Post
+
+sys.path.insert(0, str(BUILD / "python"))
 
 
 @functools.cache
