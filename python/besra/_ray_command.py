@@ -1,0 +1,167 @@
+"""besra-ray: from folders and buckets of pictures to Parquet."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import sys
+import time
+import warnings
+from typing import Any
+from unittest import mock
+
+from ._detector import Detector
+from ._errors import ArgumentError, BesraError, FileError
+from ._models import DEFAULT_MODEL
+
+_ROWS_PER_FILE = 100_000
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"is `{text}`; expected a whole number from 1 up")
+    return int(text)
+
+
+def numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
+
+
+def pairs(text: str) -> list[list[float]]:
+    values = numbers(text)
+    return [[values[i], *values[i + 1 : i + 2]] for i in range(0, len(values), 2)]
+
+
+def classes(text: str) -> list[int | str]:
+    return [int(item) if item.isdecimal() else item for item in map(str.strip, text.split(","))]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "besra-ray",
+        description="Finds the objects in pictures with Ray, and writes a Parquet row for each.",
+        epilog="Exit status: 0 all done; 1 a model, picture or device failed; 2 wrong usage.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="INPUT", help="a picture, a folder, or s3://BUCKET/PREFIX")
+    add("-o", "--output", required=True, help="a new or empty folder, here or in a bucket")
+    add("-m", "--model", default=DEFAULT_MODEL, help="a name, or a path that every node can read")
+    add("--address", help="a Ray cluster to join, or auto. Default: start Ray on this machine")
+    add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: any GPUs")
+    add("--actors", type=_positive, help="default: one for each GPU, or else for each core")
+    add("--threads", type=_positive, help="the cores of each actor")
+    add = parser.add_argument_group("as in `besra detect --help`").add_argument
+    kinds: dict[str, Any] = {
+        **dict.fromkeys(("weights", "names", "settings", "size", "precision"), str),
+        **dict.fromkeys(("resize", "channels", "head", "priors"), str),
+        **dict.fromkeys(("conf", "iou", "pad"), float),
+        **dict.fromkeys(("mean", "std", "variances"), numbers),
+        **{"batch": _positive, "max-det": int, "classes": classes, "anchors": pairs},
+    }
+    for name, kind in kinds.items():
+        add("--" + name, type=kind)
+    add("--agnostic", action="store_true")
+    add("--no-nms", dest="nms", action="store_false")
+    return parser
+
+
+def _say(message: object, *_: object) -> None:
+    print("besra-ray:", message, file=sys.stderr)
+
+
+def _start_ray(address: str | None) -> None:
+    import ray
+
+    if address:
+        ray.init(address, logging_level=logging.ERROR)
+        return
+    # Without the dashboard, Ray's API server only gathers usage statistics, and it asks the clouds'
+    # metadata services even when those are off. No setting leaves it out.
+    with mock.patch("ray._private.node.Node.start_api_server", create=True):
+        ray.init("local", logging_level=logging.ERROR, include_dashboard=False)
+
+
+def _write(pictures: Any, system: Any, folder: str, device: str, options: dict[str, Any]) -> None:
+    import ray
+
+    from .ray._listing import dataset_of
+    from .ray._stage import detect
+
+    gpus = {"auto": None, "cpu": 0, "cuda": 1}[device]
+    if gpus is None and not ray.cluster_resources().get("GPU"):
+        _say("using the CPU, because the Ray cluster has no GPU")
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    ray.data.DataContext.get_current().enable_progress_bars = sys.stderr.isatty()
+    rows = detect(dataset_of(pictures), gpus_per_actor=gpus, **options)
+    try:
+        # Writing asks for no core, since the actors may hold them all.
+        rows.write_parquet(
+            folder,
+            filesystem=system,
+            min_rows_per_file=_ROWS_PER_FILE,
+            ray_remote_args={"num_cpus": 0},
+        )
+    except ray.exceptions.RayError as error:
+        raise BesraError(f"the job failed: {str(error).strip().splitlines()[-1]}") from error
+
+
+def _run(inputs: list[str], output: str, address: str | None, device: str, **options: Any) -> int:
+    if not address:
+        # Ray reads this as it is imported, and then listens on loopback alone.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    from .ray._listing import find_images
+    from .ray._locations import open_location, shown
+
+    # isort: split
+    import pyarrow.dataset
+    import pyarrow.fs
+    import ray
+
+    system, folder = open_location(output)
+    if system.get_file_info(folder).is_file or system.get_file_info(
+        pyarrow.fs.FileSelector(folder, allow_not_found=True)
+    ):
+        raise ArgumentError(
+            f"{shown(output)}: is not empty, so rows could repeat; name a new folder"
+        )
+    pictures = find_images(*inputs)
+    # A fault in the model or the options is clearer here than from an actor.
+    for_actors = ("actors", "precision", "batch", "threads")
+    trial = {name: value for name, value in options.items() if name not in for_actors}
+    Detector(**trial, device="cpu", threads=1).close()
+    system.create_dir(folder)
+
+    started = time.monotonic()
+    _start_ray(address)
+    try:
+        _write(pictures, system, folder, device, options)
+    finally:
+        ray.shutdown()
+
+    written = pyarrow.dataset.dataset(folder, filesystem=system, format="parquet")
+    if written.count_rows() != len(pictures):
+        raise FileError(
+            f"{shown(output)}: holds {written.count_rows()} rows; expected {len(pictures)}. Use a "
+            "folder that every node shares, or a bucket"
+        )
+    errors = written.to_table(["error"])["error"].drop_null().to_pylist()
+    for error in errors:
+        _say(error)
+    seconds = time.monotonic() - started
+    _say(f"{len(pictures)} rows in {shown(output)} after {seconds:.1f} s; {len(errors)} failed")
+    return 1 if errors else 0
+
+
+def main() -> int:
+    arguments = vars(_parser().parse_args())
+    warnings.showwarning = _say  # type: ignore[assignment]
+    try:
+        return _run(**arguments)
+    except ArgumentError as error:
+        _say(error)
+        return 2
+    except (BesraError, OSError, ImportError) as error:
+        _say(error)
+        return 1

@@ -1,0 +1,138 @@
+"""What `cmake --install` and `make package` give."""
+
+import os
+import re
+import shutil
+import tarfile
+
+import pytest
+from support.manual import examples, shell
+from support.places import BUILD, besra, execute
+
+VERSION = besra("--version").stdout.split()[1]
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+def test_the_shared_library_is_versioned_small_and_needs_only_libc(prefix):
+    library = next(prefix.rglob("libbesra.so")).resolve()
+    header = execute("readelf", "-d", library).stdout
+    assert library.name == f"libbesra.so.{VERSION}" and "soname: [libbesra.so.0]" in header
+    needed = set(re.findall(r"Shared library: \[(\w+)", header))
+    assert needed <= {"libc", "libm", "libdl", "libpthread", "ld"}
+    assert library.stat().st_size < 25e6
+
+
+@pytest.mark.parametrize("compiler", ["cc -xc -std=c99", "c++ -xc++ -std=c++11"])
+def test_each_header_compiles_alone(prefix, compiler):
+    headers = sorted((prefix / "include/besra").iterdir())
+    assert [header.name for header in headers] == ["besra.h", "post.h"]
+    for header in headers:
+        flags = (
+            "-Wall",
+            "-Wextra",
+            "-pedantic",
+            "-Werror",
+            "-fsyntax-only",
+            "-I",
+            prefix / "include",
+        )
+        execute(*compiler.split(), *flags, header)
+
+
+def test_the_manuals_program_builds_in_each_way(prefix, workplace):
+    (workplace / "find.c").write_text(*examples("c.md", "c"))
+    (project,) = examples("c.md", "cmake")
+    static = project.replace("besra::besra", "besra::besra_static")
+    by_cmake, by_pkg_config = examples("c.md", "sh")
+    folder = next(prefix.rglob("libbesra.so")).parent
+    found_by_hand = {"PKG_CONFIG_PATH": str(folder / "pkgconfig"), "LD_LIBRARY_PATH": str(folder)}
+    (workplace / "find.c").with_suffix(".cpp").symlink_to("find.c")
+    for lists, script, env, program, is_shared in [
+        (project, by_cmake, {"CMAKE_PREFIX_PATH": str(prefix)}, "build/find", True),
+        (static, by_cmake, {"CMAKE_PREFIX_PATH": str(prefix)}, "build/find", False),
+        ("", by_pkg_config, found_by_hand, "find", True),
+        ("", by_pkg_config.replace("cc find.c", "c++ find.cpp"), found_by_hand, "find", True),
+    ]:
+        (workplace / "CMakeLists.txt").write_text(lists)
+        assert shell(script, env=env).stdout.endswith("dog 0.96 [10, 20, 70, 60]\n")
+        assert ("libbesra" in execute("readelf", "-d", program).stdout) == is_shared
+    assert (
+        execute("pkg-config", "--modversion", "besra", env=found_by_hand).stdout == VERSION + "\n"
+    )
+
+
+def test_the_man_page_has_every_option(prefix):
+    page = prefix / "share/man/man1/besra.1"
+    done = execute("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=200n", page)
+    assert done.stderr == ""
+    commands = re.findall(r"^  (\w+)  ", besra("--help").stdout, re.M)
+    sections = dict(zip(commands, re.split(r"^   besra \w+$", done.stdout, flags=re.M)[1:]))
+    assert len(sections) == len(commands) > 8
+    for command, section in sections.items():
+        for option in re.findall(r"^  (--\S+)", besra(command, "--help").stdout, re.M):
+            assert option in section
+
+
+# Each completes the line in $LINE. zsh's own two functions work only at a terminal.
+COMPLETERS = {
+    "bash": """source $SHARE/bash-completion/completions/besra
+        read -a COMP_WORDS <<<"$LINE"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+        _besra besra "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; printf '%s\\n' "${COMPREPLY[@]}" """,
+    "zsh": """fpath=($SHARE/zsh/site-functions); autoload _besra; words=(${=LINE}); CURRENT=$#words
+        compadd() { shift; print -l -- ${(M)@:#$words[-1]*} }; _files() { print -l $words[-1]*(N) }
+        _besra""",
+    "fish": 'source $SHARE/fish/vendor_completions.d/besra.fish; complete -C "$LINE" | cut -f1',
+}
+
+
+@pytest.mark.parametrize("name", COMPLETERS)
+def test_completions(prefix, workplace, name):
+    for line, expected in {
+        "besra det": ["detect"],
+        "besra detect --save-": ["--save-crops", "--save-labels"],
+        "besra detect --format js": ["jsonl"],
+        "besra detect --device cu": ["cuda"],
+        "besra bench -m yolov7": ["yolov7"],
+        "besra detect --quiet dog.j": ["dog.jpg"],
+        "besra completions z": ["zsh"],
+    }.items():
+        env = {"SHARE": str(prefix / "share"), "LINE": line, "HOME": str(workplace)}
+        flags = ["--no-config"] if name == "fish" else []
+        done = execute(name, *flags, "-c", COMPLETERS[name], env=env)
+        assert (sorted(done.stdout.split()), done.stderr) == (expected, ""), line
+
+
+def test_packages_hold_the_installed_files(prefix, workplace):
+    execute("cpack", "-B", workplace / "made", cwd=BUILD)
+    (deb,), (tarball,) = workplace.glob("made/*.deb"), workplace.glob("made/*.tar.gz")
+    execute("dpkg-deb", "-x", deb, "deb")
+    with tarfile.open(tarball) as archive:
+        archive.extractall("tar")
+    (unpacked,) = (workplace / "tar").iterdir()
+    assert files_in(unpacked) == files_in(prefix)
+    in_debian = {name.replace("site-functions", "vendor-completions") for name in files_in(prefix)}
+    assert files_in(workplace / "deb/usr") == in_debian
+    fields = execute("dpkg-deb", "-f", deb).stdout
+    assert f"Version: {VERSION}" in fields and re.search("Depends: .*libjpeg", fields)
+    for root in (unpacked, workplace / "deb/usr"):
+        assert "dog" in execute(root / "bin/besra", "detect", "-m", "yolov4.cfg", "dog.jpg").stdout
+
+
+def test_the_commands_for_those_who_migrate(prefix, workplace):
+    execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "3", "film.mp4")
+    shutil.copy("yolov4.weights", "best.weights")
+    (workplace / "coco.data").write_text("classes=3\nnames=yolov4.names\n")
+    (workplace / "train.txt").write_text("dog.jpg\n")
+    (workplace / "labels").mkdir()
+    (workplace / "labels/dog.txt").write_text("0 0.1875 0.375 0.09375 0.125\n")
+    page = (prefix / "share/doc/besra/docs/migrating.md").read_text()
+    ours = [row.split("|")[2] for row in page.splitlines() if row.startswith("| ")]
+    commands = re.findall("`(besra [^`]*)`", " ".join(ours))
+    assert len(commands) > 10
+    for command in commands:
+        shell(command, env={"PATH": f"{prefix}/bin:{os.environ['PATH']}"})
+    known = set(re.findall(r"--[\w-]+", besra("manual").stdout.replace("\\-", "-")))
+    assert set(re.findall(r"--[\w-]+", " ".join(ours))) <= known

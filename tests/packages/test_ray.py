@@ -1,0 +1,189 @@
+"""besra.ray and besra-ray, on a cluster of two nodes on loopback."""
+
+import os
+import shutil
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import besra.ray
+import pyarrow.parquet
+import pytest
+import ray
+from besra.ray import _stage
+from ray.cluster_utils import Cluster
+from support.binding import as_float32
+from support.bucket import serve_bucket
+from support.manual import examples, shell
+from support.places import BUILD, execute
+from support.program import PICTURE, detect, number_of, numbered_picture, write_numbered
+
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20, "include_dashboard": False}
+QUICK_TO_NOTICE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory, launcher):
+    """Without this file in the home folder, Ray asks the clouds' metadata services where it is."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("PYTHONPATH", str(BUILD / "python"))
+        patch.setenv("PATH", f"{launcher.parent}:{BUILD}", prepend=":")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield patch
+
+
+@pytest.fixture(scope="module")
+def cluster(environment):
+    nodes = Cluster(initialize_head=True, head_node_args=NODE | {"_system_config": QUICK_TO_NOTICE})
+    try:
+        nodes.add_node(**NODE)
+        ray.init(nodes.address)
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"] * 2
+        yield nodes
+    finally:
+        ray.shutdown()
+        nodes.shutdown()
+
+
+def by_source(rows):
+    return sorted(map(as_float32, rows), key=lambda row: row["source"])
+
+
+def rows_in(folder):
+    return by_source(pyarrow.parquet.read_table(folder).to_pylist())
+
+
+def test_the_command_starts_ray_by_itself(environment, workplace):
+    done = shell(examples("scale-out.md", "sh")[1])
+    assert rows_in("results") == by_source(detect("-m", "yolov4.cfg", "photos", "--device", "cpu"))
+    assert "using the CPU, because" in done.stderr and "4 rows in results" in done.stderr
+
+
+def test_wrong_jobs_end_before_ray_starts(environment, workplace):
+    for arguments, status, words in [
+        ("photos -o photos", 2, "photos: is not empty"),
+        ("fotos -o out", 1, "fotos: does not exist"),
+        ("photos -o out --classes cat", 2, "classes has 'cat'"),
+    ]:
+        said = execute("besra-ray", "-m", "yolov4.cfg", *arguments.split(), expect=status).stderr
+        assert words in said and "Traceback" not in said
+
+
+def test_rows_equal_the_programs(cluster, workplace, data):
+    for photo in (data / "images").iterdir():
+        shutil.copy(photo, workplace / "photos")
+    for name in ("deep/er/é #1%41.png", ".hidden/2.png", "no-extension", os.fsdecode(b"\xff.png")):
+        write_numbered(workplace / "photos" / name, 1)
+    Path("photos/cut.jpg").write_bytes(Path("photos/dog.jpg").read_bytes()[:4096])
+    Path("photos/empty.png").touch()
+    Path("photos/notes.md").touch()
+    Path("photos/gone.jpg").symlink_to("nowhere")
+    Path("photos/deep/up").symlink_to("..")
+    flags = (
+        "-m",
+        data / "darknet/yolo-fastest-1.1.cfg",
+        "photos",
+        "--device",
+        "cpu",
+        "--conf",
+        "0.3",
+    )
+    joining = "--address", cluster.address, "--actors", "2"
+    done = execute("besra-ray", *flags, "-o", "out", *joining, expect=1)
+    expected = by_source(detect(*flags, expect=1, errors="replace"))
+    assert rows_in("out") == expected
+    assert sum("error" in row for row in expected) == 3 and "; 3 failed" in done.stderr
+
+
+def test_a_bucket(cluster, workplace):
+    files = {f"in/{n} +.png": write_numbered(workplace / "n.png", n).read_bytes() for n in range(3)}
+    with serve_bucket(files | {"in/gone.png": None, "other/4.png": b""}) as server:
+        options = f"region=test&scheme=http&endpoint_override={server.url.removeprefix('http://')}"
+        pictures = besra.ray.list_images(f"s3://key:secret@bucket/in?{options}")
+        *rows, gone = by_source(besra.ray.detect(pictures, "yolov4.cfg", actors=1).take_all())
+    assert [row["source"] for row in rows] == ["s3://bucket/" + name for name in files]
+    assert list(map(number_of, rows)) == [0, 1, 2]
+    assert gone["error"].startswith("s3://bucket/in/gone.png: cannot be read")
+
+
+def test_the_manuals_pipelines(cluster, workplace):
+    names = {}
+    for example in examples("scale-out.md", "python"):
+        exec(example, names)
+    expected = by_source(detect("-m", "yolov4.cfg", "photos", "--device", "cpu"))
+    assert rows_in("found") == expected
+    assert [row["detections"] for row in by_source(names["rows"])] == [
+        row["detections"] for row in expected
+    ]
+
+
+def test_arrays_as_pictures_and_other_columns(cluster, workplace):
+    pictures = [numbered_picture(5), PICTURE, PICTURE.astype("f4")]
+    stage = ray.remote(besra.ray.Detect).remote(workplace / "yolov4.cfg", column="frames")
+    for batch, widths in (pictures[:2], [64, 640]), (pictures[2:], [None]):
+        table = ray.get(stage.__call__.remote({"frames": batch, "camera": [7] * len(batch)}))
+        assert table.column_names == [*besra.ray.SCHEMA.names, "camera"]
+        assert table["width"].to_pylist() == widths
+    assert "expected uint8" in table["error"][0].as_py()
+    ray.kill(stage)
+
+
+class Stalling(besra.ray.Detect):
+    """Notes its process in the middle of its second batch, and goes on when it is told to."""
+
+    batches = 0
+
+    def __call__(self, batch):
+        rows, folder = super().__call__(batch), Path(batch["source"][0].as_py()).parent
+        self.batches += 1
+        if self.batches == 2:
+            (folder / f".{ray.get_runtime_context().get_node_id()}.{os.getpid()}").touch()
+            wait_for((folder / ".go").exists)
+        return rows
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_killing_a_worker_loses_and_repeats_nothing(cluster, workplace, monkeypatch):
+    """One actor is killed with a batch in hand, and the other's whole node. So it comes last."""
+    folder = workplace / "many"
+    paths = [str(write_numbered(folder / f"{number:03}.png", number)) for number in range(640)]
+    monkeypatch.setattr(_stage, "Detect", Stalling)
+    job = besra.ray.detect(besra.ray.list_images(folder), "yolov4.cfg", threads=2)
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(
+            job.write_parquet, str(workplace / "out"), ray_remote_args={"num_cpus": 0}
+        )
+        wait_for(lambda: len(list(folder.glob(".*"))) == 2)
+        actors = dict(path.name[1:].split(".") for path in folder.glob(".*"))
+        assert len(actors) == 2, "each node has an actor"
+        os.kill(int(actors[cluster.head_node.node_id]), signal.SIGKILL)
+        cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
+        (folder / ".go").touch()
+        writing.result()
+    rows = rows_in("out")
+    assert [row["source"] for row in rows] == paths
+    assert list(map(number_of, rows)) == [number % 32 for number in range(640)]
+
+
+def test_an_actor_gets_the_gpu_that_ray_assigns(monkeypatch):
+    for assigned, visible, device in [
+        ([], "0,1", "cpu"),
+        ([3], "3", "cuda:0"),
+        (["GPU-b"], "GPU-a,GPU-b", "cuda:1"),
+        ([2], "", "cuda:2"),
+    ]:
+        monkeypatch.setattr(ray, "get_gpu_ids", assigned.copy)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        assert _stage._assigned_device() == device
