@@ -1,6 +1,8 @@
-/* What the Python package takes from media/ and hub/, so that it reads pictures and finds models as
- * the program does. These are no public API. Whatever they allocate, besra_python_free frees. */
+/* What the Python package needs beyond the C API: mostly media/ and hub/, so that it reads pictures
+ * and finds models as the program does. Whatever they allocate, besra_python_free frees. */
+#include <besra/post.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "hub/hub.h"
 #include "media/draw.h"
@@ -8,6 +10,24 @@
 static besra_status status_of(bool done, besra_status failure) { return done ? BESRA_OK : failure; }
 
 BESRA_API void besra_python_free(void *memory) { free(memory); }
+
+/* A frame's class ids as int64, its boxes, its scores, and a byte for whether it is truncated.
+ * Returns their size; negated, and with nothing written, if the room is too small. */
+BESRA_API int64_t besra_python_columns(const besra_results *results, size_t frame,
+                                       besra_output room) {
+    size_t count;
+    const besra_detection *found = besra_results_detections(results, frame, &count);
+    size_t size = count * (sizeof(int64_t) + 5 * sizeof(float)) + 1;
+    if (size > room.size) return -(int64_t)size;
+    int64_t *class_ids = room.data;
+    float *boxes = (float *)(class_ids + count), *scores = boxes + 4 * count;
+    for (size_t i = 0; i < count; i++) {
+        class_ids[i] = found[i].class_id, scores[i] = found[i].score;
+        memcpy(boxes + 4 * i, &found[i], 4 * sizeof(float));
+    }
+    ((uint8_t *)room.data)[size - 1] = besra_results_truncated(results, frame) != 0;
+    return (int64_t)size;
+}
 
 BESRA_API besra_status besra_python_find_model(const char *name, const hub_listener *listener,
                                                char **path, besra_error *error) {

@@ -11,20 +11,19 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, overload
 
-import numpy as np
-
 from . import _models
 from ._errors import ArgumentError, BesraError
 from ._library import Handles, c_text, call, choice, exception_for, floats, lib, pair, whole
-from ._pictures import CONTENTS, FILES, copy_of, frame_of
-from ._result import DETECTION, Result
+from ._pictures import CONTENTS, FILES, PackedFrame, copy_of, frame_of
+from ._result import Result
 from ._selection import Classes, Selection
-from ._structs import ENUMS, Error, Frame
+from ._structs import ENUMS, Error, Output
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 File = Union[str, "os.PathLike[str]"]
+_LISTS = (list, tuple)
 _MOST_DECODERS = 32
 
 
@@ -125,8 +124,9 @@ class Detector:
         # The lock guards the engine, and all that follows.
         self._lock = threading.Lock()
         self._results = self._owner.create("results")
-        self._error, self._count = Error(), ctypes.c_size_t()
-        self._error_at, self._count_at = ctypes.byref(self._error), ctypes.byref(self._count)
+        self._error = Error()
+        self._error_at = ctypes.byref(self._error)
+        self._make_room(1)
         self._selected: Selection | None = None
         self._select(self._default)
 
@@ -142,14 +142,15 @@ class Detector:
         An array is RGB unless pixels="bgr" or "nv12". conf, iou, max_det, classes and agnostic
         replace the detector's own for this call.
         """
-        if isinstance(source, (list, tuple)) or getattr(source, "ndim", 0) == 4:
+        if isinstance(source, _LISTS) or getattr(source, "ndim", 0) == 4:
             return list(self.stream(source, **options))
         order, selection = self._read_options(**options) if options else ("rgb", self._default)
         frame = frame_of(source, order, self.device)
-        (outcome,) = self._detect(ctypes.byref(frame), [frame], [source], order, selection)
-        if isinstance(outcome, BesraError):
-            raise outcome
-        return outcome
+        with self._lock:
+            status = self._detect(frame[0], 1, selection)
+            if status:
+                raise self._failure(status, source)
+            return self._result(0, frame, source, order)
 
     @overload
     def stream(
@@ -209,29 +210,44 @@ class Detector:
         call(lib.engine_set_detect_options, self._engine, ctypes.byref(selection.struct()))
         self._selected = selection
 
-    def _detect(
-        self, packed: Any, frames: list[Any], sources: list[Any], order: str, selection: Selection
+    def _detect(self, packed: bytes, count: int, selection: Selection) -> int:
+        """The status, if it concerns single frames; any other failure is raised."""
+        if selection is not self._selected and selection != self._selected:
+            self._select(selection)
+        status: int = lib.engine_detect(self._engine, packed, count, self._results, self._error_at)
+        if status and not lib.results_frame_count(self._results):
+            raise exception_for(status, self._error)
+        return status
+
+    def _failure(self, status: int, source: Any) -> BesraError:
+        where = os.fsdecode(source) if isinstance(source, FILES) else None
+        return exception_for(status, self._error, where)
+
+    def _result(self, index: int, frame: PackedFrame, source: Any, order: str) -> Result:
+        while (size := lib.python_columns(self._results, index, self._room_at)) < 0:
+            self._make_room(-size)
+        return Result(self._room[:size], self.names, frame[1], frame[2], source, order)
+
+    def _make_room(self, size: int) -> None:
+        self._room = bytearray(size)
+        self._room_at = Output(ctypes.addressof(ctypes.c_char.from_buffer(self._room)), size)
+
+    def _detect_batch(
+        self, batch: list[tuple[Any, Any]], order: str, selection: Selection
     ) -> list[Result | BesraError]:
-        """One batch. A failure that is not one frame's is raised."""
+        good = [frame[0] for _, frame in batch if not isinstance(frame, BesraError)]
         outcomes: list[Result | BesraError] = []
         with self._lock:
-            if selection != self._selected:
-                self._select(selection)
-            results = self._results
-            status = lib.engine_detect(self._engine, packed, len(frames), results, self._error_at)
-            if status and not lib.results_frame_count(results):
-                raise exception_for(status, self._error)
-            for i, frame in enumerate(frames):
-                source = sources[i]
-                if status and lib.results_status(results, i):
-                    where = os.fsdecode(source) if isinstance(source, FILES) else None
-                    outcomes.append(exception_for(status, self._error, where))
+            status, index = self._detect(b"".join(good), len(good), selection) if good else 0, 0
+            for source, frame in batch:
+                if isinstance(frame, BesraError):
+                    outcomes.append(frame)
                     continue
-                address = lib.results_detections(results, i, self._count_at)
-                content = ctypes.string_at(address, self._count.value * DETECTION.itemsize)
-                rows, size = np.frombuffer(content, DETECTION), (frame.width, frame.height)
-                truncated = lib.results_truncated(results, i) != 0
-                outcomes.append(Result(rows, self.names, size, truncated, source, order))
+                if status and lib.results_status(self._results, index):
+                    outcomes.append(self._failure(status, source))
+                else:
+                    outcomes.append(self._result(index, frame, source, order))
+                index += 1
         return outcomes
 
     def _frames(self, sources: Iterable[Any], order: str) -> Iterator[tuple[Any, Any]]:
@@ -272,12 +288,7 @@ class Detector:
     ) -> Iterator[Result | BesraError]:
         ready = self._frames(sources, order)
         while batch := list(itertools.islice(ready, self.batch)):
-            good = [item for item in batch if not isinstance(item[1], BesraError)]
-            frames, pictures = [frame for _, frame in good], [source for source, _ in good]
-            packed = (Frame * len(frames))(*frames)
-            found = iter(self._detect(packed, frames, pictures, order, selection) if good else ())
-            for _, frame in batch:
-                outcome = frame if isinstance(frame, BesraError) else next(found)
+            for outcome in self._detect_batch(batch, order, selection):
                 if isinstance(outcome, BesraError) and not return_errors:
                     raise outcome
                 yield outcome

@@ -60,14 +60,13 @@ INSTANT = {
     "results_create": "i32 pointer pointer",
     "results_destroy": "void pointer",
     "results_frame_count": "size pointer",
-    "results_detections": "pointer pointer size pointer",
-    "results_truncated": "i32 pointer size",
     "results_status": "i32 pointer size",
     "compact_workspace_size": "i32 pointer pointer pointer pointer",
     "nms_options_init": "i32 pointer size i32 pointer",
     "nms_sizes": "i32 pointer pointer pointer pointer pointer",
     "python_tuning_folder": "i32 pointer pointer",
     "python_is_picture": "i32 pointer size",
+    "python_columns": "i64 pointer size output",
     "python_free": "void pointer",
 }
 

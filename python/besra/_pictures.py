@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +20,14 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Image = declare("image", "pointer pixels; u32 width height; pointer room; size room_size")
+PackedFrame = tuple[bytes, int, int, object]
+"""A besra_frame, its width and height, and what keeps its pixels alive."""
 FILES, CONTENTS = (str, os.PathLike), (bytes, bytearray, memoryview)
-_FRAME_SIZE = ctypes.sizeof(Frame)
+# Packing a besra_frame takes a fraction of the time that ctypes needs to make one.
+_FRAME = struct.Struct("".join(field[1]._type_ for field in Frame._fields_))
+_BYTE = np.dtype(np.uint8)
+_DEFAULTS = (0,) * 7
+_first_byte = ctypes.c_char.from_buffer
 _SIGNATURE_BYTES = 32
 _NV12 = choice("pixels", "nv12")
 _FORMATS = {
@@ -140,16 +147,19 @@ def copy_of(source: Any) -> Any:
     return source
 
 
-def frame_of(source: Any, order: str, device: str) -> Any:
-    """A besra_frame for an engine on that device. It keeps its pixels alive."""
+def frame_of(source: Any, order: str, device: str) -> PackedFrame:
+    """For an engine on that device."""
     # The usual case, with the least work.
-    if type(source) is np.ndarray and source.dtype.char == "B" and source.flags.c_contiguous:
-        shape = source.shape
-        form = _FORMATS.get((order, shape[2])) if len(shape) == 3 else None
-        if form is not None:
-            frame = Frame(_FRAME_SIZE, form, shape[1], shape[0], source.ctypes.data, source.size)
-            frame.owner = source
-            return frame
+    if type(source) is np.ndarray and source.dtype is _BYTE and source.ndim == 3:
+        height, width, channels = source.shape
+        try:
+            form, address = _FORMATS[order, channels], ctypes.addressof(_first_byte(source))
+        except (KeyError, TypeError, ValueError):
+            pass  # It is planar, read-only or empty, or has gaps.
+        else:
+            size = height * width * channels
+            packed = _FRAME.pack(_FRAME.size, form, width, height, address, size, *_DEFAULTS)
+            return packed, width, height, source
     array, order = _pixels_of(source, order)
     place = place_of(array)
     if place.device not in ("cpu", device):
@@ -162,7 +172,7 @@ def frame_of(source: Any, order: str, device: str) -> Any:
     has_gaps = (width > 1 and pixel != channels) or (channels > 1 and channel != 1)
     if height and width and (has_gaps or row < width * channels):
         return frame_of(_packed(array, view), order, device)
-    size = (height - 1) * row + width * channels
+    size, row = max((height - 1) * row + width * channels, 0), max(row, 0)
     form, yuv = _FORMATS.get((order, channels)), 0
     if form is None:
         if order not in _YUV:
@@ -174,11 +184,8 @@ def frame_of(source: Any, order: str, device: str) -> Any:
             )
         form, yuv, height = _NV12, _YUV[order], height // 3 * 2
     memory = MEMORY_HOST if place.device == "cpu" else MEMORY_DEVICE
-    frame = Frame(
-        _FRAME_SIZE, form, width, height, view.address, size, row, memory, yuv, None, 0, row
-    )
-    frame.stream, frame.owner = place.stream, view
-    return frame
+    fields = form, width, height, view.address, size, row, memory, yuv, 0, 0, row, place.stream
+    return _FRAME.pack(_FRAME.size, *fields), width, height, view
 
 
 def rgb_of(source: Any, order: str) -> NDArray[np.uint8]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import os
 import warnings
@@ -16,7 +17,8 @@ from ._pictures import FILES, image_of, rgb_of
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("index", "i4")])
+_ID, _REAL = np.dtype(np.int64), np.dtype(np.float32)
+_DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("index", "i4")])
 
 
 class Result:
@@ -33,18 +35,19 @@ class Result:
 
     def __init__(
         self,
-        rows: Any,
+        columns: bytearray,
         names: tuple[str, ...],
-        size: tuple[int, int],
-        truncated: bool,
+        width: int,
+        height: int,
         picture: Any,
         order: str,
     ) -> None:
-        self.boxes = rows["box"].copy()
-        self.scores = rows["score"].copy()
-        self.class_ids = rows["class_id"].astype(np.int64)
-        self.width, self.height = size
-        self.truncated = truncated
+        """The columns are as besra_python_columns lays them out."""
+        count = len(columns) // 28
+        self.class_ids = np.ndarray(count, _ID, columns)
+        self.boxes = np.ndarray((count, 4), _REAL, columns, 8 * count)
+        self.scores = np.ndarray(count, _REAL, columns, 24 * count)
+        self.width, self.height, self.truncated = width, height, columns[-1] != 0
         # A file is decoded again for drawing, so that a long list of results holds no pixels.
         self._names, self._picture, self._order = names, picture, order
 
@@ -61,15 +64,12 @@ class Result:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def _rows(self) -> Any:
-        rows = np.zeros(len(self), DETECTION)
-        rows["box"], rows["score"], rows["class_id"] = self.boxes, self.scores, self.class_ids
-        return rows
-
     def __getitem__(self, index: Any) -> Result:
         """Some of the detections, as in result[result.scores > 0.5]."""
-        rows, size = np.atleast_1d(self._rows()[index]), (self.width, self.height)
-        return Result(rows, self._names, size, self.truncated, self._picture, self._order)
+        part, chosen = copy.copy(self), np.atleast_1d(np.arange(len(self))[index])
+        part.boxes, part.scores = self.boxes[chosen], self.scores[chosen]
+        part.class_ids = self.class_ids[chosen]
+        return part
 
     def __repr__(self) -> str:
         best = [f"{label} {score:.2f}" for label, score in zip(self.labels[:5], self.scores)]
@@ -109,7 +109,9 @@ class Result:
         pixels = rgb_of(self._picture, self._order)
         if pixels.shape[:2] != (self.height, self.width):
             raise FileError(f"{self.source or 'the picture'}: has changed since it was detected in")
-        rows, count = self._rows(), len(self)
+        count = len(self)
+        rows = np.zeros(count, _DETECTION)
+        rows["box"], rows["score"], rows["class_id"] = self.boxes, self.scores, self.class_ids
         names = (ctypes.c_char_p * count)(*(label.encode() for label in self.labels))
         try:
             call(lib.python_draw, image_of(pixels), rows.ctypes.data, names, count)

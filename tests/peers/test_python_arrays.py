@@ -6,6 +6,7 @@ import pytest
 import torch
 import torchvision
 from besra import _pictures
+from besra._structs import Frame
 from numpy.testing import assert_array_equal
 from support.binding import OnlyDlpack, found_in, random_boxes
 from support.program import PICTURE, number_of, numbered_picture
@@ -68,7 +69,7 @@ def test_pictures_pass_without_a_copy(library, spotter):
         (crop.permute(2, 0, 1).contiguous(), True),
     ]:
         picture = library.of_tensor(tensor)
-        frame = _pictures.frame_of(picture, "rgb", detector.device)
+        frame = Frame.from_buffer_copy(_pictures.frame_of(picture, "rgb", detector.device)[0])
         assert (frame.data != tensor.data_ptr()) == is_copied
         for result in [detector(picture), *detector.stream(iter([picture, PICTURE, picture]))]:
             assert found_in(result) == found_in(expected) != []
