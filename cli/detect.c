@@ -142,8 +142,8 @@ static int skip_done_inputs(detection_job *job) {
 
 static int open_outputs(detection_job *job) {
     const cli_options *options = &job->options;
-    cli_classes classes = {.model = job->pipeline.detector.model,
-                           .count = job->pipeline.detector.model_info.class_count};
+    cli_classes classes = {.model = job->pipeline.devices->detector.model,
+                           .count = job->pipeline.devices->detector.model_info.class_count};
     if (options->format == FORMAT_COCO)
         CLI_TRY(cli_coco_ids_open(&job->coco, options->labels, &classes));
     job->formatter = (cli_formatter){options->format, classes, .categories = job->coco.categories};

@@ -18,7 +18,8 @@ typedef enum {
     FRACTION,
     SIZE,
     NUMBERS,
-    DEVICE
+    DEVICE,
+    DEVICES
 } value_kind;
 
 typedef struct {
@@ -49,7 +50,9 @@ static const option table[] = {
      "Make up weights, to time a model without them"},
     {"--names", "FILE", WITH_MODEL | FOR_NMS, TEXT, AT(names),
      "Class names, one a line, or a Darknet .data file. Default: look beside the model"},
-    {"--device", "auto|cpu|cuda[:N]", ON_DEVICE, DEVICE, AT(device),
+    {"--device", "auto|cpu|cuda[:N][,...]", FOR_DETECT | FOR_EVAL, DEVICES, AT(device),
+     "Only auto, the default, falls back to the CPU. cuda:0,cuda:1 shares the work"},
+    {"--device", "auto|cpu|cuda[:N]", ON_DEVICE & ~(FOR_DETECT | FOR_EVAL), DEVICE, AT(device),
      "Only auto, the default, falls back to the CPU, and says so"},
     {"--precision", "fp32|fp16|int8", WITH_MODEL | FOR_NMS, CHOICE, AT(precision),
      "Default: fp16 on GPUs that are faster in it. int8 is not supported"},
@@ -228,12 +231,28 @@ static const char *read_device(const char *text) {
                                           : read_choice(text, "auto|cpu|cuda", &number);
 }
 
+/* All GPUs, or all the CPU, since they would differ in precision and the slowest sets the pace. */
+static const char *read_devices(const char *text) {
+    if (!strchr(text, ',')) return read_device(text);
+    const char *kind = strncmp(text, "cpu", 3) == 0 ? "cpu" : "cuda";
+    for (int number; strncmp(text, kind, strlen(kind)) == 0; text++) {
+        text += strlen(kind);
+        if (*text == ':' && strcmp(kind, "cuda") == 0) text = read_count(text + 1, 0, &number);
+        if (!text || *text != ',') return text;
+    }
+    return NULL;
+}
+
 static int set_value(const option *o, const char *text, cli_options *options) {
     void *field = (char *)options + o->offset;
     const char *rest = "", *expected = o->value;
     switch (o->kind) {
     case FLAG: *(bool *)field = true; break;
     case DEVICE: rest = read_device(text), *(const char **)field = text; break;
+    case DEVICES:
+        rest = read_devices(text), *(const char **)field = text;
+        expected = "auto, cpu, cuda[:N], or a list of GPUs such as cuda:0,cuda:1";
+        break;
     case TEXT: rest = *text ? "" : NULL, *(const char **)field = text; break;
     case LIST: ((cli_list *)field)->items[((cli_list *)field)->count++] = text; break;
     case CHOICE: rest = read_choice(text, o->value, field); break;

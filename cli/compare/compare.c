@@ -167,7 +167,7 @@ static int compare(compare_job *job) {
     cli_inputs_add_all(&job->pipeline.inputs, job->options.arguments.items,
                        job->options.arguments.count);
     CLI_TRY(cli_pipeline_open(&job->pipeline, &job->options));
-    job->tested = &job->pipeline.detector;
+    job->tested = &job->pipeline.devices->detector;
     CLI_TRY(open_reference(job));
     int status = cli_pipeline_run(&job->pipeline,
                                   &(cli_consumer){take, .context = job, .needs_pixels = true});

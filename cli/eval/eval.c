@@ -114,8 +114,8 @@ static int run_model(eval_job *job) {
     if (isnan(job->options.conf)) job->options.conf = LOWEST_SCORE;
     CLI_TRY(queue_images(job));
     CLI_TRY(cli_pipeline_open(&job->pipeline, &job->options));
-    cli_classes classes = {.model = job->pipeline.detector.model,
-                           .count = job->pipeline.detector.model_info.class_count};
+    cli_classes classes = {.model = job->pipeline.devices->detector.model,
+                           .count = job->pipeline.devices->detector.model_info.class_count};
     CLI_TRY(eval_map_classes(&job->dataset, &classes, &job->categories));
     cli_pipeline_run(&job->pipeline, &(cli_consumer){take, .context = job});
     return cli_should_stop() ? EXIT_FAILED

@@ -1,4 +1,4 @@
-/* The detecting stage: slots that are ready go to the engine in batches. */
+/* The detecting stage: slots that are ready go to their engine in batches. */
 #include "cli/pipeline/ring.h"
 
 typedef struct {
@@ -8,12 +8,13 @@ typedef struct {
 } batch;
 
 /* A part of a batch goes only when the engine is idle and no more frames are on their way. */
-static bool gather(const cli_ring *ring, bool is_idle, batch *b) {
-    size_t capacity = ring->detector->info.batch;
-    b->start = b->end = ring->submitted, b->frame_count = 0;
+static bool gather(const cli_worker *worker, bool is_idle, batch *b) {
+    const cli_ring *ring = worker->ring;
+    size_t capacity = worker->detector->info.batch;
+    b->start = b->end = worker->submitted, b->frame_count = 0;
     for (; b->end < ring->taken && b->frame_count < capacity &&
            cli_slot_at(ring, b->end)->state == SLOT_READY;
-         b->end++)
+         b->end += ring->worker_count)
         b->frame_count += cli_has_pixels(cli_slot_at(ring, b->end));
     return b->end > b->start &&
            (b->frame_count == capacity || (is_idle && cli_ring_runs_dry_at(ring, b->end)));
@@ -28,12 +29,13 @@ static besra_frame frame_of(const cli_slot *slot) {
     return frame;
 }
 
-static void submit(const cli_ring *ring, batch *b, besra_frame *frames) {
+static void submit(const cli_worker *worker, batch *b, besra_frame *frames) {
+    const cli_ring *ring = worker->ring;
     size_t count = 0;
-    for (size_t i = b->start; i < b->end; i++)
+    for (size_t i = b->start; i < b->end; i += ring->worker_count)
         if (cli_has_pixels(cli_slot_at(ring, i))) frames[count++] = frame_of(cli_slot_at(ring, i));
     b->status =
-        count ? besra_engine_submit(ring->detector->engine, frames, count, &b->error) : BESRA_OK;
+        count ? besra_engine_submit(worker->detector->engine, frames, count, &b->error) : BESRA_OK;
 }
 
 static void keep_detections(cli_slot *slot, const besra_results *results, size_t frame) {
@@ -46,14 +48,15 @@ static void keep_detections(cli_slot *slot, const besra_results *results, size_t
 }
 
 /* False if the device has failed, which no later batch would survive. */
-static bool collect(const cli_ring *ring, batch *b) {
-    besra_results *results = ring->detector->results;
+static bool collect(const cli_worker *worker, batch *b) {
+    const cli_ring *ring = worker->ring;
+    besra_results *results = worker->detector->results;
     if (b->frame_count && b->status == BESRA_OK)
-        b->status = besra_engine_wait(ring->detector->engine, results, &b->error);
+        b->status = besra_engine_wait(worker->detector->engine, results, &b->error);
     else
         results = NULL;
     if (b->status == BESRA_ERR_DEVICE) return false;
-    for (size_t i = b->start, frame = 0; i < b->end; i++) {
+    for (size_t i = b->start, frame = 0; i < b->end; i += ring->worker_count) {
         cli_slot *slot = cli_slot_at(ring, i);
         if (!cli_has_pixels(slot)) continue;
         if (results && frame < besra_results_frame_count(results) &&
@@ -66,41 +69,52 @@ static bool collect(const cli_ring *ring, batch *b) {
     return true;
 }
 
-int cli_detect_batches(cli_ring *ring) {
+/* The writer gets the slots up to the first that another engine still has. */
+static void finish(cli_ring *ring, const batch *b) {
+    for (size_t i = b->start; i < b->end; i += ring->worker_count)
+        cli_slot_at(ring, i)->state = SLOT_DETECTED;
+    while (ring->finished < ring->taken &&
+           cli_slot_at(ring, ring->finished)->state == SLOT_DETECTED)
+        ring->finished++;
+    pthread_cond_signal(&ring->for_writer);
+}
+
+void *cli_detect_batches(void *argument) {
+    cli_worker *worker = argument;
+    cli_ring *ring = worker->ring;
     batch flying[CLI_MOST_IN_FLIGHT];
-    besra_frame *frames = cli_allocate(ring->detector->info.batch, sizeof *frames);
-    size_t sent = 0, received = 0, most = ring->detector->info.in_flight;
-    int status = EXIT_DONE;
+    besra_frame *frames = cli_allocate(worker->detector->info.batch, sizeof *frames);
+    size_t sent = 0, received = 0, most = worker->detector->info.in_flight;
+    bool has_failed = false;
     pthread_mutex_lock(&ring->lock);
     while (received < sent ||
-           !(cli_should_stop() || (ring->has_all_inputs && ring->finished == ring->added))) {
+           !(cli_should_stop() || (ring->has_all_inputs && worker->submitted >= ring->added))) {
         batch *next = &flying[sent % most], *oldest = &flying[received % most];
         bool is_sending =
-            sent < received + most && !cli_should_stop() && gather(ring, sent == received, next);
+            sent < received + most && !cli_should_stop() && gather(worker, sent == received, next);
         if (!is_sending && sent == received) {
-            cli_wait_briefly(&ring->for_engine, &ring->lock);
+            cli_wait_briefly(&worker->for_engine, &ring->lock);
             continue;
         }
-        if (is_sending) ring->submitted = next->end, sent++;
-        pthread_cond_signal(&ring->for_gpu);
+        if (is_sending) worker->submitted = next->end, sent++;
+        pthread_cond_signal(&worker->for_gpu);
         pthread_mutex_unlock(&ring->lock);
         double start = cli_seconds();
         if (is_sending) {
-            submit(ring, next, frames);
-        } else if (received++, !collect(ring, oldest) && status == EXIT_DONE) {
-            status = cli_say(EXIT_FAILED, "%s", oldest->error.message);
+            submit(worker, next, frames);
+        } else if (received++, !collect(worker, oldest) && !has_failed) {
+            cli_say(EXIT_FAILED, "%s: %s", worker->detector->info.device, oldest->error.message);
+            has_failed = true;
             cli_stop();
         }
         cli_ring_spend(ring, STAGE_DETECT, start);
         pthread_mutex_lock(&ring->lock);
-        if (is_sending || status != EXIT_DONE) continue;
-        ring->finished = oldest->end;
-        pthread_cond_signal(&ring->for_writer);
+        if (!is_sending && !has_failed) finish(ring, oldest);
     }
-    ring->is_engine_done = true;
-    pthread_cond_broadcast(&ring->for_gpu);
+    worker->is_done = true, ring->workers_done++;
+    pthread_cond_broadcast(&worker->for_gpu);
     pthread_cond_signal(&ring->for_writer);
     pthread_mutex_unlock(&ring->lock);
     free(frames);
-    return status;
+    return NULL;
 }

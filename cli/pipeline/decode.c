@@ -39,7 +39,8 @@ static void decode_on_cpu(cli_ring *ring, cli_slot *slot, media_converter **conv
 static bool suits_cpu(const cli_ring *ring, const cli_slot *slot) {
     const double bytes_per_second = 21e6, flops_per_second = 370e12, least_share = 0.25;
     const besra_engine_info *engine = &ring->detector->info;
-    double seconds = (double)engine->flops / engine->batch / flops_per_second;
+    double seconds =
+        (double)engine->flops / engine->batch / flops_per_second / (double)ring->worker_count;
     double share =
         seconds * bytes_per_second * (double)ring->decoders / (double)slot->work.file_size;
     return ring->options->jpeg_decoder != JPEG_DECODER_NVJPEG && share > least_share &&
@@ -48,10 +49,12 @@ static bool suits_cpu(const cli_ring *ring, const cli_slot *slot) {
 
 static bool prepare_for_gpu(cli_ring *ring, cli_slot *slot) {
     media_gpu_picture *picture = &slot->on_gpu;
-    if (!ring->gpu_jpeg || !slot->work.file_size || suits_cpu(ring, slot) ||
+    cli_worker *worker = cli_worker_of(ring, slot);
+    if (!worker->gpu_jpeg || !slot->work.file_size || suits_cpu(ring, slot) ||
         !media_gpu_jpeg_takes((media_bytes){slot->work.file, slot->work.file_size},
                               CLI_MOST_ROOM / 3, picture) ||
-        !cli_rooms_reserve(&ring->device, rgb_size(picture->width, picture->height), &slot->device))
+        !cli_rooms_reserve(&worker->device, rgb_size(picture->width, picture->height),
+                           &slot->device))
         return false;
     picture->pixels = cli_room_data(&slot->device);
     set_size(slot, picture->width, picture->height);
@@ -90,8 +93,10 @@ void *cli_decode(void *argument) {
         ring->held_bytes += slot->held_bytes =
             rgb_size(slot->work.item.report.width, slot->work.item.report.height);
         slot->state = is_for_gpu ? SLOT_FOR_GPU : SLOT_READY;
-        if (ring->gpu_jpeg) pthread_cond_signal(&ring->for_gpu);
-        if (!is_for_gpu) pthread_cond_signal(&ring->for_engine);
+        cli_worker *worker = cli_worker_of(ring, slot);
+        if (worker->gpu_jpeg) pthread_cond_signal(&worker->for_gpu);
+        if (!is_for_gpu) pthread_cond_signal(&worker->for_engine);
+        if (ring->held_bytes > CLI_PIXEL_BUDGET) cli_ring_wake_workers(ring);
     }
     pthread_cond_broadcast(&ring->for_decoders);
     pthread_mutex_unlock(&ring->lock);
@@ -99,26 +104,29 @@ void *cli_decode(void *argument) {
     return NULL;
 }
 
-static bool engine_is_short(const cli_ring *ring) {
-    size_t coming = 0;
-    for (size_t i = ring->submitted; i < ring->offered && coming < ring->detector->info.batch; i++)
+static bool engine_is_short(const cli_worker *worker) {
+    const cli_ring *ring = worker->ring;
+    size_t coming = 0, batch = worker->detector->info.batch;
+    for (size_t i = worker->submitted; i < worker->offered && coming < batch;
+         i += ring->worker_count)
         coming +=
             cli_slot_at(ring, i)->state == SLOT_FOR_GPU || cli_has_pixels(cli_slot_at(ring, i));
-    return coming < ring->detector->info.batch;
+    return coming < batch;
 }
 
 /* Takes from a whole batch of slots, or from fewer when no more is coming before the engine needs
  * it. */
-static size_t take_for_gpu(cli_ring *ring, cli_slot **slots) {
-    size_t count = 0, end = ring->offered = CLI_MAX(ring->offered, ring->submitted);
+static size_t take_for_gpu(cli_worker *worker, cli_slot **slots) {
+    const cli_ring *ring = worker->ring;
+    size_t count = 0, end = worker->offered = CLI_MAX(worker->offered, worker->submitted);
     for (; end < ring->taken && count < MEDIA_GPU_JPEG_BATCH &&
            cli_slot_at(ring, end)->state != SLOT_WAITING;
-         end++)
+         end += ring->worker_count)
         if (cli_slot_at(ring, end)->state == SLOT_FOR_GPU) slots[count++] = cli_slot_at(ring, end);
-    if (count > 0 && end - ring->offered < MEDIA_GPU_JPEG_BATCH &&
-        !(cli_ring_runs_dry_at(ring, end) && engine_is_short(ring)))
+    if (count > 0 && end - worker->offered < MEDIA_GPU_JPEG_BATCH * ring->worker_count &&
+        !(cli_ring_runs_dry_at(ring, end) && engine_is_short(worker)))
         return 0;
-    ring->offered = end;
+    worker->offered = end;
     return count;
 }
 
@@ -134,11 +142,12 @@ static bool copy_to_host(cli_slot *slot) {
 }
 
 /* libjpeg finds which picture nvJPEG refused, and says why. */
-static void decode_batch(cli_ring *ring, size_t lane, cli_slot **slots, size_t count) {
+static void decode_batch(cli_worker *worker, size_t lane, cli_slot **slots, size_t count) {
+    cli_ring *ring = worker->ring;
     double start = cli_seconds();
     media_gpu_picture pictures[MEDIA_GPU_JPEG_BATCH];
     for (size_t i = 0; i < count; i++) pictures[i] = slots[i]->on_gpu;
-    bool done = media_gpu_jpeg_decode(ring->gpu_jpeg, lane, pictures, count);
+    bool done = media_gpu_jpeg_decode(worker->gpu_jpeg, lane, pictures, count);
     for (size_t i = 0; i < count; i++) {
         if (done && (!ring->consumer->needs_pixels || copy_to_host(slots[i])))
             ring->decoded_on_gpu++;
@@ -149,22 +158,23 @@ static void decode_batch(cli_ring *ring, size_t lane, cli_slot **slots, size_t c
 }
 
 void *cli_decode_on_gpu(void *argument) {
-    cli_ring *ring = argument;
+    cli_worker *worker = argument;
+    cli_ring *ring = worker->ring;
     pthread_mutex_lock(&ring->lock);
-    size_t lane = ring->lanes_taken++;
-    while (!cli_should_stop() && !ring->is_engine_done) {
+    size_t lane = worker->lanes_taken++;
+    while (!cli_should_stop() && !worker->is_done) {
         cli_slot *slots[MEDIA_GPU_JPEG_BATCH];
-        size_t count = take_for_gpu(ring, slots);
+        size_t count = take_for_gpu(worker, slots);
         if (!count) {
-            cli_wait_briefly(&ring->for_gpu, &ring->lock);
+            cli_wait_briefly(&worker->for_gpu, &ring->lock);
             continue;
         }
-        pthread_cond_signal(&ring->for_gpu);
+        pthread_cond_signal(&worker->for_gpu);
         pthread_mutex_unlock(&ring->lock);
-        decode_batch(ring, lane, slots, count);
+        decode_batch(worker, lane, slots, count);
         pthread_mutex_lock(&ring->lock);
         for (size_t i = 0; i < count; i++) slots[i]->state = SLOT_READY;
-        pthread_cond_signal(&ring->for_engine);
+        pthread_cond_signal(&worker->for_engine);
     }
     pthread_mutex_unlock(&ring->lock);
     return NULL;

@@ -180,7 +180,7 @@ void *cli_feed(void *argument) {
     pthread_mutex_lock(&ring->lock);
     ring->has_all_inputs = true;
     pthread_cond_broadcast(&ring->for_decoders);
-    pthread_cond_signal(&ring->for_engine);
+    cli_ring_wake_workers(ring);
     pthread_mutex_unlock(&ring->lock);
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* Chooses the batch and the JPEG decoder, and opens both. */
+/* Chooses the batch and the JPEG decoder, and opens both on each device. */
 #include <sched.h>
 
 #include "cli/pipeline/ring.h"
@@ -18,29 +18,39 @@ size_t cli_count_decoders(const cli_options *options) {
     return (size_t)CLI_MIN(count, MOST_DECODERS);
 }
 
-static uint32_t suitable_batch(const cli_inputs *inputs, const besra_model_info *model) {
+static uint32_t suitable_batch(const cli_inputs *inputs, const besra_model_info *model,
+                               size_t devices) {
     const size_t *kinds = inputs->of_kind;
     size_t area = (size_t)model->width * model->height,
            streams = kinds[INPUT_WEB] + kinds[INPUT_STREAM] + kinds[INPUT_CAMERA];
     size_t most = area ? CLI_MIN(CLI_MAX(BATCH_PIXELS / area, 1), MOST_BATCH) : 1;
-    return (uint32_t)(kinds[INPUT_PICTURE] >= MANY_PICTURES ? most : CLI_MIN(streams, most));
+    return (uint32_t)(kinds[INPUT_PICTURE] >= MANY_PICTURES
+                          ? most
+                          : CLI_MIN((streams + devices - 1) / devices, most));
 }
 
-static int open_detector(cli_pipeline *p, bool has_gpu) {
-    CLI_TRY(cli_load_model(p->options, &p->detector));
+static int open_detector(cli_pipeline *p, cli_options options, bool has_gpu,
+                         cli_detector *detector) {
+    const cli_detector *first = &p->devices->detector;
+    if (detector == first) {
+        CLI_TRY(cli_load_model(&options, detector));
+        if (has_gpu)
+            detector->preferred_batch =
+                suitable_batch(&p->inputs, &detector->model_info, p->device_count);
+    } else {
+        *detector = (cli_detector){first->model, first->model_info};
+        options.batch = (int)first->info.batch;
+    }
     bool is_single = p->inputs.count == 1 && p->inputs.of_kind[INPUT_PICTURE];
-    if (has_gpu) p->detector.preferred_batch = suitable_batch(&p->inputs, &p->detector.model_info);
-    CLI_TRY(cli_open_detector(p->options, has_gpu && !is_single ? CLI_MOST_IN_FLIGHT : 1,
-                              &p->detector));
-    if (p->options->random_weights)
-        cli_say(EXIT_DONE, "warning: with --random-weights, the boxes mean nothing");
-    return EXIT_DONE;
+    return cli_open_detector(&options, has_gpu && !is_single ? CLI_MOST_IN_FLIGHT : 1, detector);
 }
 
 typedef struct {
     int device;
     media_gpu_jpeg *decoder;
     besra_error error;
+    bool has_thread;
+    pthread_t thread;
 } nvjpeg_start;
 
 static void *start_nvjpeg(void *argument) {
@@ -49,29 +59,58 @@ static void *start_nvjpeg(void *argument) {
     return NULL;
 }
 
+static int open_devices(cli_pipeline *p, char *names, nvjpeg_start *starts) {
+    cli_options options = *p->options;
+    bool has_gpu = strncmp(names, "cpu", 3) != 0 && besra_cuda_check(NULL) == BESRA_OK;
+    bool is_worth_it =
+        options.jpeg_decoder != JPEG_DECODER_CPU &&
+        p->inputs.of_kind[INPUT_PICTURE] >= MANY_PICTURES * cli_count_decoders(&options);
+    bool wants_nvjpeg = has_gpu && (options.jpeg_decoder == JPEG_DECODER_NVJPEG || is_worth_it);
+    int status = EXIT_DONE;
+    for (size_t i = 0; i < p->device_count && status == EXIT_DONE; i++) {
+        options.device = strsep(&names, ",");
+        const char *colon = strchr(options.device, ':');
+        starts[i] = (nvjpeg_start){colon ? (int)strtol(colon + 1, NULL, 10) : 0,
+                                   NULL,
+                                   {"the device is not a GPU"},
+                                   wants_nvjpeg};
+        if (wants_nvjpeg) starts[i].thread = cli_start_thread(start_nvjpeg, &starts[i]);
+        status = open_detector(p, options, has_gpu, &p->devices[i].detector);
+    }
+    return status;
+}
+
 int cli_pipeline_open(cli_pipeline *p, const cli_options *options) {
     p->options = options;
-    bool has_gpu = strcmp(options->device, "cpu") != 0 && besra_cuda_check(NULL) == BESRA_OK;
-    bool is_demanded = options->jpeg_decoder == JPEG_DECODER_NVJPEG;
-    bool is_worth_it =
-        options->jpeg_decoder != JPEG_DECODER_CPU &&
-        p->inputs.of_kind[INPUT_PICTURE] >= MANY_PICTURES * cli_count_decoders(options);
-    const char *colon = strchr(options->device, ':');
-    nvjpeg_start start = {
-        colon ? (int)strtol(colon + 1, NULL, 10) : 0, NULL, {"the device is not a GPU"}};
-    bool is_starting = has_gpu && (is_demanded || is_worth_it);
-    pthread_t starter = is_starting ? cli_start_thread(start_nvjpeg, &start) : pthread_self();
-    int status = open_detector(p, has_gpu);
-    if (is_starting) pthread_join(starter, NULL);
-    if (status == EXIT_DONE && !p->detector.info.fallback)
-        p->gpu_jpeg = start.decoder;
-    else
-        media_gpu_jpeg_close(start.decoder);
-    if (status != EXIT_DONE || !is_demanded || p->gpu_jpeg) return status;
-    return cli_say(EXIT_FAILED, "nvJPEG cannot be used, because %s", start.error.message);
+    p->device_count = 1;
+    for (const char *at = options->device; *at; at++) p->device_count += *at == ',';
+    p->devices = cli_allocate(p->device_count, sizeof *p->devices);
+    nvjpeg_start *starts = cli_allocate(p->device_count, sizeof *starts);
+    char *names = cli_format("%s", options->device);
+    int status = open_devices(p, names, starts);
+    for (size_t i = 0; i < p->device_count; i++) {
+        cli_device *device = &p->devices[i];
+        if (starts[i].has_thread) pthread_join(starts[i].thread, NULL);
+        if (status == EXIT_DONE && !device->detector.info.fallback)
+            device->gpu_jpeg = starts[i].decoder;
+        else
+            media_gpu_jpeg_close(starts[i].decoder);
+        if (status == EXIT_DONE && options->jpeg_decoder == JPEG_DECODER_NVJPEG &&
+            !device->gpu_jpeg)
+            status =
+                cli_say(EXIT_FAILED, "nvJPEG cannot be used, because %s", starts[i].error.message);
+    }
+    free(names), free(starts);
+    if (status == EXIT_DONE && options->random_weights)
+        cli_say(EXIT_DONE, "warning: with --random-weights, the boxes mean nothing");
+    return status;
 }
 
 void cli_pipeline_close(cli_pipeline *p) {
-    cli_close_detector(&p->detector);
+    for (size_t i = p->device_count; i-- > 0;) {
+        if (i > 0) p->devices[i].detector.model = NULL;
+        cli_close_detector(&p->devices[i].detector);
+    }
+    free(p->devices);
     cli_inputs_free(&p->inputs);
 }

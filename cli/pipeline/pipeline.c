@@ -43,7 +43,8 @@ static void *write_results(void *argument) {
     pipeline_run *p = argument;
     cli_ring *ring = &p->ring;
     pthread_mutex_lock(&ring->lock);
-    while (!cli_should_stop() && !(ring->is_engine_done && ring->retired == ring->finished)) {
+    while (!cli_should_stop() &&
+           !(ring->workers_done == ring->worker_count && ring->retired == ring->finished)) {
         if (ring->retired == ring->finished) {
             cli_wait_briefly(&ring->for_writer, &ring->lock);
             continue;
@@ -76,22 +77,26 @@ static void summarise(const pipeline_run *p) {
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         spent[stage] = (double)ring->nanoseconds[stage] * 1e-9;
     cli_text text = {0};
-    cli_text_printf(&text, "%s%zu %s%s in %.2f s, %.1f a second, on %s at batch %u",
+    cli_text_printf(&text, "%s%zu %s%s in %.2f s, %.1f a second, on ",
                     cli_should_stop() ? "stopped after " : "", p->frames,
                     ring->inputs->of_kind[INPUT_PICTURE] + ring->inputs->of_kind[INPUT_FAULT] ==
                             ring->inputs->count
                         ? "picture"
                         : "frame",
-                    plural(p->frames), elapsed, (double)p->frames / elapsed,
-                    ring->detector->info.device, ring->detector->info.batch);
+                    plural(p->frames), elapsed, (double)p->frames / elapsed);
+    bool has_nvjpeg = false;
+    for (const cli_worker *w = ring->workers; w < ring->workers + ring->worker_count; w++) {
+        cli_text_printf(&text, "%s%s", w > ring->workers ? "," : "", w->detector->info.device);
+        has_nvjpeg |= w->gpu_jpeg != NULL;
+    }
+    cli_text_printf(&text, " at batch %u", ring->detector->info.batch);
     if (p->failures) cli_text_printf(&text, "; %zu failed", p->failures);
     if (ring->streams) cli_text_printf(&text, "; %zu dropped", (size_t)ring->dropped);
     if (p->truncated) cli_text_printf(&text, "; %zu had more boxes than --max-det", p->truncated);
     if (ring->inputs->passed_over)
         cli_text_printf(&text, "; %zu other file%s passed over", ring->inputs->passed_over,
                         plural(ring->inputs->passed_over));
-    if (ring->gpu_jpeg)
-        cli_text_printf(&text, "; %zu decoded by nvJPEG", (size_t)ring->decoded_on_gpu);
+    if (has_nvjpeg) cli_text_printf(&text, "; %zu decoded by nvJPEG", (size_t)ring->decoded_on_gpu);
     cli_say(EXIT_DONE, "%s", text.data);
     cli_say(EXIT_DONE,
             "seconds in each stage, over all threads: reading %.2f, decoding %.2f, detecting %.2f, "
@@ -100,47 +105,72 @@ static void summarise(const pipeline_run *p) {
     free(text.data);
 }
 
-static void free_slots(cli_ring *ring) {
+/* Returns how many threads decode on GPUs. */
+static size_t add_workers(cli_ring *ring, const cli_device *devices) {
+    size_t lanes = 0;
+    ring->workers = cli_allocate(ring->worker_count, sizeof *ring->workers);
+    for (size_t i = 0; i < ring->worker_count; i++) {
+        const cli_detector *detector = &devices[i].detector;
+        ring->workers[i] =
+            (cli_worker){ring,
+                         detector,
+                         devices[i].gpu_jpeg,
+                         {detector->info.device, BESRA_MEMORY_DEVICE, PTHREAD_MUTEX_INITIALIZER},
+                         PTHREAD_COND_INITIALIZER,
+                         PTHREAD_COND_INITIALIZER,
+                         .submitted = i,
+                         .offered = i};
+        if (devices[i].gpu_jpeg) lanes += MEDIA_GPU_JPEG_LANES;
+    }
+    return lanes;
+}
+
+static void free_ring(cli_ring *ring) {
     for (cli_slot *slot = ring->slots; slot < ring->slots + ring->size; slot++) {
         cli_work_free(&slot->work);
         free(slot->source.data), free(slot->name.data), free(slot->detections.data);
     }
-    cli_rooms_free(&ring->pinned), cli_rooms_free(&ring->device);
-
-    free(ring->slots);
+    cli_rooms_free(&ring->pinned);
+    for (size_t i = 0; i < ring->worker_count; i++) cli_rooms_free(&ring->workers[i].device);
+    free(ring->workers), free(ring->slots);
 }
 
 int cli_pipeline_run(const cli_pipeline *opened, const cli_consumer *consumer) {
     const cli_options *options = opened->options;
-    const cli_detector *detector = &opened->detector;
+    const cli_detector *detector = &opened->devices->detector;
+    size_t workers = opened->device_count;
     pipeline_run p = {
-        .ring = {options, &opened->inputs, detector, consumer, opened->gpu_jpeg,
+        .ring = {options, &opened->inputs, detector, consumer,
                  .pinned = {detector->info.device, BESRA_MEMORY_HOST, PTHREAD_MUTEX_INITIALIZER},
-                 .device = {detector->info.device, BESRA_MEMORY_DEVICE, PTHREAD_MUTEX_INITIALIZER},
-                 .lock = PTHREAD_MUTEX_INITIALIZER, .for_feeders = PTHREAD_COND_INITIALIZER,
-                 .for_decoders = PTHREAD_COND_INITIALIZER, .for_gpu = PTHREAD_COND_INITIALIZER,
-                 .for_engine = PTHREAD_COND_INITIALIZER, .for_writer = PTHREAD_COND_INITIALIZER},
+                 .worker_count = workers, .lock = PTHREAD_MUTEX_INITIALIZER,
+                 .for_feeders = PTHREAD_COND_INITIALIZER, .for_decoders = PTHREAD_COND_INITIALIZER,
+                 .for_writer = PTHREAD_COND_INITIALIZER},
         .started = cli_seconds()};
     cli_ring *ring = &p.ring;
-    size_t decoders = cli_count_decoders(options),
-           lanes = ring->gpu_jpeg ? MEDIA_GPU_JPEG_LANES : 0, count = 0;
+    size_t decoders = cli_count_decoders(options), lanes = add_workers(ring, opened->devices),
+           count = 0;
     if (ring->inputs->of_kind[INPUT_PICTURE] == ring->inputs->count)
         decoders = CLI_MIN(decoders, ring->inputs->count);
     ring->decoders = decoders;
     /* Besides what is in flight, a batch is being gathered and one is being written. */
-    ring->size = (size_t)detector->info.batch * (detector->info.in_flight + 2) + 2 * decoders +
-                 (lanes ? lanes + 1 : 0) * MEDIA_GPU_JPEG_BATCH;
+    ring->size = workers * ((size_t)detector->info.batch * (detector->info.in_flight + 2) +
+                            2 * ((decoders + workers - 1) / workers) +
+                            (size_t)(lanes ? MEDIA_GPU_JPEG_LANES + 1 : 0) * MEDIA_GPU_JPEG_BATCH);
     ring->slots = cli_allocate(ring->size, sizeof *ring->slots);
-    pthread_t *threads = cli_allocate(decoders + lanes + 2, sizeof *threads);
+    pthread_t *threads = cli_allocate(decoders + lanes + workers + 1, sizeof *threads);
     threads[count++] = cli_start_thread(write_results, &p);
-    for (size_t i = 0; i < decoders + lanes; i++)
-        threads[count++] = cli_start_thread(i < decoders ? cli_decode : cli_decode_on_gpu, ring);
+    for (size_t i = 0; i < decoders; i++) threads[count++] = cli_start_thread(cli_decode, ring);
+    for (cli_worker *worker = ring->workers; worker < ring->workers + workers; worker++) {
+        for (size_t i = 0; worker->gpu_jpeg && i < MEDIA_GPU_JPEG_LANES; i++)
+            threads[count++] = cli_start_thread(cli_decode_on_gpu, worker);
+        if (worker > ring->workers) threads[count++] = cli_start_thread(cli_detect_batches, worker);
+    }
     threads[count++] = cli_start_thread(cli_feed, ring);
-    int status = cli_detect_batches(ring);
+    cli_detect_batches(ring->workers);
     for (size_t i = 0; i < count; i++) pthread_join(threads[i], NULL);
     cli_hide_progress();
     if (!options->quiet) summarise(&p);
-    free_slots(ring);
+    free_ring(ring);
     free(threads);
-    return p.failures || cli_should_stop() ? EXIT_FAILED : status;
+    return p.failures || cli_should_stop() ? EXIT_FAILED : EXIT_DONE;
 }

@@ -32,15 +32,21 @@ typedef struct {
     size_t inputs_to_skip;
 } cli_consumer;
 
+/* One of the devices that share the work. */
+typedef struct {
+    cli_detector detector;    /* Only the first owns the model. */
+    media_gpu_jpeg *gpu_jpeg; /* Slow to close, so it is left to the end of the process. */
+} cli_device;
+
 /* Start from zeros, add the inputs, and close it whether the rest fails or not. */
 typedef struct {
     const cli_options *options;
     cli_inputs inputs;
-    cli_detector detector;
-    media_gpu_jpeg *gpu_jpeg; /* Slow to close, so it is left to the end of the process. */
+    cli_device *devices; /* Their engines have the same batch. */
+    size_t device_count;
 } cli_pipeline;
 
-/* Opens the detector and the JPEG decoder, as suits the inputs where the options do not say. */
+/* Opens the detectors and the JPEG decoders, as suits the inputs where the options do not say. */
 int cli_pipeline_open(cli_pipeline *pipeline, const cli_options *options);
 /* Prints failures, progress and a summary. Returns an exit status. */
 int cli_pipeline_run(const cli_pipeline *pipeline, const cli_consumer *consumer);

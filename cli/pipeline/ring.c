@@ -6,6 +6,13 @@ double cli_ring_spend(cli_ring *ring, cli_stage stage, double start) {
     return now;
 }
 
+void cli_ring_wake_workers(cli_ring *ring) {
+    for (size_t i = 0; i < ring->worker_count; i++) {
+        pthread_cond_signal(&ring->workers[i].for_gpu);
+        pthread_cond_signal(&ring->workers[i].for_engine);
+    }
+}
+
 void cli_work_free(cli_work *work) {
     free(work->item.failure), free(work->file);
     media_image_free(&work->item.image);

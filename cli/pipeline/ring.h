@@ -3,6 +3,9 @@
  *     retired <= finished <= submitted <= offered <= taken <= added <= retired + size
  *     (writer)   (engine)    (engine)     (nvJPEG)   (decoders) (feeders)
  *
+ * Of n workers, one for each device, slot i belongs to number i % n. Each counts `submitted` and
+ * `offered` over its own slots, in steps of n, so those two may be up to n - 1 past `taken`.
+ *
  * One lock guards the counters and each slot's state. The rest of a slot belongs to its stage. */
 #ifndef CLI_PIPELINE_RING_H
 #define CLI_PIPELINE_RING_H
@@ -30,7 +33,7 @@ typedef struct {
 
 typedef struct {
     cli_work work;
-    enum { SLOT_WAITING, SLOT_FOR_GPU, SLOT_READY } state;
+    enum { SLOT_WAITING, SLOT_FOR_GPU, SLOT_READY, SLOT_DETECTED } state;
     media_gpu_picture on_gpu;
     size_t held_bytes;
     /* These are kept from one use to the next. */
@@ -42,27 +45,46 @@ typedef struct {
 
 typedef enum { STAGE_READ, STAGE_DECODE, STAGE_DETECT, STAGE_WRITE, STAGE_COUNT } cli_stage;
 
+typedef struct cli_ring cli_ring;
+
+/* A device, and how far it has come. */
 typedef struct {
+    cli_ring *ring;
+    const cli_detector *detector;
+    media_gpu_jpeg *gpu_jpeg;
+    cli_rooms device;
+    pthread_cond_t for_gpu, for_engine;
+    size_t submitted, offered, lanes_taken;
+    bool is_done;
+} cli_worker;
+
+struct cli_ring {
     const cli_options *options;
     const cli_inputs *inputs;
-    const cli_detector *detector;
+    const cli_detector *detector; /* The first; the others are like it. */
     const cli_consumer *consumer;
-    media_gpu_jpeg *gpu_jpeg;
     size_t decoders;
-    cli_rooms pinned, device;
+    cli_rooms pinned;
+    cli_worker *workers;
+    size_t worker_count;
 
     pthread_mutex_t lock;
-    pthread_cond_t for_feeders, for_decoders, for_gpu, for_engine, for_writer;
+    pthread_cond_t for_feeders, for_decoders, for_writer;
     cli_slot *slots;
-    size_t size, retired, finished, submitted, offered, taken, added, held_bytes, lanes_taken;
-    bool has_all_inputs, is_engine_done;
+    size_t size; /* A multiple of worker_count, so that a slot's device memory stays of use. */
+    size_t retired, finished, taken, added, held_bytes, workers_done;
+    bool has_all_inputs;
 
     atomic_size_t dropped, decoded_on_gpu, streams;
     atomic_uint_fast64_t nanoseconds[STAGE_COUNT];
-} cli_ring;
+};
 
 static inline cli_slot *cli_slot_at(const cli_ring *ring, size_t index) {
     return &ring->slots[index % ring->size];
+}
+
+static inline cli_worker *cli_worker_of(const cli_ring *ring, const cli_slot *slot) {
+    return &ring->workers[(size_t)(slot - ring->slots) % ring->worker_count];
 }
 
 static inline bool cli_has_pixels(const cli_slot *slot) {
@@ -71,7 +93,7 @@ static inline bool cli_has_pixels(const cli_slot *slot) {
 
 /* Whether no slot from this one on is being decoded, or soon will be. */
 static inline bool cli_ring_runs_dry_at(const cli_ring *ring, size_t index) {
-    return index == ring->added || (index == ring->taken && ring->held_bytes > CLI_PIXEL_BUDGET);
+    return index >= ring->added || (index >= ring->taken && ring->held_bytes > CLI_PIXEL_BUDGET);
 }
 
 /* Adds the time since `start` to a stage's, and returns the present. */
@@ -80,13 +102,14 @@ double cli_ring_spend(cli_ring *ring, cli_stage stage, double start);
 bool cli_ring_add(cli_ring *ring, cli_work work);
 /* Waits until a source has fewer than `most` slots. */
 void cli_ring_wait_for_share(cli_ring *ring, const size_t *share, size_t most);
+void cli_ring_wake_workers(cli_ring *ring);
 void cli_work_free(cli_work *work);
 void cli_slot_fail(cli_slot *slot, const char *cause);
 
-/* The stages, each of which takes the ring. */
+/* The stages. */
 void *cli_feed(void *ring);
 void *cli_decode(void *ring);
-void *cli_decode_on_gpu(void *ring);
-int cli_detect_batches(cli_ring *ring);
+void *cli_decode_on_gpu(void *worker);
+void *cli_detect_batches(void *worker);
 
 #endif

@@ -61,7 +61,8 @@ static void *pass_on(void *argument) {
         /* Its part of the batch that is running, and of the next. */
         cli_ring_wait_for_share(
             ring, &s->share,
-            2 * ((ring->detector->info.batch + ring->streams - 1) / ring->streams));
+            2 * ((ring->detector->info.batch * ring->worker_count + ring->streams - 1) /
+                 ring->streams));
         if (!dequeue(s, &work)) break;
         ring->dropped += work.item.report.dropped - counted;
         counted = work.item.report.dropped;

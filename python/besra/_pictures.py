@@ -27,7 +27,7 @@ FILES, CONTENTS = (str, os.PathLike), (bytes, bytearray, memoryview)
 _FRAME = struct.Struct("".join(field[1]._type_ for field in Frame._fields_))
 _BYTE = np.dtype(np.uint8)
 _DEFAULTS = (0,) * 7
-_first_byte = ctypes.c_char.from_buffer
+_first_byte: Any = ctypes.c_char.from_buffer
 _SIGNATURE_BYTES = 32
 _NV12 = choice("pixels", "nv12")
 _FORMATS = {
@@ -153,12 +153,12 @@ def frame_of(source: Any, order: str, device: str) -> PackedFrame:
     if type(source) is np.ndarray and source.dtype is _BYTE and source.ndim == 3:
         height, width, channels = source.shape
         try:
-            form, address = _FORMATS[order, channels], ctypes.addressof(_first_byte(source))
+            known, address = _FORMATS[order, channels], ctypes.addressof(_first_byte(source))
         except (KeyError, TypeError, ValueError):
             pass  # It is planar, read-only or empty, or has gaps.
         else:
             size = height * width * channels
-            packed = _FRAME.pack(_FRAME.size, form, width, height, address, size, *_DEFAULTS)
+            packed = _FRAME.pack(_FRAME.size, known, width, height, address, size, *_DEFAULTS)
             return packed, width, height, source
     array, order = _pixels_of(source, order)
     place = place_of(array)

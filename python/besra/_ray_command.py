@@ -94,6 +94,7 @@ def _write(pictures: Any, system: Any, folder: str, device: str, options: dict[s
         _say("using the CPU, because the Ray cluster has no GPU")
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     ray.data.DataContext.get_current().enable_progress_bars = sys.stderr.isatty()
+    warnings.filterwarnings("ignore", "The minimum number of concurrent actors")  # A short job.
     rows = detect(dataset_of(pictures), gpus_per_actor=gpus, **options)
     try:
         # Writing asks for no core, since the actors may hold them all.

@@ -121,6 +121,11 @@ def test_packages_hold_the_installed_files(prefix, workplace):
         assert "dog" in execute(root / "bin/besra", "detect", "-m", "yolov4.cfg", "dog.jpg").stdout
 
 
+def test_the_manuals_job_on_two_devices(prefix, workplace):
+    command = examples("scale-out.md", "sh")[0].replace("cuda:0,cuda:1", "cpu,cpu")
+    assert "4 pictures" in shell(f"{prefix}/bin/{command}").stderr
+
+
 def test_the_commands_for_those_who_migrate(prefix, workplace):
     execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "3", "film.mp4")
     shutil.copy("yolov4.weights", "best.weights")
