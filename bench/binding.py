@@ -2,10 +2,13 @@
 
 Each call is timed whole, and around the C function inside it. The difference is the binding's."""
 
+import functools
 import importlib.util
 import statistics
 import sys
 import time
+import timeit
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,6 +53,13 @@ def measure(detector: besra.Detector, picture: Any) -> list[object]:
     return [len(result), statistics.median(inside) * 1e6, added * 1e6]
 
 
+def measure_nms(convert: Callable[[Any], Any]) -> list[object]:
+    """Of one box, so that C has next to nothing to do. On a GPU it includes waiting for that."""
+    boxes, scores = convert(np.array([[0, 0, 9, 9]], "f4")), convert(np.ones(1, "f4"))
+    call = functools.partial(besra.batched_nms, boxes, scores, convert(np.zeros(1, "i8")), 0.5)
+    return [statistics.median(timeit.repeat(call, number=1, repeat=2000)) * 1e6]
+
+
 def main() -> None:
     device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
     model = sys.argv[2] if len(sys.argv) > 2 else find_cfg("yolo-fastest-1.1")
@@ -57,13 +67,20 @@ def main() -> None:
         besra.Detector(model, device=device),
         besra.read_image(ROOT / "examples/coffee.jpg"),
     )
-    pictures: dict[str, Any] = {"NumPy": np.array(pixels)}
+    libraries: dict[str, Callable[[Any], Any]] = {"NumPy": np.array}
     if importlib.util.find_spec("torch"):
-        pictures["PyTorch"] = importlib.import_module("torch").from_numpy(pixels).to(device)
+        libraries["PyTorch"] = functools.partial(
+            importlib.import_module("torch").tensor, device=device
+        )
     if device != "cpu" and importlib.util.find_spec("cupy"):
-        pictures["CuPy"] = importlib.import_module("cupy").asarray(pixels)
-    rows = [[name, *measure(detector, picture)] for name, picture in pictures.items()]
-    print_table(["Picture", "Boxes", "In C, µs", "Added, µs"], rows)
+        libraries["CuPy"] = importlib.import_module("cupy").asarray
+    print_table(
+        ["Arrays", "Boxes", "Detecting in C, µs", "Added, µs", "All of batched_nms, µs"],
+        [
+            [name, *measure(detector, convert(pixels)), *measure_nms(convert)]
+            for name, convert in libraries.items()
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -29,6 +29,44 @@ BESRA_API int64_t besra_python_columns(const besra_results *results, size_t fram
     return (int64_t)size;
 }
 
+static besra_nms_options as_torchvision(uint32_t count) {
+    besra_nms_options options;
+    besra_nms_options_init(&options, sizeof options, BESRA_NMS_TORCHVISION, NULL);
+    options.box_count = count, options.class_count = 1;
+    return options;
+}
+
+static size_t workspace_start(uint32_t count) { return ((size_t)count + 4) / 4 * 4; }
+
+/* The int32s that besra_python_nms needs: the kept indices, their count, and a workspace. */
+BESRA_API size_t besra_python_nms_room(const besra_post *post, uint32_t count) {
+    besra_nms_options options = as_torchvision(count);
+    size_t size = 0;
+    besra_nms_sizes(post, &options, &size, NULL, NULL);
+    return workspace_start(count) + size / sizeof(int32_t);
+}
+
+/* Filling these structs in Python would take longer than a small NMS does. */
+BESRA_API besra_status besra_python_nms(const besra_post *post, besra_type type, uint32_t count,
+                                        const void *boxes, const void *scores,
+                                        const int32_t *class_ids, float iou_threshold,
+                                        int32_t *room, void *stream, besra_error *error) {
+    besra_nms_options options = as_torchvision(count);
+    options.type = type, options.iou_threshold = iou_threshold;
+    size_t reals = (size_t)count * (type == BESRA_F16 ? 2 : 4), ids = count * sizeof *room;
+    besra_nms_arrays arrays = {
+        .struct_size = sizeof arrays,
+        .boxes = {boxes, 4 * reals},
+        .scores = {scores, reals},
+        .class_ids = {class_ids, class_ids ? ids : 0},
+        .kept_indices = {room, ids},
+        .counts = {room + count, sizeof *room},
+        .workspace = {room + workspace_start(count)},
+    };
+    besra_status status = besra_nms_sizes(post, &options, &arrays.workspace.size, NULL, error);
+    return status == BESRA_OK ? besra_nms(post, &options, &arrays, stream, error) : status;
+}
+
 BESRA_API besra_status besra_python_find_model(const char *name, const hub_listener *listener,
                                                char **path, besra_error *error) {
     *path = hub_find_model(name, listener, error);

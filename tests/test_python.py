@@ -41,7 +41,7 @@ def test_structs_are_those_of_the_headers():
         fields = [(name, getattr(struct, name)) for name, _ in struct._fields_]
         return [(name, field.offset, field.size) for name, field in fields]
 
-    public = {k: v for k, v in _structs.STRUCTS.items() if not k.startswith(("dl_", "image"))}
+    public = {k: v for k, v in _structs.STRUCTS.items() if k != "image"}
     for name, ours in public.items():
         theirs = library.TYPES["besra_" + name]
         assert layout(ours) == layout(theirs)[: len(ours._fields_)], name

@@ -152,7 +152,10 @@ def test_wrong_calls_are_named():
         (lambda: besra.multiclass_nms(boxes, scores, conf=1), "no option conf.*score_threshold"),
         (lambda: besra.multiclass_nms(boxes, scores, top_k=-1), "top_k is -1"),
         (lambda: besra.compact(scores, 0, columns=2), "columns is"),
-        (lambda: besra.decode_yolo([normal(1, 9, 2, 2)], class_count=3, box="offsets"), "B, 8,"),
+        (
+            lambda: besra.decode_yolo([normal(1, 9, 2, 2)], class_count=3, box="offsets"),
+            "1, 8, 2, 2",
+        ),
     ]:
         with pytest.raises(besra.ArgumentError, match=words):
             call()

@@ -3,6 +3,8 @@ results that the same library allocates."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import math
 import sys
 from typing import Any
@@ -15,15 +17,27 @@ from ._errors import ArgumentError
 from ._library import Handles, call, lib
 from ._structs import MEMORY_DEVICE, MEMORY_HOST
 
+first_byte: Any = ctypes.c_char.from_buffer
+
+
+@functools.cache
+def _name_of(dtype: Any) -> str:
+    """NumPy takes microseconds to tell."""
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
 
 class Place:
     """NumPy on the host. Other libraries override what differs."""
 
     device = "cpu"
-    stream = 0
+
+    def stream(self) -> int:
+        return 0
 
     def adopt(self, array: Any) -> Any:
         """As this library's array, on this device."""
+        if type(array) is np.ndarray:
+            return array
         source = place_of(array)
         if source.device != "cpu":
             raise ArgumentError(
@@ -34,11 +48,12 @@ class Place:
         return np.asarray(array)
 
     def dtype(self, array: Any) -> str:
-        return str(array.dtype.name)
+        return _name_of(array.dtype)
 
     def dense(self, array: Any, dtype: str) -> Any:
         """The array itself if it is dense and of that type; otherwise a copy."""
-        return np.require(array, dtype, ("C", "A"))
+        array = np.asarray(array, dtype, order="C")
+        return array if array.flags.aligned else array.copy()
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
@@ -50,7 +65,13 @@ class Place:
 
     def span(self, array: Any) -> tuple[int, int]:
         """The address and bytes of a dense array."""
-        return array.ctypes.data, array.nbytes
+        try:
+            return ctypes.addressof(first_byte(array)), array.nbytes
+        except (TypeError, ValueError):  # The quick way refuses read-only and empty ones.
+            return array.ctypes.data, array.nbytes
+
+    def equal(self, first: Any, second: Any) -> bool:
+        return not np.count_nonzero(self.to_numpy(first) != self.to_numpy(second))
 
     def to_numpy(self, array: Any) -> Any:
         return array
@@ -58,20 +79,25 @@ class Place:
     def result(self, array: Any) -> Any:
         return array
 
+    def leading(self, array: Any, count_at: int) -> Any:
+        """As many of its first elements as the one at count_at says, as an int64 result."""
+        return self.dense(array[: int(array[count_at])], "int64")
+
 
 class _Torch(Place):
-    def __init__(self, torch: Any, tensor: Any) -> None:
-        self.torch, self.where = torch, tensor.device
-        if tensor.is_cuda and not torch.version.hip:
-            index = self.where.index
-            self.device = f"cuda:{index}"
-            # The public call takes some microseconds more.
-            raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-            self.stream = (
-                raw_stream(index) if raw_stream else torch.cuda.current_stream(index).cuda_stream
-            )
-        elif self.where.type != "cpu":
-            raise ArgumentError(f"a tensor is on {self.where}; expected the CPU or an NVIDIA GPU")
+    def __init__(self, torch: Any, where: Any) -> None:
+        self.torch, self.where = torch, where
+        if where.type == "cuda" and not torch.version.hip:
+            self.device = f"cuda:{where.index}"
+        elif where.type != "cpu":
+            raise ArgumentError(f"a tensor is on {where}; expected the CPU or an NVIDIA GPU")
+        # The public way takes some microseconds more.
+        self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+            lambda index: torch.cuda.current_stream(index).cuda_stream
+        )
+
+    def stream(self) -> int:
+        return 0 if self.device == "cpu" else int(self._current_stream(self.where.index))
 
     def adopt(self, array: Any) -> Any:
         if isinstance(array, self.torch.Tensor) and array.device == self.where:
@@ -80,11 +106,9 @@ class _Torch(Place):
             return self.torch.from_dlpack(array)
         return self.torch.from_numpy(super().adopt(array).copy()).to(self.where)
 
-    def dtype(self, array: Any) -> str:
-        return str(array.dtype).removeprefix("torch.")
-
     def dense(self, array: Any, dtype: str) -> Any:
-        return array.to(getattr(self.torch, dtype)).contiguous()
+        wanted = getattr(self.torch, dtype)
+        return (array if array.dtype is wanted else array.to(dtype=wanted)).contiguous()
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.where)
@@ -93,7 +117,10 @@ class _Torch(Place):
         return _dlpack.view_of_capsule(self.torch.utils.dlpack.to_dlpack(array))
 
     def span(self, array: Any) -> tuple[int, int]:
-        return array.data_ptr(), array.numel() * array.element_size()
+        return array.data_ptr(), array.nbytes
+
+    def equal(self, first: Any, second: Any) -> bool:
+        return bool(self.torch.equal(first, second))
 
     def to_numpy(self, array: Any) -> Any:
         return array.detach().cpu().numpy()
@@ -103,8 +130,10 @@ class _Cupy(Place):
     def __init__(self, cupy: Any, array: Any) -> None:
         self.cupy, self.where = cupy, array.device
         self.device = f"cuda:{self.where.id}"
+
+    def stream(self) -> int:
         with self.where:
-            self.stream = cupy.cuda.get_current_stream().ptr
+            return int(self.cupy.cuda.get_current_stream().ptr)
 
     def adopt(self, array: Any) -> Any:
         if isinstance(array, self.cupy.ndarray) and array.device == self.where:
@@ -127,6 +156,10 @@ class _Cupy(Place):
 
     def span(self, array: Any) -> tuple[int, int]:
         return array.data.ptr, array.nbytes
+
+    def equal(self, first: Any, second: Any) -> bool:
+        with self.where:
+            return bool((first == second).all())
 
     def to_numpy(self, array: Any) -> Any:
         return array.get()
@@ -153,9 +186,6 @@ class OtherGpuLibrary(Place):
         if place_of(array).device != self.device:
             return self._upload(super().adopt(array))
         return _dlpack.export(array, _dlpack.DEFAULT_STREAM)
-
-    def dtype(self, array: Any) -> str:
-        return str(array.dtype)
 
     def dense(self, array: Any, dtype: str) -> Any:
         if array.is_dense and array.dtype == dtype:
@@ -191,8 +221,12 @@ class OtherGpuLibrary(Place):
     def result(self, array: Any) -> Any:
         return self.to_numpy(array)
 
+    def leading(self, array: Any, count_at: int) -> Any:
+        return HOST.leading(self.to_numpy(array._replace(shape=(count_at + 1,))), count_at)
+
 
 HOST = Place()
+_torch_place = functools.cache(_Torch)
 
 
 def place_of(array: Any) -> Place:
@@ -200,7 +234,7 @@ def place_of(array: Any) -> Place:
         return HOST
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and isinstance(array, torch.Tensor):
-        return _Torch(torch, array)
+        return _torch_place(torch, array.device)
     if cupy and isinstance(array, cupy.ndarray):
         return _Cupy(cupy, array)
     kind, index = array.__dlpack_device__()

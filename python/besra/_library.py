@@ -40,6 +40,7 @@ WORKING = {
     "decode_centernet": "i32 pointer pointer pointer pointer",
     "compact": "i32 pointer pointer pointer pointer",
     "nms": "i32 pointer pointer pointer pointer pointer",
+    "python_nms": "i32 pointer i32 u32 pointer pointer pointer float pointer pointer pointer",
     "python_find_model": "i32 text pointer pointer pointer",
     "python_read": "i32 text pointer pointer",
     "python_decode": "i32 pointer size pointer pointer",
@@ -67,6 +68,7 @@ INSTANT = {
     "python_tuning_folder": "i32 pointer pointer",
     "python_is_picture": "i32 pointer size",
     "python_columns": "i64 pointer size output",
+    "python_nms_room": "size pointer u32",
     "python_free": "void pointer",
 }
 
@@ -93,6 +95,7 @@ def _load() -> SimpleNamespace:
 
 
 lib = _load()
+_PLAIN = {int, bool, float, tuple, bytes}
 
 
 def text_of(characters: bytes) -> str:
@@ -173,11 +176,12 @@ def fill(struct: Any, **fields: Any) -> Any:
     """Sets its size, and the fields that are not None. It keeps alive what it points to."""
     struct.struct_size = ctypes.sizeof(struct)
     for name, value in fields.items():
-        if isinstance(value, (np.ndarray, ctypes.Array)):
+        if value is None:
+            continue
+        if type(value) not in _PLAIN and isinstance(value, (np.ndarray, ctypes.Array)):
             struct.__dict__["_keeps_" + name] = value
             value = value.ctypes.data if isinstance(value, np.ndarray) else ctypes.addressof(value)
-        if value is not None:
-            setattr(struct, name, value)
+        setattr(struct, name, value)
     return struct
 
 

@@ -21,7 +21,7 @@ def _tensor(place: Place, array: Any) -> Any:
     if array is None:
         return Tensor(ctypes.sizeof(Tensor))
     memory = MEMORY_HOST if place.device == "cpu" else MEMORY_DEVICE
-    return Tensor(ctypes.sizeof(Tensor), memory, *place.span(array), place.stream)
+    return Tensor(ctypes.sizeof(Tensor), memory, *place.span(array), place.stream())
 
 
 def _shape(port: Any) -> tuple[int, ...]:

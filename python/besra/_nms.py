@@ -63,7 +63,7 @@ def _prepare(step: Step, options: Any, arrays: Any) -> int:
     """Returns K."""
     sizes, workspace, rows = step.sizes, ctypes.c_size_t(), ctypes.c_size_t()
     options.type, options.box_count = step.type, sizes["N"]
-    options.batch, options.class_count = sizes.get("B", 1), sizes.get("C", 1)
+    options.batch, options.class_count = sizes["B"], sizes.get("C", 1)
     call(lib.nms_sizes, step.kernels, *map(ctypes.byref, (options, workspace, rows)))
     arrays.workspace = step.workspace(workspace.value)
     return rows.value
@@ -117,18 +117,15 @@ def multiclass_nms(
 
 def batched_nms(boxes: Any, scores: Any, idxs: Any, iou_threshold: float) -> Any:
     """As torchvision.ops.batched_nms: the int64 indices of the kept boxes, by falling score."""
-    settings, step = _options("torchvision", {"iou_threshold": iou_threshold}), Step(boxes, scores)
-    arrays = fill(
-        NmsArrays(),
-        boxes=step.input("boxes", step.reals[0], "N 4"),
-        scores=step.input("scores", step.reals[1], "N"),
-        class_ids=step.integers("idxs", idxs, "N"),
-    )
-    indices, arrays.kept_indices = step.output((_prepare(step, settings, arrays),), "int32")
-    count, arrays.counts = step.output((1,), "int32")
-    step.run(lib.nms, settings, arrays)
-    indices = step.place.result(step.place.dense(indices, "int64"))
-    return indices[: step.place.result(count).item()]
+    step = Step(boxes, scores)
+    place, kernels = step.place, step.kernels
+    at_boxes = step.input("boxes", step.reals[0], "N 4")[0]
+    at_scores = step.input("scores", step.reals[1], "N")[0]
+    at_classes, count = step.integers("idxs", idxs, "N")[0], whole("N", step.sizes["N"])
+    room, (at_room, _) = step.output((lib.python_nms_room(kernels, count),), "int32")
+    arrays = at_boxes, at_scores, at_classes
+    call(lib.python_nms, kernels, step.type, count, *arrays, iou_threshold, at_room, place.stream())
+    return place.leading(room, count)
 
 
 def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:

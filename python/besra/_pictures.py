@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import HOST, OtherGpuLibrary, place_of
+from ._arrays import HOST, OtherGpuLibrary, first_byte, place_of
 from ._dlpack import View
 from ._errors import ArgumentError
 from ._library import c_text, call, choice, lib
@@ -27,7 +27,6 @@ FILES, CONTENTS = (str, os.PathLike), (bytes, bytearray, memoryview)
 _FRAME = struct.Struct("".join(field[1]._type_ for field in Frame._fields_))
 _BYTE = np.dtype(np.uint8)
 _DEFAULTS = (0,) * 7
-_first_byte: Any = ctypes.c_char.from_buffer
 _SIGNATURE_BYTES = 32
 _NV12 = choice("pixels", "nv12")
 _FORMATS = {
@@ -153,7 +152,7 @@ def frame_of(source: Any, order: str, device: str) -> PackedFrame:
     if type(source) is np.ndarray and source.dtype is _BYTE and source.ndim == 3:
         height, width, channels = source.shape
         try:
-            known, address = _FORMATS[order, channels], ctypes.addressof(_first_byte(source))
+            known, address = _FORMATS[order, channels], ctypes.addressof(first_byte(source))
         except (KeyError, TypeError, ValueError):
             pass  # It is planar, read-only or empty, or has gaps.
         else:
@@ -184,7 +183,7 @@ def frame_of(source: Any, order: str, device: str) -> PackedFrame:
             )
         form, yuv, height = _NV12, _YUV[order], height // 3 * 2
     memory = MEMORY_HOST if place.device == "cpu" else MEMORY_DEVICE
-    fields = form, width, height, view.address, size, row, memory, yuv, 0, 0, row, place.stream
+    fields = form, width, height, view.address, size, row, memory, yuv, 0, 0, row, place.stream()
     return _FRAME.pack(_FRAME.size, *fields), width, height, view
 
 
