@@ -14,15 +14,17 @@
 #endif
 
 #define SPIN_MS 0.5
+#define ONE_LEFT (1LL << 32)
 
 /* A thread and its share of a job, on a cache line of their own. A thread reads the job only after
  * it has claimed a task, and a job is not over until its tasks are, so no job waits for a thread
  * that is asleep. */
 typedef struct {
-    _Alignas(64) atomic_llong unclaimed; /* Negative once all are claimed. */
+    /* How many are left, times ONE_LEFT, plus how many have gone from the front. */
+    _Alignas(64) atomic_llong claims;
     atomic_uint jobs_given;
     int index;
-    int64_t end;
+    int64_t first;
     besra_task *task;
     const void *context;
     besra_threads *pool;
@@ -80,15 +82,16 @@ static uint64_t flush_denormals(void) {
     return mode;
 }
 
-/* Its own share first, then what the others have not begun. */
+/* Its own share first, then what the others have not begun, from their far end. */
 static void run_tasks(besra_threads *pool, int worker) {
     for (int i = 0, count = pool->count, at = worker; i < count;
          i++, at = at + 1 == count ? 0 : at + 1) {
         worker_slot *share = &pool->workers[at];
-        long long left, finished = 0;
-        while (atomic_load_explicit(&share->unclaimed, memory_order_relaxed) > 0 &&
-               (left = atomic_fetch_sub(&share->unclaimed, 1)) > 0) {
-            share->task(share->context, share->end - left, worker);
+        long long claims, finished = 0;
+        while (atomic_load_explicit(&share->claims, memory_order_relaxed) >= ONE_LEFT &&
+               (claims = atomic_fetch_add(&share->claims, (i == 0) - ONE_LEFT)) >= ONE_LEFT) {
+            int64_t task = share->first + claims % ONE_LEFT + (i == 0 ? 0 : claims / ONE_LEFT - 1);
+            share->task(share->context, task, worker);
             finished++;
         }
         if (finished) atomic_fetch_sub(&pool->unfinished, finished);
@@ -179,8 +182,8 @@ static void share_out(besra_threads *pool, int64_t count, besra_task *task, cons
     for (int64_t i = 0, first = 0; i < pool->count; i++) {
         worker_slot *share = &pool->workers[i];
         int64_t end = besra_ceil_div(count * (i + 1), pool->count);
-        share->task = task, share->context = context, share->end = end;
-        atomic_store_explicit(&share->unclaimed, end - first, memory_order_release);
+        share->task = task, share->context = context, share->first = first;
+        atomic_store_explicit(&share->claims, (end - first) * ONE_LEFT, memory_order_release);
         atomic_store_explicit(&share->jobs_given, job, memory_order_release);
         first = end;
     }

@@ -4,7 +4,8 @@
 
 enum {
     CACHED_FLOATS = 80 * 1024,
-    LEAST_TASK_FLOATS = 32 * 1024,
+    LEAST_TASK_FLOATS = 8 * 1024,
+    LEAST_TASK_PIXELS = 64,
     LINE_FLOATS = 16,
     LINE_BYTES = 64
 };
@@ -71,9 +72,9 @@ static void divide_work(besra_cpu_chain *chain, besra_cpu_step *last) {
     int64_t strip = 1;
     while (strip < out->h && size_buffers(chain, strip + 1) <= CACHED_FLOATS) strip++;
     size_buffers(chain, chain->strip_rows = strip);
+    int64_t most_tasks = BESRA_MAX(rows * out->w / LEAST_TASK_PIXELS / threads, 1) * threads;
     chain->task_count = BESRA_MIN(besra_cpu_task_count(last, floats, LEAST_TASK_FLOATS),
-                                  besra_round_up(besra_ceil_div(rows, strip), threads));
-    chain->task_count = BESRA_MIN(chain->task_count, rows);
+                                  BESRA_MIN(most_tasks, rows));
 
     size_t size = (size_t)besra_round_up(chain->count * (int64_t)sizeof(held_rows), LINE_BYTES),
            most = 0;

@@ -35,7 +35,7 @@ def test_kernels(folder):
         ROOT / f"tests/c/{name}.c" for name in ("test_cpu_kernels", "kernel_case", "kernel_cases")
     ]
     flags = ["-O2", "-DWITHOUT_CMOCKA", "-I", ROOT / "include", "-I", ROOT / "src"]
-    execute(COMPILER, *flags, *sources, "libbesra.a", "-lm", "-o", "kernels", cwd=folder)
+    execute(COMPILER, *flags, *sources, "libbesra_internal.a", "-lm", "-o", "kernels", cwd=folder)
     assert emulate(folder / "kernels", "neon") == "neon: passed\n"
 
 

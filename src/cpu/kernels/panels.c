@@ -5,8 +5,10 @@
 enum {
     USUAL_VECTORS = MOST_SUMS / 6,
     MOST_VECTORS = REGISTERS == 16 ? 3 : 4,
-    CACHED_FLOATS = 4096, /* Of weights, in the first-level cache. */
-    FAR_FLOATS = 2048     /* A panel of this size is worth fetching ahead. */
+    CACHED_FLOATS = 4096,        /* Of weights, in the first-level cache. */
+    STREAMED_FLOATS = 64 * 1024, /* In the second. */
+    LARGE_OUTPUT = 1 << 20,
+    FAR_FLOATS = 2048 /* A panel of this size is worth fetching ahead. */
 };
 
 conv_panels shape_panels(const besra_conv_shape *conv) {
@@ -132,7 +134,10 @@ void multiply_panels(const besra_conv_shape *conv, const conv_panels *panels,
                      const pixel_block *block, int first_panel, int end_panel) {
     static __typeof__(multiply_by_1) *const by_vectors[] = {multiply_by_1, multiply_by_2,
                                                             multiply_by_3, multiply_by_4};
-    int64_t cached = CACHED_FLOATS / (panels->length * panels->vectors * LANES);
+    /* Main memory is faster to write in long pieces. */
+    int64_t room =
+        (int64_t)conv->pixels * conv->out.c >= LARGE_OUTPUT ? STREAMED_FLOATS : CACHED_FLOATS;
+    int64_t cached = room / (panels->length * panels->vectors * LANES);
     int alike = panels->count_in_group - (panels->last_vectors != panels->vectors);
     for (int panel = first_panel, count; panel < end_panel; panel += count) {
         panel_place place = place_of(panels, panel);
