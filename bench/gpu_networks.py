@@ -131,9 +131,15 @@ def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) ->
     with turn:
         peers = [replay_ms(graph) for graph in graphs]
         flags += ["--batch", batch, "--device", "cuda", "--precision", "fp16", "--runs", 100]
-        ours = besra_json("bench", *flags, "--json")["median_ms"]
+        timing = besra_json("bench", *flags, "--json")
+    ours = timing["median_ms"]
     print(row, ours, peers, file=sys.stderr, flush=True)
-    return [*row, ours, *(figure for peer in peers for figure in (peer, peer / ours))]
+    return [
+        *row,
+        ours,
+        timing["floor_ms"],
+        *(figure for peer in peers for figure in (peer, peer / ours)),
+    ]
 
 
 def main() -> None:
@@ -151,7 +157,7 @@ def main() -> None:
         rows = pool.starmap(measure, [(row, compiles, ready, turn) for row in chosen], chunksize=1)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds per batch")
     print_table(
-        ["model", "size", "batch", "Besra", "convolutions alone", "ratio"]
+        ["model", "size", "batch", "Besra", "floor", "convolutions alone", "ratio"]
         + ["compiled", "ratio"] * compiles,
         rows,
     )
