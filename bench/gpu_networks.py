@@ -48,6 +48,10 @@ def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]
             anchor_image_size=[side] * 2, disable_custom_kernels=True
         )
         model = transformer_networks.Plain(transformer_networks.seeded(config, sample))
+        # As plain attributes they would stay on the host, and be copied in every run.
+        inner = model.get_submodule("model.model")
+        for constant in ("anchors", "valid_mask"):
+            inner.register_buffer(constant, vars(inner).pop(constant), persistent=False)
         return model, ["-m", export(model, sample, folder / "model.onnx")]
     darknet = Darknet(find_cfg(name)).eval()
     darknet.seed(torch.rand(2, 3, 128, 128))
