@@ -1,26 +1,47 @@
 #include "cpu/post.h"
 
-typedef struct {
-    bool is_finite, reaches_floor;
-} scan;
+/* Whether all are finite. Adding 1 to an exponent carries into the sign only from the largest. */
+static bool are_finite(const float *fields, int64_t count, int64_t stride) {
+    uint32_t carries = 0;
+    if (stride == 1) /* Spelled out, so that it is vectorised. */
+        for (int64_t i = 0; i < count; i++)
+            carries |= (besra_float_bits(fields[i]) & 0x7f800000u) + 0x800000u;
+    else
+        for (int64_t i = 0; i < count; i++)
+            carries |= (besra_float_bits(fields[i * stride]) & 0x7f800000u) + 0x800000u;
+    return carries >> 31 == 0;
+}
 
-static void scan_plane(besra_yolo_row row, int plane, float floor, scan *found) {
-    besra_plane_runs runs = besra_yolo_runs(row.level, plane);
-    int64_t stride = row.level->planes[plane].field_stride;
-    int finite = 1, reaches = 0;
-    for (row.anchor = 0; row.anchor < runs.count; row.anchor++) {
-        const float *fields =
-            (const float *)row.level->planes[plane].data + besra_yolo_start(row, plane);
-        if (stride == 1) /* Spelled out, so that it is vectorised. */
-            for (int i = 0; i < runs.length; i++)
-                finite &= besra_is_finite(fields[i]), reaches |= fields[i] >= floor;
-        else
+static const float *fields_of(besra_yolo_row row, int plane) {
+    return (const float *)row.level->planes[plane].data + besra_yolo_start(row, plane);
+}
+
+static bool plane_is_finite(besra_yolo_row first, int plane, int cell_count) {
+    besra_plane_runs runs = besra_yolo_runs(first.level, plane);
+    const besra_plane *p = &first.level->planes[plane];
+    bool is_finite = true;
+    for (first.anchor = 0; first.anchor < runs.count; first.anchor++) {
+        const float *fields = fields_of(first, plane);
+        if (p->cell_stride == (int64_t)runs.length * p->field_stride)
+            is_finite &= are_finite(fields, (int64_t)runs.length * cell_count, p->field_stride);
+        else if (runs.length < 8 || p->cell_stride < p->field_stride)
             for (int64_t i = 0; i < runs.length; i++)
-                finite &= besra_is_finite(fields[i * stride]),
-                    reaches |= fields[i * stride] >= floor;
+                is_finite &= are_finite(fields + i * p->field_stride, cell_count, p->cell_stride);
+        else
+            for (int64_t cell = 0; cell < cell_count; cell++)
+                is_finite &=
+                    are_finite(fields + cell * p->cell_stride, runs.length, p->field_stride);
     }
-    found->is_finite &= finite;
-    found->reaches_floor = reaches;
+    return is_finite;
+}
+
+static bool reaches(const float *fields, int64_t count, int64_t stride, float floor) {
+    int found = 0;
+    if (stride == 1 && count >= 8)
+        for (int64_t i = 0; i < count; i++) found |= fields[i] >= floor;
+    else
+        for (int64_t i = 0; i < count && !found; i++) found = fields[i * stride] >= floor;
+    return found;
 }
 
 static void gather_row(const besra_selection *selection, besra_yolo_row row,
@@ -54,16 +75,16 @@ static void gather_row(const besra_selection *selection, besra_yolo_row row,
 void besra_cpu_gather_yolo(const besra_selection *selection, const besra_yolo_level *level,
                            const besra_frame_job *frame, int image, int first_cell,
                            int cell_count) {
-    float floor = besra_picker_floor(&selection->picker, &level->form);
-    for (besra_yolo_row row = {level, image, first_cell}; row.cell < first_cell + cell_count;
-         row.cell++) {
-        scan found = {true, false};
-        for (int plane = 0; plane < BESRA_PLANE_COUNT; plane++)
-            scan_plane(row, plane, floor, &found);
-        if (!found.is_finite)
+    besra_yolo_row row = {level, image, first_cell};
+    for (int plane = 0; plane < BESRA_PLANE_COUNT; plane++)
+        if (!plane_is_finite(row, plane, cell_count))
             __atomic_store_n(&selection->nms.tallies[image].not_finite, 1, __ATOMIC_RELAXED);
-        if (!level->form.objectness && !found.reaches_floor) continue;
+    const besra_plane *classes = &level->planes[BESRA_PLANE_CLASSES];
+    int fields = besra_yolo_plane_fields(&level->form, BESRA_PLANE_CLASSES);
+    float floor = besra_picker_floor(&selection->picker, &level->form);
+    for (; row.cell < first_cell + cell_count; row.cell++)
         for (row.anchor = 0; row.anchor < level->form.anchor_count; row.anchor++)
-            gather_row(selection, row, frame);
-    }
+            if (level->form.objectness ||
+                reaches(fields_of(row, BESRA_PLANE_CLASSES), fields, classes->field_stride, floor))
+                gather_row(selection, row, frame);
 }

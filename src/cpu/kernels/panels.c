@@ -98,7 +98,10 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
             int64_t offset = (int64_t)place.group * conv->group_channels;
             int taps_left = block->taps;
             do {
-                panel = multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
+                panel =
+                    vectors == 1 && LANES == 16
+                        ? multiply_narrow_tile(sums, rows, pixels, offset, panel, block->depth)
+                        : multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
                 pixels += block->table_step, offset += block->tap_step;
             } while (--taps_left);
 
