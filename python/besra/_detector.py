@@ -274,7 +274,7 @@ class Detector:
             for source in sources:
                 if isinstance(source, (*FILES, bytes)):
                     decoding.append((source, pool.submit(attempt, source)))
-                    yield from all_but(self.batch + self._decoders)
+                    yield from all_but(2 * (self.batch + self._decoders))
                 else:
                     yield from all_but(0)
                     kept = copy_of(source) if copies else source
