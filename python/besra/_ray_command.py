@@ -160,6 +160,9 @@ def main() -> int:
     warnings.showwarning = _say  # type: ignore[assignment]
     try:
         return _run(**arguments)
+    except KeyboardInterrupt:
+        _say("stopped; the output is incomplete")
+        return 130
     except ArgumentError as error:
         _say(error)
         return 2

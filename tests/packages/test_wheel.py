@@ -20,8 +20,12 @@ print(json.dumps(besra.Detector("yolov4.cfg", device="cpu")("dog.jpg").to_dict()
 
 
 def install(folder, python, *arguments, env=CLEAN):
-    execute(python, "-m", "venv", "--without-pip", folder)
-    pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
+    if python == sys.executable:  # Lending it this pip saves some seconds.
+        execute(python, "-m", "venv", "--without-pip", folder)
+        pip = python, "-m", "pip", "--python", folder / "bin/python"
+    else:
+        execute(python, "-m", "venv", folder)
+        pip = folder / "bin/python", "-m", "pip"
     execute(*pip, "install", "--no-compile", *arguments, env=env, cwd=folder)
     return folder
 
@@ -63,7 +67,7 @@ def assert_works(environment):
     said = execute(environment / "bin/besra-ray", "photos", "-o", "out", expect=1, env=CLEAN).stderr
     assert "pip install 'ray[data]'" in said and "Traceback" not in said
     installed = {path.name.split("-")[0] for path in environment.rglob("*.dist-info")}
-    assert installed == {"besra", "numpy"}
+    assert installed - {"pip", "setuptools"} == {"besra", "numpy"}
 
 
 def test_a_git_address(from_git, workplace):
