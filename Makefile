@@ -23,6 +23,8 @@ test-builds:
 	@scripts/install-packages build test
 	$(PYTHON) -m pytest tests/builds $(PYTEST_FLAGS)
 
+# pip compiles nothing, since tests import few of its modules. Python must then keep what it compiles.
+test-peers test-packages: export PYTHONDONTWRITEBYTECODE =
 peers: $(PEERS)/installed
 $(PEERS)/installed: tests/peers/requirements.txt
 	@scripts/install-packages peers

@@ -12,6 +12,7 @@ import besra.ray
 import pyarrow.parquet
 import pytest
 import ray
+from besra import _ray_command
 from besra.ray import _stage
 from ray.cluster_utils import Cluster
 from support.binding import as_float32
@@ -65,14 +66,14 @@ def test_the_command_starts_ray_by_itself(environment, workplace):
     assert "using the CPU, because" in done.stderr and "4 rows in results" in done.stderr
 
 
-def test_wrong_jobs_end_before_ray_starts(environment, workplace):
+def test_wrong_jobs_end_before_ray_starts(environment, workplace, monkeypatch, capsys):
     for arguments, status, words in [
         ("photos -o photos", 2, "photos: is not empty"),
         ("fotos -o out", 1, "fotos: does not exist"),
         ("photos -o out --classes cat", 2, "classes has 'cat'"),
     ]:
-        said = execute("besra-ray", "-m", "yolov4.cfg", *arguments.split(), expect=status).stderr
-        assert words in said and "Traceback" not in said
+        monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "yolov4.cfg", *arguments.split()])
+        assert _ray_command.main() == status and words in capsys.readouterr().err
 
 
 def test_rows_equal_the_programs(cluster, workplace, data):
