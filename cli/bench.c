@@ -156,7 +156,7 @@ static double floor_ms(const cli_detector *detector) {
 
 static void print_results(bench_job *job) {
     const besra_engine_info *info = &job->detector.info;
-    const char *precision = info->precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32";
+    const char *precision = cli_precision_name(info->precision);
     cli_spread spread = cli_spread_of(job->times, job->runs);
     double rate =
         info->batch * 1000 / (job->options->with_transfers ? job->wall_ms : spread.median);

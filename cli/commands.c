@@ -22,6 +22,13 @@ const cli_command cli_commands[] = {
      "the\n"
      "CPU in fp32, unless the --reference- options say otherwise.\n\n"
      "  besra compare -m yolov4.cfg photos/ --device cuda --precision fp16\n"},
+    {"calibrate", FOR_CALIBRATE, cli_calibrate, 0, 0, "-m MODEL --images DIR -o FILE",
+     "Prepare a model for INT8, from unlabelled pictures",
+     "Finds each layer's scales, and keeps the most harmful layers out of INT8 until the boxes "
+     "agree\n"
+     "with FP32's on pictures that are held out. The file serves any device, size and batch.\n\n"
+     "  besra calibrate -m yolov4.cfg --images photos/ -o yolov4.int8\n"
+     "  besra detect -m yolov4.cfg --precision int8 --calibration yolov4.int8 photo.jpg\n"},
     {"run", FOR_RUN, cli_run, 0, 0, "-m MODEL --input FILE.npy --output-dir DIR",
      "Run the network alone, from tensors to tensors",
      "There is no preprocessing, decode or NMS. The batch and size are the input's. A Darknet "

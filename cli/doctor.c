@@ -71,7 +71,7 @@ static bool passes(const char *device, besra_precision precision) {
                   besra_engine_create(d.model, device, &options, &d.engine, &error) == BESRA_OK &&
                   besra_engine_detect(d.engine, &frame, 1, d.results, &error) == BESRA_OK &&
                   is_right(d.results, &error);
-    printf("  known-answer test in %s: %s%s\n", precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32",
+    printf("  known-answer test in %s: %s%s\n", cli_precision_name(precision),
            passed ? "passed" : "FAILED: ", passed ? "" : error.message);
     cli_close_detector(&d);
     return passed;

@@ -84,8 +84,11 @@ static int inspect(cli_options *options, cli_detector *detector) {
                                                           : "after every run");
     printf("parameters     %llu\n", (unsigned long long)model->parameter_count);
     printf("FLOPs          %.3f GFLOP a batch\n", (double)info->flops * 1e-9);
-    printf("device         %s (%s), %s, %s kernels\n", info->device, info->device_name,
-           info->precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32", info->kernels);
+    if (info->precision == BESRA_PRECISION_INT8)
+        printf("in INT8        %.1f%% of them\n",
+               100 * (double)info->int8_flops / (double)info->flops);
+    printf("device          %s (%s), %s, %s kernels\n", info->device, info->device_name,
+           cli_precision_name(info->precision), info->kernels);
     printf("memory         weights %.3f MB, arena %.3f MB for %.3f MB alive at once\n",
            (double)info->weight_bytes * 1e-6, (double)info->arena_bytes * 1e-6,
            (double)info->live_bytes * 1e-6);

@@ -12,6 +12,12 @@ int cli_check(besra_status status, const besra_error *error) {
     return status == BESRA_OK ? EXIT_DONE : cli_say(EXIT_FAILED, "%s", error->message);
 }
 
+const char *cli_precision_name(besra_precision precision) {
+    return precision == BESRA_PRECISION_INT8   ? "int8"
+           : precision == BESRA_PRECISION_FP16 ? "fp16"
+                                               : "fp32";
+}
+
 static const float *numbers(const cli_numbers *list) { return list->count ? list->values : NULL; }
 
 int cli_load_model(const cli_options *options, cli_detector *detector) {
@@ -81,6 +87,7 @@ static int create_engine(const cli_options *options, uint32_t in_flight, const c
     creating.threads = (uint32_t)options->threads;
     creating.in_flight = in_flight;
     creating.tuning_folder = tuning_folder;
+    creating.calibration_path = detector->calibration = options->calibration;
     creating.outputs = options->outputs.items;
     creating.output_count = (uint32_t)options->outputs.count;
     besra_error error;
@@ -91,6 +98,10 @@ static int create_engine(const cli_options *options, uint32_t in_flight, const c
     besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
     if (detector->info.fallback)
         cli_say(EXIT_DONE, "using the CPU, because %s", detector->info.fallback);
+    if (options->precision == BESRA_PRECISION_INT8 && strcmp(detector->info.device, "cpu") == 0)
+        cli_say(EXIT_DONE, "int8 on the CPU is a check of its accuracy, not a speed-up");
+    else if (options->precision == BESRA_PRECISION_INT8 && !detector->info.int8_flops)
+        cli_say(EXIT_DONE, "no layer is in int8, because fp16 is faster at this size and batch");
     return EXIT_DONE;
 }
 

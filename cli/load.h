@@ -13,7 +13,8 @@ typedef struct {
     besra_engine_info info;
     besra_results *results;
     besra_input_shape *shapes; /* One for each --input, or NULL. It owns them. */
-    uint32_t preferred_batch;  /* Without --batch, it is tried first. */
+    const char *calibration;
+    uint32_t preferred_batch; /* Without --batch, it is tried first. */
 } cli_detector;
 
 int cli_check(besra_status status, const besra_error *error);
@@ -29,5 +30,7 @@ int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detect
 /* Both, unless the model is loaded already, with the options for detecting set. */
 int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector);
 void cli_close_detector(cli_detector *detector);
+
+const char *cli_precision_name(besra_precision precision);
 
 #endif

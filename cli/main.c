@@ -31,8 +31,6 @@ static int run_command(const cli_command *c, const cli_options *options) {
     if (count < c->least_arguments)
         return cli_say(EXIT_USAGE, "%s is missing; usage: besra %s %s",
                        c->bit == FOR_HELP ? "the shell" : "an input file", c->name, c->usage);
-    if (options->precision == PRECISION_INT8)
-        return cli_say(EXIT_FAILED, "int8 is not supported; use fp16 or fp32");
     return c->run(options);
 }
 

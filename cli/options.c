@@ -33,8 +33,9 @@ typedef struct {
 
 enum {
     WITH_PICTURES = FOR_DETECT | FOR_EVAL | FOR_COMPARE,
-    WITH_MODEL = WITH_PICTURES | FOR_RUN | FOR_BENCH | FOR_INSPECT,
-    WITH_FRAMES = WITH_PICTURES | FOR_BENCH | FOR_INSPECT,
+    WITH_MODEL = WITH_PICTURES | FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_CALIBRATE,
+    WITH_ENGINE = WITH_MODEL & ~FOR_CALIBRATE,
+    WITH_FRAMES = WITH_PICTURES | FOR_BENCH | FOR_INSPECT | FOR_CALIBRATE,
     WITH_BOXES = WITH_PICTURES | FOR_BENCH | FOR_NMS,
     ON_DEVICE = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
     ANY = ON_DEVICE | FOR_MODELS | FOR_HELP,
@@ -54,16 +55,19 @@ static const option table[] = {
      "Only auto, the default, falls back to the CPU. cuda:0,cuda:1 shares the work"},
     {"--device", "auto|cpu|cuda[:N]", ON_DEVICE & ~(FOR_DETECT | FOR_EVAL), DEVICE, AT(device),
      "Only auto, the default, falls back to the CPU, and says so"},
-    {"--precision", "fp32|fp16|int8", WITH_MODEL | FOR_NMS, CHOICE, AT(precision),
-     "Default: fp16 on GPUs that are faster in it. int8 is not supported"},
+    {"--precision", "fp32|fp16|int8", WITH_ENGINE, CHOICE, AT(precision),
+     "Default: fp16 on GPUs that are faster in it. int8 needs --calibration or a QDQ file"},
+    {"--precision", "fp32|fp16", FOR_NMS, CHOICE, AT(precision), "Default: the files' own"},
+    {"--calibration", "FILE", WITH_ENGINE, TEXT, AT(calibration),
+     "For --precision int8: what `besra calibrate` wrote"},
     {"--threads", "N", ON_DEVICE, COUNT, AT(threads),
      "On the CPU. Default: every core that the process may use; nms uses one"},
     {"--batch", "N", WITH_PICTURES, POSITIVE, AT(batch),
      "Frames at a time. Default 1; on a GPU, up to 32 for many pictures or streams"},
-    {"--batch", "N", WITH_MODEL & ~WITH_PICTURES, POSITIVE, AT(batch),
+    {"--batch", "N", WITH_ENGINE & ~WITH_PICTURES, POSITIVE, AT(batch),
      "Frames at a time. Default 1"},
     {"--size", "WxH", WITH_MODEL, SIZE, AT(size), "The network's input. Default: the model's own"},
-    {"--tune", NULL, WITH_MODEL, FLAG, AT(tune),
+    {"--tune", NULL, WITH_ENGINE, FLAG, AT(tune),
      "On a GPU, choose kernels by timing them. The outcome is cached"},
     {"--conf", "X", FOR_EVAL, FRACTION, AT(conf), "Keep scores above X. Default 0.001"},
     {"--conf", "X", FOR_DETECT | FOR_COMPARE | FOR_BENCH, FRACTION, AT(conf),
@@ -121,7 +125,13 @@ static const option table[] = {
     {"--jpeg-decoder", "auto|cpu|nvjpeg", WITH_PICTURES, CHOICE, AT(jpeg_decoder),
      "auto takes nvJPEG on a GPU, if it is installed, from 256 pictures a core"},
     {"--quiet", NULL, WITH_PICTURES, FLAG, AT(quiet), "No progress bar and no summary"},
-    {"--images", "DIR", FOR_EVAL, TEXT, AT(images), "The pictures: a folder, or a list file"},
+    {"--images", "DIR", FOR_EVAL | FOR_CALIBRATE, TEXT, AT(images),
+     "The pictures: a folder, or a list file"},
+    {"--output", "FILE", FOR_CALIBRATE, TEXT, AT(output), "Also -o. Where the calibration goes"},
+    {"--agreement", "X", FOR_CALIBRATE, FRACTION, AT(agreement),
+     "Keep layers out of INT8 until the boxes agree this well with FP32's. Default 0.85"},
+    {"--max-images", "N", FOR_CALIBRATE, POSITIVE, AT(max_images),
+     "Take no more pictures, evenly from all. Default 500"},
     {"--labels", "FILE_OR_DIR", FOR_EVAL, TEXT, AT(labels),
      "COCO annotations, or a folder of YOLO label files"},
     {"--results", "FILE", FOR_EVAL, TEXT, AT(results),
@@ -135,7 +145,7 @@ static const option table[] = {
     {"--reference-model", "MODEL", FOR_COMPARE, TEXT, AT(reference_model),
      "Default: the same model"},
     {"--tolerance", "X", FOR_COMPARE, AMOUNT, AT(tolerance),
-     "The relative error at which a layer diverges. Default 0.01 with fp16, else 0.0001"},
+     "The relative error at which a layer diverges. Default 0.0001; fp16 0.01; int8 0.2"},
     {"--input", "[NAME=]FILE.npy", FOR_RUN, LIST, AT(inputs), "An input tensor; NCHW for Darknet"},
     {"--output", "NAME", FOR_RUN, LIST, AT(outputs),
      "Give this inner tensor instead; repeatable. `besra inspect --layers` has the names"},
@@ -153,7 +163,7 @@ static const option table[] = {
     {"--with-transfers", NULL, FOR_BENCH, FLAG, AT(with_transfers),
      "From pinned host memory to boxes on the host, with batches in flight"},
     {"--profile", NULL, FOR_BENCH, FLAG, AT(profile), "Also time each layer"},
-    {"--json", NULL, FOR_BENCH | FOR_NMS | FOR_EVAL | FOR_COMPARE, FLAG, AT(json),
+    {"--json", NULL, FOR_BENCH | FOR_NMS | FOR_EVAL | FOR_COMPARE | FOR_CALIBRATE, FLAG, AT(json),
      "Print one JSON object"},
     {"--layers", NULL, FOR_INSPECT, FLAG, AT(layers), "List each step, with its kernel"},
     {"--operators", NULL, FOR_INSPECT, FLAG, AT(operators),
@@ -277,7 +287,7 @@ static int set_value(const option *o, const char *text, cli_options *options) {
 
 static const option *find_option(int command, const char *word) {
     if (strcmp(word, "-m") == 0) word = "--model";
-    if (strcmp(word, "-o") == 0 && command == FOR_DETECT) word = "--output";
+    if (strcmp(word, "-o") == 0 && (command & (FOR_DETECT | FOR_CALIBRATE))) word = "--output";
     if (strcmp(word, "-h") == 0) word = "--help";
     size_t length = strcspn(word, "=");
     for (const option *o = table; o->name; o++)
@@ -306,7 +316,8 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
                              .conf = NAN,
                              .iou = NAN,
                              .reconnect = NAN,
-                             .tolerance = NAN};
+                             .tolerance = NAN,
+                             .agreement = NAN};
     if (!lists) return cli_say(EXIT_FAILED, "out of memory");
     options->inputs.items = lists + most;
     options->outputs.items = lists + 2 * most;

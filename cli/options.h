@@ -22,11 +22,11 @@ enum {
     FOR_EVAL = 128,
     FOR_COMPARE = 256,
     FOR_HELP = 512,
+    FOR_CALIBRATE = 1024,
 };
 
 enum { FORMAT_TEXT = 1, FORMAT_JSONL, FORMAT_CSV, FORMAT_COCO, FORMAT_DARKNET };
 enum { JPEG_DECODER_AUTO = 1, JPEG_DECODER_CPU, JPEG_DECODER_NVJPEG };
-enum { PRECISION_INT8 = BESRA_PRECISION_FP16 + 1 };
 
 typedef struct {
     const char **items;
@@ -48,10 +48,10 @@ typedef struct {
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
     const char *head, *priors, *settings, *download;
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
-    const char *reference_model, *reference_device;
+    const char *reference_model, *reference_device, *calibration;
     int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
-    int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames;
-    float conf, iou, reconnect, tolerance;
+    int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
+    float conf, iou, reconnect, tolerance, agreement;
     cli_size size;
     cli_numbers mean, std, pad, variances, anchors;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
@@ -74,6 +74,7 @@ bool cli_next_option(int command, size_t *place, cli_option_help *option);
 int cli_detect(const cli_options *options);
 int cli_eval(const cli_options *options);
 int cli_compare(const cli_options *options);
+int cli_calibrate(const cli_options *options);
 int cli_run(const cli_options *options);
 int cli_nms(const cli_options *options);
 int cli_bench(const cli_options *options);

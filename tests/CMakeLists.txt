@@ -10,6 +10,7 @@ endfunction()
 set(harness c/kernel_case.c c/kernel_cases.c)
 besra_test(test_cpu_kernels c/test_cpu_kernels.c ${harness})
 besra_test(test_cpu_parts c/test_cpu_parts.c)
+besra_test(test_passes c/test_passes.c)
 besra_test(test_host c/test_host.c)
 target_link_options(test_host PRIVATE
   -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)

@@ -29,6 +29,10 @@ def test_cpu_frames_and_threads(tmp_path):
     assert execute(BUILD / "test_cpu_parts", cwd=tmp_path).stdout.count(" OK ") == 3
 
 
+def test_passes():
+    assert execute(BUILD / "test_passes").stdout.count(" OK ") == 1
+
+
 def test_cuda_kernels(gpu):
     assert "[       OK ]" in execute(BUILD / "test_cuda_kernels").stdout
 

@@ -9,6 +9,7 @@
 
 #define FP32_TOLERANCE 1e-4
 #define FP16_TOLERANCE 1e-2
+#define INT8_TOLERANCE 0.2
 
 typedef struct {
     cli_options options;
@@ -66,7 +67,7 @@ static void take(void *context, const cli_item *item) {
 }
 
 static const char *precision_of(const cli_detector *side) {
-    return side->info.precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32";
+    return cli_precision_name(side->info.precision);
 }
 
 static double mean_score_difference(const compare_difference *d) {
@@ -146,7 +147,7 @@ static int open_reference(compare_job *job) {
     options.device = given->reference_device ? given->reference_device : "cpu";
     options.precision =
         given->reference_precision ? given->reference_precision : BESRA_PRECISION_FP32;
-    options.batch = 0;
+    options.batch = 0, options.calibration = NULL;
     if (given->reference_model) options.model = given->reference_model, options.weights = NULL;
     CLI_TRY(cli_open_detector(&options, 1, &job->reference));
     const besra_engine_info *a = &job->tested->info, *b = &job->reference.info;
@@ -157,9 +158,10 @@ static int open_reference(compare_job *job) {
                 "option",
                 a->device, precision_of(job->tested));
     bool has_half = a->precision == BESRA_PRECISION_FP16 || b->precision == BESRA_PRECISION_FP16;
-    job->tolerance = !isnan(given->tolerance) ? given->tolerance
-                     : has_half               ? FP16_TOLERANCE
-                                              : FP32_TOLERANCE;
+    job->tolerance = !isnan(given->tolerance)               ? given->tolerance
+                     : a->precision == BESRA_PRECISION_INT8 ? INT8_TOLERANCE
+                     : has_half                             ? FP16_TOLERANCE
+                                                            : FP32_TOLERANCE;
     return EXIT_DONE;
 }
 

@@ -86,6 +86,7 @@ static besra_status create_probe(const layer_search *s, int side, const char **n
     besra_engine_options_init(&options, sizeof options);
     options.width = s->sides[0]->info.width, options.height = s->sides[0]->info.height;
     options.precision = like->precision, options.threads = like->threads;
+    options.calibration_path = s->sides[side]->calibration;
     options.outputs = names, options.output_count = (uint32_t)count;
     return besra_engine_create(s->sides[side]->model, like->device, &options, &p->engine, error);
 }

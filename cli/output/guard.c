@@ -4,8 +4,8 @@
 
 static void gather_files(cli_guard *guard) {
     const cli_options *o = guard->options;
-    const char *named[] = {o->model,    o->weights, o->names,   o->priors,
-                           o->settings, o->labels,  o->results, "/dev/stdin"};
+    const char *named[] = {o->model,  o->weights, o->names,       o->priors,   o->settings,
+                           o->labels, o->results, o->calibration, "/dev/stdin"};
     for (size_t i = 0; i < CLI_COUNT(named); i++)
         if (named[i]) cli_key_set_add(&guard->files, cli_file_key(named[i]));
     static const char *const beside_model[] = {".weights", ".names", ".data", ".besra"};

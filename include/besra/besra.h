@@ -191,7 +191,10 @@ typedef int32_t besra_precision;
 enum {
     BESRA_PRECISION_DEFAULT, /* FP16 on GPUs that are faster in it, otherwise FP32. */
     BESRA_PRECISION_FP32,
-    BESRA_PRECISION_FP16 /* GPUs only. Sums, decode and NMS stay in FP32. */
+    BESRA_PRECISION_FP16, /* GPUs only. Sums, decode and NMS stay in FP32. */
+    /* By a calibration, or by the scales in a quantised ONNX file. The other layers are FP16 on a
+     * GPU. The CPU does the same integer arithmetic, as a check: it is slower than FP32. */
+    BESRA_PRECISION_INT8
 };
 
 /* This struct never changes. */
@@ -223,6 +226,7 @@ typedef struct {
      * The outcome is kept in this folder and used again, unless it is "". The CPU has nothing to
      * tune. Default NULL: kernels are chosen by their shapes. */
     const char *tuning_folder;
+    const char *calibration_path; /* For INT8: a file of besra_calibrate's. Default NULL. */
 } besra_engine_options;
 
 BESRA_API void besra_engine_options_init(besra_engine_options *options, size_t size);
@@ -254,6 +258,7 @@ typedef struct {
      * besra_engine_run, and for detecting too if detects_on_host is set. */
     uint32_t host_node_count, detects_on_host;
     uint64_t timed_layer_count; /* By tuning. 0 if an earlier outcome was used. */
+    uint64_t int8_flops;        /* The part of flops that is done in INT8. */
 } besra_engine_info;
 
 BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,
@@ -392,6 +397,45 @@ typedef struct {
 BESRA_API besra_status besra_engine_run(besra_engine *engine, const besra_tensor *inputs,
                                         size_t input_count, const besra_tensor *outputs,
                                         size_t output_count, besra_error *error);
+
+/* ---- Calibrating for INT8 -------------------------------------------------------------------- */
+
+/* It is called many times for some indices. The frame, which arrives with its struct_size set, must
+ * stay valid until the next call. A failure ends the calibration. */
+typedef besra_status besra_frame_reader(void *context, size_t index, besra_frame *frame,
+                                        besra_error *error);
+typedef void besra_progress_callback(void *context, const char *stage, size_t done, size_t total);
+
+typedef struct {
+    uint32_t struct_size;
+    uint32_t width, height, threads; /* As for an engine. */
+    /* Layers are kept out of INT8, the most harmful first, until the detections agree this well
+     * with FP32's: the sum of the lesser score times the IoU over pairs of boxes, divided by the
+     * sum of the greater score over pairs and lone boxes. 0 keeps none out. Default 0.85. */
+    double least_agreement;
+    /* Typical pictures, at least 4. Every fourth, up to 64, is held out to measure the agreement.
+     */
+    size_t frame_count;
+    besra_frame_reader *read_frame;
+    besra_progress_callback *show_progress; /* May be NULL. */
+    void *context;
+} besra_calibrate_options;
+
+typedef struct {
+    double agreement;
+    double int8_share;                      /* Of the convolutions' multiplies. */
+    uint32_t layer_count, int8_layer_count; /* Those that can be INT8, and those that are. */
+    uint32_t held_out_count, object_count;  /* The objects are those that FP32 finds in them. */
+} besra_calibration_info;
+
+BESRA_API void besra_calibrate_options_init(besra_calibrate_options *options, size_t size);
+/* Writes the file for besra_engine_options.calibration_path, which serves any device, size and
+ * batch. If the agreement cannot be had with a tenth of the multiplies in INT8, it writes nothing
+ * and fails with BESRA_ERR_NUMERIC. info may be NULL. */
+BESRA_API besra_status besra_calibrate(const besra_model *model, const char *device,
+                                       const besra_calibrate_options *options, const char *path,
+                                       besra_calibration_info *info, size_t info_size,
+                                       besra_error *error);
 
 /* ---- Looking inside -------------------------------------------------------------------------- */
 

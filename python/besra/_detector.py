@@ -64,7 +64,8 @@ class Detector:
         nms: bool = True,
         size: int | str | tuple[int, int] | None = None,
         batch: int | None = None,
-        precision: Literal["fp32", "fp16"] | None = None,
+        precision: Literal["fp32", "fp16", "int8"] | None = None,
+        calibration: File | None = None,
         threads: int | None = None,
         tune: bool = False,
         weights: File | None = None,
@@ -84,7 +85,7 @@ class Detector:
         width, height = (0, 0) if size is None else pair("size", size)
         most = 0 if batch is None else whole("batch", batch, 1)
         options = _models.engine_options(
-            precision, threads, tune, batch=most, width=width, height=height
+            precision, calibration, threads, tune, batch=most, width=width, height=height
         )
         prior_rows = None if isinstance(priors, FILES) else floats("priors", priors, -1, 4)
         anchor_rows = floats("anchors", anchors, -1, 2)

@@ -67,11 +67,14 @@ def load_model(owner: Handles, model: str | os.PathLike[str], **fields: Any) -> 
     return handle, info
 
 
-def engine_options(precision: str | None, threads: int | None, tune: bool, **fields: Any) -> Any:
+def engine_options(
+    precision: str | None, calibration: Any, threads: int | None, tune: bool, **fields: Any
+) -> Any:
     return fill(
         EngineOptions(),
         in_flight=1,
         precision=choice("precision", precision),
+        calibration_path=c_text(calibration),
         threads=whole("threads", threads or 0),
         tuning_folder=_tuning_folder() if tune else None,
         **fields,

@@ -47,7 +47,8 @@ class Network:
         device: object = "auto",
         shapes: Sequence[Sequence[int]] = (),
         outputs: Sequence[str] = (),
-        precision: Literal["fp32", "fp16"] | None = None,
+        precision: Literal["fp32", "fp16", "int8"] | None = None,
+        calibration: str | os.PathLike[str] | None = None,
         threads: int | None = None,
         tune: bool = False,
         weights: str | os.PathLike[str] | None = None,
@@ -56,6 +57,7 @@ class Network:
         listed = (InputShape * len(dims))(*((None, one.ctypes.data, len(one)) for one in dims))
         options = _models.engine_options(
             precision,
+            calibration,
             threads,
             tune,
             input_shapes=listed if dims else None,

@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("as in `besra detect --help`").add_argument
     kinds: dict[str, Any] = {
         **dict.fromkeys(("weights", "names", "settings", "size", "precision"), str),
-        **dict.fromkeys(("resize", "channels", "head", "priors"), str),
+        **dict.fromkeys(("calibration", "resize", "channels", "head", "priors"), str),
         **dict.fromkeys(("conf", "iou", "pad"), float),
         **dict.fromkeys(("mean", "std", "variances"), numbers),
         **{"batch": _positive, "max-det": int, "classes": classes, "anchors": pairs},
@@ -129,7 +129,7 @@ def _run(inputs: list[str], output: str, address: str | None, device: str, **opt
         )
     pictures = find_images(*inputs)
     # A fault in the model or the options is clearer here than from an actor.
-    for_actors = ("actors", "precision", "batch", "threads")
+    for_actors = ("actors", "precision", "calibration", "batch", "threads")
     trial = {name: value for name, value in options.items() if name not in for_actors}
     Detector(**trial, device="cpu", threads=1).close()
     system.create_dir(folder)

@@ -39,7 +39,7 @@ def declare(name: str, members: str) -> Any:
 ENUMS: dict[str, tuple[Any, ...]] = {
     "resize": (None, "stretch", "letterbox", "letterbox-top-left"),
     "channels": (None, "rgb", "bgr"),
-    "precision": (None, "fp32", "fp16"),
+    "precision": (None, "fp32", "fp16", "int8"),
     "pixels": ("rgb", "bgr", "rgba", "bgra", "grey", "nv12"),
     "yuv": ("bt601", "bt709", "bt601-full", "bt709-full"),
     "type": ("float32", "float16", "int32", "int64", "uint8", "int8", "bool"),
@@ -76,7 +76,7 @@ InputShape = declare("input_shape", "text name; pointer dims; size rank")
 EngineOptions = declare(
     "engine_options",
     """u32 struct_size batch width height; i32 precision; u32 threads in_flight output_count;
-    pointer outputs input_shapes; size input_shape_count; text tuning_folder""",
+    pointer outputs input_shapes; size input_shape_count; text tuning_folder calibration_path""",
 )
 EngineInfo = declare(
     "engine_info",

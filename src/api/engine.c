@@ -5,6 +5,7 @@
 
 #include "api/device.h"
 #include "base/threads.h"
+#include "int8/calibration.h"
 #include "passes/passes.h"
 
 enum { MAX_BATCH = 16384, MAX_SIDE = 1 << 20, MAX_IN_FLIGHT = 64, MAX_OUTPUTS = 1 << 16 };
@@ -26,8 +27,11 @@ static besra_status read_options(const besra_engine_options *given, besra_engine
                       !options->width == !options->height,
                   "the input size is %ux%u; expected both sides from 1 to %d, or both 0",
                   options->width, options->height, MAX_SIDE);
-    BESRA_REQUIRE(error, options->precision >= 0 && options->precision <= BESRA_PRECISION_FP16,
+    BESRA_REQUIRE(error, options->precision >= 0 && options->precision <= BESRA_PRECISION_INT8,
                   "precision is %d; expected a BESRA_PRECISION_ value", options->precision);
+    BESRA_REQUIRE(
+        error, !options->calibration_path || options->precision == BESRA_PRECISION_INT8,
+        "a calibration is for int8, and another precision was asked for; add --precision int8");
     BESRA_REQUIRE(error, options->threads <= BESRA_MAX_THREADS,
                   "threads is %u; expected at most %d", options->threads, BESRA_MAX_THREADS);
     BESRA_REQUIRE(error, options->in_flight >= 1 && options->in_flight <= MAX_IN_FLIGHT,
@@ -84,18 +88,21 @@ static besra_status choose_precision(besra_engine *engine, besra_precision asked
     return BESRA_OK;
 }
 
+static besra_binding binding_of(const besra_engine_options *options) {
+    return (besra_binding){options->batch,
+                           options->width,
+                           options->height,
+                           options->input_shapes,
+                           options->outputs,
+                           (int)options->input_shape_count,
+                           (int)options->output_count};
+}
+
 static besra_status instantiate(besra_engine *engine, const besra_engine_options *options,
                                 besra_error *error) {
     const besra_model *model = engine->model;
     const besra_graph *graph = &engine->instance.graph;
-    besra_binding binding = {options->batch,
-                             options->width,
-                             options->height,
-                             options->input_shapes,
-                             options->outputs,
-                             (int)options->input_shape_count,
-                             (int)options->output_count};
-    BESRA_TRY(model->importer->build(model, binding, &engine->instance, error));
+    BESRA_TRY(model->importer->build(model, binding_of(options), &engine->instance, error));
     const int64_t *dims =
         model->channels ? graph->inputs[0].value->shape.dims : (const int64_t[]){1, 0, 0, 0};
     engine->network.batch = (int)dims[BESRA_AXIS_N];
@@ -106,10 +113,17 @@ static besra_status instantiate(besra_engine *engine, const besra_engine_options
     return BESRA_OK;
 }
 
-static besra_status lower_graph(besra_engine *engine, besra_error *error) {
+static bool has_halves(const besra_engine *engine) {
+    return engine->precision != BESRA_PRECISION_FP32 && engine->runner->has_half;
+}
+
+static besra_status lower_graph(besra_engine *engine, bool is_fused, const besra_graph_edit *edit,
+                                besra_error *error) {
     besra_graph *graph = &engine->instance.graph;
-    BESRA_TRY(besra_passes_run(
-        graph, engine->precision == BESRA_PRECISION_FP16 ? BESRA_F16 : BESRA_F32, error));
+    if (edit && edit->weights_hash) *edit->weights_hash = besra_weights_hash(graph);
+    if (!is_fused) BESRA_TRY(besra_passes_fuse(graph, error));
+    if (edit) BESRA_TRY(edit->apply(edit->context, graph, error));
+    BESRA_TRY(besra_passes_lower(graph, has_halves(engine) ? BESRA_F16 : BESRA_F32, error));
     return besra_plan_create(graph, engine->runner->has_lanes, &engine->plan, error);
 }
 
@@ -128,12 +142,19 @@ static besra_status describe_steps(besra_engine *engine, besra_error *error) {
 }
 
 static besra_status build(besra_engine *engine, const char *device,
-                          const besra_engine_options *options, besra_error *error) {
+                          const besra_engine_options *options, const besra_graph_edit *edit,
+                          besra_error *error) {
     const besra_model *model = engine->model;
     BESRA_TRY(instantiate(engine, options, error));
     BESRA_TRY(open_device(engine, device, error));
     BESRA_TRY(choose_precision(engine, options->precision, error));
-    besra_status status = lower_graph(engine, error);
+    if (options->calibration_path &&
+        !(engine->calibration_path =
+              besra_region_format(&engine->instance.graph.region, "%s", options->calibration_path)))
+        return BESRA_OUT_OF_MEMORY(error);
+    bool is_fused = engine->precision == BESRA_PRECISION_INT8 && !edit;
+    if (is_fused) BESRA_TRY(besra_engine_fuse_for_int8(engine, binding_of(options), error));
+    besra_status status = lower_graph(engine, is_fused, edit, error);
     if (status != BESRA_OK) {
         besra_error_prefix(error, "%s", model->name);
         return status;
@@ -166,12 +187,19 @@ besra_status besra_engine_create(const besra_model *model, const char *device,
     BESRA_REQUIRE_POINTER(error, out);
     *out = NULL;
     BESRA_REQUIRE_POINTER(error, model);
+    return besra_engine_create_edited(model, device, options, NULL, out, error);
+}
+
+besra_status besra_engine_create_edited(const besra_model *model, const char *device,
+                                        const besra_engine_options *options,
+                                        const besra_graph_edit *edit, besra_engine **out,
+                                        besra_error *error) {
     besra_engine_options checked;
     BESRA_TRY(read_options(options, &checked, error));
     besra_engine *engine = calloc(1, sizeof *engine);
     if (!engine) return BESRA_OUT_OF_MEMORY(error);
     engine->model = model;
-    besra_status status = build(engine, device, &checked, error);
+    besra_status status = build(engine, device, &checked, edit, error);
     if (status == BESRA_OK)
         *out = engine;
     else
@@ -199,9 +227,8 @@ besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *
 
 besra_status besra_engine_not_finite(const besra_engine *engine, const char *where,
                                      besra_error *error) {
-    return BESRA_FAIL(error, BESRA_ERR_NUMERIC, "%s gave an infinity or a NaN %s; %s",
-                      engine->model->name, where,
-                      engine->precision == BESRA_PRECISION_FP16
-                          ? "its values may be too large for fp16, so try --precision fp32"
-                          : "check the input, and that the weights belong to this model");
+    return BESRA_FAIL(
+        error, BESRA_ERR_NUMERIC, "%s gave an infinity or a NaN %s; %s", engine->model->name, where,
+        has_halves(engine) ? "its values may be too large for fp16, so try --precision fp32"
+                           : "check the input, and that the weights belong to this model");
 }

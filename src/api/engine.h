@@ -9,6 +9,13 @@
 
 enum { BESRA_MOST_OTHER_SIZES = 8 };
 
+/* A change to the graph, between fusing and lowering. */
+typedef struct {
+    besra_status (*apply)(void *context, besra_graph *graph, besra_error *error);
+    void *context;
+    uint64_t *weights_hash; /* If not NULL, it gets the model's. */
+} besra_graph_edit;
+
 struct besra_engine {
     const besra_model *model;
     int64_t batch, width, height;
@@ -17,7 +24,7 @@ struct besra_engine {
     besra_plan plan;
     besra_network network;
     besra_runner *runner;
-    const char *fallback;
+    const char *fallback, *calibration_path;
     const char **descriptions; /* Of each step. */
     besra_tensor *tensors;     /* The inputs and outputs of the run under way. */
 
@@ -37,6 +44,15 @@ struct besra_engine {
     besra_engine *other_sizes[BESRA_MOST_OTHER_SIZES];
 };
 
+/* With an edit, INT8 reads no calibration. */
+besra_status besra_engine_create_edited(const besra_model *model, const char *device,
+                                        const besra_engine_options *options,
+                                        const besra_graph_edit *edit, besra_engine **out,
+                                        besra_error *error);
+/* Fuses the graph, and gives it the steps of the options' calibration or else of the model's file.
+ */
+besra_status besra_engine_fuse_for_int8(besra_engine *engine, besra_binding binding,
+                                        besra_error *error);
 /* Describes the model's preprocessing and head to the backend, or sets cannot_detect. */
 besra_status besra_engine_prepare_detection(besra_engine *engine, bool has_chosen_outputs,
                                             besra_error *error);

@@ -1,5 +1,6 @@
 /* What an engine tells about itself. */
 #include "api/engine.h"
+#include "graph/conv_shape.h"
 #include "graph/ops.h"
 
 static uint64_t flops_of(const besra_node *node) {
@@ -42,7 +43,11 @@ void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, 
             .timed_layer_count = (uint64_t)runner->timed_step_count,
             .detects_on_host = engine->instance.head.from_tail,
         };
-        for (int i = 0; i < step_count(engine); i++) ours.flops += flops_of(engine->plan.steps[i]);
+        for (int i = 0; i < step_count(engine); i++) {
+            const besra_node *node = engine->plan.steps[i];
+            ours.flops += flops_of(node),
+                ours.int8_flops += besra_is_int8_conv(node) ? flops_of(node) : 0;
+        }
     }
     besra_sized_write(info, size, &ours, sizeof ours);
 }
@@ -70,8 +75,10 @@ besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
     const besra_runner *runner = engine->runner;
     if (runner->bytes > 0)
         ours.floor_ms = fmax((double)ours.bytes / runner->bytes,
-                             (double)ours.flops / (out->type == BESRA_F16 ? runner->half_flops
-                                                                          : runner->single_flops));
+                             (double)ours.flops / (besra_is_int8_conv(node) ? 2 * runner->half_flops
+                                                   : out->type == BESRA_F16 || out->step
+                                                       ? runner->half_flops
+                                                       : runner->single_flops));
     memcpy(ours.dims, out->shape.dims, sizeof ours.dims);
     besra_sized_write(info, size, &ours, sizeof ours);
     return BESRA_OK;

@@ -52,7 +52,8 @@ static besra_status bring_forward(besra_engine *engine, const besra_frame *frame
                                         engine->precision,
                                         (uint32_t)engine->network.threads,
                                         1,
-                                        .tuning_folder = engine->network.tuning_folder};
+                                        .tuning_folder = engine->network.tuning_folder,
+                                        .calibration_path = engine->calibration_path};
         besra_engine_destroy(others[at]);
         BESRA_TRY(besra_engine_create(engine->model, engine->runner->device, &options, &others[at],
                                       error));

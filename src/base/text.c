@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <stdio.h>
+
 #include "base/portable.h"
 
 enum { MAX_TEXT_BYTES = 16 << 20 };
@@ -158,4 +160,22 @@ char *besra_text_put_character(char *to, unsigned long code) {
     *to++ = (char)(more ? 0xff80u >> more | code >> 6 * more : code);
     while (more--) *to++ = (char)(0x80 | (code >> 6 * more & 0x3f));
     return to;
+}
+
+besra_number_text besra_text_of_float(float value) {
+    besra_number_text number;
+    double back = 0;
+    for (int digits = 6; digits == 6 || (digits <= 9 && (float)back != value); digits++) {
+        char local[sizeof number.text], *to = number.text;
+        snprintf(local, sizeof local, "%.*g", digits, value);
+        /* All else is the locale's decimal mark. */
+        for (const char *at = local; *at; at++)
+            if (strchr("0123456789e+-", *at))
+                *to++ = *at;
+            else if (to > number.text && to[-1] != '.')
+                *to++ = '.';
+        *to = '\0';
+        besra_text_number(number.text, &back);
+    }
+    return number;
 }

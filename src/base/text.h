@@ -22,4 +22,11 @@ int besra_text_choice(const char *word, const char *choices);
 /* Reads a finite decimal number at the start of text. Returns what follows it, or NULL. */
 const char *besra_text_number(const char *text, double *out);
 
+typedef struct {
+    char text[32];
+} besra_number_text;
+
+/* The fewest digits from which a finite float is read back. */
+besra_number_text besra_text_of_float(float value);
+
 #endif

@@ -49,15 +49,20 @@ besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error)
                       cap);
 }
 
+bool besra_cpu_kernel_takes(const besra_cpu_kernel *kernel, const besra_node *node) {
+    bool has_steps = node->output->step || besra_is_int8_conv(node);
+    if (kernel->op != node->op || kernel->takes_steps != has_steps) return false;
+    for (int i = 0; i < node->input_count && !has_steps && node->op != &besra_op_resample; i++)
+        if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return false;
+    return (has_steps || node->output->type == BESRA_F32) && kernel->supports(node);
+}
+
 static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kernels,
                                              const besra_node *node) {
     const besra_cpu_kernel *best = besra_cpu_fallback(node);
-    for (int i = 0; i < node->input_count && node->op != &besra_op_resample; i++)
-        if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return best;
-    if (node->output->type != BESRA_F32) return best;
     double least = INFINITY;
     for (; *kernels; kernels++) {
-        if ((*kernels)->op != node->op || !(*kernels)->supports(node)) continue;
+        if (!besra_cpu_kernel_takes(*kernels, node)) continue;
         double cost = (*kernels)->cost ? (*kernels)->cost(node) : 0;
         if (cost < least) best = *kernels, least = cost;
     }

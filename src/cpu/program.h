@@ -43,7 +43,10 @@ struct besra_cpu_kernel {
     besra_task *task; /* Its context is the step. */
     /* Optional. It gives the same bits as the tasks do. */
     void (*strip)(const besra_cpu_step *step, besra_cpu_strip strip);
+    bool takes_steps; /* It is for nodes with an INT8 map; the others are for FP32 alone. */
 };
+
+bool besra_cpu_kernel_takes(const besra_cpu_kernel *kernel, const besra_node *node);
 
 /* The same kernels, compiled for one instruction set. */
 typedef struct {

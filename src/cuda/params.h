@@ -12,6 +12,7 @@
 typedef struct {
     int32_t groups, filters, depth, tap_length, slice; /* As stored, so with their padding. */
     int32_t is_half;
+    int32_t word_channels; /* For INT8: each of those numbers is a word of so many channels. */
     /* Within each 32 filters, orders the rows so that the results which one thread gets from the
      * tensor cores are 8 neighbouring channels. */
     int32_t interleaved;
@@ -22,9 +23,10 @@ typedef struct {
 } besra_weight_layout;
 
 typedef struct {
-    const float *weights, *bias, *scale; /* As in the graph. Bias and scale may be NULL. */
+    const float *weights, *bias,
+        *scale; /* As in the graph, whole numbers too. Bias and scale may be NULL. */
     void *packed_weights;
-    float *packed_bias;
+    float *packed_bias, *packed_scale;
     besra_weight_layout layout;
     int32_t taps, group_channels, group_filters;
     int32_t merged_filters; /* The real filters of a stored group. */
@@ -34,6 +36,9 @@ typedef struct {
     besra_map in, out, residual;
     const void *weights;
     const float *bias;
+    /* For INT8. The input is then counted in words, and the bias is INT32. */
+    const float *scale;
+    float residual_step, out_inverse_step; /* 0 for FP16. */
     besra_window window;
     besra_activation activation, after_residual;
     int32_t pixels;
@@ -94,6 +99,7 @@ typedef struct {
     besra_window window; /* An upsample's factors are its strides. */
     besra_activation activation;
     int32_t kind, item_count;
+    float inverse_step;             /* To quantise. */
     int32_t last_block;             /* As a convolution's last_pixel_tile. */
     const besra_tap *down, *across; /* A resampling has as many of each as its window's size. */
     besra_divisor pieces, out_width, out_height;

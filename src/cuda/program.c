@@ -52,7 +52,7 @@ size_t besra_cuda_stored_size(const besra_cuda_step *step, int input) {
     size_t filters = (size_t)layout.groups * (size_t)layout.filters;
     if (input == BESRA_CONV_WEIGHTS)
         return filters * (size_t)layout.depth * (layout.is_half ? 2 : 4);
-    return input == BESRA_CONV_BIAS ? filters * sizeof(float) : 0;
+    return input == BESRA_CONV_BIAS || layout.word_channels ? filters * sizeof(float) : 0;
 }
 
 void besra_cuda_program_make_room(besra_cuda_program *program, const besra_cuda_step *step) {
@@ -94,6 +94,7 @@ static besra_status pack_weights(besra_cuda_device *device, const besra_cuda_ste
                                     .scale = staged[BESRA_CONV_SCALE],
                                     .packed_weights = step->constants[BESRA_CONV_WEIGHTS],
                                     .packed_bias = step->constants[BESRA_CONV_BIAS],
+                                    .packed_scale = step->constants[BESRA_CONV_SCALE],
                                     .layout = layout,
                                     .taps = conv.taps,
                                     .group_channels = conv.group_channels,

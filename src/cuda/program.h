@@ -42,6 +42,9 @@ struct besra_cuda_kernel {
     besra_type type;    /* Of the output. */
     int variant;        /* For the functions below to tell kernels apart. */
     besra_cuda_tile tile;
+    /* For INT8 convolutions, which reuse the real kernels' ways of moving data: the channels that
+     * take the place of one real number. */
+    int word_channels;
     int max_splits; /* 0 if it cannot split. */
     bool (*supports)(const besra_cuda_step *step);
     /* In microseconds. The table has the faster families first, and in the first that supports a

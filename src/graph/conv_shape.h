@@ -9,8 +9,9 @@ typedef struct {
     besra_window window;
     besra_activation activation, after_residual;
     int32_t groups, group_channels, group_filters, taps;
-    int32_t pixels; /* Of the output, over the whole batch. */
-    const float *weights, *bias, *scale;
+    int32_t pixels;                      /* Of the output, over the whole batch. */
+    const float *weights, *bias, *scale; /* With an input step, the first two are whole numbers. */
+    float in_step, out_step, residual_step; /* 0 for real numbers. */
 } besra_conv_shape;
 
 /* A value as a map in an arena. With a NULL arena, only its sizes mean anything. */
@@ -33,6 +34,10 @@ static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void 
         .window = attrs->window,
         .activation = attrs->activation,
         .after_residual = attrs->after_residual,
+        .in_step = attrs->input_step,
+        .out_step = node->output->step,
+        .residual_step =
+            node->inputs[BESRA_CONV_RESIDUAL] ? node->inputs[BESRA_CONV_RESIDUAL]->step : 0,
         .groups = attrs->groups,
         .taps = attrs->window.y.size * attrs->window.x.size,
         .weights = besra_value_floats(node->inputs[BESRA_CONV_WEIGHTS]),
@@ -43,6 +48,10 @@ static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void 
     conv.group_filters = conv.out.c / conv.groups;
     conv.pixels = conv.out.n * conv.out.h * conv.out.w;
     return conv;
+}
+
+static inline bool besra_is_int8_conv(const besra_node *node) {
+    return node->op == &besra_op_conv && ((const besra_conv_attrs *)node->attrs)->input_step > 0;
 }
 
 static inline bool besra_conv_is_depthwise(const besra_conv_shape *conv) {

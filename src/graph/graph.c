@@ -59,7 +59,8 @@ besra_status besra_graph_add_node(besra_graph *graph, besra_node_spec spec, besr
     void *attrs = besra_region_copy(&graph->region, spec.attrs, op->attrs_size);
     if (!node || !inputs || !attrs) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < spec.input_count; i++) inputs[i] = spec.inputs[i];
-    *node = (besra_node){.op = op, .attrs = attrs, .inputs = inputs, .input_count = slots};
+    *node = (besra_node){
+        .name = spec.name, .op = op, .attrs = attrs, .inputs = inputs, .input_count = slots};
 
     besra_shape shape = {0};
     BESRA_TRY(op->infer(node, &shape, error));

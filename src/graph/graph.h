@@ -17,6 +17,13 @@ struct besra_value {
     besra_node *producer; /* NULL for a constant or an input. */
     int readers;          /* As besra_graph_count_readers last saw; an output counts as one. */
 
+    /* Not 0 for an INT8 map that stands for real numbers: what 1 is worth. */
+    float step;
+    float stated_step; /* By the file, for a real value that it quantises; or 0. */
+    /* For the INT8 passes. Values of one stretch of INT8 layers lead to the one with its gain. */
+    float wanted_step, gain_ms;
+    besra_value *stretch;
+
     /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
     bool feeds_conv, feeds_position;
     bool needs_other_inputs; /* As besra_needs_other_inputs last saw. */
@@ -56,6 +63,7 @@ typedef struct {
 } besra_op;
 
 struct besra_node {
+    const char *name; /* Its first output's, which fusing does not change. */
     const besra_op *op;
     void *attrs;
     besra_value **inputs; /* Has room for the op's optional inputs. */

@@ -8,7 +8,11 @@
 
 /* out = after_residual(activation(scale * (input * weights) + bias) + residual). Weights are
  * [filters, channels / groups, height, width]. The scale is a folded batch norm: kernels apply
- * it as they pack the weights, so that those are never copied before. */
+ * it as they pack the weights, so that those are never copied before.
+ *
+ * With an input step, the input and the weights are INT8 and the bias INT32, and the sum is exact:
+ * activation(scale * (input * weights + bias)). The output and the residual of any convolution are
+ * INT8 if they have a step. */
 extern const besra_op besra_op_conv;
 enum {
     BESRA_CONV_INPUT,
@@ -23,7 +27,11 @@ typedef struct {
     int32_t groups;
     besra_activation activation;     /* One of the common ones. */
     besra_activation after_residual; /* Piecewise linear. */
+    float input_step;
 } besra_conv_attrs;
+
+/* A real map to INT8. Its attributes are the step, a float. */
+extern const besra_op besra_op_quantise;
 
 /* Inputs: x, scale, bias, mean, variance. The passes leave none in a graph. */
 extern const besra_op besra_op_batch_norm;

@@ -16,6 +16,7 @@ static bool has_window(const besra_node *node) {
 }
 
 static bool is_light(const besra_node *node) {
+    if (besra_is_int8_conv(node) || node->output->step) return false;
     if (node->op != &besra_op_conv) return node->op == &besra_op_pool;
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
     return besra_conv_is_depthwise(&conv) || besra_conv_is_pointwise(&conv) ||

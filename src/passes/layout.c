@@ -4,6 +4,7 @@
 
 typedef struct {
     besra_graph *graph;
+    besra_type real_type;
     besra_error *error;
 } layout_pass;
 
@@ -19,10 +20,14 @@ static void set_pitch(besra_value *value, int64_t pitch) {
     value->strides[BESRA_AXIS_N] = value->strides[BESRA_AXIS_H] * value->shape.dims[BESRA_AXIS_H];
 }
 
+static bool holds_reals(const besra_value *value) {
+    return besra_type_is_real(value->type) || value->step;
+}
+
 /* A value that lies inside another has its strides already. */
 static void arrange(besra_value *value, bool as_map) {
     if (value->base) return;
-    if (as_map && value->shape.rank == 4 && besra_type_is_real(value->type))
+    if (as_map && value->shape.rank == 4 && holds_reals(value))
         set_pitch(value, besra_round_up(value->shape.dims[BESRA_AXIS_C], alignment_of(value)));
     else
         besra_dense_strides(&value->shape, value->strides);
@@ -57,7 +62,7 @@ static besra_status insert_copy(const layout_pass *pass, besra_node *before, bes
                                 const besra_value *like, besra_value **copy) {
     besra_node_spec spec = {&besra_op_copy, like->name, NULL, &from, 1, before};
     BESRA_TRY(besra_graph_add_node(pass->graph, spec, copy, pass->error));
-    (*copy)->type = like->type;
+    (*copy)->type = like->type, (*copy)->step = like->step;
     return BESRA_OK;
 }
 
@@ -70,11 +75,18 @@ static bool is_fit_map(besra_value *value, besra_type type) {
     return start % alignment_of(value) == 0 && pitch % alignment_of(value) == 0;
 }
 
-/* A map of the node's own type, on the alignment that the fast kernels need. */
+/* A map on the alignment that the fast kernels need: in INT8 if it is, or else of the node's type.
+ */
 static besra_status require_map(const layout_pass *pass, besra_node *node, int input) {
     besra_value *value = node->inputs[input];
-    if (!value || is_fit_map(value, node->output->type)) return BESRA_OK;
-    BESRA_TRY(insert_copy(pass, node, value, node->output, &node->inputs[input]));
+    if (!value) return BESRA_OK;
+    besra_value like = {node->output->name,
+                        value->step          ? BESRA_I8
+                        : node->output->step ? pass->real_type
+                                             : node->output->type,
+                        .step = value->step};
+    if (is_fit_map(value, like.type)) return BESRA_OK;
+    BESRA_TRY(insert_copy(pass, node, value, &like, &node->inputs[input]));
     arrange(node->inputs[input], true);
     if (node->op == &besra_op_conv && input == BESRA_CONV_INPUT)
         arrange_as_image(node->inputs[input]);
@@ -100,8 +112,7 @@ static void place_concat_inputs(const layout_pass *pass) {
         besra_value *whole = node->output;
         bool joins_channels = ((const besra_concat_attrs *)node->attrs)->axis == BESRA_AXIS_C;
         arrange(whole, whole->feeds_conv || joins_channels);
-        if (!besra_value_is_map(whole) || !joins_channels || !besra_type_is_real(whole->type))
-            continue;
+        if (!besra_value_is_map(whole) || !joins_channels || !holds_reals(whole)) continue;
         int64_t start = 0;
         for (int i = 0; i < node->input_count; i++) {
             besra_value *part = node->inputs[i];
@@ -183,8 +194,8 @@ static besra_status lay_out_node(const layout_pass *pass, besra_node *node) {
     return BESRA_OK;
 }
 
-besra_status besra_pass_layout(besra_graph *graph, besra_error *error) {
-    layout_pass pass = {graph, error};
+besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error) {
+    layout_pass pass = {graph, type, error};
     for (int i = 0; i < graph->input_count; i++) {
         arrange(graph->inputs[i].value, true);
         arrange_as_image(graph->inputs[i].value);

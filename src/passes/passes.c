@@ -17,7 +17,7 @@ static void widen_siblings(besra_builder *b, void *context) {
     besra_pass_widen_siblings(b);
 }
 
-besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *error) {
+besra_status besra_passes_fuse(besra_graph *graph, besra_error *error) {
     /* The importer has limited the graph, and these make it no more than a few times as large. */
     besra_builder b = {graph, error, "", INT64_MAX, INT64_MAX};
     besra_pass_prune(graph);
@@ -25,15 +25,21 @@ besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *
     BESRA_TRY(besra_build_run(&b, rewrite_patterns, NULL));
     besra_pass_fuse(graph);
     besra_pass_cascade_pools(graph);
+    return BESRA_OK;
+}
+
+besra_status besra_passes_lower(besra_graph *graph, besra_type type, besra_error *error) {
+    besra_builder b = {graph, error, "", INT64_MAX, INT64_MAX};
     besra_pass_detection_first(graph);
     /* It saves a GPU launches and reads. On a CPU it would only cost memory. */
     if (type == BESRA_F16) BESRA_TRY(besra_build_run(&b, widen_siblings, NULL));
     besra_pass_precision(graph, type);
-    BESRA_TRY(besra_pass_layout(graph, error));
+    BESRA_TRY(besra_pass_int8_maps(graph, type, error));
+    BESRA_TRY(besra_pass_layout(graph, type, error));
     besra_pass_borrow_concat_parts(graph);
     BESRA_TRY(besra_pass_merge_siblings(graph, error));
     if (type == BESRA_F32) besra_pass_find_chains(graph);
-    return BESRA_OK;
+    return besra_pass_int8_weights(graph, error);
 }
 
 static besra_value *find_value(const besra_graph *graph, const char *name) {

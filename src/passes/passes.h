@@ -9,8 +9,18 @@ enum { BESRA_VIEW_ALIGNMENT = 16 };
 /* An input of up to this many channels has this pitch, whatever its type. */
 enum { BESRA_IMAGE_PITCH = 4 };
 
-/* Runs them all. Afterwards every value has its type and strides, and every node needs a kernel. */
-besra_status besra_passes_run(besra_graph *graph, besra_type type, besra_error *error);
+/* Together these run them all. Between them, the convolutions are final, and can be given input
+ * steps. Afterwards every value has its type and strides, and every node needs a kernel. */
+besra_status besra_passes_fuse(besra_graph *graph, besra_error *error);
+besra_status besra_passes_lower(besra_graph *graph, besra_type type, besra_error *error);
+
+/* Whether it is a convolution that may be given an input step. */
+bool besra_suits_int8(const besra_node *node);
+/* Takes the input steps from each stretch of INT8 layers that would save a GPU less than quantising
+ * its inputs costs. The rates are in FP16, for a millisecond. */
+void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes);
+/* Whether it only moves or picks numbers of maps, and so can do that in INT8. */
+bool besra_keeps_steps(const besra_node *node);
 
 /* For importers, before they look for a head: spelled-out activations, constant terms after a
  * convolution, and padding or Focus slices before one. */
@@ -45,10 +55,13 @@ void besra_pass_cascade_pools(besra_graph *graph);
 void besra_pass_detection_first(besra_graph *graph);
 /* The layout pass relies on how this one counts readers. */
 void besra_pass_precision(besra_graph *graph, besra_type type);
-besra_status besra_pass_layout(besra_graph *graph, besra_error *error);
+/* Keeps in INT8 what only INT8 convolutions read, and quantises the rest of their inputs. */
+besra_status besra_pass_int8_maps(besra_graph *graph, besra_type type, besra_error *error);
+besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error);
 /* These come after the layout. */
 void besra_pass_borrow_concat_parts(besra_graph *graph);
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);
+besra_status besra_pass_int8_weights(besra_graph *graph, besra_error *error);
 void besra_pass_find_chains(besra_graph *graph); /* Sets flows_on. */
 
 /* The weights, biases or scales of convolutions, filter after filter. */

@@ -1,5 +1,6 @@
 /* Convolutions of one input become one wide convolution, and slices of its output: the projections
  * of an attention layer, or the branches of a head. */
+#include "graph/conv_shape.h"
 #include "passes/match.h"
 
 enum { MOST_SIBLINGS = 16, FURTHEST = 4096, ALIGNED_FILTERS = BESRA_VIEW_ALIGNMENT / 2 };
@@ -32,9 +33,10 @@ void besra_pass_widen_siblings(besra_builder *b) {
     mark_joined(b->graph);
     BESRA_EACH_NODE (node, b->graph) {
         besra_node *siblings[MOST_SIBLINGS];
-        int count = node->op == &besra_op_conv && !is_joined(node->output)
-                        ? find_siblings(node, siblings)
-                        : 0;
+        int count =
+            node->op == &besra_op_conv && !besra_is_int8_conv(node) && !is_joined(node->output)
+                ? find_siblings(node, siblings)
+                : 0;
         if (count < 2) continue;
         besra_value *inputs[BESRA_CONV_INPUT_COUNT] = {node->inputs[BESRA_CONV_INPUT]};
         for (int input = BESRA_CONV_WEIGHTS; input <= BESRA_CONV_SCALE; input++)

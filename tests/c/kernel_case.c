@@ -1,6 +1,7 @@
 #include "kernel_case.h"
 
 #include "check.h"
+#include "passes/passes.h"
 
 enum { GUARD_BYTES = 512 };
 
@@ -11,6 +12,7 @@ static float next_value(uint32_t *seed) {
 }
 
 static void place(kernel_case *test, besra_value *value, arrangement how, besra_type type) {
+    if (value->step) type = BESRA_I8;
     int64_t lanes = 16 / (int64_t)besra_type_size(type), *dims = value->shape.dims, start = 0;
     value->type = type;
     besra_dense_strides(&value->shape, value->strides);
@@ -77,9 +79,26 @@ static void fill_inputs(kernel_case *test, float range) {
         if (!input || input->constant) continue;
         besra_view view = besra_value_view(input, test->before);
         int64_t at[BESRA_MAX_RANK] = {0};
-        do besra_view_set(&view, at, range * next_value(&seed));
+        float most = !input->step ? range : case_specs[test->index].steps & SMALL_SUMS ? 2.9f : 127;
+        do besra_view_set(&view, at, most * next_value(&seed));
         while (besra_index_next(&view.shape, at));
     }
+}
+
+static void give_steps(kernel_case *test, int steps, besra_node *node) {
+    bool is_conv = node->op == &besra_op_conv;
+    if (steps & IN_STEPS) node->inputs[0]->step = 0.01f;
+    if (steps & OUT_STEPS) node->output->step = is_conv ? 0.03f : 0.01f;
+    if (steps & RESIDUAL_STEPS) node->inputs[BESRA_CONV_RESIDUAL]->step = 0.02f;
+    if (is_conv) ((besra_conv_attrs *)node->attrs)->input_step = node->inputs[0]->step;
+    CHECK(besra_pass_int8_weights(&test->graph, &last_error));
+    if (!(steps & SMALL_SUMS)) return;
+    besra_value *const *inputs = node->inputs;
+    for (int64_t i = 0; i < besra_shape_count(&inputs[BESRA_CONV_WEIGHTS]->shape); i++)
+        ((int8_t *)inputs[BESRA_CONV_WEIGHTS]->constant)[i] /= 32;
+    for (int f = 0; f < node->output->shape.dims[BESRA_AXIS_C]; f++)
+        ((int32_t *)inputs[BESRA_CONV_BIAS]->constant)[f] = f - 40,
+                  ((float *)inputs[BESRA_CONV_SCALE]->constant)[f] = 1;
 }
 
 void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
@@ -101,6 +120,7 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     besra_node_spec node = {spec->op, "y", &spec->attrs, inputs, count};
     CHECK(besra_graph_add_node(&test->graph, node, &output, &last_error));
     test->node = output->producer;
+    give_steps(test, spec->steps, output->producer);
     for (int i = 0; i < count; i++)
         if (inputs[i] && !inputs[i]->constant)
             place(test, inputs[i], i ? spec->other : spec->in, type);
@@ -119,6 +139,7 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
 void kernel_case_release(kernel_case *test) { besra_graph_free(&test->graph); }
 
 void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) {
+    const int steps = case_specs[test->index].steps;
     besra_view expected = besra_value_view(test->node->output, test->expected);
     besra_view found = besra_value_view(test->node->output, test->found);
     size_t size = besra_type_size(found.type);
@@ -127,7 +148,12 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
     int64_t at[BESRA_MAX_RANK] = {0};
     do {
         double want = besra_view_get(&expected, at), got = besra_view_get(&found, at);
-        REQUIRE(fabs(got - want) <= tolerance * (range + fabs(want)),
+        /* A result that lies between two steps may go either way. */
+        bool is_exact = steps & SMALL_SUMS ||
+                        (steps & OUT_STEPS && test->node->op != &besra_op_conv && steps & IN_STEPS);
+        REQUIRE(fabs(got - want) <= (is_exact            ? 0
+                                     : steps & OUT_STEPS ? 1
+                                                         : tolerance * (range + fabs(want))),
                 "%s, case %zu: [%d,%d,%d,%d] is %g; expected %g", kernel, test->index, (int)at[0],
                 (int)at[1], (int)at[2], (int)at[3], got, want);
         int64_t offset = 0;

@@ -14,6 +14,9 @@ typedef enum {
     AS_CONSTANT
 } arrangement;
 
+/* With SMALL_SUMS, a convolution's results are its sums, and even FP16 holds them exactly. */
+enum { IN_STEPS = 1, OUT_STEPS = 2, RESIDUAL_STEPS = 4, SMALL_SUMS = 8 };
+
 typedef struct {
     const besra_op *op;
     besra_shape shape; /* Of the first input. */
@@ -36,6 +39,7 @@ typedef struct {
     besra_shape other_shapes[4];
     int input_count; /* 0 for all that the op takes. */
     arrangement other;
+    int steps;   /* Which maps are INT8, as flags. */
     float range; /* Of the inputs; 0 for 1. */
 } case_spec;
 

@@ -133,6 +133,18 @@ const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 58, 5, 27), AS_SLICE, AS_SLICE, CONV(58, SAME(3, 1), 58, RELU)},
     {&besra_op_conv, MAP(2, 32, 6, 45), AS_MAP, AS_MAP, CONV(32, WINDOW(3, 2, 1, 0, 1), 32, NONE)},
     {&besra_op_conv, MAP(1, 24, 6, 25), AS_MAP, AS_MAP, CONV(24, SAME(5, 1), 24, LEAKY)},
+
+    /* INT8. */
+    {&besra_op_conv, MAP(1, 512, 9, 10), AS_MAP, AS_MAP, CONV(72, SAME(3, 1), 1, NONE), .steps = IN_STEPS | SMALL_SUMS},
+    {&besra_op_conv, MAP(2, 51, 19, 11), AS_SLICE, AS_SLICE, CONV(261, SAME(3, 2), 1, NONE), .steps = IN_STEPS | SMALL_SUMS},
+    {&besra_op_conv, MAP(2, 1056, 5, 6), AS_MAP, AS_MAP, CONV(255, SAME(1, 1), 1, NONE), .steps = IN_STEPS},
+    {&besra_op_conv, MAP(2, 256, 14, 15), AS_MAP, AS_SLICE, CONV(40, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_SLICE, .steps = IN_STEPS | OUT_STEPS | RESIDUAL_STEPS},
+    {&besra_op_conv, MAP(1, 160, 9, 7), AS_SLICE, AS_SLICE, CONV(133, SAME(1, 1), 1, SWISH, RELU), .has_residual = true, .steps = IN_STEPS | OUT_STEPS},
+    {&besra_op_conv, MAP(3, 16, 150, 131), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, LEAKY), .has_residual = true, .steps = IN_STEPS | RESIDUAL_STEPS},
+    {&besra_op_conv, MAP(2, 3, 23, 31), AS_IMAGE, AS_SLICE, CONV(44, SAME(3, 1), 1, MISH), .steps = OUT_STEPS},
+    {&besra_op_pool, MAP(2, 40, 7, 9), AS_SLICE, AS_SLICE, .attrs.pool = {SAME(5, 2), BESRA_POOL_MAX}, .steps = IN_STEPS | OUT_STEPS},
+    {&besra_op_upsample, MAP(2, 20, 5, 7), AS_SLICE, AS_SLICE, .attrs.upsample = {2, 2}, .steps = IN_STEPS | OUT_STEPS},
+    {&besra_op_quantise, MAP(2, 21, 5, 7), AS_SLICE, AS_SLICE, .attrs.number = 0.01f, .range = 2, .steps = OUT_STEPS},
 };
 // clang-format on
 

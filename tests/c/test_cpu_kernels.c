@@ -60,8 +60,7 @@ int main(int argc, char **argv) {
         kernel_case_create(&test, index, BESRA_F32);
         for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++) {
             for (int i = 0; is_wanted(isa, only) && isa->kernels[i]; i++) {
-                if (isa->kernels[i]->op != test.node->op || !isa->kernels[i]->supports(test.node))
-                    continue;
+                if (!besra_cpu_kernel_takes(isa->kernels[i], test.node)) continue;
                 check_kernel(&test, isa->kernels[i], only != NULL);
                 runs[isa - besra_cpu_isas][i]++;
             }

@@ -72,7 +72,7 @@ static void each_task_runs_once_and_then_threads_sleep(void **state) {
         besra_threads_run(threads, round % 40, count_task, counts);
         for (int i = 0; i < 40; i++) assert_int_equal(counts[i], i < round % 40);
     }
-    const struct timespec pause = {0, 200 * 1000 * 1000};
+    const struct timespec pause = {0, 200L * 1000 * 1000};
     nanosleep(&pause, NULL);
     clock_t before = clock();
     nanosleep(&pause, NULL);

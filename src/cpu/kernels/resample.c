@@ -44,11 +44,12 @@ static void repeat_pixels(const besra_cpu_step *step, int64_t task, besra_upsamp
     besra_map in = besra_value_map(step->node->inputs[0], step->program->arena);
     besra_map out = besra_value_map(step->node->output, step->program->arena);
     row_range rows = rows_of(step, &out, task);
+    int64_t size = (int64_t)besra_type_size(step->node->output->type);
     for (int64_t row = rows.first; row < rows.end; row++)
         for (int x = 0; x < out.w; x++)
-            memcpy((float *)out.data + (row * out.w + x) * out.pitch,
-                   (const float *)in.data + (row / factor.y * in.w + x / factor.x) * in.pitch,
-                   (size_t)out.c * sizeof(float));
+            memcpy((char *)out.data + (row * out.w + x) * out.pitch * size,
+                   (const char *)in.data + (row / factor.y * in.w + x / factor.x) * in.pitch * size,
+                   (size_t)(out.c * size));
 }
 
 static void upsample_task(const void *context, int64_t task, int worker) {
@@ -59,6 +60,10 @@ static void upsample_task(const void *context, int64_t task, int worker) {
 
 const besra_cpu_kernel ISA_SYMBOL(upsample) = {"upsample", &besra_op_upsample, any_node,
                                                NULL,       prepare_rows,       upsample_task};
+
+const besra_cpu_kernel ISA_SYMBOL(int8_upsample) = {
+    "int8_upsample", &besra_op_upsample, any_node,           NULL,
+    prepare_rows,    upsample_task,      .takes_steps = true};
 
 static bool is_between_maps(const besra_node *node) {
     return besra_value_is_map(node->inputs[0]) && besra_value_is_map(node->output);

@@ -82,7 +82,7 @@ template <int BANDS, int SPANS> struct Attender {
     const besra_attention_params &p;
     Head at;
     uint4 queries[rows][SPANS];
-    Fragments<BANDS, SPANS> found;
+    Fragments<float, BANDS, SPANS> found;
     float largest[rows], total[rows];
 
     /* Tokens past the last repeat it. */
@@ -105,7 +105,7 @@ template <int BANDS, int SPANS> struct Attender {
         }
     }
 
-    BESRA_DEVICE void exponentiate(Fragments<BANDS, 1> &scores, int row, int keys_left) {
+    BESRA_DEVICE void exponentiate(Fragments<float, BANDS, 1> &scores, int row, int keys_left) {
         float top = largest[row];
 #pragma unroll
         for (int i = 0; i < 8; i++) {
@@ -135,7 +135,7 @@ template <int BANDS, int SPANS> struct Attender {
             values[i / SPANS][i % SPANS] =
                 load(p.values, first + i / SPANS * 8, p.key_count, i % SPANS, p.value_depth);
         }
-        Fragments<BANDS, 1> scores;
+        Fragments<float, BANDS, 1> scores;
         scores.start(nullptr);
 #pragma unroll
         for (int i = 0; i < SPANS * BANDS * 4; i++) {

@@ -1,4 +1,4 @@
-/* FP16 convolution for sm_75, which has no asynchronous copy: the next slice waits in registers
+/* Convolution for sm_75, which has no asynchronous copy: the next slice waits in registers
  * while this one is multiplied. */
 #if __CUDA_ARCH__ >= 750
 #include "cuda/kernels/conv_tile.cuh"
@@ -59,10 +59,13 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
     tile.finish(sums);
 }
 
-#define KERNEL(pixels, filters, down, across, deep, stages, blocks)                                \
+#define KERNEL(name, Sum, pixels, filters, down, across, deep, stages, blocks)                     \
     BESRA_KERNEL(down *across * 32, blocks)                                                        \
-    mma75_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {             \
-        convolve<ConvTile<pixels, filters, down, across>>(p);                                      \
+    name##_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {            \
+        convolve<ConvTile<Sum, pixels, filters, down, across>>(p);                                 \
     }
-BESRA_MMA75_TILES(KERNEL)
+#define FP16_KERNEL(...) KERNEL(mma75, float, __VA_ARGS__)
+#define INT8_KERNEL(...) KERNEL(mma75_int8, int, __VA_ARGS__)
+BESRA_MMA75_TILES(FP16_KERNEL)
+BESRA_MMA75_INT8_TILES(INT8_KERNEL)
 #endif

@@ -1,4 +1,7 @@
-/* Any convolution, in FP32 or FP16 storage, on any GPU: an implicit GEMM on the ordinary cores. */
+/* Any convolution, on any GPU: an implicit GEMM on the ordinary cores. Four INT8 channels go
+ * through it as one float. */
+#include <type_traits>
+
 #include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/pieces.cuh"
 #include "cuda/tiles.h"
@@ -26,8 +29,15 @@ BESRA_DEVICE void store_channels(void *data, bool is_half, unsigned offset, int 
         if (i < room) besra_store_real(data, is_half, offset + i, v[i]);
 }
 
-template <int PIXELS, int FILTERS>
+BESRA_DEVICE void add_product(float &sum, float a, float b) { sum += a * b; }
+BESRA_DEVICE void add_product(int &sum, float a, float b) {
+    sum = __dp4a(__float_as_int(a), __float_as_int(b), sum);
+}
+
+/* With STEPS, the output and the residual may be INT8. */
+template <class Sum, bool STEPS, int PIXELS, int FILTERS>
 BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
+    constexpr bool is_whole = std::is_integral_v<Sum>;
     constexpr int across = FILTERS / 4, rows = PIXELS * across / BESRA_CUDA_BLOCK,
                   loads = PIXELS / 64;
     __shared__ __align__(16) float pixels[BESRA_SIMT_SLICE][PIXELS + 4];
@@ -52,7 +62,7 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
                 x = corners[i].x + column * p.window.x.dilation;
             int room = row < p.window.y.size && is_inside(p.in, y, x) ? p.channels - channel : 0;
             next_pixels[i] = load_channels(
-                p.in.data, is_half,
+                p.in.data, is_half && !is_whole,
                 cell_offset(p.in, corners[i].image, y, x) + group * p.channels + channel, room);
         }
         size_t depth = ((size_t)group * p.slices + slice) * BESRA_SIMT_SLICE + threadIdx.x / across;
@@ -61,10 +71,10 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
                 p.weights)[(depth * p.padded_filters + first_filter) / 4];
     };
 
-    float sums[rows * 4];
+    Sum raw[rows * 4];
 #pragma unroll
     for (int i = 0; i < rows * 4; i++)
-        sums[i] = p.bias[group * p.padded_filters + first_filter + i % 4];
+        raw[i] = same_bits<Sum>(p.bias[group * p.padded_filters + first_filter + i % 4]);
     await_earlier_kernels();
     fetch(0);
 #pragma unroll 1
@@ -81,11 +91,15 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
             float4 weights = filters[k][threadIdx.x % across];
 #pragma unroll
             for (int i = 0; i < rows * 4; i++)
-                sums[i] += pixels[k][first_row + i / 4] * (&weights.x)[i % 4];
+                add_product(raw[i], pixels[k][first_row + i / 4], (&weights.x)[i % 4]);
         }
         __syncthreads();
     }
 
+    float sums[rows * 4];
+#pragma unroll
+    for (int i = 0; i < rows * 4; i++)
+        sums[i] = is_whole ? (float)raw[i] * p.scale[first_filter + i % 4] : (float)raw[i];
     activate<float>(p.activation, sums);
     int channel = group * p.filters + first_filter;
 #pragma unroll
@@ -93,21 +107,31 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
         int pixel = first_pixel + first_row + row,
             room = pixel < p.pixels ? p.filters - first_filter : 0;
         float v[4] = {sums[row * 4], sums[row * 4 + 1], sums[row * 4 + 2], sums[row * 4 + 3]};
-        if (p.residual.data) {
-            float4 residual = load_channels(p.residual.data, is_half,
-                                            (unsigned)pixel * p.residual.pitch + channel, room);
+        unsigned from = (unsigned)pixel * p.residual.pitch + channel,
+                 to = (unsigned)pixel * p.out.pitch + channel;
+        if (STEPS && p.residual_step && room > 0) {
+            add_steps(v, same_bits<unsigned>(Piece<int8_t, 4>::load(p.residual.data, from)),
+                      p.residual_step);
+        } else if (p.residual.data) {
+            float4 residual = load_channels(p.residual.data, is_half, from, room);
             v[0] += residual.x, v[1] += residual.y, v[2] += residual.z, v[3] += residual.w;
-            activate_piecewise(p.after_residual, v);
         }
-        store_channels(p.out.data, is_half, (unsigned)pixel * p.out.pitch + channel, room, v);
+        if (p.residual.data) activate_piecewise(p.after_residual, v);
+        if (STEPS && p.out_inverse_step)
+            count_steps<4>(v, p.out_inverse_step).store(p.out.data, to, room);
+        else
+            store_channels(p.out.data, is_half, to, room, v);
     }
 }
 
-#define KERNEL(pixels, filters)                                                                    \
-    BESRA_KERNEL(BESRA_CUDA_BLOCK) simt_f32_##pixels##x##filters(const besra_conv_params p) {      \
-        convolve<pixels, filters>(p, false);                                                       \
-    }                                                                                              \
-    BESRA_KERNEL(BESRA_CUDA_BLOCK) simt_f16_##pixels##x##filters(const besra_conv_params p) {      \
-        convolve<pixels, filters>(p, true);                                                        \
+#define KERNEL(name, Sum, steps, is_half, pixels, filters)                                         \
+    BESRA_KERNEL(BESRA_CUDA_BLOCK) name##_##pixels##x##filters(const besra_conv_params p) {        \
+        convolve<Sum, steps, pixels, filters>(p, is_half);                                         \
     }
-BESRA_SIMT_TILES(KERNEL)
+#define REAL_KERNELS(...)                                                                          \
+    KERNEL(simt_f32, float, false, false, __VA_ARGS__)                                             \
+    KERNEL(simt_f16, float, false, true, __VA_ARGS__)
+BESRA_SIMT_TILES(REAL_KERNELS)
+KERNEL(simt_f16_to_int8, float, true, true, 64, 32)
+KERNEL(simt_int8, int, true, true, 128, 64)
+KERNEL(simt_int8, int, true, true, 64, 32)

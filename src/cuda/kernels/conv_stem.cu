@@ -27,8 +27,7 @@ BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, uint64_t
 }
 
 /* A warp takes two lines of the patch at a time. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK, BESRA_STEM_BLOCKS)
-stem(const __grid_constant__ besra_stem_params p) {
+template <class Sums> BESRA_DEVICE void convolve(const besra_stem_params &p) {
     extern __shared__ uint64_t box[];
     __shared__ __align__(16) float bias[BESRA_STEM_FILTERS];
     const besra_conv_params &conv = p.conv;
@@ -58,9 +57,9 @@ stem(const __grid_constant__ besra_stem_params p) {
     int line_step = conv.window.y.stride * box_width, x = origin.x + lane_id() / 4;
 #pragma unroll 1
     for (int line = threadIdx.x / 32 * 2; line < lines; line += BESRA_STEM_LINES) {
-        Fragments<2, 1> sums;
+        Sums sums;
         sums.start(bias);
-        Fragments<2, 1>::Outputs outputs(conv, 0, first_filter);
+        typename Sums::Outputs outputs(conv, 0, first_filter);
         const uint64_t *corners = box + line * line_step + lane_id() / 4 * conv.window.x.stride;
 #pragma unroll 1
         for (int slice = 0; slice < conv.slices; slice++) {
@@ -89,5 +88,13 @@ stem(const __grid_constant__ besra_stem_params p) {
         outputs.begin();
         sums.finish(outputs);
     }
+}
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK, BESRA_STEM_BLOCKS)
+stem(const __grid_constant__ besra_stem_params p) { convolve<Fragments<float, 2, 1>>(p); }
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK, BESRA_STEM_BLOCKS)
+stem_to_int8(const __grid_constant__ besra_stem_params p) {
+    convolve<Fragments<float, 2, 1, 4, true>>(p);
 }
 #endif

@@ -17,13 +17,14 @@ BESRA_DEVICE uint4 load_matrices(unsigned address) {
 
 /* Warps tile the block's output, DEEP times over: those at one place each take a part of every
  * slice. A warp's tile is then larger, and so reads less of the shared memory for the same work. */
-template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 1> struct ConvTile {
+template <class Sum, int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 1>
+struct ConvTile {
     static constexpr int places = WARPS_DOWN * WARPS_ACROSS, threads = places * DEEP * 32;
     static constexpr int bands = PIXELS / WARPS_DOWN / 16, spans = FILTERS / WARPS_ACROSS / 32;
     static constexpr int quarters = 4 / DEEP; /* Of a slice, for each warp. */
     static constexpr int pixel_loads = PIXELS * 8 / threads, filter_loads = FILTERS * 8 / threads;
     static constexpr int stage_bytes = (PIXELS + FILTERS) * 128;
-    using Sums = Fragments<bands, spans>;
+    using Sums = Fragments<Sum, bands, spans>;
 
     const besra_conv_params &p;
     int first_pixel, group, first_filter, first_slice, slice_count;
@@ -134,11 +135,10 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 
         constexpr int vectors = Part::count / 4;
         float4 *parts = reinterpret_cast<float4 *>(p.partials) +
                         (size_t)blockIdx.x * gridDim.y * vectors * threads + threadIdx.x;
-        float *s = sums.sums;
+        Sum *s = sums.sums;
 #pragma unroll
         for (int i = 0; i < vectors; i++)
-            __stcg(parts + (blockIdx.y * vectors + i) * threads,
-                   make_float4(s[i * 4], s[i * 4 + 1], s[i * 4 + 2], s[i * 4 + 3]));
+            __stcg(parts + (blockIdx.y * vectors + i) * threads, bits_of_four(s + i * 4));
         __syncthreads();
         bool is_last = false;
         if (threadIdx.x == 0) {
@@ -152,11 +152,8 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 
 #pragma unroll together
         for (int split = 0; split < (int)gridDim.y; split++) {
 #pragma unroll
-            for (int i = 0; i < vectors; i++) {
-                float4 part = __ldcg(parts + (split * vectors + i) * threads);
-                s[i * 4] += part.x, s[i * 4 + 1] += part.y, s[i * 4 + 2] += part.z,
-                    s[i * 4 + 3] += part.w;
-            }
+            for (int i = 0; i < vectors; i++)
+                add_four(s + i * 4, __ldcg(parts + (split * vectors + i) * threads));
         }
         return true;
     }
@@ -169,7 +166,7 @@ template <int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 
 
     /* The warps of one place each add up some of its bands, through the memory of the stages. */
     BESRA_DEVICE void finish_deep(const Sums &sums, float4 *room) const {
-        Fragments<bands / DEEP, spans> own;
+        Fragments<Sum, bands / DEEP, spans> own;
         constexpr int vectors = own.count / 4;
         auto parcel = [&](int to, int distance) {
             return room + ((distance - 1) * DEEP + to) * vectors * places * 32 +

@@ -1,21 +1,26 @@
 /* A warp's part of a convolution's output, as the tensor cores hold it: BANDS of 16 pixels by
  * SPANS of 32 filters. With interleaved weights, a thread has 8 neighbouring channels of each
- * span, in two rows of each band. */
+ * span, in two rows of each band. Sums are floats, or ints for INT8. */
 #pragma once
+
+#include <type_traits>
 
 #include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/pieces.cuh"
 
-template <int BANDS, int SPANS, int BATCH = 4> struct Fragments {
+template <class Sum, int BANDS, int SPANS, int BATCH = 4, bool STEPS = std::is_integral_v<Sum>>
+struct Fragments {
+    static constexpr bool is_whole = std::is_integral_v<Sum>;
+    using Ends = Eight<STEPS>;
     static constexpr int count = BANDS * SPANS * 16;
-    float sums[count];
+    Sum sums[count];
 
     /* The four sums of one 16 x 8 product. */
-    BESRA_DEVICE float *product(int band, int eighth) {
+    BESRA_DEVICE Sum *product(int band, int eighth) {
         return &sums[(band * SPANS * 4 + eighth) * 4];
     }
 
-    BESRA_DEVICE float &channel(int band, int row, int span, int lane) {
+    BESRA_DEVICE Sum &channel(int band, int row, int span, int lane) {
         return product(band, span * 4 + lane / 2)[row * 2 + lane % 2];
     }
 
@@ -23,41 +28,52 @@ template <int BANDS, int SPANS, int BATCH = 4> struct Fragments {
     BESRA_DEVICE void start(const float *bias) {
 #pragma unroll
         for (int span = 0; span < SPANS; span++) {
-            Piece<float> halves[2] = {};
+            Piece<Sum> halves[2] = {};
 #pragma unroll
             for (int i = 0; i < 2; i++)
-                if (bias)
-                    halves[i] = Piece<float>::load(bias, span * 32 + lane_id() % 4 * 8 + i * 4);
+                if (bias) halves[i] = Piece<Sum>::load(bias, span * 32 + lane_id() % 4 * 8 + i * 4);
 #pragma unroll
             for (int i = 0; i < BANDS * 16; i++)
-                channel(i / 16, i / 8 % 2, span, i % 8) = halves[i / 4 % 2][i % 4];
+                channel(i / 16, i / 8 % 2, span, i % 8) = halves[i / 4 % 2].at[i % 4];
         }
     }
 
-    /* `a` is 16 pixels by 16 of the sum; b0 and b1 are its halves for 8 filters. */
+    /* `a` is 16 pixels by 32 bytes of the sum; b0 and b1 are its halves for 8 filters. */
     BESRA_DEVICE void multiply(int band, int eighth, const uint4 &a, unsigned b0, unsigned b1) {
 #if __CUDA_ARCH__ < 800
         multiply_half(band, eighth, a.x, a.y, b0);
         multiply_half(band, eighth, a.z, a.w, b1);
 #else
-        float *d = product(band, eighth);
-        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
-            "{%8,%9}, {%0,%1,%2,%3};"
-            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-            : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+        Sum *d = product(band, eighth);
+        if constexpr (is_whole)
+            asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
+                "{%8,%9}, {%0,%1,%2,%3};"
+                : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+                : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+        else
+            asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
+                "{%8,%9}, {%0,%1,%2,%3};"
+                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 #endif
     }
 
     /* Half as deep, which is all that sm_75 has. */
     BESRA_DEVICE void multiply_half(int band, int eighth, unsigned a0, unsigned a1, unsigned b) {
-        float *d = product(band, eighth);
-        asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
-            "{%0,%1,%2,%3};"
-            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-            : "r"(a0), "r"(a1), "r"(b));
+        Sum *d = product(band, eighth);
+        if constexpr (is_whole)
+            asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%4}, {%6}, {%0,%1};\n"
+                "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%2,%3}, {%5}, {%6}, {%2,%3};"
+                : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+                : "r"(a0), "r"(a1), "r"(b));
+        else
+            asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+                "{%0,%1,%2,%3};"
+                : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+                : "r"(a0), "r"(a1), "r"(b));
     }
 
-    BESRA_DEVICE void read(int row, int span, float *values) {
+    BESRA_DEVICE void read(int row, int span, Sum *values) {
 #pragma unroll
         for (int lane = 0; lane < 8; lane++) values[lane] = channel(row / 2, row % 2, span, lane);
     }
@@ -88,6 +104,10 @@ template <int BANDS, int SPANS, int BATCH = 4> struct Fragments {
             return static_cast<half *>(map.data) + (unsigned)(pixel * map.pitch + first_channel);
         }
 
+        BESRA_DEVICE unsigned offset(const besra_map &map, int pixel, int channel) const {
+            return pixel * map.pitch + first_channel + channel;
+        }
+
         BESRA_DEVICE void begin_batch(int number) {
 #pragma unroll
             for (int i = 0; i < batch * batches; i++)
@@ -98,8 +118,11 @@ template <int BANDS, int SPANS, int BATCH = 4> struct Fragments {
 #pragma unroll
             for (int i = 0; i < batch; i++)
                 if (batch_pixels[i] >= 0 && channel_of(number, i) < room)
-                    residual[i] = *reinterpret_cast<const uint4 *>(
-                        place(p.residual, batch_pixels[i]) + channel_of(number, i));
+                    residual[i] =
+                        STEPS ? Ends::load_residual(
+                                    p, offset(p.residual, batch_pixels[i], channel_of(number, i)))
+                              : *reinterpret_cast<const uint4 *>(
+                                    place(p.residual, batch_pixels[i]) + channel_of(number, i));
         }
 
         /* Call it early, to have the residual arrive while the sums are made. */
@@ -110,63 +133,81 @@ template <int BANDS, int SPANS, int BATCH = 4> struct Fragments {
             for (int i = batch; i < batch * batches; i++)
                 if (pixels[i / SPANS] >= 0 && i % SPANS * 32 < room)
                     asm volatile("prefetch.global.L2 [%0];" ::"l"(
-                        place(p.residual, pixels[i / SPANS]) + i % SPANS * 32));
+                        STEPS ? (const void *)Ends::residual_at(
+                                    p, offset(p.residual, pixels[i / SPANS], i % SPANS * 32))
+                              : place(p.residual, pixels[i / SPANS]) + i % SPANS * 32));
         }
     };
 
     /* The moves are opaque, or the compiler would put the sums in memory to index them. */
-    BESRA_DEVICE void read_later_batch(int number, float (&x)[batch * 8]) {
+    BESRA_DEVICE void read_later_batch(int number, Sum (&x)[batch * 8]) {
 #pragma unroll
         for (int known = 1; known < batches; known++) {
             if (known != number) continue;
 #pragma unroll
             for (int i = 0; i < batch * 8; i++) {
                 int row = (known * batch + i / 8) / SPANS, span = (known * batch + i / 8) % SPANS;
-                asm volatile("mov.f32 %0, %1;"
-                             : "=f"(x[i])
-                             : "f"(channel(row / 2, row % 2, span, i % 8)));
+                Sum sum = channel(row / 2, row % 2, span, i % 8);
+                if constexpr (is_whole)
+                    asm volatile("mov.b32 %0, %1;" : "=r"(x[i]) : "r"(sum));
+                else
+                    asm volatile("mov.f32 %0, %1;" : "=f"(x[i]) : "f"(sum));
             }
+        }
+    }
+
+    template <class P>
+    static BESRA_DEVICE void store_batch(const Outputs &to, int number, const P (&pieces)[batch]) {
+        const besra_conv_params &p = to.p;
+        auto place = [&](int i) {
+            return static_cast<typename P::Element *>(p.out.data) +
+                   to.offset(p.out, to.batch_pixels[i], 0) + to.channel_of(number, i);
+        };
+#pragma unroll
+        for (int i = 0; i < batch; i++)
+            if (to.batch_pixels[i] >= 0 && to.channel_of(number, i) + 8 <= to.room)
+                pieces[i].store(place(i), 0, 8);
+        if (p.filters % 8 == 0) return;
+#pragma unroll
+        for (int i = 0; i < batch; i++) {
+            int room = to.room - to.channel_of(number, i);
+            if (to.batch_pixels[i] >= 0 && (unsigned)room < 8) pieces[i].store(place(i), 0, room);
         }
     }
 
     /* Activates, adds the residual and stores, after to.begin(). */
     BESRA_DEVICE void finish(Outputs &to) {
         const besra_conv_params &p = to.p;
-        float x[batch * 8];
+        Sum raw[batch * 8];
 #pragma unroll
-        for (int i = 0; i < batch; i++) read(i / SPANS, i % SPANS, x + i * 8);
+        for (int i = 0; i < batch; i++) read(i / SPANS, i % SPANS, raw + i * 8);
 #pragma unroll 1
         for (int number = 0;;) {
+            float x[batch * 8];
+#pragma unroll
+            for (int i = 0; i < batch; i++)
+                scale_eight(p, to.first_channel + to.channel_of(number, i), raw + i * 8, x + i * 8);
             activate<half>(p.activation, x);
             if (p.residual.data) {
 #pragma unroll
-                for (int i = 0; i < batch * 4; i++) {
-                    float2 pair =
-                        __half22float2(reinterpret_cast<const half2 *>(&to.residual[i / 4])[i % 4]);
-                    x[i * 2] += pair.x, x[i * 2 + 1] += pair.y;
-                }
+                for (int i = 0; i < batch; i++) Ends::add_residual(p, to.residual[i], x + i * 8);
                 activate_piecewise(p.after_residual, x);
             }
-            Piece<half> pieces[batch];
+            if (STEPS && p.out_inverse_step) {
+                Piece<int8_t, 8> pieces[batch];
 #pragma unroll
-            for (int i = 0; i < batch; i++) {
-                pieces[i] = Piece<half>::of(x + i * 8);
-                int channel = to.channel_of(number, i);
-                if (to.batch_pixels[i] >= 0 && channel + 8 <= to.room)
-                    pieces[i].store(to.place(p.out, to.batch_pixels[i]) + channel, 0, 8);
-            }
-            if (p.filters % 8) {
+                for (int i = 0; i < batch; i++)
+                    pieces[i] = count_steps<8>(x + i * 8, p.out_inverse_step);
+                store_batch(to, number, pieces);
+            } else {
+                Piece<half> pieces[batch];
 #pragma unroll
-                for (int i = 0; i < batch; i++) {
-                    int channel = to.channel_of(number, i);
-                    if (to.batch_pixels[i] >= 0 && (unsigned)(to.room - channel) < 8)
-                        pieces[i].store(to.place(p.out, to.batch_pixels[i]) + channel, 0,
-                                        to.room - channel);
-                }
+                for (int i = 0; i < batch; i++) pieces[i] = Piece<half>::of(x + i * 8);
+                store_batch(to, number, pieces);
             }
             if (++number == batches) return;
             to.begin_batch(number);
-            read_later_batch(number, x);
+            read_later_batch(number, raw);
         }
     }
 

@@ -1,5 +1,5 @@
 /* Pooling, resampling and element-wise ops on maps: a thread makes one piece of one pixel. */
-#include "cuda/kernels/pieces.cuh"
+#include "cuda/kernels/int8.cuh"
 
 /* Stores the piece that make(pixel, channel) gives. */
 template <class P, class Make> BESRA_DEVICE void each_piece(const besra_map_params &p, Make make) {
@@ -76,6 +76,35 @@ template <int SIDE> BESRA_DEVICE void square_max_pool(const besra_map_params &p)
     });
 }
 
+BESRA_DEVICE void max_pool_of_steps(const besra_map_params &p) {
+    each_piece<Piece<int8_t>>(p, [&](int pixel, int channel) {
+        Position corner = window_corner(p, pixel);
+        int bottom = min(corner.y + p.window.y.size, p.in.h),
+            right = min(corner.x + p.window.x.size, p.in.w);
+        uint4 most = {0x80808080, 0x80808080, 0x80808080, 0x80808080};
+        for (int y = max(corner.y, 0); y < bottom; y++) {
+            for (int x = max(corner.x, 0); x < right; x++) {
+                uint4 cell = *reinterpret_cast<const uint4 *>(
+                    static_cast<const int8_t *>(p.in.data) +
+                    (cell_offset(p.in, corner.image, y, x) + channel));
+                most = {__vmaxs4(most.x, cell.x), __vmaxs4(most.y, cell.y),
+                        __vmaxs4(most.z, cell.z), __vmaxs4(most.w, cell.w)};
+            }
+        }
+        return same_bits<Piece<int8_t>>(most);
+    });
+}
+
+BESRA_DEVICE void quantise_halves(const besra_map_params &p) {
+    each_piece<Piece<int8_t, 8>>(p, [&](int pixel, int channel) {
+        Piece<half> in = Piece<half>::load(p.in.data, pixel * p.in.pitch + channel);
+        float values[8];
+#pragma unroll
+        for (int i = 0; i < 8; i++) values[i] = in[i];
+        return count_steps<8>(values, p.inverse_step);
+    });
+}
+
 template <class P> BESRA_DEVICE void upsample(const besra_map_params &p) {
     each_piece<P>(p, [&](int pixel, int channel) {
         Position at = output_position(p, pixel);
@@ -140,6 +169,9 @@ WINDOW_KERNELS(f16, Piece<half, 1>)
 KERNEL(max_pool_2x2, square_max_pool<2>)
 KERNEL(max_pool_3x3, square_max_pool<3>)
 KERNEL(max_pool_5x5, square_max_pool<5>)
+KERNEL(max_pool_int8, max_pool_of_steps)
+KERNEL(upsample_int8, upsample<Piece<int8_t>>)
+KERNEL(quantise, quantise_halves)
 KERNEL(resample_f32x4, resample<Piece<float>>)
 KERNEL(resample_f16x8, resample<Piece<half>>)
 KERNEL(combine_f32x4, combine<Piece<float>>)

@@ -1,6 +1,22 @@
 /* A convolution's weights, from the graph's order into a kernel's. */
 #include "cuda/kernels/common.cuh"
 
+/* INT8 convolutions have one group. */
+BESRA_DEVICE void pack_word(const besra_pack_params &p, int64_t item, int64_t filter, int tap,
+                            int word) {
+    int count = p.layout.word_channels;
+    for (int i = 0, channel = word * count; i < count; i++, channel++) {
+        bool is_real = filter < p.merged_filters && tap < p.taps && channel < p.group_channels;
+        static_cast<int8_t *>(p.packed_weights)[item * count + i] =
+            is_real ? reinterpret_cast<const int8_t *>(
+                          p.weights)[(filter * p.group_channels + channel) * p.taps + tap]
+                    : 0;
+    }
+    if (tap || word) return;
+    p.packed_bias[filter] = filter < p.merged_filters ? p.bias[filter] : 0;
+    p.packed_scale[filter] = filter < p.merged_filters ? p.scale[filter] : 0;
+}
+
 BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
     const besra_weight_layout &layout = p.layout;
     int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x, rest = item;
@@ -14,6 +30,7 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
         layout.interleaved ? row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2 : row;
 
     int tap = k / layout.tap_length, channel = k % layout.tap_length;
+    if (layout.word_channels) return pack_word(p, item, stored_filter, tap, channel);
     if (!layout.is_depthwise) channel -= stored_filter / p.group_filters * p.group_channels;
     int64_t filter = group * p.merged_filters + stored_filter;
     bool is_real = stored_filter < p.merged_filters;

@@ -16,15 +16,27 @@ bool besra_cuda_is_aligned_map(const besra_value *value, besra_type type) {
 
 bool besra_cuda_conv_is_aligned(const besra_cuda_step *step) {
     const besra_node *node = step->node;
-    besra_type type = step->kernel->type;
-    return besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_INPUT], type) &&
-           besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_RESIDUAL], type) &&
-           besra_cuda_is_aligned_map(node->output, type);
+    const besra_value *maps[] = {node->inputs[BESRA_CONV_INPUT], node->inputs[BESRA_CONV_RESIDUAL],
+                                 node->output};
+    for (size_t i = 0; i < BESRA_COUNT(maps); i++) {
+        besra_type type = !step->kernel->word_channels ? step->kernel->type
+                          : maps[i] && maps[i]->step   ? BESRA_I8
+                                                       : BESRA_F16;
+        if (!besra_cuda_is_aligned_map(maps[i], type)) return false;
+    }
+    return true;
+}
+
+besra_conv_shape besra_cuda_conv_shape(const besra_cuda_step *step, void *arena) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, arena);
+    int channels = BESRA_MAX(step->kernel->word_channels, 1);
+    conv.in.c = (int32_t)besra_ceil_div(conv.in.c, channels), conv.in.pitch /= channels;
+    return conv;
 }
 
 besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int groups, int piece,
                                             int slice) {
-    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    besra_conv_shape conv = besra_cuda_conv_shape(step, NULL);
     int64_t tap_length = besra_round_up(conv.in.c / groups, piece);
     return (besra_weight_layout){
         .groups = groups,
@@ -32,12 +44,13 @@ besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int gro
         .depth = (int32_t)besra_round_up(conv.taps * tap_length, slice),
         .tap_length = (int32_t)tap_length,
         .slice = slice,
+        .word_channels = step->kernel->word_channels,
     };
 }
 
 void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                           int piece, int slice, besra_cuda_launch *launch) {
-    besra_conv_shape conv = besra_conv_shape_of(step->node, workspace->arena);
+    besra_conv_shape conv = besra_cuda_conv_shape(step, workspace->arena);
     besra_weight_layout layout = step->kernel->layout(step);
     besra_cuda_tile tile = step->kernel->tile;
     int64_t group_tiles = layout.filters / tile.filters;
@@ -48,6 +61,9 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
         .residual = conv.residual,
         .weights = step->constants[BESRA_CONV_WEIGHTS],
         .bias = step->constants[BESRA_CONV_BIAS],
+        .scale = step->constants[BESRA_CONV_SCALE],
+        .residual_step = conv.residual_step,
+        .out_inverse_step = conv.out_step ? 1 / conv.out_step : 0,
         .window = conv.window,
         .activation = conv.activation,
         .after_residual = conv.after_residual,
@@ -82,5 +98,6 @@ bool besra_cuda_has_exponential(const besra_conv_params *conv) {
 
 double besra_cuda_map_bytes(const besra_conv_params *conv) {
     return 2.0 * conv->in.n * conv->in.h * conv->in.w * conv->in.c +
-           2.0 * conv->pixels * (conv->out.c + conv->residual.c);
+           conv->pixels * ((conv->out_inverse_step ? 1.0 : 2.0) * conv->out.c +
+                           (conv->residual_step ? 1.0 : 2.0) * conv->residual.c);
 }

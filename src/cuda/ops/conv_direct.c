@@ -25,7 +25,7 @@ static bool stem_supports(const besra_cuda_step *step) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
     return conv.groups == 1 && conv.in.pitch == BESRA_IMAGE_PITCH &&
            node->inputs[0]->arena_offset % 8 == 0 &&
-           besra_cuda_is_aligned_map(node->output, BESRA_F16) &&
+           besra_cuda_is_aligned_map(node->output, step->kernel->type) &&
            besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_RESIDUAL], BESRA_F16) &&
            stem_shared_bytes(&conv.window, BESRA_STEM_LINES) <=
                step->device->block_shared_bytes - 1024;
@@ -93,10 +93,16 @@ static void depthwise_emit(const besra_cuda_step *step, const besra_cuda_workspa
                            .layout = depthwise_layout, .emit = depthwise_emit                      \
     }
 
+#define STEM(name, of_type)                                                                        \
+    {                                                                                              \
+        name, BESRA_MODULE_conv_stem, BESRA_FAMILY_MMA75, &besra_op_conv, of_type,                 \
+            .tile = {BESRA_STEM_WIDTH, BESRA_STEM_FILTERS, BESRA_CUDA_BLOCK},                      \
+            .supports = stem_supports, .layout = stem_layout, .emit = stem_emit                    \
+    }
+
 const besra_cuda_kernel besra_cuda_direct_kernels[] = {
-    {"stem", BESRA_MODULE_conv_stem, BESRA_FAMILY_MMA75, &besra_op_conv, BESRA_F16,
-     .tile = {BESRA_STEM_WIDTH, BESRA_STEM_FILTERS, BESRA_CUDA_BLOCK}, .supports = stem_supports,
-     .layout = stem_layout, .emit = stem_emit},
+    STEM("stem", BESRA_F16),
+    STEM("stem_to_int8", BESRA_I8),
     DEPTHWISE(f16_3x3, BESRA_F16, 8, 3),
     DEPTHWISE(f16_5x5, BESRA_F16, 8, 5),
     DEPTHWISE(f16, BESRA_F16, 8, 0),

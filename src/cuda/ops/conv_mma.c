@@ -69,21 +69,29 @@ static double mma_cost(const besra_cuda_step *step) {
            cbrt(pow(busy, 3) + pow(paced, 3) + pow(memory, 3));
 }
 
-#define ENTRY(prefix, of_family, pixels, filters, down, across, deep, stages, blocks)              \
+#define ENTRY(prefix, module, of_family, words, pixels, filters, down, across, deep, stages,       \
+              blocks)                                                                              \
     {#prefix "_" #pixels "x" #filters "_" #deep,                                                   \
-     BESRA_MODULE_conv_##prefix,                                                                   \
+     module,                                                                                       \
      of_family,                                                                                    \
      &besra_op_conv,                                                                               \
-     BESRA_F16,                                                                                    \
+     (words) ? BESRA_ANY_TYPE : BESRA_F16,                                                         \
      deep,                                                                                         \
      .tile = {pixels, filters, (down) * (across) * (deep)*32, stages, blocks},                     \
+     .word_channels = (words),                                                                     \
      .max_splits = MAX_SPLITS,                                                                     \
      .supports = mma_supports,                                                                     \
      .cost = mma_cost,                                                                             \
      .layout = mma_layout,                                                                         \
      .emit = mma_emit},
-#define MMA_ENTRY(...) ENTRY(mma, BESRA_FAMILY_MMA, __VA_ARGS__)
-#define MMA75_ENTRY(...) ENTRY(mma75, BESRA_FAMILY_MMA75, __VA_ARGS__)
+#define MMA(...) ENTRY(mma, BESRA_MODULE_conv_mma, BESRA_FAMILY_MMA, 0, __VA_ARGS__)
+#define MMA_INT8(...) ENTRY(mma_int8, BESRA_MODULE_conv_mma_int8, BESRA_FAMILY_MMA, 2, __VA_ARGS__)
+#define MMA75(...) ENTRY(mma75, BESRA_MODULE_conv_mma75, BESRA_FAMILY_MMA75, 0, __VA_ARGS__)
+#define MMA75_INT8(...)                                                                            \
+    ENTRY(mma75_int8, BESRA_MODULE_conv_mma75, BESRA_FAMILY_MMA75, 2, __VA_ARGS__)
 
-const besra_cuda_kernel besra_cuda_mma_kernels[] = {BESRA_MMA_TILES(MMA_ENTRY)
-                                                        BESRA_MMA75_TILES(MMA75_ENTRY){0}};
+// clang-format off
+const besra_cuda_kernel besra_cuda_mma_kernels[] = {
+    BESRA_MMA_TILES(MMA) BESRA_MMA_INT8_TILES(MMA_INT8)
+    BESRA_MMA75_TILES(MMA75) BESRA_MMA75_INT8_TILES(MMA75_INT8) {0}};
+// clang-format on

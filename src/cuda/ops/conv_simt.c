@@ -25,16 +25,30 @@ static double simt_cost(const besra_cuda_step *step) {
     return 10 + (launch.params.conv.slices + 1) * (per_slice + 0.4);
 }
 
-#define ENTRY(suffix, of_type, pixels, filters)                                                    \
-    {"simt_" #suffix "_" #pixels "x" #filters,                                                     \
+static bool reads_halves(const besra_cuda_step *step) {
+    return step->node->inputs[BESRA_CONV_INPUT]->type == BESRA_F16;
+}
+
+#define ENTRY(name, of_type, words, test, pixels, filters)                                         \
+    {name "_" #pixels "x" #filters,                                                                \
      BESRA_MODULE_conv_simt,                                                                       \
      BESRA_FAMILY_SIMT,                                                                            \
      &besra_op_conv,                                                                               \
      of_type,                                                                                      \
      .tile = {pixels, filters, BESRA_CUDA_BLOCK},                                                  \
+     .word_channels = (words),                                                                     \
+     .supports = (test),                                                                           \
      .cost = simt_cost,                                                                            \
      .layout = simt_layout,                                                                        \
      .emit = simt_emit},
-#define ENTRIES(...) ENTRY(f32, BESRA_F32, __VA_ARGS__) ENTRY(f16, BESRA_F16, __VA_ARGS__)
+#define ENTRIES(...)                                                                               \
+    ENTRY("simt_f32", BESRA_F32, 0, NULL, __VA_ARGS__)                                             \
+    ENTRY("simt_f16", BESRA_F16, 0, NULL, __VA_ARGS__)
 
-const besra_cuda_kernel besra_cuda_simt_kernels[] = {BESRA_SIMT_TILES(ENTRIES){0}};
+// clang-format off
+const besra_cuda_kernel besra_cuda_simt_kernels[] = {
+    BESRA_SIMT_TILES(ENTRIES)
+    ENTRY("simt_f16_to_int8", BESRA_I8, 0, reads_halves, 64, 32)
+    ENTRY("simt_int8", BESRA_ANY_TYPE, 4, besra_cuda_conv_is_aligned, 128, 64)
+    ENTRY("simt_int8", BESRA_ANY_TYPE, 4, besra_cuda_conv_is_aligned, 64, 32) {0}};
+// clang-format on

@@ -13,7 +13,7 @@ enum {
 };
 
 static int chunk_length(const besra_cuda_step *step) {
-    int64_t channels = step->node->inputs[BESRA_CONV_INPUT]->shape.dims[BESRA_AXIS_C];
+    int64_t channels = besra_cuda_conv_shape(step, NULL).in.c;
     return channels < 256 && besra_round_up(channels, 32) % 64 != 0 ? 32 : 64;
 }
 
@@ -111,7 +111,7 @@ static bool arrange_rings(besra_wgmma_params *p, int weight_stage_bytes, int roo
 
 bool besra_wgmma_arrange(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                          besra_cuda_launch *launch) {
-    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    besra_conv_shape conv = besra_cuda_conv_shape(step, NULL);
     besra_cuda_tile tile = step->kernel->tile;
     int chunk = chunk_length(step), variant = step->kernel->variant;
     besra_cuda_emit_conv(step, workspace, PIECE, chunk, launch);
@@ -180,24 +180,27 @@ static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *
                                                       p->box_height);
 }
 
-#define ENTRY(suffix, of_variant, pixels, filters, groups, of_teams, blocks)                       \
-    {"wgmma_" #pixels "x" #filters "_" #of_teams suffix,                                           \
-     BESRA_MODULE_conv_wgmma,                                                                      \
+#define ENTRY(prefix, words, suffix, of_variant, pixels, filters, groups, of_teams, blocks)        \
+    {#prefix "_" #pixels "x" #filters "_" #of_teams suffix,                                        \
+     BESRA_MODULE_conv_##prefix,                                                                   \
      BESRA_FAMILY_WGMMA,                                                                           \
      &besra_op_conv,                                                                               \
-     BESRA_F16,                                                                                    \
+     (words) ? BESRA_ANY_TYPE : BESRA_F16,                                                         \
      of_variant,                                                                                   \
      .tile = {pixels, filters, BESRA_WGMMA_THREADS(groups, of_teams, blocks), 0, blocks,           \
               of_teams},                                                                           \
+     .word_channels = (words),                                                                     \
      .max_splits = (of_teams) == 1 && (blocks) > 1 ? MAX_SPLITS : 0,                               \
      .supports = wgmma_supports,                                                                   \
      .cost = besra_wgmma_cost,                                                                     \
      .layout = wgmma_layout,                                                                       \
      .emit = wgmma_emit},
-#define PLAIN(...) ENTRY("", 0, __VA_ARGS__) ENTRY("/patch", BESRA_WGMMA_PATCHES, __VA_ARGS__)
+#define BOTH_TYPES(...) ENTRY(wgmma, 0, __VA_ARGS__) ENTRY(wgmma_int8, 2, __VA_ARGS__)
+#define PLAIN(...)                                                                                 \
+    BOTH_TYPES("", 0, __VA_ARGS__) BOTH_TYPES("/patch", BESRA_WGMMA_PATCHES, __VA_ARGS__)
 #define ROOMY(...)                                                                                 \
-    ENTRY("/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)                                                \
-    ENTRY("/patch/roomy", BESRA_WGMMA_PATCHES | BESRA_WGMMA_ROOMY, __VA_ARGS__)
+    BOTH_TYPES("/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)                                           \
+    BOTH_TYPES("/patch/roomy", BESRA_WGMMA_PATCHES | BESRA_WGMMA_ROOMY, __VA_ARGS__)
 
 const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {BESRA_WGMMA_TILES(PLAIN)
                                                           BESRA_WGMMA_SHARING_TILES(ROOMY){0}};

@@ -41,6 +41,11 @@ static bool is_average_pool(const besra_cuda_step *step) {
            lanes_fit(step);
 }
 
+static bool quantises_halves(const besra_cuda_step *step) {
+    return besra_cuda_is_aligned_map(step->node->inputs[0], BESRA_F16) &&
+           besra_cuda_is_aligned_map(step->node->output, BESRA_I8);
+}
+
 static bool combines_maps(const besra_cuda_step *step) {
     const besra_node *node = step->node;
     bool supported = is_elementwise(step) && lanes_fit(step);
@@ -64,6 +69,7 @@ static void map_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
     describe_combination(node, &p->kind, &p->activation);
     if (node->op == &besra_op_binary) p->other = besra_value_map(node->inputs[1], workspace->arena);
     if (node->op == &besra_op_pool) p->window = ((const besra_pool_attrs *)node->attrs)->window;
+    if (node->op == &besra_op_quantise) p->inverse_step = 1 / node->output->step;
     if (node->op == &besra_op_resample) {
         p->down = step->constants[1], p->across = step->constants[2];
         p->window.y.size = (int32_t)node->inputs[1]->shape.dims[1];
@@ -100,6 +106,9 @@ const besra_cuda_kernel besra_cuda_map_kernels[] = {
     WINDOWS(f16, BESRA_F16, 1),
     WINDOWS(f32x4, BESRA_F32, 4),
     WINDOWS(f32, BESRA_F32, 1),
+    MAP("max_pool_int8", &besra_op_pool, BESRA_I8, 16, is_max_pool),
+    MAP("upsample_int8", &besra_op_upsample, BESRA_I8, 16, lanes_fit),
+    MAP("quantise", &besra_op_quantise, BESRA_I8, 8, quantises_halves),
     MAP("resample_f16x8", &besra_op_resample, BESRA_F16, 8, lanes_fit),
     MAP("resample_f32x4", &besra_op_resample, BESRA_F32, 4, lanes_fit),
     MAP("combine_f16x8", NULL, BESRA_F16, 8, combines_maps),

@@ -14,9 +14,11 @@ besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_worksp
                             int index);
 /* Whether it is absent, or a map of this type whose every pixel starts on 16 bytes. */
 bool besra_cuda_is_aligned_map(const besra_value *value, besra_type type);
-/* The same, for a convolution's input, output and residual. */
+/* The same, for a convolution's input, output and residual, each in INT8 or else FP16. */
 bool besra_cuda_conv_is_aligned(const besra_cuda_step *step);
 
+/* With an INT8 input counted in the kernel's words. */
+besra_conv_shape besra_cuda_conv_shape(const besra_cuda_step *step, void *arena);
 /* The arguments and the grid of a convolution, from its kernel's tile and weight layout. `piece`
  * is the channels that a thread loads at once, and `slice` the depth of one turn of its loop. */
 void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -25,7 +27,7 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
 besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int groups, int piece,
                                             int slice);
 
-/* For cost models: whether the activation is a dear one, and the FP16 maps read and written. */
+/* For cost models: whether the activation is a dear one, and the maps read and written. */
 bool besra_cuda_has_exponential(const besra_conv_params *conv);
 double besra_cuda_map_bytes(const besra_conv_params *conv);
 

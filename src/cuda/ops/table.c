@@ -28,6 +28,7 @@ bool besra_cuda_next_choice(besra_cuda_step *step) {
         if (kernel->name && kernel->family <= step->device->family &&
             (kernel->type == step->node->output->type || kernel->type == BESRA_ANY_TYPE) &&
             (!kernel->op || kernel->op == step->node->op) &&
+            !kernel->word_channels == !besra_is_int8_conv(step->node) &&
             (!kernel->supports || kernel->supports(step)))
             return true;
     }

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "graph/ops.h"
+#include "graph/steps.h"
 
 static besra_status conv_infer(const besra_node *node, besra_shape *shape, besra_error *error) {
     const besra_conv_attrs *conv = node->attrs;
@@ -40,14 +41,20 @@ static double window_sum(const besra_conv_attrs *conv, const besra_view *in,
 
 static void conv_reference(const besra_node *node, const besra_view *in, const besra_view *out) {
     const besra_conv_attrs *conv = node->attrs;
+    const besra_value *residual = node->inputs[BESRA_CONV_RESIDUAL];
     int64_t at[BESRA_MAX_RANK] = {0};
     do {
         double sum = window_sum(conv, &in[BESRA_CONV_INPUT], &in[BESRA_CONV_WEIGHTS], at);
-        if (in[BESRA_CONV_SCALE].data) sum *= besra_view_get(&in[BESRA_CONV_SCALE], &at[1]);
-        if (in[BESRA_CONV_BIAS].data) sum += besra_view_get(&in[BESRA_CONV_BIAS], &at[1]);
-        sum = besra_activate(conv->activation, (float)sum);
-        if (in[BESRA_CONV_RESIDUAL].data) sum += besra_view_get(&in[BESRA_CONV_RESIDUAL], at);
-        besra_view_set(out, at, besra_activate(conv->after_residual, (float)sum));
+        double bias = in[BESRA_CONV_BIAS].data ? besra_view_get(&in[BESRA_CONV_BIAS], &at[1]) : 0;
+        double scale =
+            in[BESRA_CONV_SCALE].data ? besra_view_get(&in[BESRA_CONV_SCALE], &at[1]) : 1;
+        sum = besra_activate(conv->activation,
+                             (float)(conv->input_step ? (sum + bias) * scale : sum * scale + bias));
+        if (residual)
+            sum += besra_view_get(&in[BESRA_CONV_RESIDUAL], at) *
+                   (residual->step ? residual->step : 1);
+        float result = besra_activate(conv->after_residual, (float)sum), step = node->output->step;
+        besra_view_set(out, at, step ? (float)besra_count_steps(result, 1 / step) : result);
     } while (besra_index_next(&out->shape, at));
 }
 
@@ -55,8 +62,9 @@ static void conv_describe(const besra_node *node, char *text, size_t size) {
     const besra_conv_attrs *conv = node->attrs;
     char groups[24] = "";
     if (conv->groups > 1) snprintf(groups, sizeof groups, " g%d", conv->groups);
-    snprintf(text, size, " %dx%d/%d from %lld%s%s%s%s", conv->window.y.size, conv->window.x.size,
-             conv->window.y.stride, (long long)node->inputs[0]->shape.dims[BESRA_AXIS_C], groups,
+    snprintf(text, size, "%s %dx%d/%d from %lld%s%s%s%s", conv->input_step ? " int8" : "",
+             conv->window.y.size, conv->window.x.size, conv->window.y.stride,
+             (long long)node->inputs[0]->shape.dims[BESRA_AXIS_C], groups,
              besra_activation_name(conv->activation),
              node->inputs[BESRA_CONV_RESIDUAL] ? " +residual" : "",
              besra_activation_name(conv->after_residual));

@@ -57,6 +57,9 @@ static void give_quantised(onnx_translator *t, besra_value *x, besra_value *scal
     slot->real = besra_build_activate(
         t->b, x,
         (besra_activation){BESRA_ACT_CLAMP, (least - point) * step, (most - point) * step});
+    /* Around a zero point other than 0, INT8 gets the step that covers the same range. */
+    slot->real->stated_step =
+        point == 0 && type == BESRA_I8 ? step : fmaxf(point - least, most - point) * step / 127;
     slot->scale = scale, slot->zero = zero;
 }
 

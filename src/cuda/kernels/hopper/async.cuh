@@ -86,8 +86,8 @@ BESRA_DEVICE float4 load_from_block(int rank, unsigned address) {
     return v;
 }
 
-BESRA_DEVICE void store_shared(unsigned address, const float *four) {
-    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(four[0]),
-                 "f"(four[1]), "f"(four[2]), "f"(four[3])
+BESRA_DEVICE void store_shared(unsigned address, float4 four) {
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(four.x),
+                 "f"(four.y), "f"(four.z), "f"(four.w)
                  : "memory");
 }

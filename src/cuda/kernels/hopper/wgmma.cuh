@@ -1,5 +1,5 @@
-/* The product of 64 pixels and N filters, 16 deep, by a group of four warps. Both operands are in
- * shared memory, and the sums lie in registers as those of mma.sync do. */
+/* The product of 64 pixels and N filters, 32 bytes deep, by a group of four warps. Both operands
+ * are in shared memory, and the sums lie in registers as those of mma.sync do. */
 #pragma once
 
 #include "cuda/kernels/common.cuh"
@@ -24,6 +24,11 @@ template <int N> BESRA_DEVICE void pin(float (&sums)[N]) {
     for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+template <int N> BESRA_DEVICE void pin(int (&sums)[N]) {
+#pragma unroll
+    for (int i = 0; i < N; i++) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
 // clang-format off
 #define PLACES_16 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define PLACES_32 PLACES_16 \
@@ -37,21 +42,25 @@ template <int N> BESRA_DEVICE void pin(float (&sums)[N]) {
     "%100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, " \
     "%114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, " \
     "%128, %129 "
-#define SUMS_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
-#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
-#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
-#define SUMS_128(i) SUMS_64(i), SUMS_64(i + 64)
+#define SUMS_4(as, i) as(d[i]), as(d[i + 1]), as(d[i + 2]), as(d[i + 3])
+#define SUMS_16(as, i) SUMS_4(as, i), SUMS_4(as, i + 4), SUMS_4(as, i + 8), SUMS_4(as, i + 12)
+#define SUMS_32(as, i) SUMS_16(as, i), SUMS_16(as, i + 16)
+#define SUMS_64(as, i) SUMS_32(as, i), SUMS_32(as, i + 32)
+#define SUMS_128(as, i) SUMS_64(as, i), SUMS_64(as, i + 64)
 /* The operands pass as outputs only so that they come first in the numbering. */
-#define PRODUCT(filters, count) \
+#define PRODUCT(filters, count, types, flags, as) \
     if constexpr (N == filters) \
-        asm volatile("wgmma.mma_async.sync.aligned.m64n" #filters "k16.f32.f16.f16 {" \
-                     PLACES_##count "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(a), "+l"(b), SUMS_##count(0))
+        asm volatile("wgmma.mma_async.sync.aligned.m64n" #filters types " {" PLACES_##count \
+                     "}, %0, %1, " flags ";" : "+l"(a), "+l"(b), SUMS_##count(as, 0))
+#define PRODUCTS(...) \
+    PRODUCT(32, 16, __VA_ARGS__); PRODUCT(64, 32, __VA_ARGS__); \
+    PRODUCT(128, 64, __VA_ARGS__); PRODUCT(256, 128, __VA_ARGS__)
 // clang-format on
 
 template <int N> BESRA_DEVICE void add_product(float *d, uint64_t a, uint64_t b) {
-    PRODUCT(32, 16);
-    PRODUCT(64, 32);
-    PRODUCT(128, 64);
-    PRODUCT(256, 128);
+    PRODUCTS("k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f");
+}
+
+template <int N> BESRA_DEVICE void add_product(int *d, uint64_t a, uint64_t b) {
+    PRODUCTS("k32.s32.s8.s8", "1", "+r");
 }

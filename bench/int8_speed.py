@@ -1,0 +1,52 @@
+"""Whole frames on a GPU in FP16, and with every eligible layer in INT8. Then the time that
+calibrating takes. The weights are seeded."""
+
+import itertools
+import tempfile
+import time
+from pathlib import Path
+
+from common import DATA, besra_json, find_cfg, print_table
+
+SIZES = {"yolov4": "416x416", "yolov7": "640x640"}
+PICTURE_COUNT = 500
+
+
+def model_flags(name: str) -> list[object]:
+    return ["-m", find_cfg(name), "--random-weights", "--size", SIZES[name], "--device", "cuda"]
+
+
+def link_pictures(folder: Path) -> Path:
+    folder.mkdir()
+    sample = itertools.cycle(sorted((DATA / "coco/images").iterdir()))
+    for number, picture in zip(range(PICTURE_COUNT), sample):
+        (folder / f"{number}.jpg").symlink_to(picture)
+    return folder
+
+
+def measure(name: str, calibrating: list[object], file: Path) -> list[list[object]]:
+    besra_json(*calibrating, *model_flags(name), "--agreement", 0, "--max-images", 16)
+    rows: list[list[object]] = []
+    for batch in (1, 32):
+        bench = ["bench", *model_flags(name), "--batch", batch, "--runs", 50, "--json"]
+        half, narrow = (
+            besra_json(*bench, "--precision", *flags)["median_ms"]
+            for flags in (["fp16"], ["int8", "--calibration", str(file)])
+        )
+        rows.append([name, SIZES[name], batch, half, narrow, half / narrow])
+    return rows
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        pictures, file = link_pictures(Path(folder, "pictures")), Path(folder, "model.int8")
+        calibrating: list[object] = ["calibrate", "--images", pictures, "-o", file, "--json"]
+        rows = [row for name in SIZES for row in measure(name, calibrating, file)]
+        print_table(["Model", "Size", "Batch", "FP16, ms", "INT8, ms", "Ratio"], rows)
+        started = time.perf_counter()
+        made = besra_json(*calibrating, *model_flags("yolov4"))
+        print(f"Calibrating yolov4 took {time.perf_counter() - started:.1f} s: {made}")
+
+
+if __name__ == "__main__":
+    main()

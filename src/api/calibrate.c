@@ -1,0 +1,315 @@
+/* besra_calibrate: steps from a survey, each layer's harm, and then the layers to keep out. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "api/engine.h"
+#include "int8/agreement.h"
+#include "int8/survey.h"
+
+enum {
+    HELD_OUT_EVERY = 4,
+    MOST_HELD_OUT = 64,
+    MOST_PROBES = 8, /* Pictures on which each layer's harm is measured. */
+    SAMPLES = 8 << 20,
+    LEAST_SAMPLES = 16 << 10
+};
+#define LEAST_SHARE 0.1
+#define SCORE_FLOOR 0.1f
+
+static const besra_calibrate_options default_options = {.least_agreement = 0.85};
+
+/* Pictures, with what FP32 finds in them. */
+typedef struct {
+    size_t indices[MOST_HELD_OUT], count;
+    besra_detection_list expected[MOST_HELD_OUT];
+} picture_set;
+
+typedef struct {
+    int index;
+    double harm; /* For each multiply. */
+} ranked_layer;
+
+typedef struct {
+    const besra_model *model;
+    const char *device;
+    besra_calibrate_options options;
+    besra_engine_options engine_options;
+    besra_error *error;
+    besra_engine *engine; /* The latest. */
+    besra_results *results;
+    char device_id[16];
+    besra_survey survey;
+    besra_calibration calibration;
+    picture_set held_out, probes;
+    ranked_layer *ranking;
+    besra_calibration_info info;
+} calibration_job;
+
+void besra_calibrate_options_init(besra_calibrate_options *options, size_t size) {
+    besra_sized_init(options, size, &default_options, sizeof default_options);
+}
+
+static void show_progress(const calibration_job *job, const char *stage, size_t done,
+                          size_t total) {
+    if (job->options.show_progress)
+        job->options.show_progress(job->options.context, stage, done, total);
+}
+
+static besra_status read_frame(const calibration_job *job, size_t index, besra_frame *frame) {
+    *frame = (besra_frame){.struct_size = sizeof *frame};
+    besra_error error = {"read_frame failed"};
+    besra_status status = job->options.read_frame(job->options.context, index, frame, &error);
+    return status == BESRA_OK ? status : BESRA_FAIL(job->error, status, "%s", error.message);
+}
+
+static besra_status replace_engine(calibration_job *job, besra_precision precision,
+                                   const besra_graph_edit *edit) {
+    besra_engine *engine;
+    job->engine_options.precision = precision;
+    /* The last one keeps a GPU's context alive meanwhile. */
+    BESRA_TRY(besra_engine_create_edited(job->model, job->device, &job->engine_options, edit,
+                                         &engine, job->error));
+    besra_engine_destroy(job->engine);
+    job->engine = engine;
+    besra_detect_options detecting;
+    besra_detect_options_init(&detecting, sizeof detecting);
+    detecting.score_threshold = SCORE_FLOOR / 2, detecting.max_detections = BESRA_MOST_COMPARED;
+    return besra_engine_set_detect_options(engine, &detecting, job->error);
+}
+
+static besra_status detect(calibration_job *job, size_t index, besra_detection_list *found) {
+    besra_frame frame;
+    BESRA_TRY(read_frame(job, index, &frame));
+    BESRA_TRY(besra_engine_detect(job->engine, &frame, 1, job->results, job->error));
+    found->items = besra_results_detections(job->results, 0, &found->count);
+    return BESRA_OK;
+}
+
+static bool is_held_out(const calibration_job *job, size_t index) {
+    for (size_t i = 0; i < job->held_out.count; i++)
+        if (job->held_out.indices[i] == index) return true;
+    return false;
+}
+
+/* Both sets are spread over the whole list. */
+static void choose_pictures(calibration_job *job) {
+    size_t count = job->options.frame_count,
+           held = BESRA_MIN(count / HELD_OUT_EVERY, MOST_HELD_OUT);
+    job->held_out.count = held, job->probes.count = BESRA_MIN(count - held, MOST_PROBES);
+    for (size_t i = 0; i < held; i++) job->held_out.indices[i] = count * (i + 1) / held - 1;
+    for (size_t i = 0, index = 0; i < job->probes.count; i++, index++) {
+        index = BESRA_MAX(index, (count - held) * i / job->probes.count);
+        index += is_held_out(job, index);
+        job->probes.indices[i] = index;
+    }
+}
+
+static besra_status find_expected(calibration_job *job, picture_set *set) {
+    for (size_t i = 0; i < set->count; i++) {
+        besra_detection_list *list = &set->expected[i];
+        BESRA_TRY(detect(job, set->indices[i], list));
+        list->items = besra_region_copy(&job->calibration.region, list->items,
+                                        list->count * sizeof *list->items);
+        if (!list->items) return BESRA_OUT_OF_MEMORY(job->error);
+    }
+    return BESRA_OK;
+}
+
+static besra_status run_in_fp32(calibration_job *job) {
+    BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, NULL));
+    snprintf(job->device_id, sizeof job->device_id, "%s", job->engine->runner->device);
+    job->device = job->device_id;
+    if (job->engine->follows_pictures) {
+        job->engine_options.width = (uint32_t)job->engine->width,
+        job->engine_options.height = (uint32_t)job->engine->height;
+        BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, NULL));
+    }
+    BESRA_TRY(find_expected(job, &job->held_out));
+    job->info.held_out_count = (uint32_t)job->held_out.count;
+    for (size_t i = 0; i < job->held_out.count; i++)
+        for (size_t j = 0; j < job->held_out.expected[i].count; j++)
+            job->info.object_count += job->held_out.expected[i].items[j].score >=
+                                      fmaxf(SCORE_FLOOR, job->model->head.score.value);
+    if (job->info.object_count || job->options.least_agreement == 0)
+        return find_expected(job, &job->probes);
+    return BESRA_FAIL(job->error, BESRA_ERR_NUMERIC,
+                      "%s finds no object in the %zu pictures that were held out, so its measured "
+                      "agreement is 0; expected %g. "
+                      "Calibrate on pictures like those that it will see",
+                      job->model->name, job->held_out.count, job->options.least_agreement);
+}
+
+static besra_status attach_survey(void *survey, besra_graph *graph, besra_error *error) {
+    return besra_survey_attach(survey, graph, error);
+}
+
+static besra_status survey_picture(calibration_job *job, size_t index,
+                                   const besra_tensor *samples) {
+    besra_engine *engine = job->engine;
+    besra_frame frame;
+    besra_batch batch;
+    int not_finite;
+    BESRA_TRY(read_frame(job, index, &frame));
+    BESRA_TRY(besra_engine_take_frames(engine, &frame, 1, &batch, job->error));
+    BESRA_TRY(engine->runner->backend->run(engine->runner, &batch, NULL, samples, &not_finite,
+                                           job->error));
+    if (not_finite >= 0)
+        return besra_engine_not_finite(engine, "while it was calibrated", job->error);
+    for (int i = 0; i < job->survey.layer_count; i++)
+        besra_histogram_add(&job->survey.layers[i].input, samples[i].data,
+                            samples[i].size / sizeof(float));
+    return BESRA_OK;
+}
+
+static besra_status survey_inputs(calibration_job *job) {
+    besra_survey *survey = &job->survey;
+    size_t count = job->options.frame_count;
+    survey->samples_per_picture = (int64_t)BESRA_MAX(SAMPLES / count, LEAST_SAMPLES);
+    BESRA_TRY(
+        replace_engine(job, BESRA_PRECISION_FP32,
+                       &(besra_graph_edit){attach_survey, survey, &job->calibration.weights_hash}));
+    const besra_graph *graph = &job->engine->instance.graph;
+    if (!survey->layer_count || graph->input_count > 1)
+        return BESRA_FAIL(job->error, BESRA_ERR_UNSUPPORTED,
+                          "%s cannot be calibrated, because %s; use fp16", job->model->name,
+                          survey->layer_count
+                              ? "it has more inputs than the picture"
+                              : "none of its convolutions has one group and at least 16 channels");
+    besra_tensor *samples = BESRA_NEW(&survey->region, besra_tensor, (size_t)survey->layer_count);
+    for (int i = 0; i < survey->layer_count; i++) {
+        size_t size = besra_port_size(&graph->outputs[i]);
+        void *data = besra_region_alloc(&survey->region, size, 1);
+        if (!samples || !data) return BESRA_OUT_OF_MEMORY(job->error);
+        samples[i] = (besra_tensor){.struct_size = sizeof *samples, .data = data, .size = size};
+    }
+    for (size_t index = 0; index < count; index++) {
+        show_progress(job, "measuring the layers' inputs", index, count);
+        if (!is_held_out(job, index)) BESRA_TRY(survey_picture(job, index, samples));
+    }
+    return besra_survey_choose_steps(survey, &job->calibration, job->error);
+}
+
+static besra_status apply_calibration(void *calibration, besra_graph *graph, besra_error *error) {
+    return besra_calibration_apply(calibration, graph, false, error);
+}
+
+/* Of the calibration as it stands. A picture that overflows has no boxes. */
+static besra_status measure(calibration_job *job, const picture_set *set, double *share) {
+    BESRA_TRY(replace_engine(job, BESRA_PRECISION_INT8,
+                             &(besra_graph_edit){apply_calibration, &job->calibration}));
+    besra_agreement agreement = {0};
+    for (size_t i = 0; i < set->count; i++) {
+        besra_detection_list found = {0};
+        besra_status status = detect(job, set->indices[i], &found);
+        if (status != BESRA_OK && status != BESRA_ERR_NUMERIC) return status;
+        besra_agreement_add(&agreement, set->expected[i], found, SCORE_FLOOR);
+    }
+    *share = besra_agreement_share(agreement);
+    return BESRA_OK;
+}
+
+static int most_harmful_first(const void *left, const void *right) {
+    const ranked_layer *a = left, *b = right;
+    return a->harm != b->harm ? (a->harm < b->harm ? 1 : -1) : a->index - b->index;
+}
+
+/* Errors of separate layers add up as their squares do. */
+static besra_status rank_layers(calibration_job *job) {
+    int count = job->calibration.layer_count;
+    for (int i = 0; i < count; i++) {
+        show_progress(job, "trying each layer alone", (size_t)i, (size_t)count);
+        for (int j = 0; j < count; j++) job->calibration.layers[j].is_int8 = i == j;
+        double share;
+        BESRA_TRY(measure(job, &job->probes, &share));
+        job->ranking[i] =
+            (ranked_layer){i, (1 - share) * (1 - share) / (double)job->survey.layers[i].flops};
+    }
+    qsort(job->ranking, (size_t)count, sizeof *job->ranking, most_harmful_first);
+    return BESRA_OK;
+}
+
+static void keep_out(calibration_job *job, int kept) {
+    uint64_t flops = 0;
+    for (int i = 0; i < job->calibration.layer_count; i++) {
+        job->calibration.layers[job->ranking[i].index].is_int8 = i >= kept;
+        if (i >= kept) flops += job->survey.layers[job->ranking[i].index].flops;
+    }
+    job->info.layer_count = (uint32_t)job->calibration.layer_count;
+    job->info.int8_layer_count = (uint32_t)(job->calibration.layer_count - kept);
+    job->info.int8_share = (double)flops / (double)job->survey.flops;
+}
+
+static besra_status choose_layers(calibration_job *job) {
+    int count = job->calibration.layer_count, too_few = 0, enough = count - 1;
+    double wanted = job->options.least_agreement, with_all, share;
+    if (!(job->ranking = BESRA_NEW(&job->calibration.region, ranked_layer, (size_t)count)))
+        return BESRA_OUT_OF_MEMORY(job->error);
+    for (int i = 0; i < count; i++) job->ranking[i].index = i;
+    keep_out(job, 0);
+    BESRA_TRY(measure(job, &job->held_out, &with_all));
+    if ((job->info.agreement = with_all) >= wanted) return BESRA_OK;
+
+    BESRA_TRY(rank_layers(job));
+    for (keep_out(job, enough); enough > 0 && job->info.int8_share < LEAST_SHARE;)
+        keep_out(job, --enough);
+    BESRA_TRY(measure(job, &job->held_out, &job->info.agreement));
+    if (job->info.agreement < wanted)
+        return BESRA_FAIL(
+            job->error, BESRA_ERR_NUMERIC,
+            "%s agrees with FP32 by only %.3f with every layer in INT8, and by %.3f with %.0f%% of "
+            "the multiplies; "
+            "expected %g. Use fp16, pictures like those that it will see, or a lower --agreement",
+            job->model->name, with_all, job->info.agreement, 100 * job->info.int8_share, wanted);
+    while (enough - too_few > 1) {
+        show_progress(job, "choosing the layers", (size_t)(count - (enough - too_few)),
+                      (size_t)count);
+        int middle = (too_few + enough) / 2;
+        keep_out(job, middle);
+        BESRA_TRY(measure(job, &job->held_out, &share));
+        if (share >= wanted) job->info.agreement = share;
+        *(share >= wanted ? &enough : &too_few) = middle;
+    }
+    keep_out(job, enough);
+    return BESRA_OK;
+}
+
+static besra_status calibrate(calibration_job *job, const char *path) {
+    besra_engine_options_init(&job->engine_options, sizeof job->engine_options);
+    job->engine_options.width = job->options.width,
+    job->engine_options.height = job->options.height;
+    job->engine_options.threads = job->options.threads;
+    job->calibration =
+        (besra_calibration){.path = path, .model_name = besra_path_name(job->model->name)};
+    if (!(job->calibration.pixels = besra_describe_pixels(&job->calibration.region, job->model)))
+        return BESRA_OUT_OF_MEMORY(job->error);
+    BESRA_TRY(besra_results_create(&job->results, job->error));
+    choose_pictures(job);
+    BESRA_TRY(run_in_fp32(job));
+    BESRA_TRY(survey_inputs(job));
+    BESRA_TRY(choose_layers(job));
+    return besra_calibration_write(path, &job->calibration, &job->info, job->error);
+}
+
+besra_status besra_calibrate(const besra_model *model, const char *device,
+                             const besra_calibrate_options *options, const char *path,
+                             besra_calibration_info *info, size_t info_size, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, model);
+    BESRA_REQUIRE_POINTER(error, options);
+    BESRA_REQUIRE_POINTER(error, path);
+    calibration_job job = {model, device, default_options, .error = error};
+    BESRA_TRY(besra_sized_read(&job.options, sizeof job.options, options, "options", error));
+    BESRA_REQUIRE(error, job.options.read_frame, "options.read_frame is NULL; expected a function");
+    BESRA_REQUIRE(error,
+                  job.options.frame_count >= HELD_OUT_EVERY && job.options.frame_count <= INT32_MAX,
+                  "there are %zu pictures; expected at least %d, and best a few hundred",
+                  job.options.frame_count, HELD_OUT_EVERY);
+    BESRA_REQUIRE(error, job.options.least_agreement >= 0 && job.options.least_agreement <= 1,
+                  "least_agreement is %g; expected 0 to 1", job.options.least_agreement);
+    besra_status status = calibrate(&job, path);
+    if (info) besra_sized_write(info, info_size, &job.info, sizeof job.info);
+    besra_engine_destroy(job.engine);
+    besra_results_destroy(job.results);
+    besra_region_free(&job.survey.region);
+    besra_region_free(&job.calibration.region);
+    return status;
+}

@@ -1,0 +1,25 @@
+#include "graph/ops.h"
+#include "graph/steps.h"
+
+static besra_type quantise_type(const besra_node *node) {
+    (void)node;
+    return BESRA_I8;
+}
+
+static void quantise_reference(const besra_node *node, const besra_view *in,
+                               const besra_view *out) {
+    float inverse_step = 1 / *(const float *)node->attrs;
+    int64_t at[BESRA_MAX_RANK] = {0};
+    do besra_view_set(out, at, besra_count_steps((float)besra_view_get(in, at), inverse_step));
+    while (besra_index_next(&out->shape, at));
+}
+
+const besra_op besra_op_quantise = {
+    .name = "quantise",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs_size = sizeof(float),
+    .infer = besra_infer_same_shape,
+    .type = quantise_type,
+    .reference = quantise_reference,
+};

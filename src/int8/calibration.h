@@ -1,0 +1,42 @@
+/* Which layers of a model are INT8, and the steps of their inputs. */
+#ifndef BESRA_INT8_CALIBRATION_H
+#define BESRA_INT8_CALIBRATION_H
+
+#include "import/model.h"
+
+typedef struct {
+    const char *name; /* The convolution's node's. Layers of one name are in the graph's order. */
+    float step;
+    bool is_int8;
+} besra_int8_layer;
+
+typedef struct {
+    besra_region region;
+    const char *path; /* For messages. */
+    const char *model_name, *pixels;
+    uint64_t weights_hash;
+    besra_int8_layer *layers;
+    int layer_count;
+} besra_calibration;
+
+/* Of a graph as it was imported. Files store it, so it must not change for a model: it takes the
+ * convolutions' weights in no order, and without what may be folded into their scales. */
+uint64_t besra_weights_hash(const besra_graph *graph);
+/* What the network is given for a pixel, in words. NULL if memory has run out. */
+const char *besra_describe_pixels(besra_region *region, const besra_model *model);
+
+/* Free the region whether this fails or not. */
+besra_status besra_calibration_read(const char *path, besra_calibration *calibration,
+                                    besra_error *error);
+/* The file appears whole or not at all. */
+besra_status besra_calibration_write(const char *path, const besra_calibration *calibration,
+                                     const besra_calibration_info *measured, besra_error *error);
+besra_status besra_calibration_check(besra_calibration *calibration, const besra_model *model,
+                                     uint64_t weights_hash, besra_error *error);
+
+/* These give the convolutions of a fused graph their input steps. Part of a graph lacks layers. */
+besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
+                                     bool is_part, besra_error *error);
+bool besra_apply_stated_steps(besra_graph *graph); /* False if the file states none. */
+
+#endif

@@ -1,0 +1,88 @@
+#include "int8/survey.h"
+
+#include "passes/passes.h"
+
+/* Groups are trees, in which a value's twin is its parent. */
+static besra_value *group_of(besra_value *value) {
+    while (value->earlier_twin) value = value->earlier_twin;
+    return value;
+}
+
+static void join_groups(besra_value *a, besra_value *b) {
+    if (group_of(a) != group_of(b)) group_of(a)->earlier_twin = group_of(b);
+}
+
+static void find_groups(besra_graph *graph) {
+    for (besra_value *value = graph->values; value; value = value->next) value->earlier_twin = NULL;
+    BESRA_EACH_NODE (node, graph) {
+        if (node->op == &besra_op_conv && node->inputs[BESRA_CONV_RESIDUAL])
+            join_groups(node->output, node->inputs[BESRA_CONV_RESIDUAL]);
+        for (int i = 0; i < node->input_count && besra_keeps_steps(node); i++)
+            join_groups(node->output, node->inputs[i]);
+    }
+}
+
+/* Every channel, at an even grid of pixels. */
+static besra_status add_sample(besra_graph *graph, besra_value *value, int64_t wanted,
+                               besra_port *port, besra_error *error) {
+    for (int axis = BESRA_AXIS_H; axis <= BESRA_AXIS_W; axis++) {
+        double excess = (double)besra_shape_count(&value->shape) / (double)wanted;
+        int64_t length = value->shape.dims[axis];
+        int64_t step = BESRA_MIN((int64_t)(axis == BESRA_AXIS_H ? sqrt(excess) : excess), length);
+        if (step < 2) continue;
+        besra_slice_attrs slice = {axis, step / 2, besra_ceil_div(length - step / 2, step), step};
+        BESRA_TRY(besra_graph_add_node(
+            graph, (besra_node_spec){&besra_op_slice, value->name, &slice, &value, 1}, &value,
+            error));
+    }
+    *port = (besra_port){value->name, BESRA_F32, value, .channels_last = true};
+    return BESRA_OK;
+}
+
+besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra_error *error) {
+    int count = 0;
+    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node);
+    survey->layers = BESRA_NEW(&survey->region, besra_surveyed_layer, (size_t)count);
+    besra_value **groups = BESRA_NEW(&graph->region, besra_value *, (size_t)count);
+    besra_port *outputs =
+        BESRA_NEW(&graph->region, besra_port, (size_t)(count + graph->plane_count));
+    if (!survey->layers || !groups || !outputs) return BESRA_OUT_OF_MEMORY(error);
+    find_groups(graph);
+    BESRA_EACH_NODE (node, graph) {
+        if (node->op == &besra_op_conv) survey->flops += node->op->flops(node);
+        if (!besra_suits_int8(node)) continue;
+        int index = survey->layer_count++;
+        besra_surveyed_layer *layer = &survey->layers[index];
+        if (!(layer->name = besra_region_format(&survey->region, "%s", node->name)))
+            return BESRA_OUT_OF_MEMORY(error);
+        layer->flops = node->op->flops(node);
+        groups[index] = group_of(node->inputs[BESRA_CONV_INPUT]);
+        while (groups[layer->group] != groups[index]) layer->group++;
+        BESRA_TRY(add_sample(graph, node->inputs[BESRA_CONV_INPUT], survey->samples_per_picture,
+                             &outputs[index], error));
+    }
+    memcpy(outputs + count, graph->outputs + graph->output_count - graph->plane_count,
+           (size_t)graph->plane_count * sizeof *outputs);
+    graph->outputs = outputs, graph->output_count = graph->output_room = count + graph->plane_count;
+    return BESRA_OK;
+}
+
+besra_status besra_survey_choose_steps(const besra_survey *survey, besra_calibration *calibration,
+                                       besra_error *error) {
+    besra_histogram *merged = BESRA_NEW(&calibration->region, besra_histogram, 1);
+    besra_int8_layer *layers =
+        BESRA_NEW(&calibration->region, besra_int8_layer, (size_t)survey->layer_count);
+    if (!merged || !layers) return BESRA_OUT_OF_MEMORY(error);
+    for (int i = 0; i < survey->layer_count; i++) {
+        int group = survey->layers[i].group;
+        layers[i] = (besra_int8_layer){survey->layers[i].name, layers[group].step, true};
+        if (group != i) continue;
+        memset(merged, 0, sizeof *merged);
+        for (int j = i; j < survey->layer_count; j++)
+            if (survey->layers[j].group == i)
+                besra_histogram_merge(merged, &survey->layers[j].input);
+        layers[i].step = besra_histogram_best_step(merged);
+    }
+    calibration->layers = layers, calibration->layer_count = survey->layer_count;
+    return BESRA_OK;
+}

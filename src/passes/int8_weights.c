@@ -1,0 +1,61 @@
+/* The weights of INT8 convolutions become whole numbers, with a step for each filter. */
+#include <float.h>
+
+#include "graph/conv_shape.h"
+#include "graph/steps.h"
+#include "passes/passes.h"
+
+/* With the deepest sum that is allowed, this still fits 32 bits. */
+#define MOST_BIAS_STEPS 1e9f
+
+/* By their bits, in which order a NaN is largest of all. */
+static float largest_size(const float *numbers, int64_t count) {
+    int32_t largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t size = (int32_t)(besra_float_bits(numbers[i]) & INT32_MAX);
+        largest = BESRA_MAX(largest, size);
+    }
+    return besra_bits_float((uint32_t)largest);
+}
+
+static besra_status replace_input(besra_graph *graph, besra_node *node, int input, besra_type type,
+                                  besra_shape shape, const void *data, besra_error *error) {
+    BESRA_TRY(besra_graph_add_value(graph, node->name, shape, data, &node->inputs[input], error));
+    node->inputs[input]->type = type;
+    return BESRA_OK;
+}
+
+static besra_status quantise_conv(besra_graph *graph, besra_node *node, besra_error *error) {
+    besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+    int64_t filters = conv.out.c, depth = (int64_t)conv.in.c * conv.taps;
+    int8_t *restrict weights = BESRA_NEW(&graph->region, int8_t, (size_t)(filters * depth));
+    int32_t *biases = BESRA_NEW(&graph->region, int32_t, (size_t)filters);
+    float *scales = BESRA_NEW(&graph->region, float, (size_t)filters);
+    if (!weights || !biases || !scales) return BESRA_OUT_OF_MEMORY(error);
+    for (int64_t f = 0; f < filters; f++) {
+        const float *given = conv.weights + f * depth;
+        float scale = conv.scale ? conv.scale[f] : 1, bias = conv.bias ? conv.bias[f] : 0;
+        float step = largest_size(given, depth) * fabsf(scale) / BESRA_MOST_STEPS;
+        if (!besra_is_finite(step) || !besra_is_finite(bias))
+            return BESRA_FAIL(error, BESRA_ERR_NUMERIC,
+                              "%s has an infinity or a NaN among its weights; check that they "
+                              "belong to this model",
+                              node->name);
+        step = fmaxf(fmaxf(step, fabsf(bias) / MOST_BIAS_STEPS / conv.in_step), 1e-18f);
+        for (int64_t i = 0; i < depth; i++)
+            weights[f * depth + i] = besra_count_steps(given[i], scale / step);
+        scales[f] = fmaxf(step * conv.in_step, FLT_MIN);
+        biases[f] = (int32_t)lrintf(bias / scales[f]);
+    }
+    besra_shape each = {1, {filters}};
+    BESRA_TRY(replace_input(graph, node, BESRA_CONV_WEIGHTS, BESRA_I8,
+                            node->inputs[BESRA_CONV_WEIGHTS]->shape, weights, error));
+    BESRA_TRY(replace_input(graph, node, BESRA_CONV_BIAS, BESRA_I32, each, biases, error));
+    return replace_input(graph, node, BESRA_CONV_SCALE, BESRA_F32, each, scales, error);
+}
+
+besra_status besra_pass_int8_weights(besra_graph *graph, besra_error *error) {
+    BESRA_EACH_NODE (node, graph)
+        if (besra_is_int8_conv(node)) BESRA_TRY(quantise_conv(graph, node, error));
+    return BESRA_OK;
+}
