@@ -20,7 +20,7 @@ test:
 		--ignore tests/builds $(PYTEST_FLAGS)
 
 test-builds:
-	@scripts/install-packages build test
+	@scripts/install-packages build test cross
 	$(PYTHON) -m pytest tests/builds $(PYTEST_FLAGS)
 
 # pip compiles nothing, since tests import few of its modules. Python must then keep what it compiles.
