@@ -7,13 +7,14 @@ function(besra_objects name)
 endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cuda|cpu/kernels)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cuda/|cpu/kernels/|api/device.c)")
 besra_objects(besra_core ${core_sources})
 
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
-set_source_files_properties(src/api/device.c PROPERTIES
-  COMPILE_DEFINITIONS BESRA_CUDA_CODE="${cuda_code}")
+# Apart, so that other architectures do not compile the whole core again.
+besra_objects(besra_device src/api/device.c)
+target_compile_definitions(besra_device PRIVATE BESRA_CUDA_CODE="${cuda_code}")
 
 # An archive has no hidden symbols, so the one for users is a single object in which they are made
 # local. Tests reach them through besra_internal.

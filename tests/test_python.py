@@ -64,7 +64,7 @@ def test_enums_are_those_of_the_headers():
     types = dict(zip(_structs.ENUMS["type"], ["F32", "F16", "I32", "I64", "U8", "I8", "BOOL"]))
     for enum, names in _structs.ENUMS.items():
         for value, name in enumerate(names):
-            spelled = types.get(name) or f"{prefixes.get(enum, enum)}_{name}"
+            spelled = types[name] if enum == "type" else f"{prefixes.get(enum, enum)}_{name}"
             assert not name or library.constant(spelled.upper().replace("-", "_")) == value
 
 
