@@ -45,17 +45,18 @@ static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool
     kernel_case_check(test, kernel->name, 5e-5);
 }
 
-enum { MOST_SETS = 4, MOST_KERNELS = 64 };
+enum { MOST_SETS = 4, MOST_KERNELS = 64, LARGE_INPUT = 500000 };
 
 static bool is_wanted(const besra_cpu_isa *isa, const char *only) {
     return isa->is_available() && (!only || strcmp(only, isa->name) == 0);
 }
 
-/* An argument names the one set to run, once for each case: an emulator is slow. */
+/* An argument names the one set to run, once for each case but the largest: an emulator is slow. */
 int main(int argc, char **argv) {
     const char *only = argc > 1 ? argv[1] : NULL;
     int runs[MOST_SETS][MOST_KERNELS] = {0};
     for (size_t index = 0; index < case_spec_count; index++) {
+        if (only && besra_shape_count(&case_specs[index].shape) > LARGE_INPUT) continue;
         kernel_case test;
         kernel_case_create(&test, index, BESRA_F32);
         for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++) {

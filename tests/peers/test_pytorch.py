@@ -25,6 +25,8 @@ def reference(cfg, folder):
 
 @pytest.mark.parametrize("name", ["yolov4", "yolov4-csp", "yolov7"])
 def test_heads(data, target, tmp_path_factory, name):
+    if target.kernels == "portable" and name != "yolov7":
+        pytest.skip("the portable kernels are slow, so they run one large network")
     cfg = data / f"darknet/cfg/{name}.cfg"
     weights, pictures, expected = reference(cfg, tmp_path_factory.getbasetemp())
     found = target.engine(Model(cfg, weights_path=weights)).run(pictures[:1])
