@@ -129,7 +129,7 @@ static const option table[] = {
      "The pictures: a folder, or a list file"},
     {"--output", "FILE", FOR_CALIBRATE, TEXT, AT(output), "Also -o. Where the calibration goes"},
     {"--agreement", "X", FOR_CALIBRATE, FRACTION, AT(agreement),
-     "Keep layers out of INT8 until the boxes agree this well with FP32's. Default 0.85"},
+     "Keep layers out of INT8 until the boxes agree this well with FP32's. Default 0.88"},
     {"--max-images", "N", FOR_CALIBRATE, POSITIVE, AT(max_images),
      "Take no more pictures, evenly from all. Default 500"},
     {"--labels", "FILE_OR_DIR", FOR_EVAL, TEXT, AT(labels),

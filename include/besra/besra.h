@@ -411,7 +411,7 @@ typedef struct {
     uint32_t width, height, threads; /* As for an engine. */
     /* Layers are kept out of INT8, the most harmful first, until the detections agree this well
      * with FP32's: the sum of the lesser score times the IoU over pairs of boxes, divided by the
-     * sum of the greater score over pairs and lone boxes. 0 keeps none out. Default 0.85. */
+     * sum of the greater score over pairs and lone boxes. 0 keeps none out. Default 0.88. */
     double least_agreement;
     /* Typical pictures, at least 4. Every fourth, up to 64, is held out to measure the agreement.
      */

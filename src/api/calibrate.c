@@ -16,7 +16,7 @@ enum {
 #define LEAST_SHARE 0.1
 #define SCORE_FLOOR 0.1f
 
-static const besra_calibrate_options default_options = {.least_agreement = 0.85};
+static const besra_calibrate_options default_options = {.least_agreement = 0.88};
 
 /* Pictures, with what FP32 finds in them. */
 typedef struct {
