@@ -159,6 +159,9 @@ def frame_of(source: Any, order: str, device: str) -> PackedFrame:
             size = height * width * channels
             packed = _FRAME.pack(_FRAME.size, known, width, height, address, size, *_DEFAULTS)
             return packed, width, height, source
+    torch = sys.modules.get("torch")
+    if torch and type(source) is torch.Tensor and source.is_cpu and source.dtype is torch.uint8:
+        return frame_of(source.numpy(), order, device)
     array, order = _pixels_of(source, order)
     place = place_of(array)
     if place.device not in ("cpu", device):
