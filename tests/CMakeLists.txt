@@ -15,6 +15,8 @@ besra_test(test_host c/test_host.c)
 target_link_options(test_host PRIVATE
   -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)
 if(has_cuda)
+  besra_test(test_cuda_choices c/test_cuda_choices.c)
+  target_include_directories(test_cuda_choices SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
   besra_test(test_cuda_kernels c/test_cuda_kernels.c ${harness})
   target_include_directories(test_cuda_kernels SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
 endif()

@@ -33,6 +33,13 @@ def test_passes():
     assert execute(BUILD / "test_passes").stdout.count(" OK ") == 1
 
 
+def test_every_mix_of_int8_has_gpu_kernels(data):
+    if not (BUILD / "test_cuda_choices").exists():
+        pytest.skip("this build has no GPU code")
+    names = ["darknet/cfg/yolov4-tiny.cfg", "onnx/yolov5n-fp16.onnx", "onnx/nanodet-m-320.onnx"]
+    assert " OK " in execute(BUILD / "test_cuda_choices", *(data / name for name in names)).stdout
+
+
 def test_cuda_kernels(gpu):
     assert "[       OK ]" in execute(BUILD / "test_cuda_kernels").stdout
 
