@@ -45,8 +45,9 @@ void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, 
         };
         for (int i = 0; i < step_count(engine); i++) {
             const besra_node *node = engine->plan.steps[i];
-            ours.flops += flops_of(node),
-                ours.int8_flops += besra_is_int8_conv(node) ? flops_of(node) : 0;
+            uint64_t flops = flops_of(node);
+            ours.flops += flops;
+            if (besra_is_int8_conv(node)) ours.int8_flops += flops;
         }
     }
     besra_sized_write(info, size, &ours, sizeof ours);

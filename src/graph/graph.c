@@ -128,3 +128,13 @@ bool besra_values_meet(besra_value *a, besra_value *b) {
                         b->strides[BESRA_AXIS_W] == pitch && BESRA_MAX(a_end, b_end) <= pitch;
     return !side_by_side || (a_start < b_end && b_start < a_end);
 }
+
+besra_value *besra_group_of(besra_value *value) {
+    while (value->group_parent) value = value->group_parent;
+    return value;
+}
+
+void besra_join_groups(besra_value *a, besra_value *b) {
+    a = besra_group_of(a), b = besra_group_of(b);
+    if (a != b) b->group_parent = a;
+}

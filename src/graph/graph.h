@@ -19,10 +19,9 @@ struct besra_value {
 
     /* Not 0 for an INT8 map that stands for real numbers: what 1 is worth. */
     float step;
-    float stated_step; /* By the file, for a real value that it quantises; or 0. */
-    /* For the INT8 passes. Values of one stretch of INT8 layers lead to the one with its gain. */
-    float wanted_step, gain_ms;
-    besra_value *stretch;
+    float stated_step;          /* By the file, for a real value that it quantises; or 0. */
+    float wanted_step, gain_ms; /* For the INT8 passes. */
+    besra_value *group_parent;  /* See besra_group_of. */
 
     /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
     bool feeds_conv, feeds_position;
@@ -121,6 +120,9 @@ void besra_graph_count_readers(besra_graph *graph);
 
 /* The value that owns the memory of this one, and where this one starts in it. */
 besra_value *besra_value_root(besra_value *value, int64_t *offset);
+/* Sets of values, for one pass over a graph. A set is known by one of its values. */
+besra_value *besra_group_of(besra_value *value);
+void besra_join_groups(besra_value *a, besra_value *b);
 /* Whether two values may have an element in common. */
 bool besra_values_meet(besra_value *a, besra_value *b);
 /* The elements from a value's first to the end of its last pixel's pitch. */

@@ -2,23 +2,12 @@
 
 #include "passes/passes.h"
 
-/* Groups are trees, in which a value's twin is its parent. */
-static besra_value *group_of(besra_value *value) {
-    while (value->earlier_twin) value = value->earlier_twin;
-    return value;
-}
-
-static void join_groups(besra_value *a, besra_value *b) {
-    if (group_of(a) != group_of(b)) group_of(a)->earlier_twin = group_of(b);
-}
-
 static void find_groups(besra_graph *graph) {
-    for (besra_value *value = graph->values; value; value = value->next) value->earlier_twin = NULL;
     BESRA_EACH_NODE (node, graph) {
         if (node->op == &besra_op_conv && node->inputs[BESRA_CONV_RESIDUAL])
-            join_groups(node->output, node->inputs[BESRA_CONV_RESIDUAL]);
+            besra_join_groups(node->output, node->inputs[BESRA_CONV_RESIDUAL]);
         for (int i = 0; i < node->input_count && besra_keeps_steps(node); i++)
-            join_groups(node->output, node->inputs[i]);
+            besra_join_groups(node->output, node->inputs[i]);
     }
 }
 
@@ -56,7 +45,7 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
         if (!(layer->name = besra_region_format(&survey->region, "%s", node->name)))
             return BESRA_OUT_OF_MEMORY(error);
         layer->flops = node->op->flops(node);
-        groups[index] = group_of(node->inputs[BESRA_CONV_INPUT]);
+        groups[index] = besra_group_of(node->inputs[BESRA_CONV_INPUT]);
         while (groups[layer->group] != groups[index]) layer->group++;
         BESRA_TRY(add_sample(graph, node->inputs[BESRA_CONV_INPUT], survey->samples_per_picture,
                              &outputs[index], error));

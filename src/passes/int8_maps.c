@@ -93,16 +93,6 @@ besra_status besra_pass_int8_maps(besra_graph *graph, besra_type type, besra_err
     return BESRA_OK;
 }
 
-static besra_value *stretch_of(besra_value *value) {
-    while (value->stretch) value = value->stretch;
-    return value;
-}
-
-static void join_stretches(besra_value *earlier, besra_value *later) {
-    if ((earlier = stretch_of(earlier)) == (later = stretch_of(later))) return;
-    later->stretch = earlier, earlier->gain_ms += later->gain_ms;
-}
-
 static double count_of(const besra_value *value) {
     return (double)besra_shape_count(&value->shape);
 }
@@ -114,6 +104,7 @@ static double saved_ms(const besra_node *conv, double flops, double bytes) {
     return fmax((double)conv->op->flops(conv) / flops, 2 * numbers / bytes) / 2;
 }
 
+/* A stretch is a group of layers that pass INT8 maps on, or share a quantised input. */
 void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes) {
     gather_wishes(graph, BESRA_F16);
     BESRA_EACH_NODE (node, graph) {
@@ -122,19 +113,21 @@ void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes) {
         for (int i = 0; i < node->input_count; i++) {
             besra_value *input = node->inputs[i];
             if (input && input->step) {
-                join_stretches(input, node->output);
+                besra_join_groups(input, node->output);
             } else if (step_for(node, i) > 0 && input->earlier_twin) {
-                join_stretches(input->earlier_twin, node->output);
+                besra_join_groups(input->earlier_twin, node->output);
             } else if (step_for(node, i) > 0) {
                 input->earlier_twin = node->output;
-                stretch_of(node->output)->gain_ms -=
-                    (float)(LAUNCH_MS + 3 * count_of(input) / bytes);
+                node->output->gain_ms -= (float)(LAUNCH_MS + 3 * count_of(input) / bytes);
             }
         }
     }
+    BESRA_EACH_NODE (node, graph)
+        if (node->output->group_parent)
+            besra_group_of(node->output)->gain_ms += node->output->gain_ms;
     BESRA_EACH_NODE (node, graph) {
         node->output->step = 0;
-        if (besra_is_int8_conv(node) && stretch_of(node->output)->gain_ms < 0)
+        if (besra_is_int8_conv(node) && besra_group_of(node->output)->gain_ms < 0)
             ((besra_conv_attrs *)node->attrs)->input_step = 0;
     }
 }

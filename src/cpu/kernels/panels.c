@@ -11,7 +11,8 @@ enum {
     FAR_FLOATS = 2048 /* A panel of this size is worth fetching ahead. */
 };
 
-conv_panels shape_panels(const besra_conv_shape *conv) {
+/* Without data. */
+static conv_panels shape_panels(const besra_conv_shape *conv) {
     int total = (int)besra_ceil_div(conv->group_filters, LANES);
     conv_panels panels = {.length = 1 + (int64_t)conv->taps * conv->group_channels,
                           .vectors = BESRA_MIN(total, USUAL_VECTORS)};

@@ -22,12 +22,10 @@ typedef struct {
     int32_t first_pixel, pixel_count; /* In the output. */
 } pixel_block;
 
-#define shape_panels ISA_SYMBOL(shape_panels)
 #define pack_panels ISA_SYMBOL(pack_panels)
 #define panel_cycles ISA_SYMBOL(panel_cycles)
 #define multiply_panels ISA_SYMBOL(multiply_panels)
 
-conv_panels shape_panels(const besra_conv_shape *conv); /* Without data. */
 besra_status pack_panels(besra_cpu_step *step, const besra_conv_shape *conv, conv_panels *panels,
                          besra_error *error);
 /* For the whole convolution, if each pixel's inputs come in so many runs. */
