@@ -87,7 +87,7 @@ static int inspect(cli_options *options, cli_detector *detector) {
     if (info->precision == BESRA_PRECISION_INT8)
         printf("in INT8        %.1f%% of them\n",
                100 * (double)info->int8_flops / (double)info->flops);
-    printf("device          %s (%s), %s, %s kernels\n", info->device, info->device_name,
+    printf("device         %s (%s), %s, %s kernels\n", info->device, info->device_name,
            cli_precision_name(info->precision), info->kernels);
     printf("memory         weights %.3f MB, arena %.3f MB for %.3f MB alive at once\n",
            (double)info->weight_bytes * 1e-6, (double)info->arena_bytes * 1e-6,
