@@ -12,8 +12,9 @@ static void rewrite_patterns(besra_builder *b, void *context) {
     besra_pass_fold_branches(b);
 }
 
-static void widen_siblings(besra_builder *b, void *context) {
+static void join_convolutions(besra_builder *b, void *context) {
     (void)context;
+    besra_pass_join_shortcuts(b);
     besra_pass_widen_siblings(b);
 }
 
@@ -32,7 +33,7 @@ besra_status besra_passes_lower(besra_graph *graph, besra_type type, besra_error
     besra_builder b = {graph, error, "", INT64_MAX, INT64_MAX};
     besra_pass_detection_first(graph);
     /* It saves a GPU launches and reads. On a CPU it would only cost memory. */
-    if (type == BESRA_F16) BESRA_TRY(besra_build_run(&b, widen_siblings, NULL));
+    if (type == BESRA_F16) BESRA_TRY(besra_build_run(&b, join_convolutions, NULL));
     besra_pass_precision(graph, type);
     BESRA_TRY(besra_pass_int8_maps(graph, type, error));
     BESRA_TRY(besra_pass_layout(graph, type, error));

@@ -46,6 +46,8 @@ void besra_pass_find_layer_norms(besra_builder *b);
 void besra_pass_hoist(besra_builder *b);
 /* Convolutions of one input become one, whose output is sliced. It comes after fusing. */
 void besra_pass_widen_siblings(besra_builder *b);
+/* So do a 1x1 convolution and another that is its residual. */
+void besra_pass_join_shortcuts(besra_builder *b);
 besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error);
 /* Activations into convolutions and binary ops; residual additions into convolutions. */
 void besra_pass_fuse(besra_graph *graph);
