@@ -1,5 +1,5 @@
 /* Times every GPU kernel and split that can run each convolution of a model, beside what the cost
- * model predicts, as CSV. usage: kernel_sweep MODEL BATCH [SIDE]
+ * model predicts, as CSV. usage: kernel_sweep MODEL BATCH [SIDE [CALIBRATION]]
  *
  * Each trial is a chain of launches with separate copies of the weights, since in a network a
  * layer's weights are cold and its launch overlaps the one before. */
@@ -38,7 +38,7 @@ static double time_choice(const sweep *s, const besra_cuda_step *step) {
     int length = step->kernel->cost(step) > 40 ? SHORT_CHAIN : CHAIN;
     for (int i = 0; i < length; i++) {
         trial.constants[BESRA_CONV_WEIGHTS] = s->pool + (size_t)i % places * size;
-        trial.constants[BESRA_CONV_BIAS] = s->pool;
+        trial.constants[BESRA_CONV_BIAS] = trial.constants[BESRA_CONV_SCALE] = s->pool;
         launches[i] = (besra_cuda_launch){0};
         check(besra_cuda_function(device, step->kernel->module, step->kernel->name,
                                   &launches[i].function, &error));
@@ -92,11 +92,13 @@ static void sweep_layer(const sweep *s, int index) {
 }
 
 int main(int argc, char **argv) {
-    if (argc < 3) return fprintf(stderr, "usage: kernel_sweep MODEL BATCH [SIDE]\n"), 2;
+    if (argc < 3)
+        return fprintf(stderr, "usage: kernel_sweep MODEL BATCH [SIDE [CALIBRATION]]\n"), 2;
     uint32_t side = argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0;
     besra_model_options weights = {.struct_size = sizeof weights, .random_weights = 1};
     besra_engine_options options = {sizeof options, (uint32_t)strtoul(argv[2], NULL, 10), side,
                                     side, .in_flight = 1};
+    if (argc > 4) options.precision = BESRA_PRECISION_INT8, options.calibration_path = argv[4];
     besra_model *model;
     besra_engine *engine;
     check(besra_model_load(argv[1], &weights, &model, &error));

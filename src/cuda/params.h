@@ -71,10 +71,15 @@ typedef struct {
 
 /* How a wgmma tile's pixels reach shared memory. */
 enum {
-    BESRA_FETCH_ROWS, /* Each output pixel reads its own input pixel. */
-    BESRA_FETCH_TAPS, /* Once for each tap. */
-    BESRA_FETCH_PATCH /* The tile is a rectangle, whose input comes once and serves every tap. */
+    BESRA_FETCH_ROWS,  /* Each output pixel reads its own input pixel. */
+    BESRA_FETCH_TAPS,  /* Once for each tap. */
+    BESRA_FETCH_PATCH, /* The tile is a rectangle, whose input comes once and serves every tap. */
+    /* The same for a run of pixels, across lines and images. It counts the padding between them as
+     * pixels, and so do the convolution's out_width and out_height. */
+    BESRA_FETCH_RUN
 };
+
+enum { BESRA_MOST_TAPS_PER_LOAD = 49 };
 
 typedef struct {
     besra_tensor_map input;
@@ -87,10 +92,10 @@ typedef struct {
     int32_t pixel_stages, pixel_stage_bytes, weight_stages, ring_bytes;
     int32_t keeps_weights; /* They all fit, and are fetched once. */
     int32_t bytes_per_8_rows;
-    /* For patches. A tap's rows start column_bytes after those of the tap before it, and
-     * wrap_bytes more where it begins a line of the window. */
-    int32_t patch_width, patch_height, column_bytes, wrap_bytes;
+    int32_t patch_width, patch_height;
     besra_divisor patches_across, patches_down, rows_per_line;
+    /* Where each tap's rows start in a stage, in sixteens of bytes. */
+    uint16_t tap_places[BESRA_MOST_TAPS_PER_LOAD];
 } besra_wgmma_params;
 
 /* For kernels in which a thread writes one piece of one pixel. */

@@ -209,7 +209,8 @@ void besra_cuda_program_emit(const besra_cuda_program *program,
         if (next)
             besra_cuda_prefetch(step, &launches[i], next->constants[BESRA_CONV_WEIGHTS],
                                 aligned(besra_cuda_stored_size(next, BESRA_CONV_WEIGHTS)) +
-                                    aligned(besra_cuda_stored_size(next, BESRA_CONV_BIAS)));
+                                    aligned(besra_cuda_stored_size(next, BESRA_CONV_BIAS)) +
+                                    aligned(besra_cuda_stored_size(next, BESRA_CONV_SCALE)));
         next_convs[lane] = step;
     }
     alternate_directions(program, launches);

@@ -6,7 +6,7 @@
 #include "cuda/driver.h"
 #include "cuda/params.h"
 
-enum { BESRA_MAX_BOX_SIDE = 256 };
+enum { BESRA_MAX_BOX_SIDE = 256, BESRA_MAX_RUN = 1024 };
 
 /* For copying boxes of pixels. */
 CUresult besra_tensor_map_of_boxes(besra_tensor_map *out, besra_map map, int channels, int width,

@@ -27,11 +27,16 @@
 #define BESRA_WGMMA_TILES(X) \
     BESRA_WGMMA_SHARING_TILES(X) \
     X(128, 32, 1, 4, 1) X(128, 64, 1, 3, 1) X(256, 64, 1, 2, 1) X(64, 128, 1, 3, 1) \
-    X(128, 128, 1, 2, 1) X(64, 256, 1, 2, 1) X(192, 128, 3, 1, 1)
+    X(128, 128, 1, 2, 1) X(64, 256, 1, 2, 1) X(192, 128, 3, 1, 1) \
+    X(256, 128, 2, 1, 1) X(128, 256, 2, 1, 1) X(64, 128, 1, 4, 1) X(128, 64, 1, 4, 1)
 // clang-format on
 /* Registers change hands only between whole warp groups. */
 #define BESRA_WGMMA_THREADS(groups, teams, blocks)                                                 \
     ((groups) * (teams)*128 + ((blocks) == 1 ? 128 : 64))
+
+/* X(name, type of the output, filters, blocks that fit an SM's registers) */
+#define BESRA_STEMS(X)                                                                             \
+    X(wide_stem, BESRA_F16, 64, 2) X(stem, BESRA_F16, 32, 3) X(stem_to_int8, BESRA_I8, 32, 3)
 
 /* X(pixels, filters). A thread has 4 filters. */
 #define BESRA_SIMT_TILES(X) X(128, 64) X(64, 32) X(256, 16)
@@ -41,9 +46,7 @@ enum {
     BESRA_MMA_MAX_WINDOW = 15, /* A side's taps are bits in half a word. */
     BESRA_SIMT_SLICE = 16,
     BESRA_STEM_WIDTH = 16, /* Of a patch. */
-    BESRA_STEM_LINES = 16, /* That a block makes at once. */
-    BESRA_STEM_FILTERS = 32,
-    BESRA_STEM_BLOCKS = 3 /* That fit an SM. */
+    BESRA_STEM_LINES = 16  /* That a block makes at once. */
 };
 
 #endif

@@ -48,6 +48,8 @@ const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 48, 6, 7), AS_MAP, AS_MAP, CONV(120, SAME(3, 2), 3, LEAKY)},
     {&besra_op_conv, MAP(1, 6, 6, 5), AS_MAP, AS_MAP, CONV(12, SAME(3, 1), 6, NONE)},
     {&besra_op_conv, MAP(1, 9, 6, 5), AS_UNALIGNED, AS_UNALIGNED, CONV(7, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_UNALIGNED},
+    {&besra_op_conv, MAP(3, 40, 6, 9), AS_SLICE, AS_MAP, CONV(16, {{3, 1, 1, 0, 2}, {4, 1, 2, 4, 1}}, 1, NONE)},
+    {&besra_op_conv, MAP(3, 16, 7, 8), AS_MAP, AS_MAP, CONV(8, WINDOW(3, 1, 1, 0, 0), 1, NONE)},
     /* More tiles than a GPU has room for, so that blocks take several. */
     {&besra_op_conv, MAP(3, 16, 150, 131), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, LEAKY), .has_residual = true},
     {&besra_op_conv, MAP(2, 72, 120, 101), AS_MAP, AS_MAP, CONV(40, SAME(1, 1), 1, SWISH)},

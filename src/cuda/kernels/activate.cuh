@@ -13,14 +13,17 @@ BESRA_DEVICE float fast_inverse(float x) {
     return x;
 }
 
+#if __CUDA_ARCH__ >= 750
+BESRA_DEVICE float fast_tanh(float x) {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#endif
+
 /* The hardware's tanh takes half the time, and is as exact as FP16. */
 template <class T> BESRA_DEVICE float swish(float x) {
 #if __CUDA_ARCH__ >= 750
-    if constexpr (sizeof(T) == 2) {
-        float half_x = 0.5f * x, gate;
-        asm("tanh.approx.f32 %0, %1;" : "=f"(gate) : "f"(half_x));
-        return fmaf(half_x, gate, half_x);
-    }
+    if constexpr (sizeof(T) == 2) return fmaf(0.5f * x, fast_tanh(0.5f * x), 0.5f * x);
 #endif
     return x * fast_inverse(1 + fast_exp(-x));
 }
@@ -69,6 +72,27 @@ template <class T, int N> BESRA_DEVICE void activate(const besra_activation &f, 
     }
 }
 
+/* The same, counted in steps unless their inverse is 0. */
+template <int N>
+BESRA_DEVICE void activate_to_steps(const besra_activation &f, float inverse_step, float (&x)[N]) {
+#if __CUDA_ARCH__ >= 750
+    /* With one special function for two. This fit errs by 0.002, a quarter of such a step. */
+    if (f.kind == BESRA_ACT_MISH && inverse_step && inverse_step <= 125) {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            float cubic = ((0.00425537f * x[i] + 0.0464608f) * x[i] + 0.666655f) * x[i] + 0.210754f;
+            float half_steps = x[i] * (0.5f * inverse_step);
+            x[i] = fmaf(half_steps, fast_tanh(cubic), half_steps);
+        }
+        return;
+    }
+#endif
+    activate<half>(f, x);
+    if (!inverse_step) return;
+#pragma unroll
+    for (int i = 0; i < N; i++) x[i] *= inverse_step;
+}
+
 /* All that follows a convolution's sum, for one piece of one pixel. */
 template <class T>
 BESRA_DEVICE void finish_piece(const besra_conv_params &p, float (&sums)[Piece<T>::lanes],
@@ -80,56 +104,4 @@ BESRA_DEVICE void finish_piece(const besra_conv_params &p, float (&sums)[Piece<T
         activate_piecewise(p.after_residual, sums);
     }
     Piece<T>::of(sums).store(p.out.data, pixel * p.out.pitch + channel, p.out.c - channel);
-}
-
-/* Eight channels of a convolution's residual or output. With STEPS, either may be INT8. */
-template <bool STEPS> struct Eight {
-    static BESRA_DEVICE const char *residual_at(const besra_conv_params &p, unsigned offset) {
-        return static_cast<const char *>(p.residual.data) +
-               (size_t)offset * (STEPS && p.residual_step ? 1 : 2);
-    }
-
-    static BESRA_DEVICE uint4 load_residual(const besra_conv_params &p, unsigned offset) {
-        if (!(STEPS && p.residual_step))
-            return *reinterpret_cast<const uint4 *>(residual_at(p, offset));
-        uint2 words = *reinterpret_cast<const uint2 *>(residual_at(p, offset));
-        return {words.x, words.y};
-    }
-
-    static BESRA_DEVICE void add_residual(const besra_conv_params &p, const uint4 &residual,
-                                          float *x) {
-        if (STEPS && p.residual_step) {
-            add_steps(x, residual.x, p.residual_step),
-                add_steps(x + 4, residual.y, p.residual_step);
-            return;
-        }
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            float2 pair = __half22float2(reinterpret_cast<const half2 *>(&residual)[i]);
-            x[i * 2] += pair.x, x[i * 2 + 1] += pair.y;
-        }
-    }
-
-    static BESRA_DEVICE void store(const besra_conv_params &p, const float *x, unsigned offset,
-                                   int room) {
-        if (STEPS && p.out_inverse_step)
-            count_steps<8>(x, p.out_inverse_step).store(p.out.data, offset, room);
-        else
-            Piece<half>::of(x).store(p.out.data, offset, room);
-    }
-};
-
-/* Whole sums become real ones. */
-BESRA_DEVICE void scale_eight(const besra_conv_params &p, int channel, const int *sums, float *x) {
-#pragma unroll
-    for (int i = 0; i < 8; i += 4) {
-        float4 scale = __ldg(reinterpret_cast<const float4 *>(p.scale + channel + i));
-        x[i] = (float)sums[i] * scale.x, x[i + 1] = (float)sums[i + 1] * scale.y;
-        x[i + 2] = (float)sums[i + 2] * scale.z, x[i + 3] = (float)sums[i + 3] * scale.w;
-    }
-}
-
-BESRA_DEVICE void scale_eight(const besra_conv_params &, int, const float *sums, float *x) {
-#pragma unroll
-    for (int i = 0; i < 8; i++) x[i] = sums[i];
 }

@@ -1,4 +1,5 @@
 /* Attention without storing its scores: a running largest score rescales the sums so far. */
+#include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/fragments.cuh"
 #include "cuda/token_params.h"
 
@@ -95,7 +96,7 @@ template <int BANDS, int SPANS> struct Attender {
     }
 
     BESRA_DEVICE Attender(const besra_attention_params &params) : p(params), at(params) {
-        found.start(nullptr);
+        found.clear();
         await_earlier_kernels();
 #pragma unroll
         for (int i = 0; i < rows * SPANS; i++) {
@@ -136,7 +137,7 @@ template <int BANDS, int SPANS> struct Attender {
                 load(p.values, first + i / SPANS * 8, p.key_count, i % SPANS, p.value_depth);
         }
         Fragments<float, BANDS, 1> scores;
-        scores.start(nullptr);
+        scores.clear();
 #pragma unroll
         for (int i = 0; i < SPANS * BANDS * 4; i++) {
             int span = i / (BANDS * 4), band = i / 4 % BANDS;

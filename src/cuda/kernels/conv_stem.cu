@@ -1,10 +1,11 @@
 /* FP16 convolution of an image of up to four channels. A block puts the input of a patch in shared
- * memory. A pixel is 8 bytes, which is just what one thread gives the tensor cores for one tap. */
+ * memory. A pixel is two words, which are just what one thread gives the tensor cores for one tap.
+ * They lie in two planes, since the tensor cores want them in registers that are not neighbours. */
 #if __CUDA_ARCH__ >= 750
-#include "cuda/kernels/fragments.cuh"
+#include "cuda/kernels/outputs.cuh"
 #include "cuda/tiles.h"
 
-BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, uint64_t *box) {
+BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, unsigned *box) {
     const besra_conv_params &conv = p.conv;
     uint64_t real_channels = ~0ull >> (64 - 16 * conv.channels);
     int top = origin.y * conv.window.y.stride - conv.window.y.pad_before;
@@ -20,25 +21,30 @@ BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, uint64_t
                 pixels[i] = image[(top + y) * conv.in.w + x];
         }
 #pragma unroll
-        for (int i = 0; i < 3; i++)
-            if (first + i * BESRA_CUDA_BLOCK < p.box_pixels)
-                box[first + i * BESRA_CUDA_BLOCK] = pixels[i] & real_channels;
+        for (int i = 0; i < 3; i++) {
+            int at = first + i * BESRA_CUDA_BLOCK;
+            uint64_t pixel = pixels[i] & real_channels;
+            if (at < p.box_pixels) box[at] = pixel, box[p.box_pixels + at] = pixel >> 32;
+        }
     }
 }
 
 /* A warp takes two lines of the patch at a time. */
-template <class Sums> BESRA_DEVICE void convolve(const besra_stem_params &p) {
-    extern __shared__ uint64_t box[];
-    __shared__ __align__(16) float bias[BESRA_STEM_FILTERS];
+template <int FILTERS, bool STEPS> BESRA_DEVICE void convolve(const besra_stem_params &p) {
+    using Sums = Fragments<float, 2, FILTERS / 32>;
+    constexpr int slice_words = FILTERS * 4;
+    extern __shared__ __align__(8) unsigned box[];
+    __shared__ __align__(16) float bias[FILTERS];
     const besra_conv_params &conv = p.conv;
-    uint2 *weights = reinterpret_cast<uint2 *>(box + p.box_pixels);
-    int *tap_offsets = reinterpret_cast<int *>(weights + conv.slices * 128),
+    uint2 *weights = reinterpret_cast<uint2 *>(box + 2 * p.box_pixels);
+    int *tap_offsets = reinterpret_cast<int *>(weights + conv.slices * slice_words),
         box_width = p.box_width.value;
     Position origin = {(int)blockIdx.x};
-    int first_filter = take_remainder(origin.image, conv.filter_tiles) * BESRA_STEM_FILTERS;
+    int first_filter = take_remainder(origin.image, conv.filter_tiles) * FILTERS;
     origin.x = take_remainder(origin.image, p.patches_across) * BESRA_STEM_WIDTH;
     origin.y = take_remainder(origin.image, p.patches_down) * p.patch_height;
-    /* The taps that pad the last slice have zero weights, and repeat the last real one. */
+/* The taps that pad the last slice have zero weights, and repeat the last real one. */
+#pragma unroll 1
     for (int tap = threadIdx.x; tap < conv.slices * 4; tap += BESRA_CUDA_BLOCK) {
         int row = min(tap, conv.window.y.size * conv.window.x.size - 1);
         int column = take_remainder(row, conv.window_width);
@@ -46,9 +52,10 @@ template <class Sums> BESRA_DEVICE void convolve(const besra_stem_params &p) {
             row * conv.window.y.dilation * box_width + column * conv.window.x.dilation;
     }
     const uint2 *packed = static_cast<const uint2 *>(conv.weights) + first_filter * 4;
-    for (int i = threadIdx.x; i < conv.slices * 128; i += BESRA_CUDA_BLOCK)
-        weights[i] = __ldg(packed + i / 128 * conv.padded_filters * 4 + i % 128);
-    if (threadIdx.x < BESRA_STEM_FILTERS) bias[threadIdx.x] = conv.bias[first_filter + threadIdx.x];
+#pragma unroll 2
+    for (unsigned i = threadIdx.x; i < conv.slices * slice_words; i += BESRA_CUDA_BLOCK)
+        weights[i] = __ldg(packed + (i / slice_words * conv.padded_filters * 4 + i % slice_words));
+    if (threadIdx.x < FILTERS) bias[threadIdx.x] = conv.bias[first_filter + threadIdx.x];
     await_earlier_kernels();
     load_box(p, origin, box);
     __syncthreads();
@@ -59,26 +66,26 @@ template <class Sums> BESRA_DEVICE void convolve(const besra_stem_params &p) {
     for (int line = threadIdx.x / 32 * 2; line < lines; line += BESRA_STEM_LINES) {
         Sums sums;
         sums.start(bias);
-        typename Sums::Outputs outputs(conv, 0, first_filter);
-        const uint64_t *corners = box + line * line_step + lane_id() / 4 * conv.window.x.stride;
+        Outputs<Sums, 4, STEPS> outputs(conv, 0, first_filter);
+        const unsigned *corners = box + line * line_step + lane_id() / 4 * conv.window.x.stride;
+        int slice = 0;
 #pragma unroll 1
-        for (int slice = 0; slice < conv.slices; slice++) {
-            const uint64_t *tap = corners + tap_offsets[slice * 4 + lane_id() % 4];
-            uint4 pixels[2];
+        do {
+            const unsigned *tap = corners + tap_offsets[slice * 4 + lane_id() % 4];
+            uint2 filters[FILTERS / 8];
+#pragma unroll
+            for (int i = 0; i < FILTERS / 8; i++)
+                filters[i] = weights[slice * slice_words + i * 32 + lane_id()];
 #pragma unroll
             for (int band = 0; band < 2; band++) {
-                uint64_t left = tap[band * line_step],
-                         right = tap[band * line_step + 8 * conv.window.x.stride];
-                pixels[band] = make_uint4(left, right, left >> 32, right >> 32);
-            }
+                const unsigned *left = tap + band * line_step,
+                               *right = left + 8 * conv.window.x.stride;
+                uint4 pixels = {left[0], right[0], left[p.box_pixels], right[p.box_pixels]};
 #pragma unroll
-            for (int eighth = 0; eighth < 4; eighth++) {
-                uint2 b = weights[slice * 128 + eighth * 32 + lane_id()];
-#pragma unroll
-                for (int band = 0; band < 2; band++)
-                    sums.multiply(band, eighth, pixels[band], b.x, b.y);
+                for (int i = 0; i < FILTERS / 8; i++)
+                    sums.multiply(band, i, pixels, filters[i].x, filters[i].y);
             }
-        }
+        } while (++slice < conv.slices);
         int pixel = (origin.image * conv.out.h + origin.y + line) * conv.out.w + x;
 #pragma unroll
         for (int row = 0; row < 4; row++)
@@ -86,15 +93,13 @@ template <class Sums> BESRA_DEVICE void convolve(const besra_stem_params &p) {
                                       ? pixel + row / 2 * conv.out.w + row % 2 * 8
                                       : -1;
         outputs.begin();
-        sums.finish(outputs);
+        outputs.finish(sums);
     }
 }
 
-BESRA_KERNEL(BESRA_CUDA_BLOCK, BESRA_STEM_BLOCKS)
-stem(const __grid_constant__ besra_stem_params p) { convolve<Fragments<float, 2, 1>>(p); }
-
-BESRA_KERNEL(BESRA_CUDA_BLOCK, BESRA_STEM_BLOCKS)
-stem_to_int8(const __grid_constant__ besra_stem_params p) {
-    convolve<Fragments<float, 2, 1, 4, true>>(p);
-}
+#define KERNEL(name, type, filters, blocks)                                                        \
+    BESRA_KERNEL(BESRA_CUDA_BLOCK, blocks) name(const __grid_constant__ besra_stem_params p) {     \
+        convolve<filters, type == BESRA_I8>(p);                                                    \
+    }
+BESRA_STEMS(KERNEL)
 #endif

@@ -3,7 +3,7 @@
  * filters, as swizzled rows of 128 bytes. */
 #pragma once
 
-#include "cuda/kernels/fragments.cuh"
+#include "cuda/kernels/outputs.cuh"
 #include "cuda/tiles.h"
 
 BESRA_DEVICE uint4 load_matrices(unsigned address) {
@@ -125,7 +125,7 @@ struct ConvTile {
 
     BESRA_DEVICE void start(Sums &sums) const {
         sums.start(blockIdx.y || warp_depth()
-                       ? nullptr
+                       ? (const void *)no_bias
                        : p.bias + group * p.padded_filters + first_filter + warp_filter());
     }
 
@@ -147,7 +147,7 @@ struct ConvTile {
             __threadfence();
         }
         if (!__syncthreads_or(is_last)) return false;
-        sums.start(nullptr);
+        sums.clear();
         constexpr int together = vectors <= 4 ? 4 : vectors <= 8 ? 2 : 1;
 #pragma unroll together
         for (int split = 0; split < (int)gridDim.y; split++) {
@@ -160,8 +160,15 @@ struct ConvTile {
 
     template <class Part> BESRA_DEVICE void finish(Part &sums) const {
         int pixel = first_pixel + warp_pixel() + warp_depth() * (bands / DEEP) * 16;
-        if (gridDim.y == 1 || gather_splits(sums))
-            sums.finish(p, pixel, group, first_filter + warp_filter());
+        if (gridDim.y > 1 && !gather_splits(sums)) return;
+        Outputs<Part> outputs(p, group, first_filter + warp_filter());
+#pragma unroll
+        for (int row = 0; row < Part::rows; row++) {
+            int mine = pixel + row * 8 + lane_id() / 4;
+            outputs.pixels[row] = mine < p.pixels ? mine : -1;
+        }
+        outputs.begin();
+        outputs.finish(sums);
     }
 
     /* The warps of one place each add up some of its bands, through the memory of the stages. */
@@ -172,7 +179,7 @@ struct ConvTile {
             return room + ((distance - 1) * DEEP + to) * vectors * places * 32 +
                    threadIdx.x % (places * 32);
         };
-        own.start(nullptr);
+        own.clear();
         __syncthreads();
 #pragma unroll
         for (int i = 0; i < DEEP * vectors; i++) {

@@ -1,4 +1,4 @@
-/* To and from INT8, without the conversion instructions, which are slow. */
+/* To and from INT8. */
 #pragma once
 
 #include "cuda/kernels/pieces.cuh"
@@ -22,25 +22,52 @@ template <class Sum> BESRA_DEVICE void add_four(Sum *s, float4 bits) {
     s[2] += same_bits<Sum>(bits.z), s[3] += same_bits<Sum>(bits.w);
 }
 
-/* Adding this leaves a whole number in the last bits. */
-constexpr float ROUNDER = 0x1.8p23f;
+/* N channels in INT8. As bytes, the compiler would take them apart and pack them again. */
+template <int N> struct alignas(N) Steps {
+    static constexpr int lanes = N;
+    using Element = int8_t;
+    unsigned words[N / 4];
 
-template <int N>
-BESRA_DEVICE Piece<int8_t, N> count_steps(const float *values, float inverse_step) {
-    constexpr float span = BESRA_MOST_STEPS - BESRA_LEAST_STEPS;
-    unsigned each[N], words[N / 4];
+    /* Rounds to the nearest, and saturates. */
+    static BESRA_DEVICE Steps of(const float *counts) {
+        Steps steps = {};
 #pragma unroll
-    for (int i = 0; i < N; i++) {
-        float share =
-            __saturatef(fmaf(values[i], inverse_step * (1 / span), -BESRA_LEAST_STEPS / span));
-        each[i] = __float_as_uint(fmaf(share, span, ROUNDER + BESRA_LEAST_STEPS));
+        for (int i = N - 2; i >= 0; i -= 2) {
+            unsigned &word = steps.words[i / 4];
+#if __CUDA_ARCH__ >= 750
+            asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;"
+                : "+r"(word)
+                : "r"(__float2int_rn(counts[i + 1])), "r"(__float2int_rn(counts[i])));
+#else
+            word = word << 16 | (uint8_t)besra_count_steps(counts[i + 1], 1) << 8 |
+                   (uint8_t)besra_count_steps(counts[i], 1);
+#endif
+        }
+        return steps;
     }
+
+    /* As a Piece's. */
+    BESRA_DEVICE void store(void *data, unsigned offset, int room) const {
+        int8_t *to = static_cast<int8_t *>(data) + offset;
+        if (room >= N) {
+            *reinterpret_cast<Steps *>(to) = *this;
+            return;
+        }
 #pragma unroll
-    for (int i = 0; i < N; i += 4)
-        words[i / 4] = __byte_perm(__byte_perm(each[i], each[i + 1], 0x40),
-                                   __byte_perm(each[i + 2], each[i + 3], 0x40), 0x5410);
-    return same_bits<Piece<int8_t, N>>(words);
+        for (int i = 0; i < N - 1; i++)
+            if (i < room) to[i] = (int8_t)(words[i / 4] >> i % 4 * 8);
+    }
+};
+
+template <int N> BESRA_DEVICE Steps<N> count_steps(const float *values, float inverse_step) {
+    float counts[N];
+#pragma unroll
+    for (int i = 0; i < N; i++) counts[i] = values[i] * inverse_step;
+    return Steps<N>::of(counts);
 }
+
+/* Its last bits count whole numbers, which is faster than converting bytes. */
+constexpr float ROUNDER = 0x1.8p23f;
 
 /* Adds the four numbers of a word, times their step. */
 BESRA_DEVICE void add_steps(float *values, unsigned word, float step) {

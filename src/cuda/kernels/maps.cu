@@ -96,7 +96,7 @@ BESRA_DEVICE void max_pool_of_steps(const besra_map_params &p) {
 }
 
 BESRA_DEVICE void quantise_halves(const besra_map_params &p) {
-    each_piece<Piece<int8_t, 8>>(p, [&](int pixel, int channel) {
+    each_piece<Steps<8>>(p, [&](int pixel, int channel) {
         Piece<half> in = Piece<half>::load(p.in.data, pixel * p.in.pitch + channel);
         float values[8];
 #pragma unroll

@@ -2,7 +2,7 @@
 #include "cuda/ops/ops.h"
 #include "passes/passes.h"
 
-enum { STEM_SLICE = 16, STEM_SHARED_BYTES = 32 << 10 };
+enum { STEM_SLICE = 16, STEM_SHARED_BYTES = 1 << 10 /* For each filter of the tile. */ };
 
 static besra_weight_layout stem_layout(const besra_cuda_step *step) {
     besra_weight_layout layout = besra_cuda_tiled_layout(step, 1, BESRA_IMAGE_PITCH, STEM_SLICE);
@@ -14,21 +14,21 @@ static int64_t box_side(const besra_window_axis *axis, int outputs) {
     return (int64_t)(outputs - 1) * axis->stride + (int64_t)(axis->size - 1) * axis->dilation + 1;
 }
 
-static int64_t stem_shared_bytes(const besra_window *window, int patch_height) {
+static int64_t stem_shared_bytes(const besra_cuda_step *step, int patch_height) {
+    const besra_window *window = &((const besra_conv_attrs *)step->node->attrs)->window;
     int64_t taps = besra_round_up((int64_t)window->y.size * window->x.size, 4);
     return box_side(&window->y, patch_height) * box_side(&window->x, BESRA_STEM_WIDTH) * 8 +
-           taps * (4 + BESRA_STEM_FILTERS * 8);
+           taps * (4 + step->kernel->tile.filters * 8);
 }
 
 static bool stem_supports(const besra_cuda_step *step) {
     const besra_node *node = step->node;
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
-    return conv.groups == 1 && conv.in.pitch == BESRA_IMAGE_PITCH &&
-           node->inputs[0]->arena_offset % 8 == 0 &&
+    return conv.groups == 1 && besra_round_up(conv.out.c, 32) % step->kernel->tile.filters == 0 &&
+           conv.in.pitch == BESRA_IMAGE_PITCH && node->inputs[0]->arena_offset % 8 == 0 &&
            besra_cuda_is_aligned_map(node->output, step->kernel->type) &&
            besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_RESIDUAL], BESRA_F16) &&
-           stem_shared_bytes(&conv.window, BESRA_STEM_LINES) <=
-               step->device->block_shared_bytes - 1024;
+           stem_shared_bytes(step, BESRA_STEM_LINES) <= step->device->block_shared_bytes - 1024;
 }
 
 /* Patches are as tall as they can be while there are still enough to fill the GPU. */
@@ -43,11 +43,12 @@ static void stem_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
     for (int height = 2 * BESRA_STEM_LINES; height <= 8 * BESRA_STEM_LINES;
          height += BESRA_STEM_LINES) {
         int64_t blocks = columns * besra_ceil_div(conv->out.h, height),
-                room = BESRA_STEM_BLOCKS * (int64_t)step->device->processors;
+                room = step->kernel->tile.blocks * (int64_t)step->device->processors;
         bool makes_one_wave =
             blocks <= room &&
             columns * besra_ceil_div(conv->out.h, height - BESRA_STEM_LINES) > room;
-        if (stem_shared_bytes(&conv->window, height) <= STEM_SHARED_BYTES &&
+        if (stem_shared_bytes(step, height) <=
+                (int64_t)STEM_SHARED_BYTES * step->kernel->tile.filters &&
             (makes_one_wave || blocks >= 6 * room))
             p->patch_height = height;
     }
@@ -56,7 +57,7 @@ static void stem_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
     p->box_width = besra_divisor_of(box_side(&conv->window.x, BESRA_STEM_WIDTH));
     p->box_pixels = (int32_t)(box_side(&conv->window.y, p->patch_height) * p->box_width.value);
     launch->grid_x = columns * p->patches_down.value;
-    launch->shared_bytes = (int)stem_shared_bytes(&conv->window, p->patch_height);
+    launch->shared_bytes = (int)stem_shared_bytes(step, p->patch_height);
 }
 
 /* The variant is the side of the window that the kernel is fixed to, or 0. */
@@ -93,17 +94,19 @@ static void depthwise_emit(const besra_cuda_step *step, const besra_cuda_workspa
                            .layout = depthwise_layout, .emit = depthwise_emit                      \
     }
 
-#define STEM(name, of_type)                                                                        \
-    {                                                                                              \
-        name, BESRA_MODULE_conv_stem, BESRA_FAMILY_MMA75, &besra_op_conv, of_type,                 \
-            .tile = {BESRA_STEM_WIDTH, BESRA_STEM_FILTERS, BESRA_CUDA_BLOCK},                      \
-            .supports = stem_supports, .layout = stem_layout, .emit = stem_emit                    \
-    }
+#define STEM(name, of_type, filters, of_blocks)                                                    \
+    {#name,                                                                                        \
+     BESRA_MODULE_conv_stem,                                                                       \
+     BESRA_FAMILY_MMA75,                                                                           \
+     &besra_op_conv,                                                                               \
+     of_type,                                                                                      \
+     .tile = {BESRA_STEM_WIDTH, filters, BESRA_CUDA_BLOCK, .blocks = (of_blocks)},                 \
+     .supports = stem_supports,                                                                    \
+     .layout = stem_layout,                                                                        \
+     .emit = stem_emit},
 
 const besra_cuda_kernel besra_cuda_direct_kernels[] = {
-    STEM("stem", BESRA_F16),
-    STEM("stem_to_int8", BESRA_I8),
-    DEPTHWISE(f16_3x3, BESRA_F16, 8, 3),
+    BESRA_STEMS(STEM) DEPTHWISE(f16_3x3, BESRA_F16, 8, 3),
     DEPTHWISE(f16_5x5, BESRA_F16, 8, 5),
     DEPTHWISE(f16, BESRA_F16, 8, 0),
     DEPTHWISE(f32_3x3, BESRA_F32, 4, 3),

@@ -64,9 +64,21 @@ static patch choose_patch(const besra_conv_shape *conv, int rows) {
     return best;
 }
 
-static bool arrange_patches(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
+/* One load serves every tap, from lines of `line` pixels. Returns how many pixels after its first
+ * tap a window's last one lies. */
+static int share_load(const besra_conv_shape *conv, int line, besra_wgmma_params *p) {
     const besra_window *window = &conv->window;
-    if (conv->taps == 1 || window->x.stride != 1 || window->y.stride != 1) return false;
+    int place = 0;
+    for (int tap = 0; tap < conv->taps; tap++) {
+        place = tap / window->x.size * window->y.dilation * line +
+                tap % window->x.size * window->x.dilation;
+        p->tap_places[tap] = (uint16_t)(place * (p->row_bytes / 16));
+    }
+    p->loads = (int32_t)p->chunks.value, p->taps_per_load = conv->taps;
+    return place;
+}
+
+static bool arrange_patches(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
     patch cut = choose_patch(conv, rows);
     if (!cut.count) return false;
     p->fetch = BESRA_FETCH_PATCH;
@@ -76,17 +88,54 @@ static bool arrange_patches(const besra_conv_shape *conv, int rows, besra_wgmma_
     p->patches_down = besra_divisor_of(besra_ceil_div(conv->out.h, cut.height));
     p->rows_per_line = besra_divisor_of(cut.rows_per_line);
     p->tile_count = (int32_t)(cut.count * conv->out.n * p->conv.filter_tiles.value);
-    p->loads = (int32_t)p->chunks.value, p->taps_per_load = conv->taps;
     int rows_per_eight = cut.width == 8 ? cut.box_width : 8;
     p->bytes_per_8_rows = rows_per_eight * p->row_bytes;
-    p->column_bytes = window->x.dilation * p->row_bytes;
-    p->wrap_bytes =
-        window->y.dilation * cut.box_width * p->row_bytes - window->x.size * p->column_bytes;
     /* Wasted rows of sums read past the box. */
-    int last_read = (rows / 8 - 1) * rows_per_eight + 8 +
-                    besra_window_reach(&window->y) * cut.box_width + besra_window_reach(&window->x);
+    int last_read = (rows / 8 - 1) * rows_per_eight + 8 + share_load(conv, cut.box_width, p);
     p->pixel_stage_bytes = BESRA_MAX(last_read, cut.box_width * cut.box_height) * p->row_bytes;
     return true;
+}
+
+/* Single cells, which step through an axis and the zeros that part it from the next line or image.
+ */
+static besra_window_axis run_axis(const besra_window_axis *axis) {
+    return (besra_window_axis){.size = 1,
+                               .stride = 1,
+                               .dilation = 1,
+                               .pad_before = axis->pad_before,
+                               .pad_after = BESRA_MAX(axis->pad_after - axis->pad_before, 0)};
+}
+
+static besra_window run_window(const besra_window *window) {
+    return (besra_window){.y = run_axis(&window->y), .x = run_axis(&window->x)};
+}
+
+static bool arrange_runs(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
+    besra_window cells = run_window(&conv->window);
+    int64_t width = (int64_t)conv->in.w + cells.x.pad_before + cells.x.pad_after,
+            height = (int64_t)conv->in.h + cells.y.pad_before + cells.y.pad_after;
+    int64_t last = ((conv->out.n - 1) * height + conv->out.h - 1) * width + conv->out.w - 1;
+    if (width < conv->out.w || height < conv->out.h || width > BESRA_MAX_RUN ||
+        last > INT32_MAX / 2 || !besra_tensor_map_takes_window(&cells))
+        return false;
+    p->fetch = BESRA_FETCH_RUN;
+    p->conv.out_width = besra_divisor_of(width), p->conv.out_height = besra_divisor_of(height);
+    p->tile_count = (int32_t)((last / rows + 1) * p->conv.filter_tiles.value);
+    p->box_width = rows + share_load(conv, (int)width, p);
+    p->pixel_stage_bytes = p->box_width * p->row_bytes;
+    return p->box_width <= BESRA_MAX_RUN;
+}
+
+static bool arrange_fetch(const besra_conv_shape *conv, int variant, int rows,
+                          besra_wgmma_params *p) {
+    const besra_window *window = &conv->window;
+    if (!besra_tensor_map_takes_window(window)) return false;
+    if (!(variant & (BESRA_WGMMA_PATCHES | BESRA_WGMMA_RUNS))) return true;
+    if (conv->taps == 1 || conv->taps > BESRA_MOST_TAPS_PER_LOAD || window->x.stride != 1 ||
+        window->y.stride != 1)
+        return false;
+    return variant & BESRA_WGMMA_RUNS ? arrange_runs(conv, rows, p)
+                                      : arrange_patches(conv, rows, p);
 }
 
 /* Weights stay for good if they all fit. Otherwise the two rings reach about equally far ahead. */
@@ -127,9 +176,7 @@ bool besra_wgmma_arrange(const besra_cuda_step *step, const besra_cuda_workspace
                             .box_height = 1,
                             .bytes_per_8_rows = chunk * 16,
                             .pixel_stage_bytes = tile.pixels * chunk * 2};
-    if (variant & BESRA_WGMMA_PATCHES ? !arrange_patches(&conv, tile.pixels, &p)
-                                      : !besra_tensor_map_takes_window(&conv.window))
-        return false;
+    if (!arrange_fetch(&conv, variant, tile.pixels, &p)) return false;
     p.pixel_load_bytes = p.box_width * p.box_height * p.row_bytes;
     p.pixel_stage_bytes = (int32_t)besra_round_up(p.pixel_stage_bytes, SWIZZLE_BYTES);
     p.loads_per_split = (int32_t)besra_ceil_div(p.loads, step->splits);
@@ -173,11 +220,13 @@ static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *
     besra_wgmma_params *p = &launch->params.wgmma;
     besra_map in = p->conv.in;
     if (p->fetch == BESRA_FETCH_ROWS) in.w = p->conv.pixels, in.n = in.h = 1;
-    launch->refusal = p->fetch == BESRA_FETCH_TAPS
-                          ? besra_tensor_map_of_taps(&p->input, in, p->row_bytes / 2,
-                                                     &p->conv.window, p->box_width)
-                          : besra_tensor_map_of_boxes(&p->input, in, p->row_bytes / 2, p->box_width,
-                                                      p->box_height);
+    besra_window window =
+        p->fetch == BESRA_FETCH_RUN ? run_window(&p->conv.window) : p->conv.window;
+    launch->refusal =
+        p->fetch == BESRA_FETCH_TAPS || p->fetch == BESRA_FETCH_RUN
+            ? besra_tensor_map_of_taps(&p->input, in, p->row_bytes / 2, &window, p->box_width)
+            : besra_tensor_map_of_boxes(&p->input, in, p->row_bytes / 2, p->box_width,
+                                        p->box_height);
 }
 
 #define ENTRY(prefix, words, suffix, of_variant, pixels, filters, groups, of_teams, blocks)        \
@@ -196,11 +245,12 @@ static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *
      .layout = wgmma_layout,                                                                       \
      .emit = wgmma_emit},
 #define BOTH_TYPES(...) ENTRY(wgmma, 0, __VA_ARGS__) ENTRY(wgmma_int8, 2, __VA_ARGS__)
-#define PLAIN(...)                                                                                 \
-    BOTH_TYPES("", 0, __VA_ARGS__) BOTH_TYPES("/patch", BESRA_WGMMA_PATCHES, __VA_ARGS__)
-#define ROOMY(...)                                                                                 \
-    BOTH_TYPES("/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)                                           \
-    BOTH_TYPES("/patch/roomy", BESRA_WGMMA_PATCHES | BESRA_WGMMA_ROOMY, __VA_ARGS__)
+#define FETCHES(suffix, variant, ...)                                                              \
+    BOTH_TYPES(suffix, variant, __VA_ARGS__)                                                       \
+    BOTH_TYPES("/patch" suffix, BESRA_WGMMA_PATCHES | (variant), __VA_ARGS__)                      \
+    BOTH_TYPES("/run" suffix, BESRA_WGMMA_RUNS | (variant), __VA_ARGS__)
+#define PLAIN(...) FETCHES("", 0, __VA_ARGS__)
+#define ROOMY(...) FETCHES("/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)
 
 const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {BESRA_WGMMA_TILES(PLAIN)
                                                           BESRA_WGMMA_SHARING_TILES(ROOMY){0}};

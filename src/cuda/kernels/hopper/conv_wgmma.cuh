@@ -2,69 +2,81 @@
  * of warp groups multiply. Teams take turns, so that one stores while another multiplies. */
 #pragma once
 
-#include "cuda/kernels/fragments.cuh"
 #include "cuda/kernels/hopper/rings.cuh"
 #include "cuda/kernels/hopper/wgmma.cuh"
+#include "cuda/kernels/outputs.cuh"
 
 /* A team is GROUPS warp groups, each with BANDS of 64 pixels. */
-template <class Sum, int PIXELS, int FILTERS, int GROUPS, int TEAMS>
+template <class Sum, int PIXELS, int FILTERS, int GROUPS, int TEAMS, bool SPLITS>
 struct Multiplier : Block<PIXELS, FILTERS> {
     using Base = Block<PIXELS, FILTERS>;
     using Base::Base, Base::p, Base::pixels, Base::weights, Base::load_count;
     using Tile = typename Base::Tile;
     static constexpr int bands = PIXELS / GROUPS / 64, spans = FILTERS / 32, warps = GROUPS * 4;
-    /* Two blocks of three groups leave few registers. */
-    using Sums = Fragments<Sum, bands, spans, (GROUPS == 3 && FILTERS < 128 ? 2 : 4)>;
+    using Sums = Fragments<Sum, bands, spans>;
+    /* Two blocks of three groups leave few registers, and so do four teams. */
+    static constexpr int batch = (GROUPS == 3 && SPLITS) || (TEAMS == 4 && FILTERS > 32) ? 2 : 4;
 
     static BESRA_DEVICE int row_of(int warp, int band, int half) {
         return (warp / 4 * bands + band) * 64 + warp % 4 * 16 + half * 8 + lane_id() / 4;
     }
 
-    template <int FIRST> BESRA_DEVICE void multiply_32(Sums &sums, uint64_t a, uint64_t b) const {
+    /* One slice of the sum. `a` is where its pixels start, in sixteens of bytes. */
+    template <int ROW_BYTES> BESRA_DEVICE void multiply_slice(Sums &sums, unsigned a) {
+        unsigned b = weights.first_stage / 16 + weights.index * (FILTERS * ROW_BYTES / 16);
+        unsigned a_rows = describe_rows(ROW_BYTES, p.bytes_per_8_rows);
+        begin_products();
 #pragma unroll
-        for (int step = FIRST; step < FIRST + 2; step++) {
+        for (int step = 0; step < ROW_BYTES / 16; step += 2) {
 #pragma unroll
             for (int band = 0; band < bands; band++)
                 add_product<FILTERS>(sums.product(band, 0),
-                                     a + band * (p.bytes_per_8_rows / 2) + step * 2, b + step * 2);
+                                     operand(a + band * (p.bytes_per_8_rows / 2) + step, a_rows),
+                                     operand(b + step, describe_rows(ROW_BYTES, 8 * ROW_BYTES)));
         }
+        end_products();
     }
 
-    /* A stage is given back one slice late, when the products that read it have ended. */
-    template <int ROW_BYTES> BESRA_DEVICE void multiply(Sums &sums, int group, Barrier next_turn) {
-        const uint64_t first_a = describe_operand(ROW_BYTES, p.bytes_per_8_rows) +
-                                 group * bands * (p.bytes_per_8_rows / 2);
-        const uint64_t first_b = describe_operand(ROW_BYTES, 8 * ROW_BYTES);
+    /* A stage is given back one slice late, when the products that read it have ended. One warp
+     * must issue this loop faster than the tensor cores work, so each case has its own. */
+    template <int ROW_BYTES, bool KEPT>
+    BESRA_DEVICE void multiply(Sums &sums, int group, bool is_first, Barrier next_turn) {
         const bool signals = lane_id() == 0;
         Barrier used_pixels = {0}, used_weights = {0};
-        auto give_back = [&] {
-            if (signals && used_weights.address) used_weights.arrive();
-            if (signals && used_pixels.address) used_pixels.arrive();
-            used_pixels.address = 0;
+        auto next_slice = [&](unsigned a, bool starts_load, bool follows) {
+            if (!KEPT || is_first) weights.full().await(KEPT ? 0 : weights.lap);
+            multiply_slice<ROW_BYTES>(sums, a);
+            if (!KEPT || starts_load) await_products<1>();
+            if (!KEPT && follows && signals) used_weights.arrive();
+            if (starts_load && follows && signals) used_pixels.arrive();
+            used_weights = weights.empty();
+            KEPT ? (void)weights.index++ : weights.advance();
         };
+        if (KEPT) weights.index = 0;
+        int load = 0;
 #pragma unroll 1
-        for (int load = 0; load < load_count; load++, pixels.advance()) {
-            unsigned tap_start = pixels.stage();
+        do {
+            unsigned a = (pixels.stage() + group * bands * 8 * p.bytes_per_8_rows) / 16;
             pixels.full().await(pixels.lap);
+            next_slice(a, true, load > 0);
 #pragma unroll 1
-            for (int tap = 0, column = 0; tap < p.taps_per_load; tap++, weights.advance()) {
-                weights.full().await(p.keeps_weights ? 0 : weights.lap);
-                uint64_t a = first_a + tap_start / 16, b = first_b + weights.stage() / 16;
-                begin_products();
-                multiply_32<0>(sums, a, b);
-                if (ROW_BYTES == 128) multiply_32<2>(sums, a, b);
-                end_products();
-                tap_start += p.column_bytes;
-                if (++column == p.conv.window.x.size) column = 0, tap_start += p.wrap_bytes;
-                await_products<1>();
-                give_back();
-                if (!p.keeps_weights) used_weights = weights.empty();
-            }
+            for (int tap = 1; tap < p.taps_per_load; tap++)
+                next_slice(a + p.tap_places[tap], false, true);
             used_pixels = pixels.empty();
-        }
+            pixels.advance();
+        } while (++load < load_count);
         if (TEAMS > 1 && signals) next_turn.arrive();
         await_products<0>();
-        give_back();
+        if (!KEPT && signals) used_weights.arrive();
+        if (signals) used_pixels.arrive();
+    }
+
+    template <int ROW_BYTES>
+    BESRA_DEVICE void multiply(Sums &sums, int group, bool is_first, Barrier next_turn) {
+        if (p.keeps_weights)
+            multiply<ROW_BYTES, true>(sums, group, is_first, next_turn);
+        else
+            multiply<ROW_BYTES, false>(sums, group, is_first, next_turn);
     }
 
     /* The blocks of a cluster hold parts of one sum. Each puts its part where its stages were, then
@@ -86,13 +98,16 @@ struct Multiplier : Block<PIXELS, FILTERS> {
         for (int item = warp * gridDim.y + blockIdx.y; item < pieces * warps;
              item += warps * gridDim.y) {
             int row = item / warps / spans, span = item / warps % spans;
-            int pixel = this->pixel_of(tile, row_of(item % warps, row / 2, row % 2));
+            int place[1];
+            this->pixels_of(tile, place,
+                            [&](int) { return row_of(item % warps, row / 2, row % 2); });
+            int pixel = place[0];
             int channel = tile.first_filter + span * 32 + lane_id() % 4 * 8;
             if (pixel < 0 || channel >= p.conv.filters) continue;
-            uint4 residual = {};
+            Eights<1, Sums::is_whole> eight = {p.conv};
+            auto zero = [](int) { return 0; };
             if (p.conv.residual.data)
-                residual =
-                    Sums::Ends::load_residual(p.conv, pixel * p.conv.residual.pitch + channel);
+                eight.load_residual(&pixel, channel, zero, [](int) { return true; });
             Sum whole[8] = {};
 #pragma unroll 1
             for (int first = 0; first < (int)gridDim.y; first += 4) {
@@ -104,15 +119,11 @@ struct Multiplier : Block<PIXELS, FILTERS> {
 #pragma unroll
                 for (int i = 0; i < 8; i++) add_four(whole + i % 2 * 4, part[i]);
             }
-            float x[8];
-            scale_eight(p.conv, channel, whole, x);
-            activate<half>(p.conv.activation, x);
-            if (p.conv.residual.data) {
-                Sums::Ends::add_residual(p.conv, residual, x);
-                activate_piecewise(p.conv.after_residual, x);
-            }
-            Sums::Ends::store(p.conv, x, pixel * p.conv.out.pitch + channel,
-                              p.conv.out.c - channel);
+#pragma unroll
+            for (int i = 0; i < 8; i++) eight.x[i] = (float)whole[i];
+            if (Sums::is_whole) eight.scale(0, channel);
+            eight.activate_and_add();
+            eight.store(&pixel, channel, zero, p.conv.filters - channel);
         }
         /* No block may leave while another reads its memory. */
         cluster_arrive_unordered();
@@ -126,29 +137,30 @@ struct Multiplier : Block<PIXELS, FILTERS> {
 
     BESRA_DEVICE void run(int team, int warp) {
 
-        unsigned round = team == 0;
+        unsigned round = 0;
         if (TEAMS > 1) skip_tiles(team);
         for (int number = blockIdx.x + team * gridDim.x; number < p.tile_count;
-             number += TEAMS * gridDim.x) {
+             number += TEAMS * gridDim.x, round++) {
             Tile tile = this->locate(number);
             Sums sums;
-            typename Sums::Outputs outputs(p.conv, 0, tile.first_filter);
-            sums.start(blockIdx.y ? nullptr : p.conv.bias + tile.first_filter);
-#pragma unroll
-            for (int row = 0; row < bands * 2; row++)
-                outputs.pixels[row] = this->pixel_of(tile, row_of(warp, row / 2, row % 2));
+            Outputs<Sums, batch> outputs(p.conv, 0, tile.first_filter);
+            sums.start(SPLITS && blockIdx.y ? (const void *)no_bias
+                                            : p.conv.bias + tile.first_filter);
+            this->pixels_of(tile, outputs.pixels,
+                            [&](int row) { return row_of(warp, row / 2, row % 2); });
             await_earlier_kernels();
             outputs.begin();
-            if (TEAMS > 1) this->turn(team).await(round++ % 2);
+            if (TEAMS > 1) this->turn(team).await((round + (team == 0)) % 2);
             pin(sums.sums);
+            Barrier next_turn = this->turn((team + 1) % TEAMS);
             if (p.row_bytes == 128)
-                multiply<128>(sums, warp / 4, this->turn((team + 1) % TEAMS));
+                multiply<128>(sums, warp / 4, round == 0, next_turn);
             else
-                multiply<64>(sums, warp / 4, this->turn((team + 1) % TEAMS));
+                multiply<64>(sums, warp / 4, round == 0, next_turn);
             pin(sums.sums);
-            if (TEAMS == 1 && gridDim.y > 1) return finish_split(sums, tile, warp);
+            if (SPLITS && gridDim.y > 1) return finish_split(sums, tile, warp);
 
-            sums.finish(outputs);
+            outputs.finish(sums);
             if (TEAMS > 1) skip_tiles(TEAMS - 1);
         }
     }
@@ -160,7 +172,8 @@ template <class Sum, int PIXELS, int FILTERS, int GROUPS, int TEAMS, int BLOCKS>
 BESRA_DEVICE void convolve(const besra_wgmma_params &p) {
     extern __shared__ __align__(1024) char rings[];
     constexpr int groups = GROUPS * TEAMS, team_warps = GROUPS * 4;
-    Multiplier<Sum, PIXELS, FILTERS, GROUPS, TEAMS> block(p, __cvta_generic_to_shared(rings));
+    Multiplier<Sum, PIXELS, FILTERS, GROUPS, TEAMS, (BLOCKS > 1)> block(
+        p, __cvta_generic_to_shared(rings));
     block.create_barriers(team_warps, TEAMS);
     int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0);
     /* In a block that fills its SM, the fetching warps hand most of their registers over. */

@@ -50,30 +50,60 @@ template <int PIXELS, int FILTERS> struct Block {
     }
 
     struct Tile {
-        int first_filter, first_pixel;
-        Position origin; /* Of a patch, in the output. */
+        int first_filter, place; /* Among the tiles of pixels. */
     };
 
     BESRA_DEVICE Tile locate(int number) const {
-        Tile tile;
-        tile.first_filter = take_remainder(number, p.conv.filter_tiles) * FILTERS;
-        number = abs(p.conv.last_pixel_tile - number);
-        tile.first_pixel = number * PIXELS;
-        tile.origin.x = take_remainder(number, p.patches_across) * p.patch_width;
-        tile.origin.y = take_remainder(number, p.patches_down) * p.patch_height;
-        tile.origin.image = number;
-        return tile;
+        int first_filter = take_remainder(number, p.conv.filter_tiles) * FILTERS;
+        return {first_filter, abs(p.conv.last_pixel_tile - number)};
     }
 
-    /* The output pixel that a row of the tile's sums is for, or -1. */
-    BESRA_DEVICE int pixel_of(const Tile &tile, int row) const {
+    /* In the output. */
+    BESRA_DEVICE Position patch_origin(const Tile &tile) const {
+        Position origin = {tile.place};
+        origin.x = take_remainder(origin.image, p.patches_across) * p.patch_width;
+        origin.y = take_remainder(origin.image, p.patches_down) * p.patch_height;
+        return origin;
+    }
+
+    /* For each i, the output pixel that row_of(i) of the tile's sums is for, or -1. */
+    template <int N, class RowOf>
+    BESRA_DEVICE void pixels_of(const Tile &tile, int (&found)[N], RowOf row_of) const {
         const besra_map &out = p.conv.out;
-        if (p.fetch != BESRA_FETCH_PATCH)
-            return tile.first_pixel + row < p.conv.pixels ? tile.first_pixel + row : -1;
-        int column = take_remainder(row, p.rows_per_line);
-        int x = tile.origin.x + column, y = tile.origin.y + row;
-        bool is_real = column < p.patch_width && row < p.patch_height && x < out.w && y < out.h;
-        return is_real ? (tile.origin.image * out.h + y) * out.w + x : -1;
+        auto pixel_at = [&](Position at, bool is_real) {
+            return is_real & at.x < out.w & at.y < out.h ? (at.image * out.h + at.y) * out.w + at.x
+                                                         : -1;
+        };
+        if (p.fetch == BESRA_FETCH_PATCH) {
+            Position origin = patch_origin(tile);
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                int line = row_of(i), column = take_remainder(line, p.rows_per_line);
+                found[i] = pixel_at({origin.image, origin.y + line, origin.x + column},
+                                    column < p.patch_width & line < p.patch_height);
+            }
+        } else if (p.fetch == BESRA_FETCH_RUN) {
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                Position at = output_position(p.conv, tile.place * PIXELS + row_of(i));
+                found[i] = pixel_at(at, at.image < out.n);
+            }
+        } else {
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                int pixel = tile.place * PIXELS + row_of(i);
+                found[i] = pixel < p.conv.pixels ? pixel : -1;
+            }
+        }
+    }
+
+    /* The first cell of the input that a tile reads. */
+    BESRA_DEVICE Position first_cell(const Tile &tile) const {
+        if (p.fetch == BESRA_FETCH_ROWS) return {0, 0, tile.place * PIXELS};
+        if (p.fetch != BESRA_FETCH_PATCH) return window_corner(p.conv, tile.place * PIXELS);
+        Position origin = patch_origin(tile);
+        return {origin.image, origin.y - p.conv.window.y.pad_before,
+                origin.x - p.conv.window.x.pad_before};
     }
 
     BESRA_DEVICE void fetch_pixels() {
@@ -83,20 +113,14 @@ template <int PIXELS, int FILTERS> struct Block {
         int first_column = take_remainder(first_tap, conv.window_width), first_row = first_tap;
         int chunk_length = p.row_bytes / 2;
         for (int number = blockIdx.x; number < p.tile_count; number += gridDim.x) {
-            Tile tile = locate(number);
-            Position at =
-                p.fetch == BESRA_FETCH_TAPS ? window_corner(conv, tile.first_pixel)
-                : p.fetch == BESRA_FETCH_ROWS
-                    ? Position{0, 0, tile.first_pixel}
-                    : Position{tile.origin.image, tile.origin.y - conv.window.y.pad_before,
-                               tile.origin.x - conv.window.x.pad_before};
+            Position at = first_cell(locate(number));
             int chunk = first_chunk, column = first_column, row = first_row;
             if (number == blockIdx.x) await_earlier_kernels();
 #pragma unroll 1
             for (int load = 0; load < load_count; load++, pixels.advance()) {
                 pixels.empty().await(pixels.lap ^ 1);
                 pixels.full().arrive_expecting(p.pixel_load_bytes);
-                if (p.fetch == BESRA_FETCH_TAPS)
+                if (p.fetch == BESRA_FETCH_TAPS || p.fetch == BESRA_FETCH_RUN)
                     copy_tap(pixels.stage(), &p.input, chunk * chunk_length, at,
                              row * conv.window.y.dilation, column * conv.window.x.dilation,
                              pixels.full());

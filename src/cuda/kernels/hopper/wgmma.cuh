@@ -4,11 +4,14 @@
 
 #include "cuda/kernels/common.cuh"
 
-/* An operand of swizzled rows of 64 or 128 bytes, at address 0; add address / 16 to it. The
- * swizzle follows the address, so an operand may start at any row. */
-BESRA_DEVICE uint64_t describe_operand(int row_bytes, int bytes_per_8_rows) {
-    uint64_t swizzle = row_bytes == 128 ? 1 : 2;
-    return swizzle << 62 | (uint64_t)(bytes_per_8_rows / 16) << 32 | 1 << 16;
+/* An operand's rows are swizzled, and of 64 or 128 bytes. The swizzle follows the address, so an
+ * operand may start at any row. */
+BESRA_DEVICE unsigned describe_rows(int row_bytes, unsigned bytes_per_8_rows) {
+    return (row_bytes == 128 ? 1u : 2u) << 30 | bytes_per_8_rows / 16;
+}
+
+BESRA_DEVICE uint64_t operand(unsigned address_in_sixteens, unsigned rows) {
+    return (uint64_t)rows << 32 | address_in_sixteens;
 }
 
 BESRA_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
