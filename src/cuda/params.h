@@ -19,6 +19,9 @@ typedef struct {
     /* The 16-byte pieces of a slice are stored at piece ^ (row % 8) if they are eight, and at
      * piece ^ (row / 2 % 4) if they are four. */
     int32_t swizzled;
+    /* If not 0, so many taps in a row take turns: each slice of their channels comes for them all.
+     */
+    int32_t taps_together;
     int32_t is_depthwise; /* Then there is one stored group, of one channel. */
 } besra_weight_layout;
 

@@ -111,6 +111,7 @@ const case_spec case_specs[] = {
     {&besra_op_binary, {3, {2, 37, 64}}, AS_DENSE, AS_DENSE, .attrs.binary = {BESRA_BINARY_ADD, NONE}, .other_shapes = {{3, {1, 37, 64}}}, .other = AS_CONSTANT},
     {&besra_op_binary, {3, {2, 37, 24}}, AS_DENSE, AS_DENSE, .attrs.binary = {BESRA_BINARY_MULTIPLY, SWISH}, .other_shapes = {{3, {2, 37, 1}}}, .other = AS_DENSE},
     {&besra_op_copy, {3, {2, 5, 16}}, AS_DENSE, AS_DENSE},
+    {&besra_op_copy, MAP(2, 36, 5, 3), AS_MAP, AS_SLICE},
     {&besra_op_activation, {2, {7, 40}}, AS_DENSE, AS_DENSE, .attrs.activation = {BESRA_ACT_GELU}, .range = 8},
     ACTIVATION(BESRA_ACT_GELU),
 

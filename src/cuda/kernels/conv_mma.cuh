@@ -1,12 +1,8 @@
 /* Convolution for sm_80 and later: a ring of stages, filled by asynchronous copies. */
 #pragma once
 
-#include "cuda/kernels/conv_tile.cuh"
-
-BESRA_DEVICE void copy_async(unsigned to, const void *from, int bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
-                 : "memory");
-}
+#include "cuda/kernels/line_tile.cuh"
+#include "cuda/kernels/tap_tile.cuh"
 
 BESRA_DEVICE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
@@ -21,36 +17,32 @@ template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_pa
     const unsigned first_stage = __cvta_generic_to_shared(ring);
     const unsigned last_stage = first_stage + (STAGES - 1) * Tile::stage_bytes;
     Tile tile(p);
-    auto fetch_filters = [&](int slice, unsigned stage) {
-        tile.copy_filters(slice, [&](int, unsigned place, const void *from) {
-            copy_async(stage + place, from, 16);
-        });
-    };
-    auto fetch_pixels = [&](int slice, unsigned stage) {
-        tile.copy_pixels(slice, [&](int, unsigned place, const void *from, int bytes) {
-            copy_async(stage + place, from, bytes);
+    auto fetch_filters = [&](unsigned stage) {
+        tile.copy_next_filters([&](int i, const void *from) {
+            copy_whole_async(stage + Tile::filter_place(i), from, true);
         });
     };
 
-    /* Weights are constants, so they set out while the kernel ahead still runs. */
+/* Weights are constants, so they set out while the kernel ahead still runs. */
 #pragma unroll 1
     for (int slice = 0; slice < min(STAGES - 1, tile.slice_count); slice++)
-        fetch_filters(slice, first_stage + slice * Tile::stage_bytes);
+        fetch_filters(first_stage + slice * Tile::stage_bytes);
     typename Tile::Sums sums;
     tile.start(sums);
-    tile.locate_pixels();
+    tile.begin(first_stage);
     prefetch_later_weights(p, Tile::threads);
     await_earlier_kernels();
 #pragma unroll 1
     for (int slice = 0; slice < STAGES - 1; slice++) {
-        if (slice < tile.slice_count) fetch_pixels(slice, first_stage + slice * Tile::stage_bytes);
+        if (slice < tile.slice_count)
+            tile.fetch_pixels(slice, first_stage + slice * Tile::stage_bytes);
         end_copy_group();
     }
 
     unsigned reading = first_stage, filling = last_stage;
     typename Tile::Operands now, next;
     await_stage<STAGES - 2>();
-    next.load(reading, 0);
+    tile.load(next, reading, 0);
 #pragma unroll Tile::quarters == 1 ? 2 : 1
     for (int slice = 0; slice < tile.slice_count; slice++) {
         bool fetches = slice + STAGES - 1 < tile.slice_count;
@@ -58,17 +50,18 @@ template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_pa
         for (int quarter = 0; quarter < Tile::quarters; quarter++) {
             bool is_last = quarter + 1 == Tile::quarters;
             now = next;
-            if (!is_last) next.load(reading, quarter + 1);
-            if (quarter == 0 && fetches) fetch_pixels(slice + STAGES - 1, filling);
-            if (quarter == Tile::quarters / 4 && fetches)
-                fetch_filters(slice + STAGES - 1, filling);
+            if (!is_last) tile.load(next, reading, quarter + 1);
+            if (quarter == 0 && fetches) tile.fetch_pixels(slice + STAGES - 1, filling);
+            if (quarter == Tile::quarters / 4 && fetches) fetch_filters(filling);
             if (is_last && slice + 1 < tile.slice_count) {
                 end_copy_group();
                 await_stage<STAGES - 2>();
                 filling = reading;
                 reading = reading == last_stage ? first_stage : reading + Tile::stage_bytes;
-                next.load(reading, 0);
+                tile.turn_to_next_slice();
             }
+            /* After the last slice too: a choice here would cost a move for each register. */
+            if (is_last) tile.load(next, reading, 0);
 #pragma unroll
             for (int i = 0; i < Tile::bands * Tile::spans * 2; i++) {
                 int band = i % Tile::bands, pair = i / Tile::bands;
@@ -84,3 +77,10 @@ template <class Tile, int STAGES> BESRA_DEVICE void convolve(const besra_conv_pa
     else
         tile.finish(sums);
 }
+
+#define MMA_KERNEL(name, Sum, has_lines, pixels, filters, down, across, deep, stages, blocks)      \
+    BESRA_KERNEL(down *across *deep * 32, blocks)                                                  \
+    name##_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {            \
+        using Tile = ConvTile<Sum, pixels, filters, down, across, deep>;                           \
+        convolve<std::conditional_t<has_lines, LineTile<Tile, stages>, TapTile<Tile>>, stages>(p); \
+    }

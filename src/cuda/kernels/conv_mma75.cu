@@ -1,7 +1,7 @@
 /* Convolution for sm_75, which has no asynchronous copy: the next slice waits in registers
  * while this one is multiplied. */
 #if __CUDA_ARCH__ >= 750
-#include "cuda/kernels/conv_tile.cuh"
+#include "cuda/kernels/tap_tile.cuh"
 
 BESRA_DEVICE unsigned first_bytes(unsigned word, int bytes) {
     return bytes >= 4 ? word : bytes == 2 ? word & 0xffff : 0;
@@ -12,16 +12,16 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
     Tile tile(p);
     uint4 pixels[Tile::pixel_loads], filters[Tile::filter_loads];
     auto fetch = [&](int slice) {
-        tile.copy_filters(slice, [&](int i, unsigned, const uint4 *from) { filters[i] = *from; });
-        tile.copy_pixels(slice, [&](int i, unsigned, const half *from, int bytes) {
-            pixels[i] = bytes ? *reinterpret_cast<const uint4 *>(from) : uint4{};
+        tile.copy_next_filters([&](int i, const uint4 *from) { filters[i] = *from; });
+        tile.copy_pixels(slice, [&](int i, unsigned, const half *from, bool is_inside, int) {
+            pixels[i] = is_inside ? *reinterpret_cast<const uint4 *>(from) : uint4{};
         });
     };
     auto place = [&](int slice, char *stage) {
-        tile.copy_filters(slice, [&](int i, unsigned at, const uint4 *) {
-            *reinterpret_cast<uint4 *>(stage + at) = filters[i];
-        });
-        tile.copy_pixels(slice, [&](int i, unsigned at, const half *, int bytes) {
+#pragma unroll
+        for (int i = 0; i < Tile::filter_loads; i++)
+            *reinterpret_cast<uint4 *>(stage + Tile::filter_place(i)) = filters[i];
+        tile.copy_pixels(slice, [&](int i, unsigned at, const half *, bool, int bytes) {
             uint4 v = pixels[i];
             if (p.channels % 8)
                 v = {first_bytes(v.x, bytes), first_bytes(v.y, bytes - 4),
@@ -44,7 +44,7 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
 #pragma unroll
         for (int quarter = 0; quarter < 4; quarter++) {
             typename Tile::Operands now;
-            now.load(__cvta_generic_to_shared(stage), quarter);
+            tile.load(now, __cvta_generic_to_shared(stage), quarter);
 #pragma unroll
             for (int i = 0; i < Tile::bands * Tile::spans * 2; i++) {
                 int band = i % Tile::bands, pair = i / Tile::bands;
@@ -62,7 +62,7 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
 #define KERNEL(name, Sum, pixels, filters, down, across, deep, stages, blocks)                     \
     BESRA_KERNEL(down *across * 32, blocks)                                                        \
     name##_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {            \
-        convolve<ConvTile<Sum, pixels, filters, down, across>>(p);                                 \
+        convolve<TapTile<ConvTile<Sum, pixels, filters, down, across>>>(p);                        \
     }
 #define FP16_KERNEL(...) KERNEL(mma75, float, __VA_ARGS__)
 #define INT8_KERNEL(...) KERNEL(mma75_int8, int, __VA_ARGS__)

@@ -1,10 +1,8 @@
 #if __CUDA_ARCH__ >= 800
 #include "cuda/kernels/conv_mma.cuh"
 
-#define KERNEL(pixels, filters, down, across, deep, stages, blocks)                                \
-    BESRA_KERNEL(down *across *deep * 32, blocks)                                                  \
-    mma_int8_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {          \
-        convolve<ConvTile<int, pixels, filters, down, across, deep>, stages>(p);                   \
-    }
-BESRA_MMA_INT8_TILES(KERNEL)
+#define TAPS(...) MMA_KERNEL(mma_int8, int, false, __VA_ARGS__)
+#define LINES(...) MMA_KERNEL(mma_int8_lines, int, true, __VA_ARGS__)
+BESRA_MMA_INT8_TILES(TAPS)
+BESRA_MMA_INT8_LINE_TILES(LINES)
 #endif

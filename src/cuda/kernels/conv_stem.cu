@@ -5,6 +5,8 @@
 #include "cuda/kernels/outputs.cuh"
 #include "cuda/tiles.h"
 
+/* Each thread has LOADS in flight. */
+template <int LOADS>
 BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, unsigned *box) {
     const besra_conv_params &conv = p.conv;
     uint64_t real_channels = ~0ull >> (64 - 16 * conv.channels);
@@ -12,16 +14,16 @@ BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, unsigned
     int left = origin.x * conv.window.x.stride - conv.window.x.pad_before;
     const uint64_t *image =
         static_cast<const uint64_t *>(conv.in.data) + origin.image * conv.in.h * conv.in.w;
-    for (int first = threadIdx.x; first < p.box_pixels; first += 3 * BESRA_CUDA_BLOCK) {
-        uint64_t pixels[3] = {};
+    for (int first = threadIdx.x; first < p.box_pixels; first += LOADS * BESRA_CUDA_BLOCK) {
+        uint64_t pixels[LOADS] = {};
 #pragma unroll
-        for (int i = 0; i < 3; i++) {
+        for (int i = 0; i < LOADS; i++) {
             int y = first + i * BESRA_CUDA_BLOCK, x = left + take_remainder(y, p.box_width);
             if (first + i * BESRA_CUDA_BLOCK < p.box_pixels && is_inside(conv.in, top + y, x))
                 pixels[i] = image[(top + y) * conv.in.w + x];
         }
 #pragma unroll
-        for (int i = 0; i < 3; i++) {
+        for (int i = 0; i < LOADS; i++) {
             int at = first + i * BESRA_CUDA_BLOCK;
             uint64_t pixel = pixels[i] & real_channels;
             if (at < p.box_pixels) box[at] = pixel, box[p.box_pixels + at] = pixel >> 32;
@@ -57,7 +59,7 @@ template <int FILTERS, bool STEPS> BESRA_DEVICE void convolve(const besra_stem_p
         weights[i] = __ldg(packed + (i / slice_words * conv.padded_filters * 4 + i % slice_words));
     if (threadIdx.x < FILTERS) bias[threadIdx.x] = conv.bias[first_filter + threadIdx.x];
     await_earlier_kernels();
-    load_box(p, origin, box);
+    load_box<FILTERS == 32 ? 3 : 8>(p, origin, box);
     __syncthreads();
 
     int lines = min(p.patch_height, conv.out.h - origin.y);

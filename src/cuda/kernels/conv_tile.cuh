@@ -1,6 +1,6 @@
 /* One block's tile of a convolution as an implicit GEMM on tensor cores: pixels by filters, summed
- * over taps and channels in slices of 64. A stage holds one slice of the pixels, then one of the
- * filters, as swizzled rows of 128 bytes. */
+ * over taps and channels in slices of 64. In shared memory, a slice of the pixels or of the filters
+ * is swizzled rows of 128 bytes. A stage starts with one of the filters. */
 #pragma once
 
 #include "cuda/kernels/outputs.cuh"
@@ -15,6 +15,20 @@ BESRA_DEVICE uint4 load_matrices(unsigned address) {
     return m;
 }
 
+/* From sm_80. The rest of the 16 bytes become zero. */
+BESRA_DEVICE void copy_async(unsigned to, const void *from, int bytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+                 : "memory");
+}
+
+/* All 16 or none, which takes a third of the instructions. */
+BESRA_DEVICE void copy_whole_async(unsigned to, const void *from, bool wanted) {
+    asm volatile("{\n.reg .pred zeros;\nsetp.eq.u32 zeros, %2, 0;\n"
+                 "cp.async.cg.shared.global [%0], [%1], 16, zeros;\n}" ::"r"(to),
+                 "l"(from), "r"((unsigned)wanted)
+                 : "memory");
+}
+
 /* Warps tile the block's output, DEEP times over: those at one place each take a part of every
  * slice. A warp's tile is then larger, and so reads less of the shared memory for the same work. */
 template <class Sum, int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 1>
@@ -23,15 +37,12 @@ struct ConvTile {
     static constexpr int bands = PIXELS / WARPS_DOWN / 16, spans = FILTERS / WARPS_ACROSS / 32;
     static constexpr int quarters = 4 / DEEP; /* Of a slice, for each warp. */
     static constexpr int pixel_loads = PIXELS * 8 / threads, filter_loads = FILTERS * 8 / threads;
-    static constexpr int stage_bytes = (PIXELS + FILTERS) * 128;
+    static constexpr int pixel_count = PIXELS, filter_bytes = FILTERS * 128;
     using Sums = Fragments<Sum, bands, spans>;
 
     const besra_conv_params &p;
     int first_pixel, group, first_filter, first_slice, slice_count;
     const uint4 *weights;
-    /* For each pixel that this thread loads: its window's corner, and a bit for each of the
-     * window's rows, and from bit 16 its columns, that lies inside the input. */
-    unsigned corners[pixel_loads], inside[pixel_loads];
 
     BESRA_DEVICE explicit ConvTile(const besra_conv_params &params) : p(params) {
         int tile = blockIdx.x;
@@ -56,46 +67,18 @@ struct ConvTile {
         return bits;
     }
 
-    /* Eight threads load the same pixels, so each locates one of them for all. */
-    BESRA_DEVICE void locate_pixels() {
-        static_assert(pixel_loads <= 8);
-        int pixel = first_pixel + threadIdx.x / 8 + threadIdx.x % 8 * (threads / 8);
-        Position at = window_corner(p, pixel);
-        unsigned corner = cell_offset(p.in, at.image, at.y, at.x) + group * p.channels;
-        unsigned taps =
-            taps_inside(p.window.y, at.y, p.in.h) | taps_inside(p.window.x, at.x, p.in.w) << 16;
-        if (pixel >= p.pixels) taps = 0;
-#pragma unroll
-        for (int i = 0; i < pixel_loads; i++)
-            corners[i] = __shfl_sync(WHOLE_WARP, corner, i, 8),
-            inside[i] = __shfl_sync(WHOLE_WARP, taps, i, 8);
+    /* Of a thread's first piece, within a slice of the pixels. */
+    static BESRA_DEVICE unsigned piece_place() {
+        return threadIdx.x / 8 * 128 + (threadIdx.x % 8 ^ threadIdx.x / 8 % 8) * 16;
     }
 
-    /* Calls copy(i, place in the stage, source, bytes) for each of this thread's pieces. The rest
-     * of a piece's 16 bytes must become zero. */
-    template <class Copy> BESRA_DEVICE void copy_pixels(int slice, Copy copy) const {
-        int tap = (first_slice + slice) * 8 + threadIdx.x % 8;
-        int channel = take_remainder(tap, p.tap_pieces) * 8;
-        int column = take_remainder(tap, p.window_width), row = tap;
-        unsigned needed = 1u << min(row, BESRA_MMA_MAX_WINDOW) | 0x10000u << column;
-        unsigned offset =
-            cell_offset(p.in, 0, row * p.window.y.dilation, column * p.window.x.dilation) + channel;
-        int bytes = min(p.channels - channel, 8) * 2;
-        unsigned place = threadIdx.x / 8 * 128 + (threadIdx.x % 8 ^ threadIdx.x / 8 % 8) * 16;
-#pragma unroll
-        for (int i = 0; i < pixel_loads; i++) {
-            bool wanted = (inside[i] & needed) == needed;
-            copy(i, place + i * threads * 16,
-                 static_cast<const half *>(p.in.data) + (wanted ? corners[i] + offset : 0),
-                 wanted ? bytes : 0);
-        }
-    }
+    static BESRA_DEVICE unsigned filter_place(int i) { return (threadIdx.x + i * threads) * 16; }
 
-    template <class Copy> BESRA_DEVICE void copy_filters(int slice, Copy copy) const {
-        const uint4 *from = weights + (size_t)slice * p.padded_filters * 8;
+    /* Calls copy(i, source) for each of this thread's pieces of the next slice. */
+    template <class Copy> BESRA_DEVICE void copy_next_filters(Copy copy) {
 #pragma unroll
-        for (int i = 0; i < filter_loads; i++)
-            copy(i, PIXELS * 128 + (threadIdx.x + i * threads) * 16, from + i * threads);
+        for (int i = 0; i < filter_loads; i++) copy(i, weights + i * threads);
+        weights += p.padded_filters * 8;
     }
 
     static BESRA_DEVICE int warp_pixel() {
@@ -104,22 +87,26 @@ struct ConvTile {
     static BESRA_DEVICE int warp_filter() { return threadIdx.x / 32 % WARPS_ACROSS * spans * 32; }
     static BESRA_DEVICE int warp_depth() { return DEEP > 1 ? threadIdx.x / 32 / places : 0; }
 
-    /* A quarter of a stage, in registers. */
+    /* Of what a thread points the tensor cores to, for its first band and `shift` rows on. */
+    static BESRA_DEVICE unsigned row_place(unsigned shift) {
+        unsigned row = lane_id() % 16 + shift;
+        return (warp_pixel() + row) * 128 + (lane_id() / 16 ^ row % 8) * 16;
+    }
+
+    /* A quarter of a slice, in registers. */
     struct Operands {
         uint4 pixels[bands], filters[spans * 2];
 
-        BESRA_DEVICE void load(unsigned stage, int quarter) {
-            unsigned lane = lane_id();
-            quarter += warp_depth() * quarters;
-            unsigned a = (warp_pixel() + lane % 16) * 128 + (lane / 16 ^ lane % 8) * 16;
-            unsigned b = (PIXELS + warp_filter() + lane / 16 * 8 + lane % 8) * 128 +
-                         (lane / 8 % 2 ^ lane % 8) * 16;
+        /* `row_of(band, turn)` is the address of a band's row, with `turn` xored in. */
+        template <class RowOf> BESRA_DEVICE void load(unsigned stage, int quarter, RowOf row_of) {
+            unsigned lane = lane_id(), turn = (quarter + warp_depth() * quarters) * 32;
+            unsigned b =
+                (warp_filter() + lane / 16 * 8 + lane % 8) * 128 + (lane / 8 % 2 ^ lane % 8) * 16;
 #pragma unroll
-            for (int i = 0; i < bands; i++)
-                pixels[i] = load_matrices(stage + (a ^ quarter * 32) + i * 2048);
+            for (int i = 0; i < bands; i++) pixels[i] = load_matrices(row_of(i, turn));
 #pragma unroll
             for (int i = 0; i < spans * 2; i++)
-                filters[i] = load_matrices(stage + (b ^ quarter * 32) + i * 2048);
+                filters[i] = load_matrices(stage + (b ^ turn) + i * 2048);
         }
     };
 

@@ -25,6 +25,10 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
     int64_t group = rest / slices;
     if (group >= layout.groups) return;
     int swizzle = !layout.swizzled ? 0 : layout.slice == 64 ? row % 8 : row / 2 % 4;
+    if (int together = layout.taps_together) {
+        int chunks = layout.tap_length / layout.slice, load = slice / together;
+        slice = (load / chunks * together + slice % together) * chunks + load % chunks;
+    }
     int k = slice * layout.slice + (place ^ swizzle * 8);
     int stored_filter =
         layout.interleaved ? row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2 : row;

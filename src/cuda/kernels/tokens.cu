@@ -45,26 +45,33 @@ __device__ __noinline__ float rare_activation(besra_activation f, float x) {
     return besra_activate(f, x);
 }
 
-/* A copy or a binary op whose items are runs of 8. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK) runs_of_8(const __grid_constant__ besra_walk_params p) {
-    const besra_walk &walk = p.walk;
+/* A copy or a binary op whose items are runs. */
+template <int LANES> BESRA_DEVICE void walk_runs(const besra_walk &walk) {
     besra_item item = besra_item_at(&walk, 3, thread_number(), 0, 1);
     await_earlier_kernels();
     if (thread_number() >= walk.item_count) return;
-    Run<8> x(walk.operands[1], item.at[1]);
+    Run<LANES> x(walk.operands[1], item.at[1]);
     if (walk.kind == BESRA_WALK_binary) {
-        Run<8> y(walk.operands[2], item.at[2]);
+        Run<LANES> y(walk.operands[2], item.at[2]);
 #pragma unroll
-        for (int i = 0; i < 8; i++)
+        for (int i = 0; i < LANES; i++)
             x.at[i] = walk.variant == BESRA_BINARY_ADD        ? x.at[i] + y.at[i]
                       : walk.variant == BESRA_BINARY_MULTIPLY ? x.at[i] * y.at[i]
                                                               : x.at[i] - y.at[i];
     }
     if (walk.activation.kind != BESRA_ACT_NONE) {
 #pragma unroll
-        for (int i = 0; i < 8; i++) x.at[i] = rare_activation(walk.activation, x.at[i]);
+        for (int i = 0; i < LANES; i++) x.at[i] = rare_activation(walk.activation, x.at[i]);
     }
     x.store(walk.operands[0], item.at[0]);
+}
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK) runs_of_8(const __grid_constant__ besra_walk_params p) {
+    walk_runs<8>(p.walk);
+}
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK) runs_of_4(const __grid_constant__ besra_walk_params p) {
+    walk_runs<4>(p.walk);
 }
 
 /* A warp has a row. Each lane keeps its first run, which is its only one in most networks. */

@@ -52,8 +52,11 @@ static void stem_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
             (makes_one_wave || blocks >= 6 * room))
             p->patch_height = height;
     }
+    /* As few patches, but of equal height. */
+    int64_t down = besra_ceil_div(conv->out.h, p->patch_height);
+    p->patch_height = (int32_t)besra_round_up(besra_ceil_div(conv->out.h, down), BESRA_STEM_LINES);
     p->patches_across = besra_divisor_of(across);
-    p->patches_down = besra_divisor_of(besra_ceil_div(conv->out.h, p->patch_height));
+    p->patches_down = besra_divisor_of(down);
     p->box_width = besra_divisor_of(box_side(&conv->window.x, BESRA_STEM_WIDTH));
     p->box_pixels = (int32_t)(box_side(&conv->window.y, p->patch_height) * p->box_width.value);
     launch->grid_x = columns * p->patches_down.value;

@@ -1,8 +1,11 @@
 /* The table's entries for convolution on mma.sync tensor cores. A kernel's variant is how many
- * warps share a slice of the sum. */
+ * warps share a slice of the sum, plus LINES if it fetches pixels for a line of the window. */
 #include "cuda/ops/ops.h"
 
-enum { PIECE = 8, MAX_SPLITS = 16 };
+enum { PIECE = 8, MAX_SPLITS = 16, LINES = 16, ROW_BYTES = BESRA_MMA_SLICE * 2 };
+
+static bool has_lines(const besra_cuda_step *step) { return step->kernel->variant >= LINES; }
+static int depth_of(const besra_cuda_step *step) { return step->kernel->variant % LINES; }
 
 /* A stored group must start on a piece, and should fill a span of 32 filters. */
 static int stored_groups(const besra_conv_shape *conv) {
@@ -15,8 +18,9 @@ static int stored_groups(const besra_conv_shape *conv) {
 
 static besra_weight_layout mma_layout(const besra_cuda_step *step) {
     besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
-    besra_weight_layout layout =
-        besra_cuda_tiled_layout(step, stored_groups(&conv), PIECE, BESRA_MMA_SLICE);
+    besra_weight_layout layout = besra_cuda_tiled_layout(
+        step, stored_groups(&conv), has_lines(step) ? BESRA_MMA_SLICE : PIECE, BESRA_MMA_SLICE);
+    layout.taps_together = has_lines(step) ? BESRA_LINE_TAPS : 0;
     layout.is_half = layout.interleaved = layout.swizzled = true;
     return layout;
 }
@@ -26,16 +30,31 @@ static void mma_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
                      besra_cuda_launch *launch) {
     besra_cuda_tile tile = step->kernel->tile;
     besra_cuda_emit_conv(step, workspace, PIECE, BESRA_MMA_SLICE, launch);
-    launch->shared_bytes = BESRA_MIN(tile.stages, launch->params.conv.slices_per_split) *
-                           (tile.pixels + tile.filters) * BESRA_MMA_SLICE * 2;
-    int exchanged = (step->kernel->variant - 1) * tile.pixels * tile.filters * (int)sizeof(float);
+    int32_t *slices = &launch->params.conv.slices_per_split;
+    if (has_lines(step)) {
+        *slices = (int32_t)besra_round_up(*slices, BESRA_LINE_TAPS);
+        int pixel_rows = BESRA_LINE_BUFFERS(tile.stages) * (tile.pixels + BESRA_LINE_TAPS - 1) + 1;
+        launch->shared_bytes = (tile.stages * tile.filters + pixel_rows) * ROW_BYTES;
+    } else {
+        launch->shared_bytes =
+            BESRA_MIN(tile.stages, *slices) * (tile.pixels + tile.filters) * ROW_BYTES;
+    }
+    int exchanged = (depth_of(step) - 1) * tile.pixels * tile.filters * (int)sizeof(float);
     launch->shared_bytes = BESRA_MAX(launch->shared_bytes, exchanged);
+}
+
+static bool suits_lines(const besra_conv_shape *conv, int word_channels) {
+    const besra_window *window = &conv->window;
+    return conv->groups == 1 && conv->in.c % (PIECE * BESRA_MAX(word_channels, 1)) == 0 &&
+           window->x.size == BESRA_LINE_TAPS && window->x.dilation == 1 && window->x.stride == 1 &&
+           window->y.stride == 1 && conv->in.h == conv->out.h && conv->in.w == conv->out.w;
 }
 
 static bool mma_supports(const besra_cuda_step *step) {
     besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
     int merged = conv.groups / stored_groups(&conv);
     if (!besra_cuda_conv_is_aligned(step) || merged > 32 ||
+        (has_lines(step) && !suits_lines(&conv, step->kernel->word_channels)) ||
         conv.window.y.size > BESRA_MMA_MAX_WINDOW || conv.window.x.size > BESRA_MMA_MAX_WINDOW)
         return false;
     besra_cuda_launch launch;
@@ -59,24 +78,26 @@ static double mma_cost(const besra_cuda_step *step) {
     int sharers =
         BESRA_MIN(tile.blocks, step->device->processor_shared_bytes / (launch.shared_bytes + 1024));
     double curved = besra_cuda_has_exponential(&launch.params.conv);
-    double busy = waves * (0.000943 * slices * (tile.pixels + tile.filters) +
-                           area * ((157e-6 + 20.8e-6 * curved) / splits + 129e-6 * (splits > 1)));
-    double paced = ceil(waves / BESRA_MAX(sharers, 1)) * (2.57 + slices * (0.237 + 0.00161 * sums) +
-                                                          0.0123 * sums * (1 + curved) / splits);
-    double memory = besra_cuda_map_bytes(&launch.params.conv) / 4.16e6;
-    return 0.0024 * tile.threads - 0.472 * (step->kernel->variant > 1) +
-           (splits > 1) * (2.02 + 0.0107 * splits * sums) +
+    double rows = tile.pixels / (has_lines(step) ? (double)BESRA_LINE_TAPS : 1) + tile.filters;
+    double busy = waves * (slices * (0.00112 * rows + 4.95e-6 * area) +
+                           area * ((145e-6 + 15.7e-6 * curved) / splits + 150e-6 * (splits > 1)));
+    double turn = 1.09 + 0.229 * has_lines(step) + slices * (0.148 + 0.00397 * sums) +
+                  0.00901 * sums * (1 + curved) / splits;
+    double paced = ceil(waves / BESRA_MAX(sharers, 1)) * turn;
+    double memory = besra_cuda_map_bytes(&launch.params.conv) / 5.32e6;
+    return 0.00551 * tile.threads - 0.442 * (depth_of(step) > 1) +
+           (splits > 1) * (0.89 + 0.0261 * splits * sums) +
            cbrt(pow(busy, 3) + pow(paced, 3) + pow(memory, 3));
 }
 
-#define ENTRY(prefix, module, of_family, words, pixels, filters, down, across, deep, stages,       \
-              blocks)                                                                              \
+#define ENTRY(prefix, module, of_family, words, lines, pixels, filters, down, across, deep,        \
+              stages, blocks)                                                                      \
     {#prefix "_" #pixels "x" #filters "_" #deep,                                                   \
      module,                                                                                       \
      of_family,                                                                                    \
      &besra_op_conv,                                                                               \
      (words) ? BESRA_ANY_TYPE : BESRA_F16,                                                         \
-     deep,                                                                                         \
+     (lines) + (deep),                                                                             \
      .tile = {pixels, filters, (down) * (across) * (deep)*32, stages, blocks},                     \
      .word_channels = (words),                                                                     \
      .max_splits = MAX_SPLITS,                                                                     \
@@ -84,14 +105,20 @@ static double mma_cost(const besra_cuda_step *step) {
      .cost = mma_cost,                                                                             \
      .layout = mma_layout,                                                                         \
      .emit = mma_emit},
-#define MMA(...) ENTRY(mma, BESRA_MODULE_conv_mma, BESRA_FAMILY_MMA, 0, __VA_ARGS__)
-#define MMA_INT8(...) ENTRY(mma_int8, BESRA_MODULE_conv_mma_int8, BESRA_FAMILY_MMA, 2, __VA_ARGS__)
-#define MMA75(...) ENTRY(mma75, BESRA_MODULE_conv_mma75, BESRA_FAMILY_MMA75, 0, __VA_ARGS__)
+#define MMA(...) ENTRY(mma, BESRA_MODULE_conv_mma, BESRA_FAMILY_MMA, 0, 0, __VA_ARGS__)
+#define MMA_LINES(...)                                                                             \
+    ENTRY(mma_lines, BESRA_MODULE_conv_mma, BESRA_FAMILY_MMA, 0, LINES, __VA_ARGS__)
+#define MMA_INT8(...)                                                                              \
+    ENTRY(mma_int8, BESRA_MODULE_conv_mma_int8, BESRA_FAMILY_MMA, 2, 0, __VA_ARGS__)
+#define MMA_INT8_LINES(...)                                                                        \
+    ENTRY(mma_int8_lines, BESRA_MODULE_conv_mma_int8, BESRA_FAMILY_MMA, 2, LINES, __VA_ARGS__)
+#define MMA75(...) ENTRY(mma75, BESRA_MODULE_conv_mma75, BESRA_FAMILY_MMA75, 0, 0, __VA_ARGS__)
 #define MMA75_INT8(...)                                                                            \
-    ENTRY(mma75_int8, BESRA_MODULE_conv_mma75, BESRA_FAMILY_MMA75, 2, __VA_ARGS__)
+    ENTRY(mma75_int8, BESRA_MODULE_conv_mma75, BESRA_FAMILY_MMA75, 2, 0, __VA_ARGS__)
 
 // clang-format off
 const besra_cuda_kernel besra_cuda_mma_kernels[] = {
-    BESRA_MMA_TILES(MMA) BESRA_MMA_INT8_TILES(MMA_INT8)
+    BESRA_MMA_TILES(MMA) BESRA_MMA_LINE_TILES(MMA_LINES)
+    BESRA_MMA_INT8_TILES(MMA_INT8) BESRA_MMA_INT8_LINE_TILES(MMA_INT8_LINES)
     BESRA_MMA75_TILES(MMA75) BESRA_MMA75_INT8_TILES(MMA75_INT8) {0}};
 // clang-format on

@@ -244,16 +244,20 @@ static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *
      .cost = besra_wgmma_cost,                                                                     \
      .layout = wgmma_layout,                                                                       \
      .emit = wgmma_emit},
-#define BOTH_TYPES(...) ENTRY(wgmma, 0, __VA_ARGS__) ENTRY(wgmma_int8, 2, __VA_ARGS__)
-#define FETCHES(suffix, variant, ...)                                                              \
-    BOTH_TYPES(suffix, variant, __VA_ARGS__)                                                       \
-    BOTH_TYPES("/patch" suffix, BESRA_WGMMA_PATCHES | (variant), __VA_ARGS__)                      \
-    BOTH_TYPES("/run" suffix, BESRA_WGMMA_RUNS | (variant), __VA_ARGS__)
-#define PLAIN(...) FETCHES("", 0, __VA_ARGS__)
-#define ROOMY(...) FETCHES("/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)
+#define FETCHES(prefix, words, suffix, variant, ...)                                               \
+    ENTRY(prefix, words, suffix, variant, __VA_ARGS__)                                             \
+    ENTRY(prefix, words, "/patch" suffix, BESRA_WGMMA_PATCHES | (variant), __VA_ARGS__)            \
+    ENTRY(prefix, words, "/run" suffix, BESRA_WGMMA_RUNS | (variant), __VA_ARGS__)
+#define FP16(...) FETCHES(wgmma, 0, "", 0, __VA_ARGS__)
+#define INT8(...) FETCHES(wgmma_int8, 2, "", 0, __VA_ARGS__)
+#define ROOMY(...)                                                                                 \
+    FETCHES(wgmma, 0, "/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)                                    \
+    FETCHES(wgmma_int8, 2, "/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)
 
-const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {BESRA_WGMMA_TILES(PLAIN)
-                                                          BESRA_WGMMA_SHARING_TILES(ROOMY){0}};
+// clang-format off
+const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {
+    BESRA_WGMMA_TILES(FP16) BESRA_WGMMA_INT8_TILES(INT8) BESRA_WGMMA_SHARING_TILES(ROOMY) {0}};
+// clang-format on
 #else
 const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {{0}};
 #endif

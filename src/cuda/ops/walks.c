@@ -1,8 +1,6 @@
 /* The table's last entries, which run any op that is a walk. */
 #include "cuda/ops/ops.h"
 
-enum { RUN = 8 };
-
 /* Long rows are shared among threads, unless the items alone fill the GPU and lie side by side. */
 static int team_for(const besra_walk *walk) {
     bool can_share = walk->kind == BESRA_WALK_softmax || walk->kind == BESRA_WALK_normalise ||
@@ -42,21 +40,21 @@ static void walk_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
     besra_cuda_emit_walk(&walk, launch);
 }
 
-/* Makes the items runs of 8 along the fastest axis. False if the operands do not lie so. */
-static bool cut_into_runs(besra_walk *walk) {
+/* Makes the items runs along the fastest axis. False if the operands do not lie so. */
+static bool cut_into_runs(besra_walk *walk, int run) {
     bool fits = (walk->kind == BESRA_WALK_copy ||
                  (walk->kind == BESRA_WALK_binary && walk->variant <= BESRA_BINARY_SUBTRACT)) &&
-                walk->rank > 0 && walk->dims[0].value % RUN == 0 &&
+                walk->rank > 0 && walk->dims[0].value % run == 0 &&
                 walk->operands[0].strides[0] == 1;
     for (int i = 0; fits && i < (walk->kind == BESRA_WALK_binary ? 3 : 2); i++) {
         besra_operand *operand = &walk->operands[i];
         operand->step = operand->strides[0];
         fits = besra_type_is_real(operand->type) && (operand->step == 0 || operand->step == 1);
-        operand->strides[0] = fits * operand->step * RUN;
+        operand->strides[0] = fits * operand->step * run;
         for (int axis = 1; operand->step && axis < walk->rank; axis++)
-            fits &= operand->strides[axis] % RUN == 0;
+            fits &= operand->strides[axis] % run == 0;
     }
-    if (fits) walk->dims[0] = besra_divisor_of(walk->dims[0].value / RUN), walk->item_count /= RUN;
+    if (fits) walk->dims[0] = besra_divisor_of(walk->dims[0].value / run), walk->item_count /= run;
     return fits;
 }
 
@@ -65,7 +63,7 @@ static bool runs_supports(const besra_cuda_step *step) {
     besra_walk walk;
     if (!node->op->walk) return false;
     describe(step, &(besra_cuda_workspace){0}, &walk);
-    bool fits = cut_into_runs(&walk) && node->output->arena_offset % 16 == 0;
+    bool fits = cut_into_runs(&walk, step->kernel->variant) && node->output->arena_offset % 16 == 0;
     for (int i = 0; fits && i < node->input_count; i++)
         fits = node->inputs[i]->arena_offset % 16 == 0 || !walk.operands[1 + i].step;
     return fits;
@@ -75,14 +73,16 @@ static void runs_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
                       besra_cuda_launch *launch) {
     besra_walk walk;
     describe(step, workspace, &walk);
-    cut_into_runs(&walk);
+    cut_into_runs(&walk, step->kernel->variant);
     besra_cuda_emit_walk(&walk, launch);
 }
 
 #define ENTRY(kind, operands)                                                                      \
     {"walk_" #kind,  BESRA_MODULE_walks, BESRA_FAMILY_SIMT,         NULL,                          \
      BESRA_ANY_TYPE, BESRA_WALK_##kind,  .supports = walk_supports, .emit = walk_emit},
-const besra_cuda_kernel besra_cuda_walk_kernels[] = {{"runs_of_8", BESRA_MODULE_tokens,
-                                                      BESRA_FAMILY_SIMT, NULL, BESRA_ANY_TYPE,
-                                                      .supports = runs_supports, .emit = runs_emit},
-                                                     BESRA_WALKS(ENTRY){0}};
+#define RUNS(length)                                                                               \
+    {                                                                                              \
+        "runs_of_" #length, BESRA_MODULE_tokens, BESRA_FAMILY_SIMT, NULL, BESRA_ANY_TYPE, length,  \
+            .supports = runs_supports, .emit = runs_emit                                           \
+    }
+const besra_cuda_kernel besra_cuda_walk_kernels[] = {RUNS(8), RUNS(4), BESRA_WALKS(ENTRY){0}};

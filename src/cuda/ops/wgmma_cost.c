@@ -23,7 +23,10 @@ double besra_wgmma_cost(const besra_cuda_step *step) {
     double bytes =
         loads * p->pixel_load_bytes + slices * tile.filters * p->row_bytes / weight_share;
     double fetch = bytes / 159000 + 0.000518 * loads * p->box_width * p->box_height;
-    if (!p->keeps_weights) fetch = fmax(fetch, 0.578 * bytes / (launch.shared_bytes * sharers));
+    if (!p->keeps_weights)
+        fetch = fmax(fetch, 0.578 * bytes / (launch.shared_bytes * sharers));
+    else if (waves > 2)
+        fetch = fmax(fetch, 0.8 * loads / (p->pixel_stages * sharers));
     double finish = area / splits * (37.2e-6 + 22e-6 * curved);
 
     /* How long a team takes over a tile when nothing else is in its way. */
@@ -37,7 +40,9 @@ double besra_wgmma_cost(const besra_cuda_step *step) {
     double maps = besra_cuda_map_bytes(&p->conv);
     double weights =
         2.0 * p->conv.channels * p->conv.filters * p->conv.window.y.size * p->conv.window.x.size;
-    double memory = maps / (maps > 30e6 ? 3.43e6 : 4.4e6) + weights / 1.97e6;
+    /* Blocks that each take a narrow part of a residual's pixels read it slowly. */
+    double scatter = p->conv.residual.c > tile.filters && tile.filters < 128 ? 1.2 : 1;
+    double memory = scatter * maps / (maps > 30e6 ? 3.43e6 : 4.4e6) + weights / 1.97e6;
     double slowest = cbrt(cube(waves * tensor) + cube(waves * fetch) + cube(waves * finish) +
                           cube(ceil(waves / (tile.teams * sharers)) * turn) + cube(memory));
     bool starts_late =

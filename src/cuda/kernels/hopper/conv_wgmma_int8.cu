@@ -6,5 +6,5 @@
     wgmma_int8_##pixels##x##filters##_##teams(const __grid_constant__ AlignedParams p) {           \
         convolve<int, pixels, filters, groups, teams, blocks>(p);                                  \
     }
-BESRA_WGMMA_TILES(KERNEL)
+BESRA_WGMMA_INT8_TILES(KERNEL)
 #endif
