@@ -30,7 +30,7 @@ def test_cpu_frames_and_threads(tmp_path):
 
 
 def test_passes():
-    assert execute(BUILD / "test_passes").stdout.count(" OK ") == 1
+    assert execute(BUILD / "test_passes").stdout.count(" OK ") == 2
 
 
 def test_every_mix_of_int8_has_gpu_kernels(data):
