@@ -97,9 +97,12 @@ def test_maps_stay_in_int8_between_layers(folder, target):
     assert ops.count("quantise") == (target.device == "cpu")
     assert engine.info.int8_flops == engine.info.flops - 3 * 2 * 32 * 27 * 32 * 24
     found = engine.run(x)[0]
-    assert 1e-3 < models.relative_error(found, Engine(model, batch=3).run(x)[0]) < 0.05
+    exact = Engine(model, batch=3).run(x)[0]
     on_cpu = in_int8(model, folder / "all.int8", batch=3).run(x)[0]
-    assert models.relative_error(found, on_cpu) < 0.025
+    # One number that rounds the other way changes later roundings, so a GPU has noise of its own.
+    noise = models.relative_error(on_cpu, exact)
+    assert 1e-3 < models.relative_error(found, exact) < min(1.1 * noise, 0.05)
+    assert models.relative_error(found, on_cpu) < noise
 
 
 def test_scales_agree_across_concats_and_residuals(folder):

@@ -68,12 +68,13 @@ template <int FILTERS, bool STEPS> BESRA_DEVICE void convolve(const besra_stem_p
     for (int line = threadIdx.x / 32 * 2; line < lines; line += BESRA_STEM_LINES) {
         Sums sums;
         sums.start(bias);
-        Outputs<Sums, 4, STEPS> outputs(conv, 0, first_filter);
+        Outputs<Sums, FILTERS / 8, STEPS> outputs(conv, 0, first_filter);
         const unsigned *corners = box + line * line_step + lane_id() / 4 * conv.window.x.stride;
-        int slice = 0;
+        int slice = 0, tap_offset = tap_offsets[lane_id() % 4];
 #pragma unroll 1
         do {
-            const unsigned *tap = corners + tap_offsets[slice * 4 + lane_id() % 4];
+            const unsigned *tap = corners + tap_offset;
+            tap_offset = tap_offsets[min(slice + 1, conv.slices - 1) * 4 + lane_id() % 4];
             uint2 filters[FILTERS / 8];
 #pragma unroll
             for (int i = 0; i < FILTERS / 8; i++)

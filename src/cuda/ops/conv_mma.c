@@ -79,14 +79,14 @@ static double mma_cost(const besra_cuda_step *step) {
         BESRA_MIN(tile.blocks, step->device->processor_shared_bytes / (launch.shared_bytes + 1024));
     double curved = besra_cuda_has_exponential(&launch.params.conv);
     double rows = tile.pixels / (has_lines(step) ? (double)BESRA_LINE_TAPS : 1) + tile.filters;
-    double busy = waves * (slices * (0.00112 * rows + 4.95e-6 * area) +
-                           area * ((145e-6 + 15.7e-6 * curved) / splits + 150e-6 * (splits > 1)));
-    double turn = 1.09 + 0.229 * has_lines(step) + slices * (0.148 + 0.00397 * sums) +
-                  0.00901 * sums * (1 + curved) / splits;
+    double busy = waves * (slices * (0.00106 * rows + 6.29e-6 * area) +
+                           area * ((136e-6 + 16.2e-6 * curved) / splits + 138e-6 * (splits > 1)));
+    double turn = 1.29 + 0.209 * has_lines(step) + slices * (0.264 + 0.0014 * sums) +
+                  0.015 * sums * (1 + curved) / splits;
     double paced = ceil(waves / BESRA_MAX(sharers, 1)) * turn;
-    double memory = besra_cuda_map_bytes(&launch.params.conv) / 5.32e6;
-    return 0.00551 * tile.threads - 0.442 * (depth_of(step) > 1) +
-           (splits > 1) * (0.89 + 0.0261 * splits * sums) +
+    double memory = besra_cuda_map_bytes(&launch.params.conv) / 5.76e6;
+    return 0.00255 * tile.threads - 0.941 * (depth_of(step) > 1) +
+           (splits > 1) * (2.88 + 0.00897 * splits * sums) +
            cbrt(pow(busy, 3) + pow(paced, 3) + pow(memory, 3));
 }
 
