@@ -11,8 +11,9 @@ PROGRAM = Path(os.environ.get("BESRA_BUILD", ROOT / "build")) / "besra"
 DATA = Path(os.environ.get("BESRA_SHARED", ROOT.parent / "shared")) / "data"
 
 
-def besra_json(*arguments: object) -> Any:
-    done = subprocess.run([PROGRAM, *map(str, arguments)], stdout=subprocess.PIPE, check=True)
+def besra_json(*arguments: object, **variables: str) -> Any:
+    command = [str(PROGRAM), *map(str, arguments)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | variables)
     return json.loads(done.stdout)
 
 

@@ -136,13 +136,15 @@ def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) ->
         peers = [replay_ms(graph) for graph in graphs]
         flags += ["--batch", batch, "--device", "cuda", "--precision", "fp16", "--runs", 100]
         timing = besra_json("bench", *flags, "--json")
+        capped = besra_json("bench", *flags, "--json", BESRA_CUDA_FAMILY="mma")["median_ms"]
     ours = timing["median_ms"]
-    print(row, ours, peers, file=sys.stderr, flush=True)
+    print(row, ours, peers, capped, file=sys.stderr, flush=True)
     return [
         *row,
         ours,
         timing["floor_ms"],
         *(figure for peer in peers for figure in (peer, peer / ours)),
+        capped,
     ]
 
 
@@ -162,7 +164,8 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds per batch")
     print_table(
         ["model", "size", "batch", "Besra", "floor", "convolutions alone", "ratio"]
-        + ["compiled", "ratio"] * compiles,
+        + ["compiled", "ratio"] * compiles
+        + ["mma"],
         rows,
     )
 

@@ -43,10 +43,11 @@ def main() -> None:
         calibrating: list[object] = ["calibrate", "--images", pictures, "-o", file, "--json"]
         rows = [row for name in SIZES for row in measure(name, calibrating, file)]
         print_table(["Model", "Size", "Batch", "FP16, ms", "INT8, ms", "Ratio"], rows)
-        # Seeded weights may agree too little for a file to be written, so every layer is kept.
+        # Seeded weights agree little. This much takes the whole search, and does not fail.
         started = time.perf_counter()
-        besra_json(*calibrating, *model_flags("yolov4"), "--agreement", 0)
-        print(f"Calibrating yolov4 took {time.perf_counter() - started:.1f} s")
+        made = besra_json(*calibrating, *model_flags("yolov4"), "--agreement", 0.8)
+        seconds = time.perf_counter() - started
+        print(f"Calibrating yolov4 took {seconds:.1f} s, for {made['int8_share']:.0%} in INT8")
 
 
 if __name__ == "__main__":
