@@ -151,6 +151,27 @@ def test_layers_are_kept_out_until_the_agreement_is_met(folder, tmp_path, device
     assert info.int8_flops / info.flops == pytest.approx(some["int8_share"], abs=1e-5)
 
 
+def test_a_harmless_layer_is_not_kept_out_for_its_rank(tmp_path):
+    """Only the held-out pictures have blue, which layer 1 clips. The others rank layer 2 first, as
+    it has the least work."""
+    stem, mix = np.zeros((16, 3)), np.zeros((16, 16, 9))
+    copy, head = np.eye(16), np.zeros((16, 16, 25))
+    stem[0, 0], stem[1, 2] = 1, 50
+    mix[0, :2, 4] = 1, 1 / 100
+    head[4, 0, 12] = 8
+    bias = [0, 0, 0, 0, -4, 5, -9, -9] + [-9] * 8
+    shapes = [(1, 8), (3, 1), (1, 1), (5, 1)]
+    sections = [BRANCHES[0], *(conv(16, *shape, "linear") for shape in shapes), HEAD]
+    none = np.zeros(16)
+    models.write_model(tmp_path, "".join(sections), none, stem, none, mix, none, copy, bias, head)
+    for i, path in enumerate(sorted(write_pictures(tmp_path / "pictures").iterdir())):
+        gains = (0.5, 0, 1) if i % 4 == 3 else (1, 0, 0)
+        Image.fromarray(np.uint8(np.asarray(Image.open(path)) * gains)).save(path)
+    calibrate(tmp_path, tmp_path / "some.int8", "--device", "cpu")
+    kinds = [kind for kind, _ in layers_in(tmp_path / "some.int8").values()]
+    assert kinds == ["float", "int8", "int8"]
+
+
 def test_a_collapse_is_refused_and_the_old_file_stays(folder, tmp_path):
     (path := tmp_path / "kept.int8").write_text("earlier")
     assert (

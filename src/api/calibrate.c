@@ -228,15 +228,34 @@ static besra_status rank_layers(calibration_job *job) {
     return BESRA_OK;
 }
 
-static void keep_out(calibration_job *job, int kept) {
+static void count_int8_layers(calibration_job *job) {
     uint64_t flops = 0;
-    for (int i = 0; i < job->calibration.layer_count; i++) {
-        job->calibration.layers[job->ranking[i].index].is_int8 = i >= kept;
-        if (i >= kept) flops += job->survey.layers[job->ranking[i].index].flops;
-    }
-    job->info.layer_count = (uint32_t)job->calibration.layer_count;
-    job->info.int8_layer_count = (uint32_t)(job->calibration.layer_count - kept);
+    job->info.layer_count = (uint32_t)job->calibration.layer_count, job->info.int8_layer_count = 0;
+    for (int i = 0; i < job->calibration.layer_count; i++)
+        if (job->calibration.layers[i].is_int8)
+            job->info.int8_layer_count++, flops += job->survey.layers[i].flops;
     job->info.int8_share = (double)flops / (double)job->survey.flops;
+}
+
+static void keep_out(calibration_job *job, int kept) {
+    for (int i = 0; i < job->calibration.layer_count; i++)
+        job->calibration.layers[job->ranking[i].index].is_int8 = i >= kept;
+    count_int8_layers(job);
+}
+
+/* The ranking is from few pictures, so a harmless layer may stand before a harmful one. The last
+ * that was kept out is known to be needed. */
+static besra_status take_back(calibration_job *job, int kept) {
+    for (int i = kept - 2; i >= 0; i--) {
+        besra_int8_layer *layer = &job->calibration.layers[job->ranking[i].index];
+        double share;
+        show_progress(job, "trying the layers kept out", (size_t)(kept - 2 - i), (size_t)kept - 1);
+        layer->is_int8 = true;
+        BESRA_TRY(measure(job, &job->held_out, &share));
+        if ((layer->is_int8 = share >= job->options.least_agreement)) job->info.agreement = share;
+    }
+    count_int8_layers(job);
+    return BESRA_OK;
 }
 
 static besra_status choose_layers(calibration_job *job) {
@@ -270,7 +289,7 @@ static besra_status choose_layers(calibration_job *job) {
         *(share >= wanted ? &enough : &too_few) = middle;
     }
     keep_out(job, enough);
-    return BESRA_OK;
+    return take_back(job, enough);
 }
 
 static besra_status calibrate(calibration_job *job, const char *path) {
