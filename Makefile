@@ -6,7 +6,7 @@ PEERS = $(BUILD)/peers
 WHEEL_TOOLS = $(BUILD)/wheel-tools
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
+.PHONY: all test test-gpu test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
 
 all:
 	@scripts/install-packages build || echo "Building with the packages that are here."
@@ -17,7 +17,12 @@ test:
 	@scripts/install-packages build test
 	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
 	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --ignore tests/peers \
-		--ignore tests/builds $(PYTEST_FLAGS)
+		--ignore tests/builds --ignore tests/gpu $(PYTEST_FLAGS)
+
+test-gpu:
+	@scripts/install-packages build test
+	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
+	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/gpu $(PYTEST_FLAGS)
 
 test-builds:
 	@scripts/install-packages build test cross

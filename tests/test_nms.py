@@ -97,6 +97,18 @@ def test_a_hundred_thousand_boxes(post, fields):
     assert_as_plain(post.nms(boxes, scores, **fields), boxes, scores, fields)
 
 
+@pytest.mark.parametrize(
+    "limit", ["max_detections", "top_k", "top_k_per_class", "max_per_class", None], ids=str
+)
+def test_several_chunks(post, limit):
+    """Just enough boxes to take the GPU from one chunk to the next, so racecheck can afford it."""
+    rng = np.random.default_rng(3)
+    boxes, scores = crowd(rng, (1, 800), 170), rng.random((1, 800, 1), "f4")
+    fields = {"score_threshold": 0, "iou_threshold": 0.3, "max_detections": 0}
+    fields |= {limit: 600 if "top_k" in limit else 450} if limit else {}
+    assert_as_plain(post.nms(boxes, scores, **fields), boxes, scores, fields)
+
+
 def test_a_long_chain_of_overlaps(post):
     left = np.arange(1400, dtype="f4")
     boxes = np.stack([left, left * 0, left + 4, left * 0 + 1], -1)[None]

@@ -1,23 +1,61 @@
 /* Every kernel in the GPU's table, with every split, on every case that it supports. Its arguments
- * are how many more times each must give the same bits, and the first and the end of the cases. */
+ * are how many more times each must give the same bits, and the first and the end of the cases.
+ * With --count it prints how many cases there are. */
 #include "check.h"
 #include "cuda/program.h"
 #include "kernel_case.h"
+
+enum { RUNS_PER_WAIT = 25 };
 
 static besra_cuda_device device;
 static besra_cuda_queue queue;
 static long repeats = 3;
 static size_t first_case, end_case = SIZE_MAX;
+static char *before_on_gpu, *outputs;
 
-static void run_once(const kernel_case *test, const besra_cuda_workspace *workspace,
-                     const besra_cuda_launch *launch, char *result) {
+static size_t output_size(const kernel_case *test) {
+    const besra_value *output = test->node->output;
+    return (size_t)besra_value_extent(output) * besra_type_size(output->type);
+}
+
+static void open_case(kernel_case *test, size_t index, besra_type type) {
+    kernel_case_create(test, index, type);
     size_t size = test->plan.arena_size;
-    /* Twice in a row, as in a network, where the second may start before the first has ended. */
-    CHECK(besra_cuda_copy(workspace->arena, test->before, size, queue.stream, &last_error));
-    CHECK(besra_cuda_enqueue(&device, (besra_cuda_launch[]){*launch, *launch}, 2, queue.stream,
-                             &last_error));
-    CHECK(besra_cuda_copy(result, workspace->arena, size, queue.stream, &last_error));
-    CHECK(BESRA_CUDA(&last_error, cuStreamSynchronize, queue.stream));
+    CHECK(besra_cuda_allocate(BESRA_MEMORY_DEVICE, size, "inputs", &before_on_gpu, &last_error));
+    CHECK(besra_cuda_allocate(BESRA_MEMORY_HOST, RUNS_PER_WAIT * output_size(test), "outputs",
+                              &outputs, &last_error));
+    CHECK(besra_cuda_copy(before_on_gpu, test->before, size, queue.stream, &last_error));
+}
+
+static void close_case(kernel_case *test) {
+    besra_cuda_release(BESRA_MEMORY_DEVICE, before_on_gpu);
+    besra_cuda_release(BESRA_MEMORY_HOST, outputs);
+    kernel_case_release(test);
+}
+
+/* Twice in a row, as in a network, where the second may start before the first has ended. Without
+ * repeats it is for a sanitizer, which runs one kernel at a time. */
+static void queue_run(const kernel_case *test, char *arena, const besra_cuda_launch *launch) {
+    CHECK(besra_cuda_copy(arena, before_on_gpu, test->plan.arena_size, queue.stream, &last_error));
+    CHECK(besra_cuda_enqueue(&device, (besra_cuda_launch[]){*launch, *launch}, repeats ? 2 : 1,
+                             queue.stream, &last_error));
+}
+
+static void check_repeats(const kernel_case *test, char *arena, const besra_cuda_launch *launch,
+                          const char *kernel) {
+    size_t start = test->node->output->arena_offset, size = output_size(test);
+    for (long done = 0; done < repeats; done += RUNS_PER_WAIT) {
+        size_t count = (size_t)BESRA_MIN(repeats - done, RUNS_PER_WAIT);
+        for (size_t i = 0; i < count; i++) {
+            queue_run(test, arena, launch);
+            CHECK(besra_cuda_copy(outputs + i * size, arena + start, size, queue.stream,
+                                  &last_error));
+        }
+        CHECK(BESRA_CUDA(&last_error, cuStreamSynchronize, queue.stream));
+        for (size_t i = 0; i < count; i++)
+            REQUIRE(memcmp(outputs + i * size, test->found + start, size) == 0,
+                    "%s, case %zu: its bits change from run to run", kernel, test->index);
+    }
 }
 
 static void run_choice(kernel_case *test, const besra_cuda_step *step) {
@@ -29,14 +67,11 @@ static void run_choice(kernel_case *test, const besra_cuda_step *step) {
     CHECK(besra_cuda_program_load(&program, queue.stream, &last_error));
     CHECK(besra_cuda_workspace_create(&workspace, &program, queue.stream, &last_error));
     besra_cuda_program_emit(&program, &workspace, &launch);
-    run_once(test, &workspace, &launch, test->found);
-    char *again = test_malloc(test->plan.arena_size);
-    for (long i = 0; step->splits <= 3 && i < repeats; i++) {
-        run_once(test, &workspace, &launch, again);
-        REQUIRE(memcmp(again, test->found, test->plan.arena_size) == 0,
-                "%s, case %zu: its bits change from run to run", step->kernel->name, test->index);
-    }
-    test_free(again);
+    queue_run(test, workspace.arena, &launch);
+    CHECK(besra_cuda_copy(test->found, workspace.arena, test->plan.arena_size, queue.stream,
+                          &last_error));
+    CHECK(BESRA_CUDA(&last_error, cuStreamSynchronize, queue.stream));
+    check_repeats(test, workspace.arena, &launch, step->kernel->name);
     besra_cuda_workspace_release(&workspace);
     besra_cuda_program_release(&program);
     kernel_case_check(test, step->kernel->name,
@@ -50,7 +85,7 @@ static void kernels_match_the_reference(void **state) {
     for (size_t index = 2 * first_case; index < 2 * BESRA_MIN(end_case, case_spec_count); index++) {
         if (case_specs[index / 2].steps && index % 2 == 0) continue; /* INT8 goes with FP16. */
         kernel_case test;
-        kernel_case_create(&test, index / 2, index % 2 ? BESRA_F16 : BESRA_F32);
+        open_case(&test, index / 2, index % 2 ? BESRA_F16 : BESRA_F32);
         int choices = 0;
         for (besra_cuda_step step = {&device, test.node}; besra_cuda_next_choice(&step);
              choices++) {
@@ -60,7 +95,8 @@ static void kernels_match_the_reference(void **state) {
             if (at == ran_count) ran[ran_count++] = step.kernel;
         }
         REQUIRE(choices, "no kernel runs case %zu", test.index);
-        kernel_case_release(&test);
+        print_message("case %zu: %d choices\n", test.index, choices);
+        close_case(&test);
     }
     if (first_case > 0 || end_case < case_spec_count) return;
     for (const besra_cuda_kernel *const *list = besra_cuda_kernels; *list; list++) {
@@ -93,6 +129,7 @@ static int close_device(void **state) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--count") == 0) return printf("%zu\n", case_spec_count) < 0;
     if (argc > 1) repeats = strtol(argv[1], NULL, 10);
     if (argc > 2) first_case = strtoul(argv[2], NULL, 10);
     if (argc > 3) end_case = strtoul(argv[3], NULL, 10);
