@@ -6,22 +6,22 @@ PEERS = $(BUILD)/peers
 WHEEL_TOOLS = $(BUILD)/wheel-tools
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all test test-gpu test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
+.PHONY: all with-tests test test-gpu test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
 
 all:
 	@scripts/install-packages build || echo "Building with the packages that are here."
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
 
-test:
+with-tests:
 	@scripts/install-packages build test
 	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
-	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --ignore tests/peers \
-		--ignore tests/builds --ignore tests/gpu $(PYTEST_FLAGS)
 
-test-gpu:
-	@scripts/install-packages build test
-	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
+test: with-tests
+	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --ignore tests/peers \
+		--ignore tests/builds $(PYTEST_FLAGS)
+
+test-gpu: with-tests
 	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/gpu $(PYTEST_FLAGS)
 
 test-builds:

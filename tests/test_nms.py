@@ -98,14 +98,14 @@ def test_a_hundred_thousand_boxes(post, fields):
 
 
 @pytest.mark.parametrize(
-    "limit", ["max_detections", "top_k", "top_k_per_class", "max_per_class", None], ids=str
+    "limit",
+    [{"max_detections": 450}, {"top_k": 600}, {"top_k_per_class": 600}, {"max_per_class": 450}, {}],
 )
 def test_several_chunks(post, limit):
     """Just enough boxes to take the GPU from one chunk to the next, so racecheck can afford it."""
     rng = np.random.default_rng(3)
     boxes, scores = crowd(rng, (1, 800), 170), rng.random((1, 800, 1), "f4")
-    fields = {"score_threshold": 0, "iou_threshold": 0.3, "max_detections": 0}
-    fields |= {limit: 600 if "top_k" in limit else 450} if limit else {}
+    fields = {"score_threshold": 0, "iou_threshold": 0.3, "max_detections": 0, **limit}
     assert_as_plain(post.nms(boxes, scores, **fields), boxes, scores, fields)
 
 

@@ -11,49 +11,43 @@ static besra_cuda_device device;
 static besra_cuda_queue queue;
 static long repeats = 3;
 static size_t first_case, end_case = SIZE_MAX;
-static char *before_on_gpu, *outputs;
-
-static size_t output_size(const kernel_case *test) {
-    const besra_value *output = test->node->output;
-    return (size_t)besra_value_extent(output) * besra_type_size(output->type);
-}
+static char *before_on_gpu, *results;
 
 static void open_case(kernel_case *test, size_t index, besra_type type) {
     kernel_case_create(test, index, type);
     size_t size = test->plan.arena_size;
     CHECK(besra_cuda_allocate(BESRA_MEMORY_DEVICE, size, "inputs", &before_on_gpu, &last_error));
-    CHECK(besra_cuda_allocate(BESRA_MEMORY_HOST, RUNS_PER_WAIT * output_size(test), "outputs",
-                              &outputs, &last_error));
+    CHECK(besra_cuda_allocate(BESRA_MEMORY_HOST, RUNS_PER_WAIT * size, "results", &results,
+                              &last_error));
     CHECK(besra_cuda_copy(before_on_gpu, test->before, size, queue.stream, &last_error));
 }
 
 static void close_case(kernel_case *test) {
     besra_cuda_release(BESRA_MEMORY_DEVICE, before_on_gpu);
-    besra_cuda_release(BESRA_MEMORY_HOST, outputs);
+    besra_cuda_release(BESRA_MEMORY_HOST, results);
     kernel_case_release(test);
 }
 
 /* Twice in a row, as in a network, where the second may start before the first has ended. Without
  * repeats it is for a sanitizer, which runs one kernel at a time. */
-static void queue_run(const kernel_case *test, char *arena, const besra_cuda_launch *launch) {
-    CHECK(besra_cuda_copy(arena, before_on_gpu, test->plan.arena_size, queue.stream, &last_error));
+static void queue_run(const kernel_case *test, char *arena, const besra_cuda_launch *launch,
+                      char *result) {
+    size_t size = test->plan.arena_size;
+    CHECK(besra_cuda_copy(arena, before_on_gpu, size, queue.stream, &last_error));
     CHECK(besra_cuda_enqueue(&device, (besra_cuda_launch[]){*launch, *launch}, repeats ? 2 : 1,
                              queue.stream, &last_error));
+    CHECK(besra_cuda_copy(result, arena, size, queue.stream, &last_error));
 }
 
 static void check_repeats(const kernel_case *test, char *arena, const besra_cuda_launch *launch,
                           const char *kernel) {
-    size_t start = test->node->output->arena_offset, size = output_size(test);
+    size_t size = test->plan.arena_size;
     for (long done = 0; done < repeats; done += RUNS_PER_WAIT) {
         size_t count = (size_t)BESRA_MIN(repeats - done, RUNS_PER_WAIT);
-        for (size_t i = 0; i < count; i++) {
-            queue_run(test, arena, launch);
-            CHECK(besra_cuda_copy(outputs + i * size, arena + start, size, queue.stream,
-                                  &last_error));
-        }
+        for (size_t i = 0; i < count; i++) queue_run(test, arena, launch, results + i * size);
         CHECK(BESRA_CUDA(&last_error, cuStreamSynchronize, queue.stream));
         for (size_t i = 0; i < count; i++)
-            REQUIRE(memcmp(outputs + i * size, test->found + start, size) == 0,
+            REQUIRE(memcmp(results + i * size, test->found, size) == 0,
                     "%s, case %zu: its bits change from run to run", kernel, test->index);
     }
 }
@@ -67,9 +61,7 @@ static void run_choice(kernel_case *test, const besra_cuda_step *step) {
     CHECK(besra_cuda_program_load(&program, queue.stream, &last_error));
     CHECK(besra_cuda_workspace_create(&workspace, &program, queue.stream, &last_error));
     besra_cuda_program_emit(&program, &workspace, &launch);
-    queue_run(test, workspace.arena, &launch);
-    CHECK(besra_cuda_copy(test->found, workspace.arena, test->plan.arena_size, queue.stream,
-                          &last_error));
+    queue_run(test, workspace.arena, &launch, test->found);
     CHECK(BESRA_CUDA(&last_error, cuStreamSynchronize, queue.stream));
     check_repeats(test, workspace.arena, &launch, step->kernel->name);
     besra_cuda_workspace_release(&workspace);
