@@ -31,6 +31,7 @@ if(BESRA_SANITIZE)
 endif()
 
 include(cmake/library.cmake)
+include(cmake/kit.cmake)
 include(cmake/program.cmake)
 include(cmake/python.cmake)
 if(NOT SKBUILD)

@@ -18,11 +18,10 @@ with-tests:
 	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
 
 test: with-tests
-	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests --ignore tests/peers \
-		--ignore tests/builds $(PYTEST_FLAGS)
+	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(PYTEST_FLAGS)
 
 test-gpu: with-tests
-	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/gpu $(PYTEST_FLAGS)
+	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/cuda -m sanitizers $(PYTEST_FLAGS)
 
 test-builds:
 	@scripts/install-packages build test cross
@@ -31,14 +30,14 @@ test-builds:
 # pip compiles nothing, since tests import few of its modules. Python must then keep what it compiles.
 test-peers test-packages: export PYTHONDONTWRITEBYTECODE =
 peers: $(PEERS)/installed
-$(PEERS)/installed: tests/peers/requirements.txt
+$(PEERS)/installed: tests/requirements.txt
 	@scripts/install-packages peers
 	$(PYTHON) -m venv --system-site-packages $(PEERS)
 	$(PEERS)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 test-peers: all peers
-	BESRA_BUILD=$(abspath $(BUILD)) $(PEERS)/bin/python -m pytest tests/peers $(PYTEST_FLAGS)
+	BESRA_BUILD=$(abspath $(BUILD)) $(PEERS)/bin/python -m pytest tests -m peers $(PYTEST_FLAGS)
 
 # Installs what `all` built, and builds a wheel: unoptimised and without GPU code, unless FULL=1.
 test-packages: all peers

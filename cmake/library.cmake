@@ -7,8 +7,10 @@ function(besra_objects name)
 endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cuda/|cpu/kernels/|api/device.c)")
+list(FILTER core_sources EXCLUDE REGEX "/src/(base/|cuda/|cpu/kernels/|api/device.c)")
 besra_objects(besra_core ${core_sources})
+file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
+besra_objects(besra_base ${base_sources})
 
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)

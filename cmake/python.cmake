@@ -4,7 +4,7 @@
 add_library(besra_python MODULE python/native.c ${objects})
 set_target_properties(besra_python PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/besra)
-target_link_libraries(besra_python PRIVATE besra_media besra_hub)
+target_link_libraries(besra_python PRIVATE besra_kit_internal)
 # Another libbesra in the process must not answer this one's calls.
 target_link_options(besra_python PRIVATE -Wl,-Bsymbolic)
 

@@ -1,38 +1,35 @@
-# The tests in C. pytest runs them, with the rest.
+# The tests in C: a program for each test_*.c, probe_*.c and fuzz_*.c. pytest runs them.
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
-function(besra_test name)
-  add_executable(${name} ${ARGN})
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(${name} PRIVATE besra_internal ${CMOCKA_LIBRARY} m Threads::Threads)
-endfunction()
-
-set(harness c/kernel_case.c c/kernel_cases.c)
-besra_test(test_cpu_kernels c/test_cpu_kernels.c ${harness})
-besra_test(test_cpu_parts c/test_cpu_parts.c)
-besra_test(test_passes c/test_passes.c)
-besra_test(test_host c/test_host.c)
-target_link_options(test_host PRIVATE
-  -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c fuzz/small_model.c)
+add_library(besra_test_support STATIC ${support_sources})
+target_include_directories(besra_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ../src)
+target_link_libraries(besra_test_support PUBLIC besra_internal ${CMOCKA_LIBRARY} m Threads::Threads)
 if(has_cuda)
-  besra_test(test_cuda_choices c/test_cuda_choices.c)
-  target_include_directories(test_cuda_choices SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
-  besra_test(test_cuda_kernels c/test_cuda_kernels.c ${harness})
-  target_include_directories(test_cuda_kernels SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
+  target_include_directories(besra_test_support SYSTEM PUBLIC ${BESRA_CUDA_INCLUDE})
 endif()
 
-# With BESRA_SANITIZE=fuzzer-no-link,address,undefined and clang, libFuzzer drives it. Otherwise it
-# runs the files that it is given.
-foreach(target fuzz_darknet fuzz_onnx fuzz_tensorflow)
-  besra_test(${target} fuzz/${target}.c fuzz/small_model.c)
-  if(BESRA_SANITIZE MATCHES "fuzzer")
-    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
-  else()
-    target_sources(${target} PRIVATE fuzz/replay.c)
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS test_*.c probe_*.c fuzz_*.c)
+if(has_cuda)
+  list(APPEND programs ../bench/kernel_sweep.c)
+else()
+  list(FILTER programs EXCLUDE REGEX "/tests/cuda/")
+endif()
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE besra_test_support)
+  if(source MATCHES "/tests/(kit|fuzz)/")
+    target_link_libraries(${name} PRIVATE besra_kit_internal)
+  endif()
+  # With BESRA_SANITIZE=fuzzer-no-link,address,undefined and clang, libFuzzer drives a fuzz target.
+  # Otherwise it runs the files that it is given.
+  if(name MATCHES "^fuzz_" AND BESRA_SANITIZE MATCHES "fuzzer")
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  elseif(name MATCHES "^fuzz_")
+    target_sources(${name} PRIVATE fuzz/replay.c)
   endif()
 endforeach()
 
-if(has_cuda)
-  besra_test(kernel_sweep ../bench/kernel_sweep.c)
-  target_include_directories(kernel_sweep SYSTEM PRIVATE ${BESRA_CUDA_INCLUDE})
-endif()
+target_link_options(test_host PRIVATE
+  -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)

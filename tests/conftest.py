@@ -14,6 +14,33 @@ from support.post import Post
 sys.path.insert(0, str(BUILD / "python"))
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Tests that need peers or sanitizers run only when their marker or their file is named."""
+    if not collection_path.name.startswith("test_") or collection_path.suffix != ".py":
+        return None
+    wanted = config.option.markexpr
+    if collection_path.stem.endswith("_peers") != ("peers" in wanted):
+        return True
+    return "sanitizers" in collection_path.stem and "sanitizers" not in wanted or None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each test with what it needs."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        place = parameters.get("device") or parameters.get("target") or ""
+        needs = {
+            "gpu": "gpu" in item.fixturenames or str(place).startswith("cuda"),
+            "data": "data" in item.fixturenames,
+            "peers": item.path.stem.endswith("_peers"),
+            "sanitizers": "sanitizers" in item.path.stem,
+        }
+        for marker, is_needed in needs.items():
+            if is_needed:
+                item.add_marker(marker)
+
+
 @functools.cache
 def gpu_or_reason():
     """A buffer, which keeps the GPU's context alive between tests."""

@@ -40,7 +40,9 @@ enum {
     BESRA_ERR_UNSUPPORTED, /* A file is valid, but asks for something that Besra does not do. */
     BESRA_ERR_MEMORY,      /* Host or device memory ran out. */
     BESRA_ERR_DEVICE,      /* The device is missing, unusable or failed. */
-    BESRA_ERR_NUMERIC      /* The network produced an infinity or a NaN. */
+    BESRA_ERR_NUMERIC,     /* The network produced an infinity or a NaN. */
+    BESRA_ERR_CANCELLED,   /* The caller asked for the work to end early. */
+    BESRA_ERR_EXISTS       /* An output would replace a file that must be kept. */
 };
 
 /* Written on failure. Every function accepts NULL in its place. */

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "api/sized.h"
+#include "base/sized.h"
 
 #define QUOTED(number) #number
 #define VERSION_TEXT(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)

@@ -2,10 +2,10 @@
 #ifndef BESRA_API_ENGINE_H
 #define BESRA_API_ENGINE_H
 
-#include "api/sized.h"
 #include "backend/backend.h"
 #include "base/clock.h"
-#include "import/model.h"
+#include "base/sized.h"
+#include "model/model.h"
 
 enum { BESRA_MOST_OTHER_SIZES = 8 };
 

@@ -28,12 +28,12 @@ static besra_normaliser normaliser_for(const besra_model *model) {
     return normaliser;
 }
 
-static bool is_packed(const besra_yolo_level *level, const size_t *offsets) {
+static bool is_packed(const besra_level *level, const size_t *offsets) {
     const besra_plane *boxes = &level->planes[BESRA_PLANE_BOXES];
     size_t next = offsets[BESRA_PLANE_BOXES];
     for (int i = 0; i < BESRA_PLANE_COUNT; i++) {
         const besra_plane *plane = &level->planes[i];
-        int32_t fields = besra_yolo_plane_fields(&level->form, i);
+        int32_t fields = besra_level_plane_fields(&level->form, i);
         if (offsets[i] != next || plane->field_stride != 1 || plane->is_half != boxes->is_half ||
             plane->cell_stride != boxes->cell_stride ||
             plane->anchor_stride != boxes->anchor_stride ||
@@ -44,18 +44,18 @@ static bool is_packed(const besra_yolo_level *level, const size_t *offsets) {
     return level->form.objectness;
 }
 
-static besra_yolo_level bind_level(const besra_engine *engine, const besra_head_level *given,
-                                   size_t *offsets) {
+static besra_level bind_level(const besra_engine *engine, const besra_head_level *given,
+                              size_t *offsets) {
     const besra_graph *graph = &engine->instance.graph;
-    besra_yolo_level level = {.columns = given->columns,
-                              .cell_count = given->cell_count,
-                              .first_row = (int32_t)engine->row_count,
-                              .anchors_apart = given->anchors_apart,
-                              .cell_width = given->cell_size[0],
-                              .cell_height = given->cell_size[1],
-                              .form = given->form};
+    besra_level level = {.columns = given->columns,
+                         .cell_count = given->cell_count,
+                         .first_row = (int32_t)engine->row_count,
+                         .anchors_apart = given->anchors_apart,
+                         .cell_width = given->cell_size[0],
+                         .cell_height = given->cell_size[1],
+                         .form = given->form};
     for (int i = 0; i < BESRA_PLANE_COUNT; i++) {
-        if (besra_yolo_plane_fields(&level.form, i) == 0) continue;
+        if (besra_level_plane_fields(&level.form, i) == 0) continue;
         const besra_value *view =
             graph->outputs[graph->output_count - graph->plane_count + given->planes[i]].value;
         int64_t strides[4];
@@ -87,7 +87,7 @@ besra_status besra_engine_prepare_detection(besra_engine *engine, bool has_chose
     if (engine->cannot_detect) return BESRA_OK;
 
     besra_region *region = &engine->instance.graph.region;
-    besra_yolo_level *levels = BESRA_NEW(region, besra_yolo_level, (size_t)head->level_count);
+    besra_level *levels = BESRA_NEW(region, besra_level, (size_t)head->level_count);
     besra_plane_offsets *offsets =
         BESRA_NEW(region, besra_plane_offsets, (size_t)head->level_count);
     engine->frames = BESRA_NEW(region, besra_frame, (size_t)engine->batch);

@@ -1,10 +1,10 @@
-#include "import/model.h"
+#include "model/model.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/sized.h"
+#include "base/sized.h"
 
 void besra_model_options_init(besra_model_options *options, size_t size) {
     besra_sized_init(options, size, &(besra_model_options){0}, sizeof *options);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "api/sized.h"
-#include "import/model.h"
+#include "base/sized.h"
+#include "model/model.h"
 
 struct besra_names {
     besra_region region;

@@ -2,8 +2,8 @@
 #ifndef BESRA_API_POST_H
 #define BESRA_API_POST_H
 
-#include "api/sized.h"
 #include "backend/backend.h"
+#include "base/sized.h"
 
 struct besra_post {
     const besra_services *services;

@@ -85,7 +85,7 @@ besra_status besra_decode_scores(const besra_post *post, const besra_score_decod
     return run(post, rules, BESRA_COUNT(rules), &job, stream, error);
 }
 
-static besra_status read_yolo_form(const besra_yolo_decode *d, besra_yolo_form *form,
+static besra_status read_yolo_form(const besra_yolo_decode *d, besra_level_form *form,
                                    besra_error *error) {
     BESRA_TRY(check_function("class_function", d->class_function, d->class_count, error));
     BESRA_REQUIRE(error, d->box >= 0 && d->box <= BESRA_YOLO_DECODED,
@@ -98,15 +98,15 @@ static besra_status read_yolo_form(const besra_yolo_decode *d, besra_yolo_form *
     BESRA_REQUIRE(error, d->box == BESRA_YOLO_DECODED || (d->stride_x > 0 && d->stride_y > 0),
                   "stride_x and stride_y are %g and %g; expected the size of a cell", d->stride_x,
                   d->stride_y);
-    *form = (besra_yolo_form){.box = d->box,
-                              .class_function = d->class_function,
-                              .activated = d->activated != 0,
-                              .objectness = !d->no_objectness,
-                              .objectness_activated = d->activated != 0,
-                              .bins = (int32_t)BESRA_MAX(d->bins, 1),
-                              .anchor_count = (int32_t)BESRA_MAX(d->anchor_count, 1),
-                              .class_count = (int32_t)d->class_count,
-                              .scale_xy = d->scale_xy != 0 ? d->scale_xy : 1};
+    *form = (besra_level_form){.box = d->box,
+                               .class_function = d->class_function,
+                               .activated = d->activated != 0,
+                               .objectness = !d->no_objectness,
+                               .objectness_activated = d->activated != 0,
+                               .bins = (int32_t)BESRA_MAX(d->bins, 1),
+                               .anchor_count = (int32_t)BESRA_MAX(d->anchor_count, 1),
+                               .class_count = (int32_t)d->class_count,
+                               .scale_xy = d->scale_xy != 0 ? d->scale_xy : 1};
     if (d->box > BESRA_YOLO_GAUSSIAN) return BESRA_OK;
     BESRA_REQUIRE(error, d->anchors,
                   "anchors is NULL; this kind of box needs a width and a height for each");
@@ -114,14 +114,14 @@ static besra_status read_yolo_form(const besra_yolo_decode *d, besra_yolo_form *
     return BESRA_OK;
 }
 
-static besra_status read_yolo_level(const besra_yolo_decode *d, besra_yolo_level *level,
+static besra_status read_yolo_level(const besra_yolo_decode *d, besra_level *level,
                                     int64_t *elements, besra_error *error) {
-    *level = (besra_yolo_level){.columns = (int32_t)d->grid.width,
-                                .first_row = (int32_t)d->first_row,
-                                .cell_width = d->stride_x,
-                                .cell_height = d->stride_y};
+    *level = (besra_level){.columns = (int32_t)d->grid.width,
+                           .first_row = (int32_t)d->first_row,
+                           .cell_width = d->stride_x,
+                           .cell_height = d->stride_y};
     BESRA_TRY(read_yolo_form(d, &level->form, error));
-    int32_t fields = besra_yolo_fields(&level->form), channels = level->form.anchor_count * fields;
+    int32_t fields = besra_level_fields(&level->form), channels = level->form.anchor_count * fields;
     BESRA_REQUIRE(error, d->grid.width && d->grid.height, "grid is %ux%u; expected at least 1x1",
                   d->grid.width, d->grid.height);
     BESRA_TRY(besra_post_count("the head's size", d->grid.width, d->grid.height, (uint64_t)channels,
@@ -146,7 +146,7 @@ static besra_status read_yolo_level(const besra_yolo_decode *d, besra_yolo_level
             plane.data =
                 (const char *)d->head.data + first * plane.field_stride * (plane.is_half ? 2 : 4);
         level->planes[i] = plane;
-        first += besra_yolo_plane_fields(&level->form, (int)i);
+        first += besra_level_plane_fields(&level->form, (int)i);
     }
     return BESRA_OK;
 }
@@ -155,7 +155,7 @@ besra_status besra_decode_yolo(const besra_post *post, const besra_yolo_decode *
                                void *stream, besra_error *error) {
     besra_yolo_decode d = {0};
     besra_decode_job job = {.kind = BESRA_DECODE_YOLO};
-    besra_yolo_level *level = &job.yolo.level;
+    besra_level *level = &job.yolo.level;
     int64_t elements, pairs;
     BESRA_TRY(besra_sized_read(&d, sizeof d, decode, "decode", error));
     BESRA_TRY(besra_post_check_batch(d.type, d.batch, error));

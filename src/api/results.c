@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "api/sized.h"
+#include "base/sized.h"
 
 besra_status besra_results_create(besra_results **out, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, out);

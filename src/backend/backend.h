@@ -21,14 +21,14 @@ typedef struct {
 
     /* For detecting on the device; level_count is 0 otherwise. */
     besra_normaliser normaliser;
-    const besra_yolo_level *levels; /* Without their planes' data. */
+    const besra_level *levels; /* Without their planes' data. */
     const besra_plane_offsets *plane_offsets;
     int level_count;
 } besra_network;
 
-static inline besra_yolo_level besra_network_level(const besra_network *network, int index,
-                                                   const char *arena) {
-    besra_yolo_level level = network->levels[index];
+static inline besra_level besra_network_level(const besra_network *network, int index,
+                                              const char *arena) {
+    besra_level level = network->levels[index];
     for (int i = 0; i < BESRA_PLANE_COUNT; i++)
         level.planes[i].data = arena + network->plane_offsets[index].of[i];
     return level;

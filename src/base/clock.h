@@ -10,4 +10,6 @@ static inline double besra_clock_ms(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
 }
 
+static inline double besra_clock_seconds(void) { return besra_clock_ms() * 1e-3; }
+
 #endif

@@ -16,6 +16,14 @@ void besra_error_prefix(besra_error *error, const char *format, ...)
 #define BESRA_OUT_OF_MEMORY(error)                                                                 \
     BESRA_FAIL(error, BESRA_ERR_MEMORY, "out of host memory; try a smaller batch or input size")
 
+/* Fails with a message that names the function and what it expects. */
+#define BESRA_REQUIRE(error, condition, ...)                                                       \
+    do {                                                                                           \
+        if (!(condition)) return BESRA_FAIL(error, BESRA_ERR_ARGUMENT, __VA_ARGS__);               \
+    } while (0)
+#define BESRA_REQUIRE_POINTER(error, pointer)                                                      \
+    BESRA_REQUIRE(error, pointer, "%s: %s is NULL", __func__, #pointer)
+
 #define BESRA_TRY(call)                                                                            \
     do {                                                                                           \
         besra_status tried = (call);                                                               \

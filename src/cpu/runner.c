@@ -18,7 +18,7 @@ typedef struct {
     const besra_cpu_isa *isa;
     const besra_network *network;
     besra_cpu_program program;
-    besra_yolo_level *levels;
+    besra_level *levels;
     besra_results *slots;
     besra_region selection_region;
     besra_selection selection;
@@ -94,7 +94,7 @@ static besra_status cpu_compile(besra_runner *base, const besra_network *network
                                        error));
     base->weight_bytes = program->weight_bytes;
     runner->slots = BESRA_NEW(&program->region, besra_results, (size_t)network->in_flight);
-    runner->levels = BESRA_NEW(&program->region, besra_yolo_level, (size_t)network->level_count);
+    runner->levels = BESRA_NEW(&program->region, besra_level, (size_t)network->level_count);
     if (!runner->slots || !runner->levels) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < network->level_count; i++)
         runner->levels[i] = besra_network_level(network, i, program->arena);
@@ -134,7 +134,7 @@ static besra_status cpu_select(besra_runner *base, const besra_selection *select
 typedef struct {
     const besra_selection *selection;
     const besra_frame_job *frames;
-    const besra_yolo_level *level;
+    const besra_level *level;
 } gathering;
 
 static void gather_task(const void *context, int64_t task, int worker) {

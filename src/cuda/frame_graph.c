@@ -61,7 +61,7 @@ static besra_status send_head(const besra_network *network, const besra_cuda_slo
                               besra_error *error) {
     CUstream stream = slot->queue.stream;
     for (int i = 0; i < network->level_count; i++) {
-        besra_yolo_level level = besra_network_level(network, i, slot->workspace.arena);
+        besra_level level = besra_network_level(network, i, slot->workspace.arena);
         gather->cell_count += level.cell_count;
         BESRA_TRY(besra_cuda_copy((void *)&gather->levels[i], &level, sizeof level, stream, error));
     }

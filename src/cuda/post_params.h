@@ -4,8 +4,8 @@
 
 #include "backend/frame.h"
 #include "cuda/params.h"
+#include "post/level.h"
 #include "post/nms_arrays.h"
-#include "post/yolo.h"
 
 enum {
     BESRA_PREPROCESS_LINES = 2,
@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     besra_nms_job job;
     const besra_frame_job *frames;
-    const besra_yolo_level *levels;
+    const besra_level *levels;
     besra_picker picker;
     int32_t cell_count; /* Of all levels. */
 } besra_gather_params;

@@ -2,7 +2,7 @@
 #ifndef BESRA_INT8_CALIBRATION_H
 #define BESRA_INT8_CALIBRATION_H
 
-#include "import/model.h"
+#include "model/model.h"
 
 typedef struct {
     const char *name; /* The convolution's node's. Layers of one name are in the graph's order. */

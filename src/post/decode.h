@@ -2,8 +2,8 @@
 #ifndef BESRA_POST_DECODE_H
 #define BESRA_POST_DECODE_H
 
+#include "post/level.h"
 #include "post/nms_arrays.h"
-#include "post/yolo.h"
 
 /* An item is a box. */
 typedef struct {
@@ -65,21 +65,21 @@ BESRA_INLINE void besra_scores_item(const besra_scores_job *job, int64_t item) {
 
 /* An item is one of `lanes` shares of a row's classes. */
 typedef struct {
-    besra_yolo_level level;
+    besra_level level;
     float *boxes, *scores;
     int32_t row_count, lanes;
 } besra_yolo_job;
 
 BESRA_INLINE void besra_yolo_item(const besra_yolo_job *job, int64_t item) {
-    const besra_yolo_form *form = &job->level.form;
+    const besra_level_form *form = &job->level.form;
     int32_t lane = (int32_t)(item % job->lanes), rows = job->level.cell_count * form->anchor_count;
     int32_t image = (int32_t)(item / job->lanes / rows), own = (int32_t)(item / job->lanes % rows);
-    besra_yolo_row row = {&job->level, image, own / form->anchor_count, own % form->anchor_count};
-    int64_t at = (int64_t)image * job->row_count + besra_yolo_row_number(row);
-    if (lane == 0) besra_store_box(job->boxes, false, at * 4, besra_yolo_corners(row));
-    besra_yolo_scorer scorer = besra_yolo_scorer_for(row, besra_yolo_objectness(row));
+    besra_level_row row = {&job->level, image, own / form->anchor_count, own % form->anchor_count};
+    int64_t at = (int64_t)image * job->row_count + besra_level_row_number(row);
+    if (lane == 0) besra_store_box(job->boxes, false, at * 4, besra_level_corners(row));
+    besra_level_scorer scorer = besra_level_scorer_for(row, besra_level_objectness(row));
     for (int32_t class_id = lane; class_id < form->class_count; class_id += job->lanes)
-        job->scores[at * form->class_count + class_id] = besra_yolo_score(row, scorer, class_id);
+        job->scores[at * form->class_count + class_id] = besra_level_score(row, scorer, class_id);
 }
 
 /* An item is an element of the heat map. */

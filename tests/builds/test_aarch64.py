@@ -31,10 +31,17 @@ def emulate(*command):
 
 
 def test_kernels(folder):
-    sources = [
-        ROOT / f"tests/c/{name}.c" for name in ("test_cpu_kernels", "kernel_case", "kernel_cases")
+    sources = [ROOT / "tests/cpu/test_cpu_kernels.c", *ROOT.glob("tests/support/kernel_*.c")]
+    flags = [
+        "-O2",
+        "-DWITHOUT_CMOCKA",
+        "-I",
+        ROOT / "include",
+        "-I",
+        ROOT / "src",
+        "-I",
+        ROOT / "tests",
     ]
-    flags = ["-O2", "-DWITHOUT_CMOCKA", "-I", ROOT / "include", "-I", ROOT / "src"]
     execute(COMPILER, *flags, *sources, "libbesra_internal.a", "-lm", "-o", "kernels", cwd=folder)
     assert emulate(folder / "kernels", "neon") == "neon: passed\n"
 

@@ -2,7 +2,7 @@
  * the weights. Small models are also compiled and run. */
 #include <string.h>
 
-#include "small_model.h"
+#include "fuzz/small_model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     /* Weights of just the right length, which mutation would seldom keep. */

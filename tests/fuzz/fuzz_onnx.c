@@ -1,5 +1,5 @@
 /* libFuzzer's target for the ONNX reader. Small models are also compiled and run. */
-#include "small_model.h"
+#include "fuzz/small_model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     besra_model *model;

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fuzz/small_model.h"
 #include "import/tensorflow/label_map.h"
 #include "import/tensorflow/text.h"
-#include "small_model.h"
 
 static void read_labels(besra_bytes file) {
     besra_region region = {0};

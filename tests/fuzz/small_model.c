@@ -1,4 +1,4 @@
-#include "small_model.h"
+#include "fuzz/small_model.h"
 
 enum { MOST_SIDE = 48, MOST_CHANNELS = 16, MOST_FLOPS = 20000000 };
 

@@ -88,6 +88,6 @@ def test_other_pythons(wheel, workplace):
         environment = install(workplace / f"env{number}", python, wheel)
         assert_works(environment)
         install(environment, python, "pytest", "pillow")
-        tests = "tests/test_python.py", "tests/test_python_post.py"
+        tests = "tests/python/test_python.py", "tests/python/test_python_post.py"
         run = "import besra, pytest, sys; sys.exit(pytest.main())"
         execute(environment / "bin/python", "-c", run, *tests, env=CLEAN, cwd=ROOT)

@@ -7,7 +7,7 @@ from pathlib import Path
 from support.library import CONSTANTS, SIGNATURES, TYPES
 from support.places import BUILD, ROOT, execute
 
-RECORD = ROOT / "tests/abi.txt"
+RECORD = ROOT / "tests/api/abi.txt"
 
 
 def exported(library):

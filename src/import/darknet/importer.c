@@ -1,8 +1,8 @@
 /* Loads a Darknet model: checks its cfg, surveys the network, and finds its weights. */
 #include <stdio.h>
 
+#include "heads/planes.h"
 #include "import/darknet/builder.h"
-#include "import/heads/planes.h"
 #include "passes/passes.h"
 
 /* Keys that only training reads. Some stock cfgs repeat [net]'s inside a head. */

@@ -2,7 +2,7 @@
 #include "import/darknet/builder.h"
 
 static besra_status read_anchors(besra_darknet_builder *builder, bool has_mask,
-                                 besra_yolo_form *form) {
+                                 besra_level_form *form) {
     const besra_cfg_section *section = builder->section;
     besra_region *region = &builder->graph->region;
     besra_error *error = builder->error;
@@ -29,9 +29,9 @@ static besra_status read_anchors(besra_darknet_builder *builder, bool has_mask,
     return BESRA_OK;
 }
 
-static besra_status check_channels(besra_darknet_builder *builder, const besra_yolo_form *form) {
+static besra_status check_channels(besra_darknet_builder *builder, const besra_level_form *form) {
     int64_t found = builder->value->shape.dims[BESRA_AXIS_C];
-    int expected = form->anchor_count * besra_yolo_fields(form);
+    int expected = form->anchor_count * besra_level_fields(form);
     if (found == expected) return BESRA_OK;
     const besra_cfg_section *previous = builder->section - 1;
     const besra_cfg_entry *filters = besra_cfg_find(previous, "filters");
@@ -39,7 +39,7 @@ static besra_status check_channels(besra_darknet_builder *builder, const besra_y
                       "the layer before it gives %lld channels (line %d); expected filters=%d, for "
                       "%d anchors of classes=%d plus %d fields. Change filters or classes",
                       (long long)found, filters ? filters->line : previous->line, expected,
-                      form->anchor_count, form->class_count, besra_yolo_box_fields(form) + 1);
+                      form->anchor_count, form->class_count, besra_level_box_fields(form) + 1);
 }
 
 /* Darknet takes the kind of NMS from the last head. */
@@ -82,7 +82,7 @@ static besra_status describe_level(besra_darknet_builder *builder, const besra_h
 
 static besra_status add_head(besra_darknet_builder *builder, besra_head_level *level,
                              const char *description) {
-    besra_yolo_form *form = &level->form;
+    besra_level_form *form = &level->form;
     bool is_region = level->anchors_in_cells;
     form->objectness = 1;
     form->scale_xy = 1;

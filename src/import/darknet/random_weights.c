@@ -12,10 +12,10 @@ static void fill_uniform(float *values, int64_t count, uint32_t first, float cen
 }
 
 /* Only the first anchor of one level sees anything: one class, in every cell. */
-static void bias_head(float *bias, const besra_yolo_form *form, bool sees_objects) {
+static void bias_head(float *bias, const besra_level_form *form, bool sees_objects) {
     for (int anchor = 0; anchor < form->anchor_count; anchor++) {
         float *objectness =
-            bias + (int64_t)anchor * besra_yolo_fields(form) + besra_yolo_box_fields(form);
+            bias + (int64_t)anchor * besra_level_fields(form) + besra_level_box_fields(form);
         for (int field = 0; field <= form->class_count; field++) objectness[field] = -8;
         if (sees_objects && anchor == 0) objectness[0] = objectness[1] = 3;
     }

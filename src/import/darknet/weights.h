@@ -3,7 +3,7 @@
 #define BESRA_IMPORT_DARKNET_WEIGHTS_H
 
 #include "import/darknet/cfg.h"
-#include "import/model.h"
+#include "model/model.h"
 
 typedef enum {
     BESRA_PART_BIAS,

@@ -1,6 +1,6 @@
 /* From a parsed file to a graph with static shapes, its tail and its head. */
-#include "import/heads/planes.h"
-#include "import/heads/trace.h"
+#include "heads/planes.h"
+#include "heads/trace.h"
 #include "import/onnx/importer.h"
 #include "passes/passes.h"
 

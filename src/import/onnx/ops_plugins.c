@@ -314,14 +314,14 @@ static besra_yolo_plugin read_yolo_layer(onnx_translator *t) {
     besra_yolo_plugin yolo = {onnx_real_input(t, 0, 4), (float)count_of(t, "inputMultiplier", 1)};
     bool is_new = onnx_whole(t, "newCoords", 0);
     yolo.form =
-        (besra_yolo_form){.box = is_new ? BESRA_YOLO_SQUARED : BESRA_YOLO_EXPONENTIAL,
-                          .class_function = is_new ? BESRA_SCORES_RAW : BESRA_SCORES_SIGMOID,
-                          .activated = is_new,
-                          .objectness = 1,
-                          .objectness_activated = is_new,
-                          .anchor_count = (int32_t)count_of(t, "numAnchors", 1),
-                          .class_count = (int32_t)count_of(t, "numClasses", 1),
-                          .scale_xy = onnx_real(t, "scaleXY", 1)};
+        (besra_level_form){.box = is_new ? BESRA_YOLO_SQUARED : BESRA_YOLO_EXPONENTIAL,
+                           .class_function = is_new ? BESRA_SCORES_RAW : BESRA_SCORES_SIGMOID,
+                           .activated = is_new,
+                           .objectness = 1,
+                           .objectness_activated = is_new,
+                           .anchor_count = (int32_t)count_of(t, "numAnchors", 1),
+                           .class_count = (int32_t)count_of(t, "numClasses", 1),
+                           .scale_xy = onnx_real(t, "scaleXY", 1)};
     int64_t anchors = yolo.form.anchor_count;
     besra_shape expected = {4,
                             {yolo.map->shape.dims[0],
@@ -344,7 +344,7 @@ static void yolo_layer(onnx_translator *t) {
     besra_yolo_plugin yolo = read_yolo_layer(t);
     if (t->evidence && t->evidence->yolo_count < BESRA_MAX_LEVELS)
         t->evidence->yolo[t->evidence->yolo_count++] = yolo;
-    const besra_yolo_form *form = &yolo.form;
+    const besra_level_form *form = &yolo.form;
     int64_t batch = yolo.map->shape.dims[0], h = yolo.map->shape.dims[2],
             w = yolo.map->shape.dims[3], anchors = form->anchor_count;
     besra_value *raw = besra_build_move_axis(

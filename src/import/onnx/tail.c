@@ -1,5 +1,5 @@
 /* Running the nodes that were put off. */
-#include "import/heads/planes.h"
+#include "heads/planes.h"
 #include "import/onnx/importer.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 #define BESRA_IMPORT_ONNX_TRANSLATE_H
 
 #include "base/text.h"
-#include "import/heads/evidence.h"
+#include "heads/evidence.h"
 #include "import/onnx/file.h"
 
 typedef struct {

@@ -2,8 +2,8 @@
 #ifndef BESRA_IMPORT_TENSORFLOW_IMPORTER_H
 #define BESRA_IMPORT_TENSORFLOW_IMPORTER_H
 
-#include "import/model.h"
 #include "import/tensorflow/translate.h"
+#include "model/model.h"
 
 /* How a picture reaches the network. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* From a model to a graph with static shapes. An engine that detects enters the graph after its
  * preprocessing, which the engine does itself. One for tensors enters at the placeholder. */
-#include "import/heads/planes.h"
-#include "import/heads/rows.h"
+#include "heads/planes.h"
+#include "heads/rows.h"
 #include "import/tensorflow/importer.h"
 #include "passes/passes.h"
 
@@ -176,7 +176,7 @@ static void add_levels(job *j, int64_t rows) {
                    head);
     head->class_count = (int)classes;
     for (int i = 0; i < head->level_count && is_softmax; i++) {
-        besra_yolo_form *form = &head->levels[i].form;
+        besra_level_form *form = &head->levels[i].form;
         form->class_function = BESRA_SCORES_SOFTMAX;
         form->background = d->has_background, form->class_count = (int32_t)classes;
     }

@@ -6,7 +6,7 @@
 #ifndef BESRA_IMPORT_TENSORFLOW_TRANSLATE_H
 #define BESRA_IMPORT_TENSORFLOW_TRANSLATE_H
 
-#include "import/heads/trace.h"
+#include "heads/trace.h"
 #include "import/tensorflow/file.h"
 
 typedef struct {

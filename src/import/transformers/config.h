@@ -3,7 +3,7 @@
 #define BESRA_IMPORT_TRANSFORMERS_CONFIG_H
 
 #include "base/json.h"
-#include "import/model.h"
+#include "model/model.h"
 
 /* Either tree is NULL if its file is not there. The paths are where they were looked for. */
 typedef struct {

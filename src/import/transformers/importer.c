@@ -1,6 +1,6 @@
 /* Loads a detector as the transformers library saves it: model.safetensors and two configs. */
-#include "import/heads/evidence.h"
-#include "import/heads/planes.h"
+#include "heads/evidence.h"
+#include "heads/planes.h"
 #include "import/transformers/network.h"
 #include "passes/passes.h"
 

@@ -59,12 +59,12 @@ struct Scan {
     }
 
     /* Leaves the largest of this plane alone. */
-    BESRA_DEVICE void add_plane(besra_yolo_row row, int which, besra_plane_runs runs) {
+    BESRA_DEVICE void add_plane(besra_level_row row, int which, besra_plane_runs runs) {
         const besra_plane &plane = row.level->planes[which];
         largest = -INFINITY;
 #pragma unroll 1
         for (row.anchor = 0; row.anchor < runs.count; row.anchor++) {
-            int64_t start = besra_yolo_start(row, which);
+            int64_t start = besra_level_start(row, which);
             if (plane.is_half)
                 add_run(static_cast<const half *>(plane.data) + start, runs.length,
                         plane.field_stride);
@@ -105,16 +105,16 @@ struct KeyStore {
 };
 
 /* A box of distributions over bins, by the whole warp: 8 lanes for each side. */
-BESRA_DEVICE besra_box corners_from_bins(besra_yolo_row row) {
-    const besra_yolo_level *level = row.level;
+BESRA_DEVICE besra_box corners_from_bins(besra_level_row row) {
+    const besra_level *level = row.level;
     int bins = level->form.bins, side = lane_id() / 8;
     float largest = -INFINITY, sum = 0, total = 0;
     for (int bin = lane_id() % 8; bin < bins; bin += 8)
-        largest = fmaxf(largest, besra_yolo_field(row, side * bins + bin));
+        largest = fmaxf(largest, besra_level_field(row, side * bins + bin));
     for (int step = 4; step; step /= 2)
         largest = fmaxf(largest, __shfl_xor_sync(WHOLE_WARP, largest, step));
     for (int bin = lane_id() % 8; bin < bins; bin += 8) {
-        float share = __expf(besra_yolo_field(row, side * bins + bin) - largest);
+        float share = __expf(besra_level_field(row, side * bins + bin) - largest);
         sum += share, total += bin * share;
     }
     for (int step = 4; step; step /= 2)
@@ -128,13 +128,13 @@ BESRA_DEVICE besra_box corners_from_bins(besra_yolo_row row) {
             __shfl_sync(WHOLE_WARP, edge, 16), __shfl_sync(WHOLE_WARP, edge, 24)};
 }
 
-BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besra_yolo_row row,
+BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besra_level_row row,
                              float objectness) {
     const besra_nms_job &job = p.job;
-    besra_yolo_scorer scorer = besra_yolo_scorer_for(row, objectness);
-    int number = besra_yolo_row_number(row), first = 0, end = job.class_count;
+    besra_level_scorer scorer = besra_level_scorer_for(row, objectness);
+    int number = besra_level_row_number(row), first = 0, end = job.class_count;
     if (p.picker.best_class) {
-        uint64_t best = besra_yolo_best_class(row, scorer, lane_id(), 32);
+        uint64_t best = besra_level_best_class(row, scorer, lane_id(), 32);
         for (int step = 16; step; step /= 2)
             best = max(best, __shfl_xor_sync(WHOLE_WARP, best, step));
         first = besra_key_pair(best), end = first + 1;
@@ -143,7 +143,7 @@ BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besr
     for (; first < end; first += 32) {
         int class_id = first + lane_id();
         bool wanted = class_id < end && (!p.picker.class_wanted || p.picker.class_wanted[class_id]);
-        float score = wanted ? besra_yolo_score(row, scorer, class_id) : 0;
+        float score = wanted ? besra_level_score(row, scorer, class_id) : 0;
         bool passes = wanted && besra_passes(p.picker.threshold, score);
         unsigned passed = __ballot_sync(WHOLE_WARP, passes);
         if (passed)
@@ -152,29 +152,29 @@ BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besr
         any_passed |= passed != 0;
     }
     if (!any_passed) return;
-    const besra_yolo_form &form = row.level->form;
+    const besra_level_form &form = row.level->form;
     besra_box box = form.box == BESRA_YOLO_DISTANCES && form.bins > 1 ? corners_from_bins(row)
-                                                                      : besra_yolo_corners(row);
+                                                                      : besra_level_corners(row);
     if (lane_id() == 0)
         ((besra_box *)job.boxes)[(int64_t)row.image * job.box_count + number] =
             besra_frame_candidate(&p.frames[row.image], box);
 }
 
-BESRA_DEVICE void gather_cell(const besra_gather_params &p, KeyStore &store, besra_yolo_row row) {
-    const besra_yolo_level *level = row.level;
+BESRA_DEVICE void gather_cell(const besra_gather_params &p, KeyStore &store, besra_level_row row) {
+    const besra_level *level = row.level;
     bool has_anchor = lane_id() < level->form.anchor_count;
-    float objectness = has_anchor ? besra_yolo_objectness(row) : 0;
+    float objectness = has_anchor ? besra_level_objectness(row) : 0;
     Scan scan;
 #pragma unroll 1
     for (int plane = 0; plane < (level->is_packed ? 1 : BESRA_PLANE_COUNT); plane++)
-        scan.add_plane(row, plane, besra_yolo_runs(level, plane));
+        scan.add_plane(row, plane, besra_level_runs(level, plane));
     if (scan.zero != 0) p.job.tallies[row.image].not_finite = 1;
     if (!level->form.objectness &&
         !__any_sync(WHOLE_WARP, scan.largest >= besra_picker_floor(&p.picker, &level->form)))
         return;
     unsigned anchors =
-        __ballot_sync(WHOLE_WARP, has_anchor && besra_yolo_may_pass(&level->form, objectness,
-                                                                    p.picker.threshold.value));
+        __ballot_sync(WHOLE_WARP, has_anchor && besra_level_may_pass(&level->form, objectness,
+                                                                     p.picker.threshold.value));
     for (; anchors; anchors &= anchors - 1) {
         row.anchor = __ffs(anchors) - 1;
         gather_row(p, store, row, __shfl_sync(WHOLE_WARP, objectness, row.anchor));
@@ -186,7 +186,7 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK, __CUDA_ARCH__ == 750 ? 4 : 6)
 gather_yolo(const __grid_constant__ besra_gather_params p) {
     int image = blockIdx.y, cell = blockIdx.x * (BESRA_CUDA_BLOCK / 32) + threadIdx.x / 32;
     bool has_work = cell < p.cell_count && p.frames[image].data;
-    const besra_yolo_level *level = p.levels;
+    const besra_level *level = p.levels;
     while (has_work && cell >= level->cell_count) cell -= level++->cell_count;
     __shared__ KeyStore store;
     if (threadIdx.x == 0) store.count = 0;

@@ -1,0 +1,2 @@
+# Result writers, saved files and the preview.
+besra_kit_sources(kit/formats/*.c)

@@ -1,0 +1,38 @@
+/* Following one element back through a graph, without computing whole tensors. */
+#ifndef BESRA_HEADS_TRACE_H
+#define BESRA_HEADS_TRACE_H
+
+#include "graph/ops.h"
+
+typedef struct {
+    besra_value *value;
+    int64_t at[BESRA_MAX_RANK];
+    bool passed_sigmoid;
+} besra_place;
+
+/* Where the element was computed, back through moves and at most one sigmoid. */
+besra_place besra_trace(besra_place place);
+static inline bool besra_made_by(const besra_value *value, const besra_op *op) {
+    return value->producer && value->producer->op == op;
+}
+/* Whether an activation of this kind lies between the last convolutions and the value. */
+bool besra_follows_activation(const besra_value *value, int32_t kind);
+
+/* Whether the value depends on any input but the first. */
+bool besra_needs_other_inputs(besra_graph *graph, const besra_value *value);
+
+/* Whether the input is bytes, or is shifted or scaled by as much as only bytes would be. */
+bool besra_expects_bytes(const besra_graph *graph);
+
+/* Computes elements as if the last convolutions had given besra_probe_input. */
+typedef struct {
+    besra_value *map;      /* The first such result that was read. */
+    int64_t least_channel; /* Of that map, among those read. */
+    bool reads_several;
+    int steps, depth;
+    bool has_failed; /* It met an op that it cannot follow. */
+} besra_probe;
+float besra_probe_input(int64_t channel, int64_t cell);
+float besra_probe_at(besra_probe *probe, besra_place place);
+
+#endif

@@ -1,0 +1,47 @@
+/* How a network's tensors become boxes. */
+#ifndef BESRA_MODEL_HEAD_H
+#define BESRA_MODEL_HEAD_H
+
+#include "post/level.h"
+
+typedef struct {
+    besra_level_form form;
+    bool anchors_in_cells; /* For Darknet's importer. Otherwise they are in the network's pixels. */
+    bool anchors_apart;
+    int32_t columns, cell_count;
+    float cell_size[2];
+    int planes[BESRA_PLANE_COUNT]; /* Among the graph's planes. */
+} besra_head_level;
+
+/* Where a field starts in a table that is one of the tail's outputs. No width, no field. */
+typedef struct {
+    int output, first, width;
+} besra_column;
+
+/* The finished boxes of one image. Without a count, a negative class marks padding. */
+typedef struct {
+    besra_column boxes, scores, classes, count;
+    bool has_background;
+    int32_t background;
+} besra_final_rows;
+
+typedef struct {
+    const char *kind; /* NULL if there is no head. */
+    const char *description, *nms_description, *warning;
+    const char *problem; /* Why there is none, if there is more to say. */
+    int class_count;     /* 0 if the model does not tell. */
+    float unit[2];       /* The input's width and height in the units of the boxes. */
+
+    besra_head_level *levels;
+    int level_count;
+    bool from_tail; /* Then it has rows, and no levels. */
+    besra_final_rows rows;
+
+    besra_threshold score;
+    besra_overlap_rule overlap;
+    uint32_t top_k, top_k_per_class, max_detections; /* 0 if the model sets none. */
+    bool best_class, agnostic, sorts_corners;
+    uint32_t max_per_class; /* It goes with the model's max_detections. 0 if it sets none. */
+} besra_head;
+
+#endif

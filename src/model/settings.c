@@ -1,0 +1,211 @@
+#include "model/settings.h"
+
+#include <strings.h>
+
+#include "base/portable.h"
+#include "base/text.h"
+
+enum { VERSION = 1, MOST_NUMBERS = 1024 };
+
+static const struct {
+    const char *key;
+    size_t offset;
+    int64_t count; /* 0 for any even count. */
+    float least, most;
+    const char *expected;
+} lists[] = {
+    {"size", offsetof(besra_settings, size), 2, 1, 1 << 20, "a size such as 640x384"},
+    {"mean", offsetof(besra_settings, mean), 3, -1e30f, 1e30f,
+     "three numbers, such as 123.7, 116.3, 103.5"},
+    {"std", offsetof(besra_settings, std), 3, 2e-38f, 1e30f,
+     "three numbers above 0, such as 58.4, 57.1, 57.4"},
+    {"pad", offsetof(besra_settings, pad), 1, 0, 255, "a number from 0 to 255"},
+    {"conf", offsetof(besra_settings, conf), 1, 0, 1, "a number from 0 to 1, such as 0.25"},
+    {"iou", offsetof(besra_settings, iou), 1, 0, 1, "a number from 0 to 1, such as 0.45"},
+    {"variances", offsetof(besra_settings, variances), 4, 1e-30f, 1e30f,
+     "four numbers above 0, such as 0.1, 0.1, 0.2, 0.2"},
+    {"anchors", offsetof(besra_settings, anchors), 0, 1e-30f, 1e30f,
+     "pairs of width and height, such as 12, 16, 19, 36"},
+};
+
+static besra_numbers *list_in(besra_settings *settings, size_t index) {
+    return (besra_numbers *)((char *)settings + lists[index].offset);
+}
+
+static bool list_is_valid(besra_numbers list, size_t index) {
+    bool is_valid = lists[index].count ? list.count == lists[index].count
+                                       : list.count > 0 && list.count % 2 == 0;
+    for (int64_t i = 0; is_valid && i < list.count; i++)
+        is_valid = list.values[i] >= lists[index].least && list.values[i] <= lists[index].most;
+    return is_valid;
+}
+
+static besra_status read_list(besra_region *region, const char *text, size_t index,
+                              besra_numbers *list, besra_error *error) {
+    float values[MOST_NUMBERS];
+    const char *rest = text;
+    *list = (besra_numbers){values, 0};
+    for (double value; rest && *(rest += strspn(rest, index == 0 ? "xX, \t" : ", \t[]()")) &&
+                       list->count < MOST_NUMBERS;)
+        if ((rest = besra_text_number(rest, &value)))
+            values[list->count++] = (float)fmax(fmin(value, 1e38), -1e38);
+    bool is_valid = rest && !*rest && list_is_valid(*list, index);
+    list->values = besra_region_copy(region, values, (size_t)list->count * sizeof(float));
+    if (!list->values) return BESRA_OUT_OF_MEMORY(error);
+    return is_valid ? BESRA_OK
+                    : BESRA_FAIL(error, BESRA_ERR_MALFORMED, "%s is `%.80s`; expected %s",
+                                 lists[index].key, text, lists[index].expected);
+}
+
+static char *lowered(char *text) {
+    for (char *at = text; *at; at++)
+        if (*at >= 'A' && *at <= 'Z') *at += 'a' - 'A';
+    return text;
+}
+
+static besra_status read_choice(const char *key, char *value, const char *choices, int32_t *out,
+                                besra_error *error) {
+    *out = besra_text_choice(lowered(value), choices) + 1;
+    return *out ? BESRA_OK
+                : BESRA_FAIL(error, BESRA_ERR_MALFORMED, "%s is `%.80s`; expected %s", key, value,
+                             choices);
+}
+
+/* Paths count from the settings file's folder. */
+static const char *path_of(besra_region *region, const besra_settings *settings,
+                           const char *value) {
+    int folder = *value == '/' ? 0 : (int)(besra_path_name(settings->path) - settings->path);
+    return besra_region_format(region, "%.*s%s", folder, settings->path, value);
+}
+
+static besra_status read_setting(besra_region *region, const char *key, char *value,
+                                 besra_settings *settings, besra_error *error) {
+    for (size_t i = 0; i < BESRA_COUNT(lists); i++)
+        if (strcmp(key, lists[i].key) == 0)
+            return read_list(region, value, i, list_in(settings, i), error);
+    if (strcmp(key, "resize") == 0)
+        return read_choice(key, value, "stretch|letterbox|letterbox-top-left", &settings->resize,
+                           error);
+    if (strcmp(key, "channels") == 0)
+        return read_choice(key, value, "rgb|bgr", &settings->channel_order, error);
+    const char *path = path_of(region, settings, value);
+    if (!path) return BESRA_OUT_OF_MEMORY(error);
+    if (strcmp(key, "priors") == 0)
+        return besra_priors_read(region, path, &settings->priors, error);
+    if (strcmp(key, "names") == 0)
+        settings->names_path = path;
+    else if (strcmp(key, "head") == 0)
+        settings->head = lowered(value);
+    else
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "has the key `%.40s`; expected version, head, size, resize, channels, "
+                          "mean, std, pad, conf, iou, priors, variances, anchors or names",
+                          key);
+    return BESRA_OK;
+}
+
+/* Splits "key = value # comment". The key is empty for a blank line, and the value NULL without a
+ * =. */
+static char *split_line(char *line, char **value) {
+    for (char *mark = line; (mark = strchr(mark, '#')); mark++)
+        if (mark == line || mark[-1] == ' ' || mark[-1] == '\t') *mark-- = 0;
+    if ((*value = strchr(line, '='))) {
+        **value = 0;
+        *value = besra_text_trim(*value + 1);
+        size_t length = strlen(*value);
+        if (length >= 2 && strchr("\"'", **value) && (*value)[length - 1] == **value)
+            (*value)++ [length - 1] = 0;
+    }
+    return lowered(besra_text_trim(line));
+}
+
+static besra_status read_line(besra_region *region, const char *key, char *value, const char **seen,
+                              besra_settings *settings, besra_error *error) {
+    if (!value)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "is `%.80s`; expected key = value", key);
+    if (!seen[0] && strcmp(key, "version") != 0)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "has `%.40s` first; expected `version = %d` before it", key, VERSION);
+    for (; *seen; seen++)
+        if (strcmp(*seen, key) == 0)
+            return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "has `%s` again; expected each key once",
+                              key);
+    *seen = key;
+    if (strcmp(key, "version") != 0) return read_setting(region, key, value, settings, error);
+    double version;
+    const char *rest = besra_text_number(value, &version);
+    if (rest && !*rest && version == VERSION) return BESRA_OK;
+    return BESRA_FAIL(
+        error, BESRA_ERR_UNSUPPORTED,
+        "has version `%.20s`; this Besra reads version %d. Is the file from a later one?", value,
+        VERSION);
+}
+
+static besra_status read_file(besra_region *region, besra_settings *settings, besra_error *error) {
+    char *text, *line, *value;
+    const char *seen[BESRA_COUNT(lists) + 8] = {0};
+    BESRA_TRY(besra_text_read(region, settings->path, &text, error));
+    for (int number = 1; (line = besra_text_next_line(&text)); number++) {
+        const char *key = split_line(line, &value);
+        besra_status status =
+            *key || value ? read_line(region, key, value, seen, settings, error) : BESRA_OK;
+        if (status != BESRA_OK) besra_error_prefix(error, "%s line %d", settings->path, number);
+        BESRA_TRY(status);
+    }
+    if (seen[0]) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                      "%s: holds no settings; expected at least `version = %d`, or no such file",
+                      settings->path, VERSION);
+}
+
+static besra_status take_list(besra_region *region, const float *values, size_t count,
+                              besra_numbers *list, besra_error *error) {
+    if (!values) return BESRA_OK;
+    *list = (besra_numbers){
+        count <= INT32_MAX ? besra_region_copy(region, values, count * sizeof *values) : NULL,
+        (int64_t)count};
+    return list->values ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+}
+
+static besra_status take_options(besra_region *region, const besra_model_options *o,
+                                 besra_settings *s, besra_error *error) {
+    if (o->resize) s->resize = o->resize;
+    if (o->channel_order) s->channel_order = o->channel_order;
+    if (o->names_path) s->names_path = o->names_path;
+    if (o->head && !(s->head = besra_region_format(region, "%s", o->head)))
+        return BESRA_OUT_OF_MEMORY(error);
+    if (o->priors_path) BESRA_TRY(besra_priors_read(region, o->priors_path, &s->priors, error));
+    const float size[] = {(float)o->width, (float)o->height};
+    const besra_numbers given[] = {{o->width || o->height ? size : NULL, 2},
+                                   {o->mean, 3},
+                                   {o->std, 3},
+                                   {o->pad_value, 1},
+                                   {0},
+                                   {0},
+                                   {o->variances, 4},
+                                   {o->anchors, 2 * (int64_t)o->anchor_count}};
+    for (size_t i = 0; i < BESRA_COUNT(lists); i++) {
+        if (given[i].values && !list_is_valid(given[i], i))
+            return BESRA_FAIL(error, BESRA_ERR_ARGUMENT, "%s is out of range; expected %s",
+                              lists[i].key, lists[i].expected);
+        BESRA_TRY(take_list(region, given[i].values, (size_t)given[i].count, list_in(s, i), error));
+    }
+    return take_list(region, o->priors, 4 * (size_t)o->prior_count, &s->priors, error);
+}
+
+besra_status besra_settings_gather(besra_region *region, const char *model_path,
+                                   const besra_model_options *options, besra_settings *settings,
+                                   besra_error *error) {
+    *settings = (besra_settings){0};
+    if (options->settings_path ? *options->settings_path : model_path != NULL) {
+        settings->path =
+            options->settings_path
+                ? besra_region_format(region, "%s", options->settings_path)
+                : besra_region_format(region, "%.*s.besra", (int)besra_path_stem_length(model_path),
+                                      model_path);
+        if (!settings->path) return BESRA_OUT_OF_MEMORY(error);
+        if (!options->settings_path && !besra_file_exists(settings->path)) settings->path = NULL;
+    }
+    if (settings->path) BESRA_TRY(read_file(region, settings, error));
+    return take_options(region, options, settings, error);
+}

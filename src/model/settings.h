@@ -1,0 +1,34 @@
+/* What the user says about a model: in the options, and in a settings file beside it. */
+#ifndef BESRA_MODEL_SETTINGS_H
+#define BESRA_MODEL_SETTINGS_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/region.h"
+
+typedef struct {
+    const float *values;
+    int64_t count;
+} besra_numbers;
+
+/* Zero, or no numbers, leaves a setting to the model. */
+typedef struct {
+    const char *path; /* Of the file, if one was read. */
+    const char *head, *names_path;
+    besra_resize resize;
+    besra_channel_order channel_order;
+    besra_numbers size, mean, std, pad, conf, iou, priors, variances, anchors;
+} besra_settings;
+
+/* The options win over the file. `model_path` is NULL for a model in memory. */
+besra_status besra_settings_gather(besra_region *region, const char *model_path,
+                                   const besra_model_options *options, besra_settings *settings,
+                                   besra_error *error);
+/* From a .npy file of [N,4] real numbers. */
+besra_status besra_priors_read(besra_region *region, const char *path, besra_numbers *priors,
+                               besra_error *error);
+/* From [N,4] centres and sizes to corners with x first. */
+void besra_priors_to_corners(const float *centres, int64_t count, bool y_first, float *corners);
+
+#endif

@@ -1,0 +1,170 @@
+#include "support/kernel_case.h"
+
+#include "passes/passes.h"
+#include "support/check.h"
+
+enum { GUARD_BYTES = 512 };
+
+/* Multiples of 1/256, which FP16 holds exactly. */
+static float next_value(uint32_t *seed) {
+    *seed = *seed * 1664525 + 1013904223;
+    return (float)((int32_t)(*seed >> 23) - 256) / 256;
+}
+
+static void place(kernel_case *test, besra_value *value, arrangement how, besra_type type) {
+    if (value->step) type = BESRA_I8;
+    int64_t lanes = 16 / (int64_t)besra_type_size(type), *dims = value->shape.dims, start = 0;
+    value->type = type;
+    besra_dense_strides(&value->shape, value->strides);
+    if (how != AS_DENSE) {
+        int64_t pitch = how == AS_IMAGE ? 4 : besra_round_up(dims[BESRA_AXIS_C], lanes);
+        static besra_value wider;
+        if (how == AS_SLICE || how == AS_UNALIGNED)
+            pitch += 3 * lanes, start = lanes + (how == AS_UNALIGNED), value->base = &wider;
+        int64_t row = pitch * dims[BESRA_AXIS_W];
+        memcpy(value->strides, (int64_t[]){row * dims[BESRA_AXIS_H], 1, row, pitch},
+               4 * sizeof(int64_t));
+    }
+    value->arena_offset = test->plan.arena_size + (size_t)start * besra_type_size(type);
+    test->plan.arena_size += (size_t)besra_round_up(
+        besra_value_extent(value) * (int64_t)besra_type_size(type) + GUARD_BYTES,
+        BESRA_ARENA_ALIGNMENT);
+}
+
+static besra_value *add_value(kernel_case *test, besra_shape shape, arrangement how, float centre,
+                              float radius) {
+    int64_t count = besra_shape_count(&shape);
+    float *constant =
+        how == AS_CONSTANT ? BESRA_NEW(&test->graph.region, float, (size_t)count) : NULL;
+    uint32_t seed = (uint32_t)count + (centre != 0);
+    for (int64_t i = 0; constant && i < count; i++)
+        constant[i] = centre + radius * next_value(&seed);
+    besra_value *value;
+    CHECK(besra_graph_add_value(&test->graph, "x", shape, constant, &value, &last_error));
+    return value;
+}
+
+/* Positions from 0 to 3; as taps, every other number is a weight. */
+static besra_value *add_positions(kernel_case *test, besra_shape shape, bool are_taps) {
+    besra_value *value = add_value(test, shape, AS_CONSTANT, 0, 1);
+    value->type = BESRA_I32;
+    for (int64_t i = 0; i < besra_shape_count(&shape); i += 1 + are_taps)
+        memcpy((float *)value->constant + i, &(int32_t){(int32_t)(i * 7 / 3 % 4)}, sizeof(int32_t));
+    return value;
+}
+
+static int add_conv_inputs(kernel_case *test, const case_spec *spec, besra_value **inputs) {
+    const besra_conv_attrs *conv = &spec->attrs.conv;
+    besra_shape weights = {4,
+                           {spec->filters, spec->shape.dims[1] / conv->groups, conv->window.y.size,
+                            conv->window.x.size}};
+    besra_shape each = {1, {spec->filters}}, out;
+    float depth = (float)besra_shape_count(&weights) / (float)spec->filters;
+    inputs[BESRA_CONV_WEIGHTS] = add_value(test, weights, AS_CONSTANT, 0, 4 / sqrtf(depth));
+    if (!spec->is_bare) {
+        inputs[BESRA_CONV_BIAS] = add_value(test, each, AS_CONSTANT, 0, 1);
+        inputs[BESRA_CONV_SCALE] = add_value(test, each, AS_CONSTANT, 1, 0.5f);
+    }
+    CHECK(besra_infer_window(&conv->window, &spec->shape, &out, &last_error));
+    out.dims[BESRA_AXIS_C] = spec->filters;
+    if (spec->has_residual) inputs[BESRA_CONV_RESIDUAL] = add_value(test, out, spec->other, 0, 0);
+    return BESRA_CONV_INPUT_COUNT;
+}
+
+static void fill_inputs(kernel_case *test, float range) {
+    uint32_t seed = (uint32_t)test->index;
+    memset(test->before, 0xff, test->plan.arena_size);
+    for (int i = 0; i < test->node->input_count; i++) {
+        const besra_value *input = test->node->inputs[i];
+        if (!input || input->constant) continue;
+        besra_view view = besra_value_view(input, test->before);
+        int64_t at[BESRA_MAX_RANK] = {0};
+        float most = !input->step ? range : case_specs[test->index].steps & SMALL_SUMS ? 2.9f : 127;
+        do besra_view_set(&view, at, most * next_value(&seed));
+        while (besra_index_next(&view.shape, at));
+    }
+}
+
+static void give_steps(kernel_case *test, int steps, besra_node *node) {
+    bool is_conv = node->op == &besra_op_conv;
+    if (steps & IN_STEPS) node->inputs[0]->step = 0.01f;
+    if (steps & OUT_STEPS) node->output->step = is_conv ? 0.03f : 0.01f;
+    if (steps & RESIDUAL_STEPS) node->inputs[BESRA_CONV_RESIDUAL]->step = 0.02f;
+    if (is_conv) ((besra_conv_attrs *)node->attrs)->input_step = node->inputs[0]->step;
+    CHECK(besra_pass_int8_weights(&test->graph, &last_error));
+    if (!(steps & SMALL_SUMS)) return;
+    besra_value *const *inputs = node->inputs;
+    for (int64_t i = 0; i < besra_shape_count(&inputs[BESRA_CONV_WEIGHTS]->shape); i++)
+        ((int8_t *)inputs[BESRA_CONV_WEIGHTS]->constant)[i] /= 32;
+    for (int f = 0; f < node->output->shape.dims[BESRA_AXIS_C]; f++)
+        ((int32_t *)inputs[BESRA_CONV_BIAS]->constant)[f] = f - 40,
+                  ((float *)inputs[BESRA_CONV_SCALE]->constant)[f] = 1;
+}
+
+void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
+    const case_spec *spec = &case_specs[index];
+    *test = (kernel_case){.index = index,
+                          .plan = {&test->graph, &test->node, 1, 1, .arena_size = GUARD_BYTES}};
+    besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)},
+                *output;
+    int count = spec->op == &besra_op_conv ? add_conv_inputs(test, spec, inputs) : 1;
+    for (; spec->op != &besra_op_conv &&
+           count < (spec->input_count ? spec->input_count : spec->op->max_inputs);
+         count++) {
+        besra_shape shape = spec->other_shapes[count - 1];
+        bool holds_positions = spec->op == &besra_op_resample || spec->op == &besra_op_gather;
+        inputs[count] = holds_positions
+                            ? add_positions(test, shape, spec->op == &besra_op_resample)
+                            : add_value(test, shape.rank ? shape : spec->shape, spec->other, 0, 1);
+    }
+    besra_node_spec node = {spec->op, "y", &spec->attrs, inputs, count};
+    CHECK(besra_graph_add_node(&test->graph, node, &output, &last_error));
+    test->node = output->producer;
+    give_steps(test, spec->steps, output->producer);
+    for (int i = 0; i < count; i++)
+        if (inputs[i] && !inputs[i]->constant)
+            place(test, inputs[i], i ? spec->other : spec->in, type);
+    place(test, output, spec->out, output->type == BESRA_I64 ? BESRA_I64 : type);
+
+    size_t size = test->plan.arena_size;
+    test->before = BESRA_NEW(&test->graph.region, char, 3 * size);
+    REQUIRE(test->before, "out of memory");
+    test->expected = test->before + size;
+    test->found = test->expected + size;
+    fill_inputs(test, spec->range ? spec->range : 1);
+    memcpy(test->expected, test->before, size);
+    besra_node_run_reference(test->node, test->expected);
+}
+
+void kernel_case_release(kernel_case *test) { besra_graph_free(&test->graph); }
+
+void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) {
+    const int steps = case_specs[test->index].steps;
+    besra_view expected = besra_value_view(test->node->output, test->expected);
+    besra_view found = besra_value_view(test->node->output, test->found);
+    size_t size = besra_type_size(found.type);
+    if (found.type == BESRA_I64) tolerance = 0;
+    double range = fmax(case_specs[test->index].range, 1);
+    int64_t at[BESRA_MAX_RANK] = {0};
+    do {
+        double want = besra_view_get(&expected, at), got = besra_view_get(&found, at);
+        /* A result that lies between two steps may go either way. */
+        bool is_exact = steps & SMALL_SUMS ||
+                        (steps & OUT_STEPS && test->node->op != &besra_op_conv && steps & IN_STEPS);
+        REQUIRE(fabs(got - want) <= (is_exact            ? 0
+                                     : steps & OUT_STEPS ? 1
+                                                         : tolerance * (range + fabs(want))),
+                "%s, case %zu: [%d,%d,%d,%d] is %g; expected %g", kernel, test->index, (int)at[0],
+                (int)at[1], (int)at[2], (int)at[3], got, want);
+        int64_t offset = 0;
+        for (int axis = 0; axis < found.shape.rank; axis++)
+            offset += at[axis] * found.strides[axis];
+        memset((char *)found.data + (size_t)offset * size, 0xff, size);
+    } while (besra_index_next(&found.shape, at));
+    /* A map that is a whole buffer may write its own padding. */
+    const besra_value *output = test->node->output;
+    if (!output->base && besra_value_is_map(output))
+        memset(found.data, 0xff, (size_t)besra_value_extent(output) * size);
+    REQUIRE(memcmp(test->found, test->before, test->plan.arena_size) == 0,
+            "%s, case %zu: wrote outside its output", kernel, test->index);
+}
