@@ -9,7 +9,7 @@
 #include "hub/hub.h"
 
 int cli_check(besra_status status, const besra_error *error) {
-    return status == BESRA_OK ? EXIT_DONE : cli_say(EXIT_FAILED, "%s", error->message);
+    return status == BESRA_OK ? EXIT_DONE : cli_relay(EXIT_FAILED, error->message);
 }
 
 const char *cli_precision_name(besra_precision precision) {
@@ -46,12 +46,14 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
     if (!path) return EXIT_FAILED;
     besra_status status = besra_model_load(path, &loading, &detector->model, &error);
     free(path);
-    if (status == BESRA_ERR_ARGUMENT) return cli_say(EXIT_USAGE, "%s", error.message);
+    if (status == BESRA_ERR_ARGUMENT) return cli_relay(EXIT_USAGE, error.message);
     CLI_TRY(cli_check(status, &error));
     besra_model_get_info(detector->model, &detector->model_info, sizeof detector->model_info);
     for (const char *line = detector->model_info.warnings; line && *line;) {
         size_t length = strcspn(line, "\n");
-        cli_say(EXIT_DONE, "warning: %.*s", (int)length, line);
+        char warning[sizeof error.message];
+        snprintf(warning, sizeof warning, "warning: %.*s", (int)length, line);
+        cli_relay(EXIT_DONE, warning);
         line += length + (line[length] == '\n');
     }
     return EXIT_DONE;

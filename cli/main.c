@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/settings.h"
 
 static void print_overview(FILE *to) {
     fputs("Besra runs object detectors from their stock model files.\n\nusage: besra COMMAND "
@@ -52,6 +53,7 @@ static int dispatch(int count, char **words) {
 
 int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN); /* A file size limit is then an error, as a full disk is. */
+    cli_settings_note_typed(count, words);
     int status = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout))
         return cli_say(EXIT_FAILED, "the results could not be written: %s", strerror(errno));

@@ -37,6 +37,7 @@ enum {
     WITH_ENGINE = WITH_MODEL & ~FOR_CALIBRATE,
     WITH_FRAMES = WITH_PICTURES | FOR_BENCH | FOR_INSPECT | FOR_CALIBRATE,
     WITH_BOXES = WITH_PICTURES | FOR_BENCH | FOR_NMS,
+    WRITES_FILES = FOR_DETECT | FOR_EVAL | FOR_RUN | FOR_CALIBRATE,
     ON_DEVICE = WITH_MODEL | FOR_NMS | FOR_DOCTOR,
     ANY = ON_DEVICE | FOR_MODELS | FOR_HELP,
 };
@@ -168,6 +169,8 @@ static const option table[] = {
     {"--layers", NULL, FOR_INSPECT, FLAG, AT(layers), "List each step, with its kernel"},
     {"--operators", NULL, FOR_INSPECT, FLAG, AT(operators),
      "List the ONNX operators that Besra computes"},
+    {"--overwrite", NULL, WRITES_FILES, FLAG, AT(overwrite),
+     "Replace files that Besra did not write, or that were changed since"},
     {"--download", "NAME", FOR_MODELS, TEXT, AT(download), "Fetch a model now, and print its path"},
     {"--help", NULL, ANY, FLAG, AT(help), "Show this"},
     {0},
@@ -298,8 +301,9 @@ static const option *find_option(int command, const char *word) {
 }
 
 static bool shapes_results(const option *o) {
-    static const size_t others[] = {AT(device), AT(threads), AT(batch), AT(jpeg_decoder),
-                                    AT(output), AT(resume),  AT(quiet), AT(preview)};
+    static const size_t others[] = {AT(device),       AT(threads), AT(batch),
+                                    AT(jpeg_decoder), AT(output),  AT(resume),
+                                    AT(quiet),        AT(preview), AT(overwrite)};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (o->offset == others[i]) return false;
     return true;
@@ -307,7 +311,7 @@ static bool shapes_results(const option *o) {
 
 int cli_parse(int command, int count, char **words, cli_options *options) {
     size_t most = (size_t)count + 1;
-    const char **lists = calloc(3 * most, sizeof *lists);
+    const char **lists = calloc(5 * most, sizeof *lists);
     *options = (cli_options){.arguments = {lists},
                              .device = "auto",
                              .max_det = -1,
@@ -321,6 +325,7 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
     if (!lists) return cli_say(EXIT_FAILED, "out of memory");
     options->inputs.items = lists + most;
     options->outputs.items = lists + 2 * most;
+    options->shaping.items = lists + 3 * most;
     bool takes_options = true;
     for (int i = 0; i < count; i++) {
         const char *word = words[i], *value = strchr(word, '=');
@@ -338,6 +343,10 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
                 return cli_say(EXIT_USAGE, "%s needs a value: %s", word, o->value);
             value = o->kind == FLAG ? "" : value ? value + 1 : words[++i];
             if (shapes_results(o)) options->signature += cli_hash(cli_hash(0, o->name), value);
+            if (shapes_results(o)) {
+                options->shaping.items[options->shaping.count++] = o->name;
+                options->shaping.items[options->shaping.count++] = value;
+            }
             int status = set_value(o, value, options);
             if (status != EXIT_DONE) return status;
         }

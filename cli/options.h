@@ -55,7 +55,9 @@ typedef struct {
     cli_size size;
     cli_numbers mean, std, pad, variances, anchors;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        resume, quiet, tune, help;
+        resume, overwrite, quiet, tune, help;
+    /* The options given that shape the results: a flag, its value or "", the next flag, ... */
+    cli_list shaping;
     uint64_t signature; /* A hash of the options given that shape the results, in any order. */
 } cli_options;
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/memory.h"
+#include "cli/settings.h"
 
 enum { BAR_WIDTH = 20 };
 #define REDRAW_SECONDS 0.1
@@ -85,6 +86,15 @@ int cli_say(int status, const char *format, ...) {
     pthread_mutex_unlock(&lock);
     free(shown);
     return status;
+}
+
+int cli_relay(int status, const char *message) {
+    char translated[8192] = "";
+    FILE *to = fmemopen(translated, sizeof translated - 1, "w");
+    if (!to) return cli_say(status, "%s", message);
+    cli_settings_translate(message, to);
+    fclose(to);
+    return cli_say(status, "%s", translated);
 }
 
 static void draw_progress(double fraction, const char *words) {

@@ -6,6 +6,8 @@
 
 /* "besra: ..." with any address's secrets hidden. Returns the status. */
 int cli_say(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* The same for a message from the libraries, with the settings that it names as flags. */
+int cli_relay(int status, const char *message);
 
 /* Shown only on a terminal, a few times a second. A negative fraction gives no bar, only words. */
 void cli_show_progress(double fraction, const char *format, ...)

@@ -32,7 +32,7 @@ static void show_progress(const pipeline_run *p, const cli_item *item) {
 
 static void hand_over(pipeline_run *p, cli_slot *slot) {
     const cli_item *item = &slot->work.item;
-    if (item->failure) p->failures++, cli_say(EXIT_FAILED, "%s", item->failure);
+    if (item->failure) p->failures++, cli_relay(EXIT_FAILED, item->failure);
     p->frames += cli_has_pixels(slot), p->inputs_done += item->is_last,
         p->truncated += item->report.truncated;
     p->ring.consumer->take(p->ring.consumer->context, item);

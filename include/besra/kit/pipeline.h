@@ -1,0 +1,207 @@
+/* From files, folders, videos, streams or pushed frames to results, in order. Reading, decoding and
+ * detecting overlap, in batches, on one device or several, in bounded memory. */
+#ifndef BESRA_KIT_PIPELINE_H
+#define BESRA_KIT_PIPELINE_H
+
+#include <besra/kit/job.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Sources --------------------------------------------------------------------------------- */
+
+/* What is to be read, in order. One thread at a time may use it. */
+typedef struct besra_sources besra_sources;
+
+typedef int32_t besra_source_kind;
+enum {
+    BESRA_SOURCE_PICTURE,
+    BESRA_SOURCE_VIDEO,
+    BESRA_SOURCE_ADDRESS, /* It may turn out to be a picture, a video or a live stream. */
+    BESRA_SOURCE_CAMERA,
+    BESRA_SOURCE_PIPE,  /* "-" or a named pipe: a picture, a video or a list of paths. */
+    BESRA_SOURCE_FAILED /* It could not be listed. A pipeline gives it as an item that failed. */
+};
+
+/* Non-zero leaves the file out. */
+typedef int besra_file_filter(void *context, const char *path);
+
+typedef struct {
+    uint32_t struct_size;
+    /* Asked about each picture or video that is found in a folder, to keep a job's earlier outputs
+     * from becoming its inputs. Default NULL. */
+    besra_file_filter *leave_out;
+    void *context;
+    const besra_observer *observer; /* It is copied. Default NULL. */
+} besra_sources_options;
+
+BESRA_API void besra_sources_options_init(besra_sources_options *options, size_t size);
+/* An empty list. options may be NULL. */
+BESRA_API besra_status besra_sources_create(const besra_sources_options *options,
+                                            besra_sources **out, besra_error *error);
+BESRA_API void besra_sources_destroy(besra_sources *sources); /* NULL is allowed. */
+
+/* Each path is a file, a folder, a list file, an address, a camera, a named pipe, or "-" for
+ * standard input. A bad path does not fail the call: it becomes a BESRA_SOURCE_FAILED. */
+BESRA_API besra_status besra_sources_add(besra_sources *sources, const char *const *paths,
+                                         size_t count, besra_error *error);
+/* Exactly one source, which is not looked at until it is decoded. */
+BESRA_API besra_status besra_sources_add_picture(besra_sources *sources, const char *path,
+                                                 besra_error *error);
+
+/* Its strings last until the list is next added to. */
+typedef struct {
+    size_t count;
+    size_t pictures, videos, addresses, cameras, pipes, failed; /* These add up to count. */
+    size_t passed_over; /* Files in folders that are hidden, or neither pictures nor videos. */
+    size_t left_out;    /* By besra_sources_options.leave_out. */
+    const char *const *list_files; /* The list files that were read. */
+    size_t list_file_count;
+} besra_sources_info;
+
+BESRA_API void besra_sources_get_info(const besra_sources *sources, besra_sources_info *info,
+                                      size_t size);
+
+/* Its strings last until the next call on the list. */
+typedef struct {
+    const char *path;    /* An address is as it was given, with any secrets: do not show it. */
+    const char *name;    /* As in besra_item. Empty for an address or a failure. */
+    const char *failure; /* For BESRA_SOURCE_FAILED, the cause; otherwise NULL. */
+    besra_source_kind kind;
+} besra_source;
+
+/* Paths are stored as differences, so ask in rising order: a step back starts from the first. */
+BESRA_API besra_status besra_sources_get(besra_sources *sources, size_t index, besra_source *source,
+                                         size_t size, besra_error *error);
+
+/* ---- Choosing classes ------------------------------------------------------------------------ */
+
+/* The ids for besra_detect_options.classes, rising. Each word is an id, or a name in any case,
+ * which several classes may share. The names come from model or else from names; both may be NULL.
+ * `ids` has space for class_count. */
+BESRA_API besra_status besra_classes_find(const besra_model *model, const besra_names *names,
+                                          uint32_t class_count, const char *const *words,
+                                          size_t word_count, int32_t *ids, size_t *id_count,
+                                          besra_error *error);
+
+/* ---- Pipelines ------------------------------------------------------------------------------- */
+
+/* One thread at a time takes its items, and any number may push. */
+typedef struct besra_pipeline besra_pipeline;
+
+typedef int32_t besra_jpeg_decoder;
+enum {
+    BESRA_JPEG_DECODER_AUTO, /* nvJPEG shares a large job on a GPU, if it is installed. */
+    BESRA_JPEG_DECODER_CPU,
+    BESRA_JPEG_DECODER_NVJPEG
+};
+
+/* Nothing that it points to is needed after the pipeline is opened, but for the observer's context
+ * and cancel. */
+typedef struct {
+    uint32_t struct_size;
+    uint32_t needs_pixels; /* Non-zero: items come with their RGB pixels. */
+    /* As for besra_engine_create, or a list such as "cuda:0,cuda:1". Default NULL: "auto". */
+    const char *devices;
+    /* Where its batch or in_flight is 0, the pipeline chooses one to suit the sources. Default
+     * NULL: both are chosen. Note that besra_engine_options_init sets in_flight to 1. */
+    const besra_engine_options *engine;
+    const besra_detect_options *detect; /* Default NULL: the engines' own. */
+    const besra_observer *observer;     /* Its progress counts sources. Default NULL. */
+    uint32_t decoder_threads;           /* Default 0: one for each core, up to 32. */
+    besra_jpeg_decoder jpeg_decoder;
+    uint64_t max_frames;      /* Of each video or stream. Default 0: all. */
+    double reconnect_seconds; /* How long to wait for a lost live source. Default -1: for ever. */
+    size_t first_source;      /* Those before it are skipped, to resume a job. Default 0. */
+} besra_pipeline_options;
+
+BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
+/* Creates an engine on each device. The model and the sources must outlive the pipeline, and no
+ * source may be added meanwhile. With NULL for the sources, it takes what is pushed. Nothing is
+ * read until the first item is asked for. options may be NULL. */
+BESRA_API besra_status besra_pipeline_open(const besra_model *model, const besra_sources *sources,
+                                           const besra_pipeline_options *options,
+                                           besra_pipeline **out, besra_error *error);
+/* The same on the caller's engines, which are the pipeline's alone until it is closed. They have
+ * one model and one batch. The options `devices` and `engine` are not used. */
+BESRA_API besra_status besra_pipeline_open_on_engines(besra_engine *const *engines, size_t count,
+                                                      const besra_sources *sources,
+                                                      const besra_pipeline_options *options,
+                                                      besra_pipeline **out, besra_error *error);
+/* Drops what is unfinished, and waits for the batches that are running. NULL is allowed. */
+BESRA_API void besra_pipeline_close(besra_pipeline *pipeline);
+
+/* A picture, a frame of a video, a failure, or the end of a video. Fields are only appended. */
+typedef struct {
+    const char *source; /* The path, or the address without its secrets. */
+    /* A relative path for its outputs: the file's name, after the folders between it and the one
+     * that was given. Empty for a source that could not be listed. */
+    const char *name;
+    const char *failure;          /* A whole message that begins with the source; otherwise NULL. */
+    const besra_results *results; /* Of one frame. NULL for a failure, and for a video's end. */
+    uint8_t *pixels;  /* With needs_pixels: RGB, without padding, which the caller may draw on. */
+    uint64_t tag;     /* What it was pushed with. Otherwise a number that tells sources apart. */
+    uint64_t frame;   /* Counts a video's frames from 0, with the dropped ones. */
+    uint64_t dropped; /* When live: how many frames of its source have been dropped so far. */
+    double time;      /* Seconds from the video's first frame. */
+    double received;  /* When live: the Unix time at which it arrived. */
+    double rate, duration; /* Of its video: frames a second, and seconds or 0 if unknown. */
+    double pixel_aspect;   /* Of a video's frame: the width of a pixel over its height. */
+    uint32_t width, height;
+    uint32_t is_video, is_live;
+    uint32_t is_first;   /* Of its source. */
+    uint32_t is_last;    /* Of its source: a picture, or a video's end, which has no frame. */
+    besra_status status; /* Of the failure; otherwise BESRA_OK. */
+} besra_item;
+
+#define BESRA_WAIT_FOR_EVER (-1)
+
+/* Gives the next item, which is valid until the next call. *item is NULL after the last, or if none
+ * came within the timeout; besra_pipeline_has_ended tells which. A bad source is an item, and the
+ * rest go on. The call fails only if the whole job does: it was cancelled, or a device failed. */
+BESRA_API besra_status besra_pipeline_next(besra_pipeline *pipeline, int32_t timeout_ms,
+                                           const besra_item **item, besra_error *error);
+/* Non-zero once besra_pipeline_next has found the end, or has failed. */
+BESRA_API int besra_pipeline_has_ended(const besra_pipeline *pipeline);
+
+/* Each push gives one item, with `source` as its source; NULL is "frame". The pixels or bytes are
+ * not copied, and must stay unchanged until that item is given or the pipeline is closed. A push
+ * blocks only while besra_pipeline_info.capacity items are still to be taken. */
+BESRA_API besra_status besra_pipeline_push_frame(besra_pipeline *pipeline, const char *source,
+                                                 const besra_frame *frame, uint64_t tag,
+                                                 besra_error *error);
+/* The bytes of a picture file; or with NULL for data, the picture file whose path is `source`. */
+BESRA_API besra_status besra_pipeline_push_picture(besra_pipeline *pipeline, const char *source,
+                                                   const void *data, size_t size, uint64_t tag,
+                                                   besra_error *error);
+/* No more will be pushed, so the pipeline ends after the items that it holds. */
+BESRA_API void besra_pipeline_end_pushing(besra_pipeline *pipeline);
+
+/* The counts are of the items that have been given. */
+typedef struct {
+    size_t engine_count;
+    size_t capacity;
+    uint64_t sources_done;   /* With those that were skipped. */
+    uint64_t frames;         /* Pictures and frames with results. */
+    uint64_t failures;       /* Items with a failure. */
+    uint64_t truncated;      /* Frames that max_detections cut short. */
+    uint64_t dropped;        /* Frames of live sources that came too fast. */
+    uint64_t decoded_on_gpu; /* By nvJPEG. */
+    double seconds;          /* Since the work began. */
+    /* Over all threads. The last is the caller's, between taking an item and the next call. */
+    double reading_seconds, decoding_seconds, detecting_seconds, consuming_seconds;
+    uint32_t live_sources; /* That have been opened. */
+    uint32_t uses_nvjpeg;
+} besra_pipeline_info;
+
+/* For the thread that takes the items. */
+BESRA_API void besra_pipeline_get_info(const besra_pipeline *pipeline, besra_pipeline_info *info,
+                                       size_t size);
+/* For besra_engine_get_info. NULL past the last. */
+BESRA_API const besra_engine *besra_pipeline_engine(const besra_pipeline *pipeline, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
