@@ -3,7 +3,7 @@
 set(BESRA_WITHOUT "" CACHE STRING
   "Libraries to leave out: jpeg;png;webp;tiff;heif;fonts;ffmpeg;curl;microhttpd")
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(KIT REQUIRED IMPORTED_TARGET jansson libcrypto)
+pkg_check_modules(KIT REQUIRED IMPORTED_TARGET jansson libcrypto yajl yaml-0.1)
 
 add_library(besra_kit_objects OBJECT)
 target_include_directories(besra_kit_objects PRIVATE include kit src)
@@ -33,7 +33,7 @@ function(besra_optional name)
   target_link_libraries(besra_kit_objects PUBLIC ${with_LINK})
 endfunction()
 
-besra_kit_sources(kit/base/*.c kit/eval/*.c kit/pipeline/*.c)
+besra_kit_sources(kit/base/*.c kit/eval/*.c kit/formats/labels/*.c kit/pipeline/*.c)
 include(kit/media/pictures.cmake)
 include(kit/media/video.cmake)
 include(kit/hub/hub.cmake)
