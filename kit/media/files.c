@@ -176,3 +176,12 @@ bool media_image_write(const char *path, const media_image *image, besra_error *
     free(data);
     return done;
 }
+
+besra_status besra_picture_encode(const besra_picture *picture, besra_encoding encoding,
+                                  void **data, size_t *size, besra_error *error) {
+    const picture_format *format = &formats[encoding == BESRA_ENCODING_PNG ? PNG : JPEG];
+    if (encode(format, picture, (char **)data, size, error)) return BESRA_OK;
+    free(*data);
+    *data = NULL;
+    return BESRA_ERR_UNSUPPORTED;
+}

@@ -7,6 +7,7 @@
 #include "media/codec.h"
 
 bool media_fail(besra_error *error, const char *format, ...) {
+    if (!error) return false;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);

@@ -6,23 +6,11 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-enum { MEDIA_MAX_PIXELS = 1 << 28, MEDIA_MAX_SIDE = 1 << 20, MEDIA_SIGNATURE_BYTES = 32 };
-/* Converters may write this far past the last pixel. */
-enum { MEDIA_SPARE_BYTES = 64 };
-#define MEDIA_MAX_FILE_BYTES ((size_t)1 << 31)
+#include "media/picture.h"
 
-typedef struct {
-    const uint8_t *data;
-    size_t size;
-} media_bytes;
-
-/* Start from zeros. */
-typedef struct {
-    uint8_t *pixels; /* RGB, without padding. */
-    uint32_t width, height;
-    uint8_t *room; /* The caller's own memory, if any, which is used for pixels that fit. */
-    size_t room_size;
-} media_image;
+enum { MEDIA_SIGNATURE_BYTES = BESRA_PICTURE_SIGNATURE_BYTES };
+typedef besra_bytes media_bytes;
+typedef besra_picture media_image;
 
 /* Whether a file's first MEDIA_SIGNATURE_BYTES are those of a JPEG, PNG, WebP or BMP. */
 bool media_is_picture(media_bytes start);

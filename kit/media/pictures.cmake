@@ -7,7 +7,7 @@ pkg_check_modules(WEBP QUIET IMPORTED_TARGET libwebp)
 
 besra_kit_sources(kit/media/bmp.c kit/media/draw.c kit/media/exif.c kit/media/files.c
   kit/media/font.c kit/media/gpu_jpeg.c kit/media/image.c kit/media/jpeg_outline.c
-  kit/media/jpeg_scan.c)
+  kit/media/jpeg_scan.c kit/media/picture.c)
 besra_optional(jpeg NEEDS JPEG_FOUND DEFINE MEDIA_HAS_JPEG
   SOURCES kit/media/jpeg.c LINK JPEG::JPEG
   OTHERWISE "libjpeg-dev is missing, so JPEG files will be refused")

@@ -1,0 +1,120 @@
+/* Pictures: reading them as a viewer shows them, encoding them, and drawing results on them.
+ * docs/pictures.md lists the formats. Any thread may call these functions. */
+#ifndef BESRA_KIT_PICTURE_H
+#define BESRA_KIT_PICTURE_H
+
+#include <besra/kit/job.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Start from zeros. A function that fills a picture first frees what it holds, and leaves it empty
+ * on failure. For pixels of your own, set both `pixels` and `buffer` to them. This struct never
+ * changes. */
+typedef struct {
+    uint8_t *pixels; /* 8-bit RGB, without padding. */
+    uint32_t width, height;
+    /* Your own memory, or NULL. It takes the pixels if they fit with 64 bytes to spare. */
+    union {
+        uint8_t *buffer, *room;
+    };
+    union {
+        size_t buffer_size, room_size;
+    };
+} besra_picture;
+
+/* Frees the pixels, unless they are in the buffer, which is kept. NULL is allowed. */
+BESRA_API void besra_picture_free(besra_picture *picture);
+/* Describes the pixels for an engine. `size` is sizeof(besra_frame). */
+BESRA_API void besra_picture_get_frame(const besra_picture *picture, besra_frame *frame,
+                                       size_t size);
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
+typedef int32_t besra_content;
+enum {
+    BESRA_CONTENT_OTHER,    /* No picture format. It may be a video. */
+    BESRA_CONTENT_PICTURE,  /* One picture, for besra_picture_decode. */
+    BESRA_CONTENT_ANIMATION /* Frames or pages, or pictures back to back: read it as a video. */
+};
+
+/* This many bytes tell BESRA_CONTENT_OTHER from the rest. */
+#define BESRA_PICTURE_SIGNATURE_BYTES 64
+
+/* Given only the start of a file, it may still take an animation for a picture. */
+BESRA_API besra_content besra_picture_recognise(const void *data, size_t size);
+/* The same for a regular file. One that cannot be read is BESRA_CONTENT_OTHER. */
+BESRA_API besra_content besra_picture_recognise_file(const char *path);
+
+typedef struct {
+    uint32_t struct_size;
+    /* For pictures of more than 8 bits: the samples that become black and white, as "0,4095"; or
+     * "auto" for each picture's least and greatest. Default NULL: the range that the file declares,
+     * and an error if the picture uses only a sliver of it. */
+    const char *sample_range;
+} besra_picture_options;
+
+BESRA_API void besra_picture_options_init(besra_picture_options *options, size_t size);
+/* Refuses wrong options before there is a picture. */
+BESRA_API besra_status besra_picture_options_check(const besra_picture_options *options,
+                                                   besra_error *error);
+
+/* The format is recognised by content. The picture is turned upright, and laid over white where it
+ * is transparent. Damage is an error, and so is an animation. options may be NULL. */
+BESRA_API besra_status besra_picture_decode(const void *data, size_t size,
+                                            const besra_picture_options *options,
+                                            besra_picture *picture, besra_error *error);
+/* The same from a file. Messages begin with the path. */
+BESRA_API besra_status besra_picture_read(const char *path, const besra_picture_options *options,
+                                          besra_picture *picture, besra_error *error);
+/* The upright size, without decoding where the header is enough. */
+BESRA_API besra_status besra_picture_measure(const char *path, uint32_t *width, uint32_t *height,
+                                             besra_error *error);
+
+/* ---- Changing and encoding ------------------------------------------------------------------- */
+
+/* The pixels that a box touches, and at least one. */
+BESRA_API besra_status besra_picture_crop(const besra_picture *picture, const besra_detection *box,
+                                          besra_picture *crop, besra_error *error);
+/* Each new pixel is the mean of those that it covers, or the nearest one. */
+BESRA_API besra_status besra_picture_scale(const besra_picture *picture, uint32_t width,
+                                           uint32_t height, besra_picture *scaled,
+                                           besra_error *error);
+
+typedef int32_t besra_encoding;
+enum { BESRA_ENCODING_JPEG, BESRA_ENCODING_PNG };
+
+/* PNG for a name that ends in .png, otherwise JPEG. */
+BESRA_API besra_encoding besra_encoding_for_path(const char *path);
+/* A file's bytes; release them with free(). On failure *data is NULL. */
+BESRA_API besra_status besra_picture_encode(const besra_picture *picture, besra_encoding encoding,
+                                            void **data, size_t *size, besra_error *error);
+
+/* ---- Drawing --------------------------------------------------------------------------------- */
+
+/* Holds the fonts, which it finds when it first draws. One thread at a time. */
+typedef struct besra_painter besra_painter;
+
+/* The observer, which is copied, hears once if a font is missing. */
+BESRA_API besra_status besra_painter_create(const besra_observer *observer, besra_painter **out,
+                                            besra_error *error);
+BESRA_API void besra_painter_destroy(besra_painter *painter); /* NULL is allowed. */
+
+/* One frame's results. Start from {.struct_size = sizeof(besra_drawing)}. */
+typedef struct {
+    uint32_t struct_size;
+    const besra_detection *detections; /* The best first. */
+    size_t count;
+    const char *const *class_names; /* By class id. A class without a name shows its id. */
+    size_t class_count;
+} besra_drawing;
+
+/* Draws in place, in a colour for each class and at a size that suits the picture. */
+BESRA_API besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
+                                          const besra_drawing *drawing, besra_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
