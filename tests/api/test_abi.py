@@ -1,15 +1,19 @@
 """Programs that were built against an earlier library keep working."""
 
+import re
+
 import pytest
-from support import abi
-from support.library import SIGNATURES
+from support import abi, headers
 from support.places import BUILD
 
 
-def test_the_interface_is_as_recorded():
-    recorded, current = abi.RECORD.read_text().splitlines(), abi.interface()
-    assert abi.breaks(recorded, current) == []
-    assert current == recorded, "the interface has grown; record that with `make abi`"
+def test_nothing_recorded_is_broken():
+    assert abi.breaks(abi.RECORD.read_text().splitlines(), abi.interface()) == []
+
+
+def test_everything_is_recorded():
+    unrecorded = set(abi.interface()) - set(abi.RECORD.read_text().splitlines())
+    assert not unrecorded, "the interface has grown; record that with `make abi`"
 
 
 def test_what_counts_as_a_break():
@@ -24,6 +28,11 @@ def test_what_counts_as_a_break():
     ]
 
 
-@pytest.mark.parametrize("library", ["libbesra.so", "libbesra.a"])
-def test_a_library_exports_the_headers_functions_alone(library):
-    assert abi.exported(BUILD / library) == set(SIGNATURES)
+@pytest.mark.parametrize(
+    ("library", "files"),
+    [("libbesra.so", headers.CORE), ("libbesra.a", headers.CORE), ("libbesra-kit.so", headers.KIT)],
+    ids=["shared", "static", "kit"],
+)
+def test_a_library_exports_its_headers_functions_alone(library, files):
+    code = re.sub(r"/\*.*?\*/", "", "".join(file.read_text() for file in files), flags=re.S)
+    assert abi.exported(BUILD / library) == set(re.findall(r"\w+", code)) & set(abi.declared())

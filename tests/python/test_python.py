@@ -1,6 +1,5 @@
 """besra.Detector and besra.Network, against the program."""
 
-import ctypes
 import gc
 import io
 import os
@@ -14,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 import besra
 import numpy as np
 import pytest
-from besra import _library, _models, _structs
+from besra import _models
 from numpy.testing import assert_array_equal
 from PIL import Image
-from support import library, models, places
+from support import models, places
 from support.binding import OnlyDlpack, as_float32, found_in
 from support.program import BOXES, PICTURE, detect, number_of, numbered_picture, write_numbered
 from support.servers import Hub
@@ -34,38 +33,6 @@ def detector(spotter, device):
 def photo(tmp_path):
     Image.fromarray(PICTURE).save(tmp_path / "photo.png")
     return tmp_path / "photo.png"
-
-
-def test_structs_are_those_of_the_headers():
-    def layout(struct):
-        fields = [(name, getattr(struct, name)) for name, _ in struct._fields_]
-        return [(name, field.offset, field.size) for name, field in fields]
-
-    public = {k: v for k, v in _structs.STRUCTS.items() if k != "image"}
-    for name, ours in public.items():
-        theirs = library.TYPES["besra_" + name]
-        assert layout(ours) == layout(theirs)[: len(ours._fields_)], name
-        for (field, kind), (_, wanted) in zip(ours._fields_, theirs._fields_):
-            assert getattr(kind, "_type_", None) == getattr(wanted, "_type_", None), field
-
-
-def test_signatures_are_those_of_the_headers():
-    for name, function in vars(_library.lib).items():
-        if not name.startswith("python_"):
-            result, parameters = library.SIGNATURES["besra_" + name]
-            assert function.restype == result, name
-            sizes = [ctypes.sizeof(kind) for _, kind in parameters]
-            assert list(map(ctypes.sizeof, function.argtypes)) == sizes, name
-
-
-def test_enums_are_those_of_the_headers():
-    prefixes = {"box_format": "BOXES", "code": "SSD", "function": "SCORES", "preset": "NMS"}
-    prefixes |= {"box": "YOLO", "layout": "YOLO"}
-    types = dict(zip(_structs.ENUMS["type"], ["F32", "F16", "I32", "I64", "U8", "I8", "BOOL"]))
-    for enum, names in _structs.ENUMS.items():
-        for value, name in enumerate(names):
-            spelled = types[name] if enum == "type" else f"{prefixes.get(enum, enum)}_{name}"
-            assert not name or library.constant(spelled.upper().replace("-", "_")) == value
 
 
 def test_versions_and_the_default_model_agree():

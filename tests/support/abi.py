@@ -1,13 +1,18 @@
-"""The binary interface as lines of text. After adding to it, record it with `make abi`."""
+"""Both libraries' binary interface as lines of text. After adding to it, run `make abi`."""
 
 import re
-import tempfile
-from pathlib import Path
 
-from support.library import CONSTANTS, SIGNATURES, TYPES
-from support.places import BUILD, ROOT, execute
+from support.library import NAMES, TEXT, ffi, function
+from support.places import ROOT, execute
 
 RECORD = ROOT / "tests/api/abi.txt"
+C_NAMES = {
+    "int32_t": "int",
+    "uint32_t": "uint",
+    "int64_t": "long",
+    "uint64_t": "ulong",
+    "size_t": "ulong",
+}
 
 
 def exported(library):
@@ -15,37 +20,39 @@ def exported(library):
     return set(re.findall(r"^\w+ \w (\S+)$", listing.stdout, re.M))
 
 
-def functions():
-    def name_of(kind):
-        return kind.__name__.removeprefix("c_") if kind else "void"
+def declared():
+    return [name for name in NAMES if name.startswith("besra_")]
 
-    for name in sorted(exported(BUILD / "libbesra.so") & set(SIGNATURES)):
-        result, parameters = SIGNATURES[name]
-        yield f"{name}({', '.join(name_of(kind) for _, kind in parameters)}) -> {name_of(result)}"
+
+def name_of(kind):
+    """What a call must agree on: not what a pointer points to, nor a number's typedef."""
+    if kind.kind in ("pointer", "function"):
+        return "char_p" if kind is TEXT else "void_p"
+    return C_NAMES.get(kind.cname, kind.cname)
+
+
+def functions():
+    for name in declared():
+        kind = ffi.typeof(function(name))
+        yield f"{name}({', '.join(map(name_of, kind.args))}) -> {name_of(kind.result)}"
+
+
+def constants():
+    for name in NAMES:
+        if name.startswith("BESRA_") and "_VERSION_" not in name:
+            yield f"{name} = {ffi.integer_const(name)}"
 
 
 def layouts():
-    """As the compiler has them."""
-    prints = [
-        f'printf("{name} = %lld\\n", (long long){name});'
-        for name in CONSTANTS
-        if "_VERSION_" not in name
-    ]
-    for name, kind in TYPES.items():
-        if hasattr(kind, "_fields_"):
-            prints.append(f'printf("{name}: %zu bytes;", sizeof({name}));')
-            prints += [f'printf(" {f}@%zu", offsetof({name}, {f}));' for f, _ in kind._fields_]
-            prints.append('puts("");')
-    with tempfile.TemporaryDirectory() as folder:
-        source = (
-            f"#include <besra/post.h>\n#include <stdio.h>\nint main(void) {{{''.join(prints)}}}"
-        )
-        execute("cc", "-I", ROOT / "include", "-xc", "-", cwd=folder, input=source)
-        return execute(Path(folder, "a.out")).stdout.splitlines()
+    for name in ffi.list_types()[0]:
+        kind = ffi.typeof(name)
+        if kind.kind == "struct" and kind.fields:
+            offsets = " ".join(f"{field}@{place.offset}" for field, place in kind.fields)
+            yield f"{name}: {ffi.sizeof(kind)} bytes; {offsets}"
 
 
 def interface():
-    return [*functions(), *layouts()]
+    return [*functions(), *constants(), *layouts()]
 
 
 def breaks(recorded, current):

@@ -1,10 +1,19 @@
 """besra.h, with NumPy arrays."""
 
-import ctypes
-
 import numpy as np
 
-from support.library import BesraError, Handle, array_of, call, constant, create, query, struct
+from support.library import (
+    BesraError,
+    Handle,
+    array_of,
+    bytes_at,
+    call,
+    constant,
+    create,
+    out,
+    query,
+    struct,
+)
 
 TYPES = ["f4", "f2", "i4", "i8", "u1", "i1", "?"]
 DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("index", "i4")])
@@ -49,9 +58,9 @@ class Results(Handle):
     def frames(self):
         found = []
         for frame in range(call("results_frame_count", self.handle)):
-            count = ctypes.c_size_t()
-            first = call("results_detections", self.handle, frame, ctypes.byref(count))
-            data = ctypes.string_at(first, count.value * DETECTION.itemsize) if first else b""
+            count = out("size_t")
+            first = call("results_detections", self.handle, frame, count)
+            data = bytes_at(first, count[0] * DETECTION.itemsize)
             found.append(np.frombuffer(data, DETECTION))
         return found
 
@@ -124,7 +133,7 @@ class Engine(Handle):
                 raise
         for i, port in enumerate(self.ports("output")):
             if port.is_variable:
-                data = ctypes.string_at(port.data, port.size)
+                data = bytes_at(port.data, port.size)
                 outputs[i] = np.frombuffer(data, TYPES[port.type]).reshape(shape_of(port))
         return outputs
 
@@ -145,10 +154,4 @@ def shaped_for(*tensors):
     """The engine options that bind a model's symbolic axes to these inputs."""
     dims = [np.array(tensor.shape, "i8") for tensor in tensors]
     shapes = array_of([struct("input_shape", dims=axes, rank=len(axes)) for axes in dims])
-    packed = np.frombuffer(shapes, "u1").view(Keeper)
-    packed.dims = dims
-    return {"input_shapes": packed, "input_shape_count": len(dims)}
-
-
-class Keeper(np.ndarray):
-    """An array that can keep others alive."""
+    return {"input_shapes": shapes, "input_shape_count": len(dims)}

@@ -1,126 +1,146 @@
-"""The C API through ctypes. Structs, constants and signatures are read from the public headers."""
+"""The C API of both libraries, through cffi. Names are given without their `besra_`.
 
-import ctypes
-import re
+Text comes back as bytes, and any other pointer as its address; NULL is None."""
 
-from support.places import BUILD, ROOT
+import functools
+import os
 
-TYPES = {
-    "void": None,
-    "char": ctypes.c_char,
-    "int": ctypes.c_int,
-    "float": ctypes.c_float,
-    "double": ctypes.c_double,
-    "size_t": ctypes.c_size_t,
-    **{f"{u}int{n}_t": getattr(ctypes, f"c_{u}int{n}") for u in ("", "u") for n in (32, 64)},
-}
-CONSTANTS = {}
-SIGNATURES = {}
+import numpy as np
+
+from support.headers import ffi
+from support.places import BUILD
+
+CORE = ffi.dlopen(str(BUILD / "libbesra.so"))
+NAMES = dir(CORE)
+TEXT, ERROR = ffi.typeof("char *"), ffi.typeof("besra_error *")
 
 
-def _declared(text):
-    """Each (name, ctypes type) of a declaration such as `const float *mean, *std`."""
-    base, names = re.match(r"\s*(\w+)(.*)", re.sub(r"\bconst\b", "", text), re.S).groups()
-    for part in names.split(","):
-        stars, name, length = re.match(r"([\s*]*)(\w*)(?:\[(\w+)\])?", part).groups()
-        depth = stars.count("*")
-        kind = ctypes.c_char_p if (base, depth) == ("char", 1) else ctypes.c_void_p
-        kind = kind if depth else TYPES[base]
-        yield name, kind * int(CONSTANTS.get(length, length)) if length else kind
+@functools.cache
+def kit():
+    return ffi.dlopen(str(BUILD / "libbesra-kit.so"))
 
 
-def _read(header):
-    text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.S)
-    CONSTANTS.update({k: int(v) for k, v in re.findall(r"#define (\w+) (\d+)\n", text)})
-    TYPES.update(dict.fromkeys(re.findall(r"typedef int32_t (\w+);", text), ctypes.c_int32))
-    for body in re.findall(r"enum \{(.*?)\}", text, re.S):
-        value = -1
-        for name, given in re.findall(r"(BESRA_\w+)(?: = (\d+))?", body):
-            value = CONSTANTS[name] = int(given) if given else value + 1
-    for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", text, re.S):
-        fields = [field for line in body.split(";")[:-1] for field in _declared(line)]
-        TYPES[name] = type(name, (ctypes.Structure,), {"_fields_": fields})
-    for head, parameters in re.findall(r"\nBESRA_API ([^(]*)\((.*?)\);", text, re.S):
-        ((name, result),) = _declared(head)
-        arguments = [next(_declared(one)) for one in parameters.split(",") if one != "void"]
-        SIGNATURES[name] = result, arguments
+@functools.cache
+def function(name):
+    try:
+        return getattr(CORE, name)
+    except ffi.error:
+        return getattr(kit(), name)
 
 
-_read(ROOT / "include/besra/besra.h")
-_read(ROOT / "include/besra/post.h")
-LIBRARY = ctypes.CDLL(str(BUILD / "libbesra.so"))
+def constant(name):
+    return ffi.integer_const("BESRA_" + name)
 
 
 class BesraError(Exception):
     def __init__(self, status, message):
-        name = next(k for k, v in CONSTANTS.items() if k.startswith("BESRA_ERR_") and v == status)
-        super().__init__(f"{name[10:]}: {message}")
+        names = [name[10:] for name in NAMES if name.startswith("BESRA_ERR_")]
+        name = next(name for name in names if constant("ERR_" + name) == status)
+        super().__init__(f"{name}: {message}")
 
 
-def constant(name):
-    return CONSTANTS["BESRA_" + name]
+def from_c(value):
+    if not isinstance(value, ffi.CData) or (kind := ffi.typeof(value)).kind == "struct":
+        return value
+    if not value:
+        return None
+    if kind.kind != "function" and kind.item is TEXT.item:
+        return ffi.string(value)
+    return list(value) if kind.kind == "array" else int(ffi.cast("uintptr_t", value))
+
+
+def to_c(value, kind, alive):
+    """`alive` gets what must be kept while the outcome is in use."""
+    if kind.kind == "struct":
+        if isinstance(value, Struct):
+            alive.append(value)
+            return ffi.from_buffer(kind.cname + " *", value)[0]
+        return [to_c(part, field.type, alive) for part, (_, field) in zip(value, kind.fields)]
+    if kind.kind not in ("pointer", "function"):
+        return constant(value) if isinstance(value, str) else value
+    if isinstance(value, (str, os.PathLike)) or (kind is TEXT and isinstance(value, bytes)):
+        value = ffi.new("char[]", os.fsencode(value))
+    elif isinstance(value, (bytes, bytearray)):
+        value = ffi.from_buffer(value)
+    alive.append(value)
+    return ffi.cast(kind, value.ctypes.data if isinstance(value, np.ndarray) else value or 0)
+
+
+class Struct(bytearray):
+    """Its bytes, with a property for each field. It keeps alive what it points to."""
+
+
+def field_property(struct_name, name, kind):
+    def read(self):
+        return from_c(getattr(ffi.from_buffer(struct_name + " *", self), name))
+
+    def write(self, value):
+        alive = self.__dict__.setdefault("alive", [])
+        setattr(ffi.from_buffer(struct_name + " *", self), name, to_c(value, kind, alive))
+
+    return property(read, write)
+
+
+@functools.cache
+def struct_type(name):
+    fields = {key: field_property(name, key, one.type) for key, one in ffi.typeof(name).fields}
+    return type(name, (Struct,), fields)
 
 
 def call(name, *arguments):
-    """Passes structs by address where the function wants that, and raises its error."""
-    result, parameters = SIGNATURES["besra_" + name]
-    function = getattr(LIBRARY, "besra_" + name)
-    function.restype, function.argtypes = result, [kind for _, kind in parameters]
-    error = TYPES["besra_error"]()
-    has_error = bool(parameters) and parameters[-1][0] == "error"
-    passed = [
-        ctypes.byref(value)
-        if kind is ctypes.c_void_p and isinstance(value, ctypes.Structure)
-        else str(value).encode()
-        if kind is ctypes.c_char_p and value is not None
-        else value
-        for value, (_, kind) in zip([*arguments, error], parameters)
-    ]
-    returned = function(*passed)
+    """Adds the besra_error parameter, and raises what comes back in it."""
+    target, error, alive = function("besra_" + name), ffi.new(ERROR), []
+    kinds = ffi.typeof(target).args
+    has_error = kinds[-1:] == (ERROR,)
+    returned = target(*(to_c(*pair, alive) for pair in zip([*arguments, error], kinds)))
     if has_error and returned:
-        raise BesraError(returned, error.message.decode(errors="replace"))
-    return returned
+        raise BesraError(returned, ffi.string(error.message).decode(errors="replace"))
+    return from_c(returned)
+
+
+def out(kind):
+    """For a parameter that a function writes through. Read it as [0]."""
+    return ffi.new(kind + " *")
+
+
+def bytes_at(address, size):
+    return ffi.unpack(ffi.cast(TEXT, address), size) if size else b""
 
 
 def create(name, *arguments):
-    handle = ctypes.c_void_p()
-    call(name, *arguments, ctypes.byref(handle))
-    return handle
+    handle = out("void *")
+    call(name, *arguments, handle)
+    return from_c(handle[0])
 
 
 def assign(target, **fields):
-    """Strings name constants, unless the field is text. NumPy arrays stand for their address."""
-    kinds = dict(target._fields_)
+    """Strings name constants, unless the field is a pointer. Arrays stand for their address."""
     for name, value in fields.items():
-        if kinds[name] is ctypes.c_char_p:
-            value = str(value).encode()
-        elif isinstance(value, str):
-            value = constant(value)
-        elif hasattr(value, "ctypes") and kinds[name] is ctypes.c_void_p:
-            target.__dict__["keeps_" + name] = value
-            value = value.ctypes.data
+        assert isinstance(getattr(type(target), name), property)
         setattr(target, name, value)
     return target
 
 
 def struct(name, *init_arguments, **fields):
     """With the library's defaults, if it has a function for them."""
-    made = TYPES["besra_" + name]()
-    if f"besra_{name}_init" in SIGNATURES:
-        call(name + "_init", made, ctypes.sizeof(made), *init_arguments)
+    made = struct_type("besra_" + name)(ffi.sizeof("besra_" + name))
+    if f"besra_{name}_init" in NAMES:
+        call(name + "_init", made, len(made), *init_arguments)
     elif hasattr(made, "struct_size"):
-        made.struct_size = ctypes.sizeof(made)
+        made.struct_size = len(made)
     return assign(made, **fields)
 
 
-def query(function, name, *arguments):
-    answer = struct(name)
-    call(function, *arguments, answer, ctypes.sizeof(answer))
+def query(name, answer_type, *arguments):
+    answer = struct(answer_type)
+    call(name, *arguments, answer, len(answer))
     return answer
 
 
 def array_of(structs):
-    return (type(structs[0]) * len(structs))(*structs) if structs else None
+    joined = Struct(b"".join(structs))
+    joined.alive = structs
+    return joined or None
 
 
 class Handle:

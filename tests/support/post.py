@@ -1,11 +1,9 @@
 """post.h, with NumPy arrays."""
 
-import ctypes
-
 import numpy as np
 
 from support.engine import Buffer
-from support.library import Handle, assign, call, constant, create, struct
+from support.library import Handle, assign, call, constant, create, out, struct
 
 TYPE_NAMES = {"float32": "F32", "float16": "F16", "int32": "I32"}
 
@@ -16,16 +14,11 @@ def poisoned(shape, dtype):
 
 
 def priors(kind, **fields):
-    count = ctypes.c_size_t()
+    count = out("size_t")
     arguments = struct(kind, **fields)
-    call("priors_" + kind, arguments, struct("output"), ctypes.byref(count))
-    found = poisoned((count.value, 4), "f4")
-    call(
-        "priors_" + kind,
-        arguments,
-        struct("output", data=found, size=found.nbytes),
-        ctypes.byref(count),
-    )
+    call("priors_" + kind, arguments, struct("output"), count)
+    found = poisoned((count[0], 4), "f4")
+    call("priors_" + kind, arguments, struct("output", data=found, size=found.nbytes), count)
     return found
 
 
@@ -66,8 +59,8 @@ class Post(Handle):
             threshold=threshold,
             **fields,
         )
-        size, room = ctypes.c_size_t(), fields.get("capacity", count)
-        call("compact_workspace_size", self.handle, arguments, ctypes.byref(size))
+        size, room = out("size_t"), fields.get("capacity", count)
+        call("compact_workspace_size", self.handle, arguments, size)
         outputs = {
             "counts": poisoned(batch, "i4"),
             "truncated": poisoned(batch, "i4"),
@@ -75,7 +68,7 @@ class Post(Handle):
             "kept": poisoned((batch, room, columns), rows.dtype),
         }
         buffers = self.bind(
-            arguments, {"rows": rows, "workspace": poisoned(size.value, "u1"), **outputs}
+            arguments, {"rows": rows, "workspace": poisoned(size[0], "u1"), **outputs}
         )
         call("compact", self.handle, arguments, None)
         return {name: buffers[name].read() for name in outputs}
@@ -92,13 +85,13 @@ class Post(Handle):
             box_count=count,
             class_count=classes,
         )
-        size, rows = ctypes.c_size_t(), ctypes.c_size_t()
-        call("nms_sizes", self.handle, options, ctypes.byref(size), ctypes.byref(rows))
-        shape = (batch, rows.value)
+        size, rows = out("size_t"), out("size_t")
+        call("nms_sizes", self.handle, options, size, rows)
+        shape = (batch, rows[0])
         class_type = next(k for k, v in TYPE_NAMES.items() if constant(v) == options.class_type)
         optional = {
             "ssd_rows": ((*shape, 7), scores.dtype),
-            "onnx_rows": ((batch * rows.value, 3), "i8"),
+            "onnx_rows": ((batch * rows[0], 3), "i8"),
         }
         outputs = {
             "counts": poisoned(batch, "i4"),
@@ -109,7 +102,7 @@ class Post(Handle):
             "kept_indices": poisoned(shape, "i4"),
         } | {name: poisoned(*optional[name]) for name in extras}
         arrays = struct("nms_arrays")
-        given = {"boxes": boxes, "scores": scores, "workspace": poisoned(size.value, "u1")}
+        given = {"boxes": boxes, "scores": scores, "workspace": poisoned(size[0], "u1")}
         buffers = self.bind(arrays, given | (inputs or {}) | outputs)
         arrays.buffers = buffers
         return options, arrays, {name: buffers[name] for name in outputs}
