@@ -1,0 +1,180 @@
+/* The one write-then-rename. A draft has no name at all where the file system allows that
+ * (O_TMPFILE), so that a killed job leaves nothing behind. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/files.h"
+#include "base/folders.h"
+#include "base/ownership.h"
+
+typedef enum { DRAFT_UNNAMED, DRAFT_NAMED, DRAFT_IN_PLACE } draft_state;
+
+struct besra_draft {
+    besra_files *files;
+    besra_path_origin origin;
+    draft_state state;
+    int file;
+    char current[PATH_MAX]; /* What opens the file until it is in place. */
+    char path[];
+};
+
+static int folder_length(const besra_draft *draft) {
+    return (int)(besra_path_name(draft->path) - draft->path);
+}
+
+static bool make_temporary_name(const besra_draft *draft, char name[PATH_MAX]) {
+    uint64_t number;
+    if (getrandom(&number, sizeof number, 0) != sizeof number) return false;
+    int length = snprintf(name, PATH_MAX, "%.*s.besra-%016" PRIx64 ".part", folder_length(draft),
+                          draft->path, number);
+    errno = ENAMETOOLONG;
+    return length < PATH_MAX;
+}
+
+static bool open_unnamed(besra_draft *draft) {
+    snprintf(draft->current, PATH_MAX, "%.*s.", folder_length(draft), draft->path);
+    draft->file = open(draft->current, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    if (draft->file < 0) return false;
+    /* It can be given a name only through /proc, as open(2) describes. */
+    snprintf(draft->current, PATH_MAX, "/proc/self/fd/%d", draft->file);
+    if (access(draft->current, F_OK) == 0) return true;
+    close(draft->file);
+    draft->file = -1;
+    return false;
+}
+
+static bool open_temporary(besra_draft *draft) {
+    if (open_unnamed(draft)) return true;
+    if (!make_temporary_name(draft, draft->current)) return false;
+    draft->file = open(draft->current, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    if (draft->file >= 0) draft->state = DRAFT_NAMED;
+    return draft->file >= 0;
+}
+
+static bool open_stream(besra_draft *draft) {
+    int descriptor = besra_path_descriptor(draft->path);
+    draft->state = DRAFT_IN_PLACE;
+    draft->file = descriptor >= 0 ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0)
+                                  : open(draft->path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    return draft->file >= 0;
+}
+
+static bool open_draft(besra_draft *draft) {
+    if (draft->origin == BESRA_PATH_GIVEN && besra_path_is_stream(draft->path))
+        return open_stream(draft);
+    if (open_temporary(draft)) return true;
+    return errno == ENOENT && besra_make_folders_for(draft->path) && open_temporary(draft);
+}
+
+besra_status besra_draft_create(besra_files *files, const char *path, besra_path_origin origin,
+                                besra_draft **out, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, out);
+    *out = NULL;
+    BESRA_TRY(besra_files_check(files, path, origin, error));
+    size_t size = strlen(path) + 1;
+    besra_draft *draft = malloc(sizeof *draft + size);
+    if (!draft) return BESRA_OUT_OF_MEMORY(error);
+    *draft = (besra_draft){.files = files, .origin = origin, .file = -1};
+    memcpy(draft->path, path, size);
+    if (!open_draft(draft)) {
+        besra_draft_destroy(draft);
+        return besra_cannot_write(path, error);
+    }
+    *out = draft;
+    return BESRA_OK;
+}
+
+besra_status besra_draft_write(besra_draft *draft, const void *data, size_t size,
+                               besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, draft);
+    if (besra_write_all(draft->file, data, size) == size) return BESRA_OK;
+    return besra_cannot_write(draft->path, error);
+}
+
+int besra_draft_descriptor(const besra_draft *draft) { return draft->file; }
+
+const char *besra_draft_path(const besra_draft *draft) {
+    return draft->state == DRAFT_IN_PLACE ? draft->path : draft->current;
+}
+
+static bool link_as(const besra_draft *draft, const char *path) {
+    return linkat(AT_FDCWD, draft->current, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/* In one step, so that nothing which has appeared meanwhile is lost. */
+static bool take_free_name(const besra_draft *draft, besra_fingerprint content) {
+    if (access(draft->path, F_OK) == 0) return false;
+    besra_ownership_record(draft->file, draft->path, content);
+    if (draft->state == DRAFT_UNNAMED) return link_as(draft, draft->path);
+    return renameat2(AT_FDCWD, draft->current, AT_FDCWD, draft->path, RENAME_NOREPLACE) == 0;
+}
+
+static bool replace(besra_draft *draft) {
+    /* A file that was made private stays so. Not every file system has permissions. */
+    struct stat old;
+    if (lstat(draft->path, &old) == 0 && S_ISREG(old.st_mode))
+        fchmod(draft->file, (old.st_mode & ACCESSPERMS) | S_IWUSR);
+    if (draft->state == DRAFT_UNNAMED) {
+        char name[PATH_MAX];
+        if (!make_temporary_name(draft, name) || !link_as(draft, name)) return false;
+        memcpy(draft->current, name, sizeof name);
+        draft->state = DRAFT_NAMED;
+    }
+    return rename(draft->current, draft->path) == 0;
+}
+
+/* Network file systems report a failed write only when a descriptor is closed. */
+static bool was_written(const besra_draft *draft) {
+    int copy = fcntl(draft->file, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && close(copy) == 0;
+}
+
+besra_status besra_draft_commit_as(besra_draft *draft, besra_fingerprint content,
+                                   besra_error *error) {
+    if (draft->state == DRAFT_IN_PLACE) return BESRA_OK;
+    if (!was_written(draft)) return besra_cannot_write(draft->path, error);
+    if (!take_free_name(draft, content)) {
+        BESRA_TRY(besra_files_check(draft->files, draft->path, draft->origin, error));
+        besra_ownership_record(draft->file, draft->path, content);
+        if (!replace(draft)) return besra_cannot_write(draft->path, error);
+    }
+    draft->state = DRAFT_IN_PLACE;
+    return BESRA_OK;
+}
+
+besra_status besra_draft_commit(besra_draft *draft, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, draft);
+    if (draft->state == DRAFT_IN_PLACE) return BESRA_OK;
+    besra_fingerprint content;
+    if (!besra_fingerprint_file(draft->file, &content))
+        return besra_cannot_write(draft->path, error);
+    return besra_draft_commit_as(draft, content, error);
+}
+
+void besra_draft_destroy(besra_draft *draft) {
+    if (!draft) return;
+    int cause = errno;
+    if (draft->state == DRAFT_NAMED) unlink(draft->current);
+    if (draft->file >= 0) close(draft->file);
+    free(draft);
+    errno = cause;
+}
+
+besra_status besra_files_write(besra_files *files, const char *path, besra_path_origin origin,
+                               const void *data, size_t size, besra_error *error) {
+    besra_draft *draft;
+    BESRA_TRY(besra_draft_create(files, path, origin, &draft, error));
+    besra_status status = besra_draft_write(draft, data, size, error);
+    if (status == BESRA_OK) status = besra_draft_commit(draft, error);
+    besra_draft_destroy(draft);
+    return status;
+}

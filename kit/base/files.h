@@ -1,0 +1,31 @@
+/* What the kit's own writers need beyond <besra/kit/files.h>. */
+#ifndef BESRA_KIT_BASE_FILES_H
+#define BESRA_KIT_BASE_FILES_H
+
+#include <besra/kit/files.h>
+
+#include "base/fingerprint.h"
+
+/* Has `protect` called when an output first turns out to exist. Most jobs write only new files, and
+ * so never have to look at each of a million inputs. NULL withdraws it. */
+typedef besra_status besra_protect_callback(void *context, besra_files *files, besra_error *error);
+void besra_files_protect_later(besra_files *files, besra_protect_callback *protect, void *context);
+besra_status besra_files_is_protected(besra_files *files, const char *path, bool *out,
+                                      besra_error *error);
+bool besra_files_overwrites(const besra_files *files);
+
+/* The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for, or -1. */
+int besra_path_descriptor(const char *path);
+/* Whether a path is such a descriptor, a device or a pipe: nothing that can be replaced. */
+bool besra_path_is_stream(const char *path);
+
+/* As besra_draft_commit, for a writer that knows the fingerprint, and may go on appending. */
+besra_status besra_draft_commit_as(besra_draft *draft, besra_fingerprint content,
+                                   besra_error *error);
+
+/* Returns how much was written. If that is not all, errno says why. */
+size_t besra_write_all(int file, const void *data, size_t size);
+/* Fails with errno's message, and keeps errno. */
+besra_status besra_cannot_write(const char *path, besra_error *error);
+
+#endif
