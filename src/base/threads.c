@@ -25,7 +25,7 @@ typedef struct {
     atomic_uint jobs_given;
     int index;
     int64_t first;
-    besra_task *task;
+    besra_thread_task *task;
     const void *context;
     besra_threads *pool;
     pthread_t thread;
@@ -176,7 +176,8 @@ void besra_threads_destroy(besra_threads *threads) {
 
 int besra_threads_count(const besra_threads *threads) { return threads->count; }
 
-static void share_out(besra_threads *pool, int64_t count, besra_task *task, const void *context) {
+static void share_out(besra_threads *pool, int64_t count, besra_thread_task *task,
+                      const void *context) {
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     unsigned job = ++pool->job_count;
     for (int64_t i = 0, first = 0; i < pool->count; i++) {
@@ -191,7 +192,7 @@ static void share_out(besra_threads *pool, int64_t count, besra_task *task, cons
     wake_sleepers(pool);
 }
 
-void besra_threads_run(besra_threads *threads, int64_t count, besra_task *task,
+void besra_threads_run(besra_threads *threads, int64_t count, besra_thread_task *task,
                        const void *context) {
     uint64_t mode = flush_denormals();
     if (count == 1 || threads->count == 1) {

@@ -7,7 +7,7 @@
 
 typedef struct besra_threads besra_threads;
 /* `worker` is below besra_threads_count, and no two running tasks share it. */
-typedef void besra_task(const void *context, int64_t task, int worker);
+typedef void besra_thread_task(const void *context, int64_t task, int worker);
 
 enum { BESRA_MAX_THREADS = 1024 };
 
@@ -17,7 +17,7 @@ int besra_threads_count(const besra_threads *threads);
 /* Runs tasks 0 to count - 1 with denormals flushed, on the caller and the pool. Each thread
  * starts on the same share of the numbers in every run, so data that is divided alike from run to
  * run stays in its core's cache. */
-void besra_threads_run(besra_threads *threads, int64_t count, besra_task *task,
+void besra_threads_run(besra_threads *threads, int64_t count, besra_thread_task *task,
                        const void *context);
 
 #endif

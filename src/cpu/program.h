@@ -40,7 +40,7 @@ struct besra_cpu_kernel {
      * results do not. NULL for a kernel that wins whenever it supports the node. */
     double (*cost)(const besra_node *node);
     besra_status (*prepare)(besra_cpu_step *step, besra_error *error);
-    besra_task *task; /* Its context is the step. */
+    besra_thread_task *task; /* Its context is the step. */
     /* Optional. It gives the same bits as the tasks do. */
     void (*strip)(const besra_cpu_step *step, besra_cpu_strip strip);
     bool takes_steps; /* It is for nodes with an INT8 map; the others are for FP32 alone. */
