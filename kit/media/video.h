@@ -3,6 +3,8 @@
 #ifndef MEDIA_VIDEO_H
 #define MEDIA_VIDEO_H
 
+#include <besra/kit/video.h>
+
 #include "media/image.h"
 
 typedef struct {
@@ -11,6 +13,7 @@ typedef struct {
     int pipe;
     media_bytes pipe_start;    /* What has been read from the pipe already. */
     bool (*should_stop)(void); /* Asked during every wait. */
+    const besra_cancel *cancel;
 } media_video_source;
 
 typedef struct media_video media_video;
@@ -52,5 +55,24 @@ media_film *media_film_create(const char *path, const media_image *first, double
 bool media_film_add(media_film *film, const media_image *image, double time, besra_error *error);
 /* After a failed write, it keeps the whole fragments. NULL is allowed. */
 bool media_film_close(media_film *film, besra_error *error);
+
+/* ---- What the pipeline needs beyond <besra/kit/video.h> -------------------------------------- */
+
+/* Whether FFmpeg finds video in a file, going by its content alone. Text is ruled out quickly. */
+bool media_is_video_file(const char *path);
+
+/* `start` has been read from the pipe already. Both must outlive the video. */
+besra_status media_video_open_pipe(int pipe, media_bytes start, const besra_video_options *options,
+                                   besra_video **out, besra_error *error);
+/* True if the address that was opened holds one still picture. *data is then the caller's to
+ * decode and free, and the video has no frames. */
+bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size);
+/* Opens a live source again, and may be repeated after a failure. Its times start anew. If it is
+ * then no longer live, it has proved to be a file, which was read to its end already. */
+besra_status media_video_reconnect(besra_video *video, besra_error *error);
+
+/* As besra_video_read, but unconverted. At the end frame->planes is NULL. The frame may go to
+ * another thread, and outlive the video. */
+besra_status media_video_decode(besra_video *video, media_video_frame *frame, besra_error *error);
 
 #endif

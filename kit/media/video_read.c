@@ -31,6 +31,11 @@ static double seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+static bool is_stopped(const media_video *v) {
+    return (v->source->should_stop && v->source->should_stop()) ||
+           besra_cancel_is_requested(v->source->cancel);
+}
+
 static bool has_gone_silent(const media_video *v) {
     return (v->source->kind == MEDIA_FROM_ADDRESS || v->source->kind == MEDIA_FROM_CAMERA) &&
            seconds() - v->heard_at > SILENCE_SECONDS;
@@ -38,7 +43,7 @@ static bool has_gone_silent(const media_video *v) {
 
 static int should_interrupt(void *context) {
     const media_video *v = context;
-    return v->source->should_stop() || has_gone_silent(v);
+    return is_stopped(v) || has_gone_silent(v);
 }
 
 static bool fail_to_read(const media_video *v, const char *words, int code, besra_error *error) {
@@ -56,7 +61,7 @@ static int read_pipe(void *context, uint8_t *to, int room) {
         return (int)size;
     }
     while (poll(&(struct pollfd){v->source->pipe, POLLIN}, 1, POLL_MS) <= 0)
-        if (v->source->should_stop()) return AVERROR_EXIT;
+        if (is_stopped(v)) return AVERROR_EXIT;
     ssize_t size = read(v->source->pipe, to, (size_t)room);
     return size > 0 ? (int)size : size == 0 ? AVERROR_EOF : AVERROR(errno);
 }
