@@ -45,8 +45,8 @@ def constants():
 
 def layouts():
     for name in ffi.list_types()[0]:
-        kind = ffi.typeof(name)
-        if kind.kind == "struct" and kind.fields:
+        pointer = ffi.typeof(name + " *")  # A function's typedef has no type but this.
+        if pointer.kind == "pointer" and (kind := pointer.item).kind == "struct" and kind.fields:
             offsets = " ".join(f"{field}@{place.offset}" for field, place in kind.fields)
             yield f"{name}: {ffi.sizeof(kind)} bytes; {offsets}"
 
