@@ -75,6 +75,12 @@ enum {
     BESRA_MEMORY_DEVICE /* On the engine's GPU, in its primary context. On the CPU, the host. */
 };
 
+/* The elements of a tensor or of a result field. */
+typedef int32_t besra_type;
+enum { BESRA_F32, BESRA_F16, BESRA_I32, BESRA_I64, BESRA_U8, BESRA_I8, BESRA_BOOL };
+
+#define BESRA_MAX_RANK 8
+
 /* Memory for programs that do not use CUDA themselves. For a GPU, BESRA_MEMORY_HOST is
  * page-locked. Reads and writes block, and are ordered with the default stream. */
 typedef struct besra_buffer besra_buffer;
@@ -133,8 +139,7 @@ typedef struct {
 
 BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
 /* options may be NULL. On failure *out is NULL. The format is recognised by content, and a folder
- * stands for the model in it. Darknet's weights and safetensors are read in place, so their file
- * must not be overwritten while the model is open. */
+ * stands for the model in it. Once it is loaded, its files may be changed or removed. */
 BESRA_API besra_status besra_model_load(const char *path, const besra_model_options *options,
                                         besra_model **out, besra_error *error);
 /* The same from memory. Nothing that was passed is needed after the call. */
@@ -142,6 +147,13 @@ BESRA_API besra_status besra_model_load_memory(const void *data, size_t size,
                                                const besra_model_options *options,
                                                besra_model **out, besra_error *error);
 BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
+
+/* What a model's results hold. */
+enum {
+    BESRA_TASK_NONE,   /* No head was recognised: the model gives only raw tensors. */
+    BESRA_TASK_DETECT, /* Detections. */
+    BESRA_TASK_POSE    /* Detections, each with BESRA_FIELD_KEYPOINTS. */
+};
 
 /* Its strings live as long as the model. */
 typedef struct {
@@ -165,11 +177,17 @@ typedef struct {
      * gets this length, unless the long one would pass the limit. See besra_engine_options.width.
      */
     uint32_t short_side, long_side_limit;
+    int32_t task;
+    uint32_t keypoint_count; /* Of each detection; 0 unless the task is BESRA_TASK_POSE. */
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);
 /* UTF-8, or whatever the names file held. NULL if the class has no name. */
 BESRA_API const char *besra_model_class_name(const besra_model *model, int32_t class_id);
+/* The path of each file that was read for the model, in turn, and NULL past the last: the model
+ * itself, its weights or external data, names, settings and priors. It lives as long as the model.
+ */
+BESRA_API const char *besra_model_file(const besra_model *model, size_t index);
 
 /* The name of each ONNX operator that Besra computes, in turn, and NULL past the last. If limits is
  * not NULL, it gets what is not supported of the operator, or NULL. */
@@ -317,17 +335,29 @@ typedef struct {
     /* For device memory: the CUDA stream that is writing the pixels. The engine runs after the
      * work queued there so far. Default NULL: the default stream. */
     void *stream;
+    /* EXIF's orientation, 1 to 8: how the stored pixels are turned or mirrored to make the upright
+     * picture. 5 to 8 swap its sides. The fields above describe the stored pixels; the region and
+     * all results are in the upright picture's. Default 0: as 1, upright already. */
+    uint32_t orientation;
+    /* The part that the network sees. It may pass the picture's edge, where the model's pad_value
+     * fills it. Results are still in the whole picture's pixels. Default all 0: the picture. */
+    int32_t region_x, region_y;
+    uint32_t region_width, region_height;
+    /* For this frame alone, up to 1. Default 0: the engine's detect options. FLT_MIN stands for a
+     * threshold of 0. */
+    float score_threshold, iou_threshold;
+    uint32_t reserved; /* Zero. */
 } besra_frame;
 
 /* This struct never changes. */
 typedef struct {
-    float x1, y1, x2, y2; /* In the frame's pixels, clipped to it. */
+    float x1, y1, x2, y2; /* In the upright picture's pixels, clipped to it and to the region. */
     float score;
     int32_t class_id;
     int32_t index; /* Which of the network's candidate boxes it is. */
 } besra_detection;
 
-/* Receives the detections of one batch. Reuse it: it grows as needed, then allocates no more. */
+/* Receives the results of one batch. Reuse it: it grows as needed, then allocates no more. */
 typedef struct besra_results besra_results;
 BESRA_API besra_status besra_results_create(besra_results **out, besra_error *error);
 BESRA_API void besra_results_destroy(besra_results *results); /* NULL is allowed. */
@@ -341,13 +371,47 @@ BESRA_API int besra_results_truncated(const besra_results *results, size_t frame
 BESRA_API besra_status besra_results_status(const besra_results *results, size_t frame);
 /* The device's time from pixels in its memory to final boxes, in milliseconds. */
 BESRA_API double besra_results_milliseconds(const besra_results *results);
+/* Makes `to` hold one frame of `from` as its frame 0, with its fields and status, and the batch's
+ * milliseconds. The two must differ. */
+BESRA_API besra_status besra_results_copy_frame(const besra_results *from, size_t frame,
+                                                besra_results *to, besra_error *error);
+
+/* What a task gives beside the detections. */
+typedef int32_t besra_field;
+enum {
+    /* BESRA_F32 [detections, keypoint_count, 3]: x and y in the upright picture's pixels, not
+     * clipped, and a score, which is 1 where the model has none. */
+    BESRA_FIELD_KEYPOINTS
+};
+
+/* One field of one frame: a dense, row-major array, valid until results is next filled. */
+typedef struct {
+    const void *data;
+    size_t size; /* In bytes. */
+    besra_type type;
+    besra_memory memory;
+    /* Non-zero: the first axis has a row for each detection, in their order. Zero: the field
+     * belongs to the frame as a whole. */
+    uint32_t per_detection;
+    uint32_t rank;
+    int64_t dims[BESRA_MAX_RANK];
+    /* From the field's own x and y to the upright picture's pixels: {a, b, c, d, e, f} gives
+     * (a x + b y + c, d x + e y + f). For keypoints it is the identity. */
+    float to_source[6];
+} besra_field_view;
+
+/* Non-zero if the frame has that field, even with no rows. Otherwise the view is zeroed. */
+BESRA_API int besra_results_field(const besra_results *results, size_t frame, besra_field field,
+                                  besra_field_view *view, size_t size);
 
 /* Detects in 1 to `batch` frames, and blocks until done. Nothing may be in flight. */
 BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_results *results,
                                            besra_error *error);
-/* Starts a batch. Its pixels must stay unchanged until it has been waited for. A GPU returns at
- * once and overlaps up to `in_flight` batches; the CPU does the work inside this call. */
+/* Starts a batch. Its pixels must stay unchanged until it has been waited for. A GPU queues the
+ * work and overlaps up to `in_flight` batches, but this call copies pixels that are not page-locked
+ * before it returns. The whole work is done inside this call on the CPU, for a model that
+ * detects_on_host, and for pictures that need another input size than the engine's first. */
 BESRA_API besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_error *error);
 /* Blocks until the oldest submitted batch is done, and gives its detections. */
@@ -355,11 +419,6 @@ BESRA_API besra_status besra_engine_wait(besra_engine *engine, besra_results *re
                                          besra_error *error);
 
 /* ---- Raw tensors ----------------------------------------------------------------------------- */
-
-typedef int32_t besra_type;
-enum { BESRA_F32, BESRA_F16, BESRA_I32, BESRA_I64, BESRA_U8, BESRA_I8, BESRA_BOOL };
-
-#define BESRA_MAX_RANK 8
 
 /* Conversions in host memory, since C has no portable FP16 type. Rounding is to nearest. */
 BESRA_API void besra_f16_to_f32(const void *from, float *to, size_t count);

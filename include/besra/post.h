@@ -33,6 +33,10 @@ typedef struct {
     size_t size;
 } besra_output;
 
+/* The intersection over union of two boxes on the host, as NMS computes it. Each is x1, y1, x2, y2.
+ * It is 0 if either has no area. */
+BESRA_API float besra_box_iou(const float *a, const float *b);
+
 /* ---- Priors ----------------------------------------------------------------------------------
  * Priors are constants, so they are computed on the host, as float [N,4] corners, ordered by
  * level, row, column and shape. Each call sets *count to N; with priors.data NULL it only counts.

@@ -6,6 +6,7 @@ enum { LEAST_CAPACITY = 512 };
 
 void besra_results_clear(besra_results *results) {
     results->frame_count = results->detection_count = 0;
+    results->keypoint_count = 0;
     results->milliseconds = 0;
 }
 
@@ -18,6 +19,7 @@ void besra_results_swap(besra_results *a, besra_results *b) {
 void besra_results_release(besra_results *results) {
     free(results->frames);
     free(results->detections);
+    free(results->keypoints);
     *results = (besra_results){0};
 }
 
@@ -41,6 +43,11 @@ besra_status besra_results_add_frame(besra_results *results, besra_nms_tally tal
                             results->detection_count + *count, sizeof *results->detections);
     if (!detections) return BESRA_OUT_OF_MEMORY(error);
     results->detections = detections;
+    void *keypoints = grow(results->keypoints, &results->keypoint_capacity,
+                           (results->detection_count + *count) * (size_t)results->keypoint_count,
+                           3 * sizeof(float));
+    if (!keypoints) return BESRA_OUT_OF_MEMORY(error);
+    results->keypoints = keypoints;
 
     results->frames[results->frame_count++] = (besra_frame_result){
         results->detection_count, *count, tally.truncated && *count, tally.not_finite != 0};

@@ -15,6 +15,9 @@ struct besra_results {
     size_t frame_count, frame_capacity;
     besra_detection *detections;
     size_t detection_count, detection_capacity;
+    int keypoint_count; /* Of each detection. */
+    float *keypoints;
+    size_t keypoint_capacity;
     double milliseconds;
 };
 
