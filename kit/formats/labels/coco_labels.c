@@ -156,8 +156,8 @@ static besra_status resolve_ids(const coco_reader *r, besra_error *error) {
 
 besra_status kit_read_coco_labels(const char *path, kit_dataset *dataset,
                                   const besra_observer *observer, besra_error *error) {
-    dataset->path = besra_region_format(&dataset->strings, "%s", path);
-    if (!dataset->path) return BESRA_OUT_OF_MEMORY(error);
+    BESRA_TRY(kit_dataset_add_file(dataset, path, error));
+    dataset->path = dataset->files[0];
     coco_reader reader = {.dataset = dataset};
     besra_status status = kit_json_read(path, &layout, &reader, observer, error);
     if (status == BESRA_OK) status = resolve_ids(&reader, error);

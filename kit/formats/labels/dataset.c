@@ -18,6 +18,11 @@ void kit_dataset_free(kit_dataset *d) {
     besra_region_free(&d->strings);
 }
 
+besra_status kit_dataset_add_file(kit_dataset *d, const char *path, besra_error *error) {
+    const char *copy = besra_region_format(&d->strings, "%s", path);
+    return copy ? KIT_APPEND(d->files, d->file_count, copy, error) : BESRA_OUT_OF_MEMORY(error);
+}
+
 besra_status kit_dataset_pad_categories(kit_dataset *d, size_t count, besra_error *error) {
     while (d->category_count < count) {
         kit_category unnamed = {.id = (int64_t)d->category_count};

@@ -45,14 +45,15 @@ typedef struct {
     kit_category *categories;
     kit_labelled_box *objects, *detections;
     size_t image_count, category_count, object_count, detection_count;
-    size_t *by_name; /* The images, in the order of their files' names. */
-    /* For YOLO labels: every file that was read, and how many label files have no picture. */
-    const char **files;
-    size_t file_count, orphan_count;
+    size_t *by_name;    /* The images, in the order of their files' names. */
+    const char **files; /* That hold its labels. */
+    size_t file_count;
+    size_t orphan_count; /* Of YOLO label files that have no picture. */
     const char *first_orphan;
 } kit_dataset;
 
 void kit_dataset_free(kit_dataset *dataset);
+besra_status kit_dataset_add_file(kit_dataset *dataset, const char *path, besra_error *error);
 /* Adds categories without names, numbered from 0, until there are `count`. */
 besra_status kit_dataset_pad_categories(kit_dataset *dataset, size_t count, besra_error *error);
 

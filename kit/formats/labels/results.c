@@ -1,0 +1,260 @@
+/* Detections from a file: COCO results (https://cocodataset.org/#format-results), or jsonl. */
+#include <stdio.h>
+
+#include "base/array.h"
+#include "base/observer.h"
+#include "formats/labels/categories.h"
+#include "formats/labels/json_records.h"
+#include "formats/labels/readers.h"
+
+enum { RESULT_IMAGE, RESULT_CATEGORY, RESULT_BOX, RESULT_SCORE };
+enum { DETECTION_CLASS, DETECTION_LABEL, DETECTION_BOX, DETECTION_SCORE };
+enum { LINE_SOURCE, LINE_ERROR, LINE_DETECTIONS };
+enum { NOT_SEEN = -2 };
+
+/* YOLO labels have no ids, so COCO results name an image by its file's stem or number. */
+typedef struct {
+    kit_image_id id;
+    kit_dataset_image *image;
+} image_alias;
+
+typedef struct {
+    kit_dataset *dataset;
+    const besra_observer *observer;
+    image_alias *aliases;
+    int32_t *categories; /* Of each class of a jsonl, once it has been seen. */
+    size_t first_of_line, line_count;
+    size_t unknown_count; /* Detections of no category. */
+    bool has_class_zero, has_coco_ids;
+} results_reader;
+
+static int by_alias(const void *left, const void *right) {
+    return kit_compare_image_ids(&((const image_alias *)left)->id,
+                                 &((const image_alias *)right)->id);
+}
+
+static besra_status make_aliases(results_reader *r, besra_error *error) {
+    kit_dataset *d = r->dataset;
+    r->aliases = BESRA_NEW(&d->strings, image_alias, d->image_count);
+    if (!r->aliases) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < d->image_count; i++) {
+        image_alias *alias = &r->aliases[i];
+        const char *name = besra_path_name(d->images[i].file);
+        alias->image = &d->images[i];
+        if (kit_number_in_name(name, &alias->id.number)) continue;
+        alias->id.text = besra_region_copy(&d->strings, name, besra_path_stem_length(name));
+        if (!alias->id.text) return BESRA_OUT_OF_MEMORY(error);
+    }
+    qsort(r->aliases, d->image_count, sizeof *r->aliases, by_alias);
+    return BESRA_OK;
+}
+
+static besra_status find_alias(const results_reader *r, kit_image_id id, kit_dataset_image **image,
+                               besra_error *error) {
+    const image_alias *first = r->aliases, *last = first + r->dataset->image_count - 1;
+    image_alias key = {.id = id};
+    if (id.text && !strpbrk(id.text, "./") && kit_number_in_name(id.text, &key.id.number))
+        key.id.text = NULL;
+    const image_alias *found = bsearch(&key, first, r->dataset->image_count, sizeof key, by_alias);
+    *image = found ? found->image : NULL;
+    if (!found) return BESRA_OK;
+    if ((found > first && by_alias(found - 1, found) == 0) ||
+        (found < last && by_alias(found + 1, found) == 0))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "an image_id is ambiguous, since several images are named as %s is; use "
+                          "jsonl results",
+                          found->image->file);
+    return BESRA_OK;
+}
+
+static besra_status find_image(const results_reader *r, kit_image_id id, kit_dataset_image **image,
+                               besra_error *error) {
+    const kit_dataset *d = r->dataset;
+    if (d->is_yolo)
+        BESRA_TRY(find_alias(r, id, image, error));
+    else
+        *image = kit_dataset_find_image(d, id);
+    if (!*image && id.text) *image = kit_dataset_find_file(d, id.text);
+    if (*image) return BESRA_OK;
+    if (id.text)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "the image_id \"%s\" is not in %s", id.text,
+                          d->path);
+    return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "the image_id %lld is not in %s",
+                      (long long)id.number, d->path);
+}
+
+static besra_status add_detection(results_reader *r, kit_labelled_box detection, int32_t category,
+                                  besra_error *error) {
+    if (category == KIT_NO_CATEGORY) {
+        r->unknown_count++;
+        return BESRA_OK;
+    }
+    detection.category = (uint32_t)category;
+    detection.area = detection.box[2] * detection.box[3];
+    return KIT_APPEND(r->dataset->detections, r->dataset->detection_count, detection, error);
+}
+
+static besra_status take_result(void *reader, const kit_json_value *values, besra_error *error) {
+    results_reader *r = reader;
+    const kit_dataset *d = r->dataset;
+    kit_image_id id = {.text = values[RESULT_IMAGE].text, .number = values[RESULT_IMAGE].integer};
+    kit_dataset_image *image;
+    BESRA_TRY(find_image(r, id, &image, error));
+    image->has_results = true;
+    kit_labelled_box detection = {.image = (uint32_t)(image - d->images),
+                                  .score = values[RESULT_SCORE].number};
+    memcpy(detection.box, values[RESULT_BOX].box, sizeof detection.box);
+    r->has_class_zero |= values[RESULT_CATEGORY].integer == 0;
+    const kit_category *category = kit_dataset_find_category(d, values[RESULT_CATEGORY].integer);
+    return add_detection(r, detection,
+                         category ? (int32_t)(category - d->categories) : KIT_NO_CATEGORY, error);
+}
+
+/* By name where both sides have names, and otherwise by id. */
+static besra_status pair_class(results_reader *r, int32_t class_id, const char *label,
+                               besra_error *error) {
+    kit_dataset *d = r->dataset;
+    char unnamed[32];
+    snprintf(unnamed, sizeof unnamed, "class %d", class_id);
+    bool has_name = label && strcmp(label, unnamed) != 0;
+    if (!has_name && !d->is_yolo)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "the class has no name to find its category by; detect with "
+                          "`names_path`, or with `format=coco`");
+    if (has_name && (!d->is_yolo || d->categories[0].name)) {
+        r->categories[class_id] = kit_category_named(d, label, (size_t)class_id);
+        return BESRA_OK;
+    }
+    r->has_class_zero |= class_id == 0;
+    r->has_coco_ids |= kit_is_coco_class(KIT_COCO_IDS, class_id, label);
+    r->categories[class_id] = class_id;
+    return kit_dataset_pad_categories(d, (size_t)class_id + 1, error);
+}
+
+static besra_status take_detection(void *reader, const kit_json_value *values, besra_error *error) {
+    results_reader *r = reader;
+    int64_t class_id = values[DETECTION_CLASS].integer;
+    if (class_id < 0 || class_id >= KIT_MAX_CLASSES)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "a class_id is %lld; expected 0 to %d",
+                          (long long)class_id, KIT_MAX_CLASSES - 1);
+    if (r->categories[class_id] == NOT_SEEN)
+        BESRA_TRY(pair_class(r, (int32_t)class_id, values[DETECTION_LABEL].text, error));
+    const double *c = values[DETECTION_BOX].box;
+    besra_detection corners = {
+        .x1 = (float)c[0], .y1 = (float)c[1], .x2 = (float)c[2], .y2 = (float)c[3]};
+    kit_labelled_box detection = {.score = values[DETECTION_SCORE].number};
+    kit_coco_box(&corners, detection.box);
+    return add_detection(r, detection, r->categories[class_id], error);
+}
+
+static besra_status take_line(void *reader, const kit_json_value *values, besra_error *error) {
+    results_reader *r = reader;
+    kit_dataset *d = r->dataset;
+    const char *source = values[LINE_SOURCE].text;
+    kit_dataset_image *image = kit_dataset_find_file(d, source);
+    if (!image)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s is not one of the images of %s, or is several of them", source,
+                          d->path);
+    if (image->has_results)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s is ambiguous, since an earlier line is for %s too", source,
+                          image->file);
+    image->has_results = true;
+    if (values[LINE_ERROR].is_present) {
+        kit_notice(r->observer, "%s", values[LINE_ERROR].text);
+        image->is_left_out = true;
+    }
+    for (size_t i = r->first_of_line; i < d->detection_count; i++)
+        d->detections[i].image = (uint32_t)(image - d->images);
+    r->first_of_line = d->detection_count;
+    r->line_count++;
+    return BESRA_OK;
+}
+
+static const kit_json_record result_record = {
+    .name = "a result",
+    .take = take_result,
+    .fields = {[RESULT_IMAGE] = {"image_id", KIT_JSON_ID, .is_required = true},
+               [RESULT_CATEGORY] = {"category_id", KIT_JSON_INTEGER, .is_required = true},
+               [RESULT_BOX] = {"bbox", KIT_JSON_BOX, .is_required = true},
+               [RESULT_SCORE] = {"score", KIT_JSON_NUMBER, .is_required = true}},
+};
+
+static const kit_json_record detection_record = {
+    .name = "a detection",
+    .take = take_detection,
+    .fields = {[DETECTION_CLASS] = {"class_id", KIT_JSON_INTEGER, .is_required = true},
+               [DETECTION_LABEL] = {"label", KIT_JSON_TEXT},
+               [DETECTION_BOX] = {"box", KIT_JSON_BOX, .is_required = true},
+               [DETECTION_SCORE] = {"score", KIT_JSON_NUMBER, .is_required = true}},
+};
+
+static const kit_json_record line_record = {
+    .name = "a line",
+    .take = take_line,
+    .fields = {[LINE_SOURCE] = {"source", KIT_JSON_TEXT, .is_required = true},
+               [LINE_ERROR] = {"error", KIT_JSON_TEXT},
+               [LINE_DETECTIONS] = {"detections", KIT_JSON_RECORDS, .items = &detection_record}},
+};
+
+static const kit_json_layout layout = {
+    .in_list = &result_record,
+    .alone = &line_record,
+    .description = "a list of COCO results, or Besra's jsonl",
+};
+
+/* COCO's ids begin at 1 and have gaps, and would score against the wrong classes without a sign. */
+static besra_status check_numbering(const results_reader *r, const char *path, besra_error *error) {
+    const kit_dataset *d = r->dataset;
+    bool may_have_coco_ids =
+        r->line_count ? r->has_coco_ids : d->detection_count + r->unknown_count > 0;
+    if (!d->is_yolo || r->has_class_zero || !may_have_coco_ids) return BESRA_OK;
+    for (size_t i = 0; i < d->object_count; i++)
+        if (d->objects[i].category == 0)
+            return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                              "%s: is ambiguous, since the labels have class 0 and no result has: "
+                              "are its ids COCO's? Use jsonl results, and list the labels' classes "
+                              "in classes.txt",
+                              path);
+    return BESRA_OK;
+}
+
+/* A jsonl has a line for each picture that was run. COCO results cannot tell a picture that was not
+ * run from one that shows nothing, so it is scored as the second, as by pycocotools. */
+static void report_absent_images(const results_reader *r, const char *path) {
+    kit_dataset *d = r->dataset;
+    size_t count = 0;
+    const char *example = NULL;
+    for (kit_dataset_image *image = d->images; image < d->images + d->image_count; image++) {
+        if (image->has_results) continue;
+        if (count++ == 0) example = image->file;
+        if (r->line_count) image->is_left_out = true;
+    }
+    if (count)
+        kit_notice(r->observer, "%s has no results for %zu of the %zu images, such as %s; %s", path,
+                   count, d->image_count, example,
+                   r->line_count ? "they are left out" : "their objects count as missed");
+}
+
+besra_status kit_read_results(const char *path, kit_dataset *d, const besra_observer *observer,
+                              besra_error *error) {
+    results_reader r = {.dataset = d,
+                        .observer = observer,
+                        .categories = BESRA_NEW(&d->strings, int32_t, KIT_MAX_CLASSES)};
+    if (!r.categories) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < KIT_MAX_CLASSES; i++) r.categories[i] = NOT_SEEN;
+    if (d->is_yolo) BESRA_TRY(make_aliases(&r, error));
+    BESRA_TRY(kit_json_read(path, &layout, &r, observer, error));
+    BESRA_TRY(check_numbering(&r, path, error));
+    if (r.unknown_count && !d->detection_count)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s: none of its %zu results is of a category of %s; are they for these "
+                          "labels?",
+                          path, r.unknown_count, d->path);
+    if (r.unknown_count)
+        kit_notice(observer, "%zu results are of categories that %s lacks, and are not scored",
+                   r.unknown_count, d->path);
+    report_absent_images(&r, path);
+    return BESRA_OK;
+}
