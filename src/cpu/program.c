@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "cpu/chain.h"
 
 /* A kernel may load a whole vector from the last pixel of the arena's last tensor. */
@@ -72,7 +73,7 @@ static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kern
 besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
                                       const besra_cpu_kernel *const *kernels, int threads,
                                       besra_error *error) {
-    *program = (besra_cpu_program){.step_count = plan->step_count};
+    *program = (besra_cpu_program){.step_count = plan->step_count, .plan = plan};
     program->steps = BESRA_NEW(&program->region, besra_cpu_step, (size_t)plan->step_count);
     program->arena = BESRA_NEW(&program->region, char, plan->arena_size + VECTOR_SLACK);
     if (!program->steps || !program->arena) return BESRA_OUT_OF_MEMORY(error);
@@ -134,4 +135,32 @@ bool besra_cpu_scratch_holds(const besra_cpu_step *step, int worker, int64_t con
     bool holds = label->steps_run == step->program->steps_run && label->content == content;
     *label = (scratch_label){step->program->steps_run, content};
     return holds;
+}
+
+besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_plan *plan,
+                                       const besra_cpu_device *device, besra_error *error) {
+    const besra_cpu_kernel_set *set = device->sets;
+    while (!besra_cpu_allows(device->features, set)) set++;
+    return besra_cpu_program_create(program, plan, set->kernels, device->threads, error);
+}
+
+void besra_cpu_program_run(besra_cpu_program *program, int step_count) {
+    for (int i = 0; i < step_count; i++) besra_cpu_step_run(&program->steps[i]);
+}
+
+void besra_cpu_program_profile(besra_cpu_program *program, double *node_ms) {
+    for (int i = 0; i < program->plan->detect_node_count; i++) {
+        const besra_cpu_step *step = &program->steps[i];
+        if (step->chain) {
+            if (!step->node->flows_on) besra_cpu_chain_profile(step->chain, &node_ms[i]);
+            continue;
+        }
+        double start = besra_clock_ms();
+        besra_cpu_step_run(step);
+        node_ms[i] = besra_clock_ms() - start;
+    }
+}
+
+const char *besra_cpu_kernel_name(const besra_cpu_program *program, int node) {
+    return program->steps[node].name;
 }

@@ -3,11 +3,11 @@
 #define BESRA_CPU_PROGRAM_H
 
 #include "base/threads.h"
+#include "cpu/target.h"
 #include "graph/conv_shape.h"
 #include "plan/plan.h"
 
 typedef struct besra_cpu_program besra_cpu_program;
-typedef struct besra_cpu_kernel besra_cpu_kernel;
 
 typedef struct besra_cpu_chain besra_cpu_chain;
 
@@ -67,6 +67,8 @@ struct besra_cpu_program {
     besra_cpu_step *steps;
     int step_count;
     int64_t steps_run;
+    const besra_plan *plan;
+    besra_flags not_finite;
 };
 
 /* Nodes that none of the kernels supports run on their op's reference. Release the program
@@ -74,6 +76,13 @@ struct besra_cpu_program {
 besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
                                       const besra_cpu_kernel *const *kernels, int threads,
                                       besra_error *error);
+besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_plan *plan,
+                                       const besra_cpu_device *device, besra_error *error);
+/* Runs so many of the plan's first steps. */
+void besra_cpu_program_run(besra_cpu_program *program, int step_count);
+/* Runs the steps of detecting, and gives the milliseconds of each of their nodes. */
+void besra_cpu_program_profile(besra_cpu_program *program, double *node_ms);
+const char *besra_cpu_kernel_name(const besra_cpu_program *program, int node);
 void besra_cpu_program_release(besra_cpu_program *program);
 void besra_cpu_step_run(const besra_cpu_step *step);
 

@@ -25,6 +25,7 @@ typedef struct {
     char *arena;
     float *partials;
     uint32_t *arrivals;
+    besra_flags not_finite; /* In page-locked host memory. */
 } besra_cuda_workspace;
 
 typedef struct {

@@ -155,3 +155,8 @@ void besra_absorb(besra_graph *graph, besra_node *producer, besra_node *reader) 
     producer->output = reader->output;
     producer->output->producer = producer;
 }
+
+besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *target,
+                                    besra_error *error) {
+    return besra_passes_lower(graph, target->type, error);
+}

@@ -3,6 +3,7 @@
 #define BESRA_PASSES_PASSES_H
 
 #include "graph/build.h"
+#include "graph/target.h"
 
 /* Views and pitches fall on this many bytes, which vector loads and tensor copies need. */
 enum { BESRA_VIEW_ALIGNMENT = 16 };
@@ -12,6 +13,8 @@ enum { BESRA_IMAGE_PITCH = 4 };
 /* Together these run them all. Between them, the convolutions are final, and can be given input
  * steps. Afterwards every value has its type and strides, and every node needs a kernel. */
 besra_status besra_passes_fuse(besra_graph *graph, besra_error *error);
+besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *target,
+                                    besra_error *error);
 besra_status besra_passes_lower(besra_graph *graph, besra_type type, besra_error *error);
 
 /* Whether it is a convolution that may be given an input step. */

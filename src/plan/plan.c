@@ -173,10 +173,18 @@ besra_status besra_plan_create(besra_graph *graph, bool with_lanes, besra_plan *
         if (!node->only_for_tensors) plan->detect_step_count = step;
     }
 
+    plan->nodes = plan->steps;
+    plan->node_count = plan->step_count;
+    plan->detect_node_count = plan->detect_step_count;
     if (with_lanes) BESRA_TRY(besra_plan_lanes(&graph->region, plan, error));
     count = trace_tensors(plan, lives);
     plan->live_size = peak_size(lives, count);
     plan->arena_size =
         place_buffers(lives, merge_into_buffers(lives, count), lives + count, placed);
     return resolve_views(graph, error);
+}
+
+besra_status besra_plan_for(besra_graph *graph, const besra_target *target, besra_plan *plan,
+                            besra_error *error) {
+    return besra_plan_create(graph, target->has_lanes, plan, error);
 }

@@ -2,7 +2,8 @@
 #ifndef BESRA_PLAN_PLAN_H
 #define BESRA_PLAN_PLAN_H
 
-#include "graph/graph.h"
+#include "graph/target.h"
+#include "plan/flags.h"
 
 enum { BESRA_ARENA_ALIGNMENT = 256, BESRA_MOST_LANES = 8 };
 
@@ -22,10 +23,14 @@ typedef struct {
     int lane_count;
     size_t arena_size;
     size_t live_size; /* The most bytes of tensors alive at once: the least an arena could be. */
+    const besra_node **nodes;
+    int node_count, detect_node_count;
 } besra_plan;
 
 /* For a graph that has been through the passes. Sets each value's arena_offset. Inputs are alive
  * from before the first step, and outputs until after the last. The plan lives in the graph. */
+besra_status besra_plan_for(besra_graph *graph, const besra_target *target, besra_plan *plan,
+                            besra_error *error);
 besra_status besra_plan_create(besra_graph *graph, bool with_lanes, besra_plan *plan,
                                besra_error *error);
 

@@ -1,0 +1,27 @@
+/* What the passes and the planner know of the device that a graph is compiled for. */
+#ifndef BESRA_GRAPH_TARGET_H
+#define BESRA_GRAPH_TARGET_H
+
+#include "graph/graph.h"
+
+typedef struct besra_target besra_target;
+
+struct besra_target {
+    besra_type type; /* Of the feature maps that are not INT8. */
+
+    /* One wide convolution is faster than several narrow ones, at some cost in memory. */
+    bool joins_convs;
+    bool stem_writes_int8; /* A convolution of the image can quantise its own output. */
+    bool has_lanes;        /* Steps that do not depend on each other can run side by side. */
+
+    /* What the device sustains in that type; 0 if it is not known. */
+    double flops_per_ms, bytes_per_ms;
+
+    /* How many nodes one kernel runs, from `first` on: at least 1, and at most `most`. The planner
+     * offers only nodes whose output nothing but the next one reads, as its first input. Those
+     * outputs then get no place in the arena. NULL if every kernel runs one node. */
+    int (*claim)(const besra_target *target, const besra_node *first, int most);
+    const void *device; /* For claim. */
+};
+
+#endif
