@@ -68,9 +68,12 @@ besra_status besra_model_load(const char *path, const besra_model_options *optio
     char inside[PATH_MAX];
     path = find_in_folder(path, inside, sizeof inside);
     besra_bytes file;
-    BESRA_TRY(besra_file_map(path, &file, error));
+    BESRA_TRY(besra_file_load(path, &file, error));
     besra_status status = load(path, file, options, out, error);
-    besra_file_unmap(&file);
+    if (status == BESRA_OK && (*out)->importer->keeps_file)
+        (*out)->weights_file = file;
+    else
+        besra_file_unload(&file);
     return status;
 }
 
@@ -87,6 +90,17 @@ void besra_model_destroy(besra_model *model) {
     if (!model) return;
     besra_model_release(model);
     free(model);
+}
+
+static uint32_t keypoint_count(const besra_head *head) {
+    for (int i = 0; i < head->field_count; i++)
+        if (head->fields[i].kind == BESRA_HEAD_KEYPOINTS) return (uint32_t)head->fields[i].count;
+    return 0;
+}
+
+static int32_t task_of(const besra_head *head) {
+    if (!head->kind) return BESRA_TASK_NONE;
+    return keypoint_count(head) ? BESRA_TASK_POSE : BESRA_TASK_DETECT;
 }
 
 void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size) {
@@ -112,6 +126,8 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .head_problem = model->head.problem,
             .settings_path = model->settings.path,
             .short_side = (uint32_t)model->preprocess.short_side,
+            .task = task_of(&model->head),
+            .keypoint_count = keypoint_count(&model->head),
             .long_side_limit = (uint32_t)model->preprocess.long_side_limit,
         };
         memcpy(ours.mean, model->preprocess.mean, sizeof ours.mean);
@@ -124,6 +140,10 @@ const char *besra_model_class_name(const besra_model *model, int32_t class_id) {
     if (!model || !model->class_names || class_id < 0 || class_id >= model->head.class_count)
         return NULL;
     return model->class_names[class_id];
+}
+
+const char *besra_model_file(const besra_model *model, size_t index) {
+    return model && index < model->files.count ? model->files.paths[index] : NULL;
 }
 
 const char *besra_onnx_operator(size_t index, const char **limits) {

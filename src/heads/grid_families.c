@@ -2,7 +2,7 @@
  */
 #include "heads/family.h"
 
-enum { NANODET_BINS = 8 };
+enum { NANODET_BINS = 8, YUNET_KEYPOINTS = 5 };
 
 static besra_value *fields_of(const besra_reading *r, besra_value *rows, int64_t first,
                               int64_t count) {
@@ -268,10 +268,24 @@ static besra_fit yunet_fit(const besra_reading *r) {
                : BESRA_MISFIT;
 }
 
+static besra_value *yunet_keypoints(const besra_reading *r, int64_t stride) {
+    besra_value *found[4];
+    int count = outputs_at(r, stride, found, 4);
+    for (int i = 0; i < BESRA_MIN(count, 4); i++)
+        if (found[i]->shape.dims[2] == (int64_t)2 * YUNET_KEYPOINTS) return found[i];
+    return NULL;
+}
+
 static void yunet_read(const besra_reading *r) {
+    besra_head *head = r->head;
+    if (yunet_keypoints(r, 8) && yunet_keypoints(r, 16) && yunet_keypoints(r, 32))
+        head->fields[head->field_count++] =
+            (besra_head_field){.kind = BESRA_HEAD_KEYPOINTS, .count = YUNET_KEYPOINTS, .width = 2};
     besra_rows rows;
-    for (int64_t stride = 8; stride <= 32 && yunet_level(r, stride, &rows); stride *= 2)
-        besra_add_rows(r->b, r->evidence, rows, r->head);
+    for (int64_t stride = 8; stride <= 32 && yunet_level(r, stride, &rows); stride *= 2) {
+        if (head->field_count) rows.fields[0] = yunet_keypoints(r, stride);
+        besra_add_rows(r->b, r->evidence, rows, head);
+    }
 }
 
 enum { HEAT, SIZES, OFFSETS };

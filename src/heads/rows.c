@@ -225,6 +225,14 @@ static bool add_plane(besra_builder *b, const besra_rows *rows, span *s, int pla
            (rows->as_given && rows->expects_logits);
 }
 
+static int add_field(besra_builder *b, besra_value *tensor, const span *s) {
+    source found;
+    if (!locate(tensor, s, &found) || found.passed_sigmoid)
+        return besra_add_plane(b, slice_rows(b, tensor, s));
+    return besra_add_plane(b, besra_view_of_map(b, &s->level, found.map, found.first, found.step,
+                                                tensor->shape.dims[2]));
+}
+
 static span next_span(const besra_evidence *evidence, const besra_rows *rows, int64_t first_row,
                       int64_t stride, bool is_last) {
     besra_value *classes = rows->tensors[BESRA_PLANE_CLASSES];
@@ -264,6 +272,8 @@ void besra_add_rows(besra_builder *b, const besra_evidence *evidence, besra_rows
             s.level.form.objectness_activated = !add_plane(b, &rows, &s, BESRA_PLANE_OBJECTNESS);
         s.level.form.class_function =
             add_plane(b, &rows, &s, BESRA_PLANE_CLASSES) ? BESRA_SCORES_SIGMOID : BESRA_SCORES_RAW;
+        for (int i = 0; i < head->field_count; i++)
+            s.level.field_planes[i] = add_field(b, rows.fields[i], &s);
         *besra_new_level(b, head) = s.level;
     }
 }

@@ -13,6 +13,7 @@ typedef struct {
     bool expects_logits, as_given;
     /* For a box that needs a grid: the finest stride, which doubles until the rows run out. */
     int64_t first_stride;
+    besra_value *fields[BESRA_HEAD_MAX_FIELDS]; /* One for each of the head's. */
 } besra_rows;
 
 /* Appends to the head's levels. */

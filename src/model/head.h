@@ -4,14 +4,37 @@
 
 #include "post/level.h"
 
+enum { BESRA_HEAD_MAX_FIELDS = 4 };
+
+typedef enum {
+    /* In cells from the corner of the row's own: x = (t + column) * cell_size[0]. */
+    BESRA_HEAD_KEYPOINTS
+} besra_head_field_kind;
+
+/* What each row has beside its box and scores: `count` items of `width` numbers. A keypoint is x
+ * and y, and with a width of 3 a score. */
+typedef struct {
+    besra_head_field_kind kind;
+    int count, width;
+} besra_head_field;
+
 typedef struct {
     besra_level_form form;
     bool anchors_in_cells; /* For Darknet's importer. Otherwise they are in the network's pixels. */
     bool anchors_apart;
     int32_t columns, cell_count;
     float cell_size[2];
-    int planes[BESRA_PLANE_COUNT]; /* Among the graph's planes. */
+    int planes[BESRA_PLANE_COUNT];           /* Among the graph's planes. */
+    int field_planes[BESRA_HEAD_MAX_FIELDS]; /* Likewise: [B, cells, anchors, count * width]. */
 } besra_head_level;
+
+/* Where a graph of one size holds the head's numbers. */
+typedef struct {
+    besra_head_level *levels;
+    int level_count;
+    float unit[2];       /* The input's width and height in the units of the boxes. */
+    const char *problem; /* Why this graph cannot detect, or NULL. */
+} besra_head_layout;
 
 /* Where a field starts in a table that is one of the tail's outputs. No width, no field. */
 typedef struct {
@@ -36,6 +59,9 @@ typedef struct {
     int level_count;
     bool from_tail; /* Then it has rows, and no levels. */
     besra_final_rows rows;
+
+    besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
+    int field_count;
 
     besra_threshold score;
     besra_overlap_rule overlap;

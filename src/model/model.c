@@ -89,19 +89,23 @@ besra_status besra_model_import(besra_model *model, const char *path, besra_byte
                                 const besra_model_options *options, besra_error *error) {
     model->name = besra_region_format(&model->region, "%s", path ? path : "model in memory");
     if (!model->name) return BESRA_OUT_OF_MEMORY(error);
+    model->files.region = &model->region;
+    if (path) BESRA_TRY(besra_file_list_add(&model->files, path, error));
     for (size_t i = 0; i < BESRA_COUNT(importers) && !besra_bytes_impostor(file); i++) {
         if (!importers[i]->recognises(file)) continue;
         model->importer = importers[i];
-        BESRA_TRY(besra_settings_gather(&model->region, path, options, &model->settings, error));
+        BESRA_TRY(besra_settings_gather(&model->files, path, options, &model->settings, error));
         BESRA_TRY(model->importer->load(model, path, file, options, error));
         apply_settings(model);
-        return besra_model_find_names(model, path, options, error);
+        BESRA_TRY(besra_model_find_names(model, path, options, error));
+        besra_file_list_sort(&model->files, path != NULL);
+        return BESRA_OK;
     }
     return refuse_unknown(model, file, error);
 }
 
 void besra_model_release(besra_model *model) {
-    besra_file_unmap(&model->mapped_weights);
+    besra_file_unload(&model->weights_file);
     besra_region_free(&model->region);
 }
 

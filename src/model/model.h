@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "model/files.h"
 #include "model/head.h"
 #include "model/settings.h"
 
@@ -43,6 +44,10 @@ typedef struct {
     int shape_count, output_count;
 } besra_binding;
 
+typedef struct {
+    float score, iou;
+} besra_tail_thresholds;
+
 /* The nodes whose shapes depend on data. They run on the host, after the graph. */
 typedef struct besra_tail besra_tail;
 struct besra_tail {
@@ -52,12 +57,15 @@ struct besra_tail {
     bool *is_variable;   /* For each output: its shape may differ from run to run. */
     int output_count, node_count;
     besra_graph results;
+    /* For the next run, in place of those of the file's NMS. NULL leaves the file's own. */
+    const besra_tail_thresholds *thresholds;
 };
 
 /* A model with static shapes. */
 typedef struct {
     besra_graph graph; /* It may point into the model. */
     besra_head head;
+    besra_head_layout layout;
     besra_tail *tail;       /* With one, the caller's outputs are the tail's. */
     const char *cannot_run; /* Why it gives no tensors, or NULL. */
 } besra_instance;
@@ -71,14 +79,16 @@ typedef struct {
     /* Release the instance whether this fails or not. */
     besra_status (*build)(const besra_model *model, besra_binding binding, besra_instance *instance,
                           besra_error *error);
+    bool keeps_file; /* Its constants point into `file`, which then lasts as long as the model. */
 } besra_importer;
 
 struct besra_model {
     besra_region region;
     const char *name; /* For messages. */
     const besra_importer *importer;
-    const void *source; /* The importer's own. */
-    besra_bytes mapped_weights;
+    const void *source;       /* The importer's own. */
+    besra_bytes weights_file; /* Loaded, if constants point into it. */
+    besra_file_list files;
     besra_settings settings;
     int width, height, channels, layer_count; /* No channels if its first input is no picture. */
     uint64_t parameter_count;

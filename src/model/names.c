@@ -2,15 +2,10 @@
  */
 #include <dirent.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/text.h"
 #include "import/tensorflow/label_map.h"
 #include "model/model.h"
-
-static bool has_extension(const char *path, const char *extension) {
-    return strcasecmp(path + besra_path_stem_length(path), extension) == 0;
-}
 
 /* What a list of names is for. */
 typedef struct {
@@ -99,13 +94,17 @@ static besra_status follow_data_file(besra_region *region, const char **path, be
 
 typedef struct {
     const char **names;
-    const char *source;
+    const char *source, *data_path;
 } name_list;
 
 static besra_status read_names(name_request request, const char *path, name_list *out,
                                besra_error *error) {
     char *text;
-    if (has_extension(path, ".data")) BESRA_TRY(follow_data_file(request.region, &path, error));
+    *out = (name_list){0};
+    if (besra_path_has_extension(path, ".data")) {
+        out->data_path = path;
+        BESRA_TRY(follow_data_file(request.region, &path, error));
+    }
     BESRA_TRY(besra_text_read(request.region, path, &text, error));
     out->source = besra_region_format(request.region, "%s", path);
     if (!out->source) return BESRA_OUT_OF_MEMORY(error);
@@ -129,19 +128,20 @@ static bool same_names(const name_list *a, const name_list *b, int count) {
 
 static int is_names_file(const struct dirent *entry) {
     return entry->d_name[0] != '.' && !strstr(entry->d_name, ".onnx.data") &&
-           (has_extension(entry->d_name, ".names") || has_extension(entry->d_name, ".data") ||
-            has_extension(entry->d_name, ".pbtxt"));
+           (besra_path_has_extension(entry->d_name, ".names") ||
+            besra_path_has_extension(entry->d_name, ".data") ||
+            besra_path_has_extension(entry->d_name, ".pbtxt"));
 }
 
 /* Label maps belong to TensorFlow's models, and share their extension with its text graphs. */
 static bool is_for_another_use(const besra_model *model, const char *path) {
     besra_bytes file;
-    if (!has_extension(path, ".pbtxt")) return false;
+    if (!besra_path_has_extension(path, ".pbtxt")) return false;
     if (model->importer != &besra_tensorflow_importer ||
-        besra_file_map(path, &file, NULL) != BESRA_OK)
+        besra_file_load_start(path, BESRA_SIGNATURE_BYTES, &file, NULL) != BESRA_OK)
         return true;
     bool is_label_map = tf_is_label_map(file);
-    besra_file_unmap(&file);
+    besra_file_unload(&file);
     return !is_label_map;
 }
 
@@ -210,6 +210,9 @@ besra_status besra_model_find_names(besra_model *model, const char *path,
     } else if (path) {
         list = search_beside(model, path);
     }
+    if (list.data_path) BESRA_TRY(besra_file_list_add(&model->files, list.data_path, error));
+    if (list.source && !options->names)
+        BESRA_TRY(besra_file_list_add(&model->files, list.source, error));
     model->class_names = list.names;
     model->names_source = list.source;
     return BESRA_OK;

@@ -46,10 +46,10 @@ static besra_status parse(besra_region *region, besra_bytes file, besra_numbers 
 besra_status besra_priors_read(besra_region *region, const char *path, besra_numbers *priors,
                                besra_error *error) {
     besra_bytes file;
-    BESRA_TRY(besra_file_map(path, &file, error));
+    BESRA_TRY(besra_file_load(path, &file, error));
     besra_status status = parse(region, file, priors, error);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", path);
-    besra_file_unmap(&file);
+    besra_file_unload(&file);
     return status;
 }
 

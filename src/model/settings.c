@@ -90,8 +90,10 @@ static besra_status read_setting(besra_region *region, const char *key, char *va
         return read_choice(key, value, "rgb|bgr", &settings->channel_order, error);
     const char *path = path_of(region, settings, value);
     if (!path) return BESRA_OUT_OF_MEMORY(error);
-    if (strcmp(key, "priors") == 0)
+    if (strcmp(key, "priors") == 0) {
+        settings->priors_path = path;
         return besra_priors_read(region, path, &settings->priors, error);
+    }
     if (strcmp(key, "names") == 0)
         settings->names_path = path;
     else if (strcmp(key, "head") == 0)
@@ -193,9 +195,10 @@ static besra_status take_options(besra_region *region, const besra_model_options
     return take_list(region, o->priors, 4 * (size_t)o->prior_count, &s->priors, error);
 }
 
-besra_status besra_settings_gather(besra_region *region, const char *model_path,
+besra_status besra_settings_gather(besra_file_list *files, const char *model_path,
                                    const besra_model_options *options, besra_settings *settings,
                                    besra_error *error) {
+    besra_region *region = files->region;
     *settings = (besra_settings){0};
     if (options->settings_path ? *options->settings_path : model_path != NULL) {
         settings->path =
@@ -206,6 +209,11 @@ besra_status besra_settings_gather(besra_region *region, const char *model_path,
         if (!settings->path) return BESRA_OUT_OF_MEMORY(error);
         if (!options->settings_path && !besra_file_exists(settings->path)) settings->path = NULL;
     }
-    if (settings->path) BESRA_TRY(read_file(region, settings, error));
+    if (settings->path) {
+        BESRA_TRY(read_file(region, settings, error));
+        BESRA_TRY(besra_file_list_add(files, settings->path, error));
+    }
+    if (settings->priors_path) BESRA_TRY(besra_file_list_add(files, settings->priors_path, error));
+    if (options->priors_path) BESRA_TRY(besra_file_list_add(files, options->priors_path, error));
     return take_options(region, options, settings, error);
 }

@@ -4,8 +4,7 @@
 
 #include <stdbool.h>
 
-#include "base/error.h"
-#include "base/region.h"
+#include "model/files.h"
 
 typedef struct {
     const float *values;
@@ -15,14 +14,15 @@ typedef struct {
 /* Zero, or no numbers, leaves a setting to the model. */
 typedef struct {
     const char *path; /* Of the file, if one was read. */
-    const char *head, *names_path;
+    const char *head, *names_path, *priors_path;
     besra_resize resize;
     besra_channel_order channel_order;
     besra_numbers size, mean, std, pad, conf, iou, priors, variances, anchors;
 } besra_settings;
 
-/* The options win over the file. `model_path` is NULL for a model in memory. */
-besra_status besra_settings_gather(besra_region *region, const char *model_path,
+/* The options win over the file. `model_path` is NULL for a model in memory. Files that are read
+ * are added to the list, in whose region the settings lie. */
+besra_status besra_settings_gather(besra_file_list *files, const char *model_path,
                                    const besra_model_options *options, besra_settings *settings,
                                    besra_error *error);
 /* From a .npy file of [N,4] real numbers. */

@@ -142,8 +142,9 @@ static besra_status find_weights(besra_model *model, besra_darknet *darknet, con
                               "or time the model with --random-weights",
                               path, weights);
     }
-    BESRA_TRY(besra_file_map(weights, &model->mapped_weights, error));
-    return besra_darknet_read_weights(darknet, model, model->mapped_weights, weights, error);
+    BESRA_TRY(besra_file_list_add(&model->files, weights, error));
+    BESRA_TRY(besra_file_load(weights, &model->weights_file, error));
+    return besra_darknet_read_weights(darknet, model, model->weights_file, weights, error);
 }
 
 static besra_status darknet_load(besra_model *model, const char *path, besra_bytes file,

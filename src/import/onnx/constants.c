@@ -96,8 +96,14 @@ static bool leaves_folder(const char *location) {
     }
 }
 
-static besra_bytes find_external(besra_builder *b, onnx_parser *parser, besra_bytes message,
-                                 size_t size) {
+/* A tensor's bytes: in the model, or without `data` in the parser's external file. */
+typedef struct {
+    const uint8_t *data;
+    size_t offset, size;
+} raw_data;
+
+static raw_data find_external(besra_builder *b, onnx_parser *parser, besra_bytes message,
+                              size_t size) {
     const char *location = "";
     uint64_t offset = 0;
     for (besra_wire_field entry; besra_wire_next_of(b, &message, EXTERNAL, &entry);) {
@@ -121,34 +127,48 @@ static besra_bytes find_external(besra_builder *b, onnx_parser *parser, besra_by
                                            (int)(besra_path_name(parser->path) - parser->path),
                                            parser->path, location);
     if (!path) besra_build_stop(b, BESRA_OUT_OF_MEMORY(b->error));
-    if (!parser->external_path || strcmp(path, parser->external_path) != 0) {
-        besra_file_unmap(&parser->external);
-        BESRA_BUILD_CHECK(b, besra_file_map(path, &parser->external, b->error));
-        parser->external_path = path;
+    if (!parser->external.path || strcmp(path, parser->external.path) != 0) {
+        besra_file_close(&parser->external);
+        BESRA_BUILD_CHECK(b, besra_file_open(path, &parser->external, b->error));
+        BESRA_BUILD_CHECK(b, besra_file_list_add(parser->files, path, b->error));
         b->bytes_left += 2 * (int64_t)parser->external.size;
     }
     if (offset > parser->external.size || size > parser->external.size - offset)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "%s has %zu bytes; expected %zu from byte %llu. Is the download complete?",
                          path, parser->external.size, size, (unsigned long long)offset);
-    return (besra_bytes){size ? parser->external.data + offset : NULL, size};
+    return (raw_data){.offset = offset, .size = size};
 }
 
-/* The file's pages are let go as they are read, so that the weights are in memory only once. */
-static void read_raw(const onnx_parser *parser, besra_bytes raw, int64_t element, void *data) {
-    enum { STEP = 4 << 20 };
+static void read_chunk(besra_builder *b, const onnx_parser *parser, raw_data chunk, void *to) {
+    if (!chunk.data) {
+        BESRA_BUILD_CHECK(
+            b, besra_file_read_at(&parser->external, chunk.offset, to, chunk.size, b->error));
+        return;
+    }
+    besra_bytes part = {.data = chunk.data + chunk.offset, .size = chunk.size};
+    memcpy(to, part.data, part.size);
+    if (parser->path) besra_file_discard(part);
+}
+
+/* The file's pages are freed as they are copied, so that the weights are in memory only once. */
+static void read_raw(besra_builder *b, onnx_parser *parser, raw_data raw, int64_t element,
+                     void *data) {
+    enum { CHUNK_BYTES = 1 << 20 };
     size_t size = elements[element].size;
     bool is_as_stored = elements[element].port == elements[element].inner;
-    for (size_t done = 0; done < raw.size; done += STEP) {
-        besra_bytes part = {raw.data + done, BESRA_MIN(raw.size - done, STEP)};
-        if (is_as_stored) memcpy((char *)data + done, part.data, part.size);
-        for (size_t at = 0; !is_as_stored && at < part.size; at += size) {
+    if (!is_as_stored && !parser->chunk) parser->chunk = BESRA_BUILD_NEW(b, uint8_t, CHUNK_BYTES);
+    for (size_t done = 0; done < raw.size; done += CHUNK_BYTES) {
+        raw_data chunk = {.data = raw.data,
+                          .offset = raw.offset + done,
+                          .size = BESRA_MIN(raw.size - done, CHUNK_BYTES)};
+        read_chunk(b, parser, chunk, is_as_stored ? (uint8_t *)data + done : parser->chunk);
+        for (size_t at = 0; !is_as_stored && at < chunk.size; at += size) {
             uint64_t bits = 0;
             for (size_t byte = 0; byte < size; byte++)
-                bits |= (uint64_t)part.data[at + byte] << 8 * byte;
+                bits |= (uint64_t)parser->chunk[at + byte] << 8 * byte;
             store(data, element, (int64_t)((done + at) / size), bits);
         }
-        if (parser->path) besra_file_forget(part);
     }
 }
 
@@ -172,9 +192,10 @@ const onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser,
                                  field == FLOATS    ? BESRA_WIRE_32
                                  : field == DOUBLES ? BESRA_WIRE_64
                                                     : BESRA_WIRE_VARINT};
-    besra_bytes raw = besra_wire_find(b, message, LOCATION).value
-                          ? find_external(b, parser, message, (size_t)count * size)
-                          : besra_wire_find(b, message, RAW).bytes;
+    besra_bytes inside = besra_wire_find(b, message, RAW).bytes;
+    raw_data raw = {.data = inside.data, .size = inside.size};
+    if (besra_wire_find(b, message, LOCATION).value)
+        raw = find_external(b, parser, message, (size_t)count * size);
     size_t found = raw.size ? raw.size : (size_t)besra_wire_count_numbers(b, listed) * size;
     if (found != (size_t)count * size)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
@@ -182,7 +203,7 @@ const onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser,
                          besra_wire_text(b, message, NAME), found, (size_t)count * size,
                          besra_shape_format(&constant->shape).text, onnx_type_name(element));
     void *data = besra_build_alloc(b, count, besra_type_size(constant->type));
-    read_raw(parser, raw, element, data);
+    read_raw(b, parser, raw, element, data);
     for (int64_t i = 0; !raw.size && besra_wire_next_number(b, &listed, &bits); i++)
         store(data, element, i, bits);
     constant->data = data;

@@ -3,6 +3,7 @@
 #define BESRA_IMPORT_ONNX_FILE_H
 
 #include "import/protobuf.h"
+#include "model/files.h"
 
 enum {
     ONNX_MAX_NODES = 1 << 18,
@@ -78,9 +79,10 @@ typedef struct {
     besra_bytes bytes;
     const char *path; /* NULL for a model in memory. */
     onnx_file *file;
-    /* The latest file of external data. Unmap it afterwards, whether parsing fails or not. */
-    besra_bytes external;
-    const char *external_path;
+    besra_file_list *files;
+    /* The latest file of external data. Close it afterwards, whether parsing fails or not. */
+    besra_file external;
+    uint8_t *chunk; /* For external data that is converted as it is read. */
     int32_t *buckets;
     int64_t bucket_count;
 } onnx_parser;

@@ -146,7 +146,7 @@ static besra_status apply_configs(besra_model *model, const onnx_model *source, 
     besra_configs configs = {0};
     if (path && source->file.graph.output_count == 2 &&
         strcmp(source->file.tensors[source->file.graph.inputs[0].tensor].name, "pixel_values") == 0)
-        BESRA_TRY(besra_configs_read(&model->region, path, &configs, error));
+        BESRA_TRY(besra_configs_read(model, path, &configs, error));
     return besra_configs_apply(&configs, model, sides[0] < 0 && sides[1] < 0, error);
 }
 
@@ -161,13 +161,13 @@ static besra_status onnx_load(besra_model *model, const char *path, besra_bytes 
     model->source = source;
     model->preprocess =
         (besra_preprocess){BESRA_RESIZE_STRETCH, BESRA_CHANNELS_RGB, {0}, {255, 255, 255}};
-    loading l = {model, source, {file, path, &source->file}};
+    loading l = {model, source, {file, path, &source->file, &model->files}};
     /* The builder is here for its region and its limits. */
     besra_graph memory = {0};
     besra_builder b = {&memory, error, "", ONNX_LEAST_BYTES + 8 * (int64_t)file.size};
     besra_status status = besra_build_run(&b, read_file, &l);
     besra_region_adopt(&model->region, &memory.region);
-    besra_file_unmap(&l.parser.external);
+    besra_file_close(&l.parser.external);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
     BESRA_TRY(status);
     if (!source->takes_picture) {

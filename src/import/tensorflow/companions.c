@@ -2,7 +2,6 @@
  * the network and adds its head. Either one may be named as the model. */
 #include <dirent.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "import/tensorflow/importer.h"
 #include "import/tensorflow/text.h"
@@ -46,9 +45,10 @@ static besra_status run(besra_model *model, void (*step)(besra_builder *, void *
 static besra_status parse_file(besra_model *model, const char *path, tf_graph *graph,
                                besra_error *error) {
     besra_bytes bytes;
-    BESRA_TRY(besra_file_map(path, &bytes, error));
+    BESRA_TRY(besra_file_list_add(&model->files, path, error));
+    BESRA_TRY(besra_file_load(path, &bytes, error));
     besra_status status = run(model, parse, (reading){bytes, path, graph}, error);
-    besra_file_unmap(&bytes);
+    besra_file_unload(&bytes);
     return status;
 }
 
@@ -73,11 +73,11 @@ static besra_status join(besra_model *model, const tf_graph *own, const char *ot
 
 static bool holds_graph(const char *path, bool as_text) {
     besra_bytes file;
-    if (strcasecmp(path + besra_path_stem_length(path), as_text ? ".pbtxt" : ".pb") != 0 ||
-        besra_file_map(path, &file, NULL) != BESRA_OK)
+    if (!besra_path_has_extension(path, as_text ? ".pbtxt" : ".pb") ||
+        besra_file_load_start(path, BESRA_SIGNATURE_BYTES, &file, NULL) != BESRA_OK)
         return false;
     bool holds = as_text ? tf_is_text_graph(file) : tf_is_binary_graph(file);
-    besra_file_unmap(&file);
+    besra_file_unload(&file);
     return holds;
 }
 
@@ -104,7 +104,7 @@ static search find_companion(besra_model *model, const char *path, const tf_grap
         const char *other = besra_region_format(&model->region, "%s%s", folder, entries[i]->d_name);
         if (is_settled || !other || !holds_graph(other, !own_is_text)) continue;
         is_settled = have_one_stem(path, other);
-        besra_model trial = {.name = model->name};
+        besra_model trial = {.name = model->name, .files.region = &trial.region};
         tf_graph joined;
         besra_status status = join(&trial, own, other, own_is_text, &joined, &found.misfit);
         besra_region_free(&trial.region);

@@ -4,14 +4,17 @@
 
 enum { PILLOW_BILINEAR = 2, LONGEST_SIDE = 1 << 14 };
 
-static besra_status read_if_there(besra_region *region, const char *path, const besra_json **out,
+static besra_status read_if_there(besra_model *model, const char *path, const besra_json **out,
                                   besra_error *error) {
     if (!path) return BESRA_OUT_OF_MEMORY(error);
-    return besra_file_exists(path) ? besra_json_read(region, path, out, error) : BESRA_OK;
+    if (!besra_file_exists(path)) return BESRA_OK;
+    BESRA_TRY(besra_file_list_add(&model->files, path, error));
+    return besra_json_read(&model->region, path, out, error);
 }
 
-besra_status besra_configs_read(besra_region *region, const char *path, besra_configs *configs,
+besra_status besra_configs_read(besra_model *model, const char *path, besra_configs *configs,
                                 besra_error *error) {
+    besra_region *region = &model->region;
     int folder = (int)(besra_path_name(path) - path);
     const char *own = besra_region_format(region, "%.*sconfig.json", folder, path);
     if (!own) return BESRA_OUT_OF_MEMORY(error);
@@ -22,8 +25,8 @@ besra_status besra_configs_read(besra_region *region, const char *path, besra_co
         (besra_configs){.model_path = besra_region_format(region, "%.*sconfig.json", folder, path),
                         .processor_path = besra_region_format(
                             region, "%.*spreprocessor_config.json", folder, path)};
-    BESRA_TRY(read_if_there(region, configs->model_path, &configs->model, error));
-    return read_if_there(region, configs->processor_path, &configs->processor, error);
+    BESRA_TRY(read_if_there(model, configs->model_path, &configs->model, error));
+    return read_if_there(model, configs->processor_path, &configs->processor, error);
 }
 
 static double number_or(const besra_json *object, const char *key, double fallback) {

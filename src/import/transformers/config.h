@@ -12,7 +12,7 @@ typedef struct {
 } besra_configs;
 
 /* From the model's folder; or if that is named onnx and has none, from the one above. */
-besra_status besra_configs_read(besra_region *region, const char *path, besra_configs *configs,
+besra_status besra_configs_read(besra_model *model, const char *path, besra_configs *configs,
                                 besra_error *error);
 /* Sets the model's preprocessing and class names, as far as the files have them. A model whose size
  * is open gets theirs. Its head must be known. */

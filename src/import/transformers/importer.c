@@ -95,7 +95,6 @@ static besra_status survey(besra_model *model, besra_error *error) {
 static besra_status transformers_load(besra_model *model, const char *path, besra_bytes file,
                                       const besra_model_options *options, besra_error *error) {
     enum { USUAL_SIDE = 800 };
-    (void)file;
     if (!path || options->weights || options->weights_path)
         return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
                           "%s: safetensors are loaded by their path, with config.json beside them "
@@ -104,7 +103,7 @@ static besra_status transformers_load(besra_model *model, const char *path, besr
     saved_model *saved = BESRA_NEW(&model->region, saved_model, 1);
     if (!saved) return BESRA_OUT_OF_MEMORY(error);
     model->source = saved;
-    BESRA_TRY(besra_configs_read(&model->region, path, &saved->configs, error));
+    BESRA_TRY(besra_configs_read(model, path, &saved->configs, error));
     if (!saved->configs.model)
         return BESRA_FAIL(error, BESRA_ERR_IO,
                           "%s: holds only weights, and %s, which describes their network, is not "
@@ -113,9 +112,7 @@ static besra_status transformers_load(besra_model *model, const char *path, besr
     if (!saved->configs.processor)
         besra_model_warn(model, "%s is not there; assuming DETR's usual preprocessing",
                          saved->configs.processor_path);
-    BESRA_TRY(besra_file_map(path, &model->mapped_weights, error));
-    besra_status status =
-        besra_safetensors_read(&model->region, model->mapped_weights, &saved->weights, error);
+    besra_status status = besra_safetensors_read(&model->region, file, &saved->weights, error);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
     BESRA_TRY(status);
     const besra_numbers *size = &model->settings.size;
@@ -127,4 +124,5 @@ static besra_status transformers_load(besra_model *model, const char *path, besr
 }
 
 const besra_importer besra_transformers_importer = {"transformers", besra_safetensors_recognises,
-                                                    transformers_load, transformers_build};
+                                                    transformers_load, transformers_build,
+                                                    .keeps_file = true};
