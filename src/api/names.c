@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "model/model.h"
+#include "import/names.h"
 
 struct besra_names {
     besra_region region;

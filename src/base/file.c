@@ -131,7 +131,7 @@ const char *besra_bytes_impostor(besra_bytes bytes) {
         {"<head", "an HTML page"},
         {"<?xml", "an XML error page"},
         {"version https://git-lfs", "a Git LFS pointer (run `git lfs pull`)"},
-        {"PK\x03\x04", "a ZIP archive or a PyTorch checkpoint"},
+        {"PK\x03\x04", "a ZIP archive"},
         {"\x1f\x8b\x08", "a gzip archive"},
     };
     if (bytes.size == 0) return "an empty file";

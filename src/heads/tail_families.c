@@ -10,6 +10,8 @@ static int output_named(const besra_evidence *evidence, const char *name) {
 
 static void read_from_tail(const besra_reading *r, besra_final_rows rows) {
     r->head->rows = rows;
+    r->head->has_background = rows.has_background;
+    r->head->background = rows.background;
     r->head->from_tail = true;
     r->head->nms_description = "the model's own, on the CPU";
 }

@@ -52,8 +52,11 @@ typedef struct {
     const char *kind; /* NULL if there is no head. */
     const char *description, *nms_description, *warning;
     const char *problem; /* Why there is none, if there is more to say. */
-    int class_count;     /* 0 if the model does not tell. */
-    float unit[2];       /* The input's width and height in the units of the boxes. */
+    /* The network has a class for the background, at this index, which results leave out. */
+    bool has_background;
+    int32_t background;
+    int class_count; /* 0 if the model does not tell. */
+    float unit[2];   /* The input's width and height in the units of the boxes. */
 
     besra_head_level *levels;
     int level_count;

@@ -3,6 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "import/foreign.h"
+#include "import/names.h"
+
 enum { MAX_WARNING_BYTES = 4096 };
 
 static const besra_importer *const importers[] = {&besra_transformers_importer,
@@ -60,6 +63,8 @@ static void apply_settings(besra_model *model) {
 }
 
 static besra_status refuse_unknown(const besra_model *model, besra_bytes file, besra_error *error) {
+    const char *foreign = besra_foreign_model(model->name, file);
+    if (foreign) return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: is %s", model->name, foreign);
     const char *impostor = besra_bytes_impostor(file);
     if (impostor)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,

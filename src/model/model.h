@@ -80,6 +80,7 @@ typedef struct {
     besra_status (*build)(const besra_model *model, besra_binding binding, besra_instance *instance,
                           besra_error *error);
     bool keeps_file; /* Its constants point into `file`, which then lasts as long as the model. */
+    bool has_label_maps; /* Its class names may be in a .pbtxt file. */
 } besra_importer;
 
 struct besra_model {
@@ -109,13 +110,6 @@ void besra_model_release(besra_model *model);
 void besra_instance_release(besra_instance *instance);
 void besra_model_warn(besra_model *model, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* Takes the names that the options or the settings give, or else those that the file held, or else
- * looks beside `path`. */
-besra_status besra_model_find_names(besra_model *model, const char *path,
-                                    const besra_model_options *options, besra_error *error);
-/* One name for each class, from a .names or .data file; NULL where it is blank. */
-besra_status besra_names_read(besra_region *region, const char *path, int class_count,
-                              const char ***names, besra_error *error);
 /* The name and the limits of each ONNX operator in turn; NULL past the last. */
 const char *besra_onnx_operator_at(size_t index, const char **limits);
 

@@ -5,7 +5,8 @@
 #include "base/portable.h"
 #include "base/text.h"
 
-enum { VERSION = 1, MOST_NUMBERS = 1024 };
+enum { VERSION = 1, MAX_NUMBERS = 1024 };
+enum { SIZE, MEAN, STD, PAD, CONF, IOU, VARIANCES, ANCHORS, LIST_COUNT }; /* As in `lists`. */
 
 static const struct {
     const char *key;
@@ -42,14 +43,18 @@ static bool list_is_valid(besra_numbers list, size_t index) {
 
 static besra_status read_list(besra_region *region, const char *text, size_t index,
                               besra_numbers *list, besra_error *error) {
-    float values[MOST_NUMBERS];
+    float values[MAX_NUMBERS];
     const char *rest = text;
     *list = (besra_numbers){values, 0};
-    for (double value; rest && *(rest += strspn(rest, index == 0 ? "xX, \t" : ", \t[]()")) &&
-                       list->count < MOST_NUMBERS;)
-        if ((rest = besra_text_number(rest, &value)))
-            values[list->count++] = (float)fmax(fmin(value, 1e38), -1e38);
-    bool is_valid = rest && !*rest && list_is_valid(*list, index);
+    const char *separators = index == SIZE ? "xX, \t" : ", \t[]()";
+    while (rest && list->count < MAX_NUMBERS) {
+        rest += strspn(rest, separators);
+        if (!*rest) break;
+        double value;
+        rest = besra_text_number(rest, &value);
+        if (rest) values[list->count++] = (float)fmax(fmin(value, 1e38), -1e38);
+    }
+    bool is_valid = rest && !rest[strspn(rest, separators)] && list_is_valid(*list, index);
     list->values = besra_region_copy(region, values, (size_t)list->count * sizeof(float));
     if (!list->values) return BESRA_OUT_OF_MEMORY(error);
     return is_valid ? BESRA_OK
@@ -78,22 +83,19 @@ static const char *path_of(besra_region *region, const besra_settings *settings,
     return besra_region_format(region, "%.*s%s", folder, settings->path, value);
 }
 
-static besra_status read_setting(besra_region *region, const char *key, char *value,
+static besra_status read_setting(besra_file_list *files, const char *key, char *value,
                                  besra_settings *settings, besra_error *error) {
     for (size_t i = 0; i < BESRA_COUNT(lists); i++)
         if (strcmp(key, lists[i].key) == 0)
-            return read_list(region, value, i, list_in(settings, i), error);
+            return read_list(files->region, value, i, list_in(settings, i), error);
     if (strcmp(key, "resize") == 0)
         return read_choice(key, value, "stretch|letterbox|letterbox-top-left", &settings->resize,
                            error);
     if (strcmp(key, "channels") == 0)
         return read_choice(key, value, "rgb|bgr", &settings->channel_order, error);
-    const char *path = path_of(region, settings, value);
+    const char *path = path_of(files->region, settings, value);
     if (!path) return BESRA_OUT_OF_MEMORY(error);
-    if (strcmp(key, "priors") == 0) {
-        settings->priors_path = path;
-        return besra_priors_read(region, path, &settings->priors, error);
-    }
+    if (strcmp(key, "priors") == 0) return besra_priors_read(files, path, &settings->priors, error);
     if (strcmp(key, "names") == 0)
         settings->names_path = path;
     else if (strcmp(key, "head") == 0)
@@ -106,23 +108,32 @@ static besra_status read_setting(besra_region *region, const char *key, char *va
     return BESRA_OK;
 }
 
+static char *unquoted(char *text) {
+    size_t length = strlen(text);
+    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text) return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
 /* Splits "key = value # comment". The key is empty for a blank line, and the value NULL without a
  * =. */
 static char *split_line(char *line, char **value) {
-    for (char *mark = line; (mark = strchr(mark, '#')); mark++)
-        if (mark == line || mark[-1] == ' ' || mark[-1] == '\t') *mark-- = 0;
-    if ((*value = strchr(line, '='))) {
-        **value = 0;
-        *value = besra_text_trim(*value + 1);
-        size_t length = strlen(*value);
-        if (length >= 2 && strchr("\"'", **value) && (*value)[length - 1] == **value)
-            (*value)++ [length - 1] = 0;
+    for (char *mark = strchr(line, '#'); mark; mark = strchr(mark + 1, '#')) {
+        if (mark != line && mark[-1] != ' ' && mark[-1] != '\t') continue;
+        *mark = '\0';
+        break;
+    }
+    char *equals = strchr(line, '=');
+    *value = NULL;
+    if (equals) {
+        *equals = '\0';
+        *value = unquoted(besra_text_trim(equals + 1));
     }
     return lowered(besra_text_trim(line));
 }
 
-static besra_status read_line(besra_region *region, const char *key, char *value, const char **seen,
-                              besra_settings *settings, besra_error *error) {
+static besra_status read_line(besra_file_list *files, const char *key, char *value,
+                              const char **seen, besra_settings *settings, besra_error *error) {
     if (!value)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "is `%.80s`; expected key = value", key);
     if (!seen[0] && strcmp(key, "version") != 0)
@@ -133,7 +144,7 @@ static besra_status read_line(besra_region *region, const char *key, char *value
             return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "has `%s` again; expected each key once",
                               key);
     *seen = key;
-    if (strcmp(key, "version") != 0) return read_setting(region, key, value, settings, error);
+    if (strcmp(key, "version") != 0) return read_setting(files, key, value, settings, error);
     double version;
     const char *rest = besra_text_number(value, &version);
     if (rest && !*rest && version == VERSION) return BESRA_OK;
@@ -143,14 +154,15 @@ static besra_status read_line(besra_region *region, const char *key, char *value
         VERSION);
 }
 
-static besra_status read_file(besra_region *region, besra_settings *settings, besra_error *error) {
+static besra_status read_file(besra_file_list *files, besra_settings *settings,
+                              besra_error *error) {
     char *text, *line, *value;
     const char *seen[BESRA_COUNT(lists) + 8] = {0};
-    BESRA_TRY(besra_text_read(region, settings->path, &text, error));
+    BESRA_TRY(besra_text_read(files->region, settings->path, &text, error));
     for (int number = 1; (line = besra_text_next_line(&text)); number++) {
         const char *key = split_line(line, &value);
         besra_status status =
-            *key || value ? read_line(region, key, value, seen, settings, error) : BESRA_OK;
+            *key || value ? read_line(files, key, value, seen, settings, error) : BESRA_OK;
         if (status != BESRA_OK) besra_error_prefix(error, "%s line %d", settings->path, number);
         BESRA_TRY(status);
     }
@@ -169,23 +181,24 @@ static besra_status take_list(besra_region *region, const float *values, size_t 
     return list->values ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
-static besra_status take_options(besra_region *region, const besra_model_options *o,
+static besra_status take_options(besra_file_list *files, const besra_model_options *o,
                                  besra_settings *s, besra_error *error) {
+    besra_region *region = files->region;
     if (o->resize) s->resize = o->resize;
     if (o->channel_order) s->channel_order = o->channel_order;
     if (o->names_path) s->names_path = o->names_path;
     if (o->head && !(s->head = besra_region_format(region, "%s", o->head)))
         return BESRA_OUT_OF_MEMORY(error);
-    if (o->priors_path) BESRA_TRY(besra_priors_read(region, o->priors_path, &s->priors, error));
+    if (o->priors_path) BESRA_TRY(besra_priors_read(files, o->priors_path, &s->priors, error));
     const float size[] = {(float)o->width, (float)o->height};
-    const besra_numbers given[] = {{o->width || o->height ? size : NULL, 2},
-                                   {o->mean, 3},
-                                   {o->std, 3},
-                                   {o->pad_value, 1},
-                                   {0},
-                                   {0},
-                                   {o->variances, 4},
-                                   {o->anchors, 2 * (int64_t)o->anchor_count}};
+    const besra_numbers given[LIST_COUNT] = {
+        [SIZE] = {o->width || o->height ? size : NULL, 2},
+        [MEAN] = {o->mean, 3},
+        [STD] = {o->std, 3},
+        [PAD] = {o->pad_value, 1},
+        [VARIANCES] = {o->variances, 4},
+        [ANCHORS] = {o->anchors, 2 * (int64_t)o->anchor_count},
+    };
     for (size_t i = 0; i < BESRA_COUNT(lists); i++) {
         if (given[i].values && !list_is_valid(given[i], i))
             return BESRA_FAIL(error, BESRA_ERR_ARGUMENT, "%s is out of range; expected %s",
@@ -210,10 +223,8 @@ besra_status besra_settings_gather(besra_file_list *files, const char *model_pat
         if (!options->settings_path && !besra_file_exists(settings->path)) settings->path = NULL;
     }
     if (settings->path) {
-        BESRA_TRY(read_file(region, settings, error));
+        BESRA_TRY(read_file(files, settings, error));
         BESRA_TRY(besra_file_list_add(files, settings->path, error));
     }
-    if (settings->priors_path) BESRA_TRY(besra_file_list_add(files, settings->priors_path, error));
-    if (options->priors_path) BESRA_TRY(besra_file_list_add(files, options->priors_path, error));
-    return take_options(region, options, settings, error);
+    return take_options(files, options, settings, error);
 }

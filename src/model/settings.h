@@ -2,19 +2,12 @@
 #ifndef BESRA_MODEL_SETTINGS_H
 #define BESRA_MODEL_SETTINGS_H
 
-#include <stdbool.h>
-
-#include "model/files.h"
-
-typedef struct {
-    const float *values;
-    int64_t count;
-} besra_numbers;
+#include "model/priors.h"
 
 /* Zero, or no numbers, leaves a setting to the model. */
 typedef struct {
     const char *path; /* Of the file, if one was read. */
-    const char *head, *names_path, *priors_path;
+    const char *head, *names_path;
     besra_resize resize;
     besra_channel_order channel_order;
     besra_numbers size, mean, std, pad, conf, iou, priors, variances, anchors;
@@ -25,10 +18,5 @@ typedef struct {
 besra_status besra_settings_gather(besra_file_list *files, const char *model_path,
                                    const besra_model_options *options, besra_settings *settings,
                                    besra_error *error);
-/* From a .npy file of [N,4] real numbers. */
-besra_status besra_priors_read(besra_region *region, const char *path, besra_numbers *priors,
-                               besra_error *error);
-/* From [N,4] centres and sizes to corners with x first. */
-void besra_priors_to_corners(const float *centres, int64_t count, bool y_first, float *corners);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "import/foreign.h"
+
 typedef struct {
     char text[400];
 } place_text;
@@ -15,11 +17,16 @@ static place_text describe_part(const besra_darknet *darknet, const besra_model 
     return place;
 }
 
-/* From version 0.2 on, the count of images seen in training has 64 bits. */
-static size_t header_size(besra_bytes file) {
+enum { OLD_HEADER_BYTES = 16, HEADER_BYTES = 20 };
+
+/* From version 0.2 on, the count of images seen in training has 64 bits. PyTorch-YOLOv3 writes
+ * such a header with the version 0.0, which only the file's length gives away. */
+static size_t header_size(const besra_model *model, besra_bytes file) {
     int32_t version[2] = {0, 2};
     if (file.size >= sizeof version) memcpy(version, file.data, sizeof version);
-    return (int64_t)version[0] * 10 + version[1] >= 2 ? 20 : 16;
+    bool is_old = (int64_t)version[0] * 10 + version[1] < 2;
+    bool fits_new = file.size == HEADER_BYTES + model->parameter_count * sizeof(float);
+    return is_old && !fits_new ? OLD_HEADER_BYTES : HEADER_BYTES;
 }
 
 static bool has_header(besra_bytes file) {
@@ -31,7 +38,10 @@ static bool has_header(besra_bytes file) {
 static besra_status check_size(const besra_darknet *darknet, const besra_model *model,
                                besra_bytes file, const char *name, besra_error *error) {
     const char *cfg = besra_path_name(model->name), *impostor = besra_bytes_impostor(file);
-    size_t end = header_size(file), needed = end + model->parameter_count * sizeof(float);
+    size_t end = header_size(model, file), needed = end + model->parameter_count * sizeof(float);
+    const char *foreign =
+        file.size == needed && has_header(file) ? NULL : besra_foreign_model(name, file);
+    if (foreign) return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: is %s", name, foreign);
     if (impostor || !has_header(file))
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%s: is %s, of %zu bytes; %s needs %zu bytes of Darknet weights. "
@@ -67,7 +77,7 @@ static int64_t first_unusable(const float *values, int64_t count, float least) {
 besra_status besra_darknet_read_weights(besra_darknet *darknet, const besra_model *model,
                                         besra_bytes file, const char *name, besra_error *error) {
     BESRA_TRY(check_size(darknet, model, file, name, error));
-    const float *values = darknet->floats = (const void *)(file.data + header_size(file));
+    const float *values = darknet->floats = (const void *)(file.data + header_size(model, file));
     for (const besra_weight_part *part = darknet->parts; part; part = part->next) {
         bool is_variance = part->role == BESRA_PART_VARIANCE;
         int64_t bad = first_unusable(values, part->count, is_variance ? -1e-5f : -INFINITY);

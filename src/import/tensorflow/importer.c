@@ -193,5 +193,5 @@ static bool tensorflow_recognises(besra_bytes file) {
     return tf_is_binary_graph(file) || tf_is_text_graph(file) || tf_other_file(file);
 }
 
-const besra_importer besra_tensorflow_importer = {"tensorflow", tensorflow_recognises,
-                                                  tensorflow_load, tensorflow_build};
+const besra_importer besra_tensorflow_importer = {
+    "tensorflow", tensorflow_recognises, tensorflow_load, tensorflow_build, .has_label_maps = true};

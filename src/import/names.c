@@ -1,48 +1,68 @@
-/* Class names: from a .names file or a label map, through a .data file, or found beside the model.
- */
+#include "import/names.h"
+
 #include <dirent.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "import/tensorflow/label_map.h"
-#include "model/model.h"
 
 /* What a list of names is for. */
 typedef struct {
     besra_region *region;
     int *class_count; /* If it is 0, the names set it. */
     const char *model_name;
+    int background; /* The line that a list may have for the background, or -1. */
 } name_request;
 
 static name_request request_of(besra_model *model) {
-    return (name_request){&model->region, &model->head.class_count, model->name};
+    besra_head *head = &model->head;
+    return (name_request){.region = &model->region,
+                          .class_count = &head->class_count,
+                          .model_name = model->name,
+                          .background = head->has_background ? head->background : -1};
+}
+
+static int count_filled_lines(const char *text) {
+    int count = 0;
+    for (text += strspn(text, "\n \t"); *text; text += strspn(text, "\n \t")) {
+        text += strcspn(text, "\n");
+        count++;
+    }
+    return count;
 }
 
 /* Blank lines are passed over, unless the count is right only with them, as Darknet reads it. */
 static besra_status parse_lines(name_request request, char *text, const char *source,
                                 const char ***out, besra_error *error) {
-    if (*request.class_count == 0)
-        for (const char *at = text; *(at += strspn(at, "\n \t")); at += strcspn(at, "\n"))
-            ++*request.class_count;
-    int classes = *request.class_count, lines = 0, filled = 0, last_filled = 0;
-    const char **by_line = BESRA_NEW(request.region, const char *, (size_t)classes);
-    const char **packed = BESRA_NEW(request.region, const char *, (size_t)classes);
+    if (*request.class_count == 0) *request.class_count = count_filled_lines(text);
+    int classes = *request.class_count;
+    const char **by_line = BESRA_NEW(request.region, const char *, (size_t)classes + 1);
+    const char **packed = BESRA_NEW(request.region, const char *, (size_t)classes + 1);
     if (!by_line || !packed) return BESRA_OUT_OF_MEMORY(error);
+    int lines = 0, filled = 0, last_filled = 0;
     for (char *line; (line = besra_text_next_line(&text)); lines++) {
         line = besra_text_trim(line);
         if (!*line) continue;
-        if (lines < classes) by_line[lines] = line;
-        if (filled < classes) packed[filled] = line;
+        if (lines <= classes) by_line[lines] = line;
+        if (filled <= classes) packed[filled] = line;
         filled++;
         last_filled = lines + 1;
     }
-    if (filled != classes && last_filled != classes)
-        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                          "%s: has %d names; expected %d, one a line, for the classes of %s. Is it "
-                          "this model's names file?",
-                          source, filled, classes, request.model_name);
-    *out = filled == classes ? packed : by_line;
-    return BESRA_OK;
+    if (filled == classes || last_filled == classes) {
+        *out = filled == classes ? packed : by_line;
+        return BESRA_OK;
+    }
+    if (request.background >= 0 && (filled == classes + 1 || last_filled == classes + 1)) {
+        *out = filled == classes + 1 ? packed : by_line;
+        for (int i = request.background; i < classes; i++) (*out)[i] = (*out)[i + 1];
+        return BESRA_OK;
+    }
+    return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                      "%s: has %d names; expected %d, one a line, for the classes of %s%s. Is it "
+                      "this model's names file?",
+                      source, filled, classes, request.model_name,
+                      request.background >= 0 ? ", or one more for its background" : "");
 }
 
 static besra_status parse_names(name_request request, char *text, const char *source,
@@ -114,7 +134,9 @@ static besra_status read_names(name_request request, const char *path, name_list
 besra_status besra_names_read(besra_region *region, const char *path, int class_count,
                               const char ***names, besra_error *error) {
     name_list list;
-    BESRA_TRY(read_names((name_request){region, &class_count, "the model"}, path, &list, error));
+    name_request request = {
+        .region = region, .class_count = &class_count, .model_name = "the model", .background = -1};
+    BESRA_TRY(read_names(request, path, &list, error));
     *names = list.names;
     return BESRA_OK;
 }
@@ -137,7 +159,7 @@ static int is_names_file(const struct dirent *entry) {
 static bool is_for_another_use(const besra_model *model, const char *path) {
     besra_bytes file;
     if (!besra_path_has_extension(path, ".pbtxt")) return false;
-    if (model->importer != &besra_tensorflow_importer ||
+    if (!model->importer->has_label_maps ||
         besra_file_load_start(path, BESRA_SIGNATURE_BYTES, &file, NULL) != BESRA_OK)
         return true;
     bool is_label_map = tf_is_label_map(file);
@@ -149,37 +171,61 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-/* Any file in the folder with the right count will do, as long as all such files agree. */
+/* What Darknet, its tutorials and TensorFlow's Object Detection API call these files. */
+static bool has_conventional_name(const char *name) {
+    static const char *const patterns[] = {
+        "*.data",        "coco.names",   "voc.names",         "openimages.names", "obj.names",
+        "classes.names", "labels.names", "*label_map*.pbtxt", "*labelmap*.pbtxt"};
+    for (size_t i = 0; i < BESRA_COUNT(patterns); i++)
+        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0) return true;
+    return false;
+}
+
+/* A file with a conventional name and the right count, as long as all such files agree. The count
+ * alone is no evidence: many unrelated models have 80 classes. */
 static name_list search_folder(besra_model *model, const char *folder) {
     struct dirent **entries = NULL;
     int count = scandir(*folder ? folder : ".", &entries, is_names_file, by_name);
-    name_list found = {0}, rival = {0};
+    name_list found = {0}, rival = {0}, passed_over = {0};
     besra_error why = {""};
     for (int i = 0; i < count; i++) {
         const char *path = besra_region_format(&model->region, "%s%s", folder, entries[i]->d_name);
-        name_list list;
+        bool is_conventional = has_conventional_name(entries[i]->d_name);
         free(entries[i]);
+        name_list list;
         if (!path || is_for_another_use(model, path) ||
-            read_names(request_of(model), path, &list, &why) != BESRA_OK)
+            read_names(request_of(model), path, &list, is_conventional ? &why : NULL) != BESRA_OK)
             continue;
-        if (!found.names) found = list;
-        if (!same_names(&found, &list, model->head.class_count)) rival = list;
+        if (!is_conventional)
+            passed_over = list;
+        else if (!found.names)
+            found = list;
+        else if (!same_names(&found, &list, model->head.class_count))
+            rival = list;
     }
-    free(entries);
-    if (rival.names)
+    free((void *)entries);
+    if (rival.names) {
+        besra_model_warn(
+            model, "%s and %s both fit the model, so neither is used; choose with `names_path`",
+            found.source, rival.source);
+        return (name_list){0};
+    }
+    if (!found.names && passed_over.names)
         besra_model_warn(model,
-                         "%s and %s both fit the model, so neither is used; choose with --names",
-                         found.source, rival.source);
-    if (!found.names && *why.message) besra_model_warn(model, "no class names: %s", why.message);
-    return rival.names ? (name_list){0} : found;
+                         "no class names: nothing says that %s is this model's; if it is, give it "
+                         "with `names_path`",
+                         passed_over.source);
+    else if (!found.names && *why.message)
+        besra_model_warn(model, "no class names: %s", why.message);
+    return found;
 }
 
 static name_list search_beside(besra_model *model, const char *path) {
-    static const char *const extensions[] = {".names", ".data"};
+    static const char *const extensions[] = {".names", ".data", ".pbtxt"};
     for (size_t i = 0; i < BESRA_COUNT(extensions); i++) {
         const char *own = besra_region_format(
             &model->region, "%.*s%s", (int)besra_path_stem_length(path), path, extensions[i]);
-        if (!own || !besra_file_exists(own)) continue;
+        if (!own || !besra_file_exists(own) || is_for_another_use(model, own)) continue;
         name_list list;
         besra_error why;
         if (read_names(request_of(model), own, &list, &why) == BESRA_OK) return list;
