@@ -1,6 +1,16 @@
-# For 64-bit Arm from another processor, with Debian's gcc-aarch64-linux-gnu:
-#     cmake -S . -B build-arm --toolchain cmake/aarch64.cmake -DBESRA_CUDA=OFF
+# For 64-bit Arm from another processor, with Debian's gcc-aarch64-linux-gnu. The kit's libraries
+# are taken from the system's arm64 packages, or from the folder in BESRA_ARM_LIBRARIES:
+#     scripts/fetch-arm-libraries build-arm/libraries
+#     cmake -S . -B build-arm --toolchain cmake/aarch64.cmake -DBESRA_CUDA=OFF \
+#         -DBESRA_ARM_LIBRARIES=$PWD/build-arm/libraries
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(ENV{PKG_CONFIG_LIBDIR} /usr/lib/aarch64-linux-gnu/pkgconfig)
+set(ENV{PKG_CONFIG_LIBDIR} ${BESRA_ARM_LIBRARIES}/usr/lib/aarch64-linux-gnu/pkgconfig)
+if(BESRA_ARM_LIBRARIES)
+  set(ENV{PKG_CONFIG_SYSROOT_DIR} ${BESRA_ARM_LIBRARIES})
+  set(CMAKE_FIND_ROOT_PATH ${BESRA_ARM_LIBRARIES})
+  set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+  set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+  set(CMAKE_C_STANDARD_INCLUDE_DIRECTORIES ${BESRA_ARM_LIBRARIES}/usr/include/aarch64-linux-gnu)
+endif()

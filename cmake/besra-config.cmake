@@ -1,4 +1,4 @@
-# Gives the targets besra::besra and besra::besra_static.
+# Gives the targets besra::besra, besra::besra_static and besra::kit.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/besra-targets.cmake)

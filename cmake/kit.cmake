@@ -2,8 +2,14 @@
 
 set(BESRA_WITHOUT "" CACHE STRING
   "Libraries to leave out: jpeg;png;webp;tiff;heif;fonts;ffmpeg;curl;microhttpd")
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(KIT REQUIRED IMPORTED_TARGET jansson libcrypto yajl yaml-0.1)
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(KIT QUIET IMPORTED_TARGET jansson libcrypto yajl yaml-0.1)
+endif()
+if(NOT KIT_FOUND)
+  message(FATAL_ERROR "The kit needs pkg-config, libjansson-dev, libssl-dev, libyajl-dev and "
+    "libyaml-dev. Install them, or build libbesra alone with -DBESRA_KIT=OFF.")
+endif()
 
 add_library(besra_kit_objects OBJECT)
 target_include_directories(besra_kit_objects PRIVATE include kit src)
@@ -46,7 +52,7 @@ target_link_libraries(besra_kit_internal PUBLIC besra_kit_objects besra_internal
 
 # Both libraries hold a private copy of src/base, so that neither exports it.
 add_library(besra_kit SHARED $<TARGET_OBJECTS:besra_base>)
-set_target_properties(besra_kit PROPERTIES OUTPUT_NAME besra-kit
+set_target_properties(besra_kit PROPERTIES OUTPUT_NAME besra-kit EXPORT_NAME kit INSTALL_RPATH $ORIGIN
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_libraries(besra_kit PUBLIC besra PRIVATE besra_kit_objects)
 if(NOT BESRA_SANITIZE)

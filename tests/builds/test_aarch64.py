@@ -20,7 +20,9 @@ def folder(tmp_path_factory):
     if not (shutil.which(COMPILER) and shutil.which(EMULATOR)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {COMPILER} and {EMULATOR}")
     folder = tmp_path_factory.mktemp("aarch64")
+    execute(ROOT / "scripts/fetch-arm-libraries", folder / "libraries")
     toolchain = ["--toolchain", ROOT / "cmake/aarch64.cmake"]
+    toolchain.append(f"-DBESRA_ARM_LIBRARIES={folder}/libraries")
     execute("cmake", ROOT, *toolchain, "-DBESRA_WERROR=ON", "-DBESRA_CUDA=OFF", cwd=folder)
     execute("make", f"-j{os.cpu_count()}", "besra_program", cwd=folder)
     return folder
@@ -61,10 +63,9 @@ def test_darknet_layers(folder, data, tmp_path):
     "name",
     ["darknet/yolo-fastest-1.1.cfg", "onnx/nanodet-m-320.onnx"],
 )
-def test_detections_equal_this_processors(folder, data, tmp_path, name):
+def test_detections_equal_this_processors(folder, data, name):
     picture = Image.open(data / "images/dog.jpg").convert("RGB")
-    picture.save(tmp_path / "dog.bmp")
-    flags = ["-m", data / name, "--conf", "0.2", "--format", "jsonl", tmp_path / "dog.bmp"]
+    flags = ["-m", data / name, "--conf", "0.2", "--format", "jsonl", data / "images/dog.jpg"]
     found = rows_of(json.loads(emulate(folder / "besra", "detect", *flags))["detections"])
     engine = Engine(Model(data / name)).set(score_threshold=0.2)
     expected = rows_of(engine.detect(np.asarray(picture))[0])

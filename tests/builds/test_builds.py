@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
 
 def build(folder, **options):
     flags = [f"-D{name}={value}" for name, value in options.items()]
-    execute("cmake", ROOT, "-DBESRA_WERROR=ON", *flags, cwd=folder)
+    execute("cmake", ROOT, "-DBESRA_WERROR=ON", "-DBESRA_KIT=OFF", *flags, cwd=folder)
     return execute("make", f"-j{os.cpu_count()}", "besra", "besra_static", cwd=folder).stdout
 
 
