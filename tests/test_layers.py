@@ -1,4 +1,4 @@
-"""The arrows of docs/architecture.md hold, by includes and by symbols, and no files form a circle."""
+"""The arrows of docs/architecture.md hold, by includes and symbols, and no files form a circle."""
 
 import graphlib
 import json

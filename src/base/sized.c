@@ -18,10 +18,11 @@ besra_status besra_sized_read(void *ours, size_t our_size, const void *theirs, c
                   "%s.struct_size is %u; expected the struct's sizeof, %zu in this version", name,
                   size, our_size);
     for (size_t at = our_size; at < size; at++)
-        BESRA_REQUIRE(error, ((const char *)theirs)[at] == 0,
-                      "%s sets a field at byte %zu, which Besra %s does not know; use the library "
-                      "that the program was compiled for",
-                      name, at, besra_version());
+        BESRA_REQUIRE(
+            error, ((const char *)theirs)[at] == 0,
+            "%s sets a field at byte %zu, which Besra %d.%d.%d does not know; use the library "
+            "that the program was compiled for",
+            name, at, BESRA_VERSION_MAJOR, BESRA_VERSION_MINOR, BESRA_VERSION_PATCH);
     memcpy(ours, theirs, BESRA_MIN(size, our_size));
     return BESRA_OK;
 }
