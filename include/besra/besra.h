@@ -149,6 +149,7 @@ BESRA_API besra_status besra_model_load_memory(const void *data, size_t size,
 BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
 
 /* What a model's results hold. */
+typedef int32_t besra_task;
 enum {
     BESRA_TASK_NONE,   /* No head was recognised: the model gives only raw tensors. */
     BESRA_TASK_DETECT, /* Detections. */
@@ -177,7 +178,7 @@ typedef struct {
      * gets this length, unless the long one would pass the limit. See besra_engine_options.width.
      */
     uint32_t short_side, long_side_limit;
-    int32_t task;
+    besra_task task;
     uint32_t keypoint_count; /* Of each detection; 0 unless the task is BESRA_TASK_POSE. */
 } besra_model_info;
 
@@ -414,6 +415,8 @@ BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_fra
  * detects_on_host, and for pictures that need another input size than the engine's first. */
 BESRA_API besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_error *error);
+/* Non-zero if the oldest submitted batch is done or has failed, so that waiting would not block. */
+BESRA_API int besra_engine_poll(besra_engine *engine);
 /* Blocks until the oldest submitted batch is done, and gives its detections. */
 BESRA_API besra_status besra_engine_wait(besra_engine *engine, besra_results *results,
                                          besra_error *error);

@@ -37,6 +37,14 @@ typedef struct {
  * It is 0 if either has no area. */
 BESRA_API float besra_box_iou(const float *a, const float *b);
 
+/* Pairs two lists of detections on the host. Each expected one, in order, takes the free found one
+ * of its class that overlaps it most, by an IoU of more than a half; equal boxes without area count
+ * as 1. For each found one, partners gets the index of its expected one or -1, and ious their IoU
+ * or 0. */
+BESRA_API void besra_detections_pair(const besra_detection *expected, size_t expected_count,
+                                     const besra_detection *found, size_t found_count,
+                                     int32_t *partners, float *ious);
+
 /* ---- Priors ----------------------------------------------------------------------------------
  * Priors are constants, so they are computed on the host, as float [N,4] corners, ordered by
  * level, row, column and shape. Each call sets *count to N; with priors.data NULL it only counts.

@@ -68,3 +68,9 @@ besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames
     BESRA_TRY(besra_engine_submit(engine, frames, count, error));
     return besra_engine_wait(engine, results, error);
 }
+
+int besra_engine_poll(besra_engine *engine) {
+    if (!engine || !engine->pending) return 0;
+    return engine->finished[engine->oldest].frame_count ||
+           engine->runner->backend->poll(engine->runner, engine->oldest);
+}

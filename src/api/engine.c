@@ -57,21 +57,23 @@ static besra_status read_options(const besra_engine_options *given, besra_engine
     return BESRA_OK;
 }
 
-static besra_status open_named(const char *name, besra_runner **out, besra_error *error) {
+static besra_status open_named(const char *name, int threads, besra_runner **out,
+                               besra_error *error) {
     besra_device device;
     BESRA_TRY(besra_device_find(name, &device, error));
-    return device.backend->open(device.index, out, error);
+    return device.backend->open(device.index, threads, out, error);
 }
 
-static besra_status open_device(besra_engine *engine, const char *name, besra_error *error) {
-    if (name && strcmp(name, "auto") != 0) return open_named(name, &engine->runner, error);
+static besra_status open_device(besra_engine *engine, const char *name, int threads,
+                                besra_error *error) {
+    if (name && strcmp(name, "auto") != 0) return open_named(name, threads, &engine->runner, error);
     besra_error why;
-    besra_status status = open_named("cuda", &engine->runner, &why);
+    besra_status status = open_named("cuda", threads, &engine->runner, &why);
     if (status == BESRA_OK) return BESRA_OK;
     if (status == BESRA_ERR_ARGUMENT) return BESRA_FAIL(error, status, "%s", why.message);
     engine->fallback = besra_region_format(&engine->instance.graph.region, "%s", why.message);
     if (!engine->fallback) return BESRA_OUT_OF_MEMORY(error);
-    return open_named("cpu", &engine->runner, error);
+    return open_named("cpu", threads, &engine->runner, error);
 }
 
 static besra_status choose_precision(besra_engine *engine, besra_precision asked,
@@ -123,16 +125,16 @@ static besra_status lower_graph(besra_engine *engine, bool is_fused, const besra
     if (edit && edit->weights_hash) *edit->weights_hash = besra_weights_hash(graph);
     if (!is_fused) BESRA_TRY(besra_passes_fuse(graph, error));
     if (edit) BESRA_TRY(edit->apply(edit->context, graph, error));
-    BESRA_TRY(besra_passes_lower(graph, has_halves(engine) ? BESRA_F16 : BESRA_F32, error));
-    return besra_plan_create(graph, engine->runner->has_lanes, &engine->plan, error);
+    BESRA_TRY(besra_passes_lower_for(graph, &engine->target, error));
+    return besra_plan_for(graph, &engine->target, &engine->plan, error);
 }
 
 static besra_status describe_steps(besra_engine *engine, besra_error *error) {
     besra_region *region = &engine->instance.graph.region;
-    engine->descriptions = BESRA_NEW(region, const char *, (size_t)engine->plan.step_count);
+    engine->descriptions = BESRA_NEW(region, const char *, (size_t)engine->plan.node_count);
     if (!engine->descriptions) return BESRA_OUT_OF_MEMORY(error);
-    for (int i = 0; i < engine->plan.step_count; i++) {
-        const besra_node *node = engine->plan.steps[i];
+    for (int i = 0; i < engine->plan.node_count; i++) {
+        const besra_node *node = engine->plan.nodes[i];
         char details[128] = "";
         if (node->op->describe) node->op->describe(node, details, sizeof details);
         engine->descriptions[i] = besra_region_format(region, "%s%s", node->op->name, details);
@@ -146,8 +148,10 @@ static besra_status build(besra_engine *engine, const char *device,
                           besra_error *error) {
     const besra_model *model = engine->model;
     BESRA_TRY(instantiate(engine, options, error));
-    BESRA_TRY(open_device(engine, device, error));
+    BESRA_TRY(open_device(engine, device, (int)options->threads, error));
     BESRA_TRY(choose_precision(engine, options->precision, error));
+    engine->target =
+        engine->runner->backend->target(engine->runner, has_halves(engine) ? BESRA_F16 : BESRA_F32);
     if (options->calibration_path &&
         !(engine->calibration_path =
               besra_region_format(&engine->instance.graph.region, "%s", options->calibration_path)))

@@ -21,6 +21,7 @@ struct besra_engine {
     int64_t batch, width, height;
     besra_precision precision;
     besra_instance instance; /* Its graph's region also holds the engine's other arrays. */
+    besra_target target;
     besra_plan plan;
     besra_network network;
     besra_runner *runner;

@@ -11,7 +11,7 @@ static uint64_t flops_of(const besra_node *node) {
 
 /* An engine that detects shows only the steps which that takes. */
 static int step_count(const besra_engine *engine) {
-    return engine->cannot_detect ? engine->plan.step_count : engine->plan.detect_step_count;
+    return engine->cannot_detect ? engine->plan.node_count : engine->plan.detect_node_count;
 }
 
 void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, size_t size) {
@@ -44,7 +44,7 @@ void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, 
             .detects_on_host = engine->instance.head.from_tail,
         };
         for (int i = 0; i < step_count(engine); i++) {
-            const besra_node *node = engine->plan.steps[i];
+            const besra_node *node = engine->plan.nodes[i];
             uint64_t flops = flops_of(node);
             ours.flops += flops;
             if (besra_is_int8_conv(node)) ours.int8_flops += flops;
@@ -59,7 +59,7 @@ besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
     BESRA_REQUIRE_POINTER(error, info);
     BESRA_REQUIRE(error, index < (size_t)step_count(engine),
                   "layer index is %zu; expected less than %d", index, step_count(engine));
-    const besra_node *node = engine->plan.steps[index];
+    const besra_node *node = engine->plan.nodes[index];
     const besra_value *out = node->output;
     int64_t elements = besra_shape_count(&out->shape);
     for (int i = 0; i < node->input_count; i++)
@@ -73,13 +73,11 @@ besra_status besra_engine_get_layer(const besra_engine *engine, size_t index,
         .rank = (uint32_t)out->shape.rank,
         .type = out->type,
     };
-    const besra_runner *runner = engine->runner;
-    if (runner->bytes > 0)
-        ours.floor_ms = fmax((double)ours.bytes / runner->bytes,
-                             (double)ours.flops / (besra_is_int8_conv(node) ? 2 * runner->half_flops
-                                                   : out->type == BESRA_F16 || out->step
-                                                       ? runner->half_flops
-                                                       : runner->single_flops));
+    const besra_target *target = &engine->target;
+    if (target->bytes_per_ms > 0)
+        ours.floor_ms =
+            fmax((double)ours.bytes / target->bytes_per_ms,
+                 (double)ours.flops / target->flops_per_ms / (besra_is_int8_conv(node) ? 2 : 1));
     memcpy(ours.dims, out->shape.dims, sizeof ours.dims);
     besra_sized_write(info, size, &ours, sizeof ours);
     return BESRA_OK;

@@ -28,11 +28,11 @@ static besra_status use_calibration(besra_engine *engine, besra_binding binding,
     if (status == BESRA_OK)
         status = besra_calibration_apply(calibration, &engine->instance.graph,
                                          binding.output_count > 0, error);
-    const besra_runner *runner = engine->runner;
     if (status != BESRA_OK)
         besra_error_prefix(error, "%s", engine->model->name);
-    else if (runner->bytes > 0)
-        besra_pass_drop_slow_int8(&engine->instance.graph, runner->half_flops, runner->bytes);
+    else if (engine->target.bytes_per_ms > 0)
+        besra_pass_drop_slow_int8(&engine->instance.graph, engine->target.flops_per_ms,
+                                  engine->target.bytes_per_ms);
     return status;
 }
 

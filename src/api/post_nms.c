@@ -262,10 +262,3 @@ besra_status besra_nms_time(const besra_post *post, const besra_nms_options *opt
     BESRA_TRY(prepare_call(post, options, arrays, &call, error));
     return post->services->time_nms(post->device, &call, times, count, error);
 }
-
-float besra_box_iou(const float *a, const float *b) {
-    const besra_overlap_rule plain = {.measure = BESRA_OVERLAP_IOU};
-    besra_box first = {.x1 = a[0], .y1 = a[1], .x2 = a[2], .y2 = a[3]};
-    besra_box second = {.x1 = b[0], .y1 = b[1], .x2 = b[2], .y2 = b[3]};
-    return besra_iou(&plain, first, second);
-}

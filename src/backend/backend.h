@@ -54,9 +54,7 @@ typedef struct {
     const besra_backend *backend;
     char device[16], device_name[128];
     const char *kernels;
-    bool has_half, prefers_half, has_lanes;
-    /* What the device can sustain in a millisecond; 0 if that is not known. */
-    double half_flops, single_flops, bytes;
+    bool has_half, prefers_half;
     int timed_step_count; /* By tuning, for want of a stored result. */
     int threads;
     size_t weight_bytes;
@@ -95,8 +93,10 @@ struct besra_backend {
     besra_status (*describe)(int index, besra_device_info *info, besra_error *error);
     const besra_services *services;
 
-    besra_status (*open)(int index, besra_runner **out, besra_error *error);
+    besra_status (*open)(int index, int threads, besra_runner **out, besra_error *error);
     void (*close)(besra_runner *runner);
+    besra_target (*target)(const besra_runner *runner, besra_type type);
+    bool (*poll)(besra_runner *runner, int slot);
     besra_status (*compile)(besra_runner *runner, const besra_network *network, besra_error *error);
     const char *(*kernel_name)(const besra_runner *runner, int step);
     /* If it fails, the runner must not detect until it has succeeded. */

@@ -3,6 +3,7 @@
 #ifndef BESRA_BASE_PORTABLE_H
 #define BESRA_BASE_PORTABLE_H
 
+#include <besra/besra.h>
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -71,14 +72,16 @@ BESRA_INLINE uint16_t besra_float_to_half(float value) {
 #endif
 }
 
-/* Element `index` of an FP16 or FP32 array. */
-BESRA_INLINE float besra_load_real(const void *data, bool is_half, int64_t index) {
-    return is_half ? besra_half_to_float(((const uint16_t *)data)[index])
-                   : ((const float *)data)[index];
+/* Here and below, the type is BESRA_F16 or BESRA_F32. */
+BESRA_INLINE int besra_real_size(besra_type type) { return type == BESRA_F16 ? 2 : 4; }
+
+BESRA_INLINE float besra_load_real(const void *data, besra_type type, int64_t index) {
+    return type == BESRA_F16 ? besra_half_to_float(((const uint16_t *)data)[index])
+                             : ((const float *)data)[index];
 }
 
-BESRA_INLINE void besra_store_real(void *data, bool is_half, int64_t index, float value) {
-    if (is_half)
+BESRA_INLINE void besra_store_real(void *data, besra_type type, int64_t index, float value) {
+    if (type == BESRA_F16)
         ((uint16_t *)data)[index] = besra_float_to_half(value);
     else
         ((float *)data)[index] = value;

@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/cores.h"
-#include "cpu/chain.h"
 #include "cpu/post.h"
 #include "cpu/preprocess.h"
 #include "cpu/program.h"
@@ -15,7 +13,7 @@ enum { CELLS_PER_TASK = 128 };
 
 typedef struct {
     besra_runner base;
-    const besra_cpu_isa *isa;
+    besra_cpu_device device;
     const besra_network *network;
     besra_cpu_program program;
     besra_level *levels;
@@ -53,23 +51,21 @@ static besra_status cpu_describe(int index, besra_device_info *info, besra_error
     struct utsname system;
     if (uname(&system) == 0)
         snprintf(info->architecture, sizeof info->architecture, "%.15s", system.machine);
-    size_t length = 0;
-    for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++)
-        if (isa->is_available())
-            length += (size_t)snprintf(info->kernels + length, sizeof info->kernels - length,
-                                       "%s%s", length ? " " : "", isa->name);
+    besra_cpu_list_kernels(info->kernels, sizeof info->kernels);
     return BESRA_OK;
 }
 
-static besra_status cpu_open(int index, besra_runner **out, besra_error *error) {
+static besra_status cpu_open(int index, int threads, besra_runner **out, besra_error *error) {
     (void)index;
-    const besra_cpu_isa *isa;
-    BESRA_TRY(besra_cpu_choose_isa(&isa, error));
+    besra_cpu_device device;
+    BESRA_TRY(besra_cpu_device_init(&device, threads, error));
     cpu_runner *runner = calloc(1, sizeof *runner);
     if (!runner) return BESRA_OUT_OF_MEMORY(error);
-    runner->base =
-        (besra_runner){.backend = &besra_cpu_backend, .device = "cpu", .kernels = isa->name};
-    runner->isa = isa;
+    runner->base = (besra_runner){.backend = &besra_cpu_backend,
+                                  .device = "cpu",
+                                  .kernels = besra_cpu_kernels_name(&device),
+                                  .threads = device.threads};
+    runner->device = device;
     read_processor_name(runner->base.device_name, sizeof runner->base.device_name);
     *out = &runner->base;
     return BESRA_OK;
@@ -89,9 +85,7 @@ static besra_status cpu_compile(besra_runner *base, const besra_network *network
     cpu_runner *runner = (cpu_runner *)base;
     besra_cpu_program *program = &runner->program;
     runner->network = network;
-    base->threads = network->threads ? network->threads : besra_available_cores();
-    BESRA_TRY(besra_cpu_program_create(program, network->plan, runner->isa->kernels, base->threads,
-                                       error));
+    BESRA_TRY(besra_cpu_program_compile(program, network->plan, &runner->device, error));
     base->weight_bytes = program->weight_bytes;
     runner->slots = BESRA_NEW(&program->region, besra_results, (size_t)network->in_flight);
     runner->levels = BESRA_NEW(&program->region, besra_level, (size_t)network->level_count);
@@ -102,7 +96,7 @@ static besra_status cpu_compile(besra_runner *base, const besra_network *network
 }
 
 static const char *cpu_kernel_name(const besra_runner *base, int step) {
-    return ((const cpu_runner *)base)->program.steps[step].name;
+    return besra_cpu_kernel_name(&((const cpu_runner *)base)->program, step);
 }
 
 static besra_status cpu_select(besra_runner *base, const besra_selection *selection,
@@ -163,18 +157,21 @@ static void find_boxes(cpu_runner *runner, besra_batch batch) {
     besra_threads_run(runner->program.threads, batch.count, suppress_task, job);
 }
 
-/* Stage 0 is preprocessing, the last is decode and NMS, and the steps lie between. */
-static void run_stage(cpu_runner *runner, besra_batch batch, int stage) {
+static void resize(cpu_runner *runner, besra_batch batch) {
     besra_cpu_program *program = &runner->program;
     const besra_network *network = runner->network;
-    if (stage == 0)
-        besra_cpu_preprocess(
-            program->threads, batch.jobs, &network->normaliser,
-            besra_value_map(network->plan->graph->inputs[0].value, program->arena));
-    else if (stage <= network->plan->detect_step_count)
-        besra_cpu_step_run(&program->steps[stage - 1]);
-    else
-        find_boxes(runner, batch);
+    besra_cpu_preprocess(program->threads, batch.jobs, &network->normaliser,
+                         besra_value_map(network->plan->graph->inputs[0].value, program->arena));
+}
+
+static besra_target cpu_target(const besra_runner *base, besra_type type) {
+    (void)type;
+    return besra_cpu_target(&((const cpu_runner *)base)->device);
+}
+
+static bool cpu_poll(besra_runner *base, int slot) {
+    (void)base, (void)slot;
+    return true;
 }
 
 static besra_status cpu_submit(besra_runner *base, int slot, besra_batch batch,
@@ -183,12 +180,15 @@ static besra_status cpu_submit(besra_runner *base, int slot, besra_batch batch,
     const besra_nms_job *job = &runner->selection.nms;
     besra_results *results = &runner->slots[slot];
     double start = besra_clock_ms();
-    for (int stage = 0; stage < runner->network->plan->detect_step_count + 2; stage++)
-        run_stage(runner, batch, stage);
+    besra_flags_clear(&runner->program.not_finite);
+    resize(runner, batch);
+    besra_cpu_program_run(&runner->program, runner->network->plan->detect_step_count);
+    find_boxes(runner, batch);
     besra_results_clear(results);
     for (int image = 0; image < batch.count; image++) {
         besra_detection *room;
         size_t count;
+        job->tallies[image].not_finite |= besra_flags_has(&runner->program.not_finite, image);
         BESRA_TRY(besra_results_add_frame(results, job->tallies[image], &room, &count, error));
         const besra_kept *kept = job->kept + (int64_t)image * job->max_kept;
         for (size_t i = 0; i < count; i++)
@@ -212,14 +212,16 @@ static besra_status cpu_run(besra_runner *base, const besra_batch *frames,
     cpu_runner *runner = (cpu_runner *)base;
     besra_cpu_program *program = &runner->program;
     const besra_graph *graph = runner->network->plan->graph;
-    if (frames) run_stage(runner, *frames, 0);
+    besra_flags_clear(&program->not_finite);
+    if (frames) resize(runner, *frames);
     for (int i = frames != NULL; i < graph->input_count; i++) {
         besra_view to = besra_port_view(&graph->inputs[i], program->arena);
         besra_view from = besra_dense_view(inputs[i].data, graph->inputs[i].type, &to.shape);
         besra_cpu_copy_view(&from, &to);
     }
-    for (int i = 0; i < program->step_count; i++) besra_cpu_step_run(&program->steps[i]);
-    *not_finite = -1;
+    besra_cpu_program_run(program, runner->network->plan->step_count);
+    *not_finite =
+        besra_flags_any(&program->not_finite, frames ? frames->count : INT32_MAX) ? 0 : -1;
     for (int i = graph->output_count - graph->plane_count - 1; i >= 0; i--) {
         besra_view from = besra_port_view(&graph->outputs[i], program->arena);
         besra_view to = besra_dense_view(outputs[i].data, graph->outputs[i].type, &from.shape);
@@ -232,18 +234,13 @@ static besra_status cpu_profile(besra_runner *base, besra_batch batch, double *t
                                 besra_error *error) {
     (void)error;
     cpu_runner *runner = (cpu_runner *)base;
-    int steps = runner->network->plan->detect_step_count;
-    for (int stage = 0; stage < steps + 2; stage++) {
-        const besra_cpu_step *step =
-            stage > 0 && stage <= steps ? &runner->program.steps[stage - 1] : NULL;
-        if (step && step->chain) {
-            if (!step->node->flows_on) besra_cpu_chain_profile(step->chain, &times[stage]);
-            continue;
-        }
-        double start = besra_clock_ms();
-        run_stage(runner, batch, stage);
-        times[stage] = besra_clock_ms() - start;
-    }
+    double start = besra_clock_ms();
+    resize(runner, batch);
+    times[0] = besra_clock_ms() - start;
+    besra_cpu_program_profile(&runner->program, times + 1);
+    start = besra_clock_ms();
+    find_boxes(runner, batch);
+    times[runner->network->plan->detect_node_count + 1] = besra_clock_ms() - start;
     return BESRA_OK;
 }
 
@@ -253,6 +250,8 @@ const besra_backend besra_cpu_backend = {
     .services = &besra_cpu_services,
     .open = cpu_open,
     .close = cpu_close,
+    .target = cpu_target,
+    .poll = cpu_poll,
     .compile = cpu_compile,
     .kernel_name = cpu_kernel_name,
     .select = cpu_select,

@@ -43,6 +43,7 @@
     X(cuEventCreate, "")                                                                           \
     X(cuEventDestroy, "_v2")                                                                       \
     X(cuEventRecord, "")                                                                           \
+    X(cuEventQuery, "")                                                                            \
     X(cuEventSynchronize, "")                                                                      \
     X(cuEventElapsedTime, "")                                                                      \
     X(cuGraphInstantiateWithFlags, "")                                                             \

@@ -50,6 +50,7 @@ static besra_status send_plane(const uint8_t **plane, size_t size, char **room, 
 besra_status besra_cuda_send_frames(const besra_cuda_runner *runner, besra_cuda_slot *slot,
                                     besra_batch batch, besra_error *error) {
     size_t room_size;
+    besra_flags_clear(&slot->workspace.not_finite);
     BESRA_TRY(check_frames(&runner->device, batch, &room_size, error));
     BESRA_TRY(besra_cuda_stage(&slot->staging, room_size, error));
     CUstream stream = slot->queue.stream;
@@ -93,7 +94,9 @@ besra_status besra_cuda_wait(const besra_cuda_slot *slot, besra_results *results
         const besra_detection *found = slot->detections + (int64_t)image * slot->max_kept;
         besra_detection *room;
         size_t count;
-        BESRA_TRY(besra_results_add_frame(results, slot->tallies[image], &room, &count, error));
+        besra_nms_tally tally = slot->tallies[image];
+        tally.not_finite |= besra_flags_has(&slot->workspace.not_finite, image);
+        BESRA_TRY(besra_results_add_frame(results, tally, &room, &count, error));
         if (slot->detections_on_host) {
             memcpy(room, found, count * sizeof *room);
             continue;

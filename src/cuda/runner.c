@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cuda/target.h"
 #include "cuda/tuning.h"
 
 besra_status besra_cuda_stage(besra_cuda_staging *staging, size_t size, besra_error *error) {
@@ -42,20 +43,17 @@ static void cuda_close(besra_runner *base) {
     free(runner);
 }
 
-/* Large matrix products reach about three quarters of the peak, as the clock sags under them. */
-static void estimate_limits(const besra_cuda_device *device, besra_runner *limits) {
-    int number = device->architecture;
-    double cycles = 0.75 * device->clock_khz * device->processors;
-    limits->single_flops = cycles * (number >= 70 && number <= 80 ? 128 : 256);
-    limits->half_flops = number < 70 ? limits->single_flops
-                                     : cycles * (number / 10 == 10              ? 8192
-                                                 : number == 90                 ? 4096
-                                                 : number == 80 || number == 87 ? 2048
-                                                                                : 1024);
-    limits->bytes = 0.9 * 2 * device->memory_clock_khz * device->memory_bus_bits / 8;
+static besra_target cuda_target(const besra_runner *base, besra_type type) {
+    return besra_cuda_target(&((const besra_cuda_runner *)base)->device, type);
 }
 
-static besra_status cuda_open(int index, besra_runner **out, besra_error *error) {
+static bool cuda_poll(besra_runner *base, int slot) {
+    return besra_driver.cuEventQuery(((besra_cuda_runner *)base)->slots[slot].queue.end) !=
+           CUDA_ERROR_NOT_READY;
+}
+
+static besra_status cuda_open(int index, int threads, besra_runner **out, besra_error *error) {
+    (void)threads;
     besra_cuda_runner *runner = calloc(1, sizeof *runner);
     if (!runner) return BESRA_OUT_OF_MEMORY(error);
     besra_status status = besra_cuda_device_open(&runner->device, index, true, error);
@@ -65,9 +63,7 @@ static besra_status cuda_open(int index, besra_runner **out, besra_error *error)
     }
     runner->base = (besra_runner){.backend = &besra_cuda_backend,
                                   .has_half = true,
-                                  .has_lanes = !runner->device.is_serial,
                                   .prefers_half = runner->device.architecture >= 70};
-    estimate_limits(&runner->device, &runner->base);
     snprintf(runner->base.device, sizeof runner->base.device, "cuda:%hu", (unsigned short)index);
     snprintf(runner->base.device_name, sizeof runner->base.device_name, "%s", runner->device.name);
     *out = &runner->base;
@@ -164,6 +160,8 @@ const besra_backend besra_cuda_backend = {
     .services = &besra_cuda_services,
     .open = cuda_open,
     .close = cuda_close,
+    .target = cuda_target,
+    .poll = cuda_poll,
     .compile = cuda_compile,
     .kernel_name = cuda_kernel_name,
     .select = cuda_select,

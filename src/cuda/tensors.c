@@ -61,6 +61,7 @@ besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_batch *frames
     const besra_graph *graph = runner->network->plan->graph;
     CUstream stream = runner->slots->queue.stream;
     BESRA_TRY(prepare(runner, error));
+    besra_flags_clear(&runner->slots->workspace.not_finite);
     int first = frames != NULL, output_count = graph->output_count - graph->plane_count;
     BESRA_TRY(admit(runner, "inputs", inputs + first, graph->input_count - first, error));
     BESRA_TRY(admit(runner, "outputs", outputs, output_count, error));
@@ -76,7 +77,10 @@ besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_batch *frames
         BESRA_TRY(convert(runner, &graph->outputs[i], &outputs[i], &runner->not_finite[i], error));
     }
     BESRA_CUDA_TRY(error, cuStreamSynchronize, stream);
-    *not_finite = -1;
+    *not_finite =
+        besra_flags_any(&runner->slots->workspace.not_finite, frames ? frames->count : INT32_MAX)
+            ? 0
+            : -1;
     for (int i = output_count - 1; i >= 0; i--)
         if (runner->not_finite[i]) *not_finite = i;
     return BESRA_OK;

@@ -17,6 +17,11 @@ typedef struct {
     int32_t inclusive;
 } besra_overlap_rule;
 
+BESRA_INLINE besra_box besra_box_of(float x1, float y1, float x2, float y2) {
+    besra_box box = {.x1 = x1, .y1 = y1, .x2 = x2, .y2 = y2};
+    return box;
+}
+
 BESRA_INLINE besra_box besra_box_from_centre(float x, float y, float width, float height) {
     besra_box box = {x - width * 0.5f, y - height * 0.5f, x + width * 0.5f, y + height * 0.5f};
     return box;

@@ -2,6 +2,7 @@
  * model files. */
 #include "api/engine.h"
 #include "cuda/program.h"
+#include "cuda/target.h"
 #include "passes/passes.h"
 #include "support/check.h"
 
@@ -37,8 +38,9 @@ static void check_mix(const besra_model *model, int mix) {
     CHECK(besra_passes_fuse(&instance.graph, &last_error));
     give_steps(&instance.graph, mix);
     if (mix % 3 == 0) besra_pass_drop_slow_int8(&instance.graph, 8e11, 3e9);
-    CHECK(besra_passes_lower(&instance.graph, BESRA_F16, &last_error));
-    CHECK(besra_plan_create(&instance.graph, true, &plan, &last_error));
+    besra_target target = besra_cuda_target(&(besra_cuda_device){.architecture = 90}, BESRA_F16);
+    CHECK(besra_passes_lower_for(&instance.graph, &target, &last_error));
+    CHECK(besra_plan_for(&instance.graph, &target, &plan, &last_error));
     choose_kernels(&plan);
     besra_instance_release(&instance);
 }
