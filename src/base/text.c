@@ -66,7 +66,7 @@ besra_status besra_text_decode(besra_region *region, besra_bytes bytes, const ch
                                char **out, besra_error *error) {
     if (bytes.size > MAX_TEXT_BYTES)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                          "%s: has %zu bytes; expected a text file of at most %d", name, bytes.size,
+                          "%s: has over %d bytes; expected a smaller text file", name,
                           MAX_TEXT_BYTES);
     BESRA_TRY(besra_text_check(bytes, name, error));
     char *text = besra_region_copy(region, bytes.data, bytes.size);
@@ -84,9 +84,9 @@ char *besra_text_tidy(char *text) {
 besra_status besra_text_read(besra_region *region, const char *path, char **out,
                              besra_error *error) {
     besra_bytes file;
-    BESRA_TRY(besra_file_map(path, &file, error));
+    BESRA_TRY(besra_file_load_start(path, MAX_TEXT_BYTES + 1, &file, error));
     besra_status status = besra_text_decode(region, file, path, out, error);
-    besra_file_unmap(&file);
+    besra_file_unload(&file);
     return status;
 }
 

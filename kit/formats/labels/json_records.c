@@ -283,7 +283,7 @@ static besra_status parse(json_reader *r, yajl_handle parser, const char *path, 
 besra_status kit_json_read(const char *path, const kit_json_layout *layout, void *context,
                            const besra_observer *observer, besra_error *error) {
     besra_bytes file;
-    BESRA_TRY(besra_file_map(path, &file, error));
+    BESRA_TRY(besra_file_load(path, &file, error));
     json_reader reader = {.layout = layout, .context = context, .error = error};
     yajl_handle parser = yajl_alloc(&callbacks, NULL, &reader);
     yajl_config(parser, yajl_allow_multiple_values, true);
@@ -292,6 +292,6 @@ besra_status kit_json_read(const char *path, const kit_json_layout *layout, void
     for (size_t i = 0; i < BESRA_COUNT(reader.objects); i++)
         for (int field = 0; field < KIT_JSON_MAX_FIELDS; field++)
             free(reader.objects[i].texts[field]);
-    besra_file_unmap(&file);
+    besra_file_unload(&file);
     return status;
 }
