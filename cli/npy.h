@@ -11,7 +11,6 @@ typedef struct {
 
 /* FP64 is read as FP32. */
 int cli_npy_read(const char *path, cli_array *array);
-int cli_npy_write(const char *path, const cli_array *array);
 /* Between FP16 and FP32. Any other change of type is an error. */
 int cli_array_convert(const char *path, cli_array *array, besra_type type);
 

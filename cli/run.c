@@ -1,9 +1,11 @@
 /* besra run */
+#include <besra/kit/formats.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/load.h"
+#include "cli/memory.h"
 #include "cli/npy.h"
 
 typedef struct {
@@ -12,6 +14,8 @@ typedef struct {
     cli_array *inputs, *outputs;
     char **names;          /* Of the inputs that were given with one. */
     besra_tensor *tensors; /* The inputs, then the outputs. */
+    besra_files *files;
+    char **paths; /* Of the outputs. */
 } tensor_job;
 
 /* A file whose own name holds a = is not split. */
@@ -34,10 +38,17 @@ static int read_inputs(tensor_job *job) {
         if (path != input && !(job->names[i] = strndup(input, (size_t)(path - 1 - input))))
             return cli_say(EXIT_FAILED, "out of memory");
         /* An empty one is refused below, with the shape that was expected. */
-        job->detector.shapes[i] =
-            (besra_input_shape){job->names[i], info->dims, info->size ? info->rank : 0};
+        job->detector.shapes[i] = (besra_input_shape){
+            .name = job->names[i], .dims = info->dims, .rank = info->size ? info->rank : 0};
     }
     return EXIT_DONE;
+}
+
+static besra_tensor tensor_of(const cli_array *array) {
+    return (besra_tensor){.struct_size = sizeof(besra_tensor),
+                          .memory = BESRA_MEMORY_HOST,
+                          .data = array->data,
+                          .size = array->info.size};
 }
 
 static int bind_input(tensor_job *job, size_t given) {
@@ -56,8 +67,7 @@ static int bind_input(tensor_job *job, size_t given) {
                            cli_format_shape(array->info.dims, array->info.rank).text,
                            cli_format_shape(port.dims, port.rank).text, port.name);
         CLI_TRY(cli_array_convert(path, array, port.type));
-        job->tensors[i] =
-            (besra_tensor){sizeof(besra_tensor), BESRA_MEMORY_HOST, array->data, array->info.size};
+        job->tensors[i] = tensor_of(array);
         return EXIT_DONE;
     }
     return cli_say(EXIT_USAGE,
@@ -65,19 +75,45 @@ static int bind_input(tensor_job *job, size_t given) {
                    port.name);
 }
 
+/* Refuses before the network runs, and before any output is replaced. */
+static int name_outputs(tensor_job *job) {
+    const cli_options *options = &job->options;
+    besra_error error;
+    CLI_TRY(cli_check(besra_files_create(options->overwrite, &job->files, &error), &error));
+    CLI_TRY(cli_check(besra_files_protect_model(job->files, job->detector.model, &error), &error));
+    CLI_TRY(cli_check(besra_files_protect(job->files, options->calibration, &error), &error));
+    for (size_t i = 0; i < options->inputs.count; i++) {
+        const char *path = file_of(options->inputs.items[i]);
+        CLI_TRY(cli_check(besra_files_protect(job->files, path, &error), &error));
+    }
+    job->paths = cli_allocate(job->detector.info.output_count, sizeof *job->paths);
+    for (uint32_t i = 0; i < job->detector.info.output_count; i++) {
+        job->paths[i] = cli_format("%s/output%u.npy", options->output_dir, i);
+        CLI_TRY(cli_check(besra_files_check(job->files, job->paths[i], BESRA_PATH_DERIVED, &error),
+                          &error));
+    }
+    return EXIT_DONE;
+}
+
 static int write_output(const tensor_job *job, uint32_t index) {
-    cli_array latest = job->outputs[index], *array = &latest;
-    besra_engine_get_output(job->detector.engine, index, &latest.info, sizeof latest.info, NULL);
-    if (latest.info.is_variable) latest.data = (void *)latest.info.data;
-    char *path;
-    if (asprintf(&path, "%s/output%u.npy", job->options.output_dir, index) < 0)
-        return cli_say(EXIT_FAILED, "out of memory");
-    int status = cli_npy_write(path, array);
-    if (status == EXIT_DONE)
-        printf("%s: %s, %s %s\n", path, array->info.name, cli_type_name(array->info.type),
-               cli_format_shape(array->info.dims, array->info.rank).text);
-    free(path);
-    return status;
+    besra_tensor_info info;
+    besra_engine_get_output(job->detector.engine, index, &info, sizeof info, NULL);
+    besra_array array = {.type = info.type,
+                         .rank = info.rank,
+                         .data = info.is_variable ? (void *)info.data : job->outputs[index].data,
+                         .size = info.size};
+    memcpy(array.dims, info.dims, sizeof array.dims);
+    const char *path = job->paths[index];
+    besra_error error;
+    CLI_TRY(
+        cli_check(besra_array_write(job->files, path, BESRA_PATH_DERIVED, &array, &error), &error));
+    char *line = cli_format("%s: %s, %s %s", path, info.name, cli_type_name(info.type),
+                            cli_format_shape(info.dims, info.rank).text);
+    char *shown = besra_escape(line, BESRA_ESCAPE_LINE);
+    if (shown) puts(shown);
+    free(shown);
+    free(line);
+    return EXIT_DONE;
 }
 
 static int run(tensor_job *job) {
@@ -103,10 +139,9 @@ static int run(tensor_job *job) {
                           &error));
         if (!array->info.is_variable && !(array->data = malloc(array->info.size + 1)))
             return cli_say(EXIT_FAILED, "out of memory");
-        job->tensors[inputs + i] =
-            (besra_tensor){sizeof(besra_tensor), BESRA_MEMORY_HOST, array->data, array->info.size};
+        job->tensors[inputs + i] = tensor_of(array);
     }
-    CLI_TRY(cli_make_directory(options->output_dir));
+    CLI_TRY(name_outputs(job));
     besra_status status = besra_engine_run(job->detector.engine, job->tensors, inputs,
                                            job->tensors + inputs, outputs, &error);
     /* Outputs that overflowed are written too, to show where. */
@@ -123,6 +158,9 @@ int cli_run(const cli_options *options) {
     free(job.names);
     for (size_t i = 0; job.outputs && i < job.detector.info.output_count; i++)
         free(job.outputs[i].data);
+    for (size_t i = 0; job.paths && i < job.detector.info.output_count; i++) free(job.paths[i]);
+    free(job.paths);
+    besra_files_destroy(job.files);
     free(job.inputs);
     free(job.outputs);
     free(job.tensors);

@@ -132,16 +132,12 @@ static bool replace(besra_draft *draft) {
     return rename(draft->current, draft->path) == 0;
 }
 
-/* Network file systems report a failed write only when a descriptor is closed. */
-static bool was_written(const besra_draft *draft) {
-    int copy = fcntl(draft->file, F_DUPFD_CLOEXEC, 0);
-    return copy >= 0 && close(copy) == 0;
-}
-
-besra_status besra_draft_commit_as(besra_draft *draft, besra_fingerprint content,
-                                   besra_error *error) {
+besra_status besra_draft_commit(besra_draft *draft, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, draft);
     if (draft->state == DRAFT_IN_PLACE) return BESRA_OK;
-    if (!was_written(draft)) return besra_cannot_write(draft->path, error);
+    besra_fingerprint content;
+    if (!besra_was_written(draft->file) || !besra_fingerprint_file(draft->file, &content))
+        return besra_cannot_write(draft->path, error);
     if (!take_free_name(draft, content)) {
         BESRA_TRY(besra_files_check(draft->files, draft->path, draft->origin, error));
         besra_ownership_record(draft->file, draft->path, content);
@@ -149,15 +145,6 @@ besra_status besra_draft_commit_as(besra_draft *draft, besra_fingerprint content
     }
     draft->state = DRAFT_IN_PLACE;
     return BESRA_OK;
-}
-
-besra_status besra_draft_commit(besra_draft *draft, besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, draft);
-    if (draft->state == DRAFT_IN_PLACE) return BESRA_OK;
-    besra_fingerprint content;
-    if (!besra_fingerprint_file(draft->file, &content))
-        return besra_cannot_write(draft->path, error);
-    return besra_draft_commit_as(draft, content, error);
 }
 
 void besra_draft_destroy(besra_draft *draft) {

@@ -61,6 +61,20 @@ static char *escape_bytes(const char *text, besra_escape_style style) {
     return escaped;
 }
 
+char *besra_unescape_name(char *text) {
+    char *end = text;
+    for (const char *at = text; *at;) {
+        if (reads_as_escape(at)) {
+            *end++ = (char)strtoul((char[]){at[2], at[3], '\0'}, NULL, 16);
+            at += BYTE_ESCAPE_SIZE;
+        } else {
+            *end++ = *at++;
+        }
+    }
+    *end = '\0';
+    return text;
+}
+
 json_t *besra_json_name(const char *text) {
     char *name = escape_bytes(text, BESRA_ESCAPE_NAME);
     json_t *string = name ? json_string(name) : NULL;

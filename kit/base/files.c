@@ -65,6 +65,14 @@ besra_status besra_files_protect(besra_files *files, const char *path, besra_err
     return node ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
+besra_status besra_files_protect_model(besra_files *files, const besra_model *model,
+                                       besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, model);
+    for (size_t i = 0; besra_model_file(model, i); i++)
+        BESRA_TRY(besra_files_protect(files, besra_model_file(model, i), error));
+    return BESRA_OK;
+}
+
 void besra_files_protect_later(besra_files *files, besra_protect_callback *protect, void *context) {
     files->protect_more = protect;
     files->context = context;
@@ -154,6 +162,11 @@ size_t besra_write_all(int file, const void *data, size_t size) {
             break;
     }
     return done;
+}
+
+bool besra_was_written(int file) {
+    int copy = fcntl(file, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && close(copy) == 0;
 }
 
 besra_status besra_cannot_write(const char *path, besra_error *error) {

@@ -4,7 +4,7 @@
 
 #include <besra/kit/files.h>
 
-#include "base/fingerprint.h"
+#include <stdbool.h>
 
 /* Has `protect` called when an output first turns out to exist. Most jobs write only new files, and
  * so never have to look at each of a million inputs. NULL withdraws it. */
@@ -19,12 +19,10 @@ int besra_path_descriptor(const char *path);
 /* Whether a path is such a descriptor, a device or a pipe: nothing that can be replaced. */
 bool besra_path_is_stream(const char *path);
 
-/* As besra_draft_commit, for a writer that knows the fingerprint, and may go on appending. */
-besra_status besra_draft_commit_as(besra_draft *draft, besra_fingerprint content,
-                                   besra_error *error);
-
 /* Returns how much was written. If that is not all, errno says why. */
 size_t besra_write_all(int file, const void *data, size_t size);
+/* Network file systems report a failed write only when a descriptor is closed. This asks now. */
+bool besra_was_written(int file);
 /* Fails with errno's message, and keeps errno. */
 besra_status besra_cannot_write(const char *path, besra_error *error);
 

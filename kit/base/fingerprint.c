@@ -37,10 +37,11 @@ void besra_hasher_add_file(besra_hasher *hasher, int file, uint64_t size) {
     }
 }
 
-bool besra_hasher_read(besra_hasher *hasher, besra_fingerprint *out) {
+bool besra_hasher_read(besra_hasher *hasher, const char *suffix, besra_fingerprint *out) {
     uint64_t words[EVP_MAX_MD_SIZE / sizeof(uint64_t)] = {0};
     EVP_MD_CTX *copy = start(hasher) ? EVP_MD_CTX_new() : NULL;
     bool is_read = copy && EVP_MD_CTX_copy_ex(copy, hasher->context) &&
+                   EVP_DigestUpdate(copy, suffix, strlen(suffix)) &&
                    EVP_DigestFinal_ex(copy, (unsigned char *)words, NULL);
     EVP_MD_CTX_free(copy);
     *out = (besra_fingerprint){.high = be64toh(words[0]), .low = be64toh(words[1])};
@@ -53,7 +54,7 @@ void besra_hasher_free(besra_hasher *hasher) {
 }
 
 static bool finish(besra_hasher *hasher, besra_fingerprint *out) {
-    bool is_read = besra_hasher_read(hasher, out);
+    bool is_read = besra_hasher_read(hasher, "", out);
     besra_hasher_free(hasher);
     return is_read;
 }

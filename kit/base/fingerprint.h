@@ -19,8 +19,8 @@ typedef struct {
 void besra_hasher_add(besra_hasher *hasher, const void *data, size_t size);
 /* Adds a file's first `size` bytes, or all if it has fewer. */
 void besra_hasher_add_file(besra_hasher *hasher, int file, uint64_t size);
-/* Of all that was added so far; more may follow. */
-bool besra_hasher_read(besra_hasher *hasher, besra_fingerprint *out);
+/* Of all that was added so far, and then `suffix`, which is not added. More may follow. */
+bool besra_hasher_read(besra_hasher *hasher, const char *suffix, besra_fingerprint *out);
 void besra_hasher_free(besra_hasher *hasher);
 
 bool besra_fingerprint_bytes(const void *data, size_t size, besra_fingerprint *out);

@@ -18,6 +18,9 @@ BESRA_API void besra_files_destroy(besra_files *files); /* NULL is allowed. */
 /* Protects a file under all its names. NULL, and a path that names no file, are ignored. */
 BESRA_API besra_status besra_files_protect(besra_files *files, const char *path,
                                            besra_error *error);
+/* Protects every file that the model was read from. */
+BESRA_API besra_status besra_files_protect_model(besra_files *files, const besra_model *model,
+                                                 besra_error *error);
 
 /* Who chose an output's path. */
 typedef int32_t besra_path_origin;
