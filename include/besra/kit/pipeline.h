@@ -3,7 +3,8 @@
 #ifndef BESRA_KIT_PIPELINE_H
 #define BESRA_KIT_PIPELINE_H
 
-#include <besra/kit/job.h>
+#include <besra/kit/picture.h>
+#include <besra/kit/video.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -54,7 +55,8 @@ BESRA_API besra_status besra_sources_add_picture(besra_sources *sources, const c
 typedef struct {
     size_t count;
     size_t pictures, videos, addresses, cameras, pipes, failed; /* These add up to count. */
-    size_t passed_over; /* Files in folders that are hidden, or neither pictures nor videos. */
+    size_t passed_over; /* Files in folders that are neither pictures nor videos. */
+    size_t hidden; /* Files and folders in folders whose names begin with a dot. */
     size_t left_out;    /* By besra_sources_options.leave_out. */
     const char *const *list_files; /* The list files that were read. */
     size_t list_file_count;
@@ -74,6 +76,9 @@ typedef struct {
 /* Paths are stored as differences, so ask in rising order: a step back starts from the first. */
 BESRA_API besra_status besra_sources_get(besra_sources *sources, size_t index, besra_source *source,
                                          size_t size, besra_error *error);
+
+/* Whether a name ends as a picture's does, for files whose content cannot be looked at yet. */
+BESRA_API int besra_is_picture_name(const char *name);
 
 /* ---- Choosing classes ------------------------------------------------------------------------ */
 
@@ -104,8 +109,7 @@ typedef struct {
     uint32_t needs_pixels; /* Non-zero: items come with their RGB pixels. */
     /* As for besra_engine_create, or a list such as "cuda:0,cuda:1". Default NULL: "auto". */
     const char *devices;
-    /* Where its batch or in_flight is 0, the pipeline chooses one to suit the sources. Default
-     * NULL: both are chosen. Note that besra_engine_options_init sets in_flight to 1. */
+    /* besra_pipeline_choose_engine completes them. Default NULL. */
     const besra_engine_options *engine;
     const besra_detect_options *detect; /* Default NULL: the engines' own. */
     const besra_observer *observer;     /* Its progress counts sources. Default NULL. */
@@ -114,9 +118,15 @@ typedef struct {
     uint64_t max_frames;      /* Of each video or stream. Default 0: all. */
     double reconnect_seconds; /* How long to wait for a lost live source. Default -1: for ever. */
     size_t first_source;      /* Those before it are skipped, to resume a job. Default 0. */
+    const besra_picture_options *picture; /* Default NULL. */
+    const besra_video_options *video; /* Its observer is not used. Default NULL. */
 } besra_pipeline_options;
 
 BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
+/* Sets in_flight, and the batch if it is 0, to suit the sources and the devices. Either of those may
+ * be NULL. A batch that stays 0 is the model's own. */
+BESRA_API void besra_pipeline_choose_engine(const besra_model *model, const besra_sources *sources,
+                                            const char *devices, besra_engine_options *options);
 /* Creates an engine on each device. The model and the sources must outlive the pipeline, and no
  * source may be added meanwhile. With NULL for the sources, it takes what is pushed. Nothing is
  * read until the first item is asked for. options may be NULL. */
@@ -124,7 +134,8 @@ BESRA_API besra_status besra_pipeline_open(const besra_model *model, const besra
                                            const besra_pipeline_options *options,
                                            besra_pipeline **out, besra_error *error);
 /* The same on the caller's engines, which are the pipeline's alone until it is closed. They have
- * one model and one batch. The options `devices` and `engine` are not used. */
+ * one model and one batch. The options `devices` and `engine` are not used, and `detect` stays set
+ * on them afterwards. */
 BESRA_API besra_status besra_pipeline_open_on_engines(besra_engine *const *engines, size_t count,
                                                       const besra_sources *sources,
                                                       const besra_pipeline_options *options,
@@ -147,7 +158,6 @@ typedef struct {
     double time;      /* Seconds from the video's first frame. */
     double received;  /* When live: the Unix time at which it arrived. */
     double rate, duration; /* Of its video: frames a second, and seconds or 0 if unknown. */
-    double pixel_aspect;   /* Of a video's frame: the width of a pixel over its height. */
     uint32_t width, height;
     uint32_t is_video, is_live;
     uint32_t is_first;   /* Of its source. */

@@ -1,0 +1,73 @@
+/* Choosing classes by id or by name. */
+#include <besra/kit/pipeline.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/error.h"
+
+enum { MAX_ID_DIGITS = 9 };
+
+/* A class without a name is shown as "class 7", and may be asked for so. */
+static const char UNNAMED_PREFIX[] = "class ";
+
+typedef struct {
+    const besra_model *model;
+    const besra_names *names;
+    int32_t count;
+} class_list;
+
+static const char *name_of(const class_list *classes, int32_t id) {
+    if (classes->model) return besra_model_class_name(classes->model, id);
+    return besra_names_get(classes->names, id);
+}
+
+/* -1 if it is no number. */
+static int32_t read_id(const char *word) {
+    size_t digits = strspn(word, "0123456789");
+    if (digits == 0 || digits > MAX_ID_DIGITS || word[digits]) return -1;
+    return (int32_t)strtol(word, NULL, 10);
+}
+
+static bool mark(const class_list *classes, const char *word, int32_t *is_chosen) {
+    int32_t number = read_id(word);
+    if (number >= classes->count) return false;
+    if (number >= 0) {
+        is_chosen[number] = true;
+        return true;
+    }
+    if (strncasecmp(word, UNNAMED_PREFIX, strlen(UNNAMED_PREFIX)) == 0)
+        number = read_id(word + strlen(UNNAMED_PREFIX));
+    bool is_found = false;
+    for (int32_t id = 0; id < classes->count; id++) {
+        const char *name = name_of(classes, id);
+        if (name ? strcasecmp(name, word) != 0 : id != number) continue;
+        is_chosen[id] = true;
+        is_found = true;
+    }
+    return is_found;
+}
+
+besra_status besra_classes_find(const besra_model *model, const besra_names *names,
+                                uint32_t class_count, const char *const *words, size_t word_count,
+                                int32_t *ids, size_t *id_count, besra_error *error) {
+    BESRA_REQUIRE(error, class_count >= 1 && class_count <= INT32_MAX,
+                  "%s: class_count is %u; expected 1 or more", __func__, class_count);
+    BESRA_REQUIRE_POINTER(error, ids);
+    BESRA_REQUIRE_POINTER(error, id_count);
+    class_list classes = {.model = model, .names = names, .count = (int32_t)class_count};
+    const char *example = name_of(&classes, 0);
+    *id_count = 0;
+    memset(ids, 0, class_count * sizeof *ids);
+    for (size_t i = 0; i < word_count; i++) {
+        BESRA_REQUIRE_POINTER(error, words && words[i]);
+        BESRA_REQUIRE(error, mark(&classes, words[i], ids),
+                      "`classes` has `%s`; expected an id from 0 to %u, or a name such as `%s`",
+                      words[i], class_count - 1, example ? example : "class 0");
+    }
+    for (int32_t id = 0; id < classes.count; id++)
+        if (ids[id]) ids[(*id_count)++] = id;
+    return BESRA_OK;
+}

@@ -1,0 +1,202 @@
+/* The decoding stage: from files and video frames to the engine's frames, on the CPU or through
+ * nvJPEG. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/portable.h"
+#include "pipeline/ring.h"
+#include "pipeline/share.h"
+#include "pipeline/stages.h"
+
+static size_t rgb_bytes(uint32_t width, uint32_t height) { return (size_t)width * height * 3; }
+
+/* Page-locked memory reaches a GPU faster but is slow to get, so only a slot that comes round again
+ * gets some, of the size that it needed last time. */
+static void lend_pinned_memory(pipeline_ring *ring, pipeline_slot *slot) {
+    if (!slot->last_host_bytes || strcmp(ring->pinned_pool.device, "cpu") == 0) return;
+    pipeline_pool_reserve(&ring->pinned_pool, slot->last_host_bytes + MEDIA_SPARE_BYTES,
+                          &slot->pinned);
+    slot->picture = (besra_picture){.buffer = pipeline_block_data(&slot->pinned),
+                                    .buffer_size = slot->pinned.size};
+}
+
+static void set_frame(pipeline_work *work, const besra_picture *picture) {
+    besra_picture_get_frame(picture, &work->frame, sizeof work->frame);
+    work->item.width = picture->width;
+    work->item.height = picture->height;
+}
+
+static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
+                            media_converter **converter, besra_error *error) {
+    pipeline_work *work = &slot->work;
+    if (!work->video_frame.planes)
+        return besra_picture_decode(work->encoded.data, work->encoded.size, &ring->picture_options,
+                                    &slot->picture, error);
+    return media_video_convert(converter, &work->video_frame, &slot->picture, error)
+               ? BESRA_OK
+               : BESRA_ERR_MALFORMED;
+}
+
+static void decode_on_cpu(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
+    pipeline_work *work = &slot->work;
+    besra_error error;
+    lend_pinned_memory(ring, slot);
+    besra_status status = convert(ring, slot, converter, &error);
+    if (status != BESRA_OK) pipeline_work_fail(ring, work, status, error.message);
+    set_frame(work, &slot->picture);
+    slot->last_host_bytes = rgb_bytes(work->item.width, work->item.height);
+    media_video_frame_free(&work->video_frame);
+    free(work->owned_bytes);
+    work->owned_bytes = NULL;
+}
+
+static bool prepare_for_gpu(pipeline_ring *ring, pipeline_slot *slot) {
+    pipeline_work *work = &slot->work;
+    media_gpu_picture *picture = &slot->on_gpu;
+    pipeline_worker *worker = pipeline_worker_of(ring, slot);
+    if (!worker->gpu_jpeg || !work->encoded.size) return false;
+    if (ring->options.jpeg_decoder != BESRA_JPEG_DECODER_NVJPEG &&
+        pipeline_suits_cpu(work->item.source, work->encoded.size,
+                           ring->seconds_per_frame * (double)ring->decoder_count))
+        return false;
+    if (!media_gpu_jpeg_takes(work->encoded, PIPELINE_MAX_BLOCK_BYTES / 3, picture) ||
+        !pipeline_pool_reserve(&worker->device_pool, rgb_bytes(picture->width, picture->height),
+                               &slot->device))
+        return false;
+    picture->pixels = pipeline_block_data(&slot->device);
+    set_frame(work, &(besra_picture){.pixels = picture->pixels,
+                                     .width = picture->width,
+                                     .height = picture->height});
+    work->frame.memory = BESRA_MEMORY_DEVICE;
+    return true;
+}
+
+static bool read_file(pipeline_ring *ring, pipeline_work *work) {
+    besra_error error;
+    besra_status status = media_picture_read_bytes(work->item.source, &work->owned_bytes,
+                                                   &work->encoded.size, &error);
+    work->encoded.data = work->owned_bytes;
+    if (status != BESRA_OK) pipeline_work_fail(ring, work, status, error.message);
+    return status == BESRA_OK;
+}
+
+/* Returns whether it is left for the GPU. */
+static bool read_and_decode(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
+    pipeline_work *work = &slot->work;
+    if (!pipeline_has_frame(slot) || work->frame.struct_size) return false;
+    double start = besra_clock_seconds();
+    if (!work->encoded.data && !work->video_frame.planes && !read_file(ring, work)) return false;
+    start = pipeline_spend(ring, STAGE_READ, start);
+    bool is_for_gpu = prepare_for_gpu(ring, slot);
+    if (!is_for_gpu) decode_on_cpu(ring, slot, converter);
+    slot->held_bytes = rgb_bytes(work->item.width, work->item.height);
+    pipeline_spend(ring, STAGE_DECODE, start);
+    return is_for_gpu;
+}
+
+void *pipeline_decode(void *argument) {
+    pipeline_ring *ring = argument;
+    media_converter *converter = NULL;
+    pthread_mutex_lock(&ring->lock);
+    while (!pipeline_is_stopping(ring) && !(ring->has_all_inputs && ring->taken == ring->added)) {
+        if (ring->taken == ring->added || ring->held_bytes > PIPELINE_PIXEL_BUDGET) {
+            pipeline_wait(ring, &ring->for_decoders);
+            continue;
+        }
+        pipeline_slot *slot = pipeline_slot_at(ring, ring->taken++);
+        pthread_mutex_unlock(&ring->lock);
+        bool is_for_gpu = read_and_decode(ring, slot, &converter);
+        pthread_mutex_lock(&ring->lock);
+        ring->held_bytes += slot->held_bytes;
+        slot->state = is_for_gpu ? SLOT_FOR_GPU : SLOT_READY;
+        pipeline_worker *worker = pipeline_worker_of(ring, slot);
+        if (worker->gpu_jpeg) pthread_cond_signal(&worker->for_gpu);
+        if (!is_for_gpu) pthread_cond_signal(&worker->for_engine);
+        if (ring->held_bytes > PIPELINE_PIXEL_BUDGET) pipeline_wake_workers(ring);
+    }
+    pthread_cond_broadcast(&ring->for_decoders);
+    pthread_mutex_unlock(&ring->lock);
+    media_converter_free(converter);
+    return NULL;
+}
+
+static bool engine_is_starving(const pipeline_worker *worker) {
+    const pipeline_ring *ring = worker->ring;
+    size_t coming = 0;
+    for (size_t i = worker->submitted; i < worker->offered; i += ring->worker_count) {
+        const pipeline_slot *slot = pipeline_slot_at(ring, i);
+        if (slot->state == SLOT_FOR_GPU || pipeline_has_frame(slot)) coming++;
+        if (coming == worker->info.batch) return false;
+    }
+    return true;
+}
+
+/* Takes from a whole batch of slots, or from fewer when no more is coming before the engine needs
+ * it. */
+static size_t take_for_gpu(pipeline_worker *worker, pipeline_slot **slots) {
+    const pipeline_ring *ring = worker->ring;
+    worker->offered = BESRA_MAX(worker->offered, worker->submitted);
+    size_t count = 0, end = worker->offered;
+    for (; end < ring->taken && count < MEDIA_GPU_JPEG_BATCH; end += ring->worker_count) {
+        pipeline_slot *slot = pipeline_slot_at(ring, end);
+        if (slot->state == SLOT_WAITING) break;
+        if (slot->state == SLOT_FOR_GPU) slots[count++] = slot;
+    }
+    bool is_partial = end - worker->offered < MEDIA_GPU_JPEG_BATCH * ring->worker_count;
+    if (count > 0 && is_partial && !(pipeline_runs_dry_at(ring, end) && engine_is_starving(worker)))
+        return 0;
+    worker->offered = end;
+    return count;
+}
+
+static bool copy_to_host(pipeline_slot *slot) {
+    besra_picture *picture = &slot->picture;
+    if (media_picture_allocate(picture, slot->on_gpu.width, slot->on_gpu.height, NULL) ==
+            BESRA_OK &&
+        besra_buffer_read(slot->device.buffer, slot->device.offset, picture->pixels,
+                          rgb_bytes(picture->width, picture->height), NULL) == BESRA_OK)
+        return true;
+    besra_picture_free(picture);
+    return false;
+}
+
+/* libjpeg finds which picture nvJPEG refused, and says why. */
+static void decode_batch(pipeline_worker *worker, size_t lane, pipeline_slot **slots,
+                         size_t count) {
+    pipeline_ring *ring = worker->ring;
+    double start = besra_clock_seconds();
+    media_gpu_picture pictures[MEDIA_GPU_JPEG_BATCH];
+    for (size_t i = 0; i < count; i++) pictures[i] = slots[i]->on_gpu;
+    bool is_decoded = media_gpu_jpeg_decode(worker->gpu_jpeg, lane, pictures, count);
+    for (size_t i = 0; i < count; i++) {
+        if (is_decoded && (!ring->options.needs_pixels || copy_to_host(slots[i])))
+            ring->decoded_on_gpu++;
+        else
+            decode_on_cpu(ring, slots[i], NULL);
+    }
+    pipeline_spend(ring, STAGE_DECODE, start);
+}
+
+void *pipeline_decode_on_gpu(void *argument) {
+    pipeline_worker *worker = argument;
+    pipeline_ring *ring = worker->ring;
+    pthread_mutex_lock(&ring->lock);
+    size_t lane = worker->lanes_taken++;
+    while (!pipeline_is_stopping(ring) && !worker->is_done) {
+        pipeline_slot *slots[MEDIA_GPU_JPEG_BATCH];
+        size_t count = take_for_gpu(worker, slots);
+        if (!count) {
+            pipeline_wait(ring, &worker->for_gpu);
+            continue;
+        }
+        pthread_cond_signal(&worker->for_gpu);
+        pthread_mutex_unlock(&ring->lock);
+        decode_batch(worker, lane, slots, count);
+        pthread_mutex_lock(&ring->lock);
+        for (size_t i = 0; i < count; i++) slots[i]->state = SLOT_READY;
+        pthread_cond_signal(&worker->for_engine);
+    }
+    pthread_mutex_unlock(&ring->lock);
+    return NULL;
+}

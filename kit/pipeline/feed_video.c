@@ -1,0 +1,98 @@
+#include "pipeline/feed_video.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+void pipeline_video_feed_destroy(pipeline_video_feed *feed) {
+    if (!feed) return;
+    besra_video_close(feed->video);
+    free(feed->path);
+    free(feed->label);
+    free(feed->name);
+    free(feed);
+}
+
+static besra_item item_of(const pipeline_video_feed *feed) {
+    return (besra_item){.source = feed->label,
+                        .name = feed->name,
+                        .tag = feed->tag,
+                        .frame = feed->frames_read,
+                        .rate = feed->info.frame_rate,
+                        .duration = feed->info.duration,
+                        .is_video = true,
+                        .is_live = feed->info.is_live};
+}
+
+void pipeline_video_feed_end(pipeline_video_feed *feed, besra_status status,
+                             const besra_error *error) {
+    pipeline_work work = {.item = item_of(feed)};
+    work.item.is_first = feed->frames_fed == 0;
+    work.item.is_last = true;
+    if (status != BESRA_OK) pipeline_work_fail(feed->ring, &work, status, error->message);
+    pipeline_add(feed->ring, &work);
+}
+
+static bool feed_still_picture(pipeline_video_feed *feed) {
+    pipeline_work work = {.item = {.source = feed->label,
+                                   .name = feed->name,
+                                   .tag = feed->tag,
+                                   .is_first = true,
+                                   .is_last = true}};
+    if (!media_video_take_picture(feed->video, &work.owned_bytes, &work.encoded.size)) return false;
+    work.encoded.data = work.owned_bytes;
+    pipeline_add(feed->ring, &work);
+    return true;
+}
+
+static bool finish_opening(pipeline_video_feed *feed, besra_status status,
+                           const besra_error *error) {
+    if (status != BESRA_OK) {
+        pipeline_video_feed_end(feed, status, error);
+        return false;
+    }
+    besra_video_get_info(feed->video, &feed->info, sizeof feed->info);
+    return !feed_still_picture(feed);
+}
+
+bool pipeline_video_feed_open(pipeline_video_feed *feed) {
+    besra_error error;
+    besra_status status =
+        besra_video_open(feed->path, &feed->ring->video_options, &feed->video, &error);
+    return finish_opening(feed, status, &error);
+}
+
+bool pipeline_video_feed_open_pipe(pipeline_video_feed *feed, int file, besra_bytes start) {
+    besra_error error;
+    besra_status status =
+        media_video_open_pipe(file, start, &feed->ring->video_options, &feed->video, &error);
+    return finish_opening(feed, status, &error);
+}
+
+bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, besra_status *status,
+                              besra_error *error) {
+    double start = besra_clock_seconds();
+    *work = (pipeline_work){.item = item_of(feed)};
+    *status = media_video_decode(feed->video, &work->video_frame, error);
+    if (*status != BESRA_OK || !work->video_frame.planes) return false;
+    work->item.time = work->video_frame.time;
+    feed->frames_read++;
+    /* A live source's time is mostly spent waiting for it. */
+    if (!feed->info.is_live) pipeline_spend(feed->ring, STAGE_DECODE, start);
+    return true;
+}
+
+bool pipeline_video_feed_add(pipeline_video_feed *feed, pipeline_work *work) {
+    work->item.is_first = feed->frames_fed == 0;
+    feed->frames_fed++;
+    return pipeline_add(feed->ring, work) && feed->frames_fed != feed->ring->options.max_frames;
+}
+
+void pipeline_video_feed_all(pipeline_video_feed *feed) {
+    pipeline_work work;
+    besra_status status;
+    besra_error error;
+    while (pipeline_video_feed_read(feed, &work, &status, &error))
+        if (!pipeline_video_feed_add(feed, &work)) break;
+    pipeline_video_feed_end(feed, status, &error);
+}

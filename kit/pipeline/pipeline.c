@@ -1,0 +1,182 @@
+/* The caller's side: starting the stages, taking their items, and ending them. */
+#include "pipeline/pipeline.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/sized.h"
+#include "pipeline/sources.h"
+#include "pipeline/stages.h"
+
+static void start_stage(besra_pipeline *pipeline, void *(*run)(void *), void *argument) {
+    pthread_t *thread = &pipeline->threads[pipeline->thread_count];
+    if (pipeline_start_thread(&pipeline->ring, thread, run, argument)) pipeline->thread_count++;
+}
+
+void pipeline_add_decoder(besra_pipeline *pipeline) {
+    pthread_mutex_lock(&pipeline->threads_lock);
+    if (pipeline->decoders_started < pipeline->ring.decoder_count) {
+        pipeline->decoders_started++;
+        start_stage(pipeline, pipeline_decode, &pipeline->ring);
+    }
+    pthread_mutex_unlock(&pipeline->threads_lock);
+}
+
+static void start(besra_pipeline *pipeline) {
+    pipeline_ring *ring = &pipeline->ring;
+    pipeline->is_started = true;
+    pipeline->started_at = besra_clock_seconds();
+    for (size_t i = 0; ring->sources && i < ring->decoder_count; i++) pipeline_add_decoder(pipeline);
+    pthread_mutex_lock(&pipeline->threads_lock);
+    for (size_t i = 0; i < ring->worker_count; i++) {
+        pipeline_worker *worker = &ring->workers[i];
+        start_stage(pipeline, pipeline_detect, worker);
+        for (size_t lane = 0; worker->gpu_jpeg && lane < MEDIA_GPU_JPEG_LANES; lane++)
+            start_stage(pipeline, pipeline_decode_on_gpu, worker);
+    }
+    if (ring->sources) start_stage(pipeline, pipeline_feed, ring);
+    pthread_mutex_unlock(&pipeline->threads_lock);
+}
+
+static void join_threads(besra_pipeline *pipeline) {
+    pthread_mutex_lock(&pipeline->threads_lock);
+    while (pipeline->thread_count) pthread_join(pipeline->threads[--pipeline->thread_count], NULL);
+    pthread_mutex_unlock(&pipeline->threads_lock);
+}
+
+static void empty_slot(pipeline_slot *slot) {
+    pipeline_work_free(&slot->work);
+    besra_picture_free(&slot->picture);
+}
+
+/* With the lock held. */
+static void retire(pipeline_ring *ring, const pipeline_slot *slot, size_t *share) {
+    if (ring->held_bytes > PIPELINE_PIXEL_BUDGET) pthread_cond_broadcast(&ring->for_decoders);
+    ring->held_bytes -= slot->held_bytes;
+    ring->retired++;
+    /* A stream that is stopped does not wait for this, and may be gone. */
+    if (share && !pipeline_is_stopping(ring)) --*share;
+    pthread_cond_broadcast(&ring->for_feeders);
+}
+
+static bool is_drained(const pipeline_ring *ring) {
+    return ring->has_all_inputs && ring->retired == ring->added;
+}
+
+/* Retires the slot that was given and waits for the next, with one taking of the lock. Returns
+ * whether the job is over. */
+static bool advance(besra_pipeline *pipeline, int32_t timeout_ms) {
+    pipeline_ring *ring = &pipeline->ring;
+    pipeline_slot *previous = pipeline->given;
+    size_t *share = previous ? previous->work.share : NULL;
+    if (previous) empty_slot(previous);
+    double now =
+        previous ? pipeline_spend(ring, STAGE_CONSUME, pipeline->given_at) : besra_clock_seconds();
+    double deadline = timeout_ms < 0 ? INFINITY : now + timeout_ms * 1e-3;
+    pthread_mutex_lock(&ring->lock);
+    if (previous) retire(ring, previous, share);
+    while (ring->retired == ring->finished && now < deadline && !is_drained(ring) &&
+           !pipeline_is_stopping(ring)) {
+        pipeline_wait_for(ring, &ring->for_caller, deadline - now);
+        now = besra_clock_seconds();
+    }
+    bool is_over = is_drained(ring) || pipeline_is_stopping(ring);
+    bool has_item = !is_over && ring->retired < ring->finished;
+    pipeline->given = has_item ? pipeline_slot_at(ring, ring->retired) : NULL;
+    pipeline->given_at = now;
+    pthread_mutex_unlock(&ring->lock);
+    return is_over;
+}
+
+static const besra_item *give(besra_pipeline *pipeline) {
+    const pipeline_ring *ring = &pipeline->ring;
+    besra_item *item = &pipeline->given->work.item;
+    besra_pipeline_info *counts = &pipeline->counts;
+    if (ring->options.needs_pixels && item->results) item->pixels = pipeline->given->picture.pixels;
+    counts->sources_done += item->is_last;
+    counts->frames += item->results != NULL;
+    counts->failures += item->failure != NULL;
+    counts->truncated += besra_results_truncated(item->results, 0) != 0;
+    bool knows_total = ring->sources && !ring->sources->info.pipes;
+    if (item->is_last)
+        kit_progress(&ring->observer, "detecting", counts->sources_done,
+                     knows_total ? ring->sources->info.count : 0);
+    return item;
+}
+
+/* A job that was stopped is not waited for here, since an engine may be deep in a batch. */
+static void end(besra_pipeline *pipeline) {
+    pipeline_ring *ring = &pipeline->ring;
+    besra_error error;
+    if (kit_check_cancelled(&ring->observer, &error) != BESRA_OK)
+        pipeline_stop(ring, BESRA_ERR_CANCELLED, error.message);
+    if (!pipeline_is_stopping(ring)) join_threads(pipeline);
+    pipeline->has_ended = true;
+    pipeline->ended_at = besra_clock_seconds();
+}
+
+besra_status besra_pipeline_next(besra_pipeline *pipeline, int32_t timeout_ms,
+                                 const besra_item **item, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, item);
+    *item = NULL;
+    BESRA_REQUIRE_POINTER(error, pipeline);
+    if (!pipeline->is_started) start(pipeline);
+    if (!pipeline->has_ended && advance(pipeline, timeout_ms)) end(pipeline);
+    if (pipeline->given) *item = give(pipeline);
+    return pipeline->has_ended ? pipeline_status(&pipeline->ring, error) : BESRA_OK;
+}
+
+int besra_pipeline_has_ended(const besra_pipeline *pipeline) {
+    return !pipeline || pipeline->has_ended;
+}
+
+void besra_pipeline_get_info(const besra_pipeline *pipeline, besra_pipeline_info *info,
+                             size_t size) {
+    besra_pipeline_info ours = {0};
+    if (pipeline) {
+        const pipeline_ring *ring = &pipeline->ring;
+        ours = pipeline->counts;
+        ours.engine_count = ring->worker_count;
+        ours.capacity = ring->size - 1; /* The item that was given last keeps its slot. */
+        ours.dropped = ring->dropped;
+        ours.decoded_on_gpu = ring->decoded_on_gpu;
+        ours.live_sources = (uint32_t)ring->live_sources;
+        if (pipeline->is_started)
+            ours.seconds = (pipeline->has_ended ? pipeline->ended_at : besra_clock_seconds()) -
+                           pipeline->started_at;
+        ours.reading_seconds = (double)ring->nanoseconds[STAGE_READ] * 1e-9;
+        ours.decoding_seconds = (double)ring->nanoseconds[STAGE_DECODE] * 1e-9;
+        ours.detecting_seconds = (double)ring->nanoseconds[STAGE_DETECT] * 1e-9;
+        ours.consuming_seconds = (double)ring->nanoseconds[STAGE_CONSUME] * 1e-9;
+    }
+    besra_sized_write(info, size, &ours, sizeof ours);
+}
+
+const besra_engine *besra_pipeline_engine(const besra_pipeline *pipeline, size_t index) {
+    if (!pipeline || index >= pipeline->ring.worker_count) return NULL;
+    return pipeline->ring.workers[index].engine;
+}
+
+void besra_pipeline_close(besra_pipeline *pipeline) {
+    if (!pipeline) return;
+    pipeline_ring *ring = &pipeline->ring;
+    pipeline_stop(ring, BESRA_ERR_CANCELLED, "the pipeline was closed");
+    join_threads(pipeline);
+    for (size_t i = 0; i < ring->size; i++) {
+        empty_slot(&ring->slots[i]);
+        free(ring->slots[i].strings);
+        besra_results_destroy(ring->slots[i].results);
+    }
+    pipeline_pool_free(&ring->pinned_pool);
+    for (size_t i = 0; i < ring->worker_count; i++) {
+        pipeline_worker *worker = &ring->workers[i];
+        media_gpu_jpeg_close(worker->gpu_jpeg);
+        pipeline_pool_free(&worker->device_pool);
+        besra_results_destroy(worker->results);
+        if (pipeline->owns_engines) besra_engine_destroy(worker->engine);
+    }
+    besra_cancel_destroy(ring->stop);
+    besra_region_free(&pipeline->memory);
+    free(pipeline);
+}
