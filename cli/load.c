@@ -1,21 +1,20 @@
 #include "cli/load.h"
 
+#include <besra/kit/hub.h>
+#include <besra/kit/pipeline.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/classes.h"
 #include "cli/models.h"
-#include "hub/hub.h"
 
 int cli_check(besra_status status, const besra_error *error) {
     return status == BESRA_OK ? EXIT_DONE : cli_relay(EXIT_FAILED, error->message);
 }
 
 const char *cli_precision_name(besra_precision precision) {
-    return precision == BESRA_PRECISION_INT8   ? "int8"
-           : precision == BESRA_PRECISION_FP16 ? "fp16"
-                                               : "fp32";
+    if (precision == BESRA_PRECISION_INT8) return "int8";
+    return precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32";
 }
 
 static const float *numbers(const cli_numbers *list) { return list->count ? list->values : NULL; }
@@ -59,90 +58,133 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
     return EXIT_DONE;
 }
 
-/* It is meant for a GPU, and may be more than the model or the memory allows. */
-static bool try_preferred_batch(const cli_options *options, besra_engine_options creating,
-                                cli_detector *detector) {
-    const char *device = strcmp(options->device, "auto") == 0 ? "cuda" : options->device;
-    creating.batch = detector->preferred_batch;
-    if (creating.batch > 1 && detector->model_info.short_side &&
-        besra_cuda_check(NULL) == BESRA_OK) {
-        cli_say(EXIT_DONE,
-                "this model is compiled anew for each shape of picture; with --size %ux%u it takes "
-                "batches, and is much faster",
-                detector->model_info.width, detector->model_info.height);
-        return false;
-    }
-    return creating.batch > 1 && besra_engine_create(detector->model, device, &creating,
-                                                     &detector->engine, NULL) == BESRA_OK;
+besra_picture_options cli_picture_options(const cli_options *options) {
+    besra_picture_options picture;
+    besra_picture_options_init(&picture, sizeof picture);
+    picture.sample_range = options->sample_range;
+    return picture;
 }
 
-static int create_engine(const cli_options *options, uint32_t in_flight, const char *tuning_folder,
-                         cli_detector *detector) {
-    besra_engine_options creating;
-    besra_engine_options_init(&creating, sizeof creating);
-    creating.batch = (uint32_t)options->batch;
-    creating.input_shapes = detector->shapes;
-    creating.input_shape_count = detector->shapes ? options->inputs.count : 0;
-    creating.width = options->size.width;
-    creating.height = options->size.height;
-    creating.precision = options->precision;
-    creating.threads = (uint32_t)options->threads;
-    creating.in_flight = in_flight;
-    creating.tuning_folder = tuning_folder;
-    creating.calibration_path = detector->calibration = options->calibration;
-    creating.outputs = options->outputs.items;
-    creating.output_count = (uint32_t)options->outputs.count;
+/* Splits at commas, in place, and drops the spaces around each word. */
+static size_t split_words(char *list, const char **words) {
+    size_t count = 0;
+    for (char *word; (word = strsep(&list, ","));) {
+        word += strspn(word, " ");
+        for (char *end = word + strlen(word); end > word && end[-1] == ' ';) *--end = '\0';
+        words[count++] = word;
+    }
+    return count;
+}
+
+int cli_find_classes(const cli_options *options, const besra_model *model, const besra_names *names,
+                     uint32_t class_count, int32_t **ids, size_t *id_count) {
+    *ids = NULL;
+    *id_count = 0;
+    if (!options->classes || !class_count) return EXIT_DONE;
+    char *list = strdup(options->classes);
+    const char **words = calloc(strlen(options->classes) + 1, sizeof *words);
+    *ids = calloc(class_count, sizeof **ids);
     besra_error error;
-    if (options->batch || !try_preferred_batch(options, creating, detector))
-        CLI_TRY(cli_check(besra_engine_create(detector->model, options->device, &creating,
-                                              &detector->engine, &error),
-                          &error));
-    besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
-    if (detector->info.fallback)
-        cli_say(EXIT_DONE, "using the CPU, because %s", detector->info.fallback);
-    if (options->precision == BESRA_PRECISION_INT8 && strcmp(detector->info.device, "cpu") == 0)
-        cli_say(EXIT_DONE, "int8 on the CPU is a check of its accuracy, not a speed-up");
-    else if (options->precision == BESRA_PRECISION_INT8 && !detector->info.int8_flops)
-        cli_say(EXIT_DONE, "no layer is in int8, because fp16 is faster at this size and batch");
+    int status = EXIT_DONE;
+    if (!list || !words || !*ids)
+        status = cli_say(EXIT_FAILED, "out of memory");
+    else if (besra_classes_find(model, names, class_count, words, split_words(list, words), *ids,
+                                id_count, &error) != BESRA_OK)
+        status = cli_relay(EXIT_USAGE, error.message);
+    free(words);
+    free(list);
+    return status;
+}
+
+static int prepare_detect_options(const cli_options *options, const cli_detector *detector,
+                                  cli_setup *setup) {
+    besra_detect_options *detect = &setup->detect;
+    besra_detect_options_init(detect, sizeof *detect);
+    if (!isnan(options->conf)) detect->score_threshold = options->conf;
+    if (!isnan(options->iou)) detect->iou_threshold = options->iou;
+    if (options->max_det >= 0) detect->max_detections = (uint32_t)options->max_det;
+    detect->agnostic = options->agnostic;
+    detect->skip_nms = options->no_nms;
+    uint32_t class_count = detector->model_info.class_count;
+    if (!class_count && detector->model_info.head) class_count = UINT16_MAX; /* It does not tell. */
+    CLI_TRY(cli_find_classes(options, detector->model, NULL, class_count, &setup->class_ids,
+                             &detect->class_count));
+    detect->classes = setup->class_ids;
     return EXIT_DONE;
 }
 
-int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
-    if (!options->tune) return create_engine(options, in_flight, NULL, detector);
-    besra_error error;
-    char *folder = hub_tuning_folder(&error);
-    int status = folder ? cli_make_directory(folder) : cli_say(EXIT_FAILED, "%s", error.message);
-    if (status == EXIT_DONE) status = create_engine(options, in_flight, folder, detector);
-    if (status == EXIT_DONE && detector->info.timed_layer_count)
+int cli_setup_prepare(const cli_options *options, const cli_detector *detector, cli_setup *setup) {
+    *setup = (cli_setup){0};
+    besra_engine_options *engine = &setup->engine;
+    besra_engine_options_init(engine, sizeof *engine);
+    engine->batch = (uint32_t)options->batch;
+    engine->input_shapes = detector->shapes;
+    engine->input_shape_count = detector->shapes ? options->inputs.count : 0;
+    engine->width = options->size.width;
+    engine->height = options->size.height;
+    engine->precision = options->precision;
+    engine->threads = (uint32_t)options->threads;
+    engine->calibration_path = options->calibration;
+    engine->outputs = options->outputs.items;
+    engine->output_count = (uint32_t)options->outputs.count;
+    if (options->tune) {
+        besra_error error;
+        CLI_TRY(cli_check(besra_hub_tuning_folder(&setup->tuning_folder, &error), &error));
+        CLI_TRY(cli_make_directory(setup->tuning_folder));
+        engine->tuning_folder = setup->tuning_folder;
+    }
+    return prepare_detect_options(options, detector, setup);
+}
+
+void cli_setup_free(cli_setup *setup) {
+    free(setup->tuning_folder);
+    free(setup->class_ids);
+}
+
+void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info) {
+    bool wants_int8 = setup->engine.precision == BESRA_PRECISION_INT8;
+    if (info->fallback) cli_say(EXIT_DONE, "using the CPU, because %s", info->fallback);
+    if (wants_int8 && strcmp(info->device, "cpu") == 0)
+        cli_say(EXIT_DONE, "int8 on the CPU is a check of its accuracy, not a speed-up");
+    else if (wants_int8 && !info->int8_flops)
+        cli_say(EXIT_DONE, "no layer is in int8, because fp16 is faster at this size and batch");
+    if (info->timed_layer_count)
         cli_say(EXIT_DONE, "tuned %d layers; the outcome is kept in %s",
-                (int)detector->info.timed_layer_count, folder);
-    free(folder);
+                (int)info->timed_layer_count, setup->tuning_folder);
+}
+
+static besra_status create_engine(const cli_options *options, const cli_setup *setup, bool detects,
+                                  cli_detector *detector, besra_error *error) {
+    besra_status status = besra_engine_create(detector->model, options->device, &setup->engine,
+                                              &detector->engine, error);
+    if (status != BESRA_OK) return status;
+    besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
+    cli_tell_of_engine(setup, &detector->info);
+    if (!detects) return BESRA_OK;
+    status = besra_engine_set_detect_options(detector->engine, &setup->detect, error);
+    return status == BESRA_OK ? besra_results_create(&detector->results, error) : status;
+}
+
+static int open_engine(const cli_options *options, uint32_t in_flight, bool detects,
+                       cli_detector *detector) {
+    cli_setup setup;
+    besra_error error;
+    int status = cli_setup_prepare(options, detector, &setup);
+    setup.engine.in_flight = in_flight;
+    detector->calibration = options->calibration;
+    if (status == EXIT_DONE)
+        status = cli_check(create_engine(options, &setup, detects, detector, &error), &error);
+    cli_setup_free(&setup);
     return status;
+}
+
+int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
+    return open_engine(options, in_flight, false, detector);
 }
 
 int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector) {
     if (!detector->model) CLI_TRY(cli_load_model(options, detector));
-    besra_detect_options detecting;
-    besra_detect_options_init(&detecting, sizeof detecting);
-    if (!isnan(options->conf)) detecting.score_threshold = options->conf;
-    if (!isnan(options->iou)) detecting.iou_threshold = options->iou;
-    if (options->max_det >= 0) detecting.max_detections = (uint32_t)options->max_det;
-    detecting.agnostic = options->agnostic;
-    detecting.skip_nms = options->no_nms;
-    int32_t *classes = NULL;
-    besra_error error;
-    cli_classes known = {.model = detector->model, .count = detector->model_info.class_count};
-    if (!known.count && detector->model_info.head) known.count = UINT16_MAX; /* It does not tell. */
-    int status = cli_choose_classes(&known, options->classes, &classes, &detecting.class_count);
-    detecting.classes = classes;
-    if (status == EXIT_DONE) status = cli_create_engine(options, in_flight, detector);
-    if (status == EXIT_DONE)
-        status = cli_check(besra_engine_set_detect_options(detector->engine, &detecting, &error),
-                           &error);
-    free(classes);
-    return status != EXIT_DONE
-               ? status
-               : cli_check(besra_results_create(&detector->results, &error), &error);
+    return open_engine(options, in_flight, true, detector);
 }
 
 void cli_close_detector(cli_detector *detector) {

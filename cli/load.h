@@ -3,6 +3,8 @@
 #ifndef CLI_LOAD_H
 #define CLI_LOAD_H
 
+#include <besra/kit/picture.h>
+
 #include "cli/options.h"
 #include "cli/paths.h"
 
@@ -30,6 +32,26 @@ int cli_create_engine(const cli_options *options, uint32_t in_flight, cli_detect
 /* Both, unless the model is loaded already, with the options for detecting set. */
 int cli_open_detector(const cli_options *options, uint32_t in_flight, cli_detector *detector);
 void cli_close_detector(cli_detector *detector);
+
+/* The libraries' options for an engine, with what they point to. */
+typedef struct {
+    besra_engine_options engine;
+    besra_detect_options detect;
+    char *tuning_folder;
+    int32_t *class_ids;
+} cli_setup;
+
+/* The detector's model must be loaded. Free the setup either way. */
+int cli_setup_prepare(const cli_options *options, const cli_detector *detector, cli_setup *setup);
+void cli_setup_free(cli_setup *setup);
+/* Says where an engine is not what the user may have expected. */
+void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info);
+
+/* The ids that --classes names, to free; none without it. The names are the model's, or else
+ * `names`. */
+int cli_find_classes(const cli_options *options, const besra_model *model, const besra_names *names,
+                     uint32_t class_count, int32_t **ids, size_t *id_count);
+besra_picture_options cli_picture_options(const cli_options *options);
 
 const char *cli_precision_name(besra_precision precision);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/settings.h"
+#include "cli/load.h"
 
 static void print_overview(FILE *to) {
     fputs("Besra runs object detectors from their stock model files.\n\nusage: besra COMMAND "
@@ -25,6 +25,10 @@ static int run_command(const cli_command *c, const cli_options *options) {
         cli_print_options(c->bit);
         return EXIT_DONE;
     }
+    besra_picture_options picture = cli_picture_options(options);
+    besra_error error;
+    if (besra_picture_options_check(&picture, &error) != BESRA_OK)
+        return cli_relay(EXIT_USAGE, error.message);
     size_t count = options->arguments.count;
     if (count > c->most_arguments)
         return cli_say(EXIT_USAGE, "did not expect `%s`; usage: besra %s %s",
@@ -53,7 +57,7 @@ static int dispatch(int count, char **words) {
 
 int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN); /* A file size limit is then an error, as a full disk is. */
-    cli_settings_note_typed(count, words);
+    cli_note_typed_words(count, words);
     int status = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout))
         return cli_say(EXIT_FAILED, "the results could not be written: %s", strerror(errno));

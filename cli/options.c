@@ -125,6 +125,10 @@ static const option table[] = {
      "How long to wait for a live source that is lost. Default: for ever"},
     {"--jpeg-decoder", "auto|cpu|nvjpeg", WITH_PICTURES, CHOICE, AT(jpeg_decoder),
      "auto takes nvJPEG on a GPU, if it is installed, from 256 pictures a core"},
+    {"--sample-range", "LOW,HIGH|auto", WITH_PICTURES | FOR_CALIBRATE, TEXT, AT(sample_range),
+     "For pictures of more than 8 bits: the samples that become black and white"},
+    {"--tls-trust", "FILE.pem|any", FOR_DETECT | FOR_COMPARE, TEXT, AT(tls_trust),
+     "Trust this certificate, such as a camera's own; or any, unchecked"},
     {"--quiet", NULL, WITH_PICTURES, FLAG, AT(quiet), "No progress bar and no summary"},
     {"--images", "DIR", FOR_EVAL | FOR_CALIBRATE, TEXT, AT(images),
      "The pictures: a folder, or a list file"},
@@ -301,9 +305,9 @@ static const option *find_option(int command, const char *word) {
 }
 
 static bool shapes_results(const option *o) {
-    static const size_t others[] = {AT(device),       AT(threads), AT(batch),
-                                    AT(jpeg_decoder), AT(output),  AT(resume),
-                                    AT(quiet),        AT(preview), AT(overwrite)};
+    static const size_t others[] = {AT(device),    AT(threads),  AT(batch), AT(jpeg_decoder),
+                                    AT(output),    AT(resume),   AT(quiet), AT(preview),
+                                    AT(overwrite), AT(tls_trust)};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (o->offset == others[i]) return false;
     return true;

@@ -8,8 +8,6 @@
 
 #include "cli/terminal.h"
 
-enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
-
 /* The commands, as bits. */
 enum {
     FOR_DETECT = 1,
@@ -48,7 +46,7 @@ typedef struct {
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
     const char *head, *priors, *settings, *download;
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
-    const char *reference_model, *reference_device, *calibration;
+    const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
     int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
     int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
     float conf, iou, reconnect, tolerance, agreement;

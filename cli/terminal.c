@@ -1,17 +1,22 @@
 #include "cli/terminal.h"
 
+#include <besra/kit/files.h>
+#include <besra/kit/video.h>
+#include <math.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <strings.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/memory.h"
+#include "cli/secrets.h"
 #include "cli/settings.h"
 
-enum { BAR_WIDTH = 20 };
+enum { BAR_WIDTH = 20, DEFAULT_COLUMNS = 80, MAX_MESSAGE_BYTES = 8192 };
 #define REDRAW_SECONDS 0.1
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,49 +29,27 @@ double cli_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-static bool ends_in_secret_key(const cli_text *text) {
-    static const char *const keys[] = {
-        "password=", "passwd=", "pass=", "pwd=", "pw=",        "passphrase=",
-        "token=",    "secret=", "key=",  "sig=", "signature=", "auth="};
-    for (size_t i = 0; i < CLI_COUNT(keys); i++)
-        if (text->size >= strlen(keys[i]) &&
-            strcasecmp(text->data + text->size - strlen(keys[i]), keys[i]) == 0)
-            return true;
-    return false;
+char *cli_hide_secrets(const char *text) {
+    char shown[MAX_MESSAGE_BYTES];
+    besra_address_show(text, shown, sizeof shown);
+    return strdup(shown);
 }
 
-/* People do not escape the / and @ in their passwords, so all before the last @ is suspect. */
-static void add_address(cli_text *shown, const char *rest, const char *end) {
-    const char *at = memrchr(rest, '@', (size_t)(end - rest));
-    const char *colon = at ? memchr(rest, ':', (size_t)(at - rest)) : NULL;
-    if (colon) {
-        cli_text_printf(shown, "%.*s:***", (int)(colon - rest), rest);
-        rest = at;
-    }
-    while (rest < end) {
-        cli_text_append(shown, rest++, 1);
-        if (rest[-1] != '=' || !ends_in_secret_key(shown)) continue;
-        cli_text_add(shown, "***");
-        while (rest < end && *rest != '&') rest++;
-    }
+void cli_note_typed_words(int count, char **words) {
+    cli_settings_note_typed(count, words);
+    cli_secrets_note(count, words);
 }
 
-/* In a sentence, an address ends at a space or a quote, less any punctuation. */
-static char *hide_secrets(const char *text, bool is_sentence) {
-    cli_text shown = {0};
-    for (const char *rest; (rest = strstr(text, "://"));) {
-        rest += 3;
-        const char *end = rest + (is_sentence ? strcspn(rest, " `\n") : strlen(rest));
-        if (is_sentence && end > rest && strchr(":;,", end[-1])) end--;
-        cli_text_append(&shown, text, (size_t)(rest - text));
-        add_address(&shown, rest, end);
-        text = end;
-    }
-    cli_text_add(&shown, text);
-    return shown.data;
+/* Gives an empty text if memory has run out. */
+static void rewrite(void (*filter)(const char *, FILE *), const char *from,
+                    char to[MAX_MESSAGE_BYTES]) {
+    to[0] = '\0';
+    to[MAX_MESSAGE_BYTES - 1] = '\0';
+    FILE *stream = fmemopen(to, MAX_MESSAGE_BYTES - 1, "w");
+    if (!stream) return;
+    filter(from, stream);
+    fclose(stream);
 }
-
-char *cli_hide_secrets(const char *text) { return hide_secrets(text, false); }
 
 static void erase_progress(void) {
     if (shows_progress) fputs("\r\033[K", stderr);
@@ -74,27 +57,41 @@ static void erase_progress(void) {
 }
 
 int cli_say(int status, const char *format, ...) {
-    char message[8192];
+    char message[MAX_MESSAGE_BYTES], hidden[MAX_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    char *shown = hide_secrets(message, true);
+    rewrite(cli_secrets_hide, message, hidden);
+    char *escaped = besra_escape(hidden, BESRA_ESCAPE_LINE);
     pthread_mutex_lock(&lock);
     erase_progress();
-    fprintf(stderr, "besra: %s\n", shown);
+    fprintf(stderr, "besra: %s\n", escaped && *escaped ? escaped : "out of memory");
     pthread_mutex_unlock(&lock);
-    free(shown);
+    free(escaped);
     return status;
 }
 
-int cli_relay(int status, const char *message) {
-    char translated[8192] = "";
-    FILE *to = fmemopen(translated, sizeof translated - 1, "w");
-    if (!to) return cli_say(status, "%s", message);
-    cli_settings_translate(message, to);
-    fclose(to);
-    return cli_say(status, "%s", translated);
+int cli_relay_about(int status, const char *subject, const char *message) {
+    size_t kept = strncmp(message, subject, strlen(subject)) == 0 ? strlen(subject) : 0;
+    char translated[MAX_MESSAGE_BYTES];
+    rewrite(cli_settings_translate, message + kept, translated);
+    return cli_say(status, "%.*s%s", (int)kept, message, translated);
+}
+
+int cli_relay(int status, const char *message) { return cli_relay_about(status, "", message); }
+
+void cli_print(const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0) text = NULL;
+    va_end(arguments);
+    char *escaped = text ? besra_escape(text, BESRA_ESCAPE_LINES) : NULL;
+    if (!escaped) exit(cli_say(EXIT_FAILED, "out of memory"));
+    fputs(escaped, stdout);
+    free(escaped);
+    free(text);
 }
 
 static void draw_progress(double fraction, const char *words) {
@@ -103,10 +100,13 @@ static void draw_progress(double fraction, const char *words) {
     if (fraction < 0)
         snprintf(line, sizeof line, "%s", words);
     else
-        snprintf(line, sizeof line, "[%s] %3d%% %s", bar, (int)(100 * CLI_MIN(fraction, 1)), words);
+        snprintf(line, sizeof line, "[%s] %3d%% %s", bar, (int)(100 * fmin(fraction, 1)), words);
+    char *escaped = besra_escape(line, BESRA_ESCAPE_LINE);
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, "\r%.*s\033[K", size.ws_col ? size.ws_col - 1 : 79, line);
+    int columns = size.ws_col ? size.ws_col : DEFAULT_COLUMNS;
+    fprintf(stderr, "\r%.*s\033[K", columns - 1, escaped ? escaped : "");
+    free(escaped);
     shows_progress = true;
 }
 

@@ -63,9 +63,10 @@ besra_status besra_classes_find(const besra_model *model, const besra_names *nam
     memset(ids, 0, class_count * sizeof *ids);
     for (size_t i = 0; i < word_count; i++) {
         BESRA_REQUIRE_POINTER(error, words && words[i]);
-        BESRA_REQUIRE(error, mark(&classes, words[i], ids),
-                      "`classes` has `%s`; expected an id from 0 to %u, or a name such as `%s`",
-                      words[i], class_count - 1, example ? example : "class 0");
+        BESRA_REQUIRE(
+            error, mark(&classes, words[i], ids),
+            "there is no class \"%s\"; give `classes` as ids from 0 to %u, or names such as \"%s\"",
+            words[i], class_count - 1, example ? example : "class 0");
     }
     for (int32_t id = 0; id < classes.count; id++)
         if (ids[id]) ids[(*id_count)++] = id;

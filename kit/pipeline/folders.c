@@ -130,8 +130,7 @@ void pipeline_sources_put_folder(besra_sources *sources, const char *folder, boo
     visit_folder(&walk, &top);
     tell_of_unknown_files(&walk);
     if (sources->info.count > before.count) return;
-    pipeline_sources_put_failure(sources, folder, "is a folder with no pictures or videos%s",
-                                 sources->info.left_out > before.left_out
-                                     ? " but for earlier outputs"
-                                     : "");
+    pipeline_sources_put_failure(
+        sources, folder, "is a folder with no pictures or videos%s",
+        sources->info.left_out > before.left_out ? " but for earlier outputs" : "");
 }

@@ -112,7 +112,8 @@ static char *tidy_line(char *line) {
 /* `list` is the path of the file that holds the lines, or NULL for a pipe. */
 static void put_lines(besra_sources *sources, char *lines, const char *list) {
     char *cursor = besra_text_tidy(lines);
-    for (char *line; !kit_is_cancelled(&sources->observer) && (line = besra_text_next_line(&cursor));) {
+    for (char *line;
+         !kit_is_cancelled(&sources->observer) && (line = besra_text_next_line(&cursor));) {
         const char *path = without_file_scheme(tidy_line(line));
         if (!*path) continue;
         if (list && *path != '/' && !kit_is_address(path))

@@ -139,10 +139,9 @@ static besra_status keep_text(besra_pipeline *pipeline, const char **text, besra
 static besra_status keep_options(besra_pipeline *pipeline, const besra_pipeline_options *options,
                                  besra_error *error) {
     pipeline_ring *ring = &pipeline->ring;
-    BESRA_REQUIRE(error,
-                  options->jpeg_decoder >= 0 && options->jpeg_decoder <= BESRA_JPEG_DECODER_NVJPEG,
-                  "`jpeg_decoder` is %d; expected a BESRA_JPEG_DECODER_ value",
-                  options->jpeg_decoder);
+    BESRA_REQUIRE(
+        error, options->jpeg_decoder >= 0 && options->jpeg_decoder <= BESRA_JPEG_DECODER_NVJPEG,
+        "`jpeg_decoder` is %d; expected a BESRA_JPEG_DECODER_ value", options->jpeg_decoder);
     ring->options = *options;
     if (options->observer) ring->observer = *options->observer;
     besra_picture_options *picture = &ring->picture_options;

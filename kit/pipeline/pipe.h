@@ -8,7 +8,7 @@ typedef struct {
     const pipeline_ring *ring;
     int file;
     bool is_standard, has_ended;
-    int fault; /* An errno. */
+    int fault;   /* An errno. */
     char *bytes; /* What has been read and not yet taken, with a NUL after it. */
     size_t size, capacity;
 } pipeline_pipe;

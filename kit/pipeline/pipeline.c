@@ -27,7 +27,8 @@ static void start(besra_pipeline *pipeline) {
     pipeline_ring *ring = &pipeline->ring;
     pipeline->is_started = true;
     pipeline->started_at = besra_clock_seconds();
-    for (size_t i = 0; ring->sources && i < ring->decoder_count; i++) pipeline_add_decoder(pipeline);
+    for (size_t i = 0; ring->sources && i < ring->decoder_count; i++)
+        pipeline_add_decoder(pipeline);
     pthread_mutex_lock(&pipeline->threads_lock);
     for (size_t i = 0; i < ring->worker_count; i++) {
         pipeline_worker *worker = &ring->workers[i];

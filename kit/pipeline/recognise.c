@@ -14,7 +14,7 @@
  * is an error, and not a stray file. So formats that Besra does not read are listed too. */
 #define JPEG_EXTENSIONS "jpg jpeg jpe jfif"
 #define PICTURE_EXTENSIONS                                                                         \
-    JPEG_EXTENSIONS " mpo png apng webp bmp dib gif tif tiff heic heif hif avif ppm pgm pbm pnm " \
+    JPEG_EXTENSIONS " mpo png apng webp bmp dib gif tif tiff heic heif hif avif ppm pgm pbm pnm "  \
                     "pam pfm jxl jp2 j2k jpf jpx jls jxr psd xcf exr hdr tga pcx qoi dds ico "     \
                     "svg dcm dng cr2 cr3 crw nef nrw arw orf raf rw2 pef srw"
 #define VIDEO_EXTENSIONS                                                                           \

@@ -9,7 +9,7 @@
 typedef enum {
     FILE_PICTURE,
     FILE_VIDEO,
-    FILE_TEXT,      /* Or an empty file. */
+    FILE_TEXT,       /* Or an empty file. */
     FILE_UNREADABLE, /* errno says why. */
     FILE_OTHER
 } pipeline_file_kind;

@@ -55,9 +55,9 @@ BESRA_API besra_status besra_sources_add_picture(besra_sources *sources, const c
 typedef struct {
     size_t count;
     size_t pictures, videos, addresses, cameras, pipes, failed; /* These add up to count. */
-    size_t passed_over; /* Files in folders that are neither pictures nor videos. */
-    size_t hidden; /* Files and folders in folders whose names begin with a dot. */
-    size_t left_out;    /* By besra_sources_options.leave_out. */
+    size_t passed_over;            /* Files in folders that are neither pictures nor videos. */
+    size_t hidden;                 /* Files and folders in folders whose names begin with a dot. */
+    size_t left_out;               /* By besra_sources_options.leave_out. */
     const char *const *list_files; /* The list files that were read. */
     size_t list_file_count;
 } besra_sources_info;
@@ -119,12 +119,12 @@ typedef struct {
     double reconnect_seconds; /* How long to wait for a lost live source. Default -1: for ever. */
     size_t first_source;      /* Those before it are skipped, to resume a job. Default 0. */
     const besra_picture_options *picture; /* Default NULL. */
-    const besra_video_options *video; /* Its observer is not used. Default NULL. */
+    const besra_video_options *video;     /* Its observer is not used. Default NULL. */
 } besra_pipeline_options;
 
 BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
-/* Sets in_flight, and the batch if it is 0, to suit the sources and the devices. Either of those may
- * be NULL. A batch that stays 0 is the model's own. */
+/* Sets in_flight, and the batch if it is 0, to suit the sources and the devices. Either of those
+ * may be NULL. A batch that stays 0 is the model's own. */
 BESRA_API void besra_pipeline_choose_engine(const besra_model *model, const besra_sources *sources,
                                             const char *devices, besra_engine_options *options);
 /* Creates an engine on each device. The model and the sources must outlive the pipeline, and no
