@@ -1,9 +1,8 @@
-"""besra eval and besra compare. tests/peers holds the comparison with pycocotools."""
+"""besra eval. test_pycocotools_peers.py compares it with pycocotools."""
 
 import json
 import re
 
-import numpy as np
 import pytest
 from support import models
 from support.places import besra
@@ -98,8 +97,6 @@ SPOILERS = {
     "bom and crlf": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "blanks": lambda text: (" \n" + text.replace("\n", " \t\n\n").rstrip()).encode(),
-    "utf-16": lambda text: text.encode("utf-16"),
-    "windows-1252": lambda text: text.encode("cp1252"),
 }
 
 
@@ -115,6 +112,106 @@ def test_files_as_people_save_them(evaluate, coco, tmp_path, spoiler):
         path.write_bytes(spoil(path.read_text()))
     spoilt = spoil(json.dumps(coco, indent=1, ensure_ascii=False))
     assert [evaluate(labels=spoilt)[0], evaluate(labels="labels")[0]] == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings_are_refused(evaluate, coco, tmp_path, encoding):
+    advice = r"line \d: has the byte .* Save the file as UTF-8"
+    text = json.dumps(coco, ensure_ascii=False).encode(encoding)
+    assert re.search("labels.json, " + advice, evaluate(labels=text, expect=1)[1])
+    (tmp_path / "labels/classes.txt").write_text("red\ncafé\n", encoding)
+    assert re.search("classes.txt, " + advice, evaluate(labels="labels", expect=1)[1])
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("data.yaml", "names: [blue, green, red]"),
+        ("set/data.yaml", "val: images\nnames:\n  2: red\n  0: blue\n  1: green  # note\n"),
+        ("pets.yml", "\ufefftrain: x\r\nnames:\r\n- blue\r\n- 'green'\r\n- Red\r\n"),
+        ("set/classes.txt", "blue\ngreen\nred\n"),
+        ("set/obj.names", "blue\ngreen\nred\n"),
+    ],
+)
+def test_a_datasets_own_names_pair_the_classes(evaluate, tmp_path, path, content):
+    (tmp_path / "set/labels").mkdir(parents=True)
+    for label in tmp_path.glob("labels/*"):
+        renumbered = re.sub("(?m)^0", "2", label.read_text())
+        (tmp_path / "set/labels" / label.name).write_text(renumbered)
+    (tmp_path / "unrelated.yaml").write_text("names: [a, b]")
+    (tmp_path / "template.yaml").write_text("{{ not: yaml")
+    assert evaluate(labels="set/labels")[0]["AP"] == 0
+    (tmp_path / path).write_text(content)
+    found, said = evaluate(labels="set/labels")
+    assert found["AP"] == pytest.approx(YOLO_AP)
+    assert path.split("/")[-1] in said
+    besra("detect", "-m", "model.cfg", "images", "-o", "out.jsonl", cwd=tmp_path)
+    stored = evaluate("--results", "out.jsonl", labels="set/labels")[0]
+    assert stored["AP"] == pytest.approx(YOLO_AP)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"data.yaml": "names: [rot, grün, blau]"}, "none of the model's 3 classes .* --names"),
+        ({"data.yaml": "names: [red"}, "data.yaml line 2: is not valid YAML"),
+        ({"data.yaml": "\nnames: {1: red}"}, "data.yaml line 2: .* each id from 0"),
+        ({"data.yaml": "names: [red]", "classes.txt": "blue\n"}, "name different classes"),
+    ],
+)
+def test_names_that_do_not_settle_the_classes(evaluate, tmp_path, files, cause):
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert re.search(cause, evaluate(labels="labels", expect=1)[1])
+
+
+def test_labels_without_their_picture_are_counted(evaluate, tmp_path):
+    (tmp_path / "images/3.png").unlink()
+    (tmp_path / "labels/README.txt").write_text("Labelled in May.\n")
+    found, said = evaluate(labels="labels/", expect=1)
+    assert (found["images"], found["images_left_out"]) == (3, 1)
+    assert "no picture for 1 of the label files, such as labels/3.txt" in said
+    (tmp_path / "some.txt").write_text("images/0.png\n")
+    found, said = evaluate("--images", "some.txt", labels="labels")
+    assert (found["images"], found["images_left_out"]) == (1, 0)
+    assert "no picture for 3 of the label files" in said
+
+
+@pytest.mark.parametrize("labels", ["labels", "labels.json"])
+def test_pictures_without_results_are_counted(evaluate, tmp_path, labels):
+    evaluate()
+    detect = ["detect", "-m", "model.cfg", "images/0.png"]
+    besra(*detect, "-o", "one.jsonl", cwd=tmp_path)
+    found, said = evaluate("--results", "one.jsonl", labels=labels, expect=1)
+    assert (found["images"], found["images_left_out"], found["AP"]) == (1, 3, pytest.approx(1))
+    assert "no results for 3 of the 4 images" in said
+    ids = ["--labels", labels] if labels == "labels.json" else []
+    besra(*detect, "--format", "coco", *ids, "-o", "one.json", cwd=tmp_path)
+    found, said = evaluate("--results", "one.json", labels=labels)
+    assert (found["images"], found["images_without_results"], found["recall"]) == (4, 3, 0.2)
+    assert "no results for 3 of the 4 images" in said
+
+
+def test_names_that_are_not_utf8_stay_distinct(evaluate, tmp_path):
+    for number, name in enumerate(["a\udce8", "a\udce9"]):
+        (tmp_path / f"images/{number}.png").rename(tmp_path / f"images/{name}.png")
+        (tmp_path / f"labels/{number}.txt").rename(tmp_path / f"labels/{name}.txt")
+    expected = evaluate(labels="labels")[0]
+    assert expected["recall"] == 0.6
+    for kind in ("jsonl", "coco"):
+        besra("detect", "-m", "model.cfg", "images", "--format", kind, "-o", kind, cwd=tmp_path)
+        assert evaluate("--results", kind, labels="labels")[0] == expected
+
+
+def test_equal_file_names_are_told_apart_by_their_folders(evaluate, coco, tmp_path):
+    for number, folder in enumerate(["a", "b/a", "c", "ba"]):
+        coco["images"][number]["file_name"] = f"{folder}/x.png"
+        write_numbered(tmp_path / f"images/{folder}/x.png", number)
+        (tmp_path / f"images/{number}.png").unlink()
+    besra("detect", "-m", "model.cfg", "images", "-o", "out.jsonl", cwd=tmp_path)
+    assert evaluate("--results", "out.jsonl")[0]["AP"] == pytest.approx(AP)
+    (tmp_path / "vague.jsonl").write_text('{"source": "d/x.png", "detections": []}')
+    assert "or is several of them" in evaluate("--results", "vague.jsonl", expect=1)[1]
 
 
 @pytest.mark.parametrize("form", ["0\t{}\t{}\t{}\t{}", "0.0, {}, {}, {}, {}", "0;{};{};{};{} # a"])
@@ -146,10 +243,11 @@ def test_ambiguous_label_lines(evaluate, tmp_path, line, cause):
         ('"image_id": 6', '"image_id": 60', "annotation 5 has an image_id"),
         ('"category_id": 7', '"category_id": 8', "a category_id that is not"),
         ("6.0, 4.0]", "6.0]", "has 3 numbers"),
-        ("6.0, 4.0]", "NaN, 4.0]", "a finite number"),
+        ("6.0, 4.0]", "NaN, 4.0]", "not valid JSON"),
+        ("6.0, 4.0]", '"wide", 4.0]', 'found wide in "bbox"'),
         ("]}]}", "]}", "the file ends"),
         ('"Red"', '"mauve"', "--names"),
-        ('"0.png"', '"C:\\0.png"', "lone backslash"),
+        ('"0.png"', '"C:\\0.png"', "line 1 (byte 40): is not valid JSON"),
         ('{"images"', '{"x":' + "[" * 9999 + '"images"', "nested"),
     ],
     ids=lambda text: text[:20],
@@ -195,7 +293,21 @@ def test_the_report(evaluate, coco, tmp_path):
     assert [link[:15] for link in re.findall(r"(?:href|src)='(.*?)'", page)] == [
         "data:image/jpeg"
     ] * 2
-    assert "overwrite an input" in evaluate("--report", "labels.json", expect=2)[1]
+
+
+def test_the_report_replaces_only_its_own_file(evaluate, tmp_path):
+    report = tmp_path / "report.html"
+    evaluate("--report", report)
+    evaluate("--report", report, "--conf", 0.99)
+    report.write_text("Notes")
+    assert "--overwrite" in evaluate("--report", report, expect=1)[1]
+    assert report.read_text() == "Notes"
+    evaluate("--report", report, "--overwrite")
+    assert "Accuracy of" in report.read_text()
+    for name in ("labels.json", "images/1.png", "model.weights"):
+        before = (tmp_path / name).read_bytes()
+        evaluate("--report", name, "--overwrite", expect=2)
+        assert (tmp_path / name).read_bytes() == before
 
 
 def test_darknets_own_figures(data, device):
@@ -209,47 +321,3 @@ def test_darknets_own_figures(data, device):
     command += ["--conf", 0.005, "--iou", 0.45, "--max-det", 100, "--device", device]
     found = json.loads(besra(*command).stdout)
     assert found["AP"] == pytest.approx(expected["AP"], abs=0.002 if device == "cpu" else 0.004)
-
-
-def write_chain(folder, name, gains):
-    """The spotter, after three layers that each multiply the picture."""
-    spotter = models.write_spotter(folder)
-    layer = "[convolutional]\nfilters=3\nsize=1\nactivation=relu\n"
-    cfg = spotter.read_text().replace("[convolutional]", layer * 3 + "[convolutional]")
-    arrays = [array for gain in gains for array in (np.zeros(3), gain * np.eye(3))]
-    rest = np.fromfile(spotter.with_suffix(".weights"), "f4", offset=len(models.HEADER))
-    return models.write_model(folder, cfg, *arrays, rest, name=name)
-
-
-def compare(tmp_path, *words, expect=0):
-    pictures = [write_numbered(tmp_path / f"{number}.png", number) for number in range(3)]
-    return json.loads(besra("compare", *pictures, "--json", *words, expect=expect).stdout)
-
-
-def test_compare_finds_agreement(tmp_path, device):
-    found = compare(tmp_path, "-m", write_chain(tmp_path, "a", [1, 1, 1]), "--device", device)
-    assert (found["images"], found["paired"], found["only_tested"]) == (3, 3, 0)
-    assert found["max_score_difference"] < 0.002
-    assert (found["layers_compared"], found["first_diverging_layer"]) == (4, None)
-
-
-@pytest.mark.parametrize(("gain", "paired"), [(0.9, 3), (0.5, 0)])
-def test_compare_names_the_first_layer_that_diverges(tmp_path, gain, paired):
-    sides = ["-m", write_chain(tmp_path, "a", [1, gain, 1]), "--device", "cpu"]
-    sides += ["--reference-model", write_chain(tmp_path, "b", [1, 1, 1])]
-    found = compare(tmp_path, *sides)
-    assert (found["paired"], found["only_reference"]) == (paired, 3 - paired)
-    score = [1 / (1 + np.exp(12 - 16 * g)) ** 2 for g in (1, gain)]
-    assert found["max_score_difference"] == pytest.approx(
-        score[0] - score[1] if paired else 0, 1e-3
-    )
-    layer = found["first_diverging_layer"]
-    assert (layer["name"], layer["error"]) == ("layer1", pytest.approx(1 - gain))
-    assert "first to diverge is layer1" in besra("compare", tmp_path / "0.png", *sides).stdout
-
-
-def test_compare_finds_an_overflow(tmp_path, gpu):
-    model = write_chain(tmp_path, "a", [1000, 1000, 1e-6])
-    found = compare(tmp_path, "-m", model, "--device", gpu, "--precision", "fp16", expect=1)
-    assert found["failed"] == 3
-    assert found["first_diverging_layer"]["name"] == "layer1"
