@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <yajl/yajl_parse.h>
 
+#include "base/escape.h"
 #include "base/observer.h"
 #include "base/portable.h"
 #include "base/text.h"
@@ -92,7 +93,7 @@ static besra_status keep_text(json_reader *r, const char *text, size_t length) {
     memcpy(copy, text, length);
     copy[length] = '\0';
     object->texts[object->field] = copy;
-    object->values[object->field].text = copy;
+    object->values[object->field].text = besra_unescape_name(copy);
     return BESRA_OK;
 }
 
