@@ -34,6 +34,11 @@ static bool is_folder(const char *path) {
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+static besra_status create_sources(besra_evaluation *e, besra_sources **out, besra_error *error) {
+    besra_sources_options options = {.struct_size = sizeof options, .observer = &e->observer};
+    return besra_sources_create(&options, out, error);
+}
+
 /* A list file chooses among the pictures, so the labels of the others are no fault. */
 static void report_orphans(besra_evaluation *e) {
     kit_dataset *d = &e->dataset;
@@ -85,9 +90,8 @@ besra_status besra_evaluation_open(const besra_evaluation_options *given, besra_
     if (!e) return BESRA_OUT_OF_MEMORY(error);
     if (options.observer) e->observer = *options.observer;
 
-    besra_sources_options listing = {.struct_size = sizeof listing, .observer = &e->observer};
     besra_sources *pictures;
-    besra_status status = besra_sources_create(&listing, &pictures, error);
+    besra_status status = create_sources(e, &pictures, error);
     if (status == BESRA_OK) status = read_labels(e, &options, pictures, error);
     besra_sources_destroy(pictures);
     if (status == BESRA_OK)
@@ -139,7 +143,7 @@ besra_status besra_evaluation_read_results(besra_evaluation *e, const char *path
 
 static besra_status list_pictures(besra_evaluation *e, besra_error *error) {
     kit_dataset *d = &e->dataset;
-    BESRA_TRY(besra_sources_create(NULL, &e->pictures, error));
+    BESRA_TRY(create_sources(e, &e->pictures, error));
     size_t missing = 0;
     const char *example = NULL;
     for (kit_dataset_image *image = d->images; image < d->images + d->image_count; image++) {

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/portable.h"
 
 #define MAX_EXACT_JSON_INTEGER ((int64_t)1 << 53)
 #define COCO_STEPS_PER_PIXEL 1000
@@ -118,27 +119,44 @@ static size_t shared_components(const char *a, const char *b) {
     return shared + ends_a_component;
 }
 
-kit_dataset_image *kit_dataset_find_file(const kit_dataset *d, const char *path) {
-    size_t place = 0;
-    for (size_t high = d->image_count; place < high;) {
-        size_t middle = (place + high) / 2;
-        if (compare_backwards(d->images[d->by_name[middle]].file, path) < 0)
-            place = middle + 1;
+static const char *file_at(const kit_dataset *d, size_t place) {
+    return d->images[d->by_name[place]].file;
+}
+
+/* The first place in by_name whose file does not sort before the path. */
+static size_t place_of(const kit_dataset *d, const char *path) {
+    size_t low = 0;
+    for (size_t high = d->image_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (compare_backwards(file_at(d, middle), path) < 0)
+            low = middle + 1;
         else
             high = middle;
     }
-    /* The best match is next to that place, and one that ties with it is next to the best. */
-    kit_dataset_image *best = NULL;
-    size_t most_shared = 0;
-    for (size_t i = place < 2 ? 0 : place - 2; i < place + 2 && i < d->image_count; i++) {
-        kit_dataset_image *image = &d->images[d->by_name[i]];
-        size_t shared = shared_components(image->file, path);
-        if (shared == most_shared) best = NULL;
-        if (shared <= most_shared) continue;
-        best = image;
-        most_shared = shared;
-    }
-    return best;
+    return low;
+}
+
+static const char *last_components(const char *path, size_t count) {
+    const char *start = path + strlen(path);
+    while (start > path && (start[-1] != '/' || --count > 0)) start--;
+    return start;
+}
+
+kit_dataset_image *kit_dataset_find_file(const kit_dataset *d, const char *path) {
+    size_t place = place_of(d, path), shared = 0;
+    if (place > 0) shared = shared_components(file_at(d, place - 1), path);
+    if (place < d->image_count)
+        shared = BESRA_MAX(shared, shared_components(file_at(d, place), path));
+    if (shared == 0) return NULL;
+    /* Of the files that share as much, the first is that ending and no more, if any is. */
+    const char *ending = last_components(path, shared);
+    size_t first = place_of(d, ending), second = first + 1;
+    bool has_rival =
+        second < d->image_count && shared_components(file_at(d, second), path) == shared;
+    if (has_rival &&
+        (strcmp(file_at(d, first), ending) != 0 || strcmp(file_at(d, second), ending) == 0))
+        return NULL;
+    return &d->images[d->by_name[first]];
 }
 
 kit_category *kit_dataset_find_category(const kit_dataset *d, int64_t id) {

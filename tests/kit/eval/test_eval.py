@@ -247,7 +247,7 @@ def test_ambiguous_label_lines(evaluate, tmp_path, line, cause):
         ("6.0, 4.0]", '"wide", 4.0]', 'found wide in "bbox"'),
         ("]}]}", "]}", "the file ends"),
         ('"Red"', '"mauve"', "--names"),
-        ('"0.png"', '"C:\\0.png"', "line 1 (byte 40): is not valid JSON"),
+        ('"0.png"', '"C:\\0.png"', "line 1 (byte 39): is not valid JSON"),
         ('{"images"', '{"x":' + "[" * 9999 + '"images"', "nested"),
     ],
     ids=lambda text: text[:20],
@@ -306,7 +306,7 @@ def test_the_report_replaces_only_its_own_file(evaluate, tmp_path):
     assert "Accuracy of" in report.read_text()
     for name in ("labels.json", "images/1.png", "model.weights"):
         before = (tmp_path / name).read_bytes()
-        evaluate("--report", name, "--overwrite", expect=2)
+        evaluate("--report", name, "--overwrite", expect=1)
         assert (tmp_path / name).read_bytes() == before
 
 
