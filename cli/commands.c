@@ -3,10 +3,9 @@
 const cli_command cli_commands[] = {
     {"detect", FOR_DETECT, cli_detect, 1, SIZE_MAX, "[-m MODEL] INPUT...",
      "Find the objects in pictures, folders, videos and streams",
-     "An input is a JPEG, PNG, WebP or BMP picture of up to 268 million pixels, a video, a "
-     "folder,\n"
-     "a .txt list, an rtsp:// or http:// address, a camera such as /dev/video0, or - for standard\n"
-     "input. Boxes are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
+     "An input is a picture of up to 268 million pixels, a video, a folder, a .txt list, an\n"
+     "rtsp:// or http:// address, a camera such as /dev/video0, or - for standard input. Boxes\n"
+     "are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
      "  besra detect dog.jpg --save out/\n"
      "  besra detect -m yolov4.cfg photos/ --classes person,car -o results.jsonl --resume\n"
      "  besra detect -m yolov4-tiny rtsp://camera/live --preview 8080\n"},

@@ -18,17 +18,22 @@ enum {
     FIELDS = 6,
     OBJECTNESS = 4,
     CLASS = 5,
+    MINOR_VERSION = 1,
     LEFT = 16,
     TOP = 8
 };
+#define PIXEL_TOLERANCE 0.1f
+#define SCORE_TOLERANCE 0.01f
 
+/* As Darknet saves it. */
 typedef struct {
     int32_t header[5];
     float mean_bias[FILTERS], mean[FILTERS][TAPS], head_bias[FIELDS], head[FIELDS][FILTERS];
 } weights_file;
 
 static besra_status load_model(besra_model **model, besra_error *error) {
-    weights_file weights = {.header = {0, 2}, .head_bias = {[OBJECTNESS] = -10, [CLASS] = 20}};
+    weights_file weights = {.header = {[MINOR_VERSION] = 2},
+                            .head_bias = {[OBJECTNESS] = -10, [CLASS] = 20}};
     for (int filter = 0; filter < FILTERS; filter++) {
         for (int tap = 0; tap < TAPS; tap++) weights.mean[filter][tap] = 1.0f / TAPS;
         weights.head[OBJECTNESS][filter] = 11.0f / FILTERS;
@@ -43,13 +48,13 @@ static besra_status load_model(besra_model **model, besra_error *error) {
 static bool is_right(const besra_results *results, besra_error *error) {
     size_t count;
     const besra_detection *d = besra_results_detections(results, 0, &count);
-    float score = 1 / (1 + expf(-1));
-    if (count == 1 &&
-        fabsf(d->x1 - LEFT) + fabsf(d->y1 - TOP) + fabsf(d->x2 - LEFT - CELL) +
-                fabsf(d->y2 - TOP - CELL) <
-            0.1f &&
-        fabsf(d->score - score) < 0.01f)
-        return true;
+    float score = 1 / (1 + expf(-1)); /* The objectness logit is 11 - 10. */
+    if (count == 1) {
+        float corner_error = fabsf(d->x1 - LEFT) + fabsf(d->y1 - TOP) +
+                             fabsf(d->x2 - (LEFT + CELL)) + fabsf(d->y2 - (TOP + CELL));
+        if (corner_error < PIXEL_TOLERANCE && fabsf(d->score - score) < SCORE_TOLERANCE)
+            return true;
+    }
     snprintf(error->message, sizeof error->message,
              "found %zu boxes, the best scoring %.3f; expected one, at (%d, %d), scoring %.3f. Do "
              "not trust this device with this build",
@@ -60,7 +65,12 @@ static bool is_right(const besra_results *results, besra_error *error) {
 static bool passes(const char *device, besra_precision precision) {
     uint8_t pixels[SIDE][SIDE] = {0};
     for (int y = TOP; y < TOP + CELL; y++) memset(&pixels[y][LEFT], 255, CELL);
-    besra_frame frame = {sizeof frame, BESRA_PIXELS_GREY, SIDE, SIDE, pixels, sizeof pixels};
+    besra_frame frame = {.struct_size = sizeof frame,
+                         .format = BESRA_PIXELS_GREY,
+                         .width = SIDE,
+                         .height = SIDE,
+                         .data = pixels,
+                         .size = sizeof pixels};
     besra_engine_options options;
     besra_engine_options_init(&options, sizeof options);
     options.precision = precision;

@@ -23,34 +23,53 @@ typedef besra_status port_getter(const besra_engine *, size_t, besra_tensor_info
 static void print_ports(const char *title, const besra_engine *engine, port_getter *get) {
     besra_tensor_info port;
     for (size_t i = 0; get(engine, i, &port, sizeof port, NULL) == BESRA_OK; i++)
-        printf("%-15s%s: %s %s\n", title, port.name, cli_type_name(port.type),
-               port.is_variable ? "of a shape that depends on the input"
-                                : cli_format_shape(port.dims, port.rank).text);
+        cli_print("%-15s%s: %s %s\n", title, port.name, cli_type_name(port.type),
+                  port.is_variable ? "of a shape that depends on the input"
+                                   : cli_format_shape(port.dims, port.rank).text);
+}
+
+static const char *colours_of(const besra_model_info *model) {
+    if (model->channels == 1) return "grey";
+    return model->channel_order == BESRA_CHANNELS_BGR ? "bgr" : "rgb";
+}
+
+static void print_preprocessing(const besra_model_info *model) {
+    static const char *const resizes[] = {[BESRA_RESIZE_DEFAULT] = "",
+                                          [BESRA_RESIZE_STRETCH] = "stretch",
+                                          [BESRA_RESIZE_LETTERBOX] = "letterbox",
+                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
+    printf("preprocessing  %s, %s, mean %g,%g,%g, std %g,%g,%g", resizes[model->resize],
+           colours_of(model), model->mean[0], model->mean[1], model->mean[2], model->std[0],
+           model->std[1], model->std[2]);
+    if (model->resize == BESRA_RESIZE_STRETCH)
+        printf("\n");
+    else if (model->pad_value < 0)
+        printf(", padded with the mean\n");
+    else
+        printf(", padded with %g\n", model->pad_value);
+    if (model->short_side)
+        printf("               to each picture's shape, with sides of %u and at most %u\n",
+               model->short_side, model->long_side_limit);
+    if (model->settings_path) cli_print("settings       %s\n", model->settings_path);
 }
 
 static void print_head(const besra_model_info *model) {
-    static const char *const resizes[] = {"", "stretch", "letterbox", "letterbox-top-left"};
-    printf("preprocessing  %s, %s, mean %g,%g,%g, std %g,%g,%g", resizes[model->resize],
-           model->channels == 1                         ? "grey"
-           : model->channel_order == BESRA_CHANNELS_BGR ? "bgr"
-                                                        : "rgb",
-           model->mean[0], model->mean[1], model->mean[2], model->std[0], model->std[1],
-           model->std[2]);
-    if (model->resize != BESRA_RESIZE_STRETCH && model->pad_value < 0)
-        printf(", padded with the mean");
-    if (model->resize != BESRA_RESIZE_STRETCH && model->pad_value >= 0)
-        printf(", padded with %g", model->pad_value);
-    if (model->short_side)
-        printf("\n               to each picture's shape, with sides of %u and at most %u",
-               model->short_side, model->long_side_limit);
-    if (model->settings_path) printf("\nsettings       %s", model->settings_path);
-    printf("\nhead           %s\n",
-           model->head ? model->head : "none; `besra run` gives its tensors");
-    if (model->head_problem) printf("               %s\n", model->head_problem);
+    cli_print("head           %s\n",
+              model->head ? model->head : "none; `besra run` gives its tensors");
+    if (model->head_problem) {
+        char problem[sizeof(besra_error) * 2];
+        cli_translate(model->head_problem, problem, sizeof problem);
+        cli_print("               %s\n", problem);
+    }
     if (!model->head) return;
-    printf("classes        %u, %s%s\n", model->class_count,
-           model->names_source ? "named by " : "without names; give them with --names",
-           model->names_source ? model->names_source : "");
+    if (model->task == BESRA_TASK_POSE)
+        printf("task           pose, with %u keypoints\n", model->keypoint_count);
+    else
+        printf("task           detect\n");
+    if (model->names_source)
+        cli_print("classes        %u, named by %s\n", model->class_count, model->names_source);
+    else
+        printf("classes        %u, without names; give them with --names\n", model->class_count);
     printf("NMS            %s; conf %g, iou %g\n", model->nms, model->score_threshold,
            model->iou_threshold);
 }
@@ -60,9 +79,9 @@ static void print_layers(const besra_engine *engine) {
     printf("\n%-15s %-40s %-17s %-20s %9s\n", "layer", "op", "output", "kernel", "MFLOP");
     for (size_t i = 0; besra_engine_get_layer(engine, i, &layer, sizeof layer, NULL) == BESRA_OK;
          i++)
-        printf("%-15s %-40s %-17s %-20s %9.1f\n", layer.name, layer.op,
-               cli_format_shape(layer.dims, layer.rank).text, layer.kernel,
-               (double)layer.flops * 1e-6);
+        cli_print("%-15s %-40s %-17s %-20s %9.1f\n", layer.name, layer.op,
+                  cli_format_shape(layer.dims, layer.rank).text, layer.kernel,
+                  (double)layer.flops * 1e-6);
 }
 
 static int inspect(cli_options *options, cli_detector *detector) {
@@ -71,10 +90,11 @@ static int inspect(cli_options *options, cli_detector *detector) {
     CLI_TRY(cli_create_engine(options, 1, detector));
     const besra_model_info *model = &detector->model_info;
     const besra_engine_info *info = &detector->info;
-    printf("model          %s (%s%s)\n", options->model, model->format,
-           options->random_weights ? ", without its weights" : "");
+    cli_print("model          %s (%s%s)\n", options->model, model->format,
+              options->random_weights ? ", without its weights" : "");
     print_ports("input", detector->engine, besra_engine_get_input);
     print_ports("output", detector->engine, besra_engine_get_output);
+    print_preprocessing(model);
     print_head(model);
     printf("layers         %u in the file, run as %u steps\n", model->layer_count,
            info->layer_count);

@@ -40,14 +40,22 @@ static int run_command(const cli_command *c, const cli_options *options) {
 }
 
 static int dispatch(int count, char **words) {
-    if (count < 2) return print_overview(stderr), EXIT_USAGE;
-    if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help"))
-        return print_overview(stdout), EXIT_DONE;
-    if (!strcmp(words[1], "--version")) return printf("besra %s\n", besra_version()), EXIT_DONE;
+    if (count < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (!strcmp(words[1], "--help") || !strcmp(words[1], "-h") || !strcmp(words[1], "help")) {
+        print_overview(stdout);
+        return EXIT_DONE;
+    }
+    if (!strcmp(words[1], "--version")) {
+        printf("besra %s\n", besra_version());
+        return EXIT_DONE;
+    }
     for (const cli_command *c = cli_commands; c->name; c++) {
         if (strcmp(c->name, words[1]) != 0) continue;
         cli_options options;
-        int status = cli_parse(c->bit, count - 2, words + 2, &options);
+        int status = cli_parse(c->bit, count - 1, words + 1, &options);
         if (status == EXIT_DONE) status = run_command(c, &options);
         cli_options_free(&options);
         return status;

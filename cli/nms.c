@@ -1,4 +1,5 @@
 /* besra nms */
+#include <besra/kit/formats.h>
 #include <besra/post.h>
 #include <math.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 #include "cli/load.h"
 #include "cli/npy.h"
-#include "cli/report.h"
+#include "cli/timing.h"
 
 enum {
     BOXES,
@@ -51,20 +52,19 @@ static int check_shapes(nms_job *job) {
     return EXIT_DONE;
 }
 
-static cli_classes classes_of(const nms_job *job) {
-    return (cli_classes){.names = job->names, .count = job->nms.class_count};
-}
-
 /* A NaN is no candidate. */
 static int drop_other_classes(nms_job *job) {
-    cli_classes classes = classes_of(job);
+    uint32_t class_count = job->nms.class_count;
     int32_t *ids;
-    size_t count, next = 0;
-    int status = cli_choose_classes(&classes, job->options->classes, &ids, &count);
-    for (uint32_t id = 0; status == EXIT_DONE && count && id < classes.count; id++) {
-        if (next < count && ids[next] == (int32_t)id && ++next) continue;
-        for (size_t at = id; at < job->scores.info.size / sizeof(float); at += classes.count)
-            ((float *)job->scores.data)[at] = NAN;
+    size_t id_count;
+    int status = cli_find_classes(job->options, NULL, job->names, class_count, &ids, &id_count);
+    float *scores = job->scores.data;
+    size_t score_count = job->scores.info.size / sizeof *scores, next = 0;
+    for (uint32_t id = 0; id_count && id < class_count; id++) {
+        if (next < id_count && ids[next] == (int32_t)id)
+            next++;
+        else
+            for (size_t at = id; at < score_count; at += class_count) scores[at] = NAN;
     }
     free(ids);
     return status;
@@ -81,9 +81,8 @@ static int read_inputs(nms_job *job) {
             besra_names_load(options->names, job->nms.class_count, &job->names, &job->error),
             &job->error));
     bool both_half = job->boxes.info.type == BESRA_F16 && job->scores.info.type == BESRA_F16;
-    job->nms.type = options->precision == BESRA_PRECISION_FP16 || (!options->precision && both_half)
-                        ? BESRA_F16
-                        : BESRA_F32;
+    bool is_half = options->precision ? options->precision == BESRA_PRECISION_FP16 : both_half;
+    job->nms.type = is_half ? BESRA_F16 : BESRA_F32;
     CLI_TRY(cli_array_convert(scores, &job->scores, BESRA_F32));
     CLI_TRY(drop_other_classes(job));
     CLI_TRY(cli_array_convert(scores, &job->scores, job->nms.type));
@@ -114,18 +113,26 @@ static int open_device(nms_job *job) {
 }
 
 static besra_status fill_buffers(nms_job *job) {
-    size_t workspace, batch = job->nms.batch, real = job->nms.type == BESRA_F16 ? 2 : 4;
+    size_t workspace;
     besra_status status =
         besra_nms_sizes(job->post, &job->nms, &workspace, &job->rows, &job->error);
     if (status != BESRA_OK) return status;
-    size_t rows = batch * job->rows;
-    const size_t sizes[BUFFER_COUNT] = {
-        job->boxes.info.size, job->scores.info.size, workspace, batch * 4, batch * 4,
-        rows * 4 * real,      rows * real,           rows * 4,  rows * 4};
+    size_t batch = job->nms.batch, rows = batch * job->rows;
+    size_t real_size = job->nms.type == BESRA_F16 ? sizeof(uint16_t) : sizeof(float);
+    const size_t sizes[BUFFER_COUNT] = {[BOXES] = job->boxes.info.size,
+                                        [SCORES] = job->scores.info.size,
+                                        [WORKSPACE] = workspace,
+                                        [COUNTS] = batch * sizeof(int32_t),
+                                        [TRUNCATED] = batch * sizeof(int32_t),
+                                        [KEPT_BOXES] = rows * 4 * real_size,
+                                        [KEPT_SCORES] = rows * real_size,
+                                        [KEPT_CLASSES] = rows * sizeof(int32_t),
+                                        [KEPT_INDICES] = rows * sizeof(int32_t)};
     for (int i = 0; status == BESRA_OK && i < BUFFER_COUNT; i++) {
         status = besra_buffer_create(job->device, BESRA_MEMORY_DEVICE, sizes[i], &job->buffers[i],
                                      &job->error);
-        job->memory[i] = (besra_output){besra_buffer_data(job->buffers[i]), sizes[i]};
+        job->memory[i] =
+            (besra_output){.data = besra_buffer_data(job->buffers[i]), .size = sizes[i]};
     }
     if (status == BESRA_OK)
         status =
@@ -144,10 +151,9 @@ static int time_runs(nms_job *job, const besra_nms_arrays *arrays) {
         besra_nms_time(job->post, &job->nms, arrays, times, WARM_UP_RUNS + runs, &job->error),
         &job->error);
     if (status == EXIT_DONE) {
-        cli_spread spread = cli_spread_of(times + WARM_UP_RUNS, runs);
-        cli_print_timing(spread, job->nms.batch * 1000 / fmax(spread.median, 1e-6), job->device,
-                         job->nms.batch, runs);
-        puts("}");
+        cli_latency latency = cli_latency_of(times + WARM_UP_RUNS, runs);
+        double rate = cli_images_per_second(job->nms.batch, latency.median_ms);
+        status = cli_print_json(cli_timing_json(latency, rate, job->device, job->nms.batch));
     }
     free(times);
     return status;
@@ -156,8 +162,9 @@ static int time_runs(nms_job *job, const besra_nms_arrays *arrays) {
 static int fetch_results(nms_job *job) {
     for (int i = COUNTS; i < BUFFER_COUNT; i++) {
         cli_array *array = &job->results[i];
-        *array = (cli_array){{.type = job->nms.type, .size = job->memory[i].size},
-                             malloc(job->memory[i].size + 1)};
+        size_t size = job->memory[i].size;
+        *array =
+            (cli_array){.info = {.type = job->nms.type, .size = size}, .data = malloc(size + 1)};
         if (!array->data) return cli_say(EXIT_FAILED, "out of memory");
         CLI_TRY(cli_check(
             besra_buffer_read(job->buffers[i], 0, array->data, array->info.size, &job->error),
@@ -168,29 +175,54 @@ static int fetch_results(nms_job *job) {
     return EXIT_DONE;
 }
 
-static int print_results(const nms_job *job) {
+static besra_detection kept_detection(const nms_job *job, size_t row) {
+    const float *box = (const float *)job->results[KEPT_BOXES].data + 4 * row;
+    return (besra_detection){.x1 = box[0],
+                             .y1 = box[1],
+                             .x2 = box[2],
+                             .y2 = box[3],
+                             .score = ((const float *)job->results[KEPT_SCORES].data)[row],
+                             .class_id = ((const int32_t *)job->results[KEPT_CLASSES].data)[row],
+                             .index = ((const int32_t *)job->results[KEPT_INDICES].data)[row]};
+}
+
+static int print_image(nms_job *job, size_t image, besra_detection *detections,
+                       const char *const *names) {
     const int32_t *counts = job->results[COUNTS].data, *truncated = job->results[TRUNCATED].data;
-    const int32_t *class_ids = job->results[KEPT_CLASSES].data,
-                  *indices = job->results[KEPT_INDICES].data;
-    const float *boxes = job->results[KEPT_BOXES].data, *scores = job->results[KEPT_SCORES].data;
-    besra_detection *detections = calloc(job->rows + 1, sizeof *detections);
-    if (!detections) return cli_say(EXIT_FAILED, "out of memory");
-    cli_classes classes = classes_of(job);
-    for (size_t image = 0; image < job->nms.batch; image++) {
-        cli_report report = {.source = job->options->arguments.items[0],
-                             .frame = image,
-                             .truncated = truncated[image] != 0,
-                             .detections = detections,
-                             .count = (size_t)counts[image]};
-        for (size_t i = 0, at = image * job->rows; i < report.count; i++, at++)
-            detections[i] = (besra_detection){
-                boxes[at * 4], boxes[at * 4 + 1], boxes[at * 4 + 2], boxes[at * 4 + 3],
-                scores[at],    class_ids[at],     indices[at]};
-        cli_print_report(job->options->format ? job->options->format : FORMAT_JSONL, &classes,
-                         &report);
-    }
-    free(detections);
+    besra_record record = {.struct_size = sizeof record,
+                           .source = job->options->arguments.items[0],
+                           .frame = image,
+                           .truncated = truncated[image] != 0,
+                           .detections = detections,
+                           .count = (size_t)counts[image],
+                           .class_names = names,
+                           .class_count = job->nms.class_count};
+    for (size_t i = 0; i < record.count; i++)
+        detections[i] = kept_detection(job, image * job->rows + i);
+    besra_format format = job->options->format ? job->options->format : BESRA_FORMAT_JSONL;
+    char *text;
+    CLI_TRY(cli_check(besra_record_format(&record, format, &text, &job->error), &job->error));
+    fputs(text, stdout);
+    fflush(stdout); /* So that a signal leaves whole lines. */
+    free(text);
     return EXIT_DONE;
+}
+
+static int print_results(nms_job *job) {
+    besra_detection *detections = calloc(job->rows + 1, sizeof *detections);
+    const char **names = calloc((size_t)job->nms.class_count + 1, sizeof *names);
+    int status = EXIT_DONE;
+    if (detections && names) {
+        for (uint32_t id = 0; id < job->nms.class_count; id++)
+            names[id] = besra_names_get(job->names, (int32_t)id);
+        for (size_t image = 0; status == EXIT_DONE && image < job->nms.batch; image++)
+            status = print_image(job, image, detections, names);
+    } else {
+        status = cli_say(EXIT_FAILED, "out of memory");
+    }
+    free(names);
+    free(detections);
+    return status;
 }
 
 static int run(nms_job *job) {
@@ -203,8 +235,8 @@ static int run(nms_job *job) {
     CLI_TRY(cli_check(fill_buffers(job), &job->error));
     const besra_output *memory = job->memory;
     besra_nms_arrays arrays = {.struct_size = sizeof arrays,
-                               .boxes = {memory[BOXES].data, memory[BOXES].size},
-                               .scores = {memory[SCORES].data, memory[SCORES].size},
+                               .boxes = {.data = memory[BOXES].data, .size = memory[BOXES].size},
+                               .scores = {.data = memory[SCORES].data, .size = memory[SCORES].size},
                                .counts = memory[COUNTS],
                                .truncated = memory[TRUNCATED],
                                .kept_boxes = memory[KEPT_BOXES],

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -183,7 +184,7 @@ static const option table[] = {
 bool cli_next_option(int command, size_t *place, cli_option_help *help) {
     while (table[*place].name && !(table[*place].commands & command)) ++*place;
     const option *o = &table[*place];
-    *help = (cli_option_help){o->name, o->value, o->help};
+    *help = (cli_option_help){.name = o->name, .value = o->value, .help = o->help};
     *place += o->name != NULL;
     return o->name != NULL;
 }
@@ -193,7 +194,10 @@ void cli_print_options(int command) {
     cli_option_help o;
     for (size_t place = 0; cli_next_option(command, &place, &o);) {
         int width = printf("  %s %s", o.name, o.value ? o.value : "");
-        if (width >= COLUMN) putchar('\n'), width = 0;
+        if (width >= COLUMN) {
+            putchar('\n');
+            width = 0;
+        }
         printf("%*s%s\n", COLUMN - width, "", o.help);
     }
 }
@@ -216,7 +220,7 @@ static const char *read_size(const char *text, cli_size *size) {
     text = read_count(text, 1, &width);
     height = width;
     if (text && (*text == 'x' || *text == 'X')) text = read_count(text + 1, 1, &height);
-    *size = (cli_size){(uint32_t)width, (uint32_t)height};
+    *size = (cli_size){.width = (uint32_t)width, .height = (uint32_t)height};
     return text;
 }
 
@@ -260,48 +264,43 @@ static const char *read_devices(const char *text) {
     return NULL;
 }
 
-static int set_value(const option *o, const char *text, cli_options *options) {
-    void *field = (char *)options + o->offset;
-    const char *rest = "", *expected = o->value;
-    switch (o->kind) {
-    case FLAG: *(bool *)field = true; break;
-    case DEVICE: rest = read_device(text), *(const char **)field = text; break;
-    case DEVICES:
-        rest = read_devices(text), *(const char **)field = text;
-        expected = "auto, cpu, cuda[:N], or a list of GPUs such as cuda:0,cuda:1";
-        break;
-    case TEXT: rest = *text ? "" : NULL, *(const char **)field = text; break;
-    case LIST: ((cli_list *)field)->items[((cli_list *)field)->count++] = text; break;
-    case CHOICE: rest = read_choice(text, o->value, field); break;
-    case COUNT: rest = read_count(text, 0, field), expected = "a whole number"; break;
-    case POSITIVE: rest = read_count(text, 1, field), expected = "a whole number from 1 up"; break;
-    case NUMBER: rest = read_number(text, field), expected = "a number"; break;
-    case AMOUNT:
-        rest = read_number(text, field), expected = "a number from 0 up";
-        if (*(float *)field < 0) rest = NULL;
-        break;
-    case FRACTION:
-        rest = read_number(text, field), expected = "a number from 0 to 1, such as 0.25";
-        if (*(float *)field < 0 || *(float *)field > 1) rest = NULL;
-        break;
-    case SIZE: rest = read_size(text, field), expected = "a size such as 608x352"; break;
-    case NUMBERS: rest = read_numbers(text, o->value, field); break;
-    }
-    return rest && !*rest ? EXIT_DONE
-                          : cli_say(EXIT_USAGE, "%s is `%s`; expected %s%s", o->name, text,
-                                    o->kind == NUMBERS ? "numbers as in " : "", expected);
+static const char *read_number_within(const char *text, float low, float high, float *out) {
+    text = read_number(text, out);
+    return *out >= low && *out <= high ? text : NULL;
 }
 
-static const option *find_option(int command, const char *word) {
-    if (strcmp(word, "-m") == 0) word = "--model";
-    if (strcmp(word, "-o") == 0 && (command & (FOR_DETECT | FOR_CALIBRATE))) word = "--output";
-    if (strcmp(word, "-h") == 0) word = "--help";
-    size_t length = strcspn(word, "=");
-    for (const option *o = table; o->name; o++)
-        if ((o->commands & command) && strlen(o->name) == length &&
-            strncmp(o->name, word, length) == 0)
-            return o;
-    return NULL;
+static const char *read_value(const option *o, const char *text, void *field) {
+    if (o->kind == TEXT || o->kind == DEVICE || o->kind == DEVICES) *(const char **)field = text;
+    cli_list *list = field;
+    switch (o->kind) {
+    case FLAG: *(bool *)field = true; break;
+    case LIST: list->items[list->count++] = text; break;
+    case TEXT: return *text ? "" : NULL;
+    case DEVICE: return read_device(text);
+    case DEVICES: return read_devices(text);
+    case CHOICE: return read_choice(text, o->value, field);
+    case COUNT: return read_count(text, 0, field);
+    case POSITIVE: return read_count(text, 1, field);
+    case NUMBER: return read_number(text, field);
+    case AMOUNT: return read_number_within(text, 0, INFINITY, field);
+    case FRACTION: return read_number_within(text, 0, 1, field);
+    case SIZE: return read_size(text, field);
+    case NUMBERS: return read_numbers(text, o->value, field);
+    }
+    return "";
+}
+
+static const char *expectation(const option *o) {
+    switch (o->kind) {
+    case DEVICES: return "auto, cpu, cuda[:N], or a list of GPUs such as cuda:0,cuda:1";
+    case COUNT: return "a whole number";
+    case POSITIVE: return "a whole number from 1 up";
+    case NUMBER: return "a number";
+    case AMOUNT: return "a number from 0 up";
+    case FRACTION: return "a number from 0 to 1, such as 0.25";
+    case SIZE: return "a size such as 608x352";
+    default: return o->value;
+    }
 }
 
 static bool shapes_results(const option *o) {
@@ -313,10 +312,76 @@ static bool shapes_results(const option *o) {
     return true;
 }
 
+static int set_value(const option *o, const char *text, cli_options *options) {
+    if (shapes_results(o)) {
+        options->signature += cli_hash(cli_hash(0, o->name), text);
+        options->shaping.items[options->shaping.count++] = o->name;
+        options->shaping.items[options->shaping.count++] = text;
+    }
+    const char *rest = read_value(o, text, (char *)options + o->offset);
+    if (rest && !*rest) return EXIT_DONE;
+    return cli_say(EXIT_USAGE, "%s is `%s`; expected %s%s", o->name, text,
+                   o->kind == NUMBERS ? "numbers as in " : "", expectation(o));
+}
+
+/* getopt_long's code for a word that is no option, and for the table's first row. */
+enum { ARGUMENT_CODE = 1, FIRST_ROW_CODE = 256, ROW_COUNT = sizeof table / sizeof *table };
+
+/* A command's options as getopt_long takes them. */
+typedef struct {
+    struct option words[ROW_COUNT];
+    char letters[sizeof "-:m:o:h"];
+} grammar;
+
+static char letter_of(const option *o) {
+    if (o->offset == AT(model)) return 'm';
+    if (o->offset == AT(output)) return 'o';
+    return o->offset == AT(help) ? 'h' : '\0';
+}
+
+static void make_grammar(int command, grammar *g) {
+    /* Arguments come in their order among the options, and getopt_long prints nothing. */
+    *g = (grammar){.letters = "-:"};
+    struct option *word = g->words;
+    char *letter = g->letters + strlen(g->letters);
+    for (const option *o = table; o->name; o++) {
+        if (!(o->commands & command)) continue;
+        *word++ = (struct option){.name = o->name + strlen("--"),
+                                  .has_arg = o->kind == FLAG ? no_argument : required_argument,
+                                  .val = FIRST_ROW_CODE + (int)(o - table)};
+        if (!letter_of(o)) continue;
+        *letter++ = letter_of(o);
+        if (o->kind != FLAG) *letter++ = ':';
+    }
+}
+
+/* NULL for an abbreviation too, whose meaning a later release could change. */
+static const option *find_option(int command, int code, const char *word) {
+    if (code >= FIRST_ROW_CODE) {
+        const option *o = &table[code - FIRST_ROW_CODE];
+        return strcspn(word, "=") == strlen(o->name) ? o : NULL;
+    }
+    for (const option *o = table; code && o->name; o++)
+        if ((o->commands & command) && letter_of(o) == code) return strlen(word) == 2 ? o : NULL;
+    return NULL;
+}
+
+static int take_option(int command, int code, const char *word, cli_options *options) {
+    bool is_wrong = code == '?' || code == ':';
+    const option *o = find_option(command, is_wrong ? optopt : code, word);
+    if (!o)
+        return cli_say(EXIT_USAGE, "this command has no option %.*s; --help lists its options",
+                       (int)strcspn(word, "="), word);
+    if (code == '?') return cli_say(EXIT_USAGE, "%s takes no value", o->name);
+    if (code == ':') return cli_say(EXIT_USAGE, "%s needs a value: %s", word, o->value);
+    return set_value(o, o->kind == FLAG ? "" : optarg, options);
+}
+
 int cli_parse(int command, int count, char **words, cli_options *options) {
-    size_t most = (size_t)count + 1;
-    const char **lists = calloc(5 * most, sizeof *lists);
-    *options = (cli_options){.arguments = {lists},
+    /* One block holds the four lists. The last has two entries for each option. */
+    size_t capacity = (size_t)count;
+    const char **lists = calloc(5 * capacity, sizeof *lists);
+    *options = (cli_options){.arguments.items = lists,
                              .device = "auto",
                              .max_det = -1,
                              .top_k = -1,
@@ -327,34 +392,23 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
                              .tolerance = NAN,
                              .agreement = NAN};
     if (!lists) return cli_say(EXIT_FAILED, "out of memory");
-    options->inputs.items = lists + most;
-    options->outputs.items = lists + 2 * most;
-    options->shaping.items = lists + 3 * most;
-    bool takes_options = true;
-    for (int i = 0; i < count; i++) {
-        const char *word = words[i], *value = strchr(word, '=');
-        if (takes_options && strcmp(word, "--") == 0) {
-            takes_options = false;
-        } else if (!takes_options || word[0] != '-' || !word[1]) {
-            lists[options->arguments.count++] = word;
-        } else {
-            const option *o = find_option(command, word);
-            if (!o)
-                return cli_say(EXIT_USAGE,
-                               "this command has no option %s; --help lists its options", word);
-            if (o->kind == FLAG && value) return cli_say(EXIT_USAGE, "%s takes no value", o->name);
-            if (o->kind != FLAG && !value && i + 1 == count)
-                return cli_say(EXIT_USAGE, "%s needs a value: %s", word, o->value);
-            value = o->kind == FLAG ? "" : value ? value + 1 : words[++i];
-            if (shapes_results(o)) options->signature += cli_hash(cli_hash(0, o->name), value);
-            if (shapes_results(o)) {
-                options->shaping.items[options->shaping.count++] = o->name;
-                options->shaping.items[options->shaping.count++] = value;
-            }
-            int status = set_value(o, value, options);
-            if (status != EXIT_DONE) return status;
-        }
+    options->inputs.items = lists + capacity;
+    options->outputs.items = lists + 2 * capacity;
+    options->shaping.items = lists + 3 * capacity;
+    grammar g;
+    make_grammar(command, &g);
+    for (;;) {
+        const char *word = words[optind];
+        int code = getopt_long(count, words, g.letters, g.words, NULL);
+        if (code == -1) break;
+        int status = EXIT_DONE;
+        if (code == ARGUMENT_CODE)
+            lists[options->arguments.count++] = optarg;
+        else
+            status = take_option(command, code, word, options);
+        if (status != EXIT_DONE) return status;
     }
+    while (optind < count) lists[options->arguments.count++] = words[optind++]; /* After "--". */
     return EXIT_DONE;
 }
 

@@ -59,7 +59,8 @@ typedef struct {
     uint64_t signature; /* A hash of the options given that shape the results, in any order. */
 } cli_options;
 
-/* Prints what is wrong, and returns an exit status. Free the options either way. */
+/* The first word is the command. Prints what is wrong, and returns an exit status. Free the options
+ * either way. */
 int cli_parse(int command, int count, char **words, cli_options *options);
 void cli_options_free(cli_options *options);
 void cli_print_options(int command);

@@ -41,14 +41,17 @@ void cli_note_typed_words(int count, char **words) {
 }
 
 /* Gives an empty text if memory has run out. */
-static void rewrite(void (*filter)(const char *, FILE *), const char *from,
-                    char to[MAX_MESSAGE_BYTES]) {
+static void rewrite(void (*filter)(const char *, FILE *), const char *from, char *to, size_t size) {
     to[0] = '\0';
-    to[MAX_MESSAGE_BYTES - 1] = '\0';
-    FILE *stream = fmemopen(to, MAX_MESSAGE_BYTES - 1, "w");
+    to[size - 1] = '\0';
+    FILE *stream = fmemopen(to, size - 1, "w");
     if (!stream) return;
     filter(from, stream);
     fclose(stream);
+}
+
+void cli_translate(const char *message, char *translated, size_t size) {
+    rewrite(cli_settings_translate, message, translated, size);
 }
 
 static void erase_progress(void) {
@@ -62,7 +65,7 @@ int cli_say(int status, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    rewrite(cli_secrets_hide, message, hidden);
+    rewrite(cli_secrets_hide, message, hidden, sizeof hidden);
     char *escaped = besra_escape(hidden, BESRA_ESCAPE_LINE);
     pthread_mutex_lock(&lock);
     erase_progress();
@@ -75,7 +78,7 @@ int cli_say(int status, const char *format, ...) {
 int cli_relay_about(int status, const char *subject, const char *message) {
     size_t kept = strncmp(message, subject, strlen(subject)) == 0 ? strlen(subject) : 0;
     char translated[MAX_MESSAGE_BYTES];
-    rewrite(cli_settings_translate, message + kept, translated);
+    cli_translate(message + kept, translated, sizeof translated);
     return cli_say(status, "%.*s%s", (int)kept, message, translated);
 }
 

@@ -3,7 +3,7 @@
 #ifndef CLI_TERMINAL_H
 #define CLI_TERMINAL_H
 
-#include <stdint.h>
+#include <stddef.h>
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
@@ -17,6 +17,9 @@ int cli_relay(int status, const char *message);
 /* The same for a message that may begin with a user's own text, which stays as it is. */
 int cli_relay_about(int status, const char *subject, const char *message);
 
+/* The rewriting alone. */
+void cli_translate(const char *message, char *translated, size_t size);
+
 /* As printf, for text that holds names from files or users. */
 void cli_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
@@ -26,6 +29,7 @@ void cli_show_progress(double fraction, const char *format, ...)
 void cli_hide_progress(void);
 
 char *cli_hide_secrets(const char *text);
+/* On a clock that never goes back. */
 double cli_seconds(void);
 
 #endif

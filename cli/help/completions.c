@@ -1,34 +1,37 @@
 /* besra completions: scripts for bash, zsh and fish, from the tables that the parser reads. */
+#include <besra/kit/hub.h>
+#include <ctype.h>
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/memory.h"
-#include "hub/hub.h"
 
-/* What can follow an option that takes a value. Free the words. */
+/* What can follow an option that takes a value. */
 typedef struct {
-    cli_text words;
-    bool files;
+    const char *choices; /* As in the help: "a|b|c[:N]". */
+    bool models, files;
 } candidates;
 
 static candidates candidates_for(const char *name, const char *value) {
-    candidates c = {.files = strstr(value, "FILE") || strstr(value, "DIR") ||
-                             strcmp(value, "MODEL") == 0};
-    cli_text_add(&c.words, "");
-    if (strcmp(value, "MODEL") == 0 || strcmp(name, "--download") == 0) {
-        for (const hub_model *model = hub_models; model->name; model++)
-            cli_text_printf(&c.words, "%s ", model->name);
-    } else if (strchr(value, '|')) {
-        for (const char *at = value; *at && *at != '['; at++)
-            cli_text_append(&c.words, *at == '|' ? " " : at, 1);
-    }
-    return c;
+    bool is_model = strcmp(value, "MODEL") == 0;
+    return (candidates){.choices = strchr(value, '|') ? value : "",
+                        .models = is_model || strcmp(name, "--download") == 0,
+                        .files = is_model || strstr(value, "FILE") || strstr(value, "DIR")};
 }
 
 static candidates arguments_of(const cli_command *command) {
     candidates c = candidates_for("", command->most_arguments ? command->usage : "");
-    c.files = command->most_arguments && !c.words.size;
+    c.files = command->most_arguments && !*c.choices;
     return c;
+}
+
+static void print_words(candidates c) {
+    besra_hub_model model;
+    for (size_t i = 0; c.models && i < besra_hub_model_count(); i++)
+        if (besra_hub_get_model(i, &model, sizeof model, NULL) == BESRA_OK)
+            printf("%s ", model.name);
+    const char *at = c.choices;
+    if (isupper((unsigned char)*at)) at = strchr(at, '|') + 1; /* A placeholder, as in FILE|any. */
+    for (; *at && *at != '['; at++) putchar(*at == '|' ? ' ' : *at);
 }
 
 /* The short form that the option's help names, as in "Also -m."; or 0. */
@@ -44,8 +47,9 @@ static void print_quoted(const char *text) {
 }
 
 static void print_arm_end(candidates c) {
-    printf(") offered='%s' files=%s ;;\n", c.words.data, c.files ? "yes" : "");
-    free(c.words.data);
+    printf(") offered='");
+    print_words(c);
+    printf("' files=%s ;;\n", c.files ? "yes" : "");
 }
 
 /* For bash and zsh: from $command, $previous and $current, sets $offered and $files. */
@@ -93,8 +97,9 @@ static void print_zsh(void) {
 }
 
 static void print_fish_end(candidates c) {
-    printf(" %s -a '%s'\n", c.files ? "-F" : "-f", c.words.data);
-    free(c.words.data);
+    printf(" %s -a '", c.files ? "-F" : "-f");
+    print_words(c);
+    puts("'");
 }
 
 static void print_fish(void) {
@@ -109,10 +114,12 @@ static void print_fish(void) {
                    o.name + 2);
             print_quoted(o.help);
             if (letter_of(&o)) printf(" -s %c", letter_of(&o));
-            if (o.value)
-                printf(" -r"), print_fish_end(candidates_for(o.name, o.value));
-            else
+            if (o.value) {
+                printf(" -r");
+                print_fish_end(candidates_for(o.name, o.value));
+            } else {
                 putchar('\n');
+            }
         }
     }
 }

@@ -22,6 +22,14 @@ void besra_pipeline_options_init(besra_pipeline_options *options, size_t size) {
     besra_sized_init(options, size, &default_options, sizeof default_options);
 }
 
+/* Lays the caller's struct, which may be NULL, over the defaults, and keeps their struct_size. */
+static besra_status read_options(void *ours, size_t size, const void *theirs, const char *name,
+                                 besra_error *error) {
+    if (theirs) BESRA_TRY(besra_sized_read(ours, size, theirs, name, error));
+    *(uint32_t *)ours = (uint32_t)size;
+    return BESRA_OK;
+}
+
 static size_t divide_up(size_t dividend, size_t divisor) {
     return (dividend + divisor - 1) / divisor;
 }
@@ -146,14 +154,12 @@ static besra_status keep_options(besra_pipeline *pipeline, const besra_pipeline_
     if (options->observer) ring->observer = *options->observer;
     besra_picture_options *picture = &ring->picture_options;
     besra_picture_options_init(picture, sizeof *picture);
-    BESRA_TRY(besra_sized_read(picture, sizeof *picture, options->picture, "besra_picture_options",
-                               error));
-    picture->struct_size = sizeof *picture;
+    BESRA_TRY(
+        read_options(picture, sizeof *picture, options->picture, "besra_picture_options", error));
     BESRA_TRY(besra_picture_options_check(picture, error));
     besra_video_options *video = &ring->video_options;
     besra_video_options_init(video, sizeof *video);
-    BESRA_TRY(besra_sized_read(video, sizeof *video, options->video, "besra_video_options", error));
-    video->struct_size = sizeof *video;
+    BESRA_TRY(read_options(video, sizeof *video, options->video, "besra_video_options", error));
     pipeline->until_stopped.cancel = ring->stop;
     video->observer = &pipeline->until_stopped;
     BESRA_TRY(keep_text(pipeline, &picture->sample_range, error));
@@ -217,9 +223,8 @@ static besra_status create_engines(besra_pipeline *pipeline, const besra_model *
     pipeline_ring *ring = &pipeline->ring;
     besra_engine_options options;
     besra_engine_options_init(&options, sizeof options);
-    BESRA_TRY(besra_sized_read(&options, sizeof options, ring->options.engine,
-                               "besra_engine_options", error));
-    options.struct_size = sizeof options;
+    BESRA_TRY(read_options(&options, sizeof options, ring->options.engine, "besra_engine_options",
+                           error));
     const char *given = ring->options.devices ? ring->options.devices : "auto";
     char *devices = besra_region_copy(&pipeline->memory, given, strlen(given));
     if (!devices) return BESRA_OUT_OF_MEMORY(error);
@@ -288,7 +293,7 @@ static besra_status open_pipeline(engine_supply supply, const besra_sources *sou
                                   const besra_pipeline_options *given, besra_pipeline **out,
                                   besra_error *error) {
     besra_pipeline_options options = default_options;
-    BESRA_TRY(besra_sized_read(&options, sizeof options, given, "besra_pipeline_options", error));
+    BESRA_TRY(read_options(&options, sizeof options, given, "besra_pipeline_options", error));
     besra_pipeline *pipeline = malloc(sizeof *pipeline);
     if (!pipeline) return BESRA_OUT_OF_MEMORY(error);
     *pipeline = (besra_pipeline){.ring = {.sources = sources,

@@ -23,7 +23,8 @@ besra_status besra_sources_create(const besra_sources_options *options, besra_so
     BESRA_REQUIRE_POINTER(error, out);
     *out = NULL;
     besra_sources_options given = {0};
-    BESRA_TRY(besra_sized_read(&given, sizeof given, options, "besra_sources_options", error));
+    if (options)
+        BESRA_TRY(besra_sized_read(&given, sizeof given, options, "besra_sources_options", error));
     besra_sources *sources = calloc(1, sizeof *sources);
     if (sources) sources->packer = open_memstream(&sources->packed, &sources->packed_size);
     if (!sources || !sources->packer) {
