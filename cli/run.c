@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "cli/load.h"
-#include "cli/memory.h"
 #include "cli/npy.h"
 
 typedef struct {
@@ -86,9 +85,13 @@ static int name_outputs(tensor_job *job) {
         const char *path = file_of(options->inputs.items[i]);
         CLI_TRY(cli_check(besra_files_protect(job->files, path, &error), &error));
     }
-    job->paths = cli_allocate(job->detector.info.output_count, sizeof *job->paths);
+    job->paths = calloc(job->detector.info.output_count, sizeof *job->paths);
+    if (!job->paths) return cli_say(EXIT_FAILED, "out of memory");
     for (uint32_t i = 0; i < job->detector.info.output_count; i++) {
-        job->paths[i] = cli_format("%s/output%u.npy", options->output_dir, i);
+        char *path;
+        if (asprintf(&path, "%s/output%u.npy", options->output_dir, i) < 0)
+            return cli_say(EXIT_FAILED, "out of memory");
+        job->paths[i] = path;
         CLI_TRY(cli_check(besra_files_check(job->files, job->paths[i], BESRA_PATH_DERIVED, &error),
                           &error));
     }
@@ -107,12 +110,8 @@ static int write_output(const tensor_job *job, uint32_t index) {
     besra_error error;
     CLI_TRY(
         cli_check(besra_array_write(job->files, path, BESRA_PATH_DERIVED, &array, &error), &error));
-    char *line = cli_format("%s: %s, %s %s", path, info.name, cli_type_name(info.type),
-                            cli_format_shape(info.dims, info.rank).text);
-    char *shown = besra_escape(line, BESRA_ESCAPE_LINE);
-    if (shown) puts(shown);
-    free(shown);
-    free(line);
+    cli_print("%s: %s, %s %s\n", path, info.name, cli_type_name(info.type),
+              cli_format_shape(info.dims, info.rank).text);
     return EXIT_DONE;
 }
 

@@ -1,10 +1,11 @@
-"""Result formats, saved files, and jobs that end early."""
+"""Result formats and saved files."""
 
 import csv
 import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import models
+from support.outputs import contents
 from support.places import besra
 from support.program import (
     BOXES,
@@ -33,24 +35,6 @@ def photo(spotter, tmp_path):
     spotter.with_suffix(".names").write_text("\n".join(LABELS), "utf-8")
     Image.fromarray(PICTURE).save(tmp_path / '=a "b", é.png')
     return '=a "b", é.png'
-
-
-@pytest.fixture
-def run(spotter, tmp_path):
-    return lambda *words, **options: besra("detect", "-m", spotter, *words, cwd=tmp_path, **options)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    """Pictures of one name lie in many folders, and are also listed, so that their names clash."""
-    paths = [write_numbered(tmp_path / f"in/{i:03}/7.png", i) for i in range(120)]
-    (tmp_path / "list.txt").write_text("\n".join(map(str, paths)))
-    return tmp_path / "in"
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def test_csv_stays_text(run, photo):
@@ -132,45 +116,6 @@ def test_equal_names_do_not_overwrite_each_other(run, tmp_path):
     assert set(contents(tmp_path / "flat")) == {"1.png", "1-2.png"}
 
 
-def test_no_input_is_overwritten(run, tmp_path):
-    for number, name in enumerate(["in/a.png", "in/a-2.png", "other/a.png"]):
-        write_numbered(tmp_path / name, number)
-    (tmp_path / "in/a.txt").write_text("1 0.5 0.5 0.1 0.1\n")
-    (tmp_path / "list.txt").write_text("other/a.png\nin/a.png\nin/a-2.png\n")
-    (tmp_path / "link").symlink_to("in")
-    before = contents(tmp_path)
-    run("list.txt", "--save", "link")
-    run("-", "--save", "in", input="other/a.png\nin/a.png\n")
-    assert "left as it is" in run("in/a.png", "--save-labels", "link", expect=1).stderr
-    for name in ("list.txt", "model.cfg", "model.weights"):
-        assert "overwrite an input" in run("list.txt", "-o", name, expect=2).stderr
-    assert before.items() < contents(tmp_path).items()
-
-
-def test_saved_pictures_are_not_taken_as_inputs(run, tmp_path):
-    write_numbered(tmp_path / "in/a.png", 0)
-    assert run("in", "--save", "in/out").stdout == run("in", "--save", "in/out").stdout
-
-
-@pytest.mark.parametrize("kind", ["jsonl", "csv", "coco", "darknet"])
-def test_a_full_disk_leaves_whole_records_and_the_job_resumes(run, folder, tmp_path, kind):
-    command = ["list.txt", "--format", kind, "--save-labels"]
-    expected = run(*command, "expected").stdout
-    command += ["labels", "-o", "results"]
-    for size, extra in [(3000, []), (7000, ["--resume"])]:
-        assert "with --resume" in run(*command, *extra, expect=1, **full_disk(size)).stderr
-        text = (tmp_path / "results").read_text()
-        assert size - 400 < len(text) <= size
-        if kind in ("coco", "darknet"):
-            assert json.loads(text) == json.loads(expected)[: len(json.loads(text))]
-        else:
-            assert text.endswith("\n") and expected.startswith(text)
-    for _ in range(2):
-        run(*command, "--resume")
-        assert (tmp_path / "results").read_text() == expected
-    assert contents(tmp_path / "labels") == contents(tmp_path / "expected")
-
-
 def test_a_full_disk_under_standard_output(spotter, folder, tmp_path):
     with open(tmp_path / "out", "w") as file:
         command = ["detect", "-m", spotter, folder, "--format", "jsonl"]
@@ -183,41 +128,6 @@ def test_a_full_disk_under_standard_output(spotter, folder, tmp_path):
 def test_a_full_disk_leaves_no_half_picture(run, photo, tmp_path):
     assert "cannot be written" in run(photo, "--save", "out", expect=1, **full_disk(500)).stderr
     assert contents(tmp_path / "out") == {}
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interrupted_job_resumes(spotter, run, folder, tmp_path, number):
-    """The job cannot end first: it has more to say of missing files than a pipe holds."""
-    listed = (tmp_path / "list.txt").read_text() + "\n"
-    (tmp_path / "list.txt").write_text(listed + f"{'absent' * 40}.png\n" * 600 + listed)
-    expected = run("list.txt", "--format", "jsonl", expect=1).stdout
-    command = ["list.txt", "-o", "out.jsonl"]
-    job = start("detect", "-m", spotter, *command, cwd=tmp_path)
-    while "absent" not in job.stderr.readline():
-        assert job.poll() is None
-    assert "another job" in run(*command, expect=1).stderr
-    job.send_signal(number)
-    job.communicate()
-    assert job.returncode == -number
-    assert 0 < len(lines_of((tmp_path / "out.jsonl").read_text())) < 840
-    run(*command, "--resume", expect=1)
-    assert (tmp_path / "out.jsonl").read_text() == expected
-
-
-def test_resuming_refuses_another_job(run, folder, tmp_path):
-    run("in", "-o", "out.jsonl", "--resume")
-    before, state = (tmp_path / "out.jsonl").read_text(), tmp_path / "out.jsonl.resume"
-    command = ["in", "-o", "out.jsonl", "--resume"]
-    assert "other options" in run(*command, "--conf", 0.5, expect=1).stderr
-    write_numbered(folder / "000/1.png", 0)
-    assert "not those" in run(*command, expect=1).stderr
-    state.write_text(state.read_text().replace("besra-resume 1", "besra-resume 2"))
-    assert "another version" in run(*command, expect=1).stderr
-    state.unlink()
-    assert "no out.jsonl.resume" in run(*command, expect=1).stderr
-    assert (tmp_path / "out.jsonl").read_text() == before
-    run("in", "-o", "out.jsonl")
-    assert not state.exists()
 
 
 def test_a_closed_pipe_ends_the_job_quietly(spotter, folder):
@@ -243,3 +153,43 @@ def test_a_label_that_no_font_has_is_drawn_as_its_id(spotter, photo, tmp_path):
     spotter.with_suffix(".names").write_text("é\nb\nclass 2\n", "utf-8")
     detect("-m", spotter, photo, "--save", "same", cwd=tmp_path)
     assert contents(tmp_path / "out") == contents(tmp_path / "same")
+
+
+def test_a_renamed_file_never_takes_another_picture_s_name(run, tmp_path):
+    names = ["a/x.png", "b/x.png", "c/x-2.png", "d/x.png"]
+    for number, name in enumerate(names):
+        write_numbered(tmp_path / name, number)
+    run(*names, "--save", "out", "--save-labels", "out")
+    columns = {p.stem: int(np.loadtxt(p)[1] * 8) for p in (tmp_path / "out").glob("*.txt")}
+    assert columns == {"x": 0, "x-3": 1, "x-2": 2, "x-4": 3}
+    assert {p.stem for p in (tmp_path / "out").glob("*.png")} == set(columns)
+
+
+def test_labels_do_not_take_the_results_file(run, tmp_path):
+    write_numbered(tmp_path / "a.png", 0)
+    run("a.png", "-o", "out/a.txt", "--save-labels", "out")
+    assert (tmp_path / "out/a.txt").read_text().startswith("a.png (64 x 32)")
+    assert (tmp_path / "out/a-2.txt").read_text().startswith("0 ")
+
+
+ODD_NAMES = [b"a\xe8.png", b"a\xe9.png", rb"a\xe9.png", "\x1b[2J\x9b\u202e\x7f\n.png".encode()]
+
+
+def path_of(source):
+    return re.sub(rb"\\x([0-9a-f]{2})", lambda m: bytes.fromhex(m[1].decode()), source.encode())
+
+
+@pytest.mark.parametrize("kind", ["text", "jsonl", "csv", "coco", "darknet"])
+def test_odd_names_stay_distinct_and_never_act_on_a_terminal(spotter, run, tmp_path, kind):
+    spotter.with_suffix(".names").write_text("\x1b]0;title\x07\u202e\nb\nc\n", "utf-8")
+    names = [os.fsdecode(name) for name in ODD_NAMES]
+    for name in names:
+        write_numbered(tmp_path / name, 0)
+    done = run(*names, "--format", kind, "--save", "out", "--save-crops", "crops")
+    assert not set(done.stdout + done.stderr) & set("\x1b\x07\x7f\x9b\u202e")
+    if kind == "text":
+        assert done.stdout.count("\n") == 2 * len(names)
+        return
+    rows = {"jsonl": lines_of, "csv": lambda text: csv.DictReader(io.StringIO(text))}
+    key = {"coco": "image_id", "darknet": "filename"}.get(kind, "source")
+    assert [path_of(row[key]) for row in rows.get(kind, json.loads)(done.stdout)] == ODD_NAMES

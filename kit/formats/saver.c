@@ -1,0 +1,313 @@
+#include "formats/saver.h"
+
+#include <besra/kit/video.h>
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/folders.h"
+#include "base/observer.h"
+#include "formats/records.h"
+
+enum { MAX_LABEL_BYTES = 100, MAX_UTF8_BYTES = 4 };
+
+struct kit_saved_source {
+    uint64_t tag;
+    kit_saved_paths saved;
+    besra_draft *draft; /* Of its video. */
+    besra_video_writer *video;
+};
+
+/* ---- Before the job -------------------------------------------------------------------------- */
+
+static besra_status open_folder(const char *given, char **real, besra_error *error) {
+    char inside[PATH_MAX];
+    snprintf(inside, sizeof inside, "%s/.", given);
+    if (besra_make_folders_for(inside)) *real = realpath(inside, NULL);
+    if (*real) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_IO, "%s: cannot be made a folder: %s", given,
+                      strerror(errno));
+}
+
+/* The file itself may not exist yet. NULL if its folder does not either. */
+static char *real_path_of(const char *path) {
+    const char *name = besra_path_name(path);
+    char folder[PATH_MAX], real_folder[PATH_MAX], *real;
+    snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+    if (!realpath(folder, real_folder) || asprintf(&real, "%s/%s", real_folder, name) < 0)
+        return NULL;
+    return real;
+}
+
+static bool has_files(const char *folder) {
+    DIR *entries = folder ? opendir(folder) : NULL;
+    if (!entries) return false;
+    int count = 0;
+    while (count <= 2 && readdir(entries)) count++;
+    closedir(entries);
+    return count > 2; /* Beyond . and .. */
+}
+
+static besra_status claim_source(kit_saver *saver, size_t index, bool checks, besra_error *error) {
+    besra_source source;
+    BESRA_TRY(kit_check_cancelled(saver->options->observer, error));
+    BESRA_TRY(besra_sources_get(saver->names.sources, index, &source, sizeof source, error));
+    bool is_video = source.kind == BESRA_SOURCE_VIDEO;
+    if (!is_video && source.kind != BESRA_SOURCE_PICTURE) return BESRA_OK;
+    kit_saved_paths saved;
+    besra_status status = kit_names_claim(&saver->names, source.name, is_video, &saved, error);
+    const char *known[] = {saved.paths[KIT_SAVED_DRAWING],
+                           is_video ? NULL : saved.paths[KIT_SAVED_LABELS]};
+    for (size_t i = 0; checks && status == BESRA_OK && i < 2; i++) {
+        /* Other trouble with one path fails only its source, when that is reached. */
+        if (known[i] && besra_files_check(saver->names.files, known[i], BESRA_PATH_DERIVED,
+                                          error) == BESRA_ERR_EXISTS)
+            status = BESRA_ERR_EXISTS;
+    }
+    kit_saved_paths_free(&saved);
+    return status;
+}
+
+static bool saves_anything(const besra_writer_options *options) {
+    return options->save || options->save_labels || options->save_crops;
+}
+
+besra_status kit_saver_open(kit_saver *saver, const besra_writer_options *options,
+                            besra_files *files, besra_sources *sources, size_t first_source,
+                            besra_error *error) {
+    *saver = (kit_saver){.options = options, .names = {.files = files, .sources = sources}};
+    char **folders = saver->names.folders;
+    const char *given[] = {[KIT_SAVED_DRAWING] = options->save,
+                           [KIT_SAVED_LABELS] = options->save_labels,
+                           [KIT_SAVED_CROPS] = options->save_crops};
+    for (int kind = 0; kind < KIT_SAVED_KINDS; kind++)
+        if (given[kind]) BESRA_TRY(open_folder(given[kind], &folders[kind], error));
+    if (options->output) saver->results_path = real_path_of(options->output);
+    saver->names.results = saver->results_path;
+    if (!sources || !saves_anything(options)) return BESRA_OK;
+    if (!options->overwrite &&
+        (has_files(folders[KIT_SAVED_DRAWING]) || has_files(folders[KIT_SAVED_LABELS]))) {
+        besra_sources_info info;
+        besra_sources_get_info(sources, &info, sizeof info);
+        for (size_t i = 0; i < info.count; i++)
+            BESRA_TRY(claim_source(saver, i, i >= first_source, error));
+        kit_names_reset(&saver->names);
+    }
+    for (size_t i = 0; i < first_source; i++) BESRA_TRY(claim_source(saver, i, false, error));
+    return BESRA_OK;
+}
+
+/* ---- One file -------------------------------------------------------------------------------- */
+
+/* A file that cannot be saved is reported. The job ends only if no other could be saved either. */
+static besra_status settle(kit_saver *saver, besra_status status, const besra_error *error) {
+    if (status == BESRA_OK) return BESRA_OK;
+    bool is_disk_unusable = errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EROFS;
+    if (status == BESRA_ERR_MEMORY || (status == BESRA_ERR_IO && is_disk_unusable)) return status;
+    saver->failures++;
+    kit_notice(saver->options->observer, "%s", error->message);
+    return BESRA_OK;
+}
+
+static void announce(const kit_saver *saver, const char *path) {
+    const besra_observer *observer = saver->options->observer;
+    if (saver->options->saved) saver->options->saved(observer ? observer->context : NULL, path);
+}
+
+static besra_status write_picture(kit_saver *saver, const besra_picture *picture, const char *path,
+                                  besra_error *error) {
+    void *data;
+    size_t size;
+    besra_status status =
+        besra_picture_encode(picture, besra_encoding_for_path(path), &data, &size, error);
+    if (status != BESRA_OK) {
+        besra_error_prefix(error, "%s", path);
+        return status;
+    }
+    status = besra_files_write(saver->names.files, path, BESRA_PATH_DERIVED, data, size, error);
+    free(data);
+    return status;
+}
+
+static besra_status write_labels(kit_saver *saver, const besra_record *record, const char *claimed,
+                                 besra_error *error) {
+    char frame_path[PATH_MAX + 32];
+    snprintf(frame_path, sizeof frame_path, "%s/%06" PRIu64 ".txt", claimed, record->frame);
+    char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out) return BESRA_OUT_OF_MEMORY(error);
+    bool is_printed = kit_print_yolo_labels(record, out);
+    besra_status status =
+        fclose(out) == 0 && is_printed && text
+            ? besra_files_write(saver->names.files, record->is_video ? frame_path : claimed,
+                                BESRA_PATH_DERIVED, text, size, error)
+            : BESRA_OUT_OF_MEMORY(error);
+    free(text);
+    return status;
+}
+
+/* One visible folder, whatever the class's name holds. */
+static void name_class_folder(const char *label, char folder[MAX_LABEL_BYTES + MAX_UTF8_BYTES]) {
+    size_t length = strnlen(label, MAX_LABEL_BYTES);
+    while (length < MAX_LABEL_BYTES + MAX_UTF8_BYTES - 1 && (label[length] & 0xc0) == 0x80)
+        length++;
+    for (size_t i = 0; i < length; i++) {
+        bool is_unfit = label[i] == '/' || (uint8_t)label[i] < ' ' || (i == 0 && label[i] == '.');
+        folder[i] = (char)(is_unfit ? '_' : label[i]);
+    }
+    folder[length] = '\0';
+}
+
+static besra_status write_crop(kit_saver *saver, const besra_item *item, const besra_record *record,
+                               const char *stem, size_t index, besra_error *error) {
+    const besra_detection *detection = &record->detections[index];
+    kit_label_buffer buffer;
+    char folder[MAX_LABEL_BYTES + MAX_UTF8_BYTES], frame[32] = "", path[2 * PATH_MAX];
+    name_class_folder(kit_record_label(record, detection->class_id, &buffer), folder);
+    if (record->is_video) snprintf(frame, sizeof frame, ".frames/%06" PRIu64, record->frame);
+    bool is_input = true;
+    for (size_t copy = 1; is_input; copy++) {
+        char suffix[24] = "";
+        if (copy > 1) snprintf(suffix, sizeof suffix, "-%zu", copy);
+        snprintf(path, sizeof path, "%s/%s/%s%s_%zu%s.jpg", saver->names.folders[KIT_SAVED_CROPS],
+                 folder, stem, frame, index, suffix);
+        BESRA_TRY(kit_names_may_be_input(&saver->names, path, &is_input, error));
+    }
+    besra_picture picture = kit_item_picture(item), crop = {0};
+    BESRA_TRY(besra_picture_crop(&picture, detection, &crop, error));
+    besra_status status = write_picture(saver, &crop, path, error);
+    besra_picture_free(&crop);
+    return status;
+}
+
+/* After a failed write, what is left of the video still plays, and is kept if it replaces nothing.
+ */
+static besra_status end_video(kit_saver *saver, kit_saved_source *source, besra_error *error) {
+    if (!source->draft) return BESRA_OK;
+    const char *path = source->saved.paths[KIT_SAVED_DRAWING];
+    besra_status status = besra_video_writer_close(source->video, error);
+    bool has_frames = lseek(besra_draft_descriptor(source->draft), 0, SEEK_END) > 0;
+    if (status != BESRA_OK) {
+        besra_error_prefix(error, "%s", path);
+        if (has_frames && !besra_file_exists(path)) besra_draft_commit(source->draft, NULL);
+    } else if (has_frames) {
+        status = besra_draft_commit(source->draft, error);
+        if (status == BESRA_OK) announce(saver, path);
+    }
+    besra_draft_destroy(source->draft);
+    source->draft = NULL;
+    source->video = NULL;
+    return status;
+}
+
+static besra_status add_frame(kit_saver *saver, kit_saved_source *source, const besra_item *item,
+                              besra_error *error) {
+    const char *path = source->saved.paths[KIT_SAVED_DRAWING];
+    besra_status status = BESRA_OK;
+    if (!source->draft) {
+        BESRA_TRY(besra_draft_create(saver->names.files, path, BESRA_PATH_DERIVED, &source->draft,
+                                     error));
+        status = besra_video_writer_create(besra_draft_descriptor(source->draft), item->rate,
+                                           &source->video, error);
+    }
+    besra_picture picture = kit_item_picture(item);
+    besra_frame frame;
+    besra_picture_get_frame(&picture, &frame, sizeof frame);
+    if (status == BESRA_OK)
+        status = besra_video_writer_add(source->video, &frame, item->time, error);
+    if (status == BESRA_OK) return BESRA_OK;
+    besra_error_prefix(error, "%s", path);
+    end_video(saver, source, &(besra_error){0});
+    return status;
+}
+
+/* ---- One item -------------------------------------------------------------------------------- */
+
+static kit_saved_source *find_open(kit_saver *saver, const besra_item *item) {
+    for (size_t i = 0; i < saver->open_count; i++)
+        if (saver->open[i].tag == item->tag) return &saver->open[i];
+    return NULL;
+}
+
+/* A pushed frame's name is the caller's text, which must not lead out of the folder. */
+static const char *name_inside_folder(const char *name) {
+    bool climbs = strncmp(name, "../", 3) == 0 || strstr(name, "/../");
+    return climbs || *name == '/' ? besra_path_name(name) : name;
+}
+
+static besra_status begin_source(kit_saver *saver, const besra_item *item, besra_error *error) {
+    kit_saved_source source = {.tag = item->tag};
+    besra_status status = kit_names_claim(&saver->names, name_inside_folder(item->name),
+                                          item->is_video, &source.saved, error);
+    if (status == BESRA_OK) status = KIT_APPEND(saver->open, saver->open_count, source, error);
+    if (status != BESRA_OK) kit_saved_paths_free(&source.saved);
+    return status;
+}
+
+besra_status kit_save_before_drawing(kit_saver *saver, const besra_item *item,
+                                     const besra_record *record, besra_error *error) {
+    if (item->is_first && *item->name && saves_anything(saver->options))
+        BESRA_TRY(begin_source(saver, item, error));
+    const kit_saved_source *source = find_open(saver, item);
+    if (!source || !record) return BESRA_OK;
+    const char *labels = source->saved.paths[KIT_SAVED_LABELS];
+    const char *crops = source->saved.paths[KIT_SAVED_CROPS];
+    if (labels) BESRA_TRY(settle(saver, write_labels(saver, record, labels, error), error));
+    if (source->saved.has_renamed_labels && !item->is_video)
+        kit_notice(saver->options->observer,
+                   "the labels of %s are in %s, because its own name is taken", item->source,
+                   labels);
+    for (size_t i = 0; crops && i < record->count; i++) {
+        if (kit_is_cancelled(saver->options->observer)) break;
+        BESRA_TRY(settle(saver, write_crop(saver, item, record, crops, i, error), error));
+    }
+    return BESRA_OK;
+}
+
+static besra_status end_source(kit_saver *saver, kit_saved_source *source, besra_error *error) {
+    besra_status status = end_video(saver, source, error);
+    kit_saved_paths_free(&source->saved);
+    *source = saver->open[--saver->open_count];
+    return status;
+}
+
+besra_status kit_save_after_drawing(kit_saver *saver, const besra_item *item, besra_error *error) {
+    kit_saved_source *source = find_open(saver, item);
+    if (!source) return BESRA_OK;
+    const char *path = source->saved.paths[KIT_SAVED_DRAWING];
+    if (path && item->results && item->is_video) {
+        BESRA_TRY(add_frame(saver, source, item, error));
+    } else if (path && item->results) {
+        besra_picture picture = kit_item_picture(item);
+        besra_status status = write_picture(saver, &picture, path, error);
+        if (status == BESRA_OK) announce(saver, path);
+        BESRA_TRY(settle(saver, status, error));
+    }
+    return item->is_last ? end_source(saver, source, error) : BESRA_OK;
+}
+
+besra_status kit_saver_finish(kit_saver *saver, besra_error *error) {
+    besra_status status = BESRA_OK;
+    while (saver->open_count) {
+        besra_status ended = end_source(saver, saver->open, status == BESRA_OK ? error : NULL);
+        if (status == BESRA_OK) status = ended;
+    }
+    return status;
+}
+
+void kit_saver_free(kit_saver *saver) {
+    for (size_t i = 0; i < saver->open_count; i++) {
+        besra_video_writer_close(saver->open[i].video, NULL);
+        besra_draft_destroy(saver->open[i].draft);
+        kit_saved_paths_free(&saver->open[i].saved);
+    }
+    free(saver->open);
+    kit_names_reset(&saver->names);
+    for (int kind = 0; kind < KIT_SAVED_KINDS; kind++) free(saver->names.folders[kind]);
+    free(saver->results_path);
+}

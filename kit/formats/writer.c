@@ -1,0 +1,299 @@
+/* Hands each item to the results, the saved files and the preview. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/observer.h"
+#include "base/portable.h"
+#include "base/sized.h"
+#include "formats/preview/preview.h"
+#include "formats/records.h"
+#include "formats/resume.h"
+#include "formats/saver.h"
+#include "formats/writer_options.h"
+
+enum { FLUSH_BYTES = 1 << 18, FLUSH_MS = 100 };
+
+struct besra_writer {
+    besra_region memory;
+    besra_writer_options options;
+    besra_observer observer;
+    besra_sources *sources;
+    const char **class_names;
+    size_t class_count;
+    besra_files *files;
+    kit_formatter formatter;
+    kit_coco_ids coco;
+    kit_sink sink;
+    kit_resume resume;
+    kit_saver saver;
+    besra_painter *painter;
+    kit_preview *preview;
+    size_t first_source;
+    uint64_t failures; /* Of items; the saver counts its own. */
+    bool has_items, has_results, has_ended;
+    double flushed_at_ms;
+};
+
+/* ---- Opening --------------------------------------------------------------------------------- */
+
+static besra_status keep_options(besra_writer *writer, besra_error *error) {
+    besra_writer_options *options = &writer->options;
+    if (options->observer) writer->observer = *options->observer;
+    options->observer = &writer->observer;
+    const char **paths[] = {&options->output,     &options->save,   &options->save_labels,
+                            &options->save_crops, &options->labels, &options->calibration_path};
+    for (size_t i = 0; i < BESRA_COUNT(paths); i++) {
+        if (!*paths[i]) continue;
+        *paths[i] = besra_region_copy(&writer->memory, *paths[i], strlen(*paths[i]));
+        if (!*paths[i]) return BESRA_OUT_OF_MEMORY(error);
+    }
+    return BESRA_OK;
+}
+
+static besra_status list_classes(besra_writer *writer, const besra_model *model,
+                                 besra_error *error) {
+    /* A model may learn its count of classes only with its engine, but its names are known. */
+    while (besra_model_class_name(model, (int32_t)writer->class_count)) writer->class_count++;
+    besra_model_info info;
+    besra_model_get_info(model, &info, sizeof info);
+    writer->class_count = BESRA_MAX(writer->class_count, info.class_count);
+    writer->class_names = BESRA_NEW(&writer->memory, const char *, writer->class_count + 1);
+    if (!writer->class_names) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < writer->class_count; i++)
+        writer->class_names[i] = besra_model_class_name(model, (int32_t)i);
+    return BESRA_OK;
+}
+
+static besra_status protect_sources(void *context, besra_files *files, besra_error *error) {
+    besra_writer *writer = context;
+    besra_sources_info info;
+    besra_sources_get_info(writer->sources, &info, sizeof info);
+    for (size_t i = 0; i < info.list_file_count; i++)
+        BESRA_TRY(besra_files_protect(files, info.list_files[i], error));
+    for (size_t i = 0; i < info.count; i++) {
+        besra_source source;
+        BESRA_TRY(kit_check_cancelled(&writer->observer, error));
+        BESRA_TRY(besra_sources_get(writer->sources, i, &source, sizeof source, error));
+        bool is_standard_input = strcmp(source.path, "-") == 0;
+        BESRA_TRY(
+            besra_files_protect(files, is_standard_input ? "/dev/stdin" : source.path, error));
+    }
+    return BESRA_OK;
+}
+
+static besra_status protect_inputs(besra_writer *writer, const besra_model *model,
+                                   besra_error *error) {
+    const besra_writer_options *options = &writer->options;
+    BESRA_TRY(besra_files_create((int)options->overwrite, &writer->files, error));
+    if (writer->sources) besra_files_protect_later(writer->files, protect_sources, writer);
+    BESRA_TRY(besra_files_protect_model(writer->files, model, error));
+    BESRA_TRY(besra_files_protect(writer->files, options->calibration_path, error));
+    return besra_files_protect(writer->files, options->labels, error);
+}
+
+/* So that later pictures get the ids that they would in one run. */
+static besra_status take_ids_of_done_sources(besra_writer *writer, besra_error *error) {
+    for (size_t i = 0; i < writer->first_source; i++) {
+        besra_source source;
+        BESRA_TRY(besra_sources_get(writer->sources, i, &source, sizeof source, error));
+        if (source.kind == BESRA_SOURCE_PICTURE)
+            BESRA_TRY(
+                kit_coco_ids_take(&writer->coco, &(besra_item){.source = source.path}, error));
+    }
+    return BESRA_OK;
+}
+
+static besra_status open_results(besra_writer *writer, const besra_model *model,
+                                 besra_error *error) {
+    const besra_writer_options *options = &writer->options;
+    BESRA_TRY(kit_resume_open(&writer->resume, options, model, writer->sources, writer->files,
+                              &writer->sink, kit_format_closing(options->format), error));
+    const kit_checkpoint *done = &writer->resume.done;
+    writer->first_source = done->sources_done;
+    writer->failures = done->failures;
+    writer->formatter = (kit_formatter){.format = options->format,
+                                        .entries = done->entries,
+                                        .is_terminal = isatty(writer->sink.file),
+                                        .coco = &writer->coco};
+    if (options->format == BESRA_FORMAT_COCO) {
+        BESRA_TRY(
+            kit_coco_ids_open(&writer->coco, options->labels, model, options->observer, error));
+        BESRA_TRY(take_ids_of_done_sources(writer, error));
+    }
+    if (!writer->first_source) fputs(kit_format_opening(options->format), writer->sink.pending);
+    return kit_sink_end_record(&writer->sink, error);
+}
+
+static besra_status open_writer(besra_writer *writer, const besra_model *model,
+                                const besra_writer_options *given, besra_error *error) {
+    besra_writer_options *options = &writer->options;
+    BESRA_TRY(kit_writer_options_read(given, options, error));
+    BESRA_TRY(keep_options(writer, error));
+    BESRA_TRY(list_classes(writer, model, error));
+    BESRA_TRY(protect_inputs(writer, model, error));
+    if (options->output) BESRA_TRY(open_results(writer, model, error));
+    BESRA_TRY(kit_saver_open(&writer->saver, options, writer->files, writer->sources,
+                             writer->first_source, error));
+    if (options->preview)
+        BESRA_TRY(kit_preview_open(options->preview, options->observer, &writer->preview, error));
+    return besra_painter_create(options->observer, &writer->painter, error);
+}
+
+besra_status besra_writer_open(const besra_model *model, besra_sources *sources,
+                               const besra_writer_options *options, besra_writer **out,
+                               besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, out);
+    *out = NULL;
+    BESRA_REQUIRE_POINTER(error, model);
+    besra_writer *writer = calloc(1, sizeof *writer);
+    if (!writer) return BESRA_OUT_OF_MEMORY(error);
+    writer->sources = sources;
+    besra_status status = open_writer(writer, model, options, error);
+    if (status == BESRA_OK)
+        *out = writer;
+    else
+        besra_writer_close(writer);
+    return status;
+}
+
+/* ---- Items ----------------------------------------------------------------------------------- */
+
+static besra_record record_of(const besra_writer *writer, const besra_item *item) {
+    besra_record record = {.struct_size = sizeof record,
+                           .truncated = besra_results_truncated(item->results, 0) != 0,
+                           .source = item->source,
+                           .class_names = writer->class_names,
+                           .class_count = writer->class_count,
+                           .width = item->width,
+                           .height = item->height,
+                           .is_video = item->is_video,
+                           .is_live = item->is_live,
+                           .frame = item->frame,
+                           .dropped = item->dropped,
+                           .time = item->time,
+                           .received = item->received};
+    record.detections = besra_results_detections(item->results, 0, &record.count);
+    besra_field_view keypoints;
+    if (besra_results_field(item->results, 0, BESRA_FIELD_KEYPOINTS, &keypoints,
+                            sizeof keypoints)) {
+        record.keypoints = keypoints.data;
+        record.keypoint_count = (size_t)keypoints.dims[1];
+    }
+    return record;
+}
+
+static besra_status add_to_results(besra_writer *writer, const besra_item *item,
+                                   const besra_record *record, besra_error *error) {
+    bool needs_id = writer->options.format == BESRA_FORMAT_COCO && (record || *item->name);
+    if (needs_id) BESRA_TRY(kit_coco_ids_take(&writer->coco, item, error));
+    bool is_printed = true;
+    if (item->failure) {
+        is_printed = kit_print_failure(writer->options.format, item, writer->sink.pending);
+    } else if (needs_id && !writer->coco.image_id) {
+        writer->failures++;
+        kit_notice(&writer->observer, "%s: is not one of the images of %s, so it has no id",
+                   item->source, writer->options.labels);
+    } else if (record) {
+        is_printed = kit_print_record(&writer->formatter, record, writer->sink.pending);
+        writer->has_results = true;
+    }
+    return is_printed ? kit_sink_end_record(&writer->sink, error) : BESRA_OUT_OF_MEMORY(error);
+}
+
+static besra_status draw(besra_writer *writer, const besra_item *item, const besra_record *record,
+                         besra_error *error) {
+    bool is_watched = writer->preview && kit_preview_wants(writer->preview, item);
+    if (!is_watched && !writer->options.save) return BESRA_OK;
+    besra_picture picture = kit_item_picture(item);
+    besra_drawing drawing = {
+        .struct_size = sizeof drawing,
+        .detections = record->detections,
+        .count = record->count,
+        .class_names = record->class_names,
+        .class_count = record->class_count,
+    };
+    BESRA_TRY(besra_painter_draw(writer->painter, &picture, &drawing, error));
+    return is_watched ? kit_preview_show(writer->preview, item, &picture, error) : BESRA_OK;
+}
+
+static bool needs_pixels(const besra_writer *writer) {
+    return writer->options.save || writer->options.save_crops || writer->preview;
+}
+
+static besra_status flush(besra_writer *writer, bool is_last, besra_error *error) {
+    writer->flushed_at_ms = besra_clock_ms();
+    if (!writer->sink.is_open || !(writer->has_items || is_last)) return BESRA_OK;
+    return kit_resume_flush(&writer->resume, &writer->sink, writer->has_results, is_last, error);
+}
+
+static besra_status add(besra_writer *writer, const besra_item *item, besra_error *error) {
+    besra_record whole = item->results ? record_of(writer, item) : (besra_record){0};
+    const besra_record *record = item->results ? &whole : NULL;
+    writer->has_items = true;
+    if (item->failure) writer->failures++;
+    if (item->is_first) BESRA_TRY(kit_resume_begin_source(&writer->resume, error));
+    /* A picture that is pushed by its path is in no list. */
+    if (item->is_first && !writer->sources)
+        BESRA_TRY(besra_files_protect(writer->files, item->source, error));
+    if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, record, error));
+    BESRA_TRY(kit_save_before_drawing(&writer->saver, item, record, error));
+    if (record) BESRA_TRY(draw(writer, item, record, error));
+    BESRA_TRY(kit_save_after_drawing(&writer->saver, item, error));
+    /* Once the job is cancelled, this source's files may be incomplete. */
+    if (item->is_last && !kit_is_cancelled(&writer->observer))
+        kit_resume_end_source(&writer->resume, &writer->sink, writer->formatter.entries,
+                              writer->failures + writer->saver.failures);
+    bool is_due = kit_sink_pending_size(&writer->sink) > FLUSH_BYTES ||
+                  besra_clock_ms() - writer->flushed_at_ms > FLUSH_MS;
+    return is_due ? flush(writer, false, error) : BESRA_OK;
+}
+
+besra_status besra_writer_add(besra_writer *writer, const besra_item *item, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, writer);
+    BESRA_REQUIRE_POINTER(error, item);
+    BESRA_REQUIRE(error, !writer->has_ended, "%s: the writer has failed or is finished", __func__);
+    BESRA_REQUIRE(error, !item->results || item->pixels || !needs_pixels(writer),
+                  "%s: the item has no pixels; open the pipeline with needs_pixels", __func__);
+    besra_error unwanted;
+    besra_status status = add(writer, item, error ? error : &unwanted);
+    writer->has_ended = status != BESRA_OK;
+    return status;
+}
+
+besra_status besra_writer_flush(besra_writer *writer, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, writer);
+    return writer->has_ended ? BESRA_OK : flush(writer, false, error);
+}
+
+besra_status besra_writer_finish(besra_writer *writer, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, writer);
+    writer->has_ended = true;
+    besra_status saved = kit_saver_finish(&writer->saver, error);
+    besra_status flushed = flush(writer, true, saved == BESRA_OK ? error : NULL);
+    return saved == BESRA_OK ? flushed : saved;
+}
+
+void besra_writer_get_info(const besra_writer *writer, besra_writer_info *info, size_t size) {
+    besra_writer_info whole = {.first_source = writer->first_source,
+                               .needs_pixels = needs_pixels(writer),
+                               .is_unfinished = kit_resume_is_unfinished(&writer->resume),
+                               .failures = writer->failures + writer->saver.failures};
+    besra_sized_write(info, size, &whole, sizeof whole);
+}
+
+void besra_writer_close(besra_writer *writer) {
+    if (!writer) return;
+    int cause = errno;
+    kit_preview_close(writer->preview);
+    besra_painter_destroy(writer->painter);
+    kit_saver_free(&writer->saver);
+    kit_sink_close(&writer->sink);
+    kit_resume_close(&writer->resume);
+    kit_coco_ids_free(&writer->coco);
+    besra_files_destroy(writer->files);
+    besra_region_free(&writer->memory);
+    free(writer);
+    errno = cause;
+}
