@@ -126,10 +126,10 @@ static void put_lines(besra_sources *sources, char *lines, const char *list) {
 /* Not besra_text_read, whose limit a list of a million pictures would pass. */
 static besra_status read_list(const char *path, char **text, besra_error *error) {
     besra_bytes file;
-    BESRA_TRY(besra_file_map(path, &file, error));
+    BESRA_TRY(besra_file_load(path, &file, error));
     besra_status status = besra_text_check(file, path, error);
     if (status == BESRA_OK) *text = strndup(file.size ? (const char *)file.data : "", file.size);
-    besra_file_unmap(&file);
+    besra_file_unload(&file);
     return status == BESRA_OK && !*text ? BESRA_OUT_OF_MEMORY(error) : status;
 }
 

@@ -1,12 +1,15 @@
 """The besra program, and the examples."""
 
 import json
+import signal
+import subprocess
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 from support.places import BUILD, besra, execute
-from support.program import BOXES, PICTURE, boxes_of, detect
+from support.program import BOXES, PICTURE, boxes_of, detect, lines_of, start, write_numbered
 
 
 @pytest.fixture
@@ -52,27 +55,6 @@ def test_a_broken_picture_does_not_stop_the_rest(spotter, photo, tmp_path):
     assert [line["source"] for line in lines] == names
     assert ["error" in line for line in lines] == [True, False, True, True, False]
     np.testing.assert_allclose(boxes_of(lines[4]), BOXES, atol=0.1)
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientations(spotter, tmp_path, orientation):
-    undo = {
-        2: Image.FLIP_LEFT_RIGHT,
-        3: Image.ROTATE_180,
-        4: Image.FLIP_TOP_BOTTOM,
-        5: Image.TRANSPOSE,
-        6: Image.ROTATE_90,
-        7: Image.TRANSVERSE,
-        8: Image.ROTATE_270,
-    }
-    stored, exif = Image.fromarray(PICTURE), Image.Exif()
-    exif[0x112] = orientation
-    (stored.transpose(undo[orientation]) if orientation > 1 else stored).save(
-        tmp_path / "a.jpg", exif=exif, quality=98
-    )
-    (line,) = detect("-m", spotter, tmp_path / "a.jpg")
-    assert (line["width"], line["height"]) == (640, 320)
-    np.testing.assert_allclose(boxes_of(line), BOXES, atol=0.1)
 
 
 def test_save_draws_on_a_copy(spotter, photo, tmp_path):
@@ -132,7 +114,9 @@ def test_bench(spotter, device, extra):
 
 
 def test_inspect_and_doctor(spotter):
-    assert "1x16x4x8" in besra("inspect", "-m", spotter, "--layers").stdout
+    shown = besra("inspect", "-m", spotter, "--layers").stdout
+    assert "1x16x4x8" in shown
+    assert "task           detect" in shown
     assert "passed" in besra("doctor").stdout
 
 
@@ -152,12 +136,17 @@ def test_only_auto_falls_back_and_says_so(spotter, photo):
         ["--size", "416x"],
         ["--batch", "0"],
         ["--frobnicate"],
+        ["--agnost"],
+        ["--max-d=3"],
+        ["--quiet=yes"],
+        ["--iou"],
+        ["--sample-range", "9,1"],
         ["--classes", "cat"],
         ["--device", "tpu"],
     ],
 )
 def test_wrong_usage(spotter, photo, wrong):
-    assert wrong[0].strip("-") in besra("detect", "-m", spotter, photo, *wrong, expect=2).stderr
+    assert wrong[0].split("=")[0] in besra("detect", "-m", spotter, photo, *wrong, expect=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -173,6 +162,19 @@ def test_detect_example(spotter, tmp_path):
         "[90, 100, 150, 140]"
         in execute(BUILD / "example_detect", spotter, tmp_path / "photo.ppm").stdout
     )
+
+
+def test_video_example(spotter, tmp_path):
+    for number in range(3):
+        write_numbered(tmp_path / f"{number}.png", number)
+    encode = "ffmpeg -v error -r 2 -i %d.png -pix_fmt yuv420p -qp 0 a.mp4"
+    subprocess.run(encode.split(), cwd=tmp_path, check=True)
+    done = execute(BUILD / "example_video", spotter, "a.mp4", "b.mp4", cwd=tmp_path, expect=1)
+    found = [(line[:15], line[21:]) for line in done.stdout.splitlines()]
+    assert found == [
+        (f"{n / 2:.2f} s: class 0", f"[{8 * n + 1}, 2, {8 * n + 7}, 6]") for n in range(3)
+    ]
+    assert done.stderr.startswith("b.mp4: cannot be opened")
 
 
 def test_ssd_example(device):
@@ -201,3 +203,90 @@ def test_tuning_from_the_command_line(spotter, tmp_path, device):
     assert len(list((tmp_path / "cache/tuning").iterdir())) == (device == "cuda")
     assert second.stderr == ""
     assert all("floor_ms" in layer for layer in json.loads(first.stdout)["layers"])
+
+
+def test_arguments_go_before_between_and_after_options(spotter, tmp_path):
+    names = ["a.png", "b.png", "--quiet"]
+    for number, name in enumerate(names):
+        write_numbered(tmp_path / name, number)
+    words = ["a.png", "-m", spotter, "b.png", "--conf=0.5", "--", "--quiet"]
+    lines = detect(*words, cwd=tmp_path, env={"POSIXLY_CORRECT": "1"})
+    assert [line["source"] for line in lines] == names
+
+
+def test_settings_are_named_by_their_flags(spotter, photo):
+    said = besra("detect", "-m", spotter, photo, "--precision", "int8", expect=1).stderr
+    assert "--calibration" in said
+    odd = "try `precision=fp32` .jpg"
+    assert f"{odd}: cannot be opened" in besra("detect", "-m", spotter, odd, expect=1).stderr
+
+
+@pytest.mark.parametrize("address", ["rtsp://me:SECRET@127.0.0.1/a", "me:SECRET@127.0.0.1/a?k=SECRET"])
+def test_an_address_in_the_wrong_place_keeps_its_secrets(spotter, address):
+    for words, status in [
+        ([address], 2),
+        (["bench", address], 2),
+        (["inspect", "-m", address], 1),
+        (["inspect", "-m", spotter, f"--names={address}"], 1),
+        (["detect", f"--source={address}"], 2),
+    ]:
+        assert "SECRET" not in besra(*words, expect=status).stderr
+
+
+def test_no_command_sends_escapes_to_the_terminal(spotter, photo, tmp_path):
+    trap = "\x1b]0;title\x07\x9b"
+    model, names, boxes = (tmp_path / f"{trap}.{end}" for end in ("cfg", "names", "npy"))
+    spotter.rename(model)
+    spotter.with_suffix(".weights").rename(model.with_suffix(".weights"))
+    names.write_text(f"{trap}a\n{trap}b\n{trap}c\n", "utf-8")
+    photo = photo.rename(tmp_path / f"{trap}.png")
+    np.save(boxes, np.float32([[[0, 0, 9, 9]]]))
+    np.save(tmp_path / "s.npy", np.float32([[[1, 0, 0]]]))
+    for words, status in [
+        (["detect", "-m", model, photo, trap], 1),
+        (["detect", "-m", model, photo, "--classes", "cat"], 2),
+        (["compare", "-m", model, photo, "--device", "cpu"], 0),
+        (["inspect", "-m", model], 0),
+        (["nms", boxes, tmp_path / "s.npy", "--names", names, "--format", "text"], 0),
+        ([trap], 2),
+    ]:
+        done = besra(*words, expect=status)
+        assert not set(done.stdout + done.stderr) & set("\x1b\x07\x9b"), words
+        assert "title" in done.stdout + done.stderr
+
+
+def test_a_frame_cut_short_is_said_under_quiet(spotter, photo):
+    command = ["detect", "-m", spotter, photo, photo, "--format", "csv", "--quiet", "--device=cpu"]
+    first, total = besra(*command, "--max-det", 1).stderr.splitlines()
+    assert f"{photo}: has more boxes than --max-det" in first
+    assert "2 frames had more boxes" in total
+    assert besra(*command, "--max-det", 2).stderr == ""
+
+
+def test_the_summary_says_where_the_names_are_from(spotter, photo):
+    spotter.with_suffix(".names").write_text("red\ngreen\nblue\n")
+    said = besra("detect", "-m", spotter, photo).stderr
+    assert f"class names from {spotter.with_suffix('.names')}" in said
+
+
+@pytest.mark.parametrize("command", ["detect", "compare"])
+def test_a_signal_does_not_wait_for_the_engine(photo, tmp_path, command):
+    """One frame of this network is 20 TFLOP: minutes on a core."""
+    layer = "[convolutional]\nfilters={}\nsize={}\npad=1\nactivation=leaky\n"
+    (tmp_path / "slow.cfg").write_text(
+        "[net]\nwidth=1024\nheight=1024\nchannels=3\n"
+        + layer.format(16, 15) * 170
+        + layer.format(6, 1)
+        + "[yolo]\nclasses=1\nnum=1\nanchors=8,8\n"
+    )
+    flags = ["--random-weights", "--device=cpu", "--threads=1"]
+    flags += ["--format=jsonl"] if command == "detect" else []
+    with start(command, "-m", tmp_path / "slow.cfg", *flags, photo) as job:
+        try:
+            assert "the boxes mean nothing" in job.stderr.readline()
+            time.sleep(0.5)
+            job.terminate()
+            assert job.wait(10) == -signal.SIGTERM
+            assert lines_of(job.stdout.read()) == []
+        finally:
+            job.kill()

@@ -1,140 +1,32 @@
-"""Pictures of every kind, folders, lists and pipes."""
+"""Folders, lists, pipes and addresses."""
 
 import io
 import json
 import os
-import struct
 import subprocess
 
 import numpy as np
 import pytest
 from PIL import Image
 from support import models
-from support.places import BUILD, besra, execute
+from support.places import besra
 from support.program import (
-    BOXES,
     PICTURE,
     boxes_of,
     detect,
     lines_of,
     number_of,
+    numbered_picture,
     start,
     write_numbered,
 )
+from support.servers import Server
 
 
 def encoded(image, kind, **options):
     file = io.BytesIO()
     image.save(file, kind, **options)
     return file.getvalue()
-
-
-def bmp(width, height, depth, packing, table, body):
-    start = 54 + len(table)
-    header = struct.pack("<IiiHHI20x", 40, width, height, 1, depth, packing)
-    return struct.pack("<2sI4xI", b"BM", start + len(body), start) + header + table + body
-
-
-def runs_bmp(depth):
-    """Each row is a few literal pixels, then runs."""
-    indices = PICTURE[::-1, :, 0] // 255 + PICTURE[::-1, :, 2] // 255 * 2
-    spread = 17 if depth == 4 else 1
-    body = b"".join(
-        bytes([0, 40, *[0] * (5 * depth)])
-        + b"".join(bytes([40, index * spread]) for index in row[40::40])
-        + b"\0\0"
-        for row in indices
-    )
-    palette = bytes([0, 0, 0, 0, 0, 0, 255, 0, 255, 0, 0, 0])
-    return bmp(640, 320, depth, 8 // depth, palette, body + b"\0\1")
-
-
-def test_every_kind_of_picture_gives_the_same_boxes(spotter, tmp_path):
-    rgb = Image.fromarray(PICTURE)
-    bits565 = (PICTURE[..., 0] // 255 * 0xF800 + PICTURE[..., 2] // 255 * 0x1F).astype("<u2")
-    sideways, exif = rgb.transpose(Image.ROTATE_90), Image.Exif()
-    exif[0x112] = 6
-    files = {
-        "palette.png": encoded(rgb.convert("P"), "PNG"),
-        "alpha.png": encoded(rgb.convert("RGBA"), "PNG"),
-        "png.JPG": encoded(rgb, "PNG"),
-        "no extension": encoded(rgb, "JPEG", quality=98),
-        "cmyk.jpg": encoded(rgb.convert("CMYK"), "JPEG", quality=98),
-        "progressive.jpg": encoded(rgb, "JPEG", quality=98, progressive=True),
-        "lossy.webp": encoded(rgb, "WEBP", quality=98),
-        "alpha.webp": encoded(rgb.convert("RGBA"), "WEBP", lossless=True),
-        "turned.webp": encoded(sideways, "WEBP", lossless=True, exif=exif.tobytes()),
-        "turned.png": encoded(sideways, "PNG", exif=exif),
-        "24.bmp": encoded(rgb, "BMP"),
-        "32.bmp": encoded(rgb.convert("RGBA"), "BMP"),
-        "8.bmp": encoded(rgb.convert("P"), "BMP"),
-        "16.bmp": bmp(640, -320, 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), bits565.tobytes()),
-        "runs8.bmp": runs_bmp(8),
-        "runs4.bmp": runs_bmp(4),
-    }
-    (tmp_path / "in").mkdir()
-    for name, content in files.items():
-        (tmp_path / "in" / name).write_bytes(content)
-    deep = ["ffmpeg", "-v", "error", "-i", "png.JPG", "-pix_fmt", "rgb48be", "16.png"]
-    subprocess.run([*deep[:3], "-f", "png_pipe", *deep[3:]], cwd=tmp_path / "in", check=True)
-    lines = detect("-m", spotter, tmp_path / "in")
-    assert len(lines) == len(files) + 1
-    for line in lines:
-        np.testing.assert_allclose(boxes_of(line), BOXES, atol=0.1, err_msg=line["source"])
-
-
-def test_grey_pictures_equal_their_rgb(spotter, tmp_path):
-    grey = (PICTURE.max(-1) // 255 * np.arange(640) // 3).astype("u1")[:, :639]
-    image = Image.fromarray(grey)
-    image.convert("RGB").save(tmp_path / "rgb.png")
-    image.save(tmp_path / "grey.png")
-    image.save(tmp_path / "grey.bmp")
-    Image.fromarray(grey.astype("u2") * 257).save(tmp_path / "deep.png")
-    image.convert("1").save(tmp_path / "bits.bmp")
-    image.convert("1").convert("RGB").save(tmp_path / "bits.png")
-    image.save(tmp_path / "grey.jpg")
-    Image.open(tmp_path / "grey.jpg").convert("RGB").save(tmp_path / "jpeg.png")
-    names = [
-        "rgb.png",
-        "grey.png",
-        "grey.bmp",
-        "deep.png",
-        "bits.bmp",
-        "bits.png",
-        "grey.jpg",
-        "jpeg.png",
-    ]
-    found = [
-        line["detections"] for line in detect("-m", spotter, "--conf", 0, *names, cwd=tmp_path)
-    ]
-    assert found[0] == found[1] == found[2] == found[3] != found[4] == found[5]
-    assert found[6] == found[7]
-
-
-def test_damaged_and_huge_pictures_fail_alone(spotter, tmp_path):
-    folder, rgb = tmp_path / "in", Image.fromarray(PICTURE)
-    write_numbered(folder / "whole.png", 5)
-    jpeg = encoded(rgb, "JPEG")
-    size_at = jpeg.index(b"\xff\xc0") + 5
-    causes = {
-        "huge.jpg": (jpeg[:size_at] + b"\xff\x00" * 2 + jpeg[size_at + 4 :], "268435456"),
-        "huger.jpg": (jpeg[:size_at] + b"\xff" * 4 + jpeg[size_at + 4 :], "65500"),
-        "huge.bmp": (bmp(65535, 65535, 24, 0, b"", b""), "65535 x 65535"),
-        "cut runs.bmp": (runs_bmp(8)[:2000], "ends at byte 2000"),
-        "empty.jpg": (b"", "is empty"),
-        "page.jpg": (b"<html>", "does not begin as"),
-        "phone.heic": (b"\0\0\0\x18ftypheic", "convert it"),
-    }
-    for kind in ("JPEG", "PNG", "WEBP", "BMP"):
-        whole = encoded(rgb, kind)
-        causes[f"cut.{kind}"] = (whole[: len(whole) // 2], f"ends at byte {len(whole) // 2}")
-    for name, (content, _) in causes.items():
-        (folder / name).write_bytes(content)
-    *failed, whole = detect("-m", spotter, "--batch", 4, folder, expect=1)
-    assert number_of(whole) == 5
-    assert len(failed) == len(causes)
-    for line in failed:
-        assert causes[os.path.basename(line["source"])][1] in line["error"]
 
 
 @pytest.mark.parametrize("batch", [1, 2, 7])
@@ -150,8 +42,75 @@ def test_folders_are_walked_in_order(spotter, tmp_path, device, batch):
     found = [(line["source"], number_of(line)) for line in lines_of(done.stdout)]
     assert found == [(name, number % 32) for number, name in enumerate(names)]
     assert "100 pictures in" in done.stderr
-    assert "1 other file passed over" in done.stderr
+    assert "1 other file passed over; 1 hidden name passed over" in done.stderr
     assert all(stage in done.stderr for stage in ["reading", "decoding", "detecting", "writing"])
+
+
+def test_nothing_in_a_folder_is_passed_over_in_silence(spotter, tmp_path):
+    folder = tmp_path / "in"
+    Image.fromarray(numbered_picture(9)).save(write_numbered(folder / "a.ppm", 9), "PPM")
+    videos = {"b.mxf": "mxf", "c.vob": "vob", "d.264": "h264", "e.dat": "mpegts", "f": "avi"}
+    command = ["ffmpeg", "-v", "error", "-loop", "1", "-i", "a.ppm"]
+    for name, container in videos.items():
+        command += ["-frames:v", "3", "-pix_fmt", "yuv420p", "-f", container, name]
+    subprocess.run(command, cwd=folder, check=True)
+    junk = bytes(range(256)) * 4
+    for name in ["g.dav", "h.psd", "model.bin"]:
+        (folder / name).write_bytes(junk)
+    (folder / "i.png").symlink_to("absent")
+    (folder / "labels.txt").write_text("0 0.5 0.5 0.1 0.1")
+    os.mkfifo(folder / "pipe.jpg")
+    done = besra("detect", "-m", spotter, "in", "--format=jsonl", "--quiet", cwd=tmp_path, expect=1)
+    lines = lines_of(done.stdout)
+    read = [(line["source"], number_of(line)) for line in lines if "error" not in line]
+    assert read == [("in/a.ppm", 9)] + [(f"in/{name}", 9) for name in videos for _ in range(3)]
+    failed = [line["source"] for line in lines if "error" in line]
+    assert failed == ["in/g.dav", "in/h.psd", "in/i.png"]
+    assert "in/model.bin and 1 more: passed over" in done.stderr
+
+
+def sample_files():
+    frames = [Image.fromarray(numbered_picture(number)) for number in (3, 12)]
+    exif = Image.Exif()
+    exif[0x112] = 6
+    turned = encoded(frames[0].transpose(Image.ROTATE_90), "JPEG", quality=98, exif=exif)
+    animated = {"save_all": True, "append_images": frames[1:], "duration": 100}
+    return {
+        "turned": (turned, [3]),
+        "cut": (turned[:-40], [None]),
+        "apng": (encoded(frames[0], "PNG", **animated), [3, 12]),
+        "gif": (encoded(frames[0], "GIF", **animated), [3, 12]),
+    }
+
+
+@pytest.mark.parametrize("kind", sample_files())
+def test_the_same_bytes_from_a_file_a_folder_a_pipe_and_an_address(spotter, tmp_path, kind):
+    content, numbers = sample_files()[kind]
+    (tmp_path / "in").mkdir()
+    path = tmp_path / "in/a.png"
+    path.write_bytes(content)
+    with Server(lambda request: request.reply(200, content)) as server, open(path) as file:
+        sources = [path, path.parent, "-", server.url + "/a"]
+        lines = detect("-m", spotter, *sources, stdin=file, expect=int(None in numbers))
+    assert [None if "error" in line else number_of(line) for line in lines] == numbers * 4
+    found = [(line.get("time"), line.get("detections")) for line in lines]
+    assert found == found[: len(numbers)] * 4
+
+
+def test_addresses_lose_their_secrets_and_stay_apart(spotter, tmp_path):
+    content = write_numbered(tmp_path / "a.png", 1).read_bytes()
+    with Server(lambda request: request.reply(200, content)) as server:
+        host = server.url.removeprefix("http://")
+        sources = [f"http://SECRET@{host}/a?jwt=SECRET{n}" for n in (1, 2)]
+        sources.append(f"SECRET:SECRET@{host}/live")
+        (tmp_path / "list.txt").write_text("\n".join(sources))
+        for given in (sources, ["list.txt"]):
+            flags = ["--format=jsonl", "--save-labels", "out"]
+            done = besra("detect", "-m", spotter, *given, *flags, cwd=tmp_path, expect=1)
+            saved = os.listdir(tmp_path / "out")
+            assert "SECRET" not in done.stdout + done.stderr + str(saved)
+            assert len({line["source"] for line in lines_of(done.stdout)}) == 3
+            assert len(saved) == 2
 
 
 def test_an_empty_folder_is_an_error(spotter, tmp_path):
@@ -163,7 +122,6 @@ LISTS = {
     "plain": "in/é 1.png\nin/b.png\n".encode(),
     "windows": '\ufeff"in\\é 1.png"\r\n\r\n  in\\b.png\t'.encode(),
     "old mac": "# photos\rin/é 1.png\u00a0\rin/b.png\r".encode(),
-    "utf-16": "in/é 1.png\r\nin/b.png\r\n".encode("utf-16"),
 }
 
 
@@ -180,6 +138,21 @@ def test_lists_as_people_save_them(spotter, tmp_path, kind):
     ]
     from_elsewhere = detect("-m", spotter, tmp_path / "list.txt")
     assert [number_of(line) for line in from_elsewhere] == [1, 2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_list_in_another_encoding_is_refused(spotter, tmp_path, encoding):
+    (tmp_path / "list.txt").write_bytes("a.png\r\né.png\r\n".encode(encoding))
+    (line,) = detect("-m", spotter, "list.txt", cwd=tmp_path, expect=1)
+    assert line["error"].startswith(f"list.txt: line {1 if encoding == 'utf-16' else 2}: ")
+    assert line["error"].endswith("Save the file as UTF-8")
+
+
+def test_utf16_on_standard_input_is_refused(spotter, tmp_path):
+    (tmp_path / "list.txt").write_bytes("a.png\r\n".encode("utf-16"))
+    with open(tmp_path / "list.txt") as file:
+        (line,) = detect("-m", spotter, "-", stdin=file, expect=1)
+    assert "Save the file as UTF-8" in line["error"]
 
 
 def test_a_list_entry_that_could_be_two_files(spotter, tmp_path):
@@ -212,26 +185,6 @@ def test_pictures_on_standard_input(spotter, name, count):
 def test_nvjpeg_needs_a_gpu(spotter, tmp_path):
     command = ["-m", spotter, write_numbered(tmp_path / "a.png", 0), "--device", "cpu"]
     assert "nvJPEG" in besra("detect", *command, "--jpeg-decoder", "nvjpeg", expect=1).stderr
-
-
-def test_nvjpeg_is_given_no_damaged_data(tmp_path):
-    random = np.random.default_rng(0)
-    noise = Image.fromarray(random.integers(0, 256, (30, 40, 3), "u1")).resize((133, 99))
-    kinds = [{"subsampling": 0, "quality": 100}, {"subsampling": 1, "optimize": True}, {}]
-    files = [encoded(noise, "JPEG", **kind) for kind in kinds]
-    restarts = "ffmpeg -v error -i - -pix_fmt yuvj420p -slices 4 -threads 4 -f mjpeg -"
-    files.append(subprocess.check_output(restarts.split(), input=files[0]))
-    assert b"\xff\xd1" in files[3]
-    for whole in files[:4] * 100:
-        at = random.integers(700, len(whole) - 100)
-        files.append(whole[:at] + random.bytes(1) + whole[at + random.choice([1, 90]) :])
-    paths = [tmp_path / f"{i}.jpg" for i in range(len(files))]
-    for path, content in zip(paths, files):
-        path.write_bytes(content)
-    verdicts = execute(BUILD / "probe_jpeg", *paths).stdout.splitlines()
-    assert verdicts[:4] == ["1 1"] * 4
-    assert "1 0" not in verdicts
-    assert verdicts.count("0 0") > 50
 
 
 def test_nvjpeg_agrees_with_libjpeg(spotter, tmp_path, gpu):
