@@ -171,7 +171,6 @@ static int open_engine(const cli_options *options, uint32_t in_flight, bool dete
     besra_error error;
     int status = cli_setup_prepare(options, detector, &setup);
     setup.engine.in_flight = in_flight;
-    detector->calibration = options->calibration;
     if (status == EXIT_DONE)
         status = cli_check(create_engine(options, &setup, detects, detector, &error), &error);
     cli_setup_free(&setup);

@@ -15,8 +15,6 @@ typedef struct {
     besra_engine_info info;
     besra_results *results;
     besra_input_shape *shapes; /* One for each --input, or NULL. It owns them. */
-    const char *calibration;
-    uint32_t preferred_batch; /* Without --batch, it is tried first. */
 } cli_detector;
 
 int cli_check(besra_status status, const besra_error *error);

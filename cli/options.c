@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/key_set.h"
-
 typedef enum {
     FLAG,
     TEXT,
@@ -314,7 +312,6 @@ static bool shapes_results(const option *o) {
 
 static int set_value(const option *o, const char *text, cli_options *options) {
     if (shapes_results(o)) {
-        options->signature += cli_hash(cli_hash(0, o->name), text);
         options->shaping.items[options->shaping.count++] = o->name;
         options->shaping.items[options->shaping.count++] = text;
     }

@@ -23,9 +23,6 @@ enum {
     FOR_CALIBRATE = 1024,
 };
 
-enum { FORMAT_TEXT = 1, FORMAT_JSONL, FORMAT_CSV, FORMAT_COCO, FORMAT_DARKNET };
-enum { JPEG_DECODER_AUTO = 1, JPEG_DECODER_CPU, JPEG_DECODER_NVJPEG };
-
 typedef struct {
     const char **items;
     size_t count;
@@ -40,7 +37,8 @@ typedef struct {
     uint32_t width, height;
 } cli_size;
 
-/* Not given: NaN for the floats, -1 for max_det and the top_k's, otherwise zero. */
+/* Not given: NaN for the floats, -1 for max_det and the top_k's, otherwise zero. A choice
+ * counts from 1, in the order of the help. */
 typedef struct {
     cli_list arguments, inputs, outputs;
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
@@ -56,7 +54,6 @@ typedef struct {
         resume, overwrite, quiet, tune, help;
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
     cli_list shaping;
-    uint64_t signature; /* A hash of the options given that shape the results, in any order. */
 } cli_options;
 
 /* The first word is the command. Prints what is wrong, and returns an exit status. Free the options

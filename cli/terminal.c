@@ -1,7 +1,6 @@
 #include "cli/terminal.h"
 
 #include <besra/kit/files.h>
-#include <besra/kit/video.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -27,12 +26,6 @@ double cli_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-char *cli_hide_secrets(const char *text) {
-    char shown[MAX_MESSAGE_BYTES];
-    besra_address_show(text, shown, sizeof shown);
-    return strdup(shown);
 }
 
 void cli_note_typed_words(int count, char **words) {

@@ -28,7 +28,6 @@ void cli_show_progress(double fraction, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void cli_hide_progress(void);
 
-char *cli_hide_secrets(const char *text);
 /* On a clock that never goes back. */
 double cli_seconds(void);
 

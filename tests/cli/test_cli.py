@@ -221,7 +221,9 @@ def test_settings_are_named_by_their_flags(spotter, photo):
     assert f"{odd}: cannot be opened" in besra("detect", "-m", spotter, odd, expect=1).stderr
 
 
-@pytest.mark.parametrize("address", ["rtsp://me:SECRET@127.0.0.1/a", "me:SECRET@127.0.0.1/a?k=SECRET"])
+@pytest.mark.parametrize(
+    "address", ["rtsp://me:SECRET@127.0.0.1/a", "me:SECRET@127.0.0.1/a?k=SECRET"]
+)
 def test_an_address_in_the_wrong_place_keeps_its_secrets(spotter, address):
     for words, status in [
         ([address], 2),

@@ -163,7 +163,16 @@ def test_classes_by_id_and_by_name(spotter):
     def find(*words):
         texts = [ffi.new("char[]", word.encode()) for word in words]
         ids, count = np.zeros(3, "i4"), out("size_t")
-        call("classes_find", model.handle, None, 3, ffi.new("char *[]", texts), len(words), ids, count)
+        call(
+            "classes_find",
+            model.handle,
+            None,
+            3,
+            ffi.new("char *[]", texts),
+            len(words),
+            ids,
+            count,
+        )
         return ids[: count[0]].tolist()
 
     model = Model(spotter, names="crane\na, b\nCrane\n")
