@@ -21,37 +21,49 @@ static int compare_numbers(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
+static char *number_id(int64_t number) {
+    char *id;
+    return asprintf(&id, "%" PRId64, number) < 0 ? NULL : id;
+}
+
+/* An id from the annotations is Unicode already, and keeps its backslashes. */
+static char *text_id(const char *text) {
+    json_t *string = json_string(text);
+    char *id = besra_json_dump(string, 0);
+    json_decref(string);
+    return id;
+}
+
 /* The number in the file's name, if no other picture has it; otherwise the path. */
-static json_t *picture_id(kit_coco_ids *ids, const char *source) {
+static char *picture_id(kit_coco_ids *ids, const char *source) {
     int64_t number;
     if (!kit_number_in_name(source, &number) ||
         tfind(&number, &ids->taken_numbers, compare_numbers))
-        return besra_json_name(source);
+        return besra_escape(source, BESRA_ESCAPE_JSON);
     int64_t *key = malloc(sizeof *key);
     if (!key) return NULL;
     *key = number;
-    if (tsearch(key, &ids->taken_numbers, compare_numbers)) return json_integer(number);
+    if (tsearch(key, &ids->taken_numbers, compare_numbers)) return number_id(number);
     free(key);
     return NULL;
 }
 
-static json_t *frame_id(const besra_item *item) {
+static char *frame_id(const besra_item *item) {
     char *text;
     if (asprintf(&text, "%s#%" PRIu64, item->source, item->frame) < 0) return NULL;
-    json_t *id = besra_json_name(text);
+    char *id = besra_escape(text, BESRA_ESCAPE_JSON);
     free(text);
     return id;
 }
 
 besra_status kit_coco_ids_take(kit_coco_ids *ids, const besra_item *item, besra_error *error) {
-    json_decref(ids->image_id);
+    free(ids->image_id);
     ids->image_id = NULL;
     if (ids->categories) {
         const kit_dataset_image *image =
             item->is_video ? NULL : kit_dataset_find_file(&ids->dataset, item->source);
         if (!image) return BESRA_OK;
-        ids->image_id =
-            image->id.text ? json_string(image->id.text) : json_integer(image->id.number);
+        ids->image_id = image->id.text ? text_id(image->id.text) : number_id(image->id.number);
     } else {
         ids->image_id = item->is_video ? frame_id(item) : picture_id(ids, item->source);
     }
@@ -71,5 +83,5 @@ bool kit_coco_ids_category(const kit_coco_ids *ids, int32_t class_id, int64_t *c
 void kit_coco_ids_free(kit_coco_ids *ids) {
     kit_dataset_free(&ids->dataset);
     tdestroy(ids->taken_numbers, free);
-    json_decref(ids->image_id);
+    free(ids->image_id);
 }

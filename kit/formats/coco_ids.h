@@ -3,7 +3,6 @@
 #define KIT_FORMATS_COCO_IDS_H
 
 #include <besra/kit/pipeline.h>
-#include <jansson.h>
 
 #include "formats/labels/categories.h"
 
@@ -13,7 +12,7 @@ typedef struct {
     const int32_t *categories; /* and the index of each class's category in them. */
     kit_coco_numbering numbering;
     void *taken_numbers; /* A tsearch tree. */
-    json_t *image_id;    /* The last one taken. NULL if the annotations lack its picture. */
+    char *image_id;      /* The last one, as JSON. NULL if the annotations lack its picture. */
 } kit_coco_ids;
 
 /* `labels` may be NULL. */

@@ -1,16 +1,21 @@
 #include "formats/records.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/escape.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "formats/json_writer.h"
 #include "formats/numbers.h"
 
-enum { TIME_PLACES = 6, RECEIVED_PLACES = 3, DARKNET_PLACES = 6, KEYPOINT_VALUES = 3 };
+enum {
+    TIME_PLACES = 6,
+    RECEIVED_PLACES = 3,
+    COCO_PLACES = 3,
+    DARKNET_PLACES = 6,
+    KEYPOINT_VALUES = 3
+};
 
 typedef bool record_printer(kit_formatter *formatter, const besra_record *record, FILE *out);
 
@@ -92,108 +97,58 @@ static bool print_csv(kit_formatter *formatter, const besra_record *record, FILE
         fprintf(out, ",%u,%u,%d,", record->width, record->height, d->class_id);
         if (!print_csv_text(formatter, kit_record_label(record, d->class_id, &buffer), out))
             return false;
-        fprintf(out, ",%.9g,%.9g,%.9g,%.9g,%.9g\n", kit_round_float(d->score),
-                kit_round_float(d->x1), kit_round_float(d->y1), kit_round_float(d->x2),
-                kit_round_float(d->y2));
+        fprintf(out, ",%s,%s,%s,%s,%s\n", kit_float_text(d->score).text, kit_float_text(d->x1).text,
+                kit_float_text(d->y1).text, kit_float_text(d->x2).text, kit_float_text(d->y2).text);
     }
     return true;
 }
 
 /* ---- JSON ------------------------------------------------------------------------------------ */
 
-/* These builders take over the value, and give NULL if either argument is NULL or memory ran out.
- * So a failure need only be looked for at the end. */
-static json_t *with(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new_nocheck(object, key, value) == 0) return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *appended(json_t *array, json_t *value) {
-    if (json_array_append_new(array, value) == 0) return array;
-    json_decref(array);
-    return NULL;
-}
-
-static json_t *json_count(uint64_t value) { return json_integer((json_int_t)value); }
-
-static json_t *json_float(float value) {
-    if (!isfinite(value)) return json_null();
-    double rounded = kit_round_float(value);
-    bool is_integer = rounded == trunc(rounded) && !signbit(rounded) && rounded < 1e6;
-    return is_integer ? json_integer((json_int_t)rounded) : json_real(rounded);
-}
-
-static json_t *json_floats(const float *values, size_t count) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++) array = appended(array, json_float(values[i]));
-    return array;
-}
-
-static json_t *json_places(double value, int places) {
-    return isfinite(value) ? json_real(kit_round_places(value, places)) : json_null();
-}
-
-static json_t *json_source(const besra_record *record) {
-    return record->source ? besra_json_name(record->source) : json_null();
-}
-
-static json_t *json_label(const besra_record *record, const besra_detection *d) {
-    kit_label_buffer buffer;
-    return besra_json_name(kit_record_label(record, d->class_id, &buffer));
-}
-
-/* Takes over the value. */
-static bool print_json(const char *before, json_t *value, const char *after, FILE *out) {
-    char *text = besra_json_dump(value, JSON_COMPACT | JSON_REAL_PRECISION(KIT_PRINTED_DIGITS));
-    json_decref(value);
-    bool is_printed =
-        text && fputs(before, out) >= 0 && fputs(text, out) >= 0 && fputs(after, out) >= 0;
-    free(text);
-    return is_printed;
-}
-
-static bool print_entry(kit_formatter *formatter, json_t *entry, FILE *out) {
-    return print_json(formatter->entries++ ? ",\n" : "\n", entry, "", out);
-}
-
-static json_t *jsonl_keypoints(const besra_record *record, size_t detection) {
-    const float *point = record->keypoints + detection * record->keypoint_count * KEYPOINT_VALUES;
-    json_t *points = json_array();
-    for (size_t i = 0; i < record->keypoint_count; i++)
-        points = appended(points, json_floats(point + i * KEYPOINT_VALUES, KEYPOINT_VALUES));
-    return points;
-}
-
-static json_t *jsonl_detection(const besra_record *record, size_t index) {
+static void add_jsonl_detection(kit_json *json, const besra_record *record, size_t index) {
     const besra_detection *d = &record->detections[index];
-    json_t *object = with(json_object(), "class_id", json_integer(d->class_id));
-    object = with(object, "label", json_label(record, d));
-    object = with(object, "score", json_float(d->score));
-    object = with(object, "box", json_floats((float[]){d->x1, d->y1, d->x2, d->y2}, 4));
-    if (!record->width) object = with(object, "index", json_integer(d->index));
-    if (record->keypoints) object = with(object, "keypoints", jsonl_keypoints(record, index));
-    return object;
+    kit_label_buffer buffer;
+    kit_json_open_object(json, NULL);
+    kit_json_integer(json, "class_id", d->class_id);
+    kit_json_name(json, "label", kit_record_label(record, d->class_id, &buffer));
+    kit_json_float(json, "score", d->score);
+    kit_json_floats(json, "box", (float[]){d->x1, d->y1, d->x2, d->y2}, 4);
+    if (!record->width) kit_json_integer(json, "index", d->index);
+    if (record->keypoints) {
+        const float *points = record->keypoints + index * record->keypoint_count * KEYPOINT_VALUES;
+        kit_json_open_array(json, "keypoints");
+        for (size_t i = 0; i < record->keypoint_count; i++)
+            kit_json_floats(json, NULL, points + i * KEYPOINT_VALUES, KEYPOINT_VALUES);
+        kit_json_close_array(json);
+    }
+    kit_json_close_object(json);
 }
 
 static bool print_jsonl(kit_formatter *formatter, const besra_record *record, FILE *out) {
     (void)formatter;
-    json_t *line = with(json_object(), "source", json_source(record));
-    line = with(line, "frame", json_count(record->frame));
-    if (record->is_video) line = with(line, "time", json_places(record->time, TIME_PLACES));
+    kit_json json = kit_json_begin(out);
+    kit_json_name(&json, "source", record->source);
+    kit_json_integer(&json, "frame", (int64_t)record->frame);
+    if (record->is_video) kit_json_fixed(&json, "time", record->time, TIME_PLACES);
     if (record->is_live) {
-        line = with(line, "received", json_places(record->received, RECEIVED_PLACES));
-        line = with(line, "dropped", json_count(record->dropped));
+        kit_json_fixed(&json, "received", record->received, RECEIVED_PLACES);
+        kit_json_integer(&json, "dropped", (int64_t)record->dropped);
     }
     if (record->width) {
-        line = with(line, "width", json_count(record->width));
-        line = with(line, "height", json_count(record->height));
+        kit_json_integer(&json, "width", record->width);
+        kit_json_integer(&json, "height", record->height);
     }
-    line = with(line, "truncated", json_boolean(record->truncated));
-    json_t *detections = json_array();
-    for (size_t i = 0; i < record->count; i++)
-        detections = appended(detections, jsonl_detection(record, i));
-    return print_json("", with(line, "detections", detections), "\n", out);
+    kit_json_literal(&json, "truncated", record->truncated ? "true" : "false");
+    kit_json_open_array(&json, "detections");
+    for (size_t i = 0; i < record->count; i++) add_jsonl_detection(&json, record, i);
+    kit_json_close_array(&json);
+    return kit_json_end(&json) && fputc('\n', out) != EOF;
+}
+
+/* Of the formats that are one array, with an entry on each line. */
+static kit_json begin_entry(kit_formatter *formatter, FILE *out) {
+    fputs(formatter->entries++ ? ",\n" : "\n", out);
+    return kit_json_begin(out);
 }
 
 /* The results format of cocodataset.org. */
@@ -204,38 +159,49 @@ static bool print_coco(kit_formatter *formatter, const besra_record *record, FIL
         if (!kit_coco_ids_category(formatter->coco, d->class_id, &category)) continue;
         double box[4];
         kit_coco_box(d, box);
-        json_t *entry = with(json_object(), "image_id", json_incref(formatter->coco->image_id));
-        entry = with(entry, "category_id", json_integer(category));
-        entry = with(entry, "bbox", json_pack("[ffff]", box[0], box[1], box[2], box[3]));
-        if (!print_entry(formatter, with(entry, "score", json_float(d->score)), out)) return false;
+        kit_json json = begin_entry(formatter, out);
+        kit_json_literal(&json, "image_id", formatter->coco->image_id);
+        kit_json_integer(&json, "category_id", category);
+        kit_json_open_array(&json, "bbox");
+        for (int side = 0; side < 4; side++) kit_json_fixed(&json, NULL, box[side], COCO_PLACES);
+        kit_json_close_array(&json);
+        kit_json_float(&json, "score", d->score);
+        if (!kit_json_end(&json)) return false;
     }
     return true;
 }
 
-static json_t *darknet_object(const besra_record *record, const besra_detection *d) {
+static void add_darknet_object(kit_json *json, const besra_record *record,
+                               const besra_detection *d) {
     relative_box box = relative(record, d);
-    json_t *place = with(json_object(), "center_x", json_places(box.x, DARKNET_PLACES));
-    place = with(place, "center_y", json_places(box.y, DARKNET_PLACES));
-    place = with(place, "width", json_places(box.width, DARKNET_PLACES));
-    place = with(place, "height", json_places(box.height, DARKNET_PLACES));
-    json_t *object = with(json_object(), "class_id", json_integer(d->class_id));
-    object = with(object, "name", json_label(record, d));
-    object = with(object, "relative_coordinates", place);
-    return with(object, "confidence", json_places(d->score, DARKNET_PLACES));
+    kit_label_buffer buffer;
+    kit_json_open_object(json, NULL);
+    kit_json_integer(json, "class_id", d->class_id);
+    kit_json_name(json, "name", kit_record_label(record, d->class_id, &buffer));
+    kit_json_open_object(json, "relative_coordinates");
+    kit_json_fixed(json, "center_x", box.x, DARKNET_PLACES);
+    kit_json_fixed(json, "center_y", box.y, DARKNET_PLACES);
+    kit_json_fixed(json, "width", box.width, DARKNET_PLACES);
+    kit_json_fixed(json, "height", box.height, DARKNET_PLACES);
+    kit_json_close_object(json);
+    kit_json_fixed(json, "confidence", d->score, DARKNET_PLACES);
+    kit_json_close_object(json);
 }
 
 /* What `darknet detector test -out` writes. */
 static bool print_darknet(kit_formatter *formatter, const besra_record *record, FILE *out) {
-    json_t *entry = with(json_object(), "frame_id", json_count(formatter->entries + 1));
-    entry = with(entry, "filename", json_source(record));
+    kit_json json = begin_entry(formatter, out);
+    kit_json_integer(&json, "frame_id", (int64_t)formatter->entries);
+    kit_json_name(&json, "filename", record->source);
     if (record->is_video) {
-        entry = with(entry, "frame", json_count(record->frame));
-        entry = with(entry, "time", json_places(record->time, TIME_PLACES));
+        kit_json_integer(&json, "frame", (int64_t)record->frame);
+        kit_json_fixed(&json, "time", record->time, TIME_PLACES);
     }
-    json_t *objects = json_array();
+    kit_json_open_array(&json, "objects");
     for (size_t i = 0; i < record->count; i++)
-        objects = appended(objects, darknet_object(record, &record->detections[i]));
-    return print_entry(formatter, with(entry, "objects", objects), out);
+        add_darknet_object(&json, record, &record->detections[i]);
+    kit_json_close_array(&json);
+    return kit_json_end(&json);
 }
 
 /* ---- All formats ----------------------------------------------------------------------------- */
@@ -267,8 +233,10 @@ bool kit_print_record(kit_formatter *formatter, const besra_record *record, FILE
 
 bool kit_print_failure(besra_format format, const besra_item *item, FILE *out) {
     if (format != BESRA_FORMAT_JSONL) return true;
-    json_t *line = with(json_object(), "source", besra_json_name(item->source));
-    return print_json("", with(line, "error", besra_json_name(item->failure)), "\n", out);
+    kit_json json = kit_json_begin(out);
+    kit_json_name(&json, "source", item->source);
+    kit_json_name(&json, "error", item->failure);
+    return kit_json_end(&json) && fputc('\n', out) != EOF && !ferror(out);
 }
 
 bool kit_print_yolo_labels(const besra_record *record, FILE *out) {
