@@ -1,12 +1,26 @@
 # The CUDA backend: a fatbin for each .cu file, embedded in the library. Sets cuda_code.
 
 set(BESRA_CUDA_ARCHITECTURES "" CACHE STRING
-  "GPU code to build, such as 86;89;80-ptx. Empty: sm_75 to sm_120, and PTX for later GPUs")
+  "GPU code to build, such as 86;89;80-ptx. Empty: sm_75 to sm_120, Tegra on Arm, and PTX for later GPUs")
 if(BESRA_CUDA)
   find_program(BESRA_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 endif()
+set(nvcc_version 0)
 if(NOT BESRA_CUDA OR NOT BESRA_NVCC)
   message(STATUS "Besra: CPU only. GPUs need BESRA_CUDA=ON and nvcc on the PATH or in BESRA_NVCC")
+else()
+  execute_process(COMMAND ${BESRA_NVCC} --version OUTPUT_VARIABLE nvcc_banner)
+  set(found "of no known version")
+  if(nvcc_banner MATCHES "release ([0-9]+\\.[0-9]+)")
+    set(nvcc_version ${CMAKE_MATCH_1})
+    set(found ${nvcc_version})
+  endif()
+  if(nvcc_version VERSION_LESS 12)
+    message(WARNING "Besra: CPU only. ${BESRA_NVCC} is CUDA ${found}, and GPUs need CUDA 12 or "
+      "later. Install that, and name its nvcc in BESRA_NVCC.")
+  endif()
+endif()
+if(nvcc_version VERSION_LESS 12)
   besra_objects(besra_cuda src/cuda/absent.c)
   return()
 endif()
@@ -14,13 +28,21 @@ endif()
 get_filename_component(toolkit ${BESRA_NVCC} REALPATH)
 get_filename_component(toolkit ${toolkit}/../.. ABSOLUTE)
 find_path(BESRA_CUDA_INCLUDE cuda.h REQUIRED
-  HINTS ${toolkit}/include ${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+  HINTS ${toolkit}/include ${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include
+    ${toolkit}/targets/sbsa-linux/include)
 execute_process(COMMAND ${BESRA_NVCC} --list-gpu-code OUTPUT_VARIABLE known COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[0-9]+" known "${known}")
 
 string(REGEX MATCHALL "[^;, ]+" architectures "${BESRA_CUDA_ARCHITECTURES}")
 if(NOT architectures)
-  foreach(number 75 80 86 90 100 120)
+  set(wanted 75 80 86 90 100 120)
+  # Code for a desktop GPU does not run on Tegra (CUDA's programming guide, "Binary Compatibility").
+  # Xavier is 72, Orin 87, Thor 101 in CUDA 12 and 110 in CUDA 13, and GB10 is 121.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    list(APPEND wanted 72 87 88 101 110 121)
+    list(SORT wanted COMPARE NATURAL)
+  endif()
+  foreach(number ${wanted})
     if(number IN_LIST known)
       list(APPEND architectures ${number})
     endif()
@@ -51,9 +73,7 @@ foreach(entry ${architectures})
 endforeach()
 
 # The wgmma kernels are for sm_90a alone. In a build without it, their module is empty.
-execute_process(COMMAND ${BESRA_NVCC} --version OUTPUT_VARIABLE nvcc_version)
-string(REGEX MATCH "release ([0-9.]+)" nvcc_version "${nvcc_version}")
-if(sm_90 IN_LIST cuda_code AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12.3)
+if(sm_90 IN_LIST cuda_code AND nvcc_version VERSION_GREATER_EQUAL 12.3)
   set(has_wgmma 1)
   set(hopper_targets -gencode=arch=compute_90a,code=sm_90a)
 else()

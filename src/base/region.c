@@ -75,8 +75,9 @@ void besra_region_free(besra_region *region) {
 }
 
 void besra_region_adopt(besra_region *region, besra_region *other) {
-    struct besra_region_block **end = &region->blocks;
+    struct besra_region_block **end = &other->blocks;
     while (*end) end = &(*end)->next;
-    *end = other->blocks;
+    *end = region->blocks;
+    region->blocks = other->blocks;
     *other = (besra_region){0};
 }

@@ -10,8 +10,10 @@ enum {
     LINE_BYTES = 64
 };
 
+#define LEAST_MS 1e-6 /* For a stage in which the first thread had no work. */
+
 typedef struct {
-    const besra_cpu_step *step;
+    const besra_cpu_layer *layer;
     besra_window_axis down;
     besra_map in, out;
     /* But for the last stage, `out` is a buffer of so many rows, at this place in the scratch. */
@@ -26,7 +28,7 @@ typedef struct {
 } held_rows;
 
 struct besra_cpu_chain {
-    const besra_cpu_step *last;
+    const besra_cpu_layer *last;
     stage *stages;
     int count;
     int64_t strip_rows, task_count;
@@ -41,29 +43,40 @@ static besra_window_axis window_down(const besra_node *node) {
 
 static int64_t row_floats(const besra_map *map) { return (int64_t)map->w * map->pitch; }
 
+/* The input rows that so many output rows read. */
+static int64_t rows_read(const besra_window_axis *down, int64_t rows, int64_t height) {
+    int64_t reach = (rows - 1) * down->stride + (int64_t)(down->size - 1) * down->dilation + 1;
+    return BESRA_MIN(reach, height);
+}
+
 /* Returns the floats that the buffers take. */
 static int64_t size_buffers(besra_cpu_chain *chain, int64_t rows) {
     int64_t floats = 0;
     for (stage *s = &chain->stages[chain->count - 1]; s > chain->stages; s--) {
-        int64_t reach =
-            (rows - 1) * s->down.stride + (int64_t)(s->down.size - 1) * s->down.dilation + 1;
-        rows = s[-1].capacity = BESRA_MIN(reach, s->in.h);
+        rows = rows_read(&s->down, rows, s->in.h);
+        s[-1].capacity = rows;
         floats += rows * row_floats(&s->in);
     }
     return floats;
 }
 
-/* Whether the rows that two threads both compute are few beside a thread's share. */
-static bool pays(besra_cpu_chain *chain, int threads) {
-    const besra_map *out = &chain->stages[chain->count - 1].out, *first = &chain->stages[0].out;
-    int64_t rows = (int64_t)out->n * out->h;
-    size_buffers(chain, 1);
-    int64_t repeated = chain->stages[0].capacity - first->h / out->h;
-    return threads == 1 ||
-           (rows >= 2 * (int64_t)threads && repeated * threads * 3 <= (int64_t)first->n * first->h);
+bool besra_cpu_chain_pays(const besra_node *first, int count, int threads) {
+    enum { LEAST_ROWS_PER_THREAD = 2, LEAST_ROWS_PER_REPEAT = 3 };
+    const besra_node *last = first;
+    for (int i = 1; i < count; i++) last = last->next;
+    int64_t reach = 1;
+    for (const besra_node *node = last; node != first; node = node->previous) {
+        besra_window_axis down = window_down(node);
+        reach = rows_read(&down, reach, node->inputs[0]->shape.dims[BESRA_AXIS_H]);
+    }
+    besra_map top = besra_value_map(first->output, NULL), out = besra_value_map(last->output, NULL);
+    int64_t repeated = reach - top.h / out.h;
+    if (threads == 1) return true;
+    return (int64_t)out.n * out.h >= (int64_t)LEAST_ROWS_PER_THREAD * threads &&
+           repeated * threads * LEAST_ROWS_PER_REPEAT <= (int64_t)top.n * top.h;
 }
 
-static void divide_work(besra_cpu_chain *chain, besra_cpu_step *last) {
+static void divide_work(besra_cpu_chain *chain, besra_cpu_layer *last) {
     const besra_map *out = &chain->stages[chain->count - 1].out;
     int64_t rows = (int64_t)out->n * out->h, threads = besra_threads_count(last->program->threads),
             floats = 0;
@@ -71,7 +84,8 @@ static void divide_work(besra_cpu_chain *chain, besra_cpu_step *last) {
         floats += (int64_t)out->n * chain->stages[i].out.h * row_floats(&chain->stages[i].out);
     int64_t strip = 1;
     while (strip < out->h && size_buffers(chain, strip + 1) <= CACHED_FLOATS) strip++;
-    size_buffers(chain, chain->strip_rows = strip);
+    chain->strip_rows = strip;
+    size_buffers(chain, strip);
     int64_t most_tasks = BESRA_MAX(rows * out->w / LEAST_TASK_PIXELS / threads, 1) * threads;
     chain->task_count = BESRA_MIN(besra_cpu_task_count(last, floats, LEAST_TASK_FLOATS),
                                   BESRA_MIN(most_tasks, rows));
@@ -83,38 +97,33 @@ static void divide_work(besra_cpu_chain *chain, besra_cpu_step *last) {
         size +=
             (size_t)besra_round_up(s->capacity * row_floats(&s->out) + LINE_FLOATS, LINE_FLOATS) *
             sizeof(float);
-        most = BESRA_MAX(most, s->step->strip_scratch_size);
+        most = BESRA_MAX(most, s->layer->strip_scratch_size);
     }
     chain->kernel_offset = size;
     last->scratch_size = size + most;
 }
 
-besra_status besra_cpu_chain_create(besra_cpu_step *first, besra_cpu_step *last,
+besra_status besra_cpu_chain_create(besra_cpu_layer *layers, int count, besra_cpu_chain **out,
                                     besra_error *error) {
-    besra_cpu_program *program = first->program;
-    for (const besra_cpu_step *step = first; step <= last; step++)
-        if (!step->kernel->strip) return BESRA_OK;
-    int count = (int)(last - first) + 1;
+    besra_cpu_program *program = layers->program;
     besra_cpu_chain *chain = BESRA_NEW(&program->region, besra_cpu_chain, 1);
     stage *stages = BESRA_NEW(&program->region, stage, (size_t)count);
     if (!chain || !stages) return BESRA_OUT_OF_MEMORY(error);
-    *chain = (besra_cpu_chain){last, stages, count};
+    *chain = (besra_cpu_chain){.last = &layers[count - 1], .stages = stages, .count = count};
     for (int i = 0; i < count; i++) {
-        const besra_node *node = first[i].node;
+        const besra_node *node = layers[i].node;
         stages[i] =
-            (stage){&first[i], window_down(node),
-                    i ? stages[i - 1].out : besra_value_map(node->inputs[0], program->arena),
-                    besra_value_map(node->output, program->arena)};
+            (stage){.layer = &layers[i],
+                    .down = window_down(node),
+                    .in = i ? stages[i - 1].out : besra_value_map(node->inputs[0], program->arena),
+                    .out = besra_value_map(node->output, program->arena)};
         if (i + 1 < count && stages[i].out.c > LINE_FLOATS)
             stages[i].out.pitch = (int32_t)besra_round_up(stages[i].out.c, LINE_FLOATS / 2);
+        layers[i].name = besra_region_format(&program->region, "%s_chained", layers[i].name);
+        if (!layers[i].name) return BESRA_OUT_OF_MEMORY(error);
     }
-    if (!pays(chain, besra_threads_count(program->threads))) return BESRA_OK;
-    divide_work(chain, last);
-    for (besra_cpu_step *step = first; step <= last; step++) {
-        step->chain = chain;
-        step->name = besra_region_format(&program->region, "%s_chained", step->name);
-        if (!step->name) return BESRA_OUT_OF_MEMORY(error);
-    }
+    divide_work(chain, &layers[count - 1]);
+    *out = chain;
     return BESRA_OK;
 }
 
@@ -165,7 +174,7 @@ static void compute(const besra_cpu_chain *chain, int index, held_rows rows, int
     }
     bool is_timed = chain->is_timed && worker == 0;
     double began = is_timed ? besra_clock_ms() : 0;
-    s->step->kernel->strip(s->step, strip);
+    s->layer->kernel->strip(s->layer, strip);
     if (is_timed) s->milliseconds += besra_clock_ms() - began;
 }
 
@@ -183,13 +192,11 @@ static void chain_task(const void *context, int64_t task, int worker) {
 }
 
 void besra_cpu_chain_run(besra_cpu_chain *chain) {
-    besra_cpu_program *program = chain->last->program;
-    program->steps_run++;
-    besra_threads_run(program->threads, chain->task_count, chain_task, chain);
+    besra_cpu_run_tasks(chain->last->program, chain->task_count, chain_task, chain);
 }
 
-void besra_cpu_chain_profile(besra_cpu_chain *chain, double *last_time) {
-    for (int i = 0; i < chain->count; i++) chain->stages[i].milliseconds = 1e-6;
+void besra_cpu_chain_profile(besra_cpu_chain *chain, double *layer_ms) {
+    for (int i = 0; i < chain->count; i++) chain->stages[i].milliseconds = LEAST_MS;
     chain->is_timed = true;
     double began = besra_clock_ms(), total = 0;
     besra_cpu_chain_run(chain);
@@ -197,5 +204,5 @@ void besra_cpu_chain_profile(besra_cpu_chain *chain, double *last_time) {
     chain->is_timed = false;
     for (int i = 0; i < chain->count; i++) total += chain->stages[i].milliseconds;
     for (int i = 0; i < chain->count; i++)
-        last_time[i + 1 - chain->count] = elapsed * chain->stages[i].milliseconds / total;
+        layer_ms[i] = elapsed * chain->stages[i].milliseconds / total;
 }

@@ -1,100 +1,48 @@
 #include "cpu/program.h"
 
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "cpu/chain.h"
 
 /* A kernel may load a whole vector from the last pixel of the arena's last tensor. */
-enum { VECTOR_SLACK = 64, TASKS_PER_THREAD = 8 };
+enum { VECTOR_SLACK = 64 };
 
-/* At the end of each worker's scratch memory. */
-typedef struct {
-    int64_t steps_run, content;
-} scratch_label;
-
-extern const besra_cpu_kernel *const besra_cpu_portable_kernels[];
-static bool always(void) { return true; }
-
-#if defined(__x86_64__)
-extern const besra_cpu_kernel *const besra_cpu_avx2_kernels[];
-static bool has_avx2(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+static besra_cpu_layer *first_layer(const besra_cpu_program *program, int step) {
+    return &program->layers[program->plan->steps[step].nodes - program->plan->nodes];
 }
-extern const besra_cpu_kernel *const besra_cpu_avx512_kernels[];
-static bool has_avx512(void) { return has_avx2() && __builtin_cpu_supports("avx512f"); }
-#elif defined(__aarch64__)
-extern const besra_cpu_kernel *const besra_cpu_neon_kernels[];
-#endif
 
-const besra_cpu_isa besra_cpu_isas[] = {
-    {"portable", always, besra_cpu_portable_kernels},
-#if defined(__x86_64__)
-    {"avx2", has_avx2, besra_cpu_avx2_kernels},
-    {"avx512", has_avx512, besra_cpu_avx512_kernels},
-#elif defined(__aarch64__)
-    {"neon", always, besra_cpu_neon_kernels},
-#endif
-    {0},
-};
-
-besra_status besra_cpu_choose_isa(const besra_cpu_isa **out, besra_error *error) {
-    const char *cap = getenv("BESRA_CPU_KERNELS");
-    for (const besra_cpu_isa *isa = *out = besra_cpu_isas; isa->name; isa++) {
-        if (isa->is_available()) *out = isa;
-        if (cap && strcmp(cap, isa->name) == 0) return BESRA_OK;
+static besra_status prepare_step(besra_cpu_program *program, const besra_cpu_device *device,
+                                 int index, besra_error *error) {
+    const besra_step *step = &program->plan->steps[index];
+    besra_cpu_layer *layers = first_layer(program, index);
+    for (int i = 0; i < step->node_count; i++) {
+        const besra_cpu_kernel *kernel = besra_cpu_choose_kernel(device, step->nodes[i]);
+        layers[i] = (besra_cpu_layer){
+            .program = program, .node = step->nodes[i], .kernel = kernel, .name = kernel->name};
+        BESRA_TRY(kernel->prepare(&layers[i], error));
     }
-    if (!cap || !*cap) return BESRA_OK;
-    return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
-                      "BESRA_CPU_KERNELS is `%s`; expected one that `besra doctor` lists, or unset",
-                      cap);
+    if (step->node_count == 1) return BESRA_OK;
+    return besra_cpu_chain_create(layers, step->node_count, &program->chains[index], error);
 }
 
-bool besra_cpu_kernel_takes(const besra_cpu_kernel *kernel, const besra_node *node) {
-    bool has_steps = node->output->step || besra_is_int8_conv(node);
-    if (kernel->op != node->op || kernel->takes_steps != has_steps) return false;
-    for (int i = 0; i < node->input_count && !has_steps && node->op != &besra_op_resample; i++)
-        if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return false;
-    return (has_steps || node->output->type == BESRA_F32) && kernel->supports(node);
-}
+besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_plan *plan,
+                                       const besra_cpu_device *device, besra_error *error) {
+    *program = (besra_cpu_program){.plan = plan, .not_finite.count = plan->flag_count};
+    besra_region *region = &program->region;
+    program->layers = BESRA_NEW(region, besra_cpu_layer, (size_t)plan->node_count);
+    program->chains = BESRA_NEW(region, besra_cpu_chain *, (size_t)plan->step_count);
+    program->not_finite.of_image = BESRA_NEW(region, int32_t, (size_t)plan->flag_count);
+    program->arena = BESRA_NEW(region, char, plan->arena_size + VECTOR_SLACK);
+    if (!program->layers || !program->chains || !program->not_finite.of_image || !program->arena)
+        return BESRA_OUT_OF_MEMORY(error);
+    BESRA_TRY(besra_threads_create(device->threads, &program->threads, error));
+    for (int step = 0; step < plan->step_count; step++)
+        BESRA_TRY(prepare_step(program, device, step, error));
 
-static const besra_cpu_kernel *choose_kernel(const besra_cpu_kernel *const *kernels,
-                                             const besra_node *node) {
-    const besra_cpu_kernel *best = besra_cpu_fallback(node);
-    double least = INFINITY;
-    for (; *kernels; kernels++) {
-        if (!besra_cpu_kernel_takes(*kernels, node)) continue;
-        double cost = (*kernels)->cost ? (*kernels)->cost(node) : 0;
-        if (cost < least) best = *kernels, least = cost;
-    }
-    return best;
-}
-
-besra_status besra_cpu_program_create(besra_cpu_program *program, const besra_plan *plan,
-                                      const besra_cpu_kernel *const *kernels, int threads,
-                                      besra_error *error) {
-    *program = (besra_cpu_program){.step_count = plan->step_count, .plan = plan};
-    program->steps = BESRA_NEW(&program->region, besra_cpu_step, (size_t)plan->step_count);
-    program->arena = BESRA_NEW(&program->region, char, plan->arena_size + VECTOR_SLACK);
-    if (!program->steps || !program->arena) return BESRA_OUT_OF_MEMORY(error);
-    BESRA_TRY(besra_threads_create(threads, &program->threads, error));
-    besra_cpu_step *chain_start = program->steps;
-    for (int i = 0; i < plan->step_count; i++) {
-        besra_cpu_step *step = &program->steps[i];
-        *step = (besra_cpu_step){program, plan->steps[i],
-                                 .kernel = choose_kernel(kernels, plan->steps[i])};
-        step->name = step->kernel->name;
-        BESRA_TRY(step->kernel->prepare(step, error));
-        if (!step->node->flows_on) {
-            if (chain_start < step) BESRA_TRY(besra_cpu_chain_create(chain_start, step, error));
-            chain_start = step + 1;
-        }
-        program->scratch_stride = BESRA_MAX(program->scratch_stride, step->scratch_size);
-    }
-    program->scratch_stride =
-        (size_t)besra_round_up((int64_t)(program->scratch_stride + sizeof(scratch_label)), 256);
-    program->scratch =
-        besra_region_alloc(&program->region, (size_t)threads, program->scratch_stride);
+    size_t most_scratch = 0;
+    for (int i = 0; i < plan->node_count; i++)
+        most_scratch = BESRA_MAX(most_scratch, program->layers[i].scratch_size);
+    program->scratch_stride = besra_cpu_scratch_stride(most_scratch);
+    program->scratch = besra_region_alloc(region, (size_t)device->threads, program->scratch_stride);
     return program->scratch ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
@@ -103,64 +51,40 @@ void besra_cpu_program_release(besra_cpu_program *program) {
     besra_region_free(&program->region);
 }
 
-void besra_cpu_step_run(const besra_cpu_step *step) {
-    if (step->chain) {
-        if (!step->node->flows_on) besra_cpu_chain_run(step->chain);
-        return;
-    }
-    step->program->steps_run++;
-    besra_threads_run(step->program->threads, step->task_count, step->kernel->task, step);
-}
-
-float *besra_cpu_weights(besra_cpu_step *step, int64_t count) {
-    step->program->weight_bytes += (size_t)count * sizeof(float);
-    return BESRA_NEW(&step->program->region, float, (size_t)count);
-}
-
-int64_t besra_cpu_share(const besra_cpu_step *step, int64_t count, int64_t least) {
-    int64_t threads = besra_threads_count(step->program->threads);
-    int64_t rounds = count / (BESRA_MAX(least, 1) * threads);
-    if (rounds == 0) return BESRA_MAX(least, 1);
-    return besra_ceil_div(count, threads * BESRA_MIN(rounds, TASKS_PER_THREAD));
-}
-
-int64_t besra_cpu_task_count(const besra_cpu_step *step, int64_t work, int64_t least) {
-    int64_t threads = besra_threads_count(step->program->threads);
-    if (threads == 1 || work < least / 4) return 1;
-    return threads * BESRA_MAX(BESRA_MIN(work / (least * threads), TASKS_PER_THREAD), 1);
-}
-
-bool besra_cpu_scratch_holds(const besra_cpu_step *step, int worker, int64_t content) {
-    scratch_label *label = (scratch_label *)besra_cpu_scratch(step, worker + 1) - 1;
-    bool holds = label->steps_run == step->program->steps_run && label->content == content;
-    *label = (scratch_label){step->program->steps_run, content};
-    return holds;
-}
-
-besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_plan *plan,
-                                       const besra_cpu_device *device, besra_error *error) {
-    const besra_cpu_kernel_set *set = device->sets;
-    while (!besra_cpu_allows(device->features, set)) set++;
-    return besra_cpu_program_create(program, plan, set->kernels, device->threads, error);
+static void run_step(besra_cpu_program *program, int step) {
+    const besra_cpu_layer *layer = first_layer(program, step);
+    if (program->chains[step])
+        besra_cpu_chain_run(program->chains[step]);
+    else
+        besra_cpu_run_tasks(program, layer->task_count, layer->kernel->task, layer);
 }
 
 void besra_cpu_program_run(besra_cpu_program *program, int step_count) {
-    for (int i = 0; i < step_count; i++) besra_cpu_step_run(&program->steps[i]);
+    for (int step = 0; step < step_count; step++) run_step(program, step);
 }
 
 void besra_cpu_program_profile(besra_cpu_program *program, double *node_ms) {
-    for (int i = 0; i < program->plan->detect_node_count; i++) {
-        const besra_cpu_step *step = &program->steps[i];
-        if (step->chain) {
-            if (!step->node->flows_on) besra_cpu_chain_profile(step->chain, &node_ms[i]);
+    for (int step = 0; step < program->plan->detect_step_count; step++) {
+        double *step_ms = &node_ms[first_layer(program, step) - program->layers];
+        if (program->chains[step]) {
+            besra_cpu_chain_profile(program->chains[step], step_ms);
             continue;
         }
         double start = besra_clock_ms();
-        besra_cpu_step_run(step);
-        node_ms[i] = besra_clock_ms() - start;
+        run_step(program, step);
+        *step_ms = besra_clock_ms() - start;
     }
 }
 
 const char *besra_cpu_kernel_name(const besra_cpu_program *program, int node) {
-    return program->steps[node].name;
+    return program->layers[node].name;
+}
+
+bool besra_cpu_copy_view(const besra_view *from, const besra_view *to) {
+    besra_walk walk;
+    uint32_t not_finite = 0;
+    besra_walk_of_copy(&walk, from, to);
+    walk.not_finite = &not_finite;
+    besra_walk_run(&walk, 0, walk.item_count);
+    return !not_finite;
 }

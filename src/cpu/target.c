@@ -1,127 +1,61 @@
+/* The CPU claims chains: runs of layers that are bound by memory, whose maps in between need never
+ * leave the cache. */
 #include "cpu/target.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include "cpu/chain.h"
 
-#include "base/cores.h"
-#include "cpu/program.h"
-
-extern const besra_cpu_kernel *const besra_cpu_portable_kernels[];
-extern const besra_cpu_kernel *const besra_cpu_avx2_kernels[];
-extern const besra_cpu_kernel *const besra_cpu_avx512_kernels[];
-extern const besra_cpu_kernel *const besra_cpu_neon_kernels[];
-
-const besra_cpu_kernel_set besra_cpu_kernel_sets[] = {
-#if defined(__x86_64__)
-    {.name = "avx512",
-     .needs = BESRA_CPU_AVX512F | BESRA_CPU_AVX2 | BESRA_CPU_FMA,
-     .kernels = besra_cpu_avx512_kernels},
-    {.name = "avx2", .needs = BESRA_CPU_AVX2 | BESRA_CPU_FMA, .kernels = besra_cpu_avx2_kernels},
-#elif defined(__aarch64__)
-    {.name = "neon", .needs = BESRA_CPU_NEON, .kernels = besra_cpu_neon_kernels},
-#endif
-    {.name = "portable", .kernels = besra_cpu_portable_kernels},
-    {0},
+enum {
+    MOST_WEIGHTS = 40 * 1024, /* They are read again for every few rows. */
+    LARGE_MAP = 128 * 1024,   /* In elements: more than a core keeps. */
+    MOST_WINDOWS = 2,         /* After the first layer, each makes threads repeat some rows. */
+    STEM_CHANNELS = 4
 };
 
-static const struct {
-    const char *name;
-    besra_cpu_features bit;
-} feature_names[] = {
-    {.name = "avx2", .bit = BESRA_CPU_AVX2},
-    {.name = "fma", .bit = BESRA_CPU_FMA},
-    {.name = "avx512f", .bit = BESRA_CPU_AVX512F},
-    {.name = "neon", .bit = BESRA_CPU_NEON},
-};
-
-besra_cpu_features besra_cpu_detect_features(void) {
-    besra_cpu_features features = 0;
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2")) features |= BESRA_CPU_AVX2;
-    if (__builtin_cpu_supports("fma")) features |= BESRA_CPU_FMA;
-    if (__builtin_cpu_supports("avx512f")) features |= BESRA_CPU_AVX512F;
-#elif defined(__aarch64__)
-    features |= BESRA_CPU_NEON; /* Every AArch64 processor has it. */
-#endif
-    return features;
+static bool has_window(const besra_node *node) {
+    if (node->op != &besra_op_conv) return true;
+    besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+    return !besra_conv_is_pointwise(&conv);
 }
 
-static bool is_word(const char *text, size_t length, const char *word) {
-    return strlen(word) == length && memcmp(text, word, length) == 0;
+static bool is_light(const besra_node *node) {
+    if (besra_is_int8_conv(node) || node->output->scale) return false;
+    if (node->op != &besra_op_conv) return node->op == &besra_op_pool;
+    besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+    return besra_conv_is_depthwise(&conv) || besra_conv_is_pointwise(&conv) ||
+           conv.in.c <= STEM_CHANNELS;
 }
 
-/* A set's name leaves only the features that it needs, and `-feature` takes that one away. */
-static bool apply_limit(const char *word, size_t length, besra_cpu_features *features) {
-    for (const besra_cpu_kernel_set *set = besra_cpu_kernel_sets; set->name; set++) {
-        if (!is_word(word, length, set->name)) continue;
-        *features &= set->needs;
-        return true;
-    }
-    for (size_t i = 0; i < BESRA_COUNT(feature_names) && *word == '-'; i++) {
-        if (!is_word(word + 1, length - 1, feature_names[i].name)) continue;
-        *features &= ~feature_names[i].bit;
-        return true;
-    }
-    return false;
+static bool can_chain(const besra_cpu_device *device, const besra_node *node) {
+    return is_light(node) && besra_cpu_choose_kernel(device, node)->strip;
 }
 
-besra_status besra_cpu_device_init(besra_cpu_device *device, int threads, besra_error *error) {
-    *device = (besra_cpu_device){.features = besra_cpu_detect_features(),
-                                 .sets = besra_cpu_kernel_sets,
-                                 .threads = threads ? threads : besra_available_cores()};
-    const char *limits = getenv("BESRA_CPU_KERNELS");
-    for (const char *word = limits; word && *word; word += *word == ',') {
-        size_t length = strcspn(word, ",");
-        BESRA_REQUIRE(error, apply_limit(word, length, &device->features),
-                      "BESRA_CPU_KERNELS is `%s`; expected kernels that `besra doctor` lists, "
-                      "features to leave out such as `-avx512f,-fma`, or unset",
-                      limits);
-        word += length;
+static int64_t weight_count(const besra_node *node) {
+    if (node->op != &besra_op_conv) return 0;
+    return besra_shape_count(&node->inputs[BESRA_CONV_WEIGHTS]->shape);
+}
+
+/* A pointwise layer after a window repeats no rows, so it joins even on a small map. */
+static bool gains_from_next(const besra_node *node) {
+    const besra_shape *map = &node->output->shape;
+    if (besra_shape_count(map) / map->dims[BESRA_AXIS_N] >= LARGE_MAP) return true;
+    return has_window(node) && !has_window(node->next);
+}
+
+static int claim_chain(const besra_target *target, const besra_node *first, int most) {
+    const besra_cpu_device *device = target->device;
+    if (!can_chain(device, first)) return 1;
+    int64_t weights = weight_count(first);
+    int windows = 0, count = 1;
+    for (const besra_node *last = first; count < most; last = last->next) {
+        if (!can_chain(device, last->next) || !gains_from_next(last)) break;
+        weights += weight_count(last->next);
+        windows += has_window(last->next);
+        if (weights > MOST_WEIGHTS || windows > MOST_WINDOWS) break;
+        count++;
     }
-    return BESRA_OK;
+    return count > 1 && besra_cpu_chain_pays(first, count, device->threads) ? count : 1;
 }
 
 besra_target besra_cpu_target(const besra_cpu_device *device) {
-    return (besra_target){.type = BESRA_F32, .device = device};
-}
-
-const char *besra_cpu_kernels_name(const besra_cpu_device *device) {
-    const besra_cpu_kernel_set *set = device->sets;
-    while (!besra_cpu_allows(device->features, set)) set++;
-    return set->name;
-}
-
-void besra_cpu_list_kernels(char *text, size_t size) {
-    besra_cpu_features features = besra_cpu_detect_features();
-    size_t length = 0;
-    for (int i = (int)BESRA_COUNT(besra_cpu_kernel_sets) - 2; i >= 0 && length < size; i--) {
-        const besra_cpu_kernel_set *set = &besra_cpu_kernel_sets[i];
-        if (!besra_cpu_allows(features, set)) continue;
-        const char *space = length ? " " : "";
-        length += (size_t)snprintf(text + length, size - length, "%s%s", space, set->name);
-    }
-}
-
-static const besra_cpu_kernel *cheapest_in(const besra_cpu_kernel_set *set,
-                                           const besra_node *node) {
-    const besra_cpu_kernel *best = NULL;
-    double least = INFINITY;
-    for (const besra_cpu_kernel *const *kernel = set->kernels; *kernel; kernel++) {
-        if (!besra_cpu_kernel_takes(*kernel, node)) continue;
-        double cost = (*kernel)->cost ? (*kernel)->cost(node) : 0;
-        if (cost >= least) continue;
-        best = *kernel;
-        least = cost;
-    }
-    return best;
-}
-
-const besra_cpu_kernel *besra_cpu_choose_kernel(const besra_cpu_device *device,
-                                                const besra_node *node) {
-    for (const besra_cpu_kernel_set *set = device->sets; set->name; set++) {
-        if (!besra_cpu_allows(device->features, set)) continue;
-        const besra_cpu_kernel *kernel = cheapest_in(set, node);
-        if (kernel) return kernel;
-    }
-    return besra_cpu_fallback(node);
+    return (besra_target){.type = BESRA_F32, .claim = claim_chain, .device = device};
 }

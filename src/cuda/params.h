@@ -11,7 +11,7 @@
  * between them. The bias is [group][filter], in FP32. */
 typedef struct {
     int32_t groups, filters, depth, tap_length, slice; /* As stored, so with their padding. */
-    int32_t is_half;
+    besra_type type;
     int32_t word_channels; /* For INT8: each of those numbers is a word of so many channels. */
     /* Within each 32 filters, orders the rows so that the results which one thread gets from the
      * tensor cores are 8 neighbouring channels. */
@@ -35,13 +35,20 @@ typedef struct {
     int32_t merged_filters; /* The real filters of a stored group. */
 } besra_pack_params;
 
+/* Where a kernel reports that it has quantised an infinity or a NaN. */
+typedef struct {
+    int32_t *of_image; /* NULL if it cannot meet one. */
+    besra_divisor image_pixels;
+    int32_t channels; /* Without the padding that a convolution may write too. */
+} besra_flag_params;
+
 typedef struct {
     besra_map in, out, residual;
     const void *weights;
     const float *bias;
     /* For INT8. The input is then counted in words, and the bias is INT32. */
     const float *scale;
-    float residual_step, out_inverse_step; /* 0 for FP16. */
+    float residual_scale, out_inverse_scale; /* 0 for FP16. */
     besra_window window;
     besra_activation activation, after_residual;
     int32_t pixels;
@@ -60,6 +67,7 @@ typedef struct {
     /* The weights of the next convolution, for this one to bring into the cache. */
     const char *later_weights;
     int32_t later_weight_bytes;
+    besra_flag_params not_finite;
 } besra_conv_params;
 
 typedef struct {
@@ -107,10 +115,11 @@ typedef struct {
     besra_window window; /* An upsample's factors are its strides. */
     besra_activation activation;
     int32_t kind, item_count;
-    float inverse_step;             /* To quantise. */
+    float inverse_scale;            /* To quantise. */
     int32_t last_block;             /* As a convolution's last_pixel_tile. */
     const besra_tap *down, *across; /* A resampling has as many of each as its window's size. */
     besra_divisor pieces, out_width, out_height;
+    besra_flag_params not_finite;
 } besra_map_params;
 
 enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };

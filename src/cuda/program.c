@@ -25,7 +25,7 @@ besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_d
                                     calloc((size_t)plan->step_count + 1, sizeof *program->steps)};
     if (!program->steps) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < plan->step_count; i++) {
-        program->steps[i] = (besra_cuda_step){.device = device, .node = plan->steps[i]};
+        program->steps[i] = (besra_cuda_step){.device = device, .node = plan->steps[i].nodes[0]};
         BESRA_TRY(choose(&program->steps[i], error));
     }
     return BESRA_OK;
@@ -51,7 +51,7 @@ size_t besra_cuda_stored_size(const besra_cuda_step *step, int input) {
     besra_weight_layout layout = step->kernel->layout(step);
     size_t filters = (size_t)layout.groups * (size_t)layout.filters;
     if (input == BESRA_CONV_WEIGHTS)
-        return filters * (size_t)layout.depth * (layout.is_half ? 2 : 4);
+        return filters * (size_t)layout.depth * besra_type_size(layout.type);
     return input == BESRA_CONV_BIAS || layout.word_channels ? filters * sizeof(float) : 0;
 }
 
@@ -233,6 +233,13 @@ besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
     *workspace = (besra_cuda_workspace){0};
     BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, zeroed + lanes * program->partial_bytes,
                                   "the activations", &workspace->arena, error));
+    if (program->plan->flag_count) {
+        BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_HOST,
+                                      (size_t)program->plan->flag_count * sizeof(int32_t),
+                                      "the flags of INT8", &workspace->not_finite.of_image, error));
+        workspace->not_finite.count = program->plan->flag_count;
+        besra_flags_clear(&workspace->not_finite);
+    }
     workspace->arrivals = (uint32_t *)(workspace->arena + aligned(arena_size));
     workspace->partials = (float *)(workspace->arena + zeroed);
     return BESRA_CUDA(error, cuMemsetD8Async, besra_cuda_address(workspace->arena), 0, zeroed,
@@ -241,5 +248,6 @@ besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
 
 void besra_cuda_workspace_release(besra_cuda_workspace *workspace) {
     besra_cuda_release(BESRA_MEMORY_DEVICE, workspace->arena);
+    besra_cuda_release(BESRA_MEMORY_HOST, workspace->not_finite.of_image);
     *workspace = (besra_cuda_workspace){0};
 }

@@ -36,7 +36,7 @@ static bool path_in(const besra_cuda_program *program, const char *folder, char 
         mix(&hash, besra_cuda_fatbins[module],
             (size_t)(besra_cuda_fatbin_ends[module] - besra_cuda_fatbins[module]));
     for (int i = 0; i < program->plan->step_count; i++) {
-        const besra_node *node = program->plan->steps[i];
+        const besra_node *node = program->steps[i].node;
         mix(&hash, node->op->name, strlen(node->op->name));
         if (node->op == &besra_op_conv) mix(&hash, node->attrs, node->op->attrs_size);
         for (int input = 0; input < node->input_count; input++)
@@ -66,7 +66,7 @@ bool besra_cuda_tuning_read(besra_cuda_program *program, const char *folder) {
     const char *first = fits ? besra_text_next_line(&text) : NULL;
     fits = first && strcmp(first, FIRST_LINE) == 0;
     for (size_t i = 0; fits && i < count; i++) {
-        steps[i] = (besra_cuda_step){program->device, program->plan->steps[i]};
+        steps[i] = (besra_cuda_step){program->device, program->steps[i].node};
         fits = find_choice(&steps[i], besra_text_next_line(&text));
     }
     if (fits) memcpy(program->steps, steps, count * sizeof *steps);

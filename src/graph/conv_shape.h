@@ -10,8 +10,8 @@ typedef struct {
     besra_activation activation, after_residual;
     int32_t groups, group_channels, group_filters, taps;
     int32_t pixels;                      /* Of the output, over the whole batch. */
-    const float *weights, *bias, *scale; /* With an input step, the first two are whole numbers. */
-    float in_step, out_step, residual_step; /* 0 for real numbers. */
+    const float *weights, *bias, *scale; /* With an input scale, the first two are integers. */
+    float in_scale, out_scale, residual_scale; /* 0 for real numbers. */
 } besra_conv_shape;
 
 /* A value as a map in an arena. With a NULL arena, only its sizes mean anything. */
@@ -34,10 +34,10 @@ static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void 
         .window = attrs->window,
         .activation = attrs->activation,
         .after_residual = attrs->after_residual,
-        .in_step = attrs->input_step,
-        .out_step = node->output->step,
-        .residual_step =
-            node->inputs[BESRA_CONV_RESIDUAL] ? node->inputs[BESRA_CONV_RESIDUAL]->step : 0,
+        .in_scale = attrs->input_scale,
+        .out_scale = node->output->scale,
+        .residual_scale =
+            node->inputs[BESRA_CONV_RESIDUAL] ? node->inputs[BESRA_CONV_RESIDUAL]->scale : 0,
         .groups = attrs->groups,
         .taps = attrs->window.y.size * attrs->window.x.size,
         .weights = besra_value_floats(node->inputs[BESRA_CONV_WEIGHTS]),
@@ -51,7 +51,14 @@ static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void 
 }
 
 static inline bool besra_is_int8_conv(const besra_node *node) {
-    return node->op == &besra_op_conv && ((const besra_conv_attrs *)node->attrs)->input_step > 0;
+    return node->op == &besra_op_conv && ((const besra_conv_attrs *)node->attrs)->input_scale > 0;
+}
+
+/* Whether it rounds to INT8 what may be an infinity or a NaN. Integer sums are neither. */
+static inline bool besra_quantises_reals(const besra_node *node) {
+    if (node->op != &besra_op_conv) return node->op == &besra_op_quantise;
+    const besra_value *residual = node->inputs[BESRA_CONV_RESIDUAL];
+    return node->output->scale && (!besra_is_int8_conv(node) || (residual && !residual->scale));
 }
 
 static inline bool besra_conv_is_depthwise(const besra_conv_shape *conv) {

@@ -20,6 +20,7 @@ besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_s
     besra_value *value = BESRA_NEW(&graph->region, besra_value, 1);
     if (!value || !name) return BESRA_OUT_OF_MEMORY(error);
     *value = (besra_value){.name = name,
+                           .id = graph->value_count++,
                            .type = BESRA_F32,
                            .shape = shape,
                            .constant = constant,
@@ -29,17 +30,27 @@ besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_s
     return BESRA_OK;
 }
 
+/* NULL stands for either end of the list. */
+static void make_adjacent(besra_graph *graph, besra_node *earlier, besra_node *later) {
+    if (earlier)
+        earlier->next = later;
+    else
+        graph->first = later;
+    if (later)
+        later->previous = earlier;
+    else
+        graph->last = earlier;
+}
+
 static void link_node(besra_graph *graph, besra_node *node, besra_node *before) {
-    node->next = before;
     node->previous = before ? before->previous : graph->last;
-    *(node->previous ? &node->previous->next : &graph->first) = node;
-    *(before ? &before->previous : &graph->last) = node;
+    make_adjacent(graph, node->previous, node);
+    make_adjacent(graph, node, before);
 }
 
 /* The node keeps its own links, so that a loop can go on from it. */
 void besra_graph_remove_node(besra_graph *graph, besra_node *node) {
-    *(node->previous ? &node->previous->next : &graph->first) = node->next;
-    *(node->next ? &node->next->previous : &graph->last) = node->previous;
+    make_adjacent(graph, node->previous, node->next);
 }
 
 void besra_graph_move_node(besra_graph *graph, besra_node *node, besra_node *before) {
@@ -81,11 +92,10 @@ void besra_graph_count_readers(besra_graph *graph) {
     for (int i = 0; i < graph->output_count; i++) graph->outputs[i].value->readers++;
 }
 
-besra_value *besra_value_root(besra_value *value, int64_t *offset) {
-    int64_t total = 0;
-    for (; value->base; value = value->base) total += value->offset;
-    if (offset) *offset = total;
-    return value;
+void besra_value_place(besra_value *value, besra_value *inside, int64_t offset) {
+    value->base = besra_value_root(inside);
+    value->offset = inside->offset + offset;
+    value->base->has_views = true;
 }
 
 int64_t besra_value_extent(const besra_value *value) {
@@ -117,24 +127,40 @@ besra_view besra_port_view(const besra_port *port, void *arena) {
     return view;
 }
 
-bool besra_values_meet(besra_value *a, besra_value *b) {
-    int64_t a_start, b_start;
-    const besra_value *root = besra_value_root(a, &a_start);
-    if (root != besra_value_root(b, &b_start)) return false;
-    int64_t a_end = a_start + a->shape.dims[BESRA_AXIS_C],
-            b_end = b_start + b->shape.dims[BESRA_AXIS_C], pitch = root->strides[BESRA_AXIS_W];
-    bool side_by_side = besra_value_is_map(a) && besra_value_is_map(b) &&
-                        besra_value_is_map(root) && a->strides[BESRA_AXIS_W] == pitch &&
-                        b->strides[BESRA_AXIS_W] == pitch && BESRA_MAX(a_end, b_end) <= pitch;
-    return !side_by_side || (a_start < b_end && b_start < a_end);
+static bool is_channel_slice(const besra_value *value, const besra_value *root) {
+    int64_t pitch = root->strides[BESRA_AXIS_W];
+    return besra_value_is_map(value) && value->strides[BESRA_AXIS_W] == pitch &&
+           value->offset + value->shape.dims[BESRA_AXIS_C] <= pitch;
 }
 
+/* Maps in one buffer are apart if their channels are. Any other views are taken to meet. */
+bool besra_values_meet(const besra_value *a, const besra_value *b) {
+    const besra_value *root = a->base ? a->base : a;
+    if (root != (b->base ? b->base : b)) return false;
+    if (!besra_value_is_map(root) || !is_channel_slice(a, root) || !is_channel_slice(b, root))
+        return true;
+    return a->offset < b->offset + b->shape.dims[BESRA_AXIS_C] &&
+           b->offset < a->offset + a->shape.dims[BESRA_AXIS_C];
+}
+
+bool besra_node_reads(const besra_node *node, const besra_value *value) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && besra_values_meet(node->inputs[i], value)) return true;
+    return false;
+}
+
+/* Union-find, with path halving. */
 besra_value *besra_group_of(besra_value *value) {
-    while (value->group_parent) value = value->group_parent;
+    while (value->group_parent) {
+        besra_value *grandparent = value->group_parent->group_parent;
+        if (grandparent) value->group_parent = grandparent;
+        value = value->group_parent;
+    }
     return value;
 }
 
 void besra_join_groups(besra_value *a, besra_value *b) {
-    a = besra_group_of(a), b = besra_group_of(b);
+    a = besra_group_of(a);
+    b = besra_group_of(b);
     if (a != b) b->group_parent = a;
 }

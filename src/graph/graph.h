@@ -11,6 +11,7 @@ typedef struct besra_value besra_value;
 
 struct besra_value {
     const char *name;
+    int id; /* From 0 to the graph's value_count. */
     besra_type type;
     besra_shape shape;
     const void *constant; /* Dense elements; NULL if it is computed. */
@@ -18,23 +19,32 @@ struct besra_value {
     int readers;          /* As besra_graph_count_readers last saw; an output counts as one. */
 
     /* Not 0 for an INT8 map that stands for real numbers: what 1 is worth. */
-    float step;
-    float stated_step;          /* By the file, for a real value that it quantises; or 0. */
-    float wanted_step, gain_ms; /* For the INT8 passes. */
-    besra_value *group_parent;  /* See besra_group_of. */
+    union {
+        float scale;
+        float step;
+    };
+    union {
+        float stated_scale;
+        float stated_step;
+    }; /* By the file, for a real value that it quantises; or 0. */
 
     /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
     bool feeds_conv, feeds_position;
     bool needs_other_inputs; /* As besra_needs_other_inputs last saw. */
-                             /* For the pass that finds repeated nodes. */
-    besra_value *earlier_twin;
-    besra_node *latest_reader;
 
-    /* Set by the layout pass. A value is a buffer of its own, or lies inside `base`. */
+    /* Set by the layout pass. A value is a buffer of its own, or lies inside `base`, which is one.
+     */
+    bool has_views;
     besra_value *base;
     int64_t offset; /* In elements, from the start of base. */
     int64_t strides[BESRA_MAX_RANK];
     size_t arena_offset; /* Set by the planner, in bytes. */
+
+    /* Scratch, for one pass at a time. */
+    float wanted_scale, gain_ms;
+    besra_value *group_parent; /* See besra_group_of. */
+    besra_value *twin;
+    besra_node *reader; /* The first of a list that goes on with other_reader. */
 
     besra_value *next; /* All the values of the graph. */
 };
@@ -65,15 +75,12 @@ struct besra_node {
     const char *name; /* Its first output's, which fusing does not change. */
     const besra_op *op;
     void *attrs;
-    besra_value **inputs; /* Has room for the op's optional inputs. */
+    besra_value **inputs; /* Has entries for the op's optional inputs. */
     int input_count;
     besra_value *output;
-    besra_value *halves[2]; /* If it was merged from two nodes: their outputs, inside its own. */
-    bool only_for_tensors;  /* Detecting does not need it. Such nodes come last. */
-    /* Only the next node reads its output, and may do so a few rows at a time. So the inputs of a
-     * whole chain of such nodes must last until its end. */
-    bool flows_on;
-    besra_node *earlier_reader; /* Of its first input; see latest_reader. */
+    besra_value *halves[2];   /* If it was merged from two nodes: their outputs, inside its own. */
+    bool only_for_tensors;    /* Detecting does not need it. Such nodes come last. */
+    besra_node *other_reader; /* Of its first input; see besra_value.reader. */
     besra_node *previous, *next;
 };
 
@@ -88,6 +95,7 @@ typedef struct {
     besra_region region;
     besra_node *first, *last;
     besra_value *values;
+    int value_count;
     besra_port *inputs, *outputs;
     int input_count, output_count, output_room;
     int plane_count; /* So many of the last outputs are for the detection head, not the caller. */
@@ -118,13 +126,19 @@ void besra_graph_remove_node(besra_graph *graph, besra_node *node);
 void besra_graph_move_node(besra_graph *graph, besra_node *node, besra_node *before);
 void besra_graph_count_readers(besra_graph *graph);
 
-/* The value that owns the memory of this one, and where this one starts in it. */
-besra_value *besra_value_root(besra_value *value, int64_t *offset);
+/* The value that owns the memory of this one. */
+static inline besra_value *besra_value_root(besra_value *value) {
+    return value->base ? value->base : value;
+}
+/* Makes the value a view that starts so many elements into another. Its strides stay. */
+void besra_value_place(besra_value *value, besra_value *inside, int64_t offset);
 /* Sets of values, for one pass over a graph. A set is known by one of its values. */
 besra_value *besra_group_of(besra_value *value);
 void besra_join_groups(besra_value *a, besra_value *b);
 /* Whether two values may have an element in common. */
-bool besra_values_meet(besra_value *a, besra_value *b);
+bool besra_values_meet(const besra_value *a, const besra_value *b);
+/* Whether one of the node's inputs meets the value. */
+bool besra_node_reads(const besra_node *node, const besra_value *value);
 /* The elements from a value's first to the end of its last pixel's pitch. */
 int64_t besra_value_extent(const besra_value *value);
 bool besra_value_is_map(const besra_value *value);

@@ -10,9 +10,9 @@
  * [filters, channels / groups, height, width]. The scale is a folded batch norm: kernels apply
  * it as they pack the weights, so that those are never copied before.
  *
- * With an input step, the input and the weights are INT8 and the bias INT32, and the sum is exact:
+ * With an input scale, the input and the weights are INT8 and the bias INT32, and the sum is exact:
  * activation(scale * (input * weights + bias)). The output and the residual of any convolution are
- * INT8 if they have a step. */
+ * INT8 if they have a scale. */
 extern const besra_op besra_op_conv;
 enum {
     BESRA_CONV_INPUT,
@@ -27,10 +27,13 @@ typedef struct {
     int32_t groups;
     besra_activation activation;     /* One of the common ones. */
     besra_activation after_residual; /* Piecewise linear. */
-    float input_step;
+    union {
+        float input_scale;
+        float input_step;
+    };
 } besra_conv_attrs;
 
-/* A real map to INT8. Its attributes are the step, a float. */
+/* A real map to INT8. Its attributes are the scale, a float. */
 extern const besra_op besra_op_quantise;
 
 /* Inputs: x, scale, bias, mean, variance. The passes leave none in a graph. */
@@ -72,7 +75,7 @@ typedef struct {
     int32_t kind;
 } besra_pool_attrs;
 
-/* Nearest neighbour, by whole factors. */
+/* Nearest neighbour, by integer factors. */
 extern const besra_op besra_op_upsample;
 typedef struct {
     int32_t y, x;

@@ -127,13 +127,17 @@ BESRA_INLINE int64_t item_fold_wholes(const besra_item *item, int32_t kind) {
     return kind == BESRA_REDUCE_MEAN && length ? result / length : result;
 }
 
+/* The first NaN wins, as in NumPy, so that it reaches the output through a gather. */
 BESRA_INLINE int32_t item_find(const besra_item *item, bool least) {
     int32_t best = 0;
-    for (int32_t i = 1; i < item->walk->length; i++) {
+    for (int32_t i = 0; i < item->walk->length; i++) {
         int32_t low = least ? i : best, high = least ? best : i;
-        if (item_is_real(item, 1) ? item_real(item, 1, low) < item_real(item, 1, high)
-                                  : item_whole(item, 1, low) < item_whole(item, 1, high))
-            best = i;
+        if (!item_is_real(item, 1)) {
+            if (item_whole(item, 1, low) < item_whole(item, 1, high)) best = i;
+            continue;
+        }
+        if (isnan(item_real(item, 1, i))) return i;
+        if (item_real(item, 1, low) < item_real(item, 1, high)) best = i;
     }
     return best;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "graph/steps.h"
+#include "graph/quantise.h"
 #include "passes/passes.h"
 
 uint64_t besra_weights_hash(const besra_graph *graph) {
@@ -48,33 +48,56 @@ besra_status besra_calibration_check(besra_calibration *calibration, const besra
                       calibration->path, calibration->pixels, pixels);
 }
 
+typedef struct {
+    const char *name;
+    int index; /* Among the calibration's layers, or among the graph's. */
+    besra_node *node;
+} named_layer;
+
+static int by_name(const void *left, const void *right) {
+    const named_layer *a = left, *b = right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : a->index - b->index;
+}
+
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
                                      bool is_part, besra_error *error) {
-    bool *is_found = BESRA_NEW(&graph->region, bool, (size_t)calibration->layer_count);
-    if (!is_found) return BESRA_OUT_OF_MEMORY(error);
+    int count = 0;
+    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node);
+    named_layer *convs = BESRA_NEW(&graph->region, named_layer, (size_t)count);
+    named_layer *listed = BESRA_NEW(&graph->region, named_layer, (size_t)calibration->layer_count);
+    if (!convs || !listed) return BESRA_OUT_OF_MEMORY(error);
+    count = 0;
     BESRA_EACH_NODE (node, graph) {
-        for (int i = 0; i < calibration->layer_count && besra_suits_int8(node); i++) {
-            const besra_int8_layer *layer = &calibration->layers[i];
-            if (is_found[i] || strcmp(layer->name, node->name) != 0) continue;
-            is_found[i] = true;
-            if (layer->is_int8) ((besra_conv_attrs *)node->attrs)->input_step = layer->step;
-            break;
-        }
+        if (!besra_suits_int8(node)) continue;
+        convs[count] = (named_layer){.name = node->name, .index = count, .node = node};
+        count++;
     }
-    for (int i = 0; i < calibration->layer_count && !is_part; i++)
-        if (!is_found[i] && calibration->layers[i].is_int8)
+    for (int i = 0; i < calibration->layer_count; i++)
+        listed[i] = (named_layer){.name = calibration->layers[i].name, .index = i};
+    qsort(convs, (size_t)count, sizeof *convs, by_name);
+    qsort(listed, (size_t)calibration->layer_count, sizeof *listed, by_name);
+
+    for (int i = 0, next = 0; i < calibration->layer_count; i++) {
+        const besra_int8_layer *layer = &calibration->layers[listed[i].index];
+        while (next < count && strcmp(convs[next].name, layer->name) < 0) next++;
+        if (next < count && strcmp(convs[next].name, layer->name) == 0) {
+            besra_conv_attrs *attrs = convs[next++].node->attrs;
+            if (layer->is_int8) attrs->input_scale = layer->scale;
+        } else if (layer->is_int8 && !is_part) {
             return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
                               "has no layer `%s` that can be INT8, as %s expects, which was made "
                               "for %s; run `besra calibrate` for this model",
-                              calibration->layers[i].name, calibration->path,
-                              calibration->model_name);
+                              layer->name, calibration->path, calibration->model_name);
+        }
+    }
     return BESRA_OK;
 }
 
 /* The importer leaves a clamp where the file quantises, which quantising makes needless. */
-static bool only_clamps_to_steps(const besra_node *node, float step) {
+static bool only_clamps_to_int8(const besra_node *node, float scale) {
     const besra_activation *f = node && node->op == &besra_op_activation ? node->attrs : NULL;
-    float reach = (BESRA_MOST_STEPS - 0.25f) * step;
+    float reach = (INT8_MAX - 0.25f) * scale;
     return f && f->kind == BESRA_ACT_CLAMP && f->a <= -reach && f->b >= reach;
 }
 
@@ -82,9 +105,9 @@ bool besra_apply_stated_steps(besra_graph *graph) {
     bool has_any = false;
     BESRA_EACH_NODE (node, graph) {
         besra_value **input = &node->inputs[BESRA_CONV_INPUT];
-        if (!besra_suits_int8(node) || !(*input)->stated_step) continue;
-        float step = ((besra_conv_attrs *)node->attrs)->input_step = (*input)->stated_step;
-        if (only_clamps_to_steps((*input)->producer, step)) *input = (*input)->producer->inputs[0];
+        if (!besra_suits_int8(node) || !(*input)->stated_scale) continue;
+        float scale = ((besra_conv_attrs *)node->attrs)->input_scale = (*input)->stated_scale;
+        if (only_clamps_to_int8((*input)->producer, scale)) *input = (*input)->producer->inputs[0];
         has_any = true;
     }
     besra_pass_prune(graph);

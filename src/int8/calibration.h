@@ -1,4 +1,4 @@
-/* Which layers of a model are INT8, and the steps of their inputs. */
+/* Which layers of a model are INT8, and the scales of their inputs. */
 #ifndef BESRA_INT8_CALIBRATION_H
 #define BESRA_INT8_CALIBRATION_H
 
@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *name; /* The convolution's node's. Layers of one name are in the graph's order. */
-    float step;
+    float scale;
     bool is_int8;
 } besra_int8_layer;
 
@@ -34,7 +34,7 @@ besra_status besra_calibration_write(const char *path, const besra_calibration *
 besra_status besra_calibration_check(besra_calibration *calibration, const besra_model *model,
                                      uint64_t weights_hash, besra_error *error);
 
-/* These give the convolutions of a fused graph their input steps. Part of a graph lacks layers. */
+/* These give the convolutions of a fused graph their input scales. Part of a graph lacks layers. */
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
                                      bool is_part, besra_error *error);
 bool besra_apply_stated_steps(besra_graph *graph); /* False if the file states none. */

@@ -43,7 +43,7 @@ static void write_lines(FILE *file, const besra_calibration *c,
             floor(100 * measured->int8_share));
     for (const besra_int8_layer *layer = c->layers; layer < c->layers + c->layer_count; layer++) {
         fprintf(file, "%s %s ", layer->is_int8 ? "int8" : "float",
-                besra_text_of_float(layer->step).text);
+                besra_text_of_float(layer->scale).text);
         write_name(file, layer->name);
     }
     fputs("end\n", file);
@@ -73,10 +73,10 @@ static char *split_word(char *line) {
 
 static bool read_layer(bool is_int8, char *rest, besra_int8_layer *layer) {
     char *name = split_word(rest);
-    double step;
-    const char *end = besra_text_number(rest, &step);
-    if (!end || *end || step < 1e-18 || step > 1e18) return false;
-    *layer = (besra_int8_layer){read_name(name), (float)step, is_int8};
+    double scale;
+    const char *end = besra_text_number(rest, &scale);
+    if (!end || *end || scale < 1e-18 || scale > 1e18) return false;
+    *layer = (besra_int8_layer){read_name(name), (float)scale, is_int8};
     return true;
 }
 
@@ -93,7 +93,7 @@ static const char *read_line(besra_calibration *c, const char *key, char *rest, 
     case 4:
         return read_layer(*key == 'i', rest, &c->layers[c->layer_count++])
                    ? NULL
-                   : "a step above 0, and then the layer's name";
+                   : "a scale above 0, and then the layer's name";
     default: return "model, weights, pixels, int8, float or end";
     }
 }

@@ -1,8 +1,15 @@
 #include "int8/histogram.h"
 
-#include "graph/steps.h"
+#include "graph/quantise.h"
 
-enum { SHIFT = 23 - BESRA_BIN_BITS, FINITE_BINS = 255 << BESRA_BIN_BITS, OCTAVES_TRIED = 8 };
+enum {
+    SHIFT = 23 - BESRA_BIN_BITS,
+    FINITE_BINS = 255 << BESRA_BIN_BITS,
+    OCTAVES_TRIED = 8,
+    OCTAVES_COUNTED = 12 /* Below the lowest limit. Smaller numbers add next to no error. */
+};
+
+#define LEAST_SCALE 1e-17
 
 static double size_of_bin(int bin) {
     return bin ? besra_bits_float((uint32_t)bin << SHIFT | 1u << (SHIFT - 1)) : 0;
@@ -22,24 +29,29 @@ void besra_histogram_merge(besra_histogram *whole, const besra_histogram *part) 
 }
 
 static double squared_error(const besra_histogram *histogram, int first, int last, double limit) {
-    double step = limit / BESRA_MOST_STEPS, error = 0;
+    double scale = limit / INT8_MAX, error = 0;
     for (int bin = first; bin <= last; bin++) {
         double size = size_of_bin(bin);
-        double miss = size > limit ? size - limit : size < step / 2 ? size : step / sqrt(12);
+        double miss =
+            scale / sqrt(12); /* The deviation of an error that is uniform over one unit. */
+        if (size > limit)
+            miss = size - limit;
+        else if (size < scale / 2)
+            miss = size;
         error += histogram->counts[bin] * miss * miss;
     }
     return error;
 }
 
-float besra_histogram_best_step(const besra_histogram *histogram) {
+float besra_histogram_best_scale(const besra_histogram *histogram) {
     int last = FINITE_BINS - 1;
     while (last > 0 && histogram->counts[last] == 0) last--;
     int lowest_limit = BESRA_MAX(last - (OCTAVES_TRIED << BESRA_BIN_BITS), 1);
-    int first = BESRA_MAX(lowest_limit - (12 << BESRA_BIN_BITS), 0);
-    double least = INFINITY, best = BESRA_MOST_STEPS;
+    int first = BESRA_MAX(lowest_limit - (OCTAVES_COUNTED << BESRA_BIN_BITS), 0);
+    double least = INFINITY, best = INT8_MAX;
     for (int bin = lowest_limit; bin <= last; bin++) {
         double error = squared_error(histogram, first, last, size_of_bin(bin));
         if (error < least) least = error, best = size_of_bin(bin);
     }
-    return (float)fmin(fmax(best / BESRA_MOST_STEPS, 1e-17), 1e17);
+    return (float)fmin(fmax(best / INT8_MAX, LEAST_SCALE), 1 / LEAST_SCALE);
 }

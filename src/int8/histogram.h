@@ -1,4 +1,4 @@
-/* The sizes of a tensor's numbers, and the step that suits them. */
+/* The sizes of a tensor's numbers, and the scale that suits them. */
 #ifndef BESRA_INT8_HISTOGRAM_H
 #define BESRA_INT8_HISTOGRAM_H
 
@@ -15,6 +15,6 @@ void besra_histogram_add(besra_histogram *histogram, const float *numbers, size_
 /* So that each part's error counts in relation to its own size. */
 void besra_histogram_merge(besra_histogram *whole, const besra_histogram *part);
 /* The one whose rounding and clipping give the least squared error. */
-float besra_histogram_best_step(const besra_histogram *histogram);
+float besra_histogram_best_scale(const besra_histogram *histogram);
 
 #endif

@@ -6,7 +6,7 @@ static void find_groups(besra_graph *graph) {
     BESRA_EACH_NODE (node, graph) {
         if (node->op == &besra_op_conv && node->inputs[BESRA_CONV_RESIDUAL])
             besra_join_groups(node->output, node->inputs[BESRA_CONV_RESIDUAL]);
-        for (int i = 0; i < node->input_count && besra_keeps_steps(node); i++)
+        for (int i = 0; i < node->input_count && besra_keeps_scale(node); i++)
             besra_join_groups(node->output, node->inputs[i]);
     }
 }
@@ -32,10 +32,12 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
     int count = 0;
     BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node);
     survey->layers = BESRA_NEW(&survey->region, besra_surveyed_layer, (size_t)count);
-    besra_value **groups = BESRA_NEW(&graph->region, besra_value *, (size_t)count);
+    /* By the id of a group's value. */
+    besra_surveyed_layer **latest =
+        BESRA_NEW(&graph->region, besra_surveyed_layer *, (size_t)graph->value_count);
     besra_port *outputs =
         BESRA_NEW(&graph->region, besra_port, (size_t)(count + graph->plane_count));
-    if (!survey->layers || !groups || !outputs) return BESRA_OUT_OF_MEMORY(error);
+    if (!survey->layers || !latest || !outputs) return BESRA_OUT_OF_MEMORY(error);
     find_groups(graph);
     BESRA_EACH_NODE (node, graph) {
         if (node->op == &besra_op_conv) survey->flops += node->op->flops(node);
@@ -45,8 +47,9 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
         if (!(layer->name = besra_region_format(&survey->region, "%s", node->name)))
             return BESRA_OUT_OF_MEMORY(error);
         layer->flops = node->op->flops(node);
-        groups[index] = besra_group_of(node->inputs[BESRA_CONV_INPUT]);
-        while (groups[layer->group] != groups[index]) layer->group++;
+        int group = besra_group_of(node->inputs[BESRA_CONV_INPUT])->id;
+        if (latest[group]) latest[group]->next_in_group = layer;
+        latest[group] = layer;
         BESRA_TRY(add_sample(graph, node->inputs[BESRA_CONV_INPUT], survey->samples_per_picture,
                              &outputs[index], error));
     }
@@ -63,14 +66,16 @@ besra_status besra_survey_choose_steps(const besra_survey *survey, besra_calibra
         BESRA_NEW(&calibration->region, besra_int8_layer, (size_t)survey->layer_count);
     if (!merged || !layers) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < survey->layer_count; i++) {
-        int group = survey->layers[i].group;
-        layers[i] = (besra_int8_layer){survey->layers[i].name, layers[group].step, true};
-        if (group != i) continue;
+        if (layers[i].name) continue;
         memset(merged, 0, sizeof *merged);
-        for (int j = i; j < survey->layer_count; j++)
-            if (survey->layers[j].group == i)
-                besra_histogram_merge(merged, &survey->layers[j].input);
-        layers[i].step = besra_histogram_best_step(merged);
+        for (const besra_surveyed_layer *layer = &survey->layers[i]; layer;
+             layer = layer->next_in_group)
+            besra_histogram_merge(merged, &layer->input);
+        float scale = besra_histogram_best_scale(merged);
+        for (const besra_surveyed_layer *layer = &survey->layers[i]; layer;
+             layer = layer->next_in_group)
+            layers[layer - survey->layers] =
+                (besra_int8_layer){.name = layer->name, .scale = scale, .is_int8 = true};
     }
     calibration->layers = layers, calibration->layer_count = survey->layer_count;
     return BESRA_OK;

@@ -5,10 +5,11 @@
 #include "int8/calibration.h"
 #include "int8/histogram.h"
 
-typedef struct {
+typedef struct besra_surveyed_layer {
     const char *name;
     uint64_t flops;
-    int group; /* Layers whose inputs meet in a concat or a residual sum share one, and a step. */
+    /* Layers whose inputs meet in a concat or a residual sum are a group, and share a scale. */
+    const struct besra_surveyed_layer *next_in_group;
     besra_histogram input;
 } besra_surveyed_layer;
 

@@ -1,48 +1,70 @@
 /* A concat's buffer lives from its first part on. Until a later part is written, a short-lived map
  * of the same shape can stay in that part's place. */
+#include <limits.h>
+
 #include "passes/passes.h"
 
-static bool touches(const besra_node *node, const besra_value *root) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && besra_value_root(node->inputs[i], NULL) == root) return true;
-    return besra_value_root(node->output, NULL) == root;
+enum { FURTHEST = 256 }; /* Nodes that are searched for such a map. */
+
+/* When a buffer is used, in positions among the nodes. */
+typedef struct {
+    besra_node *opener; /* The first node that reads or writes it. */
+    int last;
+} usage;
+
+static void note_use(usage *usages, besra_value *value, besra_node *node, int position) {
+    usage *use = &usages[besra_value_root(value)->id];
+    if (!use->opener) use->opener = node;
+    use->last = position;
 }
 
-/* Whether it has a buffer to itself, and nothing needs it from `end` on. */
-static bool can_move(const besra_graph *graph, const besra_value *value, const besra_node *end) {
-    if (value->base || !besra_value_is_map(value)) return false;
-    for (const besra_value *other = graph->values; other; other = other->next)
-        if (other->base == value) return false;
+static void trace_usages(const besra_graph *graph, usage *usages) {
+    int position = 0;
+    BESRA_EACH_NODE (node, graph) {
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i]) note_use(usages, node->inputs[i], node, position);
+        note_use(usages, node->output, node, position++);
+    }
     for (int i = 0; i < graph->output_count; i++)
-        if (graph->outputs[i].value == value) return false;
-    for (const besra_node *node = end; node; node = node->next)
-        if (touches(node, value)) return false;
-    return true;
+        usages[graph->outputs[i].value->id].last = INT_MAX;
 }
 
-/* The node beside the one that opens the buffer is tried first, since the two may then merge. */
-static void lend_place(const besra_graph *graph, const besra_node *writer) {
-    besra_value *part = writer->output, *root = besra_value_root(part, NULL);
-    besra_node *opener = graph->first;
-    while (!touches(opener, root)) opener = opener->next;
+static bool could_lie_in(const besra_value *guest, const besra_value *part) {
+    return !guest->base && !guest->has_views && besra_value_is_map(guest) &&
+           guest->type == part->type && besra_shape_equal(&guest->shape, &part->shape);
+}
+
+/* The node before the one that opens the buffer is tried first, since the two may then merge. */
+static void lend_place(usage *usages, const besra_node *writer, int position) {
+    besra_value *part = writer->output;
+    usage *buffer = &usages[part->base->id];
+    besra_node *opener = buffer->opener;
     if (opener == writer) return;
-    for (besra_node *node = opener->previous ? opener->previous : opener; node != writer;
-         node = node->next) {
+    besra_node *node = opener->previous ? opener->previous : opener;
+    for (int seen = 0; node != writer && seen < FURTHEST; seen++, node = node->next) {
         besra_value *guest = node->output;
-        if (node->op != &besra_op_conv || guest->type != part->type ||
-            !besra_shape_equal(&guest->shape, &part->shape) || !can_move(graph, guest, writer))
+        if (node->op != &besra_op_conv || !could_lie_in(guest, part) ||
+            usages[guest->id].last >= position)
             continue;
-        if (node->next == opener && node->inputs[0] != opener->inputs[0]) continue;
-        guest->base = part;
+        if (node->next == opener) {
+            if (node->inputs[0] != opener->inputs[0]) continue;
+            buffer->opener = node;
+        }
+        besra_value_place(guest, part, 0);
         memcpy(guest->strides, part->strides, sizeof guest->strides);
         return;
     }
 }
 
-void besra_pass_borrow_concat_parts(besra_graph *graph) {
+besra_status besra_pass_borrow_concat_parts(besra_graph *graph, besra_error *error) {
+    usage *usages = BESRA_NEW(&graph->region, usage, (size_t)graph->value_count);
+    if (!usages) return BESRA_OUT_OF_MEMORY(error);
+    trace_usages(graph, usages);
+    int position = 0;
     BESRA_EACH_NODE (node, graph) {
-        const besra_value *part = node->output;
-        if (node->op == &besra_op_conv && part->base && besra_value_is_map(part))
-            lend_place(graph, node);
+        if (node->op == &besra_op_conv && node->output->base && besra_value_is_map(node->output))
+            lend_place(usages, node, position);
+        position++;
     }
+    return BESRA_OK;
 }

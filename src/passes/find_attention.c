@@ -11,17 +11,23 @@ static bool is_all_zeros(const besra_value *value) {
 
 /* Looks past constant factors, which go into *scale, and past masks that hide nothing. */
 static besra_value *unscaled(besra_value *value, float *scale) {
-    const besra_node *node = producer_if(value, &besra_op_binary);
-    if (!node) return value;
-    bool divides = is_binary(node, BESRA_BINARY_DIVIDE);
-    int side = node->inputs[0]->constant && !divides;
-    besra_value *inner = node->inputs[side], *other = node->inputs[!side];
-    if (inner->type != BESRA_F32 || !besra_shape_equal(&inner->shape, &value->shape)) return value;
-    if ((divides || is_binary(node, BESRA_BINARY_MULTIPLY)) && is_single(other))
-        *scale *= divides ? 1 / *(const float *)other->constant : *(const float *)other->constant;
-    else if (!is_binary(node, BESRA_BINARY_ADD) || !is_all_zeros(other))
-        return value;
-    return unscaled(inner, scale);
+    enum { MOST_FACTORS = 16 };
+    for (int i = 0; i < MOST_FACTORS; i++) {
+        const besra_node *node = producer_if(value, &besra_op_binary);
+        if (!node) break;
+        bool divides = is_binary(node, BESRA_BINARY_DIVIDE);
+        int side = node->inputs[0]->constant && !divides;
+        besra_value *inner = node->inputs[side], *other = node->inputs[!side];
+        if (inner->type != BESRA_F32 || !besra_shape_equal(&inner->shape, &value->shape)) break;
+        if (divides && is_single(other))
+            *scale *= 1 / *(const float *)other->constant;
+        else if (is_binary(node, BESRA_BINARY_MULTIPLY) && is_single(other))
+            *scale *= *(const float *)other->constant;
+        else if (!is_binary(node, BESRA_BINARY_ADD) || !is_all_zeros(other))
+            break;
+        value = inner;
+    }
+    return value;
 }
 
 /* PyTorch's export turns the NaNs of a row that is all masked into zeros. With no mask there are
@@ -95,19 +101,19 @@ static bool leads_alike(const besra_value *a, const besra_value *b) {
 
 /* YOLO multiplies its values with the transposed weights, and everyone else the other way round. */
 static void find_attention(besra_builder *b, besra_node *node) {
-    besra_value *turned = under_swap(node->inputs[1]);
-    if (!along_if(turned, &besra_op_softmax, 0, NULL)) turned = NULL;
-    const besra_node *softmax =
-        along_if(turned ? turned : past_nan_guard(node->inputs[0]), &besra_op_softmax, 0, NULL);
+    besra_value *transposed = under_swap(node->inputs[1]);
+    if (!along_if(transposed, &besra_op_softmax, 0, NULL)) transposed = NULL;
+    const besra_node *softmax = along_if(transposed ? transposed : past_nan_guard(node->inputs[0]),
+                                         &besra_op_softmax, 0, NULL);
     float scale = 1;
     const besra_node *scores =
         softmax ? producer_if(unscaled(softmax->inputs[0], &scale), &besra_op_matmul) : NULL;
     if (!scores) return;
     besra_value *queries = unscaled(scores->inputs[0], &scale),
-                *keys = unscaled(scores->inputs[1], &scale), *values = node->inputs[!turned];
+                *keys = unscaled(scores->inputs[1], &scale), *values = node->inputs[!transposed];
     int last = values->shape.rank - 1;
     int64_t depth = queries->shape.dims[last],
-            value_depth = values->shape.dims[last - (turned != NULL)];
+            value_depth = values->shape.dims[last - (transposed != NULL)];
     if (!leads_alike(keys, values) ||
         !(leads_alike(keys, queries) || (queries->constant && leads_alike(keys, scores->output))) ||
         BESRA_MAX(depth, value_depth) > BESRA_ATTENTION_DEEPEST || depth == 0 ||
@@ -119,22 +125,22 @@ static void find_attention(besra_builder *b, besra_node *node) {
     queries = by_token(b, besra_build_broadcast(b, queries, shape));
     keys = by_token(b, unswapped_keys(b, keys));
     besra_value *result = BESRA_BUILD(b, attention, &scale, queries, keys,
-                                      by_token(b, turned ? swapped(b, values) : values));
+                                      by_token(b, transposed ? swapped(b, values) : values));
     shape.dims[last] = value_depth;
     result = besra_build_reshape(b, besra_build_move_axis(b, result, 1, 2), shape);
-    end_rewrite(node, turned ? swapped(b, result) : result);
+    end_rewrite(node, transposed ? swapped(b, result) : result);
 }
 
 /* The sampling of each level, if `joined` is their points side by side. Returns how many. */
 static int find_levels(besra_value *joined, const besra_node **levels) {
-    besra_value *whole = past_reshape(joined);
-    const besra_node *concat = producer_if(whole, &besra_op_concat);
+    besra_value *points = past_reshape(joined);
+    const besra_node *concat = producer_if(points, &besra_op_concat);
     int count = concat ? concat->input_count : 1;
     if (count > BESRA_MOST_SAMPLED_LEVELS ||
         (concat && ((const besra_concat_attrs *)concat->attrs)->axis != 3))
         return 0;
     for (int i = 0; i < count; i++) {
-        besra_value *part = concat ? concat->inputs[i] : whole;
+        besra_value *part = concat ? concat->inputs[i] : points;
         levels[i] = producer_if(past_reshape(part), &besra_op_sample);
         if (!levels[i] || *(const int32_t *)levels[i]->attrs != 0 || part->shape.rank < 4 ||
             levels[i]->inputs[0]->type != BESRA_F32 ||

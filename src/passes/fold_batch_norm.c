@@ -1,4 +1,4 @@
-#include "passes/passes.h"
+#include "passes/match.h"
 
 static double element_or(const besra_value *value, int64_t index, double fallback) {
     return value ? ((const float *)value->constant)[index] : fallback;
@@ -39,7 +39,7 @@ static besra_status spell_out(besra_graph *graph, besra_node *norm, besra_error 
                                 norm};
         BESRA_TRY(besra_graph_add_node(graph, spec, &value, error));
     }
-    besra_absorb(graph, value->producer, norm);
+    absorb(graph, value->producer, norm);
     return BESRA_OK;
 }
 
@@ -47,14 +47,14 @@ besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error) 
     besra_graph_count_readers(graph);
     BESRA_EACH_NODE (node, graph) {
         if (node->op != &besra_op_batch_norm) continue;
-        if (!besra_is_private_output(node->inputs[0], &besra_op_conv)) {
+        if (!is_private_output(node->inputs[0], &besra_op_conv)) {
             BESRA_TRY(spell_out(graph, node, error));
             continue;
         }
         besra_node *conv = node->inputs[0]->producer;
         BESRA_TRY(fold(graph, node, (besra_shape){1, {node->output->shape.dims[BESRA_AXIS_C]}},
                        &conv->inputs[BESRA_CONV_SCALE], &conv->inputs[BESRA_CONV_BIAS], error));
-        besra_absorb(graph, conv, node);
+        absorb(graph, conv, node);
     }
     return BESRA_OK;
 }

@@ -11,7 +11,7 @@ static bool reads_centre(const besra_window_axis *point, const besra_window_axis
 }
 
 static bool is_branch(const besra_value *value) {
-    return besra_is_private_output(value, &besra_op_conv) && is_bare_conv(value->producer) &&
+    return is_private_output(value, &besra_op_conv) && is_bare_conv(value->producer) &&
            attrs_of(value->producer)->groups == 1;
 }
 
@@ -48,7 +48,7 @@ void besra_pass_fold_branches(besra_builder *b) {
             !reads_centre(&small->y, &big->y) || !reads_centre(&small->x, &big->x))
             continue;
         fold(b, wide, point);
-        besra_absorb(b->graph, wide, node);
+        absorb(b->graph, wide, node);
     }
     besra_pass_prune(b->graph);
 }

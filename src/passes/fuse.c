@@ -1,12 +1,12 @@
-#include "passes/passes.h"
+#include "passes/match.h"
 
 /* Where the producer of `value` can take `function`, or NULL. */
 static besra_activation *activation_slot(const besra_value *value, besra_activation function) {
     besra_activation *slot = NULL;
-    if (besra_is_private_output(value, &besra_op_binary) && value->type == BESRA_F32 &&
+    if (is_private_output(value, &besra_op_binary) && value->type == BESRA_F32 &&
         function.kind < BESRA_ACT_EXP) {
         slot = &((besra_binary_attrs *)value->producer->attrs)->activation;
-    } else if (besra_is_private_output(value, &besra_op_conv)) {
+    } else if (is_private_output(value, &besra_op_conv)) {
         besra_conv_attrs *conv = value->producer->attrs;
         if (!value->producer->inputs[BESRA_CONV_RESIDUAL])
             slot = besra_activation_is_common(function) ? &conv->activation : NULL;
@@ -21,19 +21,19 @@ static void fuse_activation(besra_graph *graph, besra_node *node) {
     besra_activation *slot = activation_slot(node->inputs[0], function);
     if (!slot) return;
     *slot = function;
-    besra_absorb(graph, node->inputs[0]->producer, node);
+    absorb(graph, node->inputs[0]->producer, node);
 }
 
 static void fuse_residual(besra_graph *graph, besra_node *node) {
     if (((const besra_binary_attrs *)node->attrs)->kind != BESRA_BINARY_ADD) return;
     for (int side = 0; side < 2; side++) {
         besra_value *branch = node->inputs[side], *residual = node->inputs[1 - side];
-        if (!besra_is_private_output(branch, &besra_op_conv) || residual->constant ||
+        if (!is_private_output(branch, &besra_op_conv) || residual->constant ||
             residual->type != BESRA_F32 || branch->producer->inputs[BESRA_CONV_RESIDUAL] ||
             !besra_shape_equal(&branch->shape, &residual->shape))
             continue;
         branch->producer->inputs[BESRA_CONV_RESIDUAL] = residual;
-        besra_absorb(graph, branch->producer, node);
+        absorb(graph, branch->producer, node);
         return;
     }
 }

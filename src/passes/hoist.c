@@ -117,7 +117,7 @@ void besra_pass_hoist(besra_builder *b) {
         besra_value *value = commutes ? hoisted(b, node, 1) : NULL;
         if (!value) value = hoisted(b, node, 0);
         if (!value) continue;
-        besra_absorb(b->graph, value->producer, node);
+        absorb(b->graph, value->producer, node);
     }
     besra_pass_merge_repeats(b->graph);
 }

@@ -1,5 +1,5 @@
 /* Which maps are stored in INT8: those that an INT8 convolution or a first layer writes, and that
- * only INT8 convolutions of one step read, directly or through concats, slices and pools. */
+ * only INT8 convolutions of one scale read, directly or through concats, slices and pools. */
 #include "graph/conv_shape.h"
 #include "passes/passes.h"
 
@@ -15,7 +15,7 @@ bool besra_suits_int8(const besra_node *node) {
            !node->inputs[BESRA_CONV_INPUT]->constant;
 }
 
-bool besra_keeps_steps(const besra_node *node) {
+bool besra_keeps_scale(const besra_node *node) {
     if (node->output->shape.rank != 4 || !besra_type_is_real(node->output->type)) return false;
     for (int i = 0; i < node->input_count; i++)
         if (!node->inputs[i] || node->inputs[i]->constant) return false;
@@ -28,35 +28,35 @@ bool besra_keeps_steps(const besra_node *node) {
            (slice && slice->axis == BESRA_AXIS_C && slice->step == 1);
 }
 
-/* A first layer's output is the largest map of all, so a GPU's kernels for it can write INT8. */
-static bool can_write_steps(const besra_node *node, besra_type type) {
-    if (node->op != &besra_op_conv) return besra_keeps_steps(node);
+/* A first layer's output is the largest map of all, so some targets have it written in INT8. */
+static bool can_write_int8(const besra_node *node, const besra_target *target) {
+    if (node->op != &besra_op_conv) return besra_keeps_scale(node);
     return besra_is_int8_conv(node) ||
-           (type == BESRA_F16 && ((const besra_conv_attrs *)node->attrs)->groups == 1 &&
+           (target->stem_writes_int8 && ((const besra_conv_attrs *)node->attrs)->groups == 1 &&
             node->inputs[BESRA_CONV_INPUT]->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH);
 }
 
 /* 0 if either form will do. */
-static float step_for(const besra_node *node, int input) {
+static float scale_for(const besra_node *node, int input) {
     if (besra_is_int8_conv(node))
-        return input == BESRA_CONV_INPUT ? ((const besra_conv_attrs *)node->attrs)->input_step : 0;
-    return node->op != &besra_op_conv && node->output->step ? node->output->step : WANTS_REALS;
+        return input == BESRA_CONV_INPUT ? ((const besra_conv_attrs *)node->attrs)->input_scale : 0;
+    return node->op != &besra_op_conv && node->output->scale ? node->output->scale : WANTS_REALS;
 }
 
-static void gather_wishes(besra_graph *graph, besra_type type) {
+static void gather_wishes(besra_graph *graph, const besra_target *target) {
     for (besra_value *value = graph->values; value; value = value->next)
-        value->earlier_twin = NULL, value->wanted_step = 0;
+        value->twin = NULL, value->wanted_scale = 0;
     for (int i = 0; i < graph->output_count; i++)
-        graph->outputs[i].value->wanted_step = WANTS_REALS;
+        graph->outputs[i].value->wanted_scale = WANTS_REALS;
     for (besra_node *node = graph->last; node; node = node->previous) {
-        if (node->output->wanted_step > 0 && can_write_steps(node, type))
-            node->output->step = node->output->wanted_step;
+        if (node->output->wanted_scale > 0 && can_write_int8(node, target))
+            node->output->scale = node->output->wanted_scale;
         for (int i = 0; i < node->input_count; i++) {
             besra_value *value = node->inputs[i];
-            float step = step_for(node, i);
-            if (value && step)
-                value->wanted_step =
-                    !value->wanted_step || value->wanted_step == step ? step : WANTS_REALS;
+            float scale = scale_for(node, i);
+            if (value && scale)
+                value->wanted_scale =
+                    !value->wanted_scale || value->wanted_scale == scale ? scale : WANTS_REALS;
         }
     }
 }
@@ -64,31 +64,32 @@ static void gather_wishes(besra_graph *graph, besra_type type) {
 /* With real inputs alone, it is less work to quantise its output. */
 static bool is_too_early(const besra_node *node) {
     for (int i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && node->inputs[i]->step) return false;
+        if (node->inputs[i] && node->inputs[i]->scale) return false;
     return node->op != &besra_op_conv && node->op != &besra_op_upsample;
 }
 
 /* A value's twin is its latest quantised form. */
-static besra_status quantise_input(besra_graph *graph, besra_node *node, int input, float step,
+static besra_status quantise_input(besra_graph *graph, besra_node *node, int input, float scale,
                                    besra_error *error) {
     besra_value *value = node->inputs[input];
-    if (!value->earlier_twin || value->earlier_twin->step != step) {
-        besra_node_spec spec = {&besra_op_quantise, value->name, &step, &value, 1, node};
-        BESRA_TRY(besra_graph_add_node(graph, spec, &value->earlier_twin, error));
-        value->earlier_twin->step = step, value->earlier_twin->feeds_conv = true;
+    if (!value->twin || value->twin->scale != scale) {
+        besra_node_spec spec = {&besra_op_quantise, value->name, &scale, &value, 1, node};
+        BESRA_TRY(besra_graph_add_node(graph, spec, &value->twin, error));
+        value->twin->scale = scale, value->twin->feeds_conv = true;
     }
-    node->inputs[input] = value->earlier_twin;
+    node->inputs[input] = value->twin;
     return BESRA_OK;
 }
 
-besra_status besra_pass_int8_maps(besra_graph *graph, besra_type type, besra_error *error) {
-    gather_wishes(graph, type);
+besra_status besra_pass_int8_maps(besra_graph *graph, const besra_target *target,
+                                  besra_error *error) {
+    gather_wishes(graph, target);
     BESRA_EACH_NODE (node, graph) {
-        if (is_too_early(node)) node->output->step = 0;
-        if (node->output->step) node->output->type = BESRA_I8;
+        if (is_too_early(node)) node->output->scale = 0;
+        if (node->output->scale) node->output->type = BESRA_I8;
         for (int i = 0; i < node->input_count; i++)
-            if (step_for(node, i) > 0 && !node->inputs[i]->step)
-                BESRA_TRY(quantise_input(graph, node, i, step_for(node, i), error));
+            if (scale_for(node, i) > 0 && !node->inputs[i]->scale)
+                BESRA_TRY(quantise_input(graph, node, i, scale_for(node, i), error));
     }
     return BESRA_OK;
 }
@@ -97,28 +98,37 @@ static double count_of(const besra_value *value) {
     return (double)besra_shape_count(&value->shape);
 }
 
-/* Half of its floor in FP16. */
-static double saved_ms(const besra_node *conv, double flops, double bytes) {
+/* INT8 halves both its arithmetic's time and its bytes. */
+static double saved_ms(const besra_node *conv, const besra_target *target) {
     double numbers = count_of(conv->inputs[BESRA_CONV_INPUT]) +
                      count_of(conv->inputs[BESRA_CONV_WEIGHTS]) + count_of(conv->output);
-    return fmax((double)conv->op->flops(conv) / flops, 2 * numbers / bytes) / 2;
+    double bytes = numbers * (double)besra_type_size(target->type);
+    return fmax((double)conv->op->flops(conv) / target->flops_per_ms,
+                bytes / target->bytes_per_ms) /
+           2;
+}
+
+static double quantising_ms(const besra_value *input, const besra_target *target) {
+    double bytes = count_of(input) * (double)(besra_type_size(target->type) + sizeof(int8_t));
+    return LAUNCH_MS + bytes / target->bytes_per_ms;
 }
 
 /* A stretch is a group of layers that pass INT8 maps on, or share a quantised input. */
-void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes) {
-    gather_wishes(graph, BESRA_F16);
+void besra_pass_keep_fast_int8(besra_graph *graph, const besra_target *target) {
+    if (target->bytes_per_ms <= 0) return;
+    gather_wishes(graph, target);
     BESRA_EACH_NODE (node, graph) {
-        if (is_too_early(node)) node->output->step = 0;
-        if (besra_is_int8_conv(node)) node->output->gain_ms = (float)saved_ms(node, flops, bytes);
+        if (is_too_early(node)) node->output->scale = 0;
+        if (besra_is_int8_conv(node)) node->output->gain_ms = (float)saved_ms(node, target);
         for (int i = 0; i < node->input_count; i++) {
             besra_value *input = node->inputs[i];
-            if (input && input->step) {
+            if (input && input->scale) {
                 besra_join_groups(input, node->output);
-            } else if (step_for(node, i) > 0 && input->earlier_twin) {
-                besra_join_groups(input->earlier_twin, node->output);
-            } else if (step_for(node, i) > 0) {
-                input->earlier_twin = node->output;
-                node->output->gain_ms -= (float)(LAUNCH_MS + 3 * count_of(input) / bytes);
+            } else if (scale_for(node, i) > 0 && input->twin) {
+                besra_join_groups(input->twin, node->output);
+            } else if (scale_for(node, i) > 0) {
+                input->twin = node->output;
+                node->output->gain_ms -= (float)quantising_ms(input, target);
             }
         }
     }
@@ -126,8 +136,8 @@ void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes) {
         if (node->output->group_parent)
             besra_group_of(node->output)->gain_ms += node->output->gain_ms;
     BESRA_EACH_NODE (node, graph) {
-        node->output->step = 0;
+        node->output->scale = 0;
         if (besra_is_int8_conv(node) && besra_group_of(node->output)->gain_ms < 0)
-            ((besra_conv_attrs *)node->attrs)->input_step = 0;
+            ((besra_conv_attrs *)node->attrs)->input_scale = 0;
     }
 }

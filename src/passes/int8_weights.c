@@ -1,12 +1,13 @@
-/* The weights of INT8 convolutions become whole numbers, with a step for each filter. */
+/* The weights of INT8 convolutions become integers, with a scale for each filter. */
 #include <float.h>
 
 #include "graph/conv_shape.h"
-#include "graph/steps.h"
+#include "graph/quantise.h"
 #include "passes/passes.h"
 
 /* With the deepest sum that is allowed, this still fits 32 bits. */
-#define MOST_BIAS_STEPS 1e9f
+#define LARGEST_BIAS 1e9f
+#define LEAST_SCALE 1e-18f /* For a filter of zeros. */
 
 /* By their bits, in which order a NaN is largest of all. */
 static float largest_size(const float *numbers, int64_t count) {
@@ -34,17 +35,24 @@ static besra_status quantise_conv(besra_graph *graph, besra_node *node, besra_er
     if (!weights || !biases || !scales) return BESRA_OUT_OF_MEMORY(error);
     for (int64_t f = 0; f < filters; f++) {
         const float *given = conv.weights + f * depth;
-        float scale = conv.scale ? conv.scale[f] : 1, bias = conv.bias ? conv.bias[f] : 0;
-        float step = largest_size(given, depth) * fabsf(scale) / BESRA_MOST_STEPS;
-        if (!besra_is_finite(step) || !besra_is_finite(bias))
+        float gain = conv.scale ? conv.scale[f] : 1, bias = conv.bias ? conv.bias[f] : 0;
+        float weight_scale = largest_size(given, depth) * fabsf(gain) / INT8_MAX;
+        if (!besra_is_finite(weight_scale) || !besra_is_finite(bias))
             return BESRA_FAIL(error, BESRA_ERR_NUMERIC,
                               "%s has an infinity or a NaN among its weights; check that they "
                               "belong to this model",
                               node->name);
-        step = fmaxf(fmaxf(step, fabsf(bias) / MOST_BIAS_STEPS / conv.in_step), 1e-18f);
+        weight_scale = fmaxf(weight_scale, fabsf(bias) / LARGEST_BIAS / conv.in_scale);
+        weight_scale = fmaxf(weight_scale, LEAST_SCALE);
         for (int64_t i = 0; i < depth; i++)
-            weights[f * depth + i] = besra_count_steps(given[i], scale / step);
-        scales[f] = fmaxf(step * conv.in_step, FLT_MIN);
+            weights[f * depth + i] = besra_quantise(given[i], gain / weight_scale);
+        scales[f] = fmaxf(weight_scale * conv.in_scale, FLT_MIN);
+        /* So no kernel need look for an infinity among the scaled sums. */
+        if (!besra_is_finite(scales[f] * (float)INT32_MAX))
+            return BESRA_FAIL(error, BESRA_ERR_NUMERIC,
+                              "%s has weights so large that it could give an infinity, which INT8 "
+                              "would hide; check that they belong to this model",
+                              node->name);
         biases[f] = (int32_t)lrintf(bias / scales[f]);
     }
     besra_shape each = {1, {filters}};

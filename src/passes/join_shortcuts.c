@@ -61,7 +61,7 @@ void besra_pass_join_shortcuts(besra_builder *b) {
     besra_graph_count_readers(b->graph);
     BESRA_EACH_NODE (node, b->graph) {
         besra_value *residual = is_linear_1x1(node) ? node->inputs[BESRA_CONV_RESIDUAL] : NULL;
-        if (residual && besra_is_private_output(residual, &besra_op_conv) &&
+        if (residual && is_private_output(residual, &besra_op_conv) &&
             is_bare_conv(residual->producer) && is_linear_1x1(residual->producer))
             join(b, node, residual->producer);
     }

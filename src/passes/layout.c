@@ -21,7 +21,7 @@ static void set_pitch(besra_value *value, int64_t pitch) {
 }
 
 static bool holds_reals(const besra_value *value) {
-    return besra_type_is_real(value->type) || value->step;
+    return besra_type_is_real(value->type) || value->scale;
 }
 
 /* A value that lies inside another has its strides already. */
@@ -53,8 +53,7 @@ static void recognise_map(besra_value *view) {
 }
 
 static void place_inside(besra_value *value, besra_value *base, int axis, int64_t start) {
-    value->base = base;
-    value->offset = start * base->strides[axis];
+    besra_value_place(value, base, start * base->strides[axis]);
     memcpy(value->strides, base->strides, sizeof value->strides);
 }
 
@@ -62,17 +61,16 @@ static besra_status insert_copy(const layout_pass *pass, besra_node *before, bes
                                 const besra_value *like, besra_value **copy) {
     besra_node_spec spec = {&besra_op_copy, like->name, NULL, &from, 1, before};
     BESRA_TRY(besra_graph_add_node(pass->graph, spec, copy, pass->error));
-    (*copy)->type = like->type, (*copy)->step = like->step;
+    (*copy)->type = like->type, (*copy)->scale = like->scale;
     return BESRA_OK;
 }
 
 static bool is_fit_map(besra_value *value, besra_type type) {
     if (value->type != type || !besra_value_is_map(value)) return false;
-    int64_t start, pitch = value->strides[BESRA_AXIS_W];
-    const besra_value *root = besra_value_root(value, &start);
-    if (pitch == BESRA_IMAGE_PITCH && root == value) return true;
+    int64_t pitch = value->strides[BESRA_AXIS_W];
+    if (pitch == BESRA_IMAGE_PITCH && !value->base) return true;
     /* Kernels read whole pitches, which a view of a tensor of another kind may not have. */
-    return start % alignment_of(value) == 0 && pitch % alignment_of(value) == 0;
+    return value->offset % alignment_of(value) == 0 && pitch % alignment_of(value) == 0;
 }
 
 /* A map on the alignment that the fast kernels need: in INT8 if it is, or else of the node's type.
@@ -80,11 +78,12 @@ static bool is_fit_map(besra_value *value, besra_type type) {
 static besra_status require_map(const layout_pass *pass, besra_node *node, int input) {
     besra_value *value = node->inputs[input];
     if (!value) return BESRA_OK;
-    besra_value like = {node->output->name,
-                        value->step          ? BESRA_I8
-                        : node->output->step ? pass->real_type
-                                             : node->output->type,
-                        .step = value->step};
+    besra_value like = {
+        .name = node->output->name, .type = node->output->type, .scale = value->scale};
+    if (value->scale)
+        like.type = BESRA_I8;
+    else if (node->output->scale)
+        like.type = pass->real_type;
     if (is_fit_map(value, like.type)) return BESRA_OK;
     BESRA_TRY(insert_copy(pass, node, value, &like, &node->inputs[input]));
     arrange(node->inputs[input], true);
@@ -129,7 +128,9 @@ static besra_status lower_concat(const layout_pass *pass, besra_node *node) {
     int64_t start = 0;
     for (int i = 0; i < node->input_count; i++) {
         besra_value *part = node->inputs[i];
-        if (part->base != node->output || part->offset != start) {
+        bool is_in_place = axis == BESRA_AXIS_C && part->base == besra_value_root(node->output) &&
+                           part->offset == node->output->offset + start;
+        if (!is_in_place) {
             BESRA_TRY(insert_copy(pass, node, part, node->output, &part));
             place_inside(part, node->output, axis, start);
         }
@@ -143,11 +144,11 @@ static besra_status lower_concat(const layout_pass *pass, besra_node *node) {
 static besra_status lower_reshape(const layout_pass *pass, besra_node *node) {
     besra_value *in = node->inputs[0], *out = node->output, *copy;
     if (besra_reshaped_strides(&in->shape, in->strides, &out->shape, out->strides)) {
-        out->base = in;
+        besra_value_place(out, in, 0);
         return BESRA_OK;
     }
     BESRA_TRY(insert_copy(pass, node, in, out, &copy));
-    copy->base = out;
+    besra_value_place(copy, out, 0);
     arrange(out, out->feeds_conv);
     if (besra_reshaped_strides(&out->shape, out->strides, &copy->shape, copy->strides))
         return BESRA_OK;
@@ -163,7 +164,7 @@ static besra_status lower_to_view(const layout_pass *pass, besra_node *node) {
         BESRA_TRY(lower_reshape(pass, node));
     } else {
         place_inside(out, node->inputs[0], 0, 0);
-        out->offset = besra_movement_view(node, out->strides);
+        out->offset += besra_movement_view(node, out->strides);
     }
     if (out->base) recognise_map(out);
     return BESRA_OK;
@@ -194,8 +195,8 @@ static besra_status lay_out_node(const layout_pass *pass, besra_node *node) {
     return BESRA_OK;
 }
 
-besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error) {
-    layout_pass pass = {graph, type, error};
+besra_status besra_pass_layout(besra_graph *graph, const besra_target *target, besra_error *error) {
+    layout_pass pass = {.graph = graph, .real_type = target->type, .error = error};
     for (int i = 0; i < graph->input_count; i++) {
         arrange(graph->inputs[i].value, true);
         arrange_as_image(graph->inputs[i].value);

@@ -37,6 +37,19 @@ static inline bool is_bare_conv(const besra_node *node) {
     return conv && conv->activation.kind == BESRA_ACT_NONE && !node->inputs[BESRA_CONV_RESIDUAL];
 }
 
+/* Whether a node of this op writes it for one reader alone, so that the two can merge. */
+static inline bool is_private_output(const besra_value *value, const besra_op *op) {
+    return producer_if(value, op) && value->readers == 1;
+}
+
+/* Makes `producer` write what `reader` did, in its place, and removes `reader`. */
+static inline void absorb(besra_graph *graph, besra_node *producer, besra_node *reader) {
+    besra_graph_move_node(graph, producer, reader);
+    besra_graph_remove_node(graph, reader);
+    producer->output = reader->output;
+    producer->output->producer = producer;
+}
+
 /* What is built from now on goes just before the node, under its name. */
 static inline void begin_rewrite(besra_builder *b, besra_node *node) {
     b->before = node, b->name = node->output->name;

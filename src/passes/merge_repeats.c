@@ -4,7 +4,7 @@
 enum { MOST_COMPARED = 32 };
 
 static besra_value *resolved(besra_value *value) {
-    return value && value->earlier_twin ? value->earlier_twin : value;
+    return value && value->twin ? value->twin : value;
 }
 
 /* Equal attributes with unequal padding between their fields only leave a repeat in place. */
@@ -36,20 +36,20 @@ static bool shorten_move(besra_node *node) {
 static besra_value *find_twin(besra_node *node) {
     if (shorten_move(node)) return node->inputs[0];
     besra_value *first = node->inputs[0];
-    const besra_node *earlier = first->latest_reader;
-    for (int i = 0; earlier && i < MOST_COMPARED; i++, earlier = earlier->earlier_reader)
+    const besra_node *earlier = first->reader;
+    for (int i = 0; earlier && i < MOST_COMPARED; i++, earlier = earlier->other_reader)
         if (repeats(node, earlier)) return earlier->output;
-    node->earlier_reader = first->latest_reader;
-    first->latest_reader = node;
+    node->other_reader = first->reader;
+    first->reader = node;
     return NULL;
 }
 
 void besra_pass_merge_repeats(besra_graph *graph) {
     for (besra_value *value = graph->values; value; value = value->next)
-        value->earlier_twin = NULL, value->latest_reader = NULL;
+        value->twin = NULL, value->reader = NULL;
     BESRA_EACH_NODE (node, graph) {
         for (int i = 0; i < node->input_count; i++) node->inputs[i] = resolved(node->inputs[i]);
-        node->output->earlier_twin = find_twin(node);
+        node->output->twin = find_twin(node);
     }
     for (int i = 0; i < graph->output_count; i++)
         graph->outputs[i].value = resolved(graph->outputs[i].value);

@@ -4,7 +4,7 @@
 
 static bool same_attrs(const besra_conv_attrs *a, const besra_conv_attrs *b) {
     return memcmp(&a->window, &b->window, sizeof a->window) == 0 && a->groups == 1 &&
-           b->groups == 1 && a->input_step == b->input_step &&
+           b->groups == 1 && a->input_scale == b->input_scale &&
            a->activation.kind == b->activation.kind && a->activation.a == b->activation.a &&
            a->activation.b == b->activation.b;
 }
@@ -18,11 +18,10 @@ bool besra_convs_are_alike(const besra_node *a, const besra_node *b) {
 }
 
 static bool lies_just_before(const besra_node *low, const besra_node *high) {
-    int64_t low_start, high_start;
-    return low->output->step == high->output->step &&
-           besra_value_root(low->output, &low_start) ==
-               besra_value_root(high->output, &high_start) &&
-           low_start + low->output->shape.dims[BESRA_AXIS_C] == high_start;
+    const besra_value *a = low->output, *b = high->output;
+    return a->scale == b->scale &&
+           besra_value_root(low->output) == besra_value_root(high->output) &&
+           a->offset + a->shape.dims[BESRA_AXIS_C] == b->offset;
 }
 
 besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,
@@ -54,8 +53,8 @@ static besra_status merge(besra_graph *graph, besra_node *node, besra_node *cons
     besra_shape shape = low->shape;
     shape.dims[BESRA_AXIS_C] = constants[BESRA_CONV_BIAS]->shape.dims[0];
     BESRA_TRY(besra_graph_add_value(graph, node->output->name, shape, NULL, &both, error));
-    both->type = low->type, both->step = low->step;
-    both->base = besra_value_root(low, &both->offset);
+    both->type = low->type, both->scale = low->scale;
+    besra_value_place(both, low, 0);
     both->producer = node;
     memcpy(both->strides, low->strides, sizeof both->strides);
     memcpy(node->inputs, constants, sizeof constants);

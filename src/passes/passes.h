@@ -11,21 +11,26 @@ enum { BESRA_VIEW_ALIGNMENT = 16 };
 enum { BESRA_IMAGE_PITCH = 4 };
 
 /* Together these run them all. Between them, the convolutions are final, and can be given input
- * steps. Afterwards every value has its type and strides, and every node needs a kernel. */
+ * scales. Afterwards every value has its type and strides, and every node needs a kernel. */
 besra_status besra_passes_fuse(besra_graph *graph, besra_error *error);
 besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *target,
                                     besra_error *error);
-besra_status besra_passes_lower(besra_graph *graph, besra_type type, besra_error *error);
 
-/* Whether it is a convolution that may be given an input step. */
+/* Whether it is a convolution that may be given an input scale. */
 bool besra_suits_int8(const besra_node *node);
-/* Takes the input steps from each stretch of INT8 layers that would save a GPU less than quantising
- * its inputs costs. The rates are in FP16, for a millisecond. */
-void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes);
+/* Takes the input scales from each stretch of INT8 layers that would save less time than quantising
+ * its inputs costs. It changes nothing for a target whose rates are not known. */
+void besra_pass_keep_fast_int8(besra_graph *graph, const besra_target *target);
+static inline void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes) {
+    besra_pass_keep_fast_int8(graph, &(besra_target){.type = BESRA_F16,
+                                                     .stem_writes_int8 = true,
+                                                     .flops_per_ms = flops,
+                                                     .bytes_per_ms = bytes});
+}
 /* Whether it only moves or picks numbers of maps, and so can do that in INT8. */
-bool besra_keeps_steps(const besra_node *node);
+bool besra_keeps_scale(const besra_node *node);
 
-/* For importers, before they look for a head: spelled-out activations, constant terms after a
+/* Before a head is looked for: spelled-out activations, constant terms after a
  * convolution, and padding or Focus slices before one. */
 void besra_pass_simplify(besra_builder *b);
 void besra_pass_fold_affine(besra_builder *b); /* That part of it alone. */
@@ -59,23 +64,19 @@ void besra_pass_cascade_pools(besra_graph *graph);
 /* Puts the nodes that the head's planes do not depend on last. */
 void besra_pass_detection_first(besra_graph *graph);
 /* The layout pass relies on how this one counts readers. */
-void besra_pass_precision(besra_graph *graph, besra_type type);
+void besra_pass_precision(besra_graph *graph, const besra_target *target);
 /* Keeps in INT8 what only INT8 convolutions read, and quantises the rest of their inputs. */
-besra_status besra_pass_int8_maps(besra_graph *graph, besra_type type, besra_error *error);
-besra_status besra_pass_layout(besra_graph *graph, besra_type type, besra_error *error);
+besra_status besra_pass_int8_maps(besra_graph *graph, const besra_target *target,
+                                  besra_error *error);
+besra_status besra_pass_layout(besra_graph *graph, const besra_target *target, besra_error *error);
 /* These come after the layout. */
-void besra_pass_borrow_concat_parts(besra_graph *graph);
+besra_status besra_pass_borrow_concat_parts(besra_graph *graph, besra_error *error);
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);
 besra_status besra_pass_int8_weights(besra_graph *graph, besra_error *error);
-void besra_pass_find_chains(besra_graph *graph); /* Sets flows_on. */
 
 /* The weights, biases or scales of convolutions, filter after filter. */
 besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,
                                        int input, besra_value **out, besra_error *error);
 bool besra_convs_are_alike(const besra_node *a, const besra_node *b); /* But for their filters. */
-/* Whether the node writes a value that only one reader takes, so that they can merge. */
-bool besra_is_private_output(const besra_value *value, const besra_op *op);
-/* Makes `producer` write what `reader` did, in its place, and removes `reader`. */
-void besra_absorb(besra_graph *graph, besra_node *producer, besra_node *reader);
 
 #endif

@@ -1,13 +1,16 @@
-/* Chooses which real values are FP16: convolutions' results, and the maps between them. Whatever
+/* Chooses which real values take the target's type, if that is narrower than FP32:
+ * convolutions' results, and the maps between them. Whatever
  * may need more range or precision stays FP32, and so does all that follows the last convolutions.
  */
 #include "passes/passes.h"
+
+#define HUGE_NUMBER 3e4f /* Under half of FP16's largest, so that a sum of two fits. */
 
 /* Masks and padded anchors are made of numbers near FP32's largest. */
 static bool is_huge_constant(const besra_value *value) {
     const float *numbers = value->type == BESRA_F32 ? value->constant : NULL;
     for (int64_t i = 0, count = besra_shape_count(&value->shape); numbers && i < count; i++)
-        if (!(fabsf(numbers[i]) < 3e4f)) return true;
+        if (!(fabsf(numbers[i]) < HUGE_NUMBER)) return true;
     return false;
 }
 
@@ -23,21 +26,21 @@ static bool stays_in_range(const besra_node *node) {
            !is_huge_constant(node->inputs[1]);
 }
 
-static bool is_half(const besra_node *node) {
+static bool can_be_narrow(const besra_node *node) {
     const besra_op *op = node->op;
     if (op == &besra_op_conv || node->output->readers == 0) return true;
     if (node->output->feeds_position) return false;
     /* Their sums are FP32, and their results no larger than their values or their scales. */
     if (op->takes_tensors) return node->output->feeds_conv;
-    bool reads_halves = true;
+    bool reads_narrow = true;
     for (int i = 0; i < node->input_count; i++)
-        reads_halves &=
+        reads_narrow &=
             !node->inputs[i] || node->inputs[i]->constant || node->inputs[i]->type != BESRA_F32;
     if (op == &besra_op_concat && !node->output->feeds_conv) {
-        for (int i = 0; i < node->input_count; i++) reads_halves &= !node->inputs[i]->constant;
-        return reads_halves;
+        for (int i = 0; i < node->input_count; i++) reads_narrow &= !node->inputs[i]->constant;
+        return reads_narrow;
     }
-    return reads_halves && (op == &besra_op_pool || op == &besra_op_upsample ||
+    return reads_narrow && (op == &besra_op_pool || op == &besra_op_upsample ||
                             (node->output->feeds_conv && stays_in_range(node)));
 }
 
@@ -49,7 +52,8 @@ static bool reads_as_position(const besra_node *node, int input) {
            node->output->type == BESRA_F32;
 }
 
-void besra_pass_precision(besra_graph *graph, besra_type type) {
+void besra_pass_precision(besra_graph *graph, const besra_target *target) {
+    besra_type type = target->type;
     /* Afterwards `readers` counts only those that are no convolution. */
     besra_graph_count_readers(graph);
     for (besra_node *node = graph->last; node; node = node->previous) {
@@ -60,7 +64,7 @@ void besra_pass_precision(besra_graph *graph, besra_type type) {
             node->inputs[i]->readers -= node->op == &besra_op_conv;
         }
     }
-    if (type != BESRA_F16) return;
+    if (type == BESRA_F32) return;
     for (int i = 0; i < graph->input_count; i++) {
         besra_value *input = graph->inputs[i].value;
         if (input->type == BESRA_F32 && input->shape.rank == 4 && input->feeds_conv)
@@ -70,7 +74,7 @@ void besra_pass_precision(besra_graph *graph, besra_type type) {
         if (node->output->type != BESRA_F32) continue;
         if (besra_op_is_movement(node->op) && node->op != &besra_op_concat)
             node->output->type = node->inputs[0]->type;
-        else if (is_half(node))
+        else if (can_be_narrow(node))
             node->output->type = type;
     }
 }

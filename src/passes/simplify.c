@@ -105,8 +105,8 @@ static void fold_affine(besra_builder *b, besra_node *node) {
     int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
     bool swaps = node->inputs[0]->constant && kind <= BESRA_BINARY_MULTIPLY;
     besra_value *map = node->inputs[swaps], *terms = node->inputs[!swaps];
-    if (kind > BESRA_BINARY_DIVIDE || !terms->constant ||
-        !besra_is_private_output(map, &besra_op_conv) || !is_bare_conv(map->producer) ||
+    if (kind > BESRA_BINARY_DIVIDE || !terms->constant || !is_private_output(map, &besra_op_conv) ||
+        !is_bare_conv(map->producer) ||
         besra_shape_count(&terms->shape) != terms->shape.dims[BESRA_AXIS_C] ||
         !besra_shape_equal(&map->shape, &node->output->shape))
         return;
@@ -124,7 +124,7 @@ static void fold_affine(besra_builder *b, besra_node *node) {
                 kind, old ? ((const float *)old->constant)[c] : (float)(input == BESRA_CONV_SCALE),
                 besra_get_real(terms->constant, terms->type, c % terms->shape.dims[BESRA_AXIS_C]));
     }
-    besra_absorb(b->graph, conv, node);
+    absorb(b->graph, conv, node);
 }
 
 /* A number added to or multiplied with a convolution's ReLU can go before it, as HGNet's learned
@@ -134,7 +134,7 @@ static besra_node *move_before_clamp(besra_builder *b, besra_node *node) {
     int side = node->inputs[0]->constant != NULL;
     besra_value *number = node->inputs[!side];
     if (!(is_binary(node, BESRA_BINARY_ADD) || is_binary(node, BESRA_BINARY_MULTIPLY)) ||
-        !is_single(number) || !besra_is_private_output(node->inputs[side], &besra_op_activation))
+        !is_single(number) || !is_private_output(node->inputs[side], &besra_op_activation))
         return node;
     besra_node *clamping = node->inputs[side]->producer;
     besra_activation f = *(const besra_activation *)clamping->attrs;
@@ -143,7 +143,7 @@ static besra_node *move_before_clamp(besra_builder *b, besra_node *node) {
     float low = besra_combine_reals(kind, f.a, *(const float *)number->constant),
           high = besra_combine_reals(kind, f.b, *(const float *)number->constant);
     if (f.kind != BESRA_ACT_CLAMP || isnan(low) || isnan(high) ||
-        !besra_is_private_output(clamping->inputs[0], &besra_op_conv))
+        !is_private_output(clamping->inputs[0], &besra_op_conv))
         return node;
     besra_activation *moved = BESRA_BUILD_NEW(b, besra_activation, 1);
     *moved = (besra_activation){BESRA_ACT_CLAMP, fminf(low, high), fmaxf(low, high)};

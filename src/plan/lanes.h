@@ -2,9 +2,10 @@
 #ifndef BESRA_PLAN_LANES_H
 #define BESRA_PLAN_LANES_H
 
-#include "plan/plan.h"
+#include "plan/steps.h"
 
-/* Sets the plan's turns and its count of lanes. */
-besra_status besra_plan_lanes(besra_region *region, besra_plan *plan, besra_error *error);
+/* Sets the plan's count of lanes, and its turns, which go in `kept`. */
+besra_status besra_plan_lanes(besra_region *scratch, besra_region *kept, besra_plan *plan,
+                              besra_error *error);
 
 #endif

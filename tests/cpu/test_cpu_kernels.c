@@ -1,37 +1,46 @@
-/* Every CPU kernel, for every instruction set here, on every case that it supports. It needs no
- * cmocka, so that it can be built for other processors. */
+/* Every CPU kernel, for every instruction set here, and every walk, on every case that it supports.
+ * It needs no cmocka, so that it can be built for other processors. */
+#include "cpu/isa/fallback.h"
 #include "cpu/program.h"
 #include "support/check.h"
 #include "support/kernel_case.h"
 
-static void run_by_rows(const besra_cpu_step *step) {
-    besra_cpu_strip strip = {besra_value_map(step->node->inputs[0], step->program->arena),
-                             besra_value_map(step->node->output, step->program->arena)};
-    REQUIRE((strip.scratch = aligned_alloc(64, step->strip_scratch_size / 64 * 64 + 64)),
-            "out of memory");
+enum { MOST_SETS = 8, MOST_KERNELS = 64, LARGE_INPUT = 500000, LINE_BYTES = 64, BY_STRIPS = 0 };
+
+static void run_by_strips(const besra_cpu_layer *layer) {
+    besra_cpu_strip strip = {
+        .in = besra_value_map(layer->node->inputs[0], layer->program->arena),
+        .out = besra_value_map(layer->node->output, layer->program->arena),
+        .scratch =
+            aligned_alloc(LINE_BYTES, (layer->strip_scratch_size / LINE_BYTES + 1) * LINE_BYTES)};
+    REQUIRE(strip.scratch, "out of memory");
     for (int64_t rows = (int64_t)strip.out.n * strip.out.h; strip.end < rows;
          strip.first = strip.end) {
         strip.end = BESRA_MIN(strip.first + 2, rows);
-        step->kernel->strip(step, strip);
+        layer->kernel->strip(layer, strip);
     }
     free(strip.scratch);
 }
 
-/* With no threads, it goes by strips. */
 static void run_case(kernel_case *test, const besra_cpu_kernel *kernel, int threads, char *arena) {
+    const besra_cpu_kernel *kernels[] = {kernel, NULL};
+    const besra_cpu_kernel_set sets[] = {{.name = "one", .kernels = kernels}, {0}};
+    besra_cpu_device device = {.sets = sets, .threads = BESRA_MAX(threads, 1)};
     besra_cpu_program program;
-    CHECK(besra_cpu_program_create(&program, &test->plan,
-                                   (const besra_cpu_kernel *[]){kernel, NULL},
-                                   BESRA_MAX(threads, 1), &last_error));
-    REQUIRE(program.steps[0].kernel == kernel, "%s was not chosen", kernel->name);
+    CHECK(besra_cpu_program_compile(&program, &test->plan, &device, &last_error));
+    REQUIRE(program.layers[0].kernel == kernel, "%s was not chosen", kernel->name);
     memcpy(program.arena, test->before, test->plan.arena_size);
-    (threads ? besra_cpu_step_run : run_by_rows)(&program.steps[0]);
+    if (threads == BY_STRIPS)
+        run_by_strips(&program.layers[0]);
+    else
+        besra_cpu_program_run(&program, 1);
     memcpy(arena, program.arena, test->plan.arena_size);
+    kernel_case_check_flags(test, kernel->name, &program.not_finite);
     besra_cpu_program_release(&program);
 }
 
 static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool only_once) {
-    static const int other_counts[] = {2, 3, 16, 0};
+    static const int other_counts[] = {2, 3, 16, BY_STRIPS};
     char *other = malloc(test->plan.arena_size);
     REQUIRE(other, "out of memory");
     run_case(test, kernel, 1, test->found);
@@ -45,33 +54,40 @@ static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool
     kernel_case_check(test, kernel->name, 5e-5);
 }
 
-enum { MOST_SETS = 4, MOST_KERNELS = 64, LARGE_INPUT = 500000 };
-
-static bool is_wanted(const besra_cpu_isa *isa, const char *only) {
-    return isa->is_available() && (!only || strcmp(only, isa->name) == 0);
+static bool is_wanted(const besra_cpu_kernel_set *set, const char *only) {
+    return besra_cpu_allows(besra_cpu_detect_features(), set) &&
+           (!only || strcmp(only, set->name) == 0);
 }
 
 /* An argument names the one set to run, once for each case but the largest: an emulator is slow. */
 int main(int argc, char **argv) {
+    const besra_cpu_kernel_set *sets = besra_cpu_kernel_sets;
     const char *only = argc > 1 ? argv[1] : NULL;
-    int runs[MOST_SETS][MOST_KERNELS] = {0};
+    int runs[MOST_SETS][MOST_KERNELS] = {0}, walk_runs[BESRA_WALK_COUNT] = {0};
     for (size_t index = 0; index < case_spec_count; index++) {
         if (only && besra_shape_count(&case_specs[index].shape) > LARGE_INPUT) continue;
         kernel_case test;
         kernel_case_create(&test, index, BESRA_F32);
-        for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++) {
-            for (int i = 0; is_wanted(isa, only) && isa->kernels[i]; i++) {
-                if (!besra_cpu_kernel_takes(isa->kernels[i], test.node)) continue;
-                check_kernel(&test, isa->kernels[i], only != NULL);
-                runs[isa - besra_cpu_isas][i]++;
+        for (int set = 0; sets[set].name; set++) {
+            for (int i = 0; is_wanted(&sets[set], only) && sets[set].kernels[i]; i++) {
+                if (!besra_cpu_kernel_takes(sets[set].kernels[i], test.node)) continue;
+                check_kernel(&test, sets[set].kernels[i], only != NULL);
+                runs[set][i]++;
             }
+        }
+        if (test.node->op->walk) {
+            check_kernel(&test, besra_cpu_fallback(test.node), only != NULL);
+            walk_runs[kernel_walk_kind(test.node)]++;
         }
         kernel_case_release(&test);
     }
-    for (const besra_cpu_isa *isa = besra_cpu_isas; isa->name; isa++) {
-        for (int i = 0; is_wanted(isa, only) && isa->kernels[i]; i++)
-            REQUIRE(runs[isa - besra_cpu_isas][i], "no case runs %s", isa->kernels[i]->name);
-        if (is_wanted(isa, only)) printf("%s: passed\n", isa->name);
+    for (int kind = 0; kind < BESRA_WALK_COUNT; kind++)
+        REQUIRE(walk_runs[kind], "no case runs walk %d", kind);
+    for (int set = 0; sets[set].name; set++) {
+        if (!is_wanted(&sets[set], only)) continue;
+        for (int i = 0; sets[set].kernels[i]; i++)
+            REQUIRE(runs[set][i], "no case runs %s", sets[set].kernels[i]->name);
+        printf("%s: passed\n", sets[set].name);
     }
     return 0;
 }

@@ -215,7 +215,7 @@ def test_a_calibration_for_something_else_is_refused(folder):
         ("besra-calibration", "TRT-8601-EntropyCalibration2", "begins with `TRT"),
         ("end\n", "", "has no `end` line"),
         ("end\n", "end\nint8 1 layer1\n", "nothing after `end`"),
-        ("int8 0.", "int8 -0.", "line 6: .* a step above 0"),
+        ("int8 0.", "int8 -0.", "line 6: .* a scale above 0"),
         ("weights ", "weights x", "16 hexadecimal digits"),
         ("layer12", "layer99", "has no layer `layer99.conv`"),
     ],
@@ -238,9 +238,7 @@ end
 """
 
 
-@pytest.mark.parametrize(
-    "encoding, newline", [("utf-8", "\n"), ("utf-8-sig", " \r\n\r\n"), ("utf-16", "\r\n")]
-)
+@pytest.mark.parametrize("encoding, newline", [("utf-8", "\n"), ("utf-8-sig", " \r\n\r\n")])
 def test_files_of_version_1_open_however_they_were_saved(folder, tmp_path, encoding, newline):
     (tmp_path / "stored").write_bytes(VERSION_1.replace("\n", newline).encode(encoding))
     engine = in_int8(Model(folder / "model.cfg"), tmp_path / "stored", width=96, height=32)

@@ -16,7 +16,7 @@
 #include <cmocka.h>
 #endif
 
-static besra_error last_error;
+static besra_error last_error __attribute__((unused));
 
 /* The abort is never reached. It tells static analysis that a failure does not return. */
 #define REQUIRE(condition, ...)                                                                    \

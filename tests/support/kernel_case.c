@@ -12,7 +12,7 @@ static float next_value(uint32_t *seed) {
 }
 
 static void place(kernel_case *test, besra_value *value, arrangement how, besra_type type) {
-    if (value->step) type = BESRA_I8;
+    if (value->scale) type = BESRA_I8;
     int64_t lanes = 16 / (int64_t)besra_type_size(type), *dims = value->shape.dims, start = 0;
     value->type = type;
     besra_dense_strides(&value->shape, value->strides);
@@ -79,20 +79,20 @@ static void fill_inputs(kernel_case *test, float range) {
         if (!input || input->constant) continue;
         besra_view view = besra_value_view(input, test->before);
         int64_t at[BESRA_MAX_RANK] = {0};
-        float most = !input->step ? range : case_specs[test->index].steps & SMALL_SUMS ? 2.9f : 127;
+        float most = !input->scale ? range : case_specs[test->index].int8 & SMALL_SUMS ? 2.9f : 127;
         do besra_view_set(&view, at, most * next_value(&seed));
         while (besra_index_next(&view.shape, at));
     }
 }
 
-static void give_steps(kernel_case *test, int steps, besra_node *node) {
+static void give_scales(kernel_case *test, int int8, besra_node *node) {
     bool is_conv = node->op == &besra_op_conv;
-    if (steps & IN_STEPS) node->inputs[0]->step = 0.01f;
-    if (steps & OUT_STEPS) node->output->step = is_conv ? 0.03f : 0.01f;
-    if (steps & RESIDUAL_STEPS) node->inputs[BESRA_CONV_RESIDUAL]->step = 0.02f;
-    if (is_conv) ((besra_conv_attrs *)node->attrs)->input_step = node->inputs[0]->step;
+    if (int8 & INT8_IN) node->inputs[0]->scale = 0.01f;
+    if (int8 & INT8_OUT) node->output->scale = is_conv ? 0.03f : 0.01f;
+    if (int8 & INT8_RESIDUAL) node->inputs[BESRA_CONV_RESIDUAL]->scale = 0.02f;
+    if (is_conv) ((besra_conv_attrs *)node->attrs)->input_scale = node->inputs[0]->scale;
     CHECK(besra_pass_int8_weights(&test->graph, &last_error));
-    if (!(steps & SMALL_SUMS)) return;
+    if (!(int8 & SMALL_SUMS)) return;
     besra_value *const *inputs = node->inputs;
     for (int64_t i = 0; i < besra_shape_count(&inputs[BESRA_CONV_WEIGHTS]->shape); i++)
         ((int8_t *)inputs[BESRA_CONV_WEIGHTS]->constant)[i] /= 32;
@@ -101,10 +101,24 @@ static void give_steps(kernel_case *test, int steps, besra_node *node) {
                   ((float *)inputs[BESRA_CONV_SCALE]->constant)[f] = 1;
 }
 
+static void plant_nan(kernel_case *test, const besra_value *value) {
+    besra_view view = besra_value_view(value, test->before);
+    int64_t last[BESRA_MAX_RANK];
+    for (int axis = 0; axis < view.shape.rank; axis++) last[axis] = view.shape.dims[axis] - 1;
+    besra_view_set(&view, last, NAN);
+}
+
 void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     const case_spec *spec = &case_specs[index];
-    *test = (kernel_case){.index = index,
-                          .plan = {&test->graph, &test->node, 1, 1, .arena_size = GUARD_BYTES}};
+    *test = (kernel_case){.index = index, .step = {.nodes = &test->node, .node_count = 1}};
+    test->plan = (besra_plan){.graph = &test->graph,
+                              .nodes = &test->node,
+                              .steps = &test->step,
+                              .node_count = 1,
+                              .step_count = 1,
+                              .detect_node_count = 1,
+                              .detect_step_count = 1,
+                              .arena_size = GUARD_BYTES};
     besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)},
                 *output;
     int count = spec->op == &besra_op_conv ? add_conv_inputs(test, spec, inputs) : 1;
@@ -120,7 +134,7 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     besra_node_spec node = {spec->op, "y", &spec->attrs, inputs, count};
     CHECK(besra_graph_add_node(&test->graph, node, &output, &last_error));
     test->node = output->producer;
-    give_steps(test, spec->steps, output->producer);
+    give_scales(test, spec->int8, output->producer);
     for (int i = 0; i < count; i++)
         if (inputs[i] && !inputs[i]->constant)
             place(test, inputs[i], i ? spec->other : spec->in, type);
@@ -132,14 +146,17 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     test->expected = test->before + size;
     test->found = test->expected + size;
     fill_inputs(test, spec->range ? spec->range : 1);
+    if (spec->has_nan) plant_nan(test, inputs[spec->has_residual ? BESRA_CONV_RESIDUAL : 0]);
+    if (besra_quantises_reals(test->node))
+        test->plan.flag_count = (int)spec->shape.dims[BESRA_AXIS_N];
     memcpy(test->expected, test->before, size);
-    besra_node_run_reference(test->node, test->expected);
+    kernel_run_reference(test->node, test->expected);
 }
 
 void kernel_case_release(kernel_case *test) { besra_graph_free(&test->graph); }
 
 void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) {
-    const int steps = case_specs[test->index].steps;
+    const int int8 = case_specs[test->index].int8;
     besra_view expected = besra_value_view(test->node->output, test->expected);
     besra_view found = besra_value_view(test->node->output, test->found);
     size_t size = besra_type_size(found.type);
@@ -148,12 +165,14 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
     int64_t at[BESRA_MAX_RANK] = {0};
     do {
         double want = besra_view_get(&expected, at), got = besra_view_get(&found, at);
-        /* A result that lies between two steps may go either way. */
-        bool is_exact = steps & SMALL_SUMS ||
-                        (steps & OUT_STEPS && test->node->op != &besra_op_conv && steps & IN_STEPS);
-        REQUIRE(fabs(got - want) <= (is_exact            ? 0
-                                     : steps & OUT_STEPS ? 1
-                                                         : tolerance * (range + fabs(want))),
+        /* A result that lies between two integers may go either way. */
+        bool is_exact = int8 & SMALL_SUMS ||
+                        (int8 & INT8_OUT && test->node->op != &besra_op_conv && int8 & INT8_IN);
+        double allowed = tolerance * (range + fabs(want));
+        if (int8 & INT8_OUT) allowed = 1;
+        if (is_exact) allowed = 0;
+        bool is_flagged = case_specs[test->index].has_nan && at[0] == found.shape.dims[0] - 1;
+        REQUIRE(is_flagged || fabs(got - want) <= allowed,
                 "%s, case %zu: [%d,%d,%d,%d] is %g; expected %g", kernel, test->index, (int)at[0],
                 (int)at[1], (int)at[2], (int)at[3], got, want);
         int64_t offset = 0;
@@ -167,4 +186,14 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
         memset(found.data, 0xff, (size_t)besra_value_extent(output) * size);
     REQUIRE(memcmp(test->found, test->before, test->plan.arena_size) == 0,
             "%s, case %zu: wrote outside its output", kernel, test->index);
+}
+
+void kernel_case_check_flags(const kernel_case *test, const char *kernel,
+                             const besra_flags *flags) {
+    int images = (int)test->node->output->shape.dims[0];
+    for (int image = 0; image < images; image++) {
+        bool expected = case_specs[test->index].has_nan && image == images - 1;
+        REQUIRE(besra_flags_has(flags, image) == expected, "%s, case %zu: image %d is %s", kernel,
+                test->index, image, expected ? "not flagged" : "flagged");
+    }
 }

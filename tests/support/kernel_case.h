@@ -2,7 +2,7 @@
 #ifndef BESRA_TESTS_KERNEL_CASE_H
 #define BESRA_TESTS_KERNEL_CASE_H
 
-#include "graph/ops.h"
+#include "graph/conv_shape.h"
 #include "plan/plan.h"
 
 typedef enum {
@@ -15,7 +15,7 @@ typedef enum {
 } arrangement;
 
 /* With SMALL_SUMS, a convolution's results are its sums, and even FP16 holds them exactly. */
-enum { IN_STEPS = 1, OUT_STEPS = 2, RESIDUAL_STEPS = 4, SMALL_SUMS = 8 };
+enum { INT8_IN = 1, INT8_OUT = 2, INT8_RESIDUAL = 4, SMALL_SUMS = 8 };
 
 typedef struct {
     const besra_op *op;
@@ -39,8 +39,12 @@ typedef struct {
     besra_shape other_shapes[4];
     int input_count; /* 0 for all that the op takes. */
     arrangement other;
-    int steps;   /* Which maps are INT8, as flags. */
-    float range; /* Of the inputs; 0 for 1. */
+    union {
+        int int8;
+        int steps;
+    };            /* Which maps are INT8, as flags. */
+    bool has_nan; /* In one element of the last image: of the residual, or else of the input. */
+    float range;  /* Of the inputs; 0 for 1. */
 } case_spec;
 
 extern const case_spec case_specs[];
@@ -50,6 +54,7 @@ typedef struct {
     size_t index;
     besra_graph graph;
     const besra_node *node;
+    besra_step step;
     besra_plan plan;
     /* Arenas. Everything outside the inputs starts as NaN. */
     char *before, *expected, *found;
@@ -59,5 +64,12 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type);
 void kernel_case_release(kernel_case *test);
 /* Checks each element of the output in `found`, and that no other byte changed. */
 void kernel_case_check(kernel_case *test, const char *kernel, double tolerance);
+
+/* Only the image with the NaN may be flagged. */
+void kernel_case_check_flags(const kernel_case *test, const char *kernel, const besra_flags *flags);
+
+/* The op's reference; or for an op that is a walk, a definition that shares no code with it. */
+void kernel_run_reference(const besra_node *node, void *arena);
+int kernel_walk_kind(const besra_node *node); /* -1 if it is no walk. */
 
 #endif

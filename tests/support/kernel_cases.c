@@ -27,6 +27,13 @@
     {&besra_op_deformable_attention, MAP(2, 7, 3, 11), AS_DENSE, AS_DENSE, .input_count = 5, .other = AS_DENSE, .range = 1.25f, \
      .other_shapes = {{5, {2, 6, 9, 3, depth}}, {5, {2, 7, 3, 8, 2}}, {5, {2, 3, 2, 3, depth}}, {5, {2, 7, 3, 3, 2}}}}
 
+#define UNPRIOR(of_code) \
+    {&besra_op_unprior, {3, {2, 37, 4}}, AS_DENSE, AS_DENSE, .attrs.code = (of_code), \
+     .other_shapes = {{3, {1, 37, 4}}, {3, {1, 37, 4}}}, .other = AS_CONSTANT}
+#define SAMPLE(flags) \
+    {&besra_op_sample, MAP(2, 5, 7, 6), AS_SLICE, AS_MAP, .attrs.whole = (flags), \
+     .other_shapes = {MAP(2, 4, 9, 2)}, .other = AS_DENSE, .range = 4}
+
 const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 64, 13, 13), AS_MAP, AS_MAP, CONV(128, SAME(3, 1), 1, LEAKY)},
     {&besra_op_conv, MAP(2, 32, 19, 11), AS_SLICE, AS_SLICE, CONV(64, SAME(3, 2), 1, MISH)},
@@ -96,7 +103,24 @@ const case_spec case_specs[] = {
     ACTIVATION(BESRA_ACT_RAMP, 0.1f),
     ACTIVATION(BESRA_ACT_HARD_SWISH),
     {&besra_op_binary, MAP(2, 19, 4, 5), AS_MAP, AS_MAP, .attrs.binary = {BESRA_BINARY_SUBTRACT, NONE}},
-    {&besra_op_select, MAP(2, 5, 4, 3), AS_MAP, AS_SLICE},
+    {&besra_op_binary, MAP(2, 19, 4, 5), AS_SLICE, AS_MAP, .attrs.binary = {BESRA_BINARY_SLOPE, NONE}, .other_shapes = {MAP(1, 19, 1, 1)}, .other = AS_CONSTANT},
+    {&besra_op_binary, MAP(2, 1, 4, 5), AS_DENSE, AS_MAP, .attrs.binary = {BESRA_BINARY_MINIMUM, NONE}, .other_shapes = {MAP(2, 7, 1, 5)}},
+    ACTIVATION(BESRA_ACT_HARD_SIGMOID, 0.2f, 0.5f),
+    ACTIVATION(BESRA_ACT_SOFTPLUS),
+    ACTIVATION(BESRA_ACT_FLOOR),
+    {&besra_op_select, MAP(2, 5, 4, 3), AS_MAP, AS_SLICE, .range = 2},
+    {&besra_op_reduce, MAP(2, 9, 3, 4), AS_SLICE, AS_DENSE, .attrs.along = {1, BESRA_REDUCE_FIRST_LARGEST}},
+    {&besra_op_reduce, {2, {5, 70}}, AS_DENSE, AS_DENSE, .attrs.along = {1, BESRA_REDUCE_FIRST_LEAST}},
+    {&besra_op_reduce, {3, {4, 3, 5}}, AS_DENSE, AS_DENSE, .attrs.along = {0, BESRA_BINARY_MULTIPLY}},
+    {&besra_op_normalise, MAP(2, 9, 3, 4), AS_SLICE, AS_MAP, .attrs.along = {1, 0, 0.1f}},
+    {&besra_op_deform, MAP(1, 6, 7, 6), AS_SLICE, AS_MAP, .attrs.deform = {WINDOW(2, 2, 2, 1, 0), 3}, .other_shapes = {MAP(1, 24, 3, 3)}, .input_count = 2, .range = 2},
+    UNPRIOR(BESRA_SSD_CORNER),
+    UNPRIOR(BESRA_SSD_CORNER_SIZE),
+    UNPRIOR(BESRA_SSD_TF_CENTRE),
+    SAMPLE(BESRA_SAMPLE_NEAREST),
+    SAMPLE(BESRA_SAMPLE_BORDER | BESRA_SAMPLE_FROM_CENTRES),
+    SAMPLE(BESRA_SAMPLE_REFLECTED),
+    SAMPLE(BESRA_SAMPLE_REFLECTED | BESRA_SAMPLE_FROM_CENTRES),
     {&besra_op_softmax, {3, {2, 5, 71}}, AS_DENSE, AS_DENSE, .attrs.along = {2}, .range = 4},
     {&besra_op_softmax, MAP(2, 9, 3, 4), AS_SLICE, AS_SLICE, .attrs.along = {1, 1}, .range = 4},
     {&besra_op_normalise, {2, {3, 5000}}, AS_DENSE, AS_DENSE, .attrs.along = {1, 0, 1e-5f}},
@@ -138,16 +162,20 @@ const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 24, 6, 25), AS_MAP, AS_MAP, CONV(24, SAME(5, 1), 24, LEAKY)},
 
     /* INT8. */
-    {&besra_op_conv, MAP(1, 512, 9, 10), AS_MAP, AS_MAP, CONV(72, SAME(3, 1), 1, NONE), .steps = IN_STEPS | SMALL_SUMS},
-    {&besra_op_conv, MAP(2, 51, 19, 11), AS_SLICE, AS_SLICE, CONV(261, SAME(3, 2), 1, NONE), .steps = IN_STEPS | SMALL_SUMS},
-    {&besra_op_conv, MAP(2, 1056, 5, 6), AS_MAP, AS_MAP, CONV(255, SAME(1, 1), 1, NONE), .steps = IN_STEPS},
-    {&besra_op_conv, MAP(2, 256, 14, 15), AS_MAP, AS_SLICE, CONV(40, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_SLICE, .steps = IN_STEPS | OUT_STEPS | RESIDUAL_STEPS},
-    {&besra_op_conv, MAP(1, 160, 9, 7), AS_SLICE, AS_SLICE, CONV(133, SAME(1, 1), 1, SWISH, RELU), .has_residual = true, .steps = IN_STEPS | OUT_STEPS},
-    {&besra_op_conv, MAP(3, 16, 150, 131), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, LEAKY), .has_residual = true, .steps = IN_STEPS | RESIDUAL_STEPS},
-    {&besra_op_conv, MAP(2, 3, 23, 31), AS_IMAGE, AS_SLICE, CONV(44, SAME(3, 1), 1, MISH), .steps = OUT_STEPS},
-    {&besra_op_pool, MAP(2, 40, 7, 9), AS_SLICE, AS_SLICE, .attrs.pool = {SAME(5, 2), BESRA_POOL_MAX}, .steps = IN_STEPS | OUT_STEPS},
-    {&besra_op_upsample, MAP(2, 20, 5, 7), AS_SLICE, AS_SLICE, .attrs.upsample = {2, 2}, .steps = IN_STEPS | OUT_STEPS},
-    {&besra_op_quantise, MAP(2, 21, 5, 7), AS_SLICE, AS_SLICE, .attrs.number = 0.01f, .range = 2, .steps = OUT_STEPS},
+    {&besra_op_conv, MAP(1, 512, 9, 10), AS_MAP, AS_MAP, CONV(72, SAME(3, 1), 1, NONE), .int8 = INT8_IN | SMALL_SUMS},
+    {&besra_op_conv, MAP(2, 51, 19, 11), AS_SLICE, AS_SLICE, CONV(261, SAME(3, 2), 1, NONE), .int8 = INT8_IN | SMALL_SUMS},
+    {&besra_op_conv, MAP(2, 1056, 5, 6), AS_MAP, AS_MAP, CONV(255, SAME(1, 1), 1, NONE), .int8 = INT8_IN},
+    {&besra_op_conv, MAP(2, 256, 14, 15), AS_MAP, AS_SLICE, CONV(40, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_SLICE, .int8 = INT8_IN | INT8_OUT | INT8_RESIDUAL},
+    {&besra_op_conv, MAP(1, 160, 9, 7), AS_SLICE, AS_SLICE, CONV(133, SAME(1, 1), 1, SWISH, RELU), .has_residual = true, .int8 = INT8_IN | INT8_OUT},
+    {&besra_op_conv, MAP(3, 16, 150, 131), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, LEAKY), .has_residual = true, .int8 = INT8_IN | INT8_RESIDUAL},
+    {&besra_op_conv, MAP(2, 3, 23, 31), AS_IMAGE, AS_SLICE, CONV(44, SAME(3, 1), 1, MISH), .int8 = INT8_OUT},
+    {&besra_op_pool, MAP(2, 40, 7, 9), AS_SLICE, AS_SLICE, .attrs.pool = {SAME(5, 2), BESRA_POOL_MAX}, .int8 = INT8_IN | INT8_OUT},
+    {&besra_op_upsample, MAP(2, 20, 5, 7), AS_SLICE, AS_SLICE, .attrs.upsample = {2, 2}, .int8 = INT8_IN | INT8_OUT},
+    {&besra_op_quantise, MAP(2, 21, 5, 7), AS_SLICE, AS_SLICE, .attrs.number = 0.01f, .range = 2, .int8 = INT8_OUT},
+    /* Each way in which a NaN can meet INT8. */
+    {&besra_op_quantise, MAP(3, 21, 5, 7), AS_SLICE, AS_SLICE, .attrs.number = 0.01f, .int8 = INT8_OUT, .has_nan = true},
+    {&besra_op_conv, MAP(3, 3, 13, 9), AS_IMAGE, AS_MAP, CONV(28, SAME(3, 1), 1, MISH), .int8 = INT8_OUT, .has_nan = true},
+    {&besra_op_conv, MAP(3, 256, 5, 7), AS_MAP, AS_MAP, CONV(37, SAME(3, 1), 1, SWISH, RELU), .has_residual = true, .int8 = INT8_IN | INT8_OUT, .has_nan = true},
 };
 // clang-format on
 

@@ -12,24 +12,24 @@ typedef struct {
     int64_t queries_per_task, query_blocks;
 } attention_state;
 
-static besra_status attention_prepare(besra_cpu_step *step, besra_error *error) {
-    attention_state *s = BESRA_NEW(&step->program->region, attention_state, 1);
+static besra_status attention_prepare(besra_cpu_layer *layer, besra_error *error) {
+    attention_state *s = BESRA_NEW(&layer->program->region, attention_state, 1);
     if (!s) return BESRA_OUT_OF_MEMORY(error);
     besra_view *views[] = {&s->queries, &s->keys, &s->values};
     for (int i = 0; i < 3; i++)
-        *views[i] = besra_value_view(step->node->inputs[i], step->program->arena);
-    s->out = besra_value_view(step->node->output, step->program->arena);
+        *views[i] = besra_value_view(layer->node->inputs[i], layer->program->arena);
+    s->out = besra_value_view(layer->node->output, layer->program->arena);
     const int64_t *dims = s->out.shape.dims, heads = dims[IMAGE] * dims[HEAD];
     s->key_count = s->keys.shape.dims[TOKEN], s->padded_keys = besra_round_up(s->key_count, WIDTH);
     s->depth = s->keys.shape.dims[DEPTH], s->value_depth = dims[DEPTH];
     s->padded_value_depth = besra_round_up(s->value_depth, WIDTH);
-    int64_t blocks =
-        besra_ceil_div(dims[TOKEN], besra_cpu_share(step, heads * dims[TOKEN], LEAST_TASK_QUERIES));
+    int64_t blocks = besra_ceil_div(
+        dims[TOKEN], besra_cpu_share(layer, heads * dims[TOKEN], LEAST_TASK_QUERIES));
     s->queries_per_task = besra_round_up(besra_ceil_div(dims[TOKEN], blocks), ROWS);
     s->query_blocks = besra_ceil_div(dims[TOKEN], s->queries_per_task);
-    step->state = s;
-    step->task_count = heads * s->query_blocks;
-    step->scratch_size =
+    layer->state = s;
+    layer->task_count = heads * s->query_blocks;
+    layer->scratch_size =
         (size_t)(s->padded_keys * (s->depth + s->padded_value_depth + ROWS)) * sizeof(float);
     return BESRA_OK;
 }
@@ -72,13 +72,13 @@ static float exponentiate(const attention_state *s, float *scores) {
 }
 
 static void attention_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    const attention_state *s = step->state;
+    const besra_cpu_layer *layer = context;
+    const attention_state *s = layer->state;
     int64_t head = task / s->query_blocks, first = task % s->query_blocks * s->queries_per_task;
     int64_t end = BESRA_MIN(first + s->queries_per_task, s->out.shape.dims[TOKEN]);
-    float *keys = besra_cpu_scratch(step, worker), *values = keys + s->padded_keys * s->depth,
+    float *keys = besra_cpu_scratch(layer, worker), *values = keys + s->padded_keys * s->depth,
           *scores = values + s->padded_keys * s->padded_value_depth;
-    pack_head(s, head, *(const float *)step->node->attrs, keys, values);
+    pack_head(s, head, *(const float *)layer->node->attrs, keys, values);
     for (; first < end; first += ROWS) {
         const float *rows[ROWS];
         float shares[ROWS];

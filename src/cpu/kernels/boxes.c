@@ -20,11 +20,11 @@ static int64_t block_length(const besra_node *node) {
     return besra_round_up(BLOCK_FLOATS, row_length(node));
 }
 
-static besra_status prepare_blocks(besra_cpu_step *step, besra_error *error) {
+static besra_status prepare_blocks(besra_cpu_layer *layer, besra_error *error) {
     (void)error;
-    step->task_count =
-        besra_ceil_div(besra_shape_count(&step->node->output->shape), block_length(step->node));
-    step->scratch_size = (size_t)(block_length(step->node) + LANES) * sizeof(float);
+    layer->task_count =
+        besra_ceil_div(besra_shape_count(&layer->node->output->shape), block_length(layer->node));
+    layer->scratch_size = (size_t)(block_length(layer->node) + LANES) * sizeof(float);
     return BESRA_OK;
 }
 
@@ -34,12 +34,12 @@ typedef struct {
     int64_t first, count;
 } block;
 
-static block block_of(const besra_cpu_step *step, int64_t task, int worker) {
-    besra_view in = besra_value_view(step->node->inputs[0], step->program->arena),
-               out = besra_value_view(step->node->output, step->program->arena);
-    int64_t length = block_length(step->node), first = task * length;
+static block block_of(const besra_cpu_layer *layer, int64_t task, int worker) {
+    besra_view in = besra_value_view(layer->node->inputs[0], layer->program->arena),
+               out = besra_value_view(layer->node->output, layer->program->arena);
+    int64_t length = block_length(layer->node), first = task * length;
     return (block){(const float *)in.data + first, (float *)out.data + first,
-                   besra_cpu_scratch(step, worker), first,
+                   besra_cpu_scratch(layer, worker), first,
                    BESRA_MIN(length, besra_shape_count(&out.shape) - first)};
 }
 
@@ -55,9 +55,9 @@ static bool softmax_supports(const besra_node *node) {
 }
 
 static void softmax_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    block b = block_of(step, task, worker);
-    int64_t length = row_length(step->node);
+    const besra_cpu_layer *layer = context;
+    block b = block_of(layer, task, worker);
+    int64_t length = row_length(layer->node);
     for (int64_t row = 0; row < b.count; row += length) {
         float largest = b.in[row];
         for (int64_t i = row; i < row + length; i++) largest = BESRA_MAX(largest, b.in[i]);
@@ -84,11 +84,11 @@ static bool unprior_supports(const besra_node *node) {
 }
 
 static void unprior_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    block b = block_of(step, task, worker);
-    const float *priors = step->node->inputs[1]->constant,
-                *variances = step->node->inputs[2]->constant;
-    int64_t length = besra_shape_count(&step->node->inputs[1]->shape);
+    const besra_cpu_layer *layer = context;
+    block b = block_of(layer, task, worker);
+    const float *priors = layer->node->inputs[1]->constant,
+                *variances = layer->node->inputs[2]->constant;
+    int64_t length = besra_shape_count(&layer->node->inputs[1]->shape);
     for (int64_t i = 0; i < b.count / 2; i++)
         b.scratch[i] = b.in[i / 2 * 4 + 2 + i % 2] * variances[2 + i % 2];
     exponentiate(b.scratch, b.count / 2);

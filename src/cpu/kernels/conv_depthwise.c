@@ -52,7 +52,7 @@ VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwis
                             const float *top, tap_range down, int64_t left, output_block block,
                             vec *spilled) {
     const besra_conv_shape *conv = &state->conv;
-    const int64_t row_step = (int64_t)conv->window.y.dilation * conv->in.w * conv->in.pitch;
+    const int64_t row_stride = (int64_t)conv->window.y.dilation * conv->in.w * conv->in.pitch;
     const int64_t row_weights = (int64_t)(size ? size : conv->window.x.size) * LANES;
     const int simple_vectors = conv_ends_simply(conv) ? conv->out.c / LANES : 0;
     const int spilled_vectors = state->vectors - simple_vectors;
@@ -62,7 +62,7 @@ VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwis
         UNROLLED for (int i = 0; i < RUN; i++) sums[i] = vec_load(weights);
         for (int64_t ky = down.first; ky < down.end; ky++)
             add_window_row(size, stride, is_inside, conv,
-                           top + (ky - down.first) * row_step + v * LANES, left,
+                           top + (ky - down.first) * row_stride + v * LANES, left,
                            weights + LANES + ky * row_weights, sums);
         if (v >= simple_vectors) {
             UNROLLED for (int64_t i = 0; i < RUN; i++)
@@ -112,11 +112,11 @@ static row_function *choose_row_function(const besra_window_axis *across) {
     return across->size == 5 && across->stride == 1 ? row_5_1 : row_0_1;
 }
 
-static besra_status depthwise_prepare(besra_cpu_step *step, besra_error *error) {
-    besra_conv_shape conv = besra_conv_shape_of(step->node, step->program->arena);
+static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error) {
+    besra_conv_shape conv = besra_conv_shape_of(layer->node, layer->program->arena);
     int64_t vectors = besra_ceil_div(conv.out.c, LANES), each = (int64_t)(1 + conv.taps) * LANES;
-    depthwise_state *state = BESRA_NEW(&step->program->region, depthwise_state, 1);
-    float *weights = besra_cpu_weights(step, vectors * each);
+    depthwise_state *state = BESRA_NEW(&layer->program->region, depthwise_state, 1);
+    float *weights = besra_cpu_weights(layer, vectors * each);
     if (!state || !weights) return BESRA_OUT_OF_MEMORY(error);
     for (int c = 0; c < conv.out.c; c++) {
         float *lane = weights + c / LANES * each + c % LANES;
@@ -125,14 +125,14 @@ static besra_status depthwise_prepare(besra_cpu_step *step, besra_error *error) 
             lane[(1 + tap) * LANES] = besra_conv_weight(&conv, c, 0, tap);
     }
     *state = (depthwise_state){conv, weights, (int)vectors, choose_row_function(&conv.window.x)};
-    step->state = state;
-    step->scratch_size = step->strip_scratch_size = (size_t)vectors * RUN * sizeof(vec);
-    divide_rows(step, conv.window.y.size);
+    layer->state = state;
+    layer->scratch_size = layer->strip_scratch_size = (size_t)vectors * RUN * sizeof(vec);
+    divide_rows(layer, conv.window.y.size);
     return BESRA_OK;
 }
 
-static void depthwise_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
-    depthwise_state state = *(const depthwise_state *)step->state;
+static void depthwise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
+    depthwise_state state = *(const depthwise_state *)layer->state;
     state.conv.in = strip.in, state.conv.out = strip.out;
     for (int64_t row = strip.first; row < strip.end; row++)
         state.compute_row(&state, row, strip.scratch);

@@ -26,9 +26,9 @@ static double gemm_cost(const besra_node *node) {
 /* Threads take a part of the pixels each, which they then find in their own cache. Where the
  * weights are much the larger, they take a part of the filters. A task's inputs stay in the
  * second-level cache while the panels pass over them. */
-static void divide_work(besra_cpu_step *step, gemm_state *s) {
+static void divide_work(besra_cpu_layer *layer, gemm_state *s) {
     const besra_conv_shape *conv = &s->conv;
-    int64_t threads = besra_threads_count(step->program->threads);
+    int64_t threads = besra_threads_count(layer->program->threads);
     int64_t weights = s->panels.group_size * conv->groups;
     int64_t inputs = (int64_t)conv->in.n * conv->in.h * conv->in.w * conv->in.c;
     s->tile_rows =
@@ -39,7 +39,7 @@ static void divide_work(besra_cpu_step *step, gemm_state *s) {
            (weights * bands > 8 * inputs * (threads / bands) || s->tiles < 2 * bands))
         bands /= 2;
     int64_t tasks =
-        besra_cpu_task_count(step, s->tiles * s->tile_rows * weights, LEAST_TASK_MULTIPLIES);
+        besra_cpu_task_count(layer, s->tiles * s->tile_rows * weights, LEAST_TASK_MULTIPLIES);
     s->filter_shares = tasks > 1 ? threads / bands : 1;
 
     int64_t read_floats = BESRA_MIN(inputs / conv->pixels + 1, s->panels.length * conv->groups);
@@ -53,22 +53,22 @@ static void divide_work(besra_cpu_step *step, gemm_state *s) {
     s->pixel_blocks = BESRA_MIN(tasks > 1 ? besra_round_up(blocks, bands) : blocks, s->tiles);
     s->panel_blocks =
         BESRA_MAX(BESRA_MIN(tasks / s->pixel_blocks, s->panels.count / 2) / s->filter_shares, 1);
-    step->task_count = s->filter_shares * s->pixel_blocks * s->panel_blocks;
+    layer->task_count = s->filter_shares * s->pixel_blocks * s->panel_blocks;
     int64_t most_pixels = besra_ceil_div(s->tiles, s->pixel_blocks) * s->tile_rows;
-    step->scratch_size = (size_t)((most_pixels + MOST_ROWS) * conv->taps) * sizeof(float *);
+    layer->scratch_size = (size_t)((most_pixels + MOST_ROWS) * conv->taps) * sizeof(float *);
 }
 
-static besra_status gemm_prepare(besra_cpu_step *step, besra_error *error) {
-    gemm_state *state = BESRA_NEW(&step->program->region, gemm_state, 1);
+static besra_status gemm_prepare(besra_cpu_layer *layer, besra_error *error) {
+    gemm_state *state = BESRA_NEW(&layer->program->region, gemm_state, 1);
     if (!state) return BESRA_OUT_OF_MEMORY(error);
-    state->conv = besra_conv_shape_of(step->node, step->program->arena);
-    state->zeros = BESRA_NEW(&step->program->region, float, (size_t)state->conv.in.c);
+    state->conv = besra_conv_shape_of(layer->node, layer->program->arena);
+    state->zeros = BESRA_NEW(&layer->program->region, float, (size_t)state->conv.in.c);
     if (!state->zeros) return BESRA_OUT_OF_MEMORY(error);
-    BESRA_TRY(pack_panels(step, &state->conv, &state->panels, error));
-    step->state = state;
-    step->strip_scratch_size =
+    BESRA_TRY(pack_panels(layer, &state->conv, &state->panels, error));
+    layer->state = state;
+    layer->strip_scratch_size =
         (size_t)(STRIP_PIXELS + MOST_ROWS) * (size_t)state->conv.taps * sizeof(float *);
-    divide_work(step, state);
+    divide_work(layer, state);
     return BESRA_OK;
 }
 
@@ -82,7 +82,7 @@ static void point_at_pixels(const gemm_state *state, const pixel_block *block,
 
 /* For `count` pixels of one output row, from x on. */
 static void point_at_windows(const gemm_state *state, int64_t row, int x, int count,
-                             const float **table, int64_t table_step) {
+                             const float **table, int64_t table_stride) {
     const besra_map in = state->conv.in;
     const besra_window window = state->conv.window;
     const float *data = in.data, *zeros = state->zeros;
@@ -90,7 +90,7 @@ static void point_at_windows(const gemm_state *state, int64_t row, int x, int co
         int64_t in_y = besra_window_position(&window.y, row % state->conv.out.h, ky);
         uint64_t columns = (uint64_t)in_y < (uint64_t)in.h ? (uint64_t)in.w : 0;
         int64_t row_start = (row / state->conv.out.h * in.h + in_y) * in.w;
-        for (int kx = 0; kx < window.x.size; kx++, table += table_step) {
+        for (int kx = 0; kx < window.x.size; kx++, table += table_stride) {
             int64_t in_x = besra_window_position(&window.x, x, kx);
             for (int i = 0; i < count; i++, in_x += window.x.stride)
                 table[i] = (uint64_t)in_x < columns ? data + (row_start + in_x) * in.pitch : zeros;
@@ -107,16 +107,16 @@ static void fill_table(const gemm_state *state, const pixel_block *block, const 
             int pixel = block->first_pixel + done;
             count = BESRA_MIN(width - pixel % width, block->pixel_count - done);
             point_at_windows(state, pixel / width, pixel % width, count, table + done,
-                             block->table_step);
+                             block->table_stride);
         }
     for (int tap = 0; tap < block->taps; tap++)
         for (int i = 0; i < MOST_ROWS; i++)
-            table[tap * block->table_step + block->pixel_count + i] = state->zeros;
+            table[tap * block->table_stride + block->pixel_count + i] = state->zeros;
 }
 
 static void gemm_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    const gemm_state *s = step->state;
+    const besra_cpu_layer *layer = context;
+    const gemm_state *s = layer->state;
     int64_t pixel_part = task / s->panel_blocks % s->pixel_blocks;
     int64_t panel_part =
         task / s->panel_blocks / s->pixel_blocks * s->panel_blocks + task % s->panel_blocks;
@@ -124,16 +124,16 @@ static void gemm_task(const void *context, int64_t task, int worker) {
     int64_t first = s->tiles * pixel_part / s->pixel_blocks * s->tile_rows;
     int64_t end = s->tiles * (pixel_part + 1) / s->pixel_blocks * s->tile_rows;
     int32_t count = (int32_t)(BESRA_MIN(end, s->conv.pixels) - first);
-    const float **table = besra_cpu_scratch(step, worker);
+    const float **table = besra_cpu_scratch(layer, worker);
     pixel_block block = {
         table, count + MOST_ROWS, 0, s->conv.taps, s->conv.group_channels, (int32_t)first, count};
-    if (!besra_cpu_scratch_holds(step, worker, pixel_part)) fill_table(s, &block, table);
+    if (!besra_cpu_scratch_holds(layer, worker, pixel_part)) fill_table(s, &block, table);
     multiply_panels(&s->conv, &s->panels, &block, (int)(s->panels.count * panel_part / panel_parts),
                     (int)(s->panels.count * (panel_part + 1) / panel_parts));
 }
 
-static void gemm_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
-    gemm_state s = *(const gemm_state *)step->state;
+static void gemm_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
+    gemm_state s = *(const gemm_state *)layer->state;
     s.conv.in = strip.in, s.conv.out = strip.out;
     for (int64_t first = strip.first * strip.out.w, end = strip.end * strip.out.w; first < end;
          first += STRIP_PIXELS) {

@@ -9,7 +9,7 @@ typedef struct {
     besra_conv_shape conv;
     conv_panels panels;
     int64_t columns;     /* Of a padded row. */
-    int64_t line_floats; /* With room for a last whole piece. */
+    int64_t line_floats; /* With capacity for a last whole piece. */
 } stem_state;
 
 static bool stem_supports(const besra_node *node) {
@@ -32,19 +32,19 @@ static int line_count(const besra_window_axis *down) {
     return 2 * down->size + 2 * BESRA_MIN(down->stride, down->size);
 }
 
-static besra_status stem_prepare(besra_cpu_step *step, besra_error *error) {
-    stem_state *s = BESRA_NEW(&step->program->region, stem_state, 1);
+static besra_status stem_prepare(besra_cpu_layer *layer, besra_error *error) {
+    stem_state *s = BESRA_NEW(&layer->program->region, stem_state, 1);
     if (!s) return BESRA_OUT_OF_MEMORY(error);
-    s->conv = besra_conv_shape_of(step->node, step->program->arena);
+    s->conv = besra_conv_shape_of(layer->node, layer->program->arena);
     const besra_window *window = &s->conv.window;
     s->columns = (int64_t)(s->conv.out.w - 1) * window->x.stride + window->x.size;
     s->line_floats = besra_round_up(s->columns * s->conv.in.c + 4, 4);
-    step->state = s;
-    step->scratch_size = step->strip_scratch_size =
+    layer->state = s;
+    layer->scratch_size = layer->strip_scratch_size =
         (size_t)(s->line_floats * line_count(&window->y)) * sizeof(float) +
         (size_t)(s->conv.out.w + MOST_ROWS) * sizeof(float *);
-    divide_rows(step, 1);
-    return pack_panels(step, &s->conv, &s->panels, error);
+    divide_rows(layer, 1);
+    return pack_panels(layer, &s->conv, &s->panels, error);
 }
 
 /* Pixels go in pieces of four floats, and each overwrites what the last one had too much. */
@@ -65,8 +65,8 @@ static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line
     memset(to, 0, (size_t)((s->columns - before - count) * in.c) * sizeof(float));
 }
 
-static void stem_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
-    stem_state state = *(const stem_state *)step->state;
+static void stem_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
+    stem_state state = *(const stem_state *)layer->state;
     state.conv.in = strip.in, state.conv.out = strip.out;
     const stem_state *s = &state;
     const besra_conv_shape *conv = &s->conv;
@@ -86,8 +86,8 @@ static void stem_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
             copy_line(s, row / conv->out.h, besra_window_position(&window->y, y, ky),
                       lines + held * s->line_floats);
         const float *top = lines + (held - size) * s->line_floats;
-        int64_t width = conv->out.w, pixel_step = (int64_t)window->x.stride * conv->in.c;
-        for (int64_t x = 0; x < width; x++) table[x] = top + x * pixel_step;
+        int64_t width = conv->out.w, pixel_stride = (int64_t)window->x.stride * conv->in.c;
+        for (int64_t x = 0; x < width; x++) table[x] = top + x * pixel_stride;
         for (int i = 0; i < MOST_ROWS; i++) table[width + i] = top;
         pixel_block block = {table,
                              0,

@@ -24,7 +24,7 @@ typedef struct {
     int64_t tile_blocks, panel_blocks;
     /* In floats. The inputs are [chunk][point][tile][chunk_size], the weights
      * [point][channel][WIDTH], and the products [point][tile][WIDTH]. */
-    int64_t chunk_size, input_step, weight_step, product_step;
+    int64_t chunk_size, input_stride, weight_stride, product_stride;
     int64_t weights_start, products_start;
 } winograd_state;
 
@@ -49,8 +49,8 @@ static double winograd_cost(const besra_node *node) {
            70 * ceil(tiles / LEAST_BLOCK_TILES) * conv.in.c * outputs;
 }
 
-static void divide_work(besra_cpu_step *step, winograd_state *s) {
-    int64_t threads = besra_threads_count(step->program->threads), channels = s->conv.in.c;
+static void divide_work(besra_cpu_layer *layer, winograd_state *s) {
+    int64_t threads = besra_threads_count(layer->program->threads), channels = s->conv.in.c;
     int64_t side = point_count(s->conv.window.x.stride), points = side * side;
     int64_t cached = BESRA_MIN(BLOCK_FLOATS / (points * channels), MOST_BLOCK_TILES);
     s->tile_blocks = besra_ceil_div(s->tile_count, BESRA_MAX(cached, LEAST_BLOCK_TILES));
@@ -63,31 +63,31 @@ static void divide_work(besra_cpu_step *step, winograd_state *s) {
     s->tile_blocks =
         BESRA_MIN(besra_round_up(s->tile_blocks, bands), besra_ceil_div(s->tile_count, ROWS - 1));
     s->panel_blocks = threads > 1 && s->tile_blocks < 4 * threads ? s->panel_count : 1;
-    step->task_count = s->tile_blocks * s->panel_blocks;
+    layer->task_count = s->tile_blocks * s->panel_blocks;
 
     /* The extra line keeps the points out of the same cache sets. */
     int64_t tiles = besra_ceil_div(s->tile_count, s->tile_blocks) + ROWS;
     s->chunk_size = BESRA_MIN(besra_round_up(channels, LANES), CHUNK);
-    s->input_step = besra_round_up(tiles * s->chunk_size, 2 * (int64_t)LINE_FLOATS) + LINE_FLOATS;
-    s->weight_step = s->chunk_size * WIDTH + LINE_FLOATS;
-    s->product_step = besra_round_up(tiles * WIDTH, 2 * (int64_t)LINE_FLOATS) + LINE_FLOATS;
-    s->weights_start = besra_ceil_div(channels, CHUNK) * points * s->input_step;
-    s->products_start = s->weights_start + s->weight_step * WEIGHT_POINTS * WEIGHT_POINTS;
-    step->scratch_size = (size_t)(s->products_start + points * s->product_step) * sizeof(float);
+    s->input_stride = besra_round_up(tiles * s->chunk_size, 2 * (int64_t)LINE_FLOATS) + LINE_FLOATS;
+    s->weight_stride = s->chunk_size * WIDTH + LINE_FLOATS;
+    s->product_stride = besra_round_up(tiles * WIDTH, 2 * (int64_t)LINE_FLOATS) + LINE_FLOATS;
+    s->weights_start = besra_ceil_div(channels, CHUNK) * points * s->input_stride;
+    s->products_start = s->weights_start + s->weight_stride * WEIGHT_POINTS * WEIGHT_POINTS;
+    layer->scratch_size = (size_t)(s->products_start + points * s->product_stride) * sizeof(float);
 }
 
-static besra_status winograd_prepare(besra_cpu_step *step, besra_error *error) {
-    winograd_state *state = BESRA_NEW(&step->program->region, winograd_state, 1);
+static besra_status winograd_prepare(besra_cpu_layer *layer, besra_error *error) {
+    winograd_state *state = BESRA_NEW(&layer->program->region, winograd_state, 1);
     if (!state) return BESRA_OUT_OF_MEMORY(error);
     const besra_conv_shape *conv = &state->conv;
-    state->conv = besra_conv_shape_of(step->node, step->program->arena);
+    state->conv = besra_conv_shape_of(layer->node, layer->program->arena);
     state->tile_columns = (int)besra_ceil_div(conv->out.w, TILE_SIDE);
     state->tile_rows = (int)besra_ceil_div(conv->out.h, TILE_SIDE);
     state->tile_count = count_tiles(&conv->out);
     state->panel_count = (int)besra_ceil_div(conv->out.c, WIDTH);
     int64_t channels = conv->in.c, filters = (int64_t)state->panel_count * WIDTH;
-    float *panels = besra_cpu_weights(step, filters * channels * 9),
-          *bias = besra_cpu_weights(step, filters);
+    float *panels = besra_cpu_weights(layer, filters * channels * 9),
+          *bias = besra_cpu_weights(layer, filters);
     if (!panels || !bias) return BESRA_OUT_OF_MEMORY(error);
     if (conv->bias) memcpy(bias, conv->bias, (size_t)conv->out.c * sizeof(float));
     float factor = weight_factor(conv->window.x.stride);
@@ -102,8 +102,8 @@ static besra_status winograd_prepare(besra_cpu_step *step, besra_error *error) {
     }
     state->panels = panels;
     state->bias = bias;
-    step->state = state;
-    divide_work(step, state);
+    layer->state = state;
+    divide_work(layer, state);
     return BESRA_OK;
 }
 
@@ -120,7 +120,7 @@ static tile_place place_of(const winograd_state *state, int tile) {
 VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile, float *out) {
     const int side = point_count(stride);
     const besra_map in = state->conv.in;
-    const int64_t step = state->input_step, row_step = (int64_t)in.w * in.pitch;
+    const int64_t point_stride = state->input_stride, row_stride = (int64_t)in.w * in.pitch;
     tile_place place = place_of(state, tile);
     int64_t top = besra_window_position(&state->conv.window.y, place.y, 0);
     int64_t left = besra_window_position(&state->conv.window.x, place.x, 0);
@@ -129,29 +129,30 @@ VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile
         vec columns[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], points[MOST_POINTS];
         for (int x = 0; x < side; x++) {
             const float *data = in.data;
-            int64_t at = ((int64_t)place.image * in.h + top) * row_step + (left + x) * in.pitch + c;
+            int64_t at =
+                ((int64_t)place.image * in.h + top) * row_stride + (left + x) * in.pitch + c;
             uint64_t height = (uint64_t)(left + x) < (uint64_t)in.w ? (uint64_t)in.h : 0;
             if (has_all_rows && height) {
                 UNROLLED for (int y = 0; y < side; y++) line[y] =
-                    vec_load(data + at + y * row_step);
+                    vec_load(data + at + y * row_stride);
             } else {
                 UNROLLED for (int y = 0; y < side; y++) line[y] =
-                    (uint64_t)(top + y) < height ? vec_load(data + (at + y * row_step))
+                    (uint64_t)(top + y) < height ? vec_load(data + (at + y * row_stride))
                                                  : vec_all(0);
             }
             transform_inputs(stride, line, points);
             UNROLLED for (int y = 0; y < side; y++) columns[y][x] = points[y];
         }
-        float *to = out + c / CHUNK * side * side * step + c % CHUNK;
+        float *to = out + c / CHUNK * side * side * point_stride + c % CHUNK;
         for (int y = 0; y < side; y++) {
             transform_inputs(stride, columns[y], points);
-            UNROLLED for (int x = 0; x < side; x++, to += step) vec_store(to, points[x]);
+            UNROLLED for (int x = 0; x < side; x++, to += point_stride) vec_store(to, points[x]);
         }
     }
 }
 
 VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels, float *out,
-                                int64_t step) {
+                                int64_t point_stride) {
     for (int64_t i = 0; i < channels * VECTORS; i++, taps += (int64_t)9 * LANES, out += LANES) {
         vec columns[3][WEIGHT_POINTS], points[WEIGHT_POINTS];
         UNROLLED for (int64_t x = 0; x < 3; x++)
@@ -160,7 +161,8 @@ VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels,
         float *to = out;
         UNROLLED for (int y = 0; y < WEIGHT_POINTS; y++) {
             transform_weights(stride, columns[0][y], columns[1][y], columns[2][y], points);
-            UNROLLED for (int x = 0; x < WEIGHT_POINTS; x++, to += step) vec_store(to, points[x]);
+            UNROLLED for (int x = 0; x < WEIGHT_POINTS; x++, to += point_stride)
+                vec_store(to, points[x]);
         }
     }
 }
@@ -211,16 +213,16 @@ VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, i
     job.full_groups = tiles - job.groups * (ROWS - 1);
     for (int64_t c = 0; c < channels; c += CHUNK) {
         job.channels = BESRA_MIN(CHUNK, channels - c), job.is_first = c == 0;
-        transform_chunk(stride, taps, job.channels, weights, s->weight_step);
+        transform_chunk(stride, taps, job.channels, weights, s->weight_stride);
         taps += job.channels * per_channel;
         job.ahead = plan_lookahead(taps, BESRA_MIN(s->chunk_size * per_channel, end - taps),
                                    (int64_t)job.groups * side * side);
         float *products = scratch + s->products_start;
         for (int y = 0; y < side; y++)
-            for (int x = 0; x < side; x++, inputs += s->input_step, products += s->product_step)
+            for (int x = 0; x < side; x++, inputs += s->input_stride, products += s->product_stride)
                 multiply_point(&job, inputs,
                                weights + (weight_of_point(y) * WEIGHT_POINTS + weight_of_point(x)) *
-                                             s->weight_step,
+                                             s->weight_stride,
                                (vec *)products);
     }
 }
@@ -229,7 +231,7 @@ VEC_INLINE void finish_tile(int stride, const winograd_state *state, int tile,
                             const float *products, int channel) {
     const int side = point_count(stride);
     const besra_conv_shape *conv = &state->conv;
-    const int64_t step = state->product_step, pitch = conv->out.pitch;
+    const int64_t point_stride = state->product_stride, pitch = conv->out.pitch;
     tile_place place = place_of(state, tile);
     int height = BESRA_MIN(TILE_SIDE, conv->out.h - place.y), width = conv->out.w;
     output_block block = {(place.image * conv->out.h + place.y) * width + place.x,
@@ -243,9 +245,9 @@ VEC_INLINE void finish_tile(int stride, const winograd_state *state, int tile,
         vec rows[MOST_POINTS][TILE_SIDE], points[MOST_POINTS], line[TILE_SIDE];
         vec bias = vec_load(state->bias + channel + v * LANES);
         const float *from = products + v * LANES;
-        for (int x = 0; x < side; x++, from += step) {
+        for (int x = 0; x < side; x++, from += point_stride) {
             UNROLLED for (int64_t y = 0; y < side; y++) points[y] =
-                vec_load(from + y * side * step);
+                vec_load(from + y * side * point_stride);
             transform_outputs(stride, points, rows[x]);
         }
         for (int y = 0; y < height; y++) {
@@ -265,13 +267,13 @@ VEC_INLINE void finish_tile(int stride, const winograd_state *state, int tile,
         finish_outputs(conv, spilled[y], block);
 }
 
-VEC_INLINE void run_task(int stride, const besra_cpu_step *step, int64_t task, int worker) {
-    const winograd_state *s = step->state;
+VEC_INLINE void run_task(int stride, const besra_cpu_layer *layer, int64_t task, int worker) {
+    const winograd_state *s = layer->state;
     int64_t block = task / s->panel_blocks, part = task % s->panel_blocks;
     int first = (int)(s->tile_count * block / s->tile_blocks);
     int tiles = (int)(s->tile_count * (block + 1) / s->tile_blocks) - first;
-    float *scratch = besra_cpu_scratch(step, worker);
-    if (!besra_cpu_scratch_holds(step, worker, block))
+    float *scratch = besra_cpu_scratch(layer, worker);
+    if (!besra_cpu_scratch_holds(layer, worker, block))
         for (int i = 0; i < tiles; i++)
             transform_tile(stride, s, first + i, scratch + i * s->chunk_size);
     for (int panel = (int)(s->panel_count * part / s->panel_blocks);
@@ -285,8 +287,8 @@ VEC_INLINE void run_task(int stride, const besra_cpu_step *step, int64_t task, i
 
 #define WINOGRAD_KERNEL(symbol, stride)                                                            \
     static bool symbol##_supports(const besra_node *node) { return is_3x3(node, stride); }         \
-    static void symbol##_task(const void *step, int64_t task, int worker) {                        \
-        run_task(stride, step, task, worker);                                                      \
+    static void symbol##_task(const void *layer, int64_t task, int worker) {                       \
+        run_task(stride, layer, task, worker);                                                     \
     }                                                                                              \
     const besra_cpu_kernel ISA_SYMBOL(                                                             \
         symbol) = {#symbol,       &besra_op_conv,   symbol##_supports,                             \

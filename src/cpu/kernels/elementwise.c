@@ -15,14 +15,14 @@ static bool elementwise_supports(const besra_node *node) {
     return fits;
 }
 
-static besra_status elementwise_prepare(besra_cpu_step *step, besra_error *error) {
-    besra_walk *walk = BESRA_NEW(&step->program->region, besra_walk, 1);
+static besra_status elementwise_prepare(besra_cpu_layer *layer, besra_error *error) {
+    besra_walk *walk = BESRA_NEW(&layer->program->region, besra_walk, 1);
     if (!walk) return BESRA_OUT_OF_MEMORY(error);
-    besra_node_walk(step->node, step->program->arena, walk);
+    besra_node_walk(layer->node, layer->program->arena, walk);
     int64_t length = walk->dims[0].value, lines = walk->item_count / length;
-    step->state = walk;
-    step->task_count =
-        besra_ceil_div(lines, besra_cpu_share(step, lines, LEAST_TASK_FLOATS / length));
+    layer->state = walk;
+    layer->task_count =
+        besra_ceil_div(lines, besra_cpu_share(layer, lines, LEAST_TASK_FLOATS / length));
     return BESRA_OK;
 }
 
@@ -37,14 +37,14 @@ VEC_INLINE vec combine(int32_t kind, vec a, vec b) {
 
 static void elementwise_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const besra_cpu_step *step = context;
-    const besra_walk *walk = step->state;
+    const besra_cpu_layer *layer = context;
+    const besra_walk *walk = layer->state;
     const besra_operand *operands = walk->operands;
     besra_activation f = walk->activation;
-    int length = (int)walk->dims[0].value, inputs = step->node->input_count;
+    int length = (int)walk->dims[0].value, inputs = layer->node->input_count;
     int64_t lines = walk->item_count / length;
-    for (int64_t line = lines * task / step->task_count;
-         line < lines * (task + 1) / step->task_count; line++) {
+    for (int64_t line = lines * task / layer->task_count;
+         line < lines * (task + 1) / layer->task_count; line++) {
         besra_item item = besra_item_at(walk, 3, (int32_t)(line * length), 0, 1);
         float *to = (float *)operands[0].data + item.at[0];
         const float *first = (const float *)operands[1].data + item.at[1],

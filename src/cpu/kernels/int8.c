@@ -2,22 +2,22 @@
  * fast as plain loops that the compiler can vectorise. */
 #include "cpu/kernels/activate.h"
 #include "cpu/kernels/rows.h"
-#include "graph/steps.h"
+#include "graph/quantise.h"
 
-enum { PIXELS = 2, FILTERS = 4, DEPTH_STEP = 16, BLOCK_PIXELS = 16 };
+enum { PIXELS = 2, FILTERS = 4, DEPTH_UNIT = 16, BLOCK_PIXELS = 16 };
 
 typedef struct {
     besra_conv_shape conv;
-    const int16_t *weights; /* [filter][tap][channel], with zeros up to whole steps. */
+    const int16_t *weights; /* [filter][tap][channel], with zeros up to a multiple of DEPTH_UNIT. */
     int64_t depth, filters;
 } int8_state;
 
-static besra_status conv_prepare(besra_cpu_step *step, besra_error *error) {
-    besra_conv_shape conv = besra_conv_shape_of(step->node, step->program->arena);
-    int64_t depth = besra_round_up((int64_t)conv.taps * conv.in.c, DEPTH_STEP),
+static besra_status conv_prepare(besra_cpu_layer *layer, besra_error *error) {
+    besra_conv_shape conv = besra_conv_shape_of(layer->node, layer->program->arena);
+    int64_t depth = besra_round_up((int64_t)conv.taps * conv.in.c, DEPTH_UNIT),
             filters = besra_round_up(conv.out.c, LANES);
-    int8_state *state = BESRA_NEW(&step->program->region, int8_state, 1);
-    int16_t *weights = (int16_t *)besra_cpu_weights(step, filters * depth / 2);
+    int8_state *state = BESRA_NEW(&layer->program->region, int8_state, 1);
+    int16_t *weights = (int16_t *)besra_cpu_weights(layer, filters * depth / 2);
     if (!state || !weights) return BESRA_OUT_OF_MEMORY(error);
     const int8_t *given = (const int8_t *)conv.weights;
     for (int64_t f = 0; f < conv.out.c; f++)
@@ -25,9 +25,9 @@ static besra_status conv_prepare(besra_cpu_step *step, besra_error *error) {
             for (int64_t tap = 0; tap < conv.taps; tap++)
                 weights[f * depth + tap * conv.in.c + c] = (int16_t)*given++;
     *state = (int8_state){conv, weights, depth, filters};
-    step->state = state;
-    step->task_count = besra_ceil_div(conv.pixels, BLOCK_PIXELS);
-    step->scratch_size =
+    layer->state = state;
+    layer->task_count = besra_ceil_div(conv.pixels, BLOCK_PIXELS);
+    layer->scratch_size =
         BLOCK_PIXELS * ((size_t)filters * sizeof(int32_t) + (size_t)depth * sizeof(int16_t));
     return BESRA_OK;
 }
@@ -51,7 +51,7 @@ static void multiply_windows(const int8_state *s, const int16_t *windows, const 
                              int32_t *out) {
     int32_t sums[PIXELS * FILTERS] = {0};
     const int64_t depth =
-        s->depth / DEPTH_STEP * DEPTH_STEP; /* Which spares the loop a remainder. */
+        s->depth / DEPTH_UNIT * DEPTH_UNIT; /* Which spares the loop a remainder. */
     for (int64_t k = 0; k < depth; k++) {
         UNROLLED for (int i = 0; i < PIXELS * FILTERS; i++) sums[i] +=
             windows[i / FILTERS * depth + k] * weights[i % FILTERS * depth + k];
@@ -60,13 +60,25 @@ static void multiply_windows(const int8_state *s, const int16_t *windows, const 
         out[i / FILTERS * s->filters + i % FILTERS] = sums[i];
 }
 
-static void store_steps(const float *restrict values, int count, float step, int8_t *restrict out) {
-    const float inverse_step = 1 / step;
-    for (int c = 0; c < count; c++) out[c] = besra_count_steps(values[c], inverse_step);
+static void store_quantised(const besra_cpu_layer *layer, const float *restrict values,
+                            const besra_map *out, int64_t pixel) {
+    const float inverse_scale = 1 / layer->node->output->scale;
+    const int count = out->c;
+    int8_t *restrict to = (int8_t *)out->data + pixel * out->pitch;
+    int not_finite = 0;
+    for (int c = 0; c < count; c++) {
+        to[c] = besra_quantise(values[c], inverse_scale);
+        not_finite |= !besra_is_finite(values[c]);
+    }
+    const besra_flags *flags = &layer->program->not_finite;
+    if (!not_finite || !flags->count) return;
+    int64_t image = pixel / besra_flags_pixels(flags, (int64_t)out->n * out->h * out->w);
+    __atomic_store_n(&flags->of_image[image], 1, __ATOMIC_RELAXED);
 }
 
 /* The results take the place of the sums. */
-static void finish_pixel(const besra_conv_shape *conv, int64_t pixel, void *sums) {
+static void epilogue(const besra_cpu_layer *layer, int64_t pixel, void *sums) {
+    const besra_conv_shape *conv = &((const int8_state *)layer->state)->conv;
     const int count = conv->out.c;
     float *values = sums;
     for (int c = 0; c < count; c++) {
@@ -77,24 +89,23 @@ static void finish_pixel(const besra_conv_shape *conv, int64_t pixel, void *sums
     for (int c = 0; c < count; c += LANES) vec_activate(conv->activation, (vec *)(values + c), 1);
     int64_t at = pixel * conv->residual.pitch;
     for (int c = 0; conv->residual.data && c < count; c++)
-        values[c] += conv->residual_step ? (float)((const int8_t *)conv->residual.data)[at + c] *
-                                               conv->residual_step
-                                         : ((const float *)conv->residual.data)[at + c];
+        values[c] += conv->residual_scale ? (float)((const int8_t *)conv->residual.data)[at + c] *
+                                                conv->residual_scale
+                                          : ((const float *)conv->residual.data)[at + c];
     for (int c = 0; c < count; c += LANES)
         vec_activate_piecewise(conv->after_residual, (vec *)(values + c), 1);
-    if (conv->out_step)
-        store_steps(values, count, conv->out_step,
-                    (int8_t *)conv->out.data + pixel * conv->out.pitch);
+    if (conv->out_scale)
+        store_quantised(layer, values, &conv->out, pixel);
     else
         memcpy((float *)conv->out.data + pixel * conv->out.pitch, values,
                (size_t)count * sizeof(float));
 }
 
 static void conv_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    const int8_state *s = step->state;
+    const besra_cpu_layer *layer = context;
+    const int8_state *s = layer->state;
     int64_t first = task * BLOCK_PIXELS, count = BESRA_MIN(BLOCK_PIXELS, s->conv.pixels - first);
-    int32_t *sums = besra_cpu_scratch(step, worker);
+    int32_t *sums = besra_cpu_scratch(layer, worker);
     int16_t *windows = (int16_t *)(sums + BLOCK_PIXELS * s->filters);
     memset(windows, 0, BLOCK_PIXELS * (size_t)s->depth * sizeof *windows);
     for (int64_t i = 0; i < count; i++) gather_window(&s->conv, first + i, windows + i * s->depth);
@@ -102,18 +113,17 @@ static void conv_task(const void *context, int64_t task, int worker) {
         for (int64_t i = 0; i < count; i += PIXELS)
             multiply_windows(s, windows + i * s->depth, s->weights + f * s->depth,
                              sums + i * s->filters + f);
-    for (int64_t i = 0; i < count; i++) finish_pixel(&s->conv, first + i, sums + i * s->filters);
+    for (int64_t i = 0; i < count; i++) epilogue(layer, first + i, sums + i * s->filters);
 }
 
 const besra_cpu_kernel ISA_SYMBOL(int8_conv) = {
     "int8_conv",  &besra_op_conv, besra_is_int8_conv, NULL,
-    conv_prepare, conv_task,      .takes_steps = true};
+    conv_prepare, conv_task,      .takes_int8 = true};
 
-static void quantise_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
+static void quantise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     const besra_map in = strip.in, out = strip.out;
     for (int64_t pixel = strip.first * out.w; pixel < strip.end * out.w; pixel++)
-        store_steps((const float *)in.data + pixel * in.pitch, out.c, step->node->output->step,
-                    (int8_t *)out.data + pixel * out.pitch);
+        store_quantised(layer, (const float *)in.data + pixel * in.pitch, &out, pixel);
 }
 
 const besra_cpu_kernel ISA_SYMBOL(quantise) = {
@@ -123,8 +133,8 @@ static void keep_larger(int8_t *restrict most, const int8_t *restrict cell, int 
     for (int c = 0; c < count; c++) most[c] = (int8_t)BESRA_MAX(most[c], cell[c]);
 }
 
-static void pool_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
-    const besra_window *window = &((const besra_pool_attrs *)step->node->attrs)->window;
+static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
+    const besra_window *window = &((const besra_pool_attrs *)layer->node->attrs)->window;
     const besra_map in = strip.in, out = strip.out;
     for (int64_t pixel = strip.first * out.w; pixel < strip.end * out.w; pixel++) {
         int64_t row = pixel / out.w;

@@ -53,10 +53,10 @@ static void pack_panel(const besra_conv_shape *conv, panel_place place, float *p
     }
 }
 
-besra_status pack_panels(besra_cpu_step *step, const besra_conv_shape *conv, conv_panels *panels,
+besra_status pack_panels(besra_cpu_layer *layer, const besra_conv_shape *conv, conv_panels *panels,
                          besra_error *error) {
     *panels = shape_panels(conv);
-    float *data = besra_cpu_weights(step, panels->group_size * conv->groups);
+    float *data = besra_cpu_weights(layer, panels->group_size * conv->groups);
     if (!data) return BESRA_OUT_OF_MEMORY(error);
     for (int panel = 0; panel < panels->count; panel++) {
         panel_place place = place_of(panels, panel);
@@ -103,7 +103,7 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
                     vectors == 1 && LANES == 16
                         ? multiply_narrow_tile(sums, rows, pixels, offset, panel, block->depth)
                         : multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
-                pixels += block->table_step, offset += block->tap_step;
+                pixels += block->table_stride, offset += block->tap_stride;
             } while (--taps_left);
 
             if (channel + width <= simple_channels && tile + rows <= block->pixel_count) {
@@ -139,9 +139,9 @@ void multiply_panels(const besra_conv_shape *conv, const conv_panels *panels,
     static __typeof__(multiply_by_1) *const by_vectors[] = {multiply_by_1, multiply_by_2,
                                                             multiply_by_3, multiply_by_4};
     /* Main memory is faster to write in long pieces. */
-    int64_t room =
+    int64_t capacity =
         (int64_t)conv->pixels * conv->out.c >= LARGE_OUTPUT ? STREAMED_FLOATS : CACHED_FLOATS;
-    int64_t cached = room / (panels->length * panels->vectors * LANES);
+    int64_t cached = capacity / (panels->length * panels->vectors * LANES);
     int alike = panels->count_in_group - (panels->last_vectors != panels->vectors);
     for (int panel = first_panel, count; panel < end_panel; panel += count) {
         panel_place place = place_of(panels, panel);

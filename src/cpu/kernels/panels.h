@@ -13,11 +13,11 @@ typedef struct {
     int vectors, last_vectors, count_in_group, count;
 } conv_panels;
 
-/* The inputs of a pixel's tap t are the `depth` floats from pixels[t * table_step + pixel] +
- * t * tap_step. Each tap's list goes on with MOST_ROWS more pointers to something readable. */
+/* The inputs of a pixel's tap t are the `depth` floats from pixels[t * table_stride + pixel] +
+ * t * tap_stride. Each tap's list goes on with MOST_ROWS more pointers to something readable. */
 typedef struct {
     const float *const *pixels;
-    int64_t table_step, tap_step;
+    int64_t table_stride, tap_stride;
     int taps, depth;
     int32_t first_pixel, pixel_count; /* In the output. */
 } pixel_block;
@@ -26,7 +26,7 @@ typedef struct {
 #define panel_cycles ISA_SYMBOL(panel_cycles)
 #define multiply_panels ISA_SYMBOL(multiply_panels)
 
-besra_status pack_panels(besra_cpu_step *step, const besra_conv_shape *conv, conv_panels *panels,
+besra_status pack_panels(besra_cpu_layer *layer, const besra_conv_shape *conv, conv_panels *panels,
                          besra_error *error);
 /* For the whole convolution, if each pixel's inputs come in so many runs. */
 double panel_cycles(const besra_conv_shape *conv, int runs);

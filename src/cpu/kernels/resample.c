@@ -16,8 +16,8 @@ static vec pool_window(const besra_map *in, const float *corner, int height, int
     return is_max ? (vec)((ivec)largest | (sum != sum)) : sum / ((float)height * (float)width);
 }
 
-static void pool_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
-    const besra_pool_attrs pool = *(const besra_pool_attrs *)step->node->attrs;
+static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
+    const besra_pool_attrs pool = *(const besra_pool_attrs *)layer->node->attrs;
     const besra_map in = strip.in, out = strip.out;
     for (int64_t row = strip.first; row < strip.end; row++) {
         tap_range down = taps_inside(&pool.window.y, row % out.h, in.h);
@@ -40,11 +40,11 @@ static void pool_strip(const besra_cpu_step *step, besra_cpu_strip strip) {
 const besra_cpu_kernel ISA_SYMBOL(pool) = {"pool",       &besra_op_pool, any_node,  NULL,
                                            prepare_rows, strip_task,     pool_strip};
 
-static void repeat_pixels(const besra_cpu_step *step, int64_t task, besra_upsample_attrs factor) {
-    besra_map in = besra_value_map(step->node->inputs[0], step->program->arena);
-    besra_map out = besra_value_map(step->node->output, step->program->arena);
-    row_range rows = rows_of(step, &out, task);
-    int64_t size = (int64_t)besra_type_size(step->node->output->type);
+static void repeat_pixels(const besra_cpu_layer *layer, int64_t task, besra_upsample_attrs factor) {
+    besra_map in = besra_value_map(layer->node->inputs[0], layer->program->arena);
+    besra_map out = besra_value_map(layer->node->output, layer->program->arena);
+    row_range rows = rows_of(layer, &out, task);
+    int64_t size = (int64_t)besra_type_size(layer->node->output->type);
     for (int64_t row = rows.first; row < rows.end; row++)
         for (int x = 0; x < out.w; x++)
             memcpy((char *)out.data + (row * out.w + x) * out.pitch * size,
@@ -54,16 +54,16 @@ static void repeat_pixels(const besra_cpu_step *step, int64_t task, besra_upsamp
 
 static void upsample_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const besra_cpu_step *step = context;
-    repeat_pixels(step, task, *(const besra_upsample_attrs *)step->node->attrs);
+    const besra_cpu_layer *layer = context;
+    repeat_pixels(layer, task, *(const besra_upsample_attrs *)layer->node->attrs);
 }
 
 const besra_cpu_kernel ISA_SYMBOL(upsample) = {"upsample", &besra_op_upsample, any_node,
                                                NULL,       prepare_rows,       upsample_task};
 
 const besra_cpu_kernel ISA_SYMBOL(int8_upsample) = {
-    "int8_upsample", &besra_op_upsample, any_node,           NULL,
-    prepare_rows,    upsample_task,      .takes_steps = true};
+    "int8_upsample", &besra_op_upsample, any_node,          NULL,
+    prepare_rows,    upsample_task,      .takes_int8 = true};
 
 static bool is_between_maps(const besra_node *node) {
     return besra_value_is_map(node->inputs[0]) && besra_value_is_map(node->output);
@@ -79,12 +79,12 @@ const besra_cpu_kernel ISA_SYMBOL(copy) = {"copy", &besra_op_copy, is_between_ma
 
 static void resample_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const besra_cpu_step *step = context;
-    besra_value *const *inputs = step->node->inputs;
-    besra_map in = besra_value_map(inputs[0], step->program->arena);
-    besra_map out = besra_value_map(step->node->output, step->program->arena);
+    const besra_cpu_layer *layer = context;
+    besra_value *const *inputs = layer->node->inputs;
+    besra_map in = besra_value_map(inputs[0], layer->program->arena);
+    besra_map out = besra_value_map(layer->node->output, layer->program->arena);
     int64_t height = inputs[1]->shape.dims[1], width = inputs[2]->shape.dims[1];
-    row_range rows = rows_of(step, &out, task);
+    row_range rows = rows_of(layer, &out, task);
     for (int64_t pixel = rows.first * out.w; pixel < rows.end * out.w; pixel++) {
         int64_t row = pixel / out.w;
         const besra_tap *down = (const besra_tap *)inputs[1]->constant + row % out.h * height;

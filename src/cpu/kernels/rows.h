@@ -10,34 +10,34 @@ typedef struct {
     int64_t first, end; /* Counted over the whole batch. */
 } row_range;
 
-static inline void divide_rows(besra_cpu_step *step, int reads_per_output) {
-    besra_map out = besra_value_map(step->node->output, NULL);
+static inline void divide_rows(besra_cpu_layer *layer, int reads_per_output) {
+    besra_map out = besra_value_map(layer->node->output, NULL);
     int64_t rows = (int64_t)out.n * out.h;
     int64_t tasks =
-        besra_cpu_task_count(step, rows * out.w * out.c * reads_per_output, LEAST_TASK_FLOATS);
-    int64_t threads = besra_threads_count(step->program->threads);
-    step->task_count = BESRA_MIN(tasks, rows < threads ? rows : rows - rows % threads);
+        besra_cpu_task_count(layer, rows * out.w * out.c * reads_per_output, LEAST_TASK_FLOATS);
+    int64_t threads = besra_threads_count(layer->program->threads);
+    layer->task_count = BESRA_MIN(tasks, rows < threads ? rows : rows - rows % threads);
 }
 
-static inline besra_status prepare_rows(besra_cpu_step *step, besra_error *error) {
+static inline besra_status prepare_rows(besra_cpu_layer *layer, besra_error *error) {
     (void)error;
-    divide_rows(step, 1);
+    divide_rows(layer, 1);
     return BESRA_OK;
 }
 
-static inline row_range rows_of(const besra_cpu_step *step, const besra_map *out, int64_t task) {
+static inline row_range rows_of(const besra_cpu_layer *layer, const besra_map *out, int64_t task) {
     int64_t rows = (int64_t)out->n * out->h;
-    return (row_range){rows * task / step->task_count, rows * (task + 1) / step->task_count};
+    return (row_range){rows * task / layer->task_count, rows * (task + 1) / layer->task_count};
 }
 
 /* The task of a kernel that works by strips. */
 static inline void strip_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    besra_map out = besra_value_map(step->node->output, step->program->arena);
-    row_range rows = rows_of(step, &out, task);
-    step->kernel->strip(
-        step, (besra_cpu_strip){besra_value_map(step->node->inputs[0], step->program->arena), out,
-                                rows.first, rows.end, besra_cpu_scratch(step, worker)});
+    const besra_cpu_layer *layer = context;
+    besra_map out = besra_value_map(layer->node->output, layer->program->arena);
+    row_range rows = rows_of(layer, &out, task);
+    layer->kernel->strip(
+        layer, (besra_cpu_strip){besra_value_map(layer->node->inputs[0], layer->program->arena),
+                                 out, rows.first, rows.end, besra_cpu_scratch(layer, worker)});
 }
 
 /* The taps of a window that fall inside the map. */

@@ -27,26 +27,26 @@ VEC_INLINE const float *multiply_tile(vec *sums, int row_count, int vectors,
 }
 
 /* The same for one vector of filters, which is bound by its loads and their addresses. Pointers
- * that move once in a few steps need no index. */
+ * that move once in a few iterations need no index. */
 VEC_INLINE const float *multiply_narrow_tile(vec *sums, int row_count, const float *const *rows,
                                              int64_t offset, const float *panel, int64_t depth) {
-    const int steps = depth % 4 == 0 ? 4 : depth % 3 == 0 ? 3 : 0;
-    if (!steps) return multiply_tile(sums, row_count, 1, rows, offset, panel, depth);
+    const int unroll = depth % 4 == 0 ? 4 : depth % 3 == 0 ? 3 : 0;
+    if (!unroll) return multiply_tile(sums, row_count, 1, rows, offset, panel, depth);
     const float *next[MOST_ROWS], *end = panel + depth * LANES;
     UNROLLED for (int row = 0; row < row_count; row++) next[row] = rows[row] + offset;
     do {
         UNROLLED for (int64_t k = 0; k < 4; k++) {
-            if (k == 3 && steps == 3) break;
+            if (k == 3 && unroll == 3) break;
             vec weights = vec_load(panel + k * LANES);
             VEC_KEEP(weights);
             UNROLLED for (int row = 0; row < row_count; row++) sums[row] =
                 vec_fma(vec_all(next[row][k]), weights, sums[row]);
         }
         UNROLLED for (int row = 0; row < row_count; row++) {
-            next[row] += steps;
+            next[row] += unroll;
             __asm__("" : "+r"(next[row]));
         }
-    } while ((panel += (int64_t)steps * LANES) < end);
+    } while ((panel += (int64_t)unroll * LANES) < end);
     return panel;
 }
 

@@ -11,16 +11,16 @@ static int64_t row_count(const besra_node *node) {
     return besra_shape_count(&node->output->shape) / row_length(node);
 }
 
-static besra_status prepare_token_rows(besra_cpu_step *step, besra_error *error) {
+static besra_status prepare_token_rows(besra_cpu_layer *layer, besra_error *error) {
     (void)error;
-    int64_t rows = row_count(step->node);
-    step->task_count = besra_ceil_div(
-        rows, besra_cpu_share(step, rows, LEAST_TASK_FLOATS / row_length(step->node)));
+    int64_t rows = row_count(layer->node);
+    layer->task_count = besra_ceil_div(
+        rows, besra_cpu_share(layer, rows, LEAST_TASK_FLOATS / row_length(layer->node)));
     return BESRA_OK;
 }
 
-static int64_t first_row(const besra_cpu_step *step, int64_t task) {
-    return row_count(step->node) * task / step->task_count;
+static int64_t first_row(const besra_cpu_layer *layer, int64_t task) {
+    return row_count(layer->node) * task / layer->task_count;
 }
 
 /* Where a row of the output starts in a view whose first `axes` are the same. */
@@ -37,13 +37,13 @@ static bool layer_norm_supports(const besra_node *node) {
 
 static void layer_norm_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const besra_cpu_step *step = context;
-    const besra_node *node = step->node;
-    besra_view in = besra_value_view(node->inputs[0], step->program->arena),
-               out = besra_value_view(node->output, step->program->arena);
+    const besra_cpu_layer *layer = context;
+    const besra_node *node = layer->node;
+    besra_view in = besra_value_view(node->inputs[0], layer->program->arena),
+               out = besra_value_view(node->output, layer->program->arena);
     const float *scale = node->inputs[1]->constant, *bias = node->inputs[2]->constant;
     int64_t length = row_length(node), whole = length / LANES * LANES;
-    for (int64_t row = first_row(step, task), end = first_row(step, task + 1); row < end; row++) {
+    for (int64_t row = first_row(layer, task), end = first_row(layer, task + 1); row < end; row++) {
         const float *from = row_in(&in, in.shape.rank - 1, row);
         vec sums = vec_all(0), squares = vec_all(0);
         for (int64_t i = 0; i < length; i += LANES) sums += vec_load_within(from + i, length - i);
@@ -88,14 +88,14 @@ static void add_sample(const besra_view *map, const float *cells, float x, float
 
 static void deformable_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const besra_cpu_step *step = context;
-    const besra_node *node = step->node;
+    const besra_cpu_layer *layer = context;
+    const besra_node *node = layer->node;
     besra_view in[BESRA_MAX_KERNEL_INPUTS] = {0},
-               out = besra_value_view(node->output, step->program->arena);
+               out = besra_value_view(node->output, layer->program->arena);
     for (int i = 0; i < node->input_count; i++)
-        in[i] = besra_value_view(node->inputs[i], step->program->arena);
+        in[i] = besra_value_view(node->inputs[i], layer->program->arena);
     const int64_t *dims = out.shape.dims;
-    for (int64_t row = first_row(step, task), end = first_row(step, task + 1); row < end; row++) {
+    for (int64_t row = first_row(layer, task), end = first_row(layer, task + 1); row < end; row++) {
         vec sums[BESRA_ATTENTION_DEEPEST / LANES] = {0};
         const float *weight = row_in(in, 3, row);
         for (const besra_view *map = in + 1; map < in + node->input_count; map += 2) {

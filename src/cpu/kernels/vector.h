@@ -2,7 +2,7 @@
 #ifndef BESRA_CPU_KERNELS_VECTOR_H
 #define BESRA_CPU_KERNELS_VECTOR_H
 
-#include "cpu/program.h"
+#include "cpu/kernel.h"
 
 #define VEC_INLINE static inline __attribute__((always_inline))
 /* Arrays of vectors stay in registers only if every loop over them is unrolled. */
@@ -33,19 +33,19 @@ VEC_INLINE vec vec_load(const float *from) {
 
 VEC_INLINE void vec_store(float *to, vec value) { memcpy(to, &value, sizeof value); }
 
-/* Stores as many lanes as there is room for, if any. */
-VEC_INLINE void vec_store_within(float *to, vec value, int room) {
-    if (room >= LANES)
+/* Stores as many lanes as the capacity allows, if any. */
+VEC_INLINE void vec_store_within(float *to, vec value, int capacity) {
+    if (capacity >= LANES)
         vec_store(to, value);
-    else if (room > 0)
-        vec_store_first(to, value, room);
+    else if (capacity > 0)
+        vec_store_first(to, value, capacity);
 }
 
-/* As many lanes as there is room for, and zeros. It reads no further. */
-VEC_INLINE vec vec_load_within(const float *from, int64_t room) {
-    if (room >= LANES) return vec_load(from);
+/* As many lanes as the capacity allows, and zeros. It reads no further. */
+VEC_INLINE vec vec_load_within(const float *from, int64_t capacity) {
+    if (capacity >= LANES) return vec_load(from);
     vec value = vec_all(0);
-    for (int lane = 0; lane < room; lane++) value[lane] = from[lane];
+    for (int lane = 0; lane < capacity; lane++) value[lane] = from[lane];
     return value;
 }
 

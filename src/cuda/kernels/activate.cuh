@@ -74,23 +74,23 @@ template <class T, int N> BESRA_DEVICE void activate(const besra_activation &f, 
 
 /* The same, counted in steps unless their inverse is 0. */
 template <int N>
-BESRA_DEVICE void activate_to_steps(const besra_activation &f, float inverse_step, float (&x)[N]) {
+BESRA_DEVICE void activate_to_steps(const besra_activation &f, float inverse_scale, float (&x)[N]) {
 #if __CUDA_ARCH__ >= 750
     /* With one special function for two. This fit errs by 0.002, a quarter of such a step. */
-    if (f.kind == BESRA_ACT_MISH && inverse_step && inverse_step <= 125) {
+    if (f.kind == BESRA_ACT_MISH && inverse_scale && inverse_scale <= 125) {
 #pragma unroll
         for (int i = 0; i < N; i++) {
             float cubic = ((0.00425537f * x[i] + 0.0464608f) * x[i] + 0.666655f) * x[i] + 0.210754f;
-            float half_steps = x[i] * (0.5f * inverse_step);
+            float half_steps = x[i] * (0.5f * inverse_scale);
             x[i] = fmaf(half_steps, fast_tanh(cubic), half_steps);
         }
         return;
     }
 #endif
     activate<half>(f, x);
-    if (!inverse_step) return;
+    if (!inverse_scale) return;
 #pragma unroll
-    for (int i = 0; i < N; i++) x[i] *= inverse_step;
+    for (int i = 0; i < N; i++) x[i] *= inverse_scale;
 }
 
 /* All that follows a convolution's sum, for one piece of one pixel. */

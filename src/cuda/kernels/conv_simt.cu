@@ -7,26 +7,26 @@
 #include "cuda/tiles.h"
 
 /* Four channels, of which `room` are real. */
-BESRA_DEVICE float4 load_channels(const void *data, bool is_half, unsigned offset, int room) {
+BESRA_DEVICE float4 load_channels(const void *data, besra_type type, unsigned offset, int room) {
     const float *floats = static_cast<const float *>(data) + offset;
-    if (!is_half && room >= 4 && (uintptr_t)floats % 16 == 0)
+    if (type == BESRA_F32 && room >= 4 && (uintptr_t)floats % 16 == 0)
         return *reinterpret_cast<const float4 *>(floats);
     float v[4];
 #pragma unroll
-    for (int i = 0; i < 4; i++) v[i] = i < room ? besra_load_real(data, is_half, offset + i) : 0;
+    for (int i = 0; i < 4; i++) v[i] = i < room ? besra_load_real(data, type, offset + i) : 0;
     return {v[0], v[1], v[2], v[3]};
 }
 
-BESRA_DEVICE void store_channels(void *data, bool is_half, unsigned offset, int room,
+BESRA_DEVICE void store_channels(void *data, besra_type type, unsigned offset, int room,
                                  const float *v) {
     float *floats = static_cast<float *>(data) + offset;
-    if (!is_half && room >= 4 && (uintptr_t)floats % 16 == 0) {
+    if (type == BESRA_F32 && room >= 4 && (uintptr_t)floats % 16 == 0) {
         *reinterpret_cast<float4 *>(floats) = {v[0], v[1], v[2], v[3]};
         return;
     }
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        if (i < room) besra_store_real(data, is_half, offset + i, v[i]);
+        if (i < room) besra_store_real(data, type, offset + i, v[i]);
 }
 
 BESRA_DEVICE void add_product(float &sum, float a, float b) { sum += a * b; }
@@ -36,7 +36,7 @@ BESRA_DEVICE void add_product(int &sum, float a, float b) {
 
 /* With STEPS, the output and the residual may be INT8. */
 template <class Sum, bool STEPS, int PIXELS, int FILTERS>
-BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
+BESRA_DEVICE void convolve(const besra_conv_params &p, besra_type type) {
     constexpr bool is_whole = std::is_integral_v<Sum>;
     constexpr int across = FILTERS / 4, rows = PIXELS * across / BESRA_CUDA_BLOCK,
                   loads = PIXELS / 64;
@@ -62,7 +62,7 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
                 x = corners[i].x + column * p.window.x.dilation;
             int room = row < p.window.y.size && is_inside(p.in, y, x) ? p.channels - channel : 0;
             next_pixels[i] = load_channels(
-                p.in.data, is_half && !is_whole,
+                p.in.data, is_whole ? BESRA_F32 : type,
                 cell_offset(p.in, corners[i].image, y, x) + group * p.channels + channel, room);
         }
         size_t depth = ((size_t)group * p.slices + slice) * BESRA_SIMT_SLICE + threadIdx.x / across;
@@ -109,29 +109,30 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, bool is_half) {
         float v[4] = {sums[row * 4], sums[row * 4 + 1], sums[row * 4 + 2], sums[row * 4 + 3]};
         unsigned from = (unsigned)pixel * p.residual.pitch + channel,
                  to = (unsigned)pixel * p.out.pitch + channel;
-        if (STEPS && p.residual_step && room > 0) {
+        if (STEPS && p.residual_scale && room > 0) {
             add_steps(v, same_bits<unsigned>(Piece<int8_t, 4>::load(p.residual.data, from)),
-                      p.residual_step);
+                      p.residual_scale);
         } else if (p.residual.data) {
-            float4 residual = load_channels(p.residual.data, is_half, from, room);
+            float4 residual = load_channels(p.residual.data, type, from, room);
             v[0] += residual.x, v[1] += residual.y, v[2] += residual.z, v[3] += residual.w;
         }
         if (p.residual.data) activate_piecewise(p.after_residual, v);
-        if (STEPS && p.out_inverse_step)
-            count_steps<4>(v, p.out_inverse_step).store(p.out.data, to, room);
+        if (STEPS && p.not_finite.of_image) flag_if_not_finite<4>(p.not_finite, pixel, v, room);
+        if (STEPS && p.out_inverse_scale)
+            count_steps<4>(v, p.out_inverse_scale).store(p.out.data, to, room);
         else
-            store_channels(p.out.data, is_half, to, room, v);
+            store_channels(p.out.data, type, to, room, v);
     }
 }
 
-#define KERNEL(name, Sum, steps, is_half, pixels, filters)                                         \
+#define KERNEL(name, Sum, steps, type, pixels, filters)                                            \
     BESRA_KERNEL(BESRA_CUDA_BLOCK) name##_##pixels##x##filters(const besra_conv_params p) {        \
-        convolve<Sum, steps, pixels, filters>(p, is_half);                                         \
+        convolve<Sum, steps, pixels, filters>(p, type);                                            \
     }
 #define REAL_KERNELS(...)                                                                          \
-    KERNEL(simt_f32, float, false, false, __VA_ARGS__)                                             \
-    KERNEL(simt_f16, float, false, true, __VA_ARGS__)
+    KERNEL(simt_f32, float, false, BESRA_F32, __VA_ARGS__)                                         \
+    KERNEL(simt_f16, float, false, BESRA_F16, __VA_ARGS__)
 BESRA_SIMT_TILES(REAL_KERNELS)
-KERNEL(simt_f16_to_int8, float, true, true, 64, 32)
-KERNEL(simt_int8, int, true, true, 128, 64)
-KERNEL(simt_int8, int, true, true, 64, 32)
+KERNEL(simt_f16_to_int8, float, true, BESRA_F16, 64, 32)
+KERNEL(simt_int8, int, true, BESRA_F16, 128, 64)
+KERNEL(simt_int8, int, true, BESRA_F16, 64, 32)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/kernels/pieces.cuh"
-#include "graph/steps.h"
+#include "graph/quantise.h"
 
 template <class To, class From> BESRA_DEVICE To same_bits(const From &from) {
     static_assert(sizeof(To) == sizeof(From));
@@ -39,8 +39,8 @@ template <int N> struct alignas(N) Steps {
                 : "+r"(word)
                 : "r"(__float2int_rn(counts[i + 1])), "r"(__float2int_rn(counts[i])));
 #else
-            word = word << 16 | (uint8_t)besra_count_steps(counts[i + 1], 1) << 8 |
-                   (uint8_t)besra_count_steps(counts[i], 1);
+            word = word << 16 | (uint8_t)besra_quantise(counts[i + 1], 1) << 8 |
+                   (uint8_t)besra_quantise(counts[i], 1);
 #endif
         }
         return steps;
@@ -59,11 +59,25 @@ template <int N> struct alignas(N) Steps {
     }
 };
 
-template <int N> BESRA_DEVICE Steps<N> count_steps(const float *values, float inverse_step) {
+template <int N> BESRA_DEVICE Steps<N> count_steps(const float *values, float inverse_scale) {
     float counts[N];
 #pragma unroll
-    for (int i = 0; i < N; i++) counts[i] = values[i] * inverse_step;
+    for (int i = 0; i < N; i++) counts[i] = values[i] * inverse_scale;
     return Steps<N>::of(counts);
+}
+
+/* For values that are about to be quantised, of which the first `count` are real. Zero times an
+ * infinity or a NaN is a NaN, so the test takes one instruction a value. */
+template <int N>
+BESRA_DEVICE void flag_if_not_finite(const besra_flag_params &flags, int pixel, const float *values,
+                                     int count) {
+    float zero = 0;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        if (i < count) zero = fmaf(values[i], 0, zero);
+    if (zero == 0) return;
+    take_remainder(pixel, flags.image_pixels);
+    flags.of_image[pixel] = 1;
 }
 
 /* Its last bits count whole numbers, which is faster than converting bytes. */

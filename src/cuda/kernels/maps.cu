@@ -101,7 +101,8 @@ BESRA_DEVICE void quantise_halves(const besra_map_params &p) {
         float values[8];
 #pragma unroll
         for (int i = 0; i < 8; i++) values[i] = in[i];
-        return count_steps<8>(values, p.inverse_step);
+        flag_if_not_finite<8>(p.not_finite, pixel, values, p.out.c - channel);
+        return count_steps<8>(values, p.inverse_scale);
     });
 }
 

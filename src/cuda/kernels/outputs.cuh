@@ -12,8 +12,8 @@ template <int N, bool STEPS> struct Eights {
     float x[N * 8];
     uint4 residual[N];
 
-    BESRA_DEVICE bool has_steps_in_residual() const { return STEPS && p.residual_step; }
-    BESRA_DEVICE bool has_steps_in_output() const { return STEPS && p.out_inverse_step; }
+    BESRA_DEVICE bool has_steps_in_residual() const { return STEPS && p.residual_scale; }
+    BESRA_DEVICE bool has_steps_in_output() const { return STEPS && p.out_inverse_scale; }
 
     template <class P>
     static BESRA_DEVICE P *place(const besra_map &map, int pixel, int channel, int more = 0) {
@@ -50,16 +50,16 @@ template <int N, bool STEPS> struct Eights {
     }
 
     BESRA_DEVICE void activate_and_add() {
-        float gain = has_steps_in_output() ? p.out_inverse_step : 1;
+        float gain = has_steps_in_output() ? p.out_inverse_scale : 1;
         if (STEPS)
-            activate_to_steps(p.activation, p.out_inverse_step, x);
+            activate_to_steps(p.activation, p.out_inverse_scale, x);
         else
             activate<half>(p.activation, x);
         if (!p.residual.data) return;
         if (has_steps_in_residual()) {
 #pragma unroll
             for (int i = 0; i < N * 2; i++)
-                add_steps(x + i * 4, (&residual[i / 2].x)[i % 2], p.residual_step * gain);
+                add_steps(x + i * 4, (&residual[i / 2].x)[i % 2], p.residual_scale * gain);
         } else {
 #pragma unroll
             for (int i = 0; i < N * 8; i += 2) {
@@ -91,6 +91,13 @@ template <int N, bool STEPS> struct Eights {
 
     template <class More>
     BESRA_DEVICE void store(const int *pixels, int channel, More more, int room) const {
+        if (STEPS && p.not_finite.of_image) {
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                if (pixels[i] >= 0)
+                    flag_if_not_finite<8>(p.not_finite, pixels[i], x + i * 8,
+                                          p.not_finite.channels - channel - more(i));
+        }
         if (has_steps_in_output())
             store_as<Steps<8>>(pixels, channel, more, room);
         else

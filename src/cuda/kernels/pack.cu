@@ -42,7 +42,7 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
     if (is_real && tap < p.taps && channel >= 0 && channel < p.group_channels)
         weight = p.weights[(filter * p.group_channels + channel) * p.taps + tap] *
                  (p.scale ? p.scale[filter] : 1);
-    besra_store_real(p.packed_weights, layout.is_half, item, weight);
+    besra_store_real(p.packed_weights, layout.type, item, weight);
     if (k == 0)
         p.packed_bias[group * layout.filters + stored_filter] =
             is_real && p.bias ? p.bias[filter] : 0;

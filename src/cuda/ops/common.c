@@ -8,6 +8,16 @@ besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_worksp
     return view;
 }
 
+besra_flag_params besra_cuda_flags(const besra_cuda_step *step,
+                                   const besra_cuda_workspace *workspace) {
+    if (!besra_quantises_reals(step->node)) return (besra_flag_params){0};
+    besra_map out = besra_value_map(step->node->output, NULL);
+    int64_t pixels = besra_flags_pixels(&workspace->not_finite, (int64_t)out.n * out.h * out.w);
+    return (besra_flag_params){.of_image = workspace->not_finite.of_image,
+                               .image_pixels = besra_divisor_of(pixels),
+                               .channels = out.c};
+}
+
 bool besra_cuda_is_aligned_map(const besra_value *value, besra_type type) {
     return !value || (!value->constant && value->type == type && besra_value_is_map(value) &&
                       value->arena_offset % 16 == 0 &&
@@ -20,7 +30,7 @@ bool besra_cuda_conv_is_aligned(const besra_cuda_step *step) {
                                  node->output};
     for (size_t i = 0; i < BESRA_COUNT(maps); i++) {
         besra_type type = !step->kernel->word_channels ? step->kernel->type
-                          : maps[i] && maps[i]->step   ? BESRA_I8
+                          : maps[i] && maps[i]->scale  ? BESRA_I8
                                                        : BESRA_F16;
         if (!besra_cuda_is_aligned_map(maps[i], type)) return false;
     }
@@ -62,8 +72,8 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
         .weights = step->constants[BESRA_CONV_WEIGHTS],
         .bias = step->constants[BESRA_CONV_BIAS],
         .scale = step->constants[BESRA_CONV_SCALE],
-        .residual_step = conv.residual_step,
-        .out_inverse_step = conv.out_step ? 1 / conv.out_step : 0,
+        .residual_scale = conv.residual_scale,
+        .out_inverse_scale = conv.out_scale ? 1 / conv.out_scale : 0,
         .window = conv.window,
         .activation = conv.activation,
         .after_residual = conv.after_residual,
@@ -81,6 +91,7 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
         .slices_per_split = (int32_t)besra_ceil_div(slices, step->splits),
         .partials = workspace->partials,
         .arrivals = workspace->arrivals,
+        .not_finite = besra_cuda_flags(step, workspace),
     };
     /* Whole pieces are stored faster, and nothing else lives in the padding of a whole buffer. */
     if (!step->node->output->base && layout.groups == 1 && layout.interleaved)
@@ -98,6 +109,6 @@ bool besra_cuda_has_exponential(const besra_conv_params *conv) {
 
 double besra_cuda_map_bytes(const besra_conv_params *conv) {
     return 2.0 * conv->in.n * conv->in.h * conv->in.w * conv->in.c +
-           conv->pixels * ((conv->out_inverse_step ? 1.0 : 2.0) * conv->out.c +
-                           (conv->residual_step ? 1.0 : 2.0) * conv->residual.c);
+           conv->pixels * ((conv->out_inverse_scale ? 1.0 : 2.0) * conv->out.c +
+                           (conv->residual_scale ? 1.0 : 2.0) * conv->residual.c);
 }

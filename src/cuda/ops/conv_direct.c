@@ -6,7 +6,8 @@ enum { STEM_SLICE = 16, STEM_SHARED_BYTES = 1 << 10 /* For each filter of the ti
 
 static besra_weight_layout stem_layout(const besra_cuda_step *step) {
     besra_weight_layout layout = besra_cuda_tiled_layout(step, 1, BESRA_IMAGE_PITCH, STEM_SLICE);
-    layout.is_half = layout.interleaved = true;
+    layout.type = BESRA_F16;
+    layout.interleaved = true;
     return layout;
 }
 
@@ -79,7 +80,7 @@ static besra_weight_layout depthwise_layout(const besra_cuda_step *step) {
         .depth = conv.taps,
         .tap_length = 1,
         .slice = 1,
-        .is_half = step->kernel->type == BESRA_F16,
+        .type = step->kernel->type,
         .is_depthwise = true};
 }
 

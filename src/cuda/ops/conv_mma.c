@@ -21,7 +21,8 @@ static besra_weight_layout mma_layout(const besra_cuda_step *step) {
     besra_weight_layout layout = besra_cuda_tiled_layout(
         step, stored_groups(&conv), has_lines(step) ? BESRA_MMA_SLICE : PIECE, BESRA_MMA_SLICE);
     layout.taps_together = has_lines(step) ? BESRA_LINE_TAPS : 0;
-    layout.is_half = layout.interleaved = layout.swizzled = true;
+    layout.type = BESRA_F16;
+    layout.interleaved = layout.swizzled = true;
     return layout;
 }
 

@@ -20,7 +20,8 @@ static int chunk_length(const besra_cuda_step *step) {
 static besra_weight_layout wgmma_layout(const besra_cuda_step *step) {
     besra_weight_layout layout =
         besra_cuda_tiled_layout(step, 1, chunk_length(step), chunk_length(step));
-    layout.is_half = layout.interleaved = layout.swizzled = true;
+    layout.type = BESRA_F16;
+    layout.interleaved = layout.swizzled = true;
     return layout;
 }
 

@@ -65,11 +65,12 @@ static void map_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
                             .item_count = (int32_t)(pieces * out.n * out.h * out.w),
                             .pieces = besra_divisor_of(pieces),
                             .out_width = besra_divisor_of(out.w),
-                            .out_height = besra_divisor_of(out.h)};
+                            .out_height = besra_divisor_of(out.h),
+                            .not_finite = besra_cuda_flags(step, workspace)};
     describe_combination(node, &p->kind, &p->activation);
     if (node->op == &besra_op_binary) p->other = besra_value_map(node->inputs[1], workspace->arena);
     if (node->op == &besra_op_pool) p->window = ((const besra_pool_attrs *)node->attrs)->window;
-    if (node->op == &besra_op_quantise) p->inverse_step = 1 / node->output->step;
+    if (node->op == &besra_op_quantise) p->inverse_scale = 1 / node->output->scale;
     if (node->op == &besra_op_resample) {
         p->down = step->constants[1], p->across = step->constants[2];
         p->window.y.size = (int32_t)node->inputs[1]->shape.dims[1];

@@ -12,6 +12,8 @@ extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernel
 /* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
 besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                             int index);
+besra_flag_params besra_cuda_flags(const besra_cuda_step *step,
+                                   const besra_cuda_workspace *workspace);
 /* Whether it is absent, or a map of this type whose every pixel starts on 16 bytes. */
 bool besra_cuda_is_aligned_map(const besra_value *value, besra_type type);
 /* The same, for a convolution's input, output and residual, each in INT8 or else FP16. */

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "graph/ops.h"
-#include "graph/steps.h"
+#include "graph/quantise.h"
 
 static besra_status conv_infer(const besra_node *node, besra_shape *shape, besra_error *error) {
     const besra_conv_attrs *conv = node->attrs;
@@ -48,13 +48,14 @@ static void conv_reference(const besra_node *node, const besra_view *in, const b
         double bias = in[BESRA_CONV_BIAS].data ? besra_view_get(&in[BESRA_CONV_BIAS], &at[1]) : 0;
         double scale =
             in[BESRA_CONV_SCALE].data ? besra_view_get(&in[BESRA_CONV_SCALE], &at[1]) : 1;
-        sum = besra_activate(conv->activation,
-                             (float)(conv->input_step ? (sum + bias) * scale : sum * scale + bias));
+        sum = besra_activate(conv->activation, (float)(conv->input_scale ? (sum + bias) * scale
+                                                                         : sum * scale + bias));
         if (residual)
             sum += besra_view_get(&in[BESRA_CONV_RESIDUAL], at) *
-                   (residual->step ? residual->step : 1);
-        float result = besra_activate(conv->after_residual, (float)sum), step = node->output->step;
-        besra_view_set(out, at, step ? (float)besra_count_steps(result, 1 / step) : result);
+                   (residual->scale ? residual->scale : 1);
+        float result = besra_activate(conv->after_residual, (float)sum),
+              out_scale = node->output->scale;
+        besra_view_set(out, at, out_scale ? (float)besra_quantise(result, 1 / out_scale) : result);
     } while (besra_index_next(&out->shape, at));
 }
 
@@ -62,7 +63,7 @@ static void conv_describe(const besra_node *node, char *text, size_t size) {
     const besra_conv_attrs *conv = node->attrs;
     char groups[24] = "";
     if (conv->groups > 1) snprintf(groups, sizeof groups, " g%d", conv->groups);
-    snprintf(text, size, "%s %dx%d/%d from %lld%s%s%s%s", conv->input_step ? " int8" : "",
+    snprintf(text, size, "%s %dx%d/%d from %lld%s%s%s%s", conv->input_scale ? " int8" : "",
              conv->window.y.size, conv->window.x.size, conv->window.y.stride,
              (long long)node->inputs[0]->shape.dims[BESRA_AXIS_C], groups,
              besra_activation_name(conv->activation),

@@ -1,5 +1,5 @@
+#include "graph/quantise.h"
 #include "graph/ops.h"
-#include "graph/steps.h"
 
 static besra_type quantise_type(const besra_node *node) {
     (void)node;
@@ -8,9 +8,9 @@ static besra_type quantise_type(const besra_node *node) {
 
 static void quantise_reference(const besra_node *node, const besra_view *in,
                                const besra_view *out) {
-    float inverse_step = 1 / *(const float *)node->attrs;
+    float inverse_scale = 1 / *(const float *)node->attrs;
     int64_t at[BESRA_MAX_RANK] = {0};
-    do besra_view_set(out, at, besra_count_steps((float)besra_view_get(in, at), inverse_step));
+    do besra_view_set(out, at, besra_quantise((float)besra_view_get(in, at), inverse_scale));
     while (besra_index_next(&out->shape, at));
 }
 

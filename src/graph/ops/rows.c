@@ -54,7 +54,9 @@ static besra_type top_k_type(const besra_node *node) {
 }
 
 static uint64_t key_at(const besra_view *view, int64_t *row, int64_t position) {
-    return besra_key((float)element(view, row, position), (uint32_t)position);
+    float value = (float)element(view, row, position);
+    /* A NaN of either sign ranks first, so that it reaches the output. */
+    return besra_key(isnan(value) ? fabsf(value) : value, (uint32_t)position);
 }
 
 /* Each key is inserted among the best so far, which the output's own row holds. */

@@ -1,37 +1,36 @@
-/* The kernels for what no instruction set has its own for. */
-#include "cpu/program.h"
+#include "cpu/isa/fallback.h"
 
 enum { LEAST_TASK_WORK = 4096 };
 
-static besra_status as_one_task(besra_cpu_step *step, besra_error *error) {
+static besra_status as_one_task(besra_cpu_layer *layer, besra_error *error) {
     (void)error;
-    step->task_count = 1;
+    layer->task_count = 1;
     return BESRA_OK;
 }
 
 static void reference_task(const void *context, int64_t task, int worker) {
     (void)task, (void)worker;
-    const besra_cpu_step *step = context;
-    besra_node_run_reference(step->node, step->program->arena);
+    const besra_cpu_layer *layer = context;
+    besra_node_run_reference(layer->node, layer->program->arena);
 }
 
-static besra_status prepare_walk(besra_cpu_step *step, besra_error *error) {
-    besra_walk *walk = BESRA_NEW(&step->program->region, besra_walk, 1);
+static besra_status prepare_walk(besra_cpu_layer *layer, besra_error *error) {
+    besra_walk *walk = BESRA_NEW(&layer->program->region, besra_walk, 1);
     if (!walk) return BESRA_OUT_OF_MEMORY(error);
-    besra_node_walk(step->node, step->program->arena, walk);
-    step->state = walk;
-    step->task_count =
-        besra_ceil_div(walk->item_count, besra_cpu_share(step, walk->item_count,
+    besra_node_walk(layer->node, layer->program->arena, walk);
+    layer->state = walk;
+    layer->task_count =
+        besra_ceil_div(walk->item_count, besra_cpu_share(layer, walk->item_count,
                                                          LEAST_TASK_WORK / (walk->length + 1)));
     return BESRA_OK;
 }
 
 static void walk_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const besra_cpu_step *step = context;
-    int64_t count = ((const besra_walk *)step->state)->item_count;
-    besra_walk_run(step->state, count * task / step->task_count,
-                   count * (task + 1) / step->task_count);
+    const besra_cpu_layer *layer = context;
+    int64_t count = ((const besra_walk *)layer->state)->item_count;
+    besra_walk_run(layer->state, count * task / layer->task_count,
+                   count * (task + 1) / layer->task_count);
 }
 
 /* Moves FP32 a plane of the two fastest axes at a time, with the longer of them innermost. */
@@ -39,8 +38,8 @@ static void copy_planes(const besra_walk *walk, int64_t first, int64_t end) {
     const besra_operand *to = &walk->operands[0], *from = &walk->operands[1];
     int inner = walk->dims[0].value < 8 && walk->dims[1].value > walk->dims[0].value,
         outer = !inner;
-    int64_t length = walk->dims[inner].value, to_step = to->strides[inner],
-            from_step = from->strides[inner];
+    int64_t length = walk->dims[inner].value, to_stride = to->strides[inner],
+            from_stride = from->strides[inner];
     for (int64_t plane = first; plane < end; plane++) {
         float *target = to->data;
         const float *source = from->data;
@@ -51,8 +50,8 @@ static void copy_planes(const besra_walk *walk, int64_t first, int64_t end) {
         }
         for (int64_t line = 0; line < walk->dims[outer].value; line++)
             for (int64_t i = 0; i < length; i++)
-                target[line * to->strides[outer] + i * to_step] =
-                    source[line * from->strides[outer] + i * from_step];
+                target[line * to->strides[outer] + i * to_stride] =
+                    source[line * from->strides[outer] + i * from_stride];
     }
 }
 
@@ -66,14 +65,14 @@ static int64_t plane_count(const besra_walk *walk) {
 }
 
 static void copy_task(const void *context, int64_t task, int worker) {
-    const besra_cpu_step *step = context;
-    if (!has_planes(step->state)) {
+    const besra_cpu_layer *layer = context;
+    if (!has_planes(layer->state)) {
         walk_task(context, task, worker);
         return;
     }
-    int64_t count = plane_count(step->state);
-    copy_planes(step->state, count * task / step->task_count,
-                count * (task + 1) / step->task_count);
+    int64_t count = plane_count(layer->state);
+    copy_planes(layer->state, count * task / layer->task_count,
+                count * (task + 1) / layer->task_count);
 }
 
 const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node) {
@@ -82,14 +81,6 @@ const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node) {
     static const besra_cpu_kernel walk = {"reference", .prepare = prepare_walk, .task = walk_task};
     static const besra_cpu_kernel copy = {"strided_copy", .prepare = prepare_walk,
                                           .task = copy_task};
-    return node->op == &besra_op_copy ? &copy : node->op->walk ? &walk : &loops;
-}
-
-bool besra_cpu_copy_view(const besra_view *from, const besra_view *to) {
-    besra_walk walk;
-    uint32_t not_finite = 0;
-    besra_walk_of_copy(&walk, from, to);
-    walk.not_finite = &not_finite;
-    besra_walk_run(&walk, 0, walk.item_count);
-    return !not_finite;
+    if (node->op == &besra_op_copy) return &copy;
+    return node->op->walk ? &walk : &loops;
 }

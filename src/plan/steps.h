@@ -1,0 +1,40 @@
+/* A plan: the steps of a network, their order, and the size of their arena. */
+#ifndef BESRA_PLAN_STEPS_H
+#define BESRA_PLAN_STEPS_H
+
+#include "graph/graph.h"
+
+enum { BESRA_MOST_LANES = 8, BESRA_MOST_STEP_NODES = 16 };
+
+/* The nodes that one kernel runs. Each but the last is read by the next alone, and its output has
+ * no place in the arena. */
+typedef struct {
+    const besra_node **nodes; /* Within the plan's. */
+    int node_count;
+} besra_step;
+
+/* The steps of a lane run in order, and lanes run side by side. Lane 0 has the longest way to the
+ * results; the others have the branches that leave it for good. */
+typedef struct {
+    int lane;
+    int after[BESRA_MOST_LANES]; /* The last step of each lane that it depends on, or -1. */
+} besra_turn;
+
+typedef struct {
+    const besra_graph *graph;
+    const besra_node **nodes;
+    const besra_step *steps;
+    int node_count, step_count;
+    int detect_node_count, detect_step_count; /* Detecting needs only so many of the first. */
+    const besra_turn *turns; /* For the steps of detecting; NULL if they are all in lane 0. */
+    int lane_count;
+    int flag_count; /* For the besra_flags of a run. */
+    size_t arena_size;
+    size_t live_size; /* The most bytes of tensors alive at once: the least an arena could be. */
+} besra_plan;
+
+static inline const besra_node *besra_step_last(const besra_step *step) {
+    return step->nodes[step->node_count - 1];
+}
+
+#endif

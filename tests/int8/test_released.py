@@ -1,0 +1,29 @@
+"""Calibration files that a release wrote give what that release found."""
+
+import json
+
+import pytest
+from support.places import besra
+
+
+@pytest.mark.parametrize(
+    "model, calibration",
+    [
+        ("darknet/yolo-fastest-1.1-xl.cfg", "yolo-fastest-1.1-xl.int8"),
+        ("onnx/yolov5n-fp16.onnx", "yolov5n-fp16.int8"),
+    ],
+)
+def test_released_calibrations(data, model, calibration):
+    path = data / "released" / calibration
+    flags = ["-m", data / model, "--precision", "int8", "--calibration", path, "--device", "cpu"]
+    stored = [line.split()[0] for line in path.read_text().splitlines()].count("int8")
+    assert besra("inspect", *flags, "--layers").stdout.count("conv int8") == stored
+
+    said = besra("detect", *flags, data / "images/dog.jpg", "--format", "jsonl").stdout
+    found = json.loads(said)["detections"]
+    expected = json.loads(path.with_suffix(".int8.jsonl").read_text())["detections"]
+    assert [one["class_id"] for one in found] == [one["class_id"] for one in expected]
+    # The FP32 layers between them differ in their last bits from one instruction set to another.
+    for one, other in zip(found, expected, strict=True):
+        assert one["score"] == pytest.approx(other["score"], abs=0.02)
+        assert one["box"] == pytest.approx(other["box"], abs=3)
