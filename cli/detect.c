@@ -24,6 +24,7 @@ static void announce(void *context, const char *path) {
 
 static int check(besra_status status, const besra_error *error) {
     if (status == BESRA_OK) return EXIT_DONE;
+    if (status == BESRA_ERR_CANCELLED) return EXIT_FAILED;
     if (status == BESRA_ERR_IO && errno == EPIPE) {
         cli_cancel_as_if_signalled(SIGPIPE);
         return EXIT_FAILED;

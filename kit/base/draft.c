@@ -75,11 +75,8 @@ static bool open_draft(besra_draft *draft) {
     return errno == ENOENT && besra_make_folders_for(draft->path) && open_temporary(draft);
 }
 
-besra_status besra_draft_create(besra_files *files, const char *path, besra_path_origin origin,
-                                besra_draft **out, besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, out);
-    *out = NULL;
-    BESRA_TRY(besra_files_check(files, path, origin, error));
+static besra_status create_unchecked(besra_files *files, const char *path, besra_path_origin origin,
+                                     besra_draft **out, besra_error *error) {
     size_t size = strlen(path) + 1;
     besra_draft *draft = malloc(sizeof *draft + size);
     if (!draft) return BESRA_OUT_OF_MEMORY(error);
@@ -91,6 +88,14 @@ besra_status besra_draft_create(besra_files *files, const char *path, besra_path
     }
     *out = draft;
     return BESRA_OK;
+}
+
+besra_status besra_draft_create(besra_files *files, const char *path, besra_path_origin origin,
+                                besra_draft **out, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, out);
+    *out = NULL;
+    BESRA_TRY(besra_files_check(files, path, origin, error));
+    return create_unchecked(files, path, origin, out, error);
 }
 
 besra_status besra_draft_write(besra_draft *draft, const void *data, size_t size,
@@ -158,8 +163,12 @@ void besra_draft_destroy(besra_draft *draft) {
 
 besra_status besra_files_write(besra_files *files, const char *path, besra_path_origin origin,
                                const void *data, size_t size, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, files);
+    BESRA_REQUIRE_POINTER(error, path);
+    /* Committing applies the rule, which reads the old file. Only a stream is written before. */
+    if (origin == BESRA_PATH_GIVEN) BESRA_TRY(besra_files_check(files, path, origin, error));
     besra_draft *draft;
-    BESRA_TRY(besra_draft_create(files, path, origin, &draft, error));
+    BESRA_TRY(create_unchecked(files, path, origin, &draft, error));
     besra_status status = besra_draft_write(draft, data, size, error);
     if (status == BESRA_OK) status = besra_draft_commit(draft, error);
     besra_draft_destroy(draft);

@@ -65,10 +65,9 @@ static bool find_state_link(const char *path, char link[PATH_MAX]) {
     if (!state || !realpath(folder, real_path)) return false;
     size_t length = strlen(real_path);
     snprintf(real_path + length, sizeof real_path - length, "/%s", name);
-    besra_fingerprint key;
-    return besra_fingerprint_bytes(real_path, strlen(real_path), &key) &&
-           snprintf(link, PATH_MAX, "%s%s/besra/written/%s", state, below, in_hex(key).text) <
-               PATH_MAX;
+    besra_fingerprint key = besra_fingerprint_text(real_path);
+    return snprintf(link, PATH_MAX, "%s%s/besra/written/%s", state, below, in_hex(key).text) <
+           PATH_MAX;
 }
 
 /* A symbolic link is written in one step, and one this short takes no block of the disk. */

@@ -12,8 +12,7 @@
 /* A path is known by its fingerprint, which takes less memory. */
 typedef struct {
     besra_fingerprint path;
-    /* How many sources have asked for it, or that many names were tried. 0 if it is only reserved.
-     */
+    /* The last copy of it that was given out or tried. 0 if it is only reserved. */
     size_t copies;
 } claim;
 
@@ -70,9 +69,9 @@ static int compare_claims(const void *a, const void *b) {
 static besra_status find_claim(kit_names *names, const char *path, claim **out, bool *is_new,
                                besra_error *error) {
     claim *fresh = calloc(1, sizeof *fresh);
-    claim **node = NULL;
-    if (fresh && besra_fingerprint_bytes(path, strlen(path), &fresh->path))
-        node = tsearch(fresh, &names->claims, compare_claims);
+    if (!fresh) return BESRA_OUT_OF_MEMORY(error);
+    fresh->path = besra_fingerprint_text(path);
+    claim **node = tsearch(fresh, &names->claims, compare_claims);
     *is_new = node && *node == fresh;
     if (!*is_new) free(fresh);
     if (!node) return BESRA_OUT_OF_MEMORY(error);
@@ -129,8 +128,7 @@ static besra_status is_usable(kit_names *names, kit_saved_kind kind, const char 
     return BESRA_OK;
 }
 
-/* The first claim counts the copies, so that the thousandth 1.jpg tries one name, not a thousand.
- */
+/* The first claim counts the copies, so the thousandth 1.jpg need not try a thousand names. */
 static besra_status claim_path(kit_names *names, kit_saved_kind kind, path_pattern pattern,
                                kit_saved_paths *saved, besra_error *error) {
     char **path = &saved->paths[kind];

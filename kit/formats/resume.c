@@ -43,23 +43,26 @@ static void add_file(besra_hasher *hasher, const char *path) {
     close(file);
 }
 
-static uint64_t hash_so_far(besra_hasher *hasher) {
-    besra_fingerprint fingerprint;
-    besra_hasher_read(hasher, "", &fingerprint);
-    return fingerprint.high;
-}
-
 /* By content, since newly trained weights have the size of the old, and copies have new times. */
 static void *read_model(void *context) {
     kit_resume *resume = context;
-    besra_hasher hasher = {0};
+    besra_hasher hasher = besra_hasher_start();
     for (size_t i = 0; besra_model_file(resume->model, i); i++)
         add_file(&hasher, besra_model_file(resume->model, i));
     add_file(&hasher, resume->options->calibration_path);
     add_file(&hasher, resume->options->labels);
-    resume->model_hash = hash_so_far(&hasher);
-    besra_hasher_free(&hasher);
+    resume->model_hash = besra_hasher_read(&hasher).high;
+
     return NULL;
+}
+
+static void start_reading_model(kit_resume *resume) {
+    /* The checkpoint of a single picture is gone as soon as it holds a result. */
+    besra_sources_info info;
+    besra_sources_get_info(resume->sources, &info, sizeof info);
+    if (info.count == 1 && info.pictures == 1 && !resume->options->resume) return;
+    resume->is_reading_model = pthread_create(&resume->model_reader, NULL, read_model, resume) == 0;
+    if (!resume->is_reading_model) read_model(resume);
 }
 
 static uint64_t model_hash(kit_resume *resume) {
@@ -98,7 +101,7 @@ void kit_resume_end_source(kit_resume *resume, kit_sink *sink, uint64_t entries,
     if (!resume->is_resumable) return;
     count_source(resume);
     resume->done.bytes = sink->written + kit_sink_pending_size(sink);
-    resume->done.results = hash_so_far(&sink->hasher);
+    resume->done.results = besra_hasher_read(&sink->hasher).high;
     resume->done.entries = entries;
     resume->done.failures = failures;
 }
@@ -201,7 +204,7 @@ static besra_status reopen_results(kit_resume *resume, int version, kit_sink *si
                           " that were written" START_AGAIN,
                           output, size, size < stored->bytes ? stored->bytes : stored->max_bytes);
     BESRA_TRY(kit_sink_reopen(sink, output, closing, stored->bytes, error));
-    resume->done.results = hash_so_far(&sink->hasher);
+    resume->done.results = besra_hasher_read(&sink->hasher).high;
     if (version > 1 && resume->done.results != stored->results)
         return BESRA_FAIL(error, BESRA_ERR_EXISTS,
                           "%s was changed after its job wrote it" START_AGAIN, output);
@@ -284,10 +287,7 @@ besra_status kit_resume_open(kit_resume *resume, const besra_writer_options *opt
     resume->done.settings = hash_settings(options);
     resume->done.outputs = hash_outputs(options);
     resume->done.is_finished = resume->source_count == 0;
-    if (resume->is_resumable) {
-        resume->is_reading_model = !pthread_create(&resume->model_reader, NULL, read_model, resume);
-        if (!resume->is_reading_model) read_model(resume);
-    }
+    if (resume->is_resumable) start_reading_model(resume);
     if (options->resume && (resume->stored.sources_done || version == 1))
         return go_on(resume, version, sink, closing, error);
     resume->begins_again = options->resume && version;

@@ -13,7 +13,7 @@
 #include "base/observer.h"
 #include "formats/records.h"
 
-enum { MAX_LABEL_BYTES = 100, MAX_UTF8_BYTES = 4 };
+enum { MAX_LABEL_BYTES = 100, MAX_UTF8_BYTES = 4, FRAME_DIGITS = 6 };
 
 struct kit_saved_source {
     uint64_t tag;
@@ -52,6 +52,36 @@ static bool has_files(const char *folder) {
     return count > 2; /* Beyond . and .. */
 }
 
+/* Any other trouble with a path fails only its source, when that is reached. */
+static bool is_refused(kit_saver *saver, const char *path, besra_error *error) {
+    return path && besra_files_check(saver->names.files, path, BESRA_PATH_DERIVED, error) ==
+                       BESRA_ERR_EXISTS;
+}
+
+static bool is_a_frame_refused(kit_saver *saver, const char *folder, besra_error *error) {
+    DIR *entries = folder ? opendir(folder) : NULL;
+    if (!entries) return false;
+    bool is_found = false;
+    for (const struct dirent *entry; !is_found && (entry = readdir(entries));) {
+        size_t digits = strspn(entry->d_name, "0123456789");
+        if (digits < FRAME_DIGITS || strcmp(entry->d_name + digits, ".txt") != 0) continue;
+        char path[PATH_MAX + NAME_MAX + 1];
+        snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
+        is_found = is_refused(saver, path, error);
+    }
+    closedir(entries);
+    return is_found;
+}
+
+static besra_status check_paths(kit_saver *saver, const kit_saved_paths *saved, bool is_video,
+                                besra_error *error) {
+    const char *labels = saved->paths[KIT_SAVED_LABELS];
+    if (is_refused(saver, saved->paths[KIT_SAVED_DRAWING], error)) return BESRA_ERR_EXISTS;
+    if (is_video ? is_a_frame_refused(saver, labels, error) : is_refused(saver, labels, error))
+        return BESRA_ERR_EXISTS;
+    return BESRA_OK;
+}
+
 static besra_status claim_source(kit_saver *saver, size_t index, bool checks, besra_error *error) {
     besra_source source;
     BESRA_TRY(kit_check_cancelled(saver->options->observer, error));
@@ -60,14 +90,7 @@ static besra_status claim_source(kit_saver *saver, size_t index, bool checks, be
     if (!is_video && source.kind != BESRA_SOURCE_PICTURE) return BESRA_OK;
     kit_saved_paths saved;
     besra_status status = kit_names_claim(&saver->names, source.name, is_video, &saved, error);
-    const char *known[] = {saved.paths[KIT_SAVED_DRAWING],
-                           is_video ? NULL : saved.paths[KIT_SAVED_LABELS]};
-    for (size_t i = 0; checks && status == BESRA_OK && i < 2; i++) {
-        /* Other trouble with one path fails only its source, when that is reached. */
-        if (known[i] && besra_files_check(saver->names.files, known[i], BESRA_PATH_DERIVED,
-                                          error) == BESRA_ERR_EXISTS)
-            status = BESRA_ERR_EXISTS;
-    }
+    if (status == BESRA_OK && checks) status = check_paths(saver, &saved, is_video, error);
     kit_saved_paths_free(&saved);
     return status;
 }
@@ -136,7 +159,8 @@ static besra_status write_picture(kit_saver *saver, const besra_picture *picture
 static besra_status write_labels(kit_saver *saver, const besra_record *record, const char *claimed,
                                  besra_error *error) {
     char frame_path[PATH_MAX + 32];
-    snprintf(frame_path, sizeof frame_path, "%s/%06" PRIu64 ".txt", claimed, record->frame);
+    snprintf(frame_path, sizeof frame_path, "%s/%0*" PRIu64 ".txt", claimed, FRAME_DIGITS,
+             record->frame);
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
@@ -169,7 +193,8 @@ static besra_status write_crop(kit_saver *saver, const besra_item *item, const b
     kit_label_buffer buffer;
     char folder[MAX_LABEL_BYTES + MAX_UTF8_BYTES], frame[32] = "", path[2 * PATH_MAX];
     name_class_folder(kit_record_label(record, detection->class_id, &buffer), folder);
-    if (record->is_video) snprintf(frame, sizeof frame, ".frames/%06" PRIu64, record->frame);
+    if (record->is_video)
+        snprintf(frame, sizeof frame, ".frames/%0*" PRIu64, FRAME_DIGITS, record->frame);
     bool is_input = true;
     for (size_t copy = 1; is_input; copy++) {
         char suffix[24] = "";

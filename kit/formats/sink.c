@@ -2,10 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/observer.h"
 #include "base/ownership.h"
+#include "base/portable.h"
+
+/* How long a cancelled job waits for a reader that takes nothing. */
+enum { STALL_MS = 500 };
 
 static besra_status start(kit_sink *sink, int file, const char *path, const char *closing,
                           besra_error *error) {
@@ -13,6 +21,9 @@ static besra_status start(kit_sink *sink, int file, const char *path, const char
     sink->path = path;
     sink->closing = closing;
     sink->is_open = true;
+    struct stat found;
+    sink->may_stall = fstat(file, &found) == 0 && !S_ISREG(found.st_mode);
+    sink->hasher = besra_hasher_start();
     sink->pending = open_memstream(&sink->buffer, &sink->buffer_size);
     return sink->pending ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
@@ -35,8 +46,8 @@ besra_status kit_sink_reopen(kit_sink *sink, const char *path, const char *closi
     sink->is_in_place = true;
     sink->has_old_tail = true;
     sink->written = kept;
-    besra_hasher_add_file(&sink->hasher, file, kept);
-    return BESRA_OK;
+    if (besra_hasher_add_file(&sink->hasher, file, kept)) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_IO, "%s: cannot be read: %s", path, strerror(errno));
 }
 
 size_t kit_sink_pending_size(const kit_sink *sink) {
@@ -51,6 +62,35 @@ besra_status kit_sink_end_record(kit_sink *sink, besra_error *error) {
     if (!sink->is_stream)
         besra_hasher_add(&sink->hasher, sink->buffer + begin, sink->buffer_size - begin);
     return BESRA_OK;
+}
+
+static bool wait_for_reader(const kit_sink *sink) {
+    struct pollfd wait = {.fd = sink->file, .events = POLLOUT};
+    int cancelled_ms = 0;
+    while (poll(&wait, 1, KIT_CANCEL_POLL_MS) <= 0) {
+        if (kit_is_cancelled(sink->observer)) cancelled_ms += KIT_CANCEL_POLL_MS;
+        if (cancelled_ms >= STALL_MS) return false;
+    }
+    return true;
+}
+
+/* A pipe that is ready takes PIPE_BUF bytes whole and at once. So a reader that has stalled cannot
+ * keep a cancelled job alive, and finds no record of up to that size cut. */
+static size_t write_in_pieces(const kit_sink *sink, size_t size) {
+    size_t done = 0, record = 0;
+    while (done < size) {
+        size_t limit = BESRA_MIN(done + PIPE_BUF, size);
+        size_t end = limit;
+        for (; record < sink->end_count && sink->ends[record] <= limit; record++)
+            if (limit < size) end = sink->ends[record];
+        if (!wait_for_reader(sink)) {
+            errno = ECANCELED;
+            break;
+        }
+        done += besra_write_all(sink->file, sink->buffer + done, end - done);
+        if (done < end) break;
+    }
+    return done;
 }
 
 /* Takes back the record that was cut, and as many more as the closing needs space for. */
@@ -77,7 +117,7 @@ static besra_status give_up(kit_sink *sink, size_t done, besra_error *error) {
     besra_error_write(error, "the results could not be written%s%s: %s", sink->path ? " to " : "",
                       sink->path ? sink->path : "", strerror(cause));
     errno = cause;
-    return BESRA_ERR_IO;
+    return cause == ECANCELED ? BESRA_ERR_CANCELLED : BESRA_ERR_IO;
 }
 
 besra_status kit_sink_flush(kit_sink *sink, bool is_last, besra_error *error) {
@@ -89,7 +129,8 @@ besra_status kit_sink_flush(kit_sink *sink, bool is_last, besra_error *error) {
         return BESRA_OUT_OF_MEMORY(error);
     size_t size = records + strlen(closing);
     if (!sink->is_stream) lseek(sink->file, (off_t)sink->written, SEEK_SET);
-    size_t done = besra_write_all(sink->file, sink->buffer, size);
+    size_t done = sink->may_stall ? write_in_pieces(sink, size)
+                                  : besra_write_all(sink->file, sink->buffer, size);
     if (done < size) return give_up(sink, done, error);
     if (sink->has_old_tail && ftruncate(sink->file, (off_t)(sink->written + size)) != 0)
         return give_up(sink, done, error);
@@ -98,9 +139,9 @@ besra_status kit_sink_flush(kit_sink *sink, bool is_last, besra_error *error) {
     sink->end_count = 0;
     rewind(sink->pending);
     if (sink->is_stream || !sink->is_in_place) return BESRA_OK;
-    besra_fingerprint content;
-    if (besra_hasher_read(&sink->hasher, closing, &content))
-        besra_ownership_record(sink->file, sink->path, content);
+    besra_hasher whole = sink->hasher;
+    besra_hasher_add(&whole, closing, strlen(closing));
+    besra_ownership_record(sink->file, sink->path, besra_hasher_read(&whole));
     if (is_last && !besra_was_written(sink->file)) return besra_cannot_write(sink->path, error);
     return BESRA_OK;
 }
@@ -116,7 +157,7 @@ void kit_sink_close(kit_sink *sink) {
     if (sink->is_open && !sink->draft && !sink->is_stream) close(sink->file);
     besra_draft_destroy(sink->draft);
     if (sink->pending) fclose(sink->pending);
-    besra_hasher_free(&sink->hasher);
+
     free(sink->buffer);
     free(sink->ends);
 }

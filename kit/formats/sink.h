@@ -4,17 +4,21 @@
 #ifndef KIT_FORMATS_SINK_H
 #define KIT_FORMATS_SINK_H
 
+#include <besra/kit/job.h>
 #include <stdio.h>
 
 #include "base/files.h"
 #include "base/fingerprint.h"
 
-/* Start from zeros, and close it whether opening fails or not. It must not move. */
+/* Start from zeros but for the observer, and close it whether opening fails or not. It must not
+ * move. */
 typedef struct {
+    const besra_observer *observer;
     const char *path, *closing;
     besra_draft *draft; /* NULL for a file that is being resumed. */
     int file;
     bool is_open, is_stream, is_in_place, has_failed;
+    bool may_stall;      /* It is a pipe, a socket or a terminal. */
     bool has_old_tail;   /* An earlier run wrote beyond what is kept. */
     uint64_t written;    /* Without the closing. */
     besra_hasher hasher; /* Of all records, written or pending. */

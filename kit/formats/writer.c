@@ -108,6 +108,7 @@ static besra_status take_ids_of_done_sources(besra_writer *writer, besra_error *
 static besra_status open_results(besra_writer *writer, const besra_model *model,
                                  besra_error *error) {
     const besra_writer_options *options = &writer->options;
+    writer->sink.observer = options->observer;
     BESRA_TRY(kit_resume_open(&writer->resume, options, model, writer->sources, writer->files,
                               &writer->sink, kit_format_closing(options->format), error));
     const kit_checkpoint *done = &writer->resume.done;

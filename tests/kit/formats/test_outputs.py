@@ -1,11 +1,13 @@
 """Result formats and saved files."""
 
 import csv
+import fcntl
 import io
 import json
 import os
 import pty
 import re
+import select
 import signal
 import subprocess
 
@@ -193,3 +195,29 @@ def test_odd_names_stay_distinct_and_never_act_on_a_terminal(spotter, run, tmp_p
     rows = {"jsonl": lines_of, "csv": lambda text: csv.DictReader(io.StringIO(text))}
     key = {"coco": "image_id", "darknet": "filename"}.get(kind, "source")
     assert [path_of(row[key]) for row in rows.get(kind, json.loads)(done.stdout)] == ODD_NAMES
+
+
+def test_a_signal_ends_a_job_whose_reader_has_stalled(spotter, folder):
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    job = start("detect", "-m", spotter, folder, "--format", "jsonl", stdout=writer)
+    os.close(writer)
+    with open(reader) as pipe:
+        select.select([pipe], [], [])
+        job.terminate()
+        assert job.wait(30) == -signal.SIGTERM
+        assert 0 < len(lines_of(pipe.read())) < 120
+
+
+@pytest.mark.parametrize("count, bus", [(80, 5), (90, 5), (91, 6)])
+def test_coco_s_own_category_ids(tmp_path, count, bus):
+    """It finds a bus, which is 6 in COCO, and with its last class a toothbrush, which is 90."""
+    cfg = models.SPOTTER.format(width=8, height=8).replace("classes=3", f"classes={count}")
+    biases = np.full((2, 5 + count), -9.0)
+    biases[:, :4] = 0
+    biases[0, [4, 5 + bus]] = biases[1, [4, -1]] = 9
+    cfg = cfg.replace("filters=16", f"filters={biases.size}")
+    model = models.write_model(tmp_path, cfg, biases, np.zeros((biases.size, 3, 8, 8)))
+    picture = write_numbered(tmp_path / "1.png", 0)
+    results = json.loads(besra("detect", "-m", model, picture, "--format", "coco").stdout)
+    assert sorted(one["category_id"] for one in results) == [6, 90]

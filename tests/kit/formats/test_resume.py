@@ -7,7 +7,7 @@ import signal
 
 import pytest
 from support.outputs import contents
-from support.places import besra
+from support.places import BUILD, besra, execute
 from support.program import full_disk, lines_of, start, write_numbered
 
 COMMAND = ["in", "-o", "out.jsonl"]
@@ -137,3 +137,8 @@ def test_a_checkpoint_of_version_1_resumes(data, tmp_path):
         text = (tmp_path / "job.jsonl").read_text()
         assert "resuming after" in said and text.startswith(stored)
         assert [line["source"] for line in lines_of(text)] == [f"photos/{p.name}" for p in pictures]
+
+
+def test_the_fuzz_target_takes_checkpoints(data, stopped):
+    seeds = data / "released/job.jsonl.resume", stopped / "out.jsonl.resume", stopped / "out.jsonl"
+    assert execute(BUILD / "fuzz_checkpoint", *seeds).stderr == ""

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from support.outputs import contents
 from support.places import besra, execute
-from support.program import full_disk, number_of, start, write_numbered
+from support.program import full_disk, number_of, numbered_picture, start, write_numbered
 
 OUTPUTS = {
     "-o": ("out/r.csv", "out/r.csv"),
@@ -203,3 +203,16 @@ def test_calibrate_keeps_to_the_rule(spotter, tmp_path):
     for name in "in/a.png", "model.weights":
         assert "an input" in besra(*command, name, "--overwrite", cwd=tmp_path, expect=1).stderr
     assert contents(tmp_path) == before
+
+
+def test_a_video_s_outputs_keep_to_the_rule(run, tmp_path):
+    frames = [Image.fromarray(numbered_picture(number)) for number in range(3)]
+    frames[0].save(tmp_path / "v.gif", save_all=True, append_images=frames[1:], duration=40)
+    command = ["v.gif", "--save", "out", "--save-labels", "out"]
+    for name in "v.gif.mp4", "v.gif.frames/000002.txt":
+        run(*command, "--overwrite")
+        run(*command)
+        (tmp_path / "out" / name).write_text("the user's")
+        before = contents(tmp_path)
+        assert f"{name}: exists" in run(*command, "--conf", 1, expect=1).stderr
+        assert contents(tmp_path) == before
