@@ -217,7 +217,7 @@ def test_arguments_go_before_between_and_after_options(spotter, tmp_path):
 def test_settings_are_named_by_their_flags(spotter, photo):
     said = besra("detect", "-m", spotter, photo, "--precision", "int8", expect=1).stderr
     assert "--calibration" in said
-    odd = "try `precision=fp32` .jpg"
+    odd = "try `overwrite` now.jpg"
     assert f"{odd}: cannot be opened" in besra("detect", "-m", spotter, odd, expect=1).stderr
 
 
