@@ -51,7 +51,10 @@ static int make_frames(bench_job *job) {
                                            &job->error)));
     job->frames = calloc(info->batch, sizeof *job->frames);
     uint8_t *picture = job->frames ? malloc(size) : NULL;
-    if (!picture) return cli_say(EXIT_FAILED, "out of memory");
+    if (!picture) {
+        cli_say(EXIT_FAILED, "out of memory");
+        return EXIT_FAILED;
+    }
     besra_status status = BESRA_OK;
     for (uint32_t i = 0; status == BESRA_OK && i < info->batch; i++) {
         paint(picture, info->width, info->height, i);

@@ -162,14 +162,22 @@ static void summarise(const cli_job *job, const besra_pipeline_info *info) {
             info->consuming_seconds);
 }
 
+static void warn_of_losses(const cli_job *job, const besra_pipeline_info *info) {
+    if (info->truncated > 1 && !job->expects_truncation)
+        cli_say(EXIT_DONE, "warning: %" PRIu64 " frames had more boxes than --max-det",
+                info->truncated);
+    if (info->dropped)
+        cli_say(EXIT_DONE, "warning: dropped %" PRIu64 " live frame%s to keep up", info->dropped,
+                plural(info->dropped));
+}
+
 int cli_job_finish(cli_job *job) {
     besra_pipeline_info info = info_of(job);
     cli_hide_progress();
-    if (!job->options->quiet)
+    if (job->options->quiet)
+        warn_of_losses(job, &info);
+    else
         summarise(job, &info);
-    else if (info.truncated > 1 && !job->expects_truncation)
-        cli_say(EXIT_DONE, "warning: %" PRIu64 " frames had more boxes than --max-det",
-                info.truncated);
     return info.failures || was_stopped(job) ? EXIT_FAILED : EXIT_DONE;
 }
 
