@@ -1,8 +1,5 @@
-# For 64-bit Arm from another processor, with Debian's gcc-aarch64-linux-gnu. The kit's libraries
-# are taken from the system's arm64 packages, or from the folder in BESRA_ARM_LIBRARIES:
-#     scripts/fetch-arm-libraries build-arm/libraries
-#     cmake -S . -B build-arm --toolchain cmake/aarch64.cmake -DBESRA_CUDA=OFF \
-#         -DBESRA_ARM_LIBRARIES=$PWD/build-arm/libraries
+# For 64-bit Arm from another processor, with Debian's gcc-aarch64-linux-gnu; see docs/building.md.
+# The kit's libraries come from the system's arm64 packages, or from BESRA_ARM_LIBRARIES.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
