@@ -1,7 +1,7 @@
 # libbesra-kit: media, downloads, formats, evaluation and the pipeline, over the public API.
 
 set(BESRA_WITHOUT "" CACHE STRING
-  "Libraries to leave out: jpeg;png;webp;tiff;heif;fonts;ffmpeg;curl;microhttpd")
+  "Libraries to leave out: jpeg;png;exif;webp;tiff;heif;fonts;ffmpeg;curl;microhttpd")
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(KIT QUIET IMPORTED_TARGET jansson libcrypto yajl yaml-0.1)

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <besra/kit/files.h>
+
 #include "hub/hub.h"
-#include "media/draw.h"
+#include "media/picture.h"
 
 static besra_status status_of(bool done, besra_status failure) { return done ? BESRA_OK : failure; }
 
@@ -79,46 +81,61 @@ BESRA_API besra_status besra_python_tuning_folder(char **path, besra_error *erro
 }
 
 BESRA_API int besra_python_is_picture(const uint8_t *start, size_t size) {
-    return media_is_picture((media_bytes){start, size});
+    return besra_picture_recognise(start, size) != BESRA_CONTENT_OTHER;
 }
 
-BESRA_API besra_status besra_python_decode(const uint8_t *data, size_t size, media_image *image,
+BESRA_API besra_status besra_python_decode(const uint8_t *data, size_t size, besra_picture *image,
                                            besra_error *error) {
-    return status_of(media_image_decode((media_bytes){data, size}, image, error),
-                     BESRA_ERR_MALFORMED);
+    return besra_picture_decode(data, size, NULL, image, error);
 }
 
-BESRA_API besra_status besra_python_read(const char *path, media_image *image, besra_error *error) {
+BESRA_API besra_status besra_python_read(const char *path, besra_picture *image,
+                                         besra_error *error) {
     uint8_t *data;
     size_t size;
-    besra_status status = media_file_read(path, &data, &size, error)
-                              ? besra_python_decode(data, size, image, error)
-                              : BESRA_ERR_IO;
+    besra_status status = media_picture_read_bytes(path, &data, &size, error);
+    if (status == BESRA_OK) status = besra_python_decode(data, size, image, error);
     free(data);
     return status;
 }
 
-BESRA_API besra_status besra_python_write(const char *path, const media_image *image,
+BESRA_API besra_status besra_python_write(const char *path, const besra_picture *image,
                                           besra_error *error) {
-    return status_of(media_image_write(path, image, error), BESRA_ERR_IO);
+    void *data;
+    size_t size;
+    besra_files *files = NULL;
+    besra_status status =
+        besra_picture_encode(image, besra_encoding_for_path(path), &data, &size, error);
+    if (status == BESRA_OK) status = besra_files_create(false, &files, error);
+    if (status == BESRA_OK)
+        status = besra_files_write(files, path, BESRA_PATH_GIVEN, data, size, error);
+    besra_files_destroy(files);
+    free(data);
+    return status;
 }
 
-BESRA_API besra_status besra_python_to_jpeg(const media_image *image, char **data, size_t *size,
+BESRA_API besra_status besra_python_to_jpeg(const besra_picture *image, void **data, size_t *size,
                                             besra_error *error) {
-    return status_of(media_image_to_jpeg(image, data, size, error), BESRA_ERR_UNSUPPORTED);
+    return besra_picture_encode(image, BESRA_ENCODING_JPEG, data, size, error);
 }
 
-/* The boxes are drawn even if it fails, which it does for want of a font. */
-BESRA_API besra_status besra_python_draw(const media_image *image,
+BESRA_API besra_status besra_python_draw(const besra_picture *image,
                                          const besra_detection *detections,
                                          const char *const *names, size_t count,
                                          besra_error *error) {
-    for (size_t i = count; i-- > 0;) media_draw_box(image, &detections[i]);
-    media_font *font = media_font_open(error);
-    if (!font) return BESRA_ERR_UNSUPPORTED;
-    media_labels labels = {0};
+    besra_drawing drawing = {
+        .struct_size = sizeof drawing, .detections = detections, .count = count};
     for (size_t i = 0; i < count; i++)
-        media_draw_label(image, font, &labels, &detections[i], names[i]);
-    media_font_close(font);
-    return BESRA_OK;
+        if ((size_t)detections[i].class_id >= drawing.class_count)
+            drawing.class_count = (size_t)detections[i].class_id + 1;
+    const char **by_id = calloc(drawing.class_count + 1, sizeof *by_id);
+    if (!by_id) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < count; i++) by_id[detections[i].class_id] = names[i];
+    drawing.class_names = by_id;
+    besra_painter *painter;
+    besra_status status = besra_painter_create(NULL, &painter, error);
+    if (status == BESRA_OK) status = besra_painter_draw(painter, image, &drawing, error);
+    besra_painter_destroy(painter);
+    free(by_id);
+    return status;
 }

@@ -214,6 +214,8 @@ static besra_status draw(besra_writer *writer, const besra_item *item, const bes
         .count = record->count,
         .class_names = record->class_names,
         .class_count = record->class_count,
+        .keypoints = record->keypoints,
+        .keypoint_count = record->keypoint_count,
     };
     BESRA_TRY(besra_painter_draw(writer->painter, &picture, &drawing, error));
     return is_watched ? kit_preview_show(writer->preview, item, &picture, error) : BESRA_OK;

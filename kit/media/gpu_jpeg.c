@@ -5,13 +5,14 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "media/codec.h"
+#include "base/portable.h"
+#include "media/pictures/jpeg.h"
 
 enum { BACKEND_GPU_HYBRID = 2, BACKEND_HARDWARE = 3, OUTPUT_INTERLEAVED_RGB = 5 };
 enum { INTERPOLATE_CHROMA = 1 << 5 }; /* As libjpeg does. */
 enum { STREAM_NON_BLOCKING = 1, EVENT_BLOCKING_WITHOUT_TIMING = 3 };
 enum { URGENT = -1 }; /* Its short kernels would otherwise wait behind whole batches. */
-enum { LEAST_SIDE = 64, MOST_SIDE = 8192 };
+enum { LEAST_SIDE = 64, GREATEST_SIDE = 8192 };
 
 typedef struct {
     uint8_t *channel[4];
@@ -95,23 +96,25 @@ static int create_lanes(media_gpu_jpeg *d) {
     return status;
 }
 
-static bool start(media_gpu_jpeg *d, int device, besra_error *error) {
+static besra_status start(media_gpu_jpeg *d, int device, besra_error *error) {
     const char *missing = load_calls(d);
     if (missing)
-        return media_fail(
-            error, "%s was not found; install nvJPEG, or name its file in BESRA_NVJPEG", missing);
+        return BESRA_FAIL(error, BESRA_ERR_DEVICE,
+                          "%s was not found; install nvJPEG, or name its file in BESRA_NVJPEG",
+                          missing);
     if (d->cuInit(0) || d->cuDeviceGet(&d->device, device) ||
         d->cuDevicePrimaryCtxRetain(&d->context, d->device) || d->cuCtxPushCurrent_v2(d->context))
-        return media_fail(error, "the GPU could not be opened for it");
+        return BESRA_FAIL(error, BESRA_ERR_DEVICE, "the GPU could not be opened for it");
     int status = create_lanes(d);
     d->cuCtxPopCurrent_v2(&(void *){NULL});
-    return !status || media_fail(error, "it did not start, with status %d", status);
+    if (status == 0) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_DEVICE, "it did not start, with status %d", status);
 }
 
 media_gpu_jpeg *media_gpu_jpeg_open(int device, besra_error *error) {
     media_gpu_jpeg *decoder = calloc(1, sizeof *decoder);
-    if (!decoder) return media_fail(error, "out of memory"), NULL;
-    if (start(decoder, device, error)) return decoder;
+    besra_status status = decoder ? start(decoder, device, error) : BESRA_OUT_OF_MEMORY(error);
+    if (status == BESRA_OK) return decoder;
     media_gpu_jpeg_close(decoder);
     return NULL;
 }
@@ -131,13 +134,16 @@ void media_gpu_jpeg_close(media_gpu_jpeg *d) {
     free(d);
 }
 
-bool media_gpu_jpeg_takes(media_bytes file, size_t most_pixels, media_gpu_picture *picture) {
-    media_jpeg_outline outline = media_outline_jpeg(file);
-    *picture = (media_gpu_picture){{file.data, outline.end}, outline.width, outline.height};
-    return outline.is_plain && outline.width >= LEAST_SIDE && outline.height >= LEAST_SIDE &&
-           outline.width <= MOST_SIDE && outline.height <= MOST_SIDE &&
-           (size_t)outline.width * outline.height <= most_pixels &&
-           media_jpeg_scan_is_whole(&outline);
+bool media_gpu_jpeg_takes(besra_bytes file, size_t max_pixels, media_gpu_picture *picture) {
+    *picture = (media_gpu_picture){.file = file};
+#ifdef MEDIA_HAS_JPEG
+    return media_jpeg_is_plain(&picture->file, max_pixels, &picture->width, &picture->height) &&
+           BESRA_MIN(picture->width, picture->height) >= LEAST_SIDE &&
+           BESRA_MAX(picture->width, picture->height) <= GREATEST_SIDE;
+#else
+    (void)max_pixels;
+    return false; /* libjpeg reads the header. */
+#endif
 }
 
 bool media_gpu_jpeg_decode(media_gpu_jpeg *d, size_t lane_number, const media_gpu_picture *pictures,
@@ -148,7 +154,8 @@ bool media_gpu_jpeg_decode(media_gpu_jpeg *d, size_t lane_number, const media_gp
     size_t sizes[MEDIA_GPU_JPEG_BATCH];
     nvjpeg_image images[MEDIA_GPU_JPEG_BATCH];
     for (size_t i = 0; i < count; i++) {
-        files[i] = pictures[i].file.data, sizes[i] = pictures[i].file.size;
+        files[i] = pictures[i].file.data;
+        sizes[i] = pictures[i].file.size;
         images[i] = (nvjpeg_image){{pictures[i].pixels}, {(size_t)pictures[i].width * 3}};
     }
     bool done = (lane->batch == count ||

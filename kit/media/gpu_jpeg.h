@@ -2,7 +2,7 @@
 #ifndef MEDIA_GPU_JPEG_H
 #define MEDIA_GPU_JPEG_H
 
-#include "media/image.h"
+#include "media/picture.h"
 
 enum { MEDIA_GPU_JPEG_BATCH = 64, MEDIA_GPU_JPEG_LANES = 2 };
 
@@ -14,13 +14,13 @@ media_gpu_jpeg *media_gpu_jpeg_open(int device, besra_error *error);
 void media_gpu_jpeg_close(media_gpu_jpeg *decoder); /* NULL is allowed. */
 
 typedef struct {
-    media_bytes file;
+    besra_bytes file;
     uint32_t width, height;
     uint8_t *pixels; /* Device memory for RGB without padding, which the caller provides. */
 } media_gpu_picture;
 
 /* Whether the file is a whole, plain JPEG. If so, it fills in all but the pixels. */
-bool media_gpu_jpeg_takes(media_bytes file, size_t most_pixels, media_gpu_picture *picture);
+bool media_gpu_jpeg_takes(besra_bytes file, size_t max_pixels, media_gpu_picture *picture);
 /* Up to MEDIA_GPU_JPEG_BATCH. Blocks. If it fails, none of them can be trusted. */
 bool media_gpu_jpeg_decode(media_gpu_jpeg *decoder, size_t lane, const media_gpu_picture *pictures,
                            size_t count);

@@ -1,149 +1,128 @@
+/* Pixels in memory. */
+#include "media/picture.h"
+
 #include <stdlib.h>
-#include <strings.h>
 
-#include "base/observer.h"
+#include "base/portable.h"
 #include "base/sized.h"
-#include "media/codec.h"
-#include "media/draw.h"
-
-static besra_status unless(bool done, besra_status failure) { return done ? BESRA_OK : failure; }
 
 besra_status media_picture_check_size(uint32_t width, uint32_t height, besra_error *error) {
-    return unless(media_check_size(width, height, error), BESRA_ERR_UNSUPPORTED);
+    uint64_t count = (uint64_t)width * height;
+    if (count && count <= MEDIA_MAX_PIXELS && width <= MEDIA_MAX_SIDE && height <= MEDIA_MAX_SIDE)
+        return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                      "has %u x %u pixels; expected 1 to %d in all, and at most %d a side. If that "
+                      "is its size, scale it down or cut it into tiles",
+                      width, height, MEDIA_MAX_PIXELS, MEDIA_MAX_SIDE);
 }
 
 besra_status media_picture_allocate(besra_picture *picture, uint32_t width, uint32_t height,
                                     besra_error *error) {
     besra_picture_free(picture);
     BESRA_TRY(media_picture_check_size(width, height, error));
-    return unless(media_image_allocate(picture, width, height, error), BESRA_ERR_MEMORY);
-}
-
-besra_status media_picture_read_bytes(const char *path, uint8_t **data, size_t *size,
-                                      besra_error *error) {
-    return unless(media_file_read(path, data, size, error), BESRA_ERR_IO);
+    size_t size = (size_t)width * height * MEDIA_RGB_BYTES + MEDIA_SPARE_BYTES;
+    picture->pixels = size <= picture->buffer_size ? picture->buffer : malloc(size);
+    if (!picture->pixels)
+        return BESRA_FAIL(error, BESRA_ERR_MEMORY, "out of memory for %u x %u pixels", width,
+                          height);
+    picture->width = width;
+    picture->height = height;
+    return BESRA_OK;
 }
 
 void besra_picture_free(besra_picture *picture) {
-    if (picture) media_image_free(picture);
+    if (!picture) return;
+    if (picture->pixels != picture->buffer) free(picture->pixels);
+    *picture = (besra_picture){.buffer = picture->buffer, .buffer_size = picture->buffer_size};
 }
 
 void besra_picture_get_frame(const besra_picture *picture, besra_frame *frame, size_t size) {
-    besra_frame ours = media_image_frame(picture);
+    besra_frame ours = {.width = picture->width,
+                        .height = picture->height,
+                        .data = picture->pixels,
+                        .size = (size_t)picture->width * picture->height * MEDIA_RGB_BYTES};
     besra_sized_init(frame, size, &ours, sizeof ours);
 }
 
-besra_content besra_picture_recognise(const void *data, size_t size) {
-    besra_bytes bytes = {data, size};
-    if (!media_is_picture(bytes)) return BESRA_CONTENT_OTHER;
-    return media_is_picture_sequence(bytes) ? BESRA_CONTENT_ANIMATION : BESRA_CONTENT_PICTURE;
+besra_status media_picture_require(const besra_picture *picture, besra_error *error) {
+    BESRA_REQUIRE(error, picture && picture->pixels, "the picture has no pixels");
+    return media_picture_check_size(picture->width, picture->height, error);
 }
 
-besra_content besra_picture_recognise_file(const char *path) {
-    uint8_t start[BESRA_PICTURE_SIGNATURE_BYTES];
-    FILE *file = fopen(path, "rbe");
-    if (!file) return BESRA_CONTENT_OTHER;
-    size_t size = fread(start, 1, sizeof start, file);
-    fclose(file);
-    return besra_picture_recognise(start, size);
-}
-
-void besra_picture_options_init(besra_picture_options *options, size_t size) {
-    besra_sized_init(options, size, &(besra_picture_options){0}, sizeof *options);
-}
-
-besra_status besra_picture_options_check(const besra_picture_options *options, besra_error *error) {
-    besra_picture_options ours = {0};
-    return options ? besra_sized_read(&ours, sizeof ours, options, "options", error) : BESRA_OK;
-}
-
-besra_status besra_picture_decode(const void *data, size_t size,
-                                  const besra_picture_options *options, besra_picture *picture,
-                                  besra_error *error) {
+besra_status media_turn_upright(besra_picture *picture, int orientation, besra_error *error) {
+    if (orientation <= MEDIA_UPRIGHT || orientation > MEDIA_LAST_ORIENTATION) return BESRA_OK;
+    /* The Orientation tag of TIFF 6.0 and EXIF. */
+    bool transposes = orientation >= MEDIA_FIRST_TRANSPOSED;
+    bool mirrors_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+    bool mirrors_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+    besra_picture upright = {0};
+    BESRA_TRY(media_picture_allocate(&upright, transposes ? picture->height : picture->width,
+                                     transposes ? picture->width : picture->height, error));
+    for (size_t y = 0; y < upright.height; y++) {
+        for (size_t x = 0; x < upright.width; x++) {
+            size_t column = transposes ? y : x;
+            size_t row = transposes ? x : y;
+            if (mirrors_x) column = picture->width - 1 - column;
+            if (mirrors_y) row = picture->height - 1 - row;
+            memcpy(media_pixel(&upright, x, y), media_pixel(picture, column, row), MEDIA_RGB_BYTES);
+        }
+    }
     besra_picture_free(picture);
-    BESRA_TRY(besra_picture_options_check(options, error));
-    return unless(media_image_decode((besra_bytes){data, size}, picture, error),
-                  BESRA_ERR_MALFORMED);
+    picture->pixels = upright.pixels;
+    picture->width = upright.width;
+    picture->height = upright.height;
+    return BESRA_OK;
 }
 
-besra_status besra_picture_read(const char *path, const besra_picture_options *options,
-                                besra_picture *picture, besra_error *error) {
-    uint8_t *data;
-    size_t size;
-    besra_status status = media_picture_read_bytes(path, &data, &size, error);
-    if (status == BESRA_OK) status = besra_picture_decode(data, size, options, picture, error);
-    free(data);
-    if (status != BESRA_OK) besra_error_prefix(error, "%s: ", path);
-    return status;
-}
+typedef struct {
+    size_t start, end;
+} span;
 
-besra_status besra_picture_measure(const char *path, uint32_t *width, uint32_t *height,
-                                   besra_error *error) {
-    return unless(media_image_measure(path, width, height, error), BESRA_ERR_MALFORMED);
+static span touched(double from, double to, uint32_t size) {
+    double start = fmin(fmax(floor(from), 0), size - 1);
+    double end = fmin(fmax(ceil(to), start + 1), size);
+    return (span){.start = (size_t)start, .end = (size_t)end};
 }
 
 besra_status besra_picture_crop(const besra_picture *picture, const besra_detection *box,
                                 besra_picture *crop, besra_error *error) {
-    besra_picture_free(crop);
-    return unless(media_image_crop(picture, box, crop, error), BESRA_ERR_MEMORY);
+    BESRA_TRY(media_picture_require(picture, error));
+    BESRA_REQUIRE_POINTER(error, box);
+    BESRA_REQUIRE(error, crop && crop != picture, "the crop needs a picture of its own");
+    span x = touched(box->x1, box->x2, picture->width);
+    span y = touched(box->y1, box->y2, picture->height);
+    BESRA_TRY(media_picture_allocate(crop, (uint32_t)(x.end - x.start), (uint32_t)(y.end - y.start),
+                                     error));
+    for (size_t row = 0; row < crop->height; row++)
+        memcpy(media_pixel(crop, 0, row), media_pixel(picture, x.start, y.start + row),
+               (size_t)crop->width * MEDIA_RGB_BYTES);
+    return BESRA_OK;
+}
+
+static span covered(size_t at, uint32_t from_size, uint32_t to_size) {
+    size_t start = at * from_size / to_size;
+    size_t end = (at + 1) * from_size / to_size;
+    return (span){.start = start, .end = BESRA_MAX(end, start + 1)};
+}
+
+static void average(const besra_picture *picture, span x, span y, uint8_t *mean) {
+    uint64_t sums[MEDIA_RGB_BYTES] = {0};
+    for (size_t row = y.start; row < y.end; row++)
+        for (size_t column = x.start; column < x.end; column++)
+            for (size_t c = 0; c < MEDIA_RGB_BYTES; c++)
+                sums[c] += media_pixel(picture, column, row)[c];
+    uint64_t count = (x.end - x.start) * (y.end - y.start);
+    for (size_t c = 0; c < MEDIA_RGB_BYTES; c++) mean[c] = (uint8_t)((sums[c] + count / 2) / count);
 }
 
 besra_status besra_picture_scale(const besra_picture *picture, uint32_t width, uint32_t height,
                                  besra_picture *scaled, besra_error *error) {
-    besra_picture_free(scaled);
-    return unless(media_image_scale(picture, width, height, scaled, error), BESRA_ERR_MEMORY);
-}
-
-besra_encoding besra_encoding_for_path(const char *path) {
-    const char *extension = strrchr(path, '.');
-    return extension && strcasecmp(extension, ".png") == 0 ? BESRA_ENCODING_PNG
-                                                           : BESRA_ENCODING_JPEG;
-}
-
-struct besra_painter {
-    besra_observer observer;
-    media_font *font;
-    bool has_sought_font, has_warned_of_glyphs;
-};
-
-besra_status besra_painter_create(const besra_observer *observer, besra_painter **out,
-                                  besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, out);
-    *out = calloc(1, sizeof **out);
-    if (!*out) return BESRA_OUT_OF_MEMORY(error);
-    if (observer) (*out)->observer = *observer;
-    return BESRA_OK;
-}
-
-void besra_painter_destroy(besra_painter *painter) {
-    if (painter) media_font_close(painter->font);
-    free(painter);
-}
-
-besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
-                                const besra_drawing *drawing, besra_error *error) {
-    besra_drawing ours = {0};
-    BESRA_TRY(besra_sized_read(&ours, sizeof ours, drawing, "drawing", error));
-    besra_error why;
-    if (!painter->has_sought_font && !(painter->font = media_font_open(&why)))
-        kit_notice(&painter->observer, "warning: boxes are drawn without labels, because %s",
-                   why.message);
-    painter->has_sought_font = true;
-    for (size_t i = ours.count; i-- > 0;) media_draw_box(picture, &ours.detections[i]);
-    media_labels labels = {0};
-    for (size_t i = 0; painter->font && i < ours.count; i++) {
-        size_t id = (size_t)ours.detections[i].class_id;
-        char number[24];
-        snprintf(number, sizeof number, "%zu", id);
-        const char *name =
-            id < ours.class_count && ours.class_names[id] ? ours.class_names[id] : number;
-        if (media_draw_label(picture, painter->font, &labels, &ours.detections[i], name)) continue;
-        if (!painter->has_warned_of_glyphs)
-            kit_notice(&painter->observer,
-                       "warning: no font has the characters of `%s`, so its id is drawn; install "
-                       "one, such as fonts-noto-core or fonts-noto-cjk",
-                       name);
-        painter->has_warned_of_glyphs = true;
-    }
+    BESRA_TRY(media_picture_require(picture, error));
+    BESRA_REQUIRE(error, scaled && scaled != picture, "scaling needs a picture of its own to fill");
+    BESRA_TRY(media_picture_allocate(scaled, width, height, error));
+    for (size_t y = 0; y < height; y++)
+        for (size_t x = 0; x < width; x++)
+            average(picture, covered(x, picture->width, width), covered(y, picture->height, height),
+                    media_pixel(scaled, x, y));
     return BESRA_OK;
 }

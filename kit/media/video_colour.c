@@ -56,7 +56,7 @@ bool media_video_convert(media_converter **converter, const media_video_frame *f
                 ffmpeg.sws_scale((*converter)->scaler, (const uint8_t *const *)planes->data,
                                  planes->linesize, 0, planes->height, (uint8_t *[4]){image->pixels},
                                  (int[4]){planes->width * 3}) > 0
-            ? media_turn_upright(image, frame->orientation, error)
+            ? media_turn_upright(image, frame->orientation, error) == BESRA_OK
             : media_fail(error, "its pixel format cannot be converted to RGB");
     if (!done) media_image_free(image);
     return done;

@@ -16,12 +16,8 @@ typedef struct {
     uint8_t *pixels; /* 8-bit RGB, without padding. */
     uint32_t width, height;
     /* Your own memory, or NULL. It takes the pixels if they fit with 64 bytes to spare. */
-    union {
-        uint8_t *buffer, *room;
-    };
-    union {
-        size_t buffer_size, room_size;
-    };
+    uint8_t *buffer;
+    size_t buffer_size;
 } besra_picture;
 
 /* Frees the pixels, unless they are in the buffer, which is kept. NULL is allowed. */
@@ -50,7 +46,7 @@ BESRA_API besra_content besra_picture_recognise_file(const char *path);
 typedef struct {
     uint32_t struct_size;
     /* For pictures of more than 8 bits: the samples that become black and white, as "0,4095"; or
-     * "auto" for each picture's least and greatest. Default NULL: the range that the file declares,
+     * "auto" for those that each picture uses. Default NULL: the range that the file declares,
      * and an error if the picture uses only a sliver of it. */
     const char *sample_range;
 } besra_picture_options;
@@ -71,6 +67,28 @@ BESRA_API besra_status besra_picture_read(const char *path, const besra_picture_
 /* The upright size, without decoding where the header is enough. */
 BESRA_API besra_status besra_picture_measure(const char *path, uint32_t *width, uint32_t *height,
                                              besra_error *error);
+
+typedef int32_t besra_sample_type;
+enum { BESRA_SAMPLE_U8, BESRA_SAMPLE_U16, BESRA_SAMPLE_F32 };
+
+/* Interleaved samples, aligned and in the host's byte order. Start from
+ * {.struct_size = sizeof(besra_samples)}. */
+typedef struct {
+    uint32_t struct_size;
+    besra_sample_type type; /* For BESRA_SAMPLE_F32, white is 1. */
+    uint32_t width, height;
+    uint32_t channels; /* 1: grey. 2: grey and alpha. 3: RGB. 4: RGBA. */
+    uint32_t bits;     /* For BESRA_SAMPLE_U16: white is 2^bits - 1. Default 0: not known. */
+    const void *data;
+    size_t size;               /* Bytes that may be read at data. */
+    size_t stride;             /* Bytes from one row to the next. Default 0: no padding. */
+    uint64_t is_premultiplied; /* Non-zero: the colours have been multiplied by alpha. */
+} besra_samples;
+
+/* Treats alpha and the range as besra_picture_decode treats a file's. */
+BESRA_API besra_status besra_picture_from_samples(const besra_samples *samples,
+                                                  const besra_picture_options *options,
+                                                  besra_picture *picture, besra_error *error);
 
 /* ---- Changing and encoding ------------------------------------------------------------------- */
 
@@ -108,6 +126,10 @@ typedef struct {
     size_t count;
     const char *const *class_names; /* By class id. A class without a name shows its id. */
     size_t class_count;
+    /* NULL, or [count][keypoint_count] times x, y and score. Those that score under 0.5 are left
+     * out. */
+    const float *keypoints;
+    size_t keypoint_count;
 } besra_drawing;
 
 /* Draws in place, in a colour for each class and at a size that suits the picture. */

@@ -1,8 +1,7 @@
-#include "media/font.h"
+#include "media/drawing/font.h"
 
 #include <stdlib.h>
-
-#include "media/codec.h"
+#include <string.h>
 
 #ifdef MEDIA_HAS_FONTS
 
@@ -17,8 +16,8 @@ struct media_font {
     FT_Face *faces; /* Opened when first needed. */
 };
 
-media_font *media_font_open(besra_error *error) {
-    media_font *font = calloc(1, sizeof *font);
+besra_status media_font_open(media_font **out, besra_error *error) {
+    media_font *font = *out = calloc(1, sizeof *font);
     FcPattern *wanted = FcNameParse((const FcChar8 *)"sans-serif:bold:scalable=true");
     if (font && wanted && (font->config = FcInitLoadConfigAndFonts())) {
         FcResult result;
@@ -30,10 +29,11 @@ media_font *media_font_open(besra_error *error) {
     if (font && font->choices && font->choices->nfont > 0 &&
         FT_Init_FreeType(&font->library) == 0 &&
         (font->faces = calloc((size_t)font->choices->nfont, sizeof(FT_Face))))
-        return font;
+        return BESRA_OK;
     media_font_close(font);
-    media_fail(error, "no font was found; install one, such as fonts-dejavu-core");
-    return NULL;
+    *out = NULL;
+    return BESRA_FAIL(error, BESRA_ERR_IO,
+                      "no font was found; install one, such as fonts-dejavu-core");
 }
 
 void media_font_close(media_font *font) {
@@ -61,17 +61,30 @@ static FT_Face face_with(media_font *font, int choice, uint32_t character) {
     return font->faces[choice];
 }
 
-bool media_font_glyph(media_font *font, uint32_t character, int pixel_size, media_glyph *glyph) {
+static uint32_t take_character(const char **text) {
+    enum { REPLACEMENT_CHARACTER = 0xfffd };
+    FcChar32 character;
+    int size = FcUtf8ToUcs4((const FcChar8 *)*text, &character, (int)strlen(*text));
+    *text += size > 0 ? size : 1;
+    return size > 0 ? character : REPLACEMENT_CHARACTER;
+}
+
+bool media_font_next_glyph(media_font *font, const char **text, int pixel_size,
+                           media_glyph *glyph) {
+    uint32_t character = take_character(text);
     for (int choice = 0; choice < font->choices->nfont; choice++) {
         FT_Face face = face_with(font, choice, character);
         if (!face || FT_Set_Pixel_Sizes(face, 0, (FT_UInt)pixel_size) != 0 ||
             FT_Load_Char(face, character, FT_LOAD_RENDER | FT_LOAD_NO_BITMAP) != 0)
             continue;
         FT_GlyphSlot slot = face->glyph;
-        *glyph = (media_glyph){slot->bitmap.buffer,        (int)slot->bitmap.width,
-                               (int)slot->bitmap.rows,     slot->bitmap.pitch,
-                               slot->bitmap_left,          slot->bitmap_top,
-                               (int)(slot->advance.x / 64)};
+        *glyph = (media_glyph){.coverage = slot->bitmap.buffer,
+                               .width = (int)slot->bitmap.width,
+                               .height = (int)slot->bitmap.rows,
+                               .stride = slot->bitmap.pitch,
+                               .left = slot->bitmap_left,
+                               .top = slot->bitmap_top,
+                               .advance = (int)(slot->advance.x / 64)};
         return true;
     }
     return false;
@@ -79,16 +92,18 @@ bool media_font_glyph(media_font *font, uint32_t character, int pixel_size, medi
 
 #else
 
-media_font *media_font_open(besra_error *error) {
-    media_fail(error, "this build has no font support; install libfreetype-dev and "
+besra_status media_font_open(media_font **out, besra_error *error) {
+    *out = NULL;
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                      "this build has no font support; install libfreetype-dev and "
                       "libfontconfig-dev, and build again");
-    return NULL;
 }
 
 void media_font_close(media_font *font) { (void)font; }
 
-bool media_font_glyph(media_font *font, uint32_t character, int pixel_size, media_glyph *glyph) {
-    (void)font, (void)character, (void)pixel_size, (void)glyph;
+bool media_font_next_glyph(media_font *font, const char **text, int pixel_size,
+                           media_glyph *glyph) {
+    (void)font, (void)text, (void)pixel_size, (void)glyph;
     return false;
 }
 

@@ -2,7 +2,9 @@
 #ifndef MEDIA_FONT_H
 #define MEDIA_FONT_H
 
-#include "media/image.h"
+#include <stdbool.h>
+
+#include "base/error.h"
 
 typedef struct media_font media_font;
 
@@ -12,10 +14,10 @@ typedef struct {
     int width, height, stride, left, top, advance;
 } media_glyph;
 
-/* NULL, with the reason, if there is no font. */
-media_font *media_font_open(besra_error *error);
+/* Fails if there is no font. */
+besra_status media_font_open(media_font **out, besra_error *error);
 void media_font_close(media_font *font); /* NULL is allowed. */
-/* False if no font has the character. */
-bool media_font_glyph(media_font *font, uint32_t character, int pixel_size, media_glyph *glyph);
+/* Takes one UTF-8 character from a text that has not ended. False if no font has it. */
+bool media_font_next_glyph(media_font *font, const char **text, int pixel_size, media_glyph *glyph);
 
 #endif
