@@ -1,7 +1,7 @@
 # libbesra-kit: media, downloads, formats, evaluation and the pipeline, over the public API.
 
 set(BESRA_WITHOUT "" CACHE STRING
-  "Libraries to leave out: jpeg;png;exif;webp;tiff;heif;fonts;ffmpeg;curl;microhttpd")
+  "Libraries to leave out: jpeg;png;exif;webp;tiff;heif;fonts;ffmpeg;avfilter;curl;microhttpd")
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(KIT QUIET IMPORTED_TARGET jansson libcrypto yajl yaml-0.1)
@@ -40,8 +40,11 @@ function(besra_optional name)
 endfunction()
 
 besra_kit_sources(kit/base/*.c kit/eval/*.c kit/formats/labels/*.c kit/pipeline/*.c)
+pkg_check_modules(CURL QUIET IMPORTED_TARGET libcurl>=7.66)
+besra_optional(curl NEEDS CURL_FOUND DEFINE KIT_HAS_CURL LINK PkgConfig::CURL
+  OTHERWISE "libcurl4-openssl-dev is missing, so HTTP and TLS addresses will be refused")
 include(kit/media/pictures.cmake)
-include(kit/media/video.cmake)
+include(kit/media/video/video.cmake)
 include(kit/hub/hub.cmake)
 include(kit/formats/formats.cmake)
 

@@ -10,6 +10,7 @@ from support.engine import Buffer, Engine
 from support.library import BesraError, call, query
 from support.places import BUILD, DATA
 from support.post import Post
+from support.videos import write_videos
 
 sys.path.insert(0, str(BUILD / "python"))
 
@@ -129,3 +130,8 @@ def data():
 @pytest.fixture
 def spotter(tmp_path):
     return models.write_spotter(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def videos(tmp_path_factory):
+    return write_videos(tmp_path_factory.mktemp("videos"))

@@ -30,12 +30,23 @@ static void set_frame(pipeline_work *work, const besra_picture *picture) {
 static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
                             media_converter **converter, besra_error *error) {
     pipeline_work *work = &slot->work;
-    if (!work->video_frame.planes)
+    if (media_video_frame_is_empty(&work->video_frame))
         return besra_picture_decode(work->encoded.data, work->encoded.size, &ring->picture_options,
                                     &slot->picture, error);
-    return media_video_convert(converter, &work->video_frame, &slot->picture, error)
-               ? BESRA_OK
-               : BESRA_ERR_MALFORMED;
+    return media_video_frame_to_rgb(converter, &work->video_frame, &slot->picture, error);
+}
+
+/* The engine gets YUV even if the caller needs RGB too, so that the results are the same. */
+static bool keep_as_yuv(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
+    pipeline_work *work = &slot->work;
+    if (!media_video_frame_as_nv12(&work->video_frame, &work->frame)) return false;
+    work->item.width = work->frame.width;
+    work->item.height = work->frame.height;
+    besra_error error;
+    besra_status status =
+        ring->options.needs_pixels ? convert(ring, slot, converter, &error) : BESRA_OK;
+    if (status != BESRA_OK) pipeline_work_fail(ring, work, status, error.message);
+    return true;
 }
 
 static void decode_on_cpu(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
@@ -86,10 +97,12 @@ static bool read_and_decode(pipeline_ring *ring, pipeline_slot *slot, media_conv
     pipeline_work *work = &slot->work;
     if (!pipeline_has_frame(slot) || work->frame.struct_size) return false;
     double start = besra_clock_seconds();
-    if (!work->encoded.data && !work->video_frame.planes && !read_file(ring, work)) return false;
+    if (!work->encoded.data && media_video_frame_is_empty(&work->video_frame) &&
+        !read_file(ring, work))
+        return false;
     start = pipeline_spend(ring, STAGE_READ, start);
     bool is_for_gpu = prepare_for_gpu(ring, slot);
-    if (!is_for_gpu) decode_on_cpu(ring, slot, converter);
+    if (!is_for_gpu && !keep_as_yuv(ring, slot, converter)) decode_on_cpu(ring, slot, converter);
     slot->held_bytes = rgb_bytes(work->item.width, work->item.height);
     pipeline_spend(ring, STAGE_DECODE, start);
     return is_for_gpu;
@@ -159,6 +172,16 @@ static bool copy_to_host(pipeline_slot *slot) {
         return true;
     besra_picture_free(picture);
     return false;
+}
+
+besra_status pipeline_make_pixels(const pipeline_ring *ring, pipeline_slot *slot,
+                                  media_converter **converter, besra_error *error) {
+    const pipeline_work *work = &slot->work;
+    if (slot->picture.pixels) return BESRA_OK;
+    if (!media_video_frame_is_empty(&work->video_frame))
+        return convert(ring, slot, converter, error);
+    if (!work->encoded.size || copy_to_host(slot)) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_DEVICE, "the picture cannot be copied from the GPU");
 }
 
 /* libjpeg finds which picture nvJPEG refused, and says why. */

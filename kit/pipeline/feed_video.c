@@ -74,7 +74,7 @@ bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, be
     double start = besra_clock_seconds();
     *work = (pipeline_work){.item = item_of(feed)};
     *status = media_video_decode(feed->video, &work->video_frame, error);
-    if (*status != BESRA_OK || !work->video_frame.planes) return false;
+    if (*status != BESRA_OK || media_video_frame_is_empty(&work->video_frame)) return false;
     work->item.time = work->video_frame.time;
     feed->frames_read++;
     /* A live source's time is mostly spent waiting for it. */

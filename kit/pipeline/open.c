@@ -163,6 +163,7 @@ static besra_status keep_options(besra_pipeline *pipeline, const besra_pipeline_
     pipeline->until_stopped.cancel = ring->stop;
     video->observer = &pipeline->until_stopped;
     BESRA_TRY(keep_text(pipeline, &picture->sample_range, error));
+    video->sample_range = picture->sample_range;
     return keep_text(pipeline, &video->tls_trust, error);
 }
 

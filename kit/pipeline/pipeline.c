@@ -128,6 +128,18 @@ besra_status besra_pipeline_next(besra_pipeline *pipeline, int32_t timeout_ms,
     return pipeline->has_ended ? pipeline_status(&pipeline->ring, error) : BESRA_OK;
 }
 
+besra_status besra_pipeline_get_pixels(besra_pipeline *pipeline, uint8_t **pixels,
+                                       besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, pixels);
+    *pixels = NULL;
+    BESRA_REQUIRE_POINTER(error, pipeline);
+    pipeline_slot *slot = pipeline->given;
+    if (!slot || !slot->work.item.results) return BESRA_OK;
+    BESRA_TRY(pipeline_make_pixels(&pipeline->ring, slot, &pipeline->converter, error));
+    *pixels = slot->picture.pixels;
+    return BESRA_OK;
+}
+
 int besra_pipeline_has_ended(const besra_pipeline *pipeline) {
     return !pipeline || pipeline->has_ended;
 }
@@ -169,6 +181,7 @@ void besra_pipeline_close(besra_pipeline *pipeline) {
         free(ring->slots[i].strings);
         besra_results_destroy(ring->slots[i].results);
     }
+    media_converter_free(pipeline->converter);
     pipeline_pool_free(&ring->pinned_pool);
     for (size_t i = 0; i < ring->worker_count; i++) {
         pipeline_worker *worker = &ring->workers[i];

@@ -16,7 +16,8 @@ struct besra_pipeline {
     size_t thread_count, decoders_started;
 
     bool is_started, has_ended;
-    pipeline_slot *given; /* Whose item the caller has; otherwise NULL. */
+    pipeline_slot *given;       /* Whose item the caller has; otherwise NULL. */
+    media_converter *converter; /* For pixels that the caller asks for. */
     double started_at, given_at, ended_at;
     besra_pipeline_info counts;
 };

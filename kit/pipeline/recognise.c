@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/portable.h"
-#include "media/video.h"
+#include "media/video/video.h"
 
 /* Content decides how a file is read. A name says only that a file whose content is not recognised
  * is an error, and not a stray file. So formats that Besra does not read are listed too. */

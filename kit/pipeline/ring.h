@@ -16,7 +16,7 @@
 #include "base/observer.h"
 #include "media/gpu_jpeg.h"
 #include "media/picture.h"
-#include "media/video.h"
+#include "media/video/video.h"
 #include "pipeline/pool.h"
 
 enum { PIPELINE_MAX_IN_FLIGHT = 3 };

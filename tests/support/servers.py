@@ -54,6 +54,24 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
 
+def serve_folder(folder):
+    """An answer for a Server, with ranges."""
+
+    def answer(request):
+        path = folder / urlsplit(request.path).path[1:]
+        if not path.is_file():
+            return request.reply(404)
+        body = path.read_bytes()
+        if "Range" not in request.headers:
+            return request.reply(200, body, Accept_Ranges="bytes")
+        first, _, last = request.headers["Range"].removeprefix("bytes=").partition("-")
+        first, last = int(first), int(last or len(body) - 1)
+        span = f"bytes {first}-{last}/{len(body)}"
+        return request.reply(206, body[first : last + 1], Content_Range=span)
+
+    return answer
+
+
 class Hub:
     """Its large files lie on a second server, as Hugging Face's do."""
 
@@ -109,6 +127,11 @@ class RtspHandler(socketserver.StreamRequestHandler):
 
     def handle(self):
         while request := b"".join(itertools.takewhile(bytes.strip, self.rfile)):
+            self.server.requests.append(request)
+            if self.server.redirect and request.startswith(b"DESCRIBE"):
+                sequence = re.search(rb"CSeq: \d+", request)[0]
+                moved = b"RTSP/1.0 302 Moved\r\n%s\r\nLocation: %s\r\n\r\n"
+                return self.wfile.write(moved % (sequence, self.server.redirect.encode()))
             is_known = self.server.credentials in request
             body = self.SESSION if is_known and request.startswith(b"DESCRIBE") else b""
             reply = [
@@ -139,8 +162,12 @@ class RtspCamera(socketserver.ThreadingTCPServer):
     daemon_threads = True
     handle_error, __exit__ = Server.handle_error, Server.__exit__
 
-    def __init__(self, h264, credentials):
+    def __init__(self, h264, credentials, tls=None):
         super().__init__(("127.0.0.1", 0), RtspHandler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.requests = []
+        self.redirect = None
         self.units = [unit.rstrip(b"\0") for unit in h264.split(b"\0\0\1")[1:]]
         self.credentials = base64.b64encode(credentials.encode())
         self.place = f"127.0.0.1:{self.server_address[1]}"

@@ -172,6 +172,10 @@ typedef struct {
  * rest go on. The call fails only if the whole job does: it was cancelled, or a device failed. */
 BESRA_API besra_status besra_pipeline_next(besra_pipeline *pipeline, int32_t timeout_ms,
                                            const besra_item **item, besra_error *error);
+/* The `pixels` of the latest item, made now. Where few items need them, this costs less than
+ * needs_pixels. *pixels is NULL for an item without results, and for a frame that was pushed. */
+BESRA_API besra_status besra_pipeline_get_pixels(besra_pipeline *pipeline, uint8_t **pixels,
+                                                 besra_error *error);
 /* Non-zero once besra_pipeline_next has found the end, or has failed. */
 BESRA_API int besra_pipeline_has_ended(const besra_pipeline *pipeline);
 

@@ -1,5 +1,7 @@
 /* Reading and writing video, through FFmpeg's libraries, which are loaded on first use.
- * Messages do not name the source: put besra_address_show's text in front of them. */
+ * Messages do not name the source: put besra_address_show's text in front of them.
+ * FFmpeg has one log for the whole process. If your program has loaded FFmpeg itself, its log
+ * callback stays in place, and may hear from the connections that are made here. */
 #ifndef BESRA_KIT_VIDEO_H
 #define BESRA_KIT_VIDEO_H
 
@@ -24,6 +26,7 @@ typedef struct {
      * authorities. Or a PEM file with a certificate to trust, such as a camera's own; or "any". */
     const char *tls_trust;
     const besra_observer *observer; /* It is copied. Only its `cancel` is used. */
+    const char *sample_range; /* For the pages of a picture file, as in besra_picture_options. */
 } besra_video_options;
 
 BESRA_API void besra_video_options_init(besra_video_options *options, size_t size);

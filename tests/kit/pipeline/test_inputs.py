@@ -52,7 +52,7 @@ def test_nothing_in_a_folder_is_passed_over_in_silence(spotter, tmp_path):
     videos = {"b.mxf": "mxf", "c.vob": "vob", "d.264": "h264", "e.dat": "mpegts", "f": "avi"}
     command = ["ffmpeg", "-v", "error", "-loop", "1", "-i", "a.ppm"]
     for name, container in videos.items():
-        command += ["-frames:v", "3", "-pix_fmt", "yuv420p", "-f", container, name]
+        command += ["-frames:v", "9", "-pix_fmt", "yuv420p", "-f", container, name]
     subprocess.run(command, cwd=folder, check=True)
     junk = bytes(range(256)) * 4
     for name in ["g.dav", "h.psd", "model.bin"]:
@@ -63,7 +63,7 @@ def test_nothing_in_a_folder_is_passed_over_in_silence(spotter, tmp_path):
     done = besra("detect", "-m", spotter, "in", "--format=jsonl", "--quiet", cwd=tmp_path, expect=1)
     lines = lines_of(done.stdout)
     read = [(line["source"], number_of(line)) for line in lines if "error" not in line]
-    assert read == [("in/a.ppm", 9)] + [(f"in/{name}", 9) for name in videos for _ in range(3)]
+    assert read == [("in/a.ppm", 9)] + [(f"in/{name}", 9) for name in videos for _ in range(9)]
     failed = [line["source"] for line in lines if "error" in line]
     assert failed == ["in/g.dav", "in/h.psd", "in/i.png"]
     assert "in/model.bin and 1 more: passed over" in done.stderr

@@ -93,6 +93,21 @@ def test_items_come_with_their_pixels_and_progress(engine, tmp_path):
     assert heard == [(3, 5), (4, 5), (5, 5)]
 
 
+def test_pixels_are_made_when_they_are_asked_for(engine, videos, tmp_path):
+    paths = [write_numbered(tmp_path / "a.png", 0), videos / "a.y4m"]
+    pixels = out("uint8_t *")
+    with listed(*paths) as sources, opened(engine, sources, max_frames=2) as pipeline:
+        for number in (0, 0, 1):
+            assert not take(pipeline).pixels
+            call("pipeline_get_pixels", pipeline, pixels)
+            made = np.frombuffer(bytes_at(pixels[0], 64 * 32 * 3), "u1").reshape(32, 64, 3)
+            centres = np.s_[4::8, 4::8]
+            np.testing.assert_allclose(made[centres], numbered_picture(number)[centres], atol=8)
+        assert take(pipeline).is_last
+        call("pipeline_get_pixels", pipeline, pixels)
+        assert not pixels[0]
+
+
 def test_pushed_frames_and_pictures_keep_their_order_and_fail_alone(engine, tmp_path):
     path = write_numbered(tmp_path / "a.png", 7)
     encoded = bytearray(path.read_bytes())

@@ -1,0 +1,136 @@
+"""Live sources on the loopback address, and the preview."""
+
+import http.client
+import io
+import itertools
+import json
+import re
+import signal
+import threading
+
+import numpy as np
+from PIL import Image
+from support.places import besra
+from support.program import detect, lines_of, number_of, start
+from support.servers import RtspCamera, Server, send_jpegs
+from support.videos import COUNT, JPEGS, NUMBERS, decode
+
+
+def webcam(jpegs):
+    return Server(lambda request: send_jpegs(request, itertools.cycle(jpegs)))
+
+
+def test_ctrl_c_leaves_whole_lines_and_a_video_that_plays(spotter, tmp_path):
+    with webcam(JPEGS) as camera:
+        job = start("detect", "-m", spotter, camera.url, "--format=jsonl", "--save", tmp_path)
+        text = "".join(job.stdout.readline() for _ in range(10))
+        job.send_signal(signal.SIGINT)
+        lines = lines_of(text + job.stdout.read())
+        job.communicate()
+    assert job.returncode == -signal.SIGINT
+    assert len(decode(*tmp_path.glob("127.0.0.1_*.mp4"))) == len(lines)
+
+
+def test_a_source_faster_than_the_detector(spotter, tmp_path):
+    """The results are not read until the source has ended, which holds the whole pipeline up."""
+    has_ended = threading.Event()
+
+    def flood(request):
+        send_jpegs(request, [JPEGS[i % 32] for i in range(600)], pause=0.001)
+        has_ended.set()
+
+    with Server(flood) as camera:
+        many_boxes = ["--conf=0", "--no-nms", "--format=jsonl"]
+        job = start("detect", "-m", spotter, camera.url, *many_boxes, "--reconnect=0")
+        assert has_ended.wait(30)
+        text, said = job.communicate()
+    lines = lines_of(text)
+    assert lines[-1]["frame"] == 599
+    assert [line["frame"] - line["dropped"] for line in lines] == list(range(len(lines)))
+    assert lines[-1]["dropped"] > 100
+    assert f"; {lines[-1]['dropped']} dropped" in said
+
+
+def test_a_live_playlist_is_read_at_its_own_pace(spotter, videos):
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:3,\na.ts\n"
+    files = {"/a.m3u8": playlist, "/a.ts": (videos / "a.ts").read_bytes()}
+    with Server(lambda request: request.reply(200, files[request.path])) as server:
+        first, *_, last = detect("-m", spotter, server.url + "/a.m3u8", "--max-frames=10")
+    assert number_of(last) == NUMBERS[last["frame"]]
+    assert last["received"] - first["received"] > last["time"] / 2
+
+
+def test_a_source_that_drops_and_returns(spotter):
+    def answer(request):
+        visit = len(camera.requests)
+        return request.reply(503) if visit == 2 else send_jpegs(request, [JPEGS[visit]] * 10)
+
+    with Server(answer) as camera:
+        done = besra("detect", "-m", spotter, camera.url, "--format=jsonl", "--max-frames=14")
+    lines = lines_of(done.stdout)
+    assert [number for number, _ in itertools.groupby(map(number_of, lines))][:2] == [1, 3]
+    for key in ("frame", "time", "received"):
+        assert [line[key] for line in lines] == sorted(line[key] for line in lines)
+    assert "reconnecting" in done.stderr
+
+
+def test_a_source_that_never_returns(spotter):
+    def answer(request):
+        return send_jpegs(request, JPEGS[:9]) if len(camera.requests) == 1 else request.reply(503)
+
+    with Server(answer) as camera:
+        *frames, last = detect("-m", spotter, camera.url, "--reconnect=0.1", expect=1)
+    assert frames
+    assert "did not come back" in last["error"]
+
+
+def test_streams_share_an_engine_and_keep_their_passwords(spotter, videos, tmp_path, device):
+    h264 = (videos / "a.h264").read_bytes()
+    with RtspCamera(h264, "admin:s3cr@t") as rtsp, webcam(JPEGS[7:8]) as web:
+        addresses = [
+            f"rtsp://admin:s3cr@t@{rtsp.place}/live",
+            f"{web.url}/video?user=me&pwd=s3cret&size=1",
+            f"rtsp://admin:s3cr3t wrong@{rtsp.place}/live",
+        ]
+        options = ["--format=jsonl", "--batch=2", "--max-frames=12", "--save", tmp_path / "out"]
+        done = besra("detect", "-m", spotter, *addresses, *options, "--device", device, expect=1)
+        wrong_usage = besra("bench", addresses[0], expect=2)
+    saved = [path.name for path in (tmp_path / "out").iterdir()]
+    assert len(saved) == 2
+    assert "s3cr" not in done.stdout + done.stderr + wrong_usage.stderr + str(saved)
+    lines = lines_of(done.stdout)
+    (failure,) = (line["error"] for line in lines if "error" in line)
+    assert "401" in failure
+    frames = [line for line in lines if "error" not in line]
+    from_rtsp = [line for line in frames if line["source"] == f"rtsp://***@{rtsp.place}/live"]
+    from_web = [line for line in frames if line["source"].endswith("user=***&pwd=***&size=***")]
+    assert [number_of(line) for line in from_web] == [7] * 12
+    assert len(from_rtsp) == 12
+    assert all(number_of(line) == NUMBERS[line["frame"] % COUNT] for line in from_rtsp)
+
+
+def test_the_preview(spotter):
+    with webcam(JPEGS[9:10]) as camera:
+        command = ["-m", spotter, camera.url, "--preview=0", "--device=cpu", "--format=jsonl"]
+        job = start("detect", *command)
+        try:
+            (port,) = re.findall(r"http://127\.0\.0\.1:(\d+)/$", job.stderr.readline())
+
+            def get(path, **headers):
+                connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+                connection.request("GET", path, headers=headers)
+                return connection.getresponse()
+
+            assert b"<img src='/stream/0'" in get("/").read()
+            assert (get("/other").status, get("/", Host="example.com").status) == (404, 403)
+            stream = get("/stream/0")
+            assert stream.getheader("Content-Type").startswith("multipart/x-mixed-replace")
+            heading = b"".join(itertools.takewhile(bytes.strip, stream))
+            size = int(re.search(rb"Content-Length: (\d+)", heading)[1])
+            shown = np.asarray(Image.open(io.BytesIO(stream.read(size))))
+            assert shown.shape == (32, 64, 3)
+            assert shown[..., 1].max() > 100  # Something is drawn on the red and black.
+            assert number_of(json.loads(job.stdout.readline())) == 9
+        finally:
+            job.terminate()
+            job.communicate()
