@@ -1,5 +1,6 @@
 /* besra detect */
 #include <besra/kit/formats.h>
+#include <besra/kit/hub.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -112,9 +113,11 @@ static int detect(detection *d, const cli_options *options) {
     return has_failed || info.failures ? EXIT_FAILED : EXIT_DONE;
 }
 
-int cli_detect(const cli_options *options) {
-    detection d = {.job = {.options = options}};
-    int status = detect(&d, options);
+int cli_detect(const cli_options *given) {
+    cli_options options = *given;
+    if (!options.model) options.model = besra_hub_default_model();
+    detection d = {.job = {.options = &options}};
+    int status = detect(&d, &options);
     besra_writer_close(d.writer);
     cli_job_close(&d.job);
     besra_sources_destroy(d.sources);

@@ -130,7 +130,6 @@ int cli_setup_prepare(const cli_options *options, const cli_detector *detector, 
     if (options->tune) {
         besra_error error;
         CLI_TRY(cli_check(besra_hub_tuning_folder(&setup->tuning_folder, &error), &error));
-        CLI_TRY(cli_make_directory(setup->tuning_folder));
         engine->tuning_folder = setup->tuning_folder;
     }
     return prepare_detect_options(options, detector, setup);

@@ -6,7 +6,6 @@
 #include <besra/kit/picture.h>
 
 #include "cli/options.h"
-#include "cli/paths.h"
 
 typedef struct {
     besra_model *model;

@@ -44,7 +44,7 @@ enum {
 #define AT(field) offsetof(cli_options, field)
 static const option table[] = {
     {"--model", "MODEL", WITH_MODEL, TEXT, AT(model),
-     "Also -m. A file, a name from `besra models`, or hf:OWNER/REPO[/FILE]"},
+     "Also -m. A file, a name from `besra models`, or hf:OWNER/REPO[@REV][/FILE]"},
     {"--weights", "FILE", WITH_MODEL, TEXT, AT(weights),
      "Default: the .weights file beside the .cfg"},
     {"--random-weights", NULL, WITH_MODEL, FLAG, AT(random_weights),

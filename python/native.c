@@ -5,11 +5,10 @@
 #include <string.h>
 
 #include <besra/kit/files.h>
+#include <besra/kit/hub.h>
+#include <stdlib.h>
 
-#include "hub/hub.h"
 #include "media/picture.h"
-
-static besra_status status_of(bool done, besra_status failure) { return done ? BESRA_OK : failure; }
 
 BESRA_API void besra_python_free(void *memory) { free(memory); }
 
@@ -69,15 +68,14 @@ BESRA_API besra_status besra_python_nms(const besra_post *post, besra_type type,
     return status == BESRA_OK ? besra_nms(post, &options, &arrays, stream, error) : status;
 }
 
-BESRA_API besra_status besra_python_find_model(const char *name, const hub_listener *listener,
-                                               char **path, besra_error *error) {
-    *path = hub_find_model(name, listener, error);
-    return status_of(*path, BESRA_ERR_IO);
+BESRA_API besra_status besra_python_find_model(const char *name, const void *listener, char **path,
+                                               besra_error *error) {
+    (void)listener;
+    return besra_hub_resolve(name, NULL, path, error);
 }
 
 BESRA_API besra_status besra_python_tuning_folder(char **path, besra_error *error) {
-    *path = hub_tuning_folder(error);
-    return status_of(*path, BESRA_ERR_IO);
+    return besra_hub_tuning_folder(path, error);
 }
 
 BESRA_API int besra_python_is_picture(const uint8_t *start, size_t size) {

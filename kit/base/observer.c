@@ -1,10 +1,12 @@
 #include "base/observer.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 struct besra_cancel {
@@ -46,4 +48,14 @@ bool kit_is_cancelled(const besra_observer *observer) {
 besra_status kit_check_cancelled(const besra_observer *observer, besra_error *error) {
     if (!kit_is_cancelled(observer)) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_CANCELLED, "the work was cancelled");
+}
+
+besra_status kit_pause(const besra_observer *observer, double seconds, besra_error *error) {
+    double end_ms = besra_clock_ms() + seconds * 1e3;
+    for (;;) {
+        BESRA_TRY(kit_check_cancelled(observer, error));
+        double left_ms = end_ms - besra_clock_ms();
+        if (left_ms <= 0) return BESRA_OK;
+        poll(NULL, 0, left_ms < KIT_CANCEL_POLL_MS ? (int)left_ms + 1 : KIT_CANCEL_POLL_MS);
+    }
 }

@@ -14,5 +14,7 @@ void kit_progress(const besra_observer *observer, const char *stage, size_t done
 bool kit_is_cancelled(const besra_observer *observer);
 /* BESRA_ERR_CANCELLED once that was requested. */
 besra_status kit_check_cancelled(const besra_observer *observer, besra_error *error);
+/* Waits, unless a cancellation ends that. */
+besra_status kit_pause(const besra_observer *observer, double seconds, besra_error *error);
 
 #endif

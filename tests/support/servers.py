@@ -84,7 +84,7 @@ class Hub:
 
     def answer(self, request):
         path = unquote(urlsplit(request.path).path)
-        if path == "/api/models/owner/repo":
+        if path == "/api/models/owner/repo" or path.startswith("/api/models/owner/repo/revision/"):
             listing = {"sha": COMMIT, "siblings": [{"rfilename": name} for name in self.files]}
             return request.reply(200, json.dumps(listing).encode())
         name = path.removeprefix(f"/owner/repo/resolve/{COMMIT}/")

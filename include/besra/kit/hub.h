@@ -36,7 +36,7 @@ BESRA_API besra_status besra_hub_download(const char *name, const besra_observer
                                           char **path, besra_error *error);
 BESRA_API int besra_hub_is_cached(const char *name);
 
-/* The cache's folder for besra_engine_options.tuning_folder. It may not exist yet. */
+/* The cache's folder for besra_engine_options.tuning_folder. It is made if need be. */
 BESRA_API besra_status besra_hub_tuning_folder(char **path, besra_error *error);
 
 #ifdef __cplusplus

@@ -9,6 +9,7 @@
 #include <jerror.h>
 
 #include "base/portable.h"
+#include "media/pictures/jpeg_scan.h"
 
 enum { QUALITY = 92, INKS = 4 };
 enum { APP1 = JPEG_APP0 + 1, APP2 = JPEG_APP0 + 2 };

@@ -1,11 +1,12 @@
 /* Follows a JPEG's Huffman codes (ITU-T T.81, annex F) without decoding them, in a fraction of the
  * time. nvJPEG turns damaged data into a wrong picture and reports success, so it gets only what
  * passes here. libjpeg's pictures come here when there is a reason for doubt. */
+#include "media/pictures/jpeg_scan.h"
+
 #include <endian.h>
 #include <stdlib.h>
 
 #include "base/portable.h"
-#include "media/pictures/jpeg.h"
 
 enum { LOOKUP_BITS = 11, LONGEST_CODE = 16, COEFFICIENTS = 64, INVALID = 128 };
 enum { MAX_DC_SIZE = 11, END_OF_BLOCK = 0x00, SIXTEEN_ZEROS = 0xf0 };

@@ -1,14 +1,17 @@
 """Models by name, against servers on loopback."""
 
+import fcntl
+import hashlib
 import json
 import os
 import pty
 import ssl
 import threading
+import time
 from pathlib import Path
 
 import pytest
-from support.places import besra, execute
+from support.places import BUILD, besra, execute
 from support.program import detect, full_disk, number_of, start, write_numbered
 from support.servers import COMMIT, Hub, Server
 
@@ -21,6 +24,9 @@ def cache(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith("HF_"):
             monkeypatch.delenv(name)
+    for name in ("TRANSFORMERS_OFFLINE", "HUGGING_FACE_HUB_TOKEN", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("BESRA_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
 
@@ -143,7 +149,7 @@ def test_no_network(cache):
         pass
     said = download("detr-resnet-50", env={"HF_ENDPOINT": gone.url}, expect=1).stderr
     assert "local file" in said
-    assert "-m FOLDER/model.safetensors" in said
+    assert "FOLDER/model.safetensors" in said
 
 
 def test_a_proxy(hub, cache):
@@ -192,7 +198,134 @@ def test_a_choice_of_files(hub, cache):
     assert stored(cache) == {"a b.onnx": b"a"}
 
 
-@pytest.mark.parametrize("name", ["hf:repo", "hf:../x", "hf:a/b/../../c", "hf:a/b?x", "yolov44"])
+@pytest.mark.parametrize(
+    ("revision", "asked"),
+    [("v1.0", "v1.0"), (COMMIT, COMMIT), ("refs/pr/7", "refs%2Fpr%2F7"), ("a%2Fb", "a%2Fb")],
+)
+@pytest.mark.parametrize("file", ["", "/m.cfg"])
+def test_a_pinned_revision(hub, cache, revision, asked, file):
+    download()
+    hub.front.requests.clear()
+    assert download(f"{NAME}@{revision}{file}").stdout.endswith(f"{COMMIT}/m.cfg\n")
+    assert [path for _, path, _ in hub.front.requests] == [
+        "/api/models/owner/repo/revision/" + asked
+    ]
+
+
+def test_another_commit_than_the_pinned_one(hub):
+    assert f"offers the commit {COMMIT}" in download(f"{NAME}@{'1' * 40}", expect=1).stderr
+
+
+def test_a_version_1_cache_still_opens(hub, cache):
+    """The layout that version 0.1 left, with a transfer that it did not finish."""
+
+    def short_hash(text):
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    folder = cache / "v1/hf/owner/repo"
+    (folder / COMMIT).mkdir(parents=True)
+    (folder / COMMIT / "old.onnx").write_bytes(b"old")
+    (folder / f"{short_hash(NAME + '/old.onnx')}.ready").symlink_to(f"{COMMIT}/old.onnx")
+    darknet = cache / "v1/models/yolov4"
+    darknet.mkdir(parents=True)
+    (darknet / "yolov4.cfg").touch()
+    (darknet / f"{short_hash('yolov4')}.ready").symlink_to("./yolov4.cfg")
+    offline = {"HF_HUB_OFFLINE": "1"}
+    assert download(NAME + "/old.onnx", env=offline).stdout == f"{folder / COMMIT}/old.onnx\n"
+    assert download("yolov4", env=offline).stdout == f"{darknet}/yolov4.cfg\n"
+    weights = hub.files["m.weights"]
+    version = short_hash(hashlib.sha256(weights).hexdigest())
+    (folder / COMMIT / f"m.weights.{version}.part").write_bytes(weights[:777])
+    download()
+    assert (ranges(hub), stored(cache)["m.weights"]) == (["bytes=777-"], weights)
+
+
+@pytest.mark.parametrize("status", [429, 500, 502, 503, 504])
+def test_each_request_is_tried_again_while_the_server_is_busy(hub, cache, status):
+    def answer(request):
+        if len(busy.requests) % 3:
+            return request.reply(status, b"busy", Retry_After=0)
+        return hub.answer(request)
+
+    with Server(answer) as busy:
+        download(env={"HF_ENDPOINT": busy.url})
+    assert stored(cache) == hub.files
+    assert {method for method, *_ in busy.requests} == {"GET", "HEAD"}
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [({}, 0.5), ({"Retry_After": 1}, 1), ({"RateLimit": '"api";r=0;t=1'}, 1)],
+)
+def test_the_wait_that_the_server_asks_for(hub, headers, seconds):
+    times = []
+
+    def answer(request):
+        times.append(time.monotonic())
+        return hub.answer(request) if times[1:] else request.reply(429, **headers)
+
+    with Server(answer) as busy:
+        download(env={"HF_ENDPOINT": busy.url})
+    assert times[1] - times[0] >= seconds
+
+
+@pytest.mark.parametrize(("status", "wait", "tries"), [(503, 0, 6), (429, 86400, 1), (404, 0, 1)])
+def test_patience_ends(cache, status, wait, tries):
+    with Server(lambda request: request.reply(status, Retry_After=wait)) as busy:
+        assert f"answered {status}" in download(env={"HF_ENDPOINT": busy.url}, expect=1).stderr
+    assert len(busy.requests) == tries
+
+
+@pytest.mark.parametrize("name", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
+def test_offline(hub, name):
+    for value in ("1", "ON", "on", "Yes", "TRUE"):
+        assert f"{name} is set" in download(env={name: value}, expect=1).stderr
+    assert hub.front.requests == []
+    download(env={name: "OFF"})
+    download(env={name: "ON"})
+
+
+@pytest.mark.parametrize(
+    ("place", "env", "sent"),
+    [
+        (".cache/huggingface/token", {}, "Bearer hf_file"),
+        ("xdg/huggingface/token", {"XDG_CACHE_HOME": "xdg"}, "Bearer hf_file"),
+        ("hf/token", {"HF_HOME": "~/hf"}, "Bearer hf_file"),
+        ("key", {"HF_TOKEN_PATH": "key"}, "Bearer hf_file"),
+        (".cache/huggingface/token", {"HF_TOKEN": " hf_given\n"}, "Bearer hf_given"),
+        (".cache/huggingface/token", {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, None),
+    ],
+)
+def test_the_token_file(hub, tmp_path, place, env, sent):
+    (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / place).write_bytes(b"hf_file\r\n")
+    download(env=env, cwd=tmp_path)
+    assert {headers.get("Authorization") for *_, headers in hub.front.requests} == {sent}
+    assert "hf_" not in str(hub.storage.requests)
+
+
+@pytest.mark.parametrize("state", ["stalled", "told to wait", "locked out"])
+def test_cancelling(cache, state):
+    has_ended = threading.Event()
+
+    def answer(request):
+        return has_ended.wait(60) if state == "stalled" else request.reply(429, Retry_After=300)
+
+    (cache / "v1/hf/owner/repo").mkdir(parents=True)
+    with Server(answer) as slow, open(cache / "v1/hf/owner/repo/.lock", "w") as lock:
+        if state == "locked out":
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        done = execute(
+            BUILD / "probe_cancel_download", NAME, env={"HF_ENDPOINT": slow.url}, timeout=15
+        )
+        has_ended.set()
+    assert done.stdout == f"the download of {NAME} was cancelled\n"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["hf:repo", "hf:../x", "hf:a/b/../../c", "hf:a/b?x", "hf:a/b@", "hf:a/b@..", "yolov44"],
+)
 def test_wrong_names(hub, name):
     said = besra("inspect", "-m", name, expect=1).stderr
     assert "hf:OWNER/REPO" in said or "besra models" in said
