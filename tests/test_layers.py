@@ -159,8 +159,9 @@ def test_the_libraries_messages_name_no_flag():
         f"{path}: {flag}"
         for path in SOURCES
         if path.parts[0] in PUBLIC_TO
-        for text in re.findall(r'"(?:[^"\\\n]|\\.)*"', (ROOT / path).read_text())
-        for flag in re.findall(r"--[a-z][a-z-]+", text)
+        for text in re.findall(r'(?:"(?:[^"\\\n]|\\.)*"[\s\\]*)+', (ROOT / path).read_text())
+        if not re.search("tf2onnx|paddle2onnx|export.py", text)  # Other programs' commands.
+        for flag in re.findall(r"--[a-z][\w-]+", text)
         if flag in options
     ]
     assert not found, "\n".join(found)

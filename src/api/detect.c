@@ -24,7 +24,7 @@ besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames
     int slot = (engine->oldest + engine->pending) % slots;
     besra_results *finished = &engine->finished[slot];
     besra_results_clear(finished);
-    if (engine->instance.head.from_tail)
+    if (engine->model->head.from_tail)
         BESRA_TRY(besra_engine_detect_with_tail(engine, batch, finished, error));
     else if (besra_engine_needs_other_sizes(engine, batch))
         BESRA_TRY(besra_engine_detect_at_other_sizes(engine, batch, finished, error));

@@ -104,7 +104,7 @@ static besra_status instantiate(besra_engine *engine, const besra_engine_options
                                 besra_error *error) {
     const besra_model *model = engine->model;
     const besra_graph *graph = &engine->instance.graph;
-    BESRA_TRY(model->importer->build(model, binding_of(options), &engine->instance, error));
+    BESRA_TRY(besra_instance_create(model, binding_of(options), &engine->instance, error));
     const int64_t *dims =
         model->channels ? graph->inputs[0].value->shape.dims : (const int64_t[]){1, 0, 0, 0};
     engine->network.batch = (int)dims[BESRA_AXIS_N];
@@ -171,7 +171,7 @@ static besra_status build(besra_engine *engine, const char *device,
     engine->finished = BESRA_NEW(&engine->instance.graph.region, besra_results, options->in_flight);
     if (!engine->tensors || !engine->finished) return BESRA_OUT_OF_MEMORY(error);
     engine->follows_pictures = model->preprocess.short_side && !options->width &&
-                               !options->input_shape_count && !engine->instance.head.from_tail;
+                               !options->input_shape_count && !engine->model->head.from_tail;
     if (options->tuning_folder &&
         !(engine->network.tuning_folder =
               besra_region_format(&engine->instance.graph.region, "%s", options->tuning_folder)))

@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 #include "base/clock.h"
 #include "base/sized.h"
-#include "model/model.h"
+#include "engine/instance.h"
 
 enum { BESRA_MOST_OTHER_SIZES = 8 };
 

@@ -92,7 +92,7 @@ static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, i
 
 static besra_frame_job describe_frame(const besra_engine *engine, const besra_frame *frame) {
     const besra_preprocess *rule = &engine->model->preprocess;
-    const float *unit = engine->instance.head.unit;
+    const float *unit = engine->instance.layout.unit;
     int64_t width = engine->width, height = engine->height;
     if (rule->resize != BESRA_RESIZE_STRETCH && width * frame->height < height * frame->width)
         height =

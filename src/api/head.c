@@ -76,25 +76,25 @@ static besra_level bind_level(const besra_engine *engine, const besra_head_level
 besra_status besra_engine_prepare_detection(besra_engine *engine, bool has_chosen_outputs,
                                             besra_error *error) {
     const besra_model *model = engine->model;
-    const besra_head *head = &engine->instance.head;
+    const besra_head *head = &engine->model->head;
     if (model->channels != 1 && model->channels != 3)
         engine->cannot_detect = "its input has neither 1 nor 3 channels";
-    if (!head->kind || !model->head.kind)
-        engine->cannot_detect = head->problem         ? head->problem
-                                : model->head.problem ? model->head.problem
-                                                      : "it has no detection head";
+    const besra_head_layout *layout = &engine->instance.layout;
+    if (model->preprocess_problem) engine->cannot_detect = model->preprocess_problem;
+    if (layout->problem) engine->cannot_detect = layout->problem;
+    if (!head->kind) engine->cannot_detect = head->problem;
     if (has_chosen_outputs) engine->cannot_detect = "this engine was created with chosen outputs";
     if (engine->cannot_detect) return BESRA_OK;
 
     besra_region *region = &engine->instance.graph.region;
-    besra_level *levels = BESRA_NEW(region, besra_level, (size_t)head->level_count);
+    besra_level *levels = BESRA_NEW(region, besra_level, (size_t)layout->level_count);
     besra_plane_offsets *offsets =
-        BESRA_NEW(region, besra_plane_offsets, (size_t)head->level_count);
+        BESRA_NEW(region, besra_plane_offsets, (size_t)layout->level_count);
     engine->frames = BESRA_NEW(region, besra_frame, (size_t)engine->batch);
     engine->jobs = BESRA_NEW(region, besra_frame_job, (size_t)engine->batch);
     if (!levels || !offsets || !engine->frames || !engine->jobs) return BESRA_OUT_OF_MEMORY(error);
-    for (int i = 0; i < head->level_count; i++) {
-        levels[i] = bind_level(engine, &head->levels[i], offsets[i].of);
+    for (int i = 0; i < layout->level_count; i++) {
+        levels[i] = bind_level(engine, &layout->levels[i], offsets[i].of);
         engine->row_count += (int64_t)levels[i].cell_count * levels[i].form.anchor_count;
         if (engine->row_count * head->class_count > INT32_MAX)
             return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
@@ -105,7 +105,7 @@ besra_status besra_engine_prepare_detection(besra_engine *engine, bool has_chose
     engine->network.normaliser = normaliser_for(model);
     engine->network.levels = levels;
     engine->network.plane_offsets = offsets;
-    engine->network.level_count = head->level_count;
+    engine->network.level_count = layout->level_count;
     return BESRA_OK;
 }
 
@@ -152,7 +152,7 @@ static int32_t class_limit(const besra_head *head, const besra_detect_options *o
 }
 
 static besra_selection selection_for(const besra_engine *engine) {
-    const besra_head *head = &engine->instance.head;
+    const besra_head *head = &engine->model->head;
     const besra_detect_options *options = &engine->options;
     uint32_t pairs = (uint32_t)(engine->row_count * (head->best_class ? 1 : head->class_count));
     double threshold = options->score_threshold;
@@ -187,7 +187,7 @@ besra_status besra_engine_set_detect_options(besra_engine *engine,
     BESRA_REQUIRE_POINTER(error, engine);
     BESRA_TRY(besra_engine_require_detection(engine, error));
     BESRA_TRY(besra_engine_require_idle(engine, error));
-    const besra_head *head = &engine->instance.head;
+    const besra_head *head = &engine->model->head;
     besra_detect_options options;
     BESRA_TRY(read_options(engine->model, given, &options, error));
     besra_region memory = {0};

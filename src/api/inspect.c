@@ -41,7 +41,7 @@ void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, 
             .host_node_count =
                 engine->instance.tail ? (uint32_t)engine->instance.tail->node_count : 0,
             .timed_layer_count = (uint64_t)runner->timed_step_count,
-            .detects_on_host = engine->instance.head.from_tail,
+            .detects_on_host = engine->model->head.from_tail,
         };
         for (int i = 0; i < step_count(engine); i++) {
             const besra_node *node = engine->plan.nodes[i];
@@ -93,7 +93,7 @@ besra_status besra_engine_profile(besra_engine *engine, const besra_frame *frame
     BESRA_TRY(besra_engine_require_idle(engine, error));
     besra_batch batch;
     BESRA_TRY(besra_engine_take_frames(engine, frames, count, &batch, error));
-    if (engine->instance.head.from_tail)
+    if (engine->model->head.from_tail)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "%s has its NMS inside, which cannot be profiled; export it without",
                           engine->model->name);

@@ -12,7 +12,7 @@ static besra_status hash_whole_model(const besra_engine *engine, besra_binding b
     }
     besra_instance whole = {0};
     binding.outputs = NULL, binding.output_count = 0;
-    besra_status status = engine->model->importer->build(engine->model, binding, &whole, error);
+    besra_status status = besra_instance_create(engine->model, binding, &whole, error);
     if (status == BESRA_OK) *hash = besra_weights_hash(&whole.graph);
     besra_instance_release(&whole);
     return status;

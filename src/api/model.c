@@ -1,10 +1,10 @@
-#include "model/model.h"
-
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/sized.h"
+#include "engine/load.h"
+#include "import/onnx/operators.h"
 
 void besra_model_options_init(besra_model_options *options, size_t size) {
     besra_sized_init(options, size, &(besra_model_options){0}, sizeof *options);
@@ -147,5 +147,5 @@ const char *besra_model_file(const besra_model *model, size_t index) {
 }
 
 const char *besra_onnx_operator(size_t index, const char **limits) {
-    return besra_onnx_operator_at(index, limits);
+    return onnx_operator_name(index, limits);
 }

@@ -54,9 +54,9 @@ static int best_first(const void *left, const void *right) {
 static int32_t read_rows(const besra_engine *engine, const besra_frame_job *frame, int64_t count,
                          besra_detection *found) {
     const besra_tail *tail = engine->instance.tail;
-    const besra_final_rows *rows = &engine->instance.head.rows;
+    const besra_final_rows *rows = &engine->model->head.rows;
     besra_threshold threshold = {engine->options.score_threshold,
-                                 engine->instance.head.score.inclusive};
+                                 engine->model->head.score.inclusive};
     int32_t kept = 0;
     for (int32_t row = 0; row < count; row++) {
         float score = field_at(tail, rows->scores, row, 0), corners[4];
@@ -79,7 +79,7 @@ static int32_t read_rows(const besra_engine *engine, const besra_frame_job *fram
 static besra_status add_frame(besra_engine *engine, const besra_frame_job *frame, bool not_finite,
                               besra_results *results, besra_error *error) {
     besra_tail *tail = engine->instance.tail;
-    const besra_final_rows *rows = &engine->instance.head.rows;
+    const besra_final_rows *rows = &engine->model->head.rows;
     int64_t count = BESRA_MIN(BESRA_MIN(rows_in(tail, rows->boxes), rows_in(tail, rows->scores)),
                               rows_in(tail, rows->classes));
     if (rows->count.width) count = BESRA_MIN(count, (int64_t)field_at(tail, rows->count, 0, 0));

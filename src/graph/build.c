@@ -63,7 +63,7 @@ besra_value *besra_build_reals(besra_builder *b, const float *values, int64_t co
     return list(b, BESRA_F32, values, count);
 }
 
-besra_value *besra_build_wholes(besra_builder *b, const int64_t *values, int64_t count) {
+besra_value *besra_build_ints(besra_builder *b, const int64_t *values, int64_t count) {
     return list(b, BESRA_I64, values, count);
 }
 
@@ -130,18 +130,35 @@ besra_value *besra_build_node(besra_builder *b, const besra_op *op, const void *
     return out;
 }
 
-static bool made_by(const besra_value *x, const besra_op *op) {
-    return x->producer && x->producer->op == op;
+int besra_build_output(besra_builder *b, besra_port port) {
+    besra_graph *graph = b->graph;
+    if (graph->output_count >= graph->output_room) {
+        graph->output_room = 2 * graph->output_count + 8;
+        besra_port *outputs = BESRA_BUILD_NEW(b, besra_port, graph->output_room);
+        for (int i = 0; i < graph->output_count; i++) outputs[i] = graph->outputs[i];
+        graph->outputs = outputs;
+    }
+    graph->outputs[graph->output_count] = port;
+    return graph->output_count++;
+}
+
+besra_value *besra_build_in_arena(besra_builder *b, besra_value *x) {
+    BESRA_SUPPORT(b, besra_shape_count(&x->shape) > 0, "`%.200s` is empty", x->name);
+    if (!x->constant) return x;
+    besra_node_spec copy = {.op = &besra_op_copy, .name = x->name, .inputs = &x, .input_count = 1};
+    BESRA_BUILD_CHECK(b, besra_graph_add_node(b->graph, copy, &x, b->error));
+    return x;
 }
 
 besra_value *besra_build_reshape(besra_builder *b, besra_value *x, besra_shape shape) {
     if (besra_shape_equal(&x->shape, &shape)) return x;
-    if (made_by(x, &besra_op_reshape)) return besra_build_reshape(b, x->producer->inputs[0], shape);
+    if (besra_made_by(x, &besra_op_reshape))
+        return besra_build_reshape(b, x->producer->inputs[0], shape);
     return BESRA_BUILD(b, reshape, &shape, x);
 }
 
 besra_value *besra_build_transpose(besra_builder *b, besra_value *x, besra_transpose_attrs order) {
-    bool changes = false, undoes = made_by(x, &besra_op_transpose);
+    bool changes = false, undoes = besra_made_by(x, &besra_op_transpose);
     for (int axis = 0; axis < x->shape.rank; axis++) {
         changes |= order.from_axis[axis] != axis;
         undoes =
@@ -149,7 +166,8 @@ besra_value *besra_build_transpose(besra_builder *b, besra_value *x, besra_trans
             order.from_axis[((const besra_transpose_attrs *)x->producer->attrs)->from_axis[axis]] ==
                 axis;
     }
-    return !changes ? x : undoes ? x->producer->inputs[0] : BESRA_BUILD(b, transpose, &order, x);
+    if (!changes) return x;
+    return undoes ? x->producer->inputs[0] : BESRA_BUILD(b, transpose, &order, x);
 }
 
 besra_value *besra_build_move_axis(besra_builder *b, besra_value *x, int from, int to) {
@@ -180,13 +198,13 @@ besra_value *besra_build_concat(besra_builder *b, besra_value *const *parts, int
 
 besra_value *besra_build_cast(besra_builder *b, besra_value *x, besra_type type) {
     /* An input of bytes is held as reals already. */
-    bool is_input_again = made_by(x, &besra_op_convert) && x->type == BESRA_U8 &&
+    bool is_input_again = besra_made_by(x, &besra_op_convert) && x->type == BESRA_U8 &&
                           b->graph->input_count && type == BESRA_F32 &&
                           x->producer->inputs[0] == b->graph->inputs[0].value &&
                           b->graph->inputs[0].type == BESRA_U8 &&
                           besra_shape_equal(&x->shape, &x->producer->inputs[0]->shape);
     if (is_input_again) return x->producer->inputs[0];
-    if (x->type != type && made_by(x, &besra_op_transpose) && x->type == BESRA_U8)
+    if (x->type != type && besra_made_by(x, &besra_op_transpose) && x->type == BESRA_U8)
         return besra_build_transpose(b, besra_build_cast(b, x->producer->inputs[0], type),
                                      *(const besra_transpose_attrs *)x->producer->attrs);
     return x->type == type ? x
@@ -203,7 +221,7 @@ besra_value *besra_build_rank(besra_builder *b, besra_value *x, int rank) {
 
 /* Whether it is one image with its batch axis taken off. */
 static bool is_squeezed_map(const besra_value *x) {
-    if (!made_by(x, &besra_op_reshape) || x->shape.rank != 3) return false;
+    if (!besra_made_by(x, &besra_op_reshape) || x->shape.rank != 3) return false;
     const besra_shape *map = &x->producer->inputs[0]->shape;
     return map->rank == 4 && memcmp(map->dims + 1, x->shape.dims, 3 * sizeof(int64_t)) == 0;
 }

@@ -31,6 +31,16 @@ _Noreturn void besra_build_stop(besra_builder *b, besra_status status);
         if (checked != BESRA_OK) besra_build_stop(b, checked);                                     \
     } while (0)
 
+/* What a valid file has, and what Besra supports of it. */
+#define BESRA_EXPECT(b, condition, ...)                                                            \
+    do {                                                                                           \
+        if (!(condition)) BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED, __VA_ARGS__);                   \
+    } while (0)
+#define BESRA_SUPPORT(b, condition, ...)                                                           \
+    do {                                                                                           \
+        if (!(condition)) BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED, __VA_ARGS__);                 \
+    } while (0)
+
 void *besra_build_alloc(besra_builder *b, int64_t count, size_t size); /* Zeroed. */
 #define BESRA_BUILD_NEW(b, type, count) ((type *)besra_build_alloc(b, count, sizeof(type)))
 void besra_build_spend(besra_builder *b, int64_t work);
@@ -41,8 +51,17 @@ besra_value *besra_build_value(besra_builder *b, besra_type type, besra_shape sh
 /* A constant of zeros, for the caller to fill. `data` points to any pointer. */
 besra_value *besra_build_blank(besra_builder *b, besra_type type, besra_shape shape, void *data);
 besra_value *besra_build_reals(besra_builder *b, const float *values, int64_t count);
-besra_value *besra_build_wholes(besra_builder *b, const int64_t *values, int64_t count);
+besra_value *besra_build_ints(besra_builder *b, const int64_t *values, int64_t count);
 besra_value *besra_build_scalar(besra_builder *b, besra_type type, float value);
+
+/* Adds an output to the graph, and returns its number. */
+int besra_build_output(besra_builder *b, besra_port port);
+/* Outputs lie in the arena, so a constant gets a node that puts it there. */
+besra_value *besra_build_in_arena(besra_builder *b, besra_value *x);
+
+static inline bool besra_made_by(const besra_value *value, const besra_op *op) {
+    return value->producer && value->producer->op == op;
+}
 
 besra_value *besra_build_node(besra_builder *b, const besra_op *op, const void *attrs,
                               besra_value *const *inputs, int input_count);

@@ -20,32 +20,32 @@ static bool is_computed(besra_place origin) {
 /* The levels of a pyramid with so many rows, and this many for each cell; or 0. */
 static int levels_of(const besra_reading *r, int64_t rows, int64_t per_cell) {
     int levels;
-    return rows % per_cell == 0 && besra_pyramid_of(r->evidence, rows / per_cell, &levels) ? levels
-                                                                                           : 0;
+    return rows % per_cell == 0 && besra_pyramid_of(r->hints, rows / per_cell, &levels) ? levels
+                                                                                        : 0;
 }
 
 static int64_t first_stride(const besra_reading *r, int64_t rows) {
     int levels;
-    return besra_pyramid_of(r->evidence, rows, &levels);
+    return besra_pyramid_of(r->hints, rows, &levels);
 }
 
 /* Pose and segmentation exports have more fields after their classes. */
 static int64_t class_count(const besra_reading *r, int64_t fields) {
-    bool has_more = r->evidence->name_count > 0 && r->evidence->name_count < fields &&
-                    (r->evidence->task ? strcmp(r->evidence->task, "detect") != 0
-                                       : r->evidence->output_count == 2);
+    bool has_more =
+        r->hints->name_count > 0 && r->hints->name_count < fields &&
+        (r->hints->task ? strcmp(r->hints->task, "detect") != 0 : r->hints->output_count == 2);
     if (has_more) r->head->warning = "only its boxes are read, not its masks or key points";
-    return has_more ? r->evidence->name_count : fields;
+    return has_more ? r->hints->name_count : fields;
 }
 
 static bool has_plain_boxes(const besra_reading *r) {
-    const char *task = r->evidence->task;
-    return !r->evidence->yolo_count &&
+    const char *task = r->hints->task;
+    return !r->hints->yolo_count &&
            (!task || (strcmp(task, "obb") != 0 && strcmp(task, "classify") != 0));
 }
 
 static besra_value *rows_with_objectness(const besra_reading *r) {
-    besra_value *rows = besra_output_of_rank(r->evidence, 0, 3);
+    besra_value *rows = besra_output_of_rank(r->hints, 0, 3);
     return rows && rows->shape.dims[2] > 5 && has_plain_boxes(r) ? rows : NULL;
 }
 
@@ -58,7 +58,7 @@ static void read_with_objectness(const besra_reading *r, besra_value *rows, besr
     besra_place objectness = origin_of(rows, 4);
     bool is_constant = objectness.value->constant &&
                        besra_probe_at(&(besra_probe){0}, (besra_place){rows, {0, 0, 4}}) == 1;
-    besra_add_rows(r->b, r->evidence,
+    besra_add_rows(r->b, r->hints,
                    (besra_rows){{boxes, is_constant ? NULL : fields_of(r, rows, 4, 1),
                                  fields_of(r, rows, 5, class_count(r, rows->shape.dims[2] - 5))},
                                 {box},
@@ -67,9 +67,9 @@ static void read_with_objectness(const besra_reading *r, besra_value *rows, besr
 }
 
 static bool has_raw_levels(const besra_reading *r) {
-    const besra_value *first = besra_output_of_rank(r->evidence, 0, 5);
-    for (int i = 0; first && i < r->evidence->output_count; i++) {
-        const besra_value *level = besra_output_of_rank(r->evidence, i, 5);
+    const besra_value *first = besra_output_of_rank(r->hints, 0, 5);
+    for (int i = 0; first && i < r->hints->output_count; i++) {
+        const besra_value *level = besra_output_of_rank(r->hints, i, 5);
         if (!level || level->shape.dims[1] != first->shape.dims[1] ||
             level->shape.dims[4] != first->shape.dims[4])
             return false;
@@ -81,8 +81,7 @@ static besra_fit v5_fit(const besra_reading *r) {
     besra_value *rows = rows_with_objectness(r);
     if (!rows) return has_raw_levels(r) ? BESRA_FITS : BESRA_MISFIT;
     int64_t count = rows->shape.dims[1];
-    if (r->evidence->task && r->evidence->name_count + 4 == rows->shape.dims[2])
-        return BESRA_READABLE;
+    if (r->hints->task && r->hints->name_count + 4 == rows->shape.dims[2]) return BESRA_READABLE;
     bool is_v6 = levels_of(r, count, 1) && is_computed(origin_of(rows, 0)) &&
                  !besra_follows_activation(rows, BESRA_ACT_EXP);
     return is_v6 || (levels_of(r, count, 3) && !levels_of(r, count, 1)) ? BESRA_FITS
@@ -93,15 +92,15 @@ static besra_fit v5_fit(const besra_reading *r) {
 /* Outputs of [B, anchors, H, W, fields], from an export without the decoding. */
 static void read_raw_levels(const besra_reading *r) {
     const besra_settings *settings = r->settings;
-    const int64_t *first = r->evidence->outputs[0].value->shape.dims;
-    int64_t needed = 2 * first[1] * r->evidence->output_count;
+    const int64_t *first = r->hints->outputs[0].value->shape.dims;
+    int64_t needed = 2 * first[1] * r->hints->output_count;
     if (settings->anchors.count != needed)
         BESRA_BUILD_FAIL(r->b, BESRA_ERR_UNSUPPORTED,
                          "it was exported without its anchors; give their %lld widths and heights, "
-                         "in the order of its outputs, with --anchors",
+                         "in the order of its outputs, with `anchors`",
                          (long long)needed);
-    for (int i = 0; i < r->evidence->output_count; i++) {
-        besra_value *raw = r->evidence->outputs[i].value;
+    for (int i = 0; i < r->hints->output_count; i++) {
+        besra_value *raw = r->hints->outputs[i].value;
         const int64_t *dims = raw->shape.dims;
         bool activated = besra_trace((besra_place){raw}).passed_sigmoid;
         besra_head_level *level = besra_new_level(r->b, r->head);
@@ -115,8 +114,8 @@ static void read_raw_levels(const besra_reading *r) {
              .class_count = r->head->class_count = (int32_t)dims[4] - 5,
              .scale_xy = 2},
             .anchors_apart = true,
-            .cell_size = {(float)r->evidence->width / (float)dims[3],
-                          (float)r->evidence->height / (float)dims[2]}};
+            .cell_size = {(float)r->hints->width / (float)dims[3],
+                          (float)r->hints->height / (float)dims[2]}};
         memcpy(level->form.anchors, settings->anchors.values + 2 * dims[1] * i,
                (size_t)dims[1] * sizeof level->form.anchors[0]);
         besra_set_packed_planes(
@@ -135,13 +134,13 @@ static void v5_read(const besra_reading *r) {
 }
 
 static besra_fit yolox_fit(const besra_reading *r) {
-    besra_value *rows = r->evidence->output_count == 1 ? rows_with_objectness(r) : NULL;
+    besra_value *rows = r->hints->output_count == 1 ? rows_with_objectness(r) : NULL;
     int levels = rows ? levels_of(r, rows->shape.dims[1], 1) : 0;
     if (!levels) return BESRA_MISFIT;
     besra_place box = origin_of(rows, 0);
     if (is_computed(box))
         return besra_follows_activation(rows, BESRA_ACT_EXP) ? BESRA_FITS : BESRA_READABLE;
-    return !box.passed_sigmoid && !r->evidence->task ? BESRA_FITS : BESRA_READABLE;
+    return !box.passed_sigmoid && !r->hints->task ? BESRA_FITS : BESRA_READABLE;
 }
 
 static void yolox_read(const besra_reading *r) {
@@ -153,25 +152,25 @@ static void yolox_read(const besra_reading *r) {
 }
 
 static bool is_row_major_v8(const besra_reading *r, const besra_value *output) {
-    return r->evidence->task && output->shape.dims[2] == r->evidence->name_count + 4 &&
+    return r->hints->task && output->shape.dims[2] == r->hints->name_count + 4 &&
            levels_of(r, output->shape.dims[1], 1);
 }
 
 static besra_fit v8_fit(const besra_reading *r) {
-    const besra_value *output = besra_output_of_rank(r->evidence, 0, 3);
+    const besra_value *output = besra_output_of_rank(r->hints, 0, 3);
     if (!output || output->shape.dims[1] < 5 || !has_plain_boxes(r)) return BESRA_MISFIT;
     if (levels_of(r, output->shape.dims[2], 1) || is_row_major_v8(r, output))
-        return r->evidence->output_count == 1 || r->evidence->task ? BESRA_FITS : BESRA_READABLE;
+        return r->hints->output_count == 1 || r->hints->task ? BESRA_FITS : BESRA_READABLE;
     return output->shape.dims[2] > output->shape.dims[1] ? BESRA_READABLE : BESRA_MISFIT;
 }
 
 static void v8_read(const besra_reading *r) {
-    besra_value *rows = r->evidence->outputs[0].value;
+    besra_value *rows = r->hints->outputs[0].value;
     if (!is_row_major_v8(r, rows)) rows = besra_build_move_axis(r->b, rows, 1, 2);
     besra_value *boxes = fields_of(r, rows, 0, 4);
     if (!besra_boxes_are_pixels(boxes, true)) besra_in_fractions(r->head);
     besra_add_rows(
-        r->b, r->evidence,
+        r->b, r->hints,
         (besra_rows){{boxes, NULL, fields_of(r, rows, 4, class_count(r, rows->shape.dims[2] - 4))},
                      {BESRA_YOLO_DECODED}},
         r->head);
@@ -180,10 +179,9 @@ static void v8_read(const besra_reading *r) {
 /* The outputs of [B, cells, fields] for one stride, in their order. Returns how many there are. */
 static int outputs_at(const besra_reading *r, int64_t stride, besra_value **found, int room) {
     int count = 0;
-    for (int i = 0; i < r->evidence->output_count; i++) {
-        besra_value *output = besra_output_of_rank(r->evidence, i, 3);
-        if (output && output->shape.dims[1] == besra_cells_at(r->evidence, stride) &&
-            count++ < room)
+    for (int i = 0; i < r->hints->output_count; i++) {
+        besra_value *output = besra_output_of_rank(r->hints, i, 3);
+        if (output && output->shape.dims[1] == besra_cells_at(r->hints, stride) && count++ < room)
             found[count - 1] = output;
     }
     return count;
@@ -205,9 +203,9 @@ static besra_fit fit_with_bins(const besra_reading *r, int usual_levels) {
                               (!classes || classes == pair[0]->shape.dims[2]);
          levels++)
         classes = pair[0]->shape.dims[2];
-    return !levels || 2 * levels != r->evidence->output_count ? BESRA_MISFIT
-           : levels == usual_levels                           ? BESRA_FITS
-                                                              : BESRA_READABLE;
+    return !levels || 2 * levels != r->hints->output_count ? BESRA_MISFIT
+           : levels == usual_levels                        ? BESRA_FITS
+                                                           : BESRA_READABLE;
 }
 
 static besra_fit nanodet_fit(const besra_reading *r) { return fit_with_bins(r, 3); }
@@ -215,8 +213,8 @@ static besra_fit picodet_fit(const besra_reading *r) { return fit_with_bins(r, 4
 
 static void read_with_bins(const besra_reading *r) {
     besra_value *pair[2];
-    for (int i = 0; 2 * i < r->evidence->output_count && nanodet_level(r, 8 << i, pair); i++)
-        besra_add_rows(r->b, r->evidence,
+    for (int i = 0; 2 * i < r->hints->output_count && nanodet_level(r, 8 << i, pair); i++)
+        besra_add_rows(r->b, r->hints,
                        (besra_rows){{pair[1], NULL, pair[0]},
                                     {BESRA_YOLO_DISTANCES, .bins = NANODET_BINS},
                                     .first_stride = 8 << i},
@@ -224,8 +222,7 @@ static void read_with_bins(const besra_reading *r) {
 }
 
 static besra_fit nanodet_plus_fit(const besra_reading *r) {
-    besra_value *rows =
-        r->evidence->output_count == 1 ? besra_output_of_rank(r->evidence, 0, 3) : NULL;
+    besra_value *rows = r->hints->output_count == 1 ? besra_output_of_rank(r->hints, 0, 3) : NULL;
     int levels = rows && rows->shape.dims[2] > (int64_t)4 * NANODET_BINS
                      ? levels_of(r, rows->shape.dims[1], 1)
                      : 0;
@@ -237,10 +234,10 @@ static besra_fit nanodet_plus_fit(const besra_reading *r) {
 }
 
 static void nanodet_plus_read(const besra_reading *r) {
-    besra_value *rows = r->evidence->outputs[0].value;
+    besra_value *rows = r->hints->outputs[0].value;
     int64_t classes = rows->shape.dims[2] - (int64_t)4 * NANODET_BINS;
     besra_add_rows(
-        r->b, r->evidence,
+        r->b, r->hints,
         (besra_rows){{fields_of(r, rows, classes, -1), NULL, fields_of(r, rows, 0, classes)},
                      {BESRA_YOLO_DISTANCES, .bins = NANODET_BINS, .point_shift = -0.5f},
                      .first_stride = first_stride(r, rows->shape.dims[1])},
@@ -284,7 +281,7 @@ static void yunet_read(const besra_reading *r) {
     besra_rows rows;
     for (int64_t stride = 8; stride <= 32 && yunet_level(r, stride, &rows); stride *= 2) {
         if (head->field_count) rows.fields[0] = yunet_keypoints(r, stride);
-        besra_add_rows(r->b, r->evidence, rows, head);
+        besra_add_rows(r->b, r->hints, rows, head);
     }
 }
 
@@ -293,18 +290,18 @@ enum { HEAT, SIZES, OFFSETS };
 /* By name where the names are the usual ones, and otherwise in that order. */
 static bool centernet_maps(const besra_reading *r, besra_value **maps) {
     static const char *const names[] = {"hm", "wh", "reg"};
-    const besra_evidence *evidence = r->evidence;
-    if (evidence->output_count != 3) return false;
+    const besra_hints *hints = r->hints;
+    if (hints->output_count != 3) return false;
     int heat = 0;
     for (int i = 0; i < 3; i++) {
-        if (!besra_output_of_rank(evidence, i, 4)) return false;
-        if (evidence->outputs[i].value->shape.dims[BESRA_AXIS_C] != 2) heat = i;
+        if (!besra_output_of_rank(hints, i, 4)) return false;
+        if (hints->outputs[i].value->shape.dims[BESRA_AXIS_C] != 2) heat = i;
     }
     for (int i = 0; i < 3; i++) {
-        maps[i] = evidence->outputs[i == HEAT ? heat : i - (i <= heat)].value;
+        maps[i] = hints->outputs[i == HEAT ? heat : i - (i <= heat)].value;
         for (int named = 0; named < 3; named++)
-            if (strcmp(evidence->outputs[named].name, names[i]) == 0)
-                maps[i] = evidence->outputs[named].value;
+            if (strcmp(hints->outputs[named].name, names[i]) == 0)
+                maps[i] = hints->outputs[named].value;
     }
     besra_shape pair = maps[HEAT]->shape;
     pair.dims[BESRA_AXIS_C] = 2;
@@ -335,8 +332,8 @@ static void centernet_read(const besra_reading *r) {
          .class_count = r->head->class_count = (int32_t)dims[1]},
         .columns = (int32_t)dims[3],
         .cell_count = (int32_t)(dims[2] * dims[3]),
-        .cell_size = {(float)r->evidence->width / (float)dims[3],
-                      (float)r->evidence->height / (float)dims[2]}};
+        .cell_size = {(float)r->hints->width / (float)dims[3],
+                      (float)r->hints->height / (float)dims[2]}};
     besra_set_plane_of_map(
         r->b, level, BESRA_PLANE_BOXES,
         besra_build_concat(r->b, (besra_value *[]){maps[OFFSETS], maps[SIZES]}, 2, BESRA_AXIS_C), 0,
@@ -348,15 +345,15 @@ static void centernet_read(const besra_reading *r) {
 }
 
 static besra_fit yolo_layer_fit(const besra_reading *r) {
-    for (int i = 1; i < r->evidence->yolo_count; i++)
-        if (r->evidence->yolo[i].form.class_count != r->evidence->yolo[0].form.class_count)
+    for (int i = 1; i < r->hints->yolo_count; i++)
+        if (r->hints->yolo[i].form.class_count != r->hints->yolo[0].form.class_count)
             return BESRA_MISFIT;
-    return r->evidence->yolo_count && !r->evidence->nms_count ? BESRA_FITS : BESRA_MISFIT;
+    return r->hints->yolo_count && !r->hints->nms_count ? BESRA_FITS : BESRA_MISFIT;
 }
 
 static void yolo_layer_read(const besra_reading *r) {
-    for (const besra_yolo_plugin *yolo = r->evidence->yolo;
-         yolo < r->evidence->yolo + r->evidence->yolo_count; yolo++) {
+    for (const besra_yolo_plugin *yolo = r->hints->yolo;
+         yolo < r->hints->yolo + r->hints->yolo_count; yolo++) {
         besra_head_level *level = besra_new_level(r->b, r->head);
         *level = (besra_head_level){yolo->form, .anchors_apart = true,
                                     .cell_size = {yolo->stride, yolo->stride}};
@@ -365,35 +362,17 @@ static void yolo_layer_read(const besra_reading *r) {
     }
 }
 
-static const besra_preprocess as_nanodet = {BESRA_RESIZE_LETTERBOX,
-                                            BESRA_CHANNELS_BGR,
-                                            {103.53f, 116.28f, 123.675f},
-                                            {57.375f, 57.12f, 58.395f}};
-static const besra_preprocess as_picodet = {BESRA_RESIZE_STRETCH,
-                                            BESRA_CHANNELS_RGB,
-                                            {123.675f, 116.28f, 103.53f},
-                                            {58.395f, 57.12f, 57.375f}};
-static const besra_preprocess as_yunet = {
-    BESRA_RESIZE_LETTERBOX_TOP_LEFT, BESRA_CHANNELS_BGR, {0}, {1, 1, 1}};
-static const besra_preprocess as_centernet = {BESRA_RESIZE_LETTERBOX,
-                                              BESRA_CHANNELS_BGR,
-                                              {104.04f, 113.985f, 119.85f},
-                                              {73.695f, 69.87f, 70.89f},
-                                              .rounds_size = true};
-
 const besra_family besra_grid_families[] = {
-    {"yolov5", "yolov5: YOLOv5, v6 or v7", v5_fit, v5_read, &besra_as_ultralytics, 0.25f, 0.45f,
-     true},
-    {"yolov8", "yolov8: YOLOv8, v9, 11 or 12", v8_fit, v8_read, &besra_as_ultralytics, 0.25f, 0.7f,
-     true},
-    {"yolox", "yolox", yolox_fit, yolox_read, &besra_as_yolox, 0.3f, 0.45f, true},
-    {"nanodet", "nanodet", nanodet_fit, read_with_bins, &as_nanodet, 0.35f, 0.6f, true},
-    {"nanodet-plus", "nanodet-plus", nanodet_plus_fit, nanodet_plus_read, &as_nanodet, 0.35f, 0.6f,
-     true},
-    {"picodet", "picodet", picodet_fit, read_with_bins, &as_picodet, 0.35f, 0.6f, true},
-    {"yunet", "yunet", yunet_fit, yunet_read, &as_yunet, 0.5f, 0.45f, true},
-    {"centernet", "centernet", centernet_fit, centernet_read, &as_centernet, 0.3f, 0.45f},
-    {"yolo-layer", "yolo-layer: YoloLayer_TRT", yolo_layer_fit, yolo_layer_read,
-     &besra_as_unit_stretch, 0.3f, 0.5f, true},
+    {"yolov5", "yolov5: YOLOv5, v6 or v7", v5_fit, v5_read, "ultralytics", 0.25f, 0.45f, true},
+    {"yolov8", "yolov8: YOLOv8, v9, 11 or 12", v8_fit, v8_read, "ultralytics", 0.25f, 0.7f, true},
+    {"yolox", "yolox", yolox_fit, yolox_read, "yolox", 0.3f, 0.45f, true},
+    {"nanodet", "nanodet", nanodet_fit, read_with_bins, "nanodet", 0.35f, 0.6f, true},
+    {"nanodet-plus", "nanodet-plus", nanodet_plus_fit, nanodet_plus_read, "nanodet-plus", 0.35f,
+     0.6f, true},
+    {"picodet", "picodet", picodet_fit, read_with_bins, "picodet", 0.35f, 0.6f, true},
+    {"yunet", "yunet", yunet_fit, yunet_read, "yunet", 0.5f, 0.45f, true},
+    {"centernet", "centernet", centernet_fit, centernet_read, "centernet", 0.3f, 0.45f},
+    {"yolo-layer", "yolo-layer: YoloLayer_TRT", yolo_layer_fit, yolo_layer_read, "unit-stretch",
+     0.3f, 0.5f, true},
     {0},
 };

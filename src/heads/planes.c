@@ -1,22 +1,10 @@
 #include "heads/planes.h"
 
-int besra_add_output(besra_builder *b, besra_port port) {
-    besra_graph *graph = b->graph;
-    if (graph->output_count >= graph->output_room) {
-        graph->output_room = 2 * graph->output_count + 8;
-        besra_port *outputs = BESRA_BUILD_NEW(b, besra_port, graph->output_room);
-        for (int i = 0; i < graph->output_count; i++) outputs[i] = graph->outputs[i];
-        graph->outputs = outputs;
-    }
-    graph->outputs[graph->output_count] = port;
-    return graph->output_count++;
-}
-
 int besra_add_plane(besra_builder *b, besra_value *view) {
     if (view->constant)
         BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED,
                          "a part of its head, `%s`, does not depend on the picture", view->name);
-    besra_add_output(b, (besra_port){view->name, BESRA_F32, view});
+    besra_build_output(b, (besra_port){view->name, BESRA_F32, view});
     return b->graph->plane_count++;
 }
 

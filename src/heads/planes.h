@@ -5,8 +5,6 @@
 #include "graph/build.h"
 #include "model/model.h"
 
-/* Adds an output to the graph, and returns its number. */
-int besra_add_output(besra_builder *b, besra_port port);
 /* Makes a value one of the graph's planes, and returns its number. */
 int besra_add_plane(besra_builder *b, besra_value *view);
 /* Makes a [B, cells, anchors, fields] value one of the level's planes. */

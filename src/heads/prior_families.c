@@ -1,5 +1,6 @@
 /* The heads that give a tensor of scores and one of boxes or offsets: SSD and RetinaNet. */
 #include "heads/family.h"
+#include "post/priors.h"
 
 enum { RETINA_LEVELS = 5, RETINA_ANCHORS = 9 };
 
@@ -14,49 +15,54 @@ static bool holds_scores(const besra_port *port) {
            strstr(port->name, "logit");
 }
 
+/* As [B,N,fields], or NULL. Graphs that were converted from Caffe have flat outputs. */
+static besra_value *output_as_table(const besra_reading *r, int index) {
+    besra_value *output = NULL;
+    for (int rank = 2; rank <= 4 && !output; rank++)
+        output = besra_output_of_rank(r->hints, index, rank);
+    if (!output) return NULL;
+    const besra_shape *shape = &output->shape;
+    const int64_t *dims = shape->dims;
+    int64_t priors = r->settings->priors.count / 4;
+    if (shape->rank == 2 && priors && dims[0] != priors && dims[1] % priors == 0)
+        return besra_build_reshape(r->b, output,
+                                   (besra_shape){3, {dims[0], priors, dims[1] / priors}});
+    if (shape->rank < 4) return besra_build_rank(r->b, output, 3);
+    if (dims[2] != 1) return NULL;
+    return besra_build_reshape(r->b, output, (besra_shape){3, {dims[0], dims[1], dims[3]}});
+}
+
 static bool find_pair(const besra_reading *r, output_pair *pair) {
-    const besra_evidence *evidence = r->evidence;
-    besra_value *both[2];
-    for (int i = 0; i < 2; i++) {
-        both[i] = NULL;
-        for (int rank = 2; rank <= 4 && !both[i]; rank++)
-            both[i] = besra_output_of_rank(evidence, i, rank);
-        if (!both[i] || evidence->output_count != 2) return false;
-        const besra_shape *shape = &both[i]->shape;
-        if (shape->rank == 4 && shape->dims[2] != 1) return false;
-        both[i] = shape->rank == 4
-                      ? besra_build_reshape(
-                            r->b, both[i],
-                            (besra_shape){3, {shape->dims[0], shape->dims[1], shape->dims[3]}})
-                      : besra_build_rank(r->b, both[i], 3);
-    }
+    if (r->hints->output_count != 2) return false;
+    besra_value *both[] = {output_as_table(r, 0), output_as_table(r, 1)};
+    if (!both[0] || !both[1]) return false;
     bool scores_first = both[0]->shape.dims[2] != 4 ||
-                        (both[1]->shape.dims[2] == 4 && !holds_scores(&evidence->outputs[1]));
+                        (both[1]->shape.dims[2] == 4 && !holds_scores(&r->hints->outputs[1]));
     *pair = (output_pair){both[scores_first], both[!scores_first]};
     const int64_t *dims = pair->scores->shape.dims;
     return besra_shape_equal(&pair->boxes->shape, &(besra_shape){3, {dims[0], dims[1], 4}});
 }
 
-static int64_t retina_rows(const besra_evidence *evidence) {
+static int64_t retina_rows(const besra_hints *hints) {
     int64_t rows = 0;
     for (int level = 0; level < RETINA_LEVELS; level++)
-        rows += RETINA_ANCHORS * besra_cells_at(evidence, 8 << level);
+        rows += RETINA_ANCHORS * besra_cells_at(hints, 8 << level);
     return rows;
 }
 
 /* Some exports give the five maps of classes, then the five of offsets. */
 static bool join_retina_maps(const besra_reading *r, output_pair *pair) {
     besra_value *parts[2 * RETINA_LEVELS];
-    if (r->evidence->output_count != 2 * RETINA_LEVELS) return false;
+    if (r->hints->output_count != 2 * RETINA_LEVELS) return false;
     for (int i = 0; i < 2 * RETINA_LEVELS; i++) {
-        besra_value *map = besra_output_of_rank(r->evidence, i, 4);
-        int64_t cells = besra_cells_at(r->evidence, 8 << i % RETINA_LEVELS);
+        besra_value *map = besra_output_of_rank(r->hints, i, 4);
+        int64_t cells = besra_cells_at(r->hints, 8 << i % RETINA_LEVELS);
         if (!map) return false;
         int64_t fields =
-            i < RETINA_LEVELS ? r->evidence->outputs[0].value->shape.dims[1] / RETINA_ANCHORS : 4;
+            i < RETINA_LEVELS ? r->hints->outputs[0].value->shape.dims[1] / RETINA_ANCHORS : 4;
         if (map->shape.dims[1] != RETINA_ANCHORS * fields ||
             map->shape.dims[2] * map->shape.dims[3] != cells ||
-            map->shape.dims[0] != r->evidence->outputs[0].value->shape.dims[0])
+            map->shape.dims[0] != r->hints->outputs[0].value->shape.dims[0])
             return false;
         parts[i] = besra_build_reshape(
             r->b, besra_build_move_axis(r->b, map, 1, 3),
@@ -74,7 +80,7 @@ static bool is_decoded(const output_pair *pair) {
 static besra_fit retina_fit(const besra_reading *r) {
     output_pair pair;
     if (!find_pair(r, &pair) && !join_retina_maps(r, &pair)) return BESRA_MISFIT;
-    if (pair.boxes->shape.dims[1] == retina_rows(r->evidence))
+    if (pair.boxes->shape.dims[1] == retina_rows(r->hints))
         return r->settings->priors.count ? BESRA_READABLE : BESRA_FITS;
     return r->settings->priors.count ? BESRA_READABLE : BESRA_MISFIT;
 }
@@ -90,9 +96,9 @@ static besra_value *retina_anchors(const besra_reading *r) {
     static const float ratios[] = {0.5f, 1, 2};
     float *next;
     besra_value *anchors =
-        besra_build_blank(r->b, BESRA_F32, (besra_shape){2, {retina_rows(r->evidence), 4}}, &next);
+        besra_build_blank(r->b, BESRA_F32, (besra_shape){2, {retina_rows(r->hints), 4}}, &next);
     for (int level = 0; level < RETINA_LEVELS; level++) {
-        int64_t width = r->evidence->width, height = r->evidence->height;
+        int64_t width = r->hints->width, height = r->hints->height;
         int64_t columns = besra_ceil_div(width, 8 << level),
                 rows = besra_ceil_div(height, 8 << level), across = width / columns,
                 down = height / rows;
@@ -103,7 +109,7 @@ static besra_value *retina_anchors(const besra_reading *r) {
             (float)across, (float)down};
         size_t count;
         BESRA_BUILD_CHECK(
-            r->b, besra_priors_retina_anchors(
+            r->b, besra_make_retina_anchors(
                       &tiles, (besra_output){next, (size_t)(columns * rows) * RETINA_ANCHORS * 16},
                       &count, r->b->error));
         next += 4 * count;
@@ -116,7 +122,7 @@ static besra_value *given_priors(const besra_reading *r, int64_t count) {
     if (given->count == 0)
         BESRA_BUILD_FAIL(r->b, BESRA_ERR_UNSUPPORTED,
                          "its head is an SSD's, with offsets from %lld priors that the file does "
-                         "not hold; give them with --priors FILE.npy",
+                         "not hold; give them with `priors_path=FILE.npy`",
                          (long long)count);
     if (given->count != 4 * count)
         BESRA_BUILD_FAIL(r->b, BESRA_ERR_MALFORMED,
@@ -130,55 +136,70 @@ static besra_value *given_priors(const besra_reading *r, int64_t count) {
     return priors;
 }
 
-static besra_value *decode(const besra_reading *r, besra_value *offsets, besra_value *priors,
-                           const float *usual_variances) {
+static besra_value *decode(const besra_reading *r, besra_ssd_code code, besra_value *offsets,
+                           besra_value *priors, const float *usual_variances) {
     const float *variances =
         r->settings->variances.count ? r->settings->variances.values : usual_variances;
-    return besra_build_unprior(r->b, BESRA_SSD_CENTRE_SIZE, offsets, priors,
-                               besra_build_reals(r->b, variances, 4));
+    return besra_build_unprior(r->b, code, offsets, priors, besra_build_reals(r->b, variances, 4));
 }
 
 static void retina_read(const besra_reading *r) {
     output_pair pair;
     if (!find_pair(r, &pair) && !join_retina_maps(r, &pair)) return;
     if (!is_decoded(&pair))
-        pair.boxes = decode(r, pair.boxes,
+        pair.boxes = decode(r, BESRA_SSD_CENTRE_SIZE, pair.boxes,
                             r->settings->priors.count ? given_priors(r, pair.boxes->shape.dims[1])
                                                       : retina_anchors(r),
                             (const float[]){1, 1, 1, 1});
     besra_add_rows(
-        r->b, r->evidence,
+        r->b, r->hints,
         (besra_rows){{pair.boxes, NULL, pair.scores}, {BESRA_YOLO_CORNERS}, .expects_logits = true},
         r->head);
 }
 
-static void ssd_read(const besra_reading *r) {
+/* Offsets with y first are the TensorFlow Object Detection API's, whose scores are sigmoids. */
+static void read_ssd(const besra_reading *r, bool y_first) {
     output_pair pair;
     if (!find_pair(r, &pair)) return;
     if (!is_decoded(&pair) || r->settings->priors.count)
-        pair.boxes = decode(r, pair.boxes, given_priors(r, pair.boxes->shape.dims[1]),
+        pair.boxes = decode(r, y_first ? BESRA_SSD_TF_CENTRE : BESRA_SSD_CENTRE_SIZE, pair.boxes,
+                            given_priors(r, pair.boxes->shape.dims[1]),
                             (const float[]){0.1f, 0.1f, 0.2f, 0.2f});
     else if (!besra_boxes_are_pixels(pair.boxes, false))
         besra_in_fractions(r->head);
     besra_place origin = besra_trace((besra_place){pair.scores});
-    if (!origin.passed_sigmoid && besra_made_by(origin.value, &besra_op_conv))
+    bool are_logits = !origin.passed_sigmoid && besra_made_by(origin.value, &besra_op_conv);
+    if (are_logits && !y_first)
         pair.scores = BESRA_BUILD(r->b, softmax, &(besra_along_attrs){2}, pair.scores);
-    besra_add_rows(r->b, r->evidence,
+    besra_add_rows(r->b, r->hints,
                    (besra_rows){{pair.boxes, NULL, besra_without_class(r->b, pair.scores, 0)},
                                 {BESRA_YOLO_CORNERS},
+                                .expects_logits = are_logits && y_first,
                                 .as_given = true},
                    r->head);
+    r->head->has_background = true;
+    if (!y_first) return;
+    r->head->description = "ssd: y first";
+    r->head->score.value = 0.3f;
+    r->head->overlap.threshold = 0.6f;
+    r->head->best_class = false;
 }
 
-static const besra_preprocess as_ssd = {BESRA_RESIZE_STRETCH,
-                                        BESRA_CHANNELS_RGB,
-                                        {127.5f, 127.5f, 127.5f},
-                                        {127.5f, 127.5f, 127.5f},
-                                        127.5f,
-                                        .is_guessed = true};
+static void ssd_read(const besra_reading *r) { read_ssd(r, r->hints->y_first); }
+static void ssd_xy_read(const besra_reading *r) { read_ssd(r, false); }
+static void ssd_yx_read(const besra_reading *r) { read_ssd(r, true); }
+
+/* Raw offsets do not show their order, so these two are only ever named. */
+static besra_fit named_ssd_fit(const besra_reading *r) {
+    return r->settings->head && ssd_fit(r) ? BESRA_READABLE : BESRA_MISFIT;
+}
+
+#define SSD_PREPROCESSINGS "tensorflow|ultraface|caffe|caffe-mobilenet|opencv-face"
 
 const besra_family besra_prior_families[] = {
-    {"ssd", "ssd", ssd_fit, ssd_read, &as_ssd, 0.5f, 0.45f, true},
-    {"retinanet", "retinanet", retina_fit, retina_read, &besra_as_imagenet, 0.3f, 0.5f},
+    {"ssd", "ssd", ssd_fit, ssd_read, SSD_PREPROCESSINGS, 0.5f, 0.45f, true},
+    {"ssd-xy", "ssd: x first", named_ssd_fit, ssd_xy_read, SSD_PREPROCESSINGS, 0.5f, 0.45f, true},
+    {"ssd-yx", "ssd: y first", named_ssd_fit, ssd_yx_read, SSD_PREPROCESSINGS, 0.5f, 0.45f, true},
+    {"retinanet", "retinanet", retina_fit, retina_read, "imagenet", 0.3f, 0.5f},
     {0},
 };

@@ -36,11 +36,11 @@ static bool passed_sigmoid(besra_value *boxes) {
 }
 
 /* With three classes or four, only the names or the way that they were made tell the two apart. */
-static bool find_in_two_outputs(const besra_evidence *evidence, queries *q) {
-    besra_value *first = besra_output_of_rank(evidence, 0, 3),
-                *second = besra_output_of_rank(evidence, 1, 3);
-    if (!first || !second || evidence->output_count != 2) return false;
-    const char *name = evidence->outputs[0].name;
+static bool find_in_two_outputs(const besra_hints *hints, queries *q) {
+    besra_value *first = besra_output_of_rank(hints, 0, 3),
+                *second = besra_output_of_rank(hints, 1, 3);
+    if (!first || !second || hints->output_count != 2) return false;
+    const char *name = hints->outputs[0].name;
     bool boxes_lead = !is_table(second, 4) ||
                       (is_table(first, 4) &&
                        (passed_sigmoid(first) || strstr(name, "box") || strstr(name, "dets")));
@@ -50,15 +50,15 @@ static bool find_in_two_outputs(const besra_evidence *evidence, queries *q) {
 
 /* The last TopK runs over all pairs, and its boxes may have been scaled by the second input. */
 static bool find_before_top_k(const besra_reading *r, queries *q) {
-    const besra_evidence *evidence = r->evidence;
-    if (!evidence->has_tail || evidence->tail_has_nms || evidence->nms_count) return false;
-    for (int i = 0; i < evidence->boundary_count; i++) {
-        besra_value *value = evidence->boundary[i].value;
+    const besra_hints *hints = r->hints;
+    if (!hints->has_tail || hints->tail_has_nms || hints->nms_count) return false;
+    for (int i = 0; i < hints->boundary_count; i++) {
+        besra_value *value = hints->boundary[i].value;
         if (value->shape.rank == 2 && besra_made_by(value, &besra_op_reshape))
             q->classes = value->producer->inputs[0];
         if (is_table(value, 4)) q->boxes = value;
     }
-    if (!q->boxes || !q->classes || evidence->outputs[0].value->shape.rank < 2) return false;
+    if (!q->boxes || !q->classes || hints->outputs[0].value->shape.rank < 2) return false;
     const besra_node *scaling =
         besra_made_by(q->boxes, &besra_op_binary) ? q->boxes->producer : NULL;
     if (r->b->graph->input_count > 1) {
@@ -66,16 +66,15 @@ static bool find_before_top_k(const besra_reading *r, queries *q) {
             return false;
         q->boxes = scaling->inputs[besra_needs_other_inputs(r->b->graph, scaling->inputs[0])];
     }
-    q->is_ultralytics = evidence->output_count == 1 && r->b->graph->input_count == 1;
+    q->is_ultralytics = hints->output_count == 1 && r->b->graph->input_count == 1;
     q->are_corners = !q->is_ultralytics && !passed_sigmoid(q->boxes);
-    q->kept = evidence->outputs[0].value->shape.dims[1];
+    q->kept = hints->outputs[0].value->shape.dims[1];
     return r->b->graph->input_count > 1 || !q->are_corners;
 }
 
 static bool find_queries(const besra_reading *r, queries *q) {
     const besra_graph *graph = r->b->graph;
-    besra_value *joined =
-        r->evidence->output_count == 1 ? besra_output_of_rank(r->evidence, 0, 3) : NULL;
+    besra_value *joined = r->hints->output_count == 1 ? besra_output_of_rank(r->hints, 0, 3) : NULL;
     *q = (queries){0};
     if (!graph_has(graph, &besra_op_matmul) && !graph_has(graph, &besra_op_attention)) return false;
     if (joined && joined->shape.dims[2] > 4 &&
@@ -83,7 +82,7 @@ static bool find_queries(const besra_reading *r, queries *q) {
         *q = (queries){besra_build_slice(r->b, joined, 2, 0, 4),
                        besra_build_slice(r->b, joined, 2, 4, joined->shape.dims[2] - 4),
                        .is_ultralytics = true};
-    } else if (!find_in_two_outputs(r->evidence, q) && !find_before_top_k(r, q)) {
+    } else if (!find_in_two_outputs(r->hints, q) && !find_before_top_k(r, q)) {
         return false;
     }
     return is_table(q->boxes, 4) && is_table(q->classes, q->classes->shape.dims[2]) &&
@@ -118,7 +117,7 @@ static besra_fit sigmoid_fit(const besra_reading *r, bool has_patches) {
     queries q;
     if (!find_queries(r, &q)) return BESRA_MISFIT;
     const besra_graph *graph = r->b->graph;
-    return graph_has(graph, &besra_op_top_k) && !r->evidence->takes_mask &&
+    return graph_has(graph, &besra_op_top_k) && !r->hints->takes_mask &&
                    starts_with_patches(graph) == has_patches
                ? BESRA_FITS
                : BESRA_READABLE;
@@ -143,6 +142,7 @@ static void add_level(const besra_reading *r, const queries *q, besra_score_func
         r->b, level, BESRA_PLANE_CLASSES,
         besra_build_reshape(r->b, q->classes, (besra_shape){4, {dims[0], dims[1], 1, dims[2]}}));
     besra_in_fractions(head);
+    head->has_queries = true;
     head->overlap.measure = BESRA_OVERLAP_NONE;
     head->nms_description = "none; it was trained to need none";
     head->max_detections = (uint32_t)(q->kept ? q->kept : dims[1]);
@@ -162,23 +162,15 @@ static void sigmoid_read(const besra_reading *r) {
     if (!find_queries(r, &q)) return;
     add_level(r, &q, passed_sigmoid(q.classes) ? BESRA_SCORES_RAW : BESRA_SCORES_SIGMOID);
     if (!q.is_ultralytics) return;
-    r->preprocess->sampling = BESRA_SAMPLE_AS_OPENCV;
+    r->head->preprocessings = "ultralytics-rt-detr";
     r->head->best_class = !q.kept;
     r->head->score.value = 0.25f;
 }
 
-#define IMAGENET                                                                                   \
-    BESRA_RESIZE_STRETCH, BESRA_CHANNELS_RGB, {123.675f, 116.28f, 103.53f},                        \
-        {58.395f, 57.12f, 57.375f}, BESRA_PAD_WITH_MEAN, BESRA_SAMPLE_AS_PILLOW
-static const besra_preprocess as_detr = {IMAGENET, .short_side = 800, .long_side_limit = 1333};
-static const besra_preprocess as_rf_detr = {IMAGENET};
-static const besra_preprocess as_rt_detr = {
-    BESRA_RESIZE_STRETCH, BESRA_CHANNELS_RGB, {0}, {255, 255, 255}, 0, BESRA_SAMPLE_AS_PILLOW};
-
 const besra_family besra_query_families[] = {
-    {"detr", "detr", detr_fit, detr_read, &as_detr, 0.5f, 1, true},
-    {"rt-detr", "rt-detr: RT-DETR or D-FINE", rt_detr_fit, sigmoid_read, &as_rt_detr, 0.5f, 1},
-    {"rf-detr", "rf-detr: RF-DETR or LW-DETR", rf_detr_fit, sigmoid_read, &as_rf_detr, 0.5f, 1},
+    {"detr", "detr", detr_fit, detr_read, "detr", 0.5f, 1, true},
+    {"rt-detr", "rt-detr: RT-DETR or D-FINE", rt_detr_fit, sigmoid_read, "rt-detr", 0.5f, 1},
+    {"rf-detr", "rf-detr: RF-DETR or LW-DETR", rf_detr_fit, sigmoid_read, "rf-detr", 0.5f, 1},
     {0},
 };
 

@@ -1,7 +1,7 @@
 #include "heads/rows.h"
 
+#include "graph/trace.h"
 #include "heads/planes.h"
-#include "heads/trace.h"
 
 enum { SAMPLES = 24, MOST_BOX_FIELDS = 256 };
 
@@ -13,8 +13,8 @@ besra_head_level *besra_new_level(besra_builder *b, besra_head *head) {
     return &head->levels[head->level_count++];
 }
 
-int64_t besra_cells_at(const besra_evidence *evidence, int64_t stride) {
-    return besra_ceil_div(evidence->width, stride) * besra_ceil_div(evidence->height, stride);
+int64_t besra_cells_at(const besra_hints *hints, int64_t stride) {
+    return besra_ceil_div(hints->width, stride) * besra_ceil_div(hints->height, stride);
 }
 
 /* A level, and where its rows start in the tensors. */
@@ -233,40 +233,39 @@ static int add_field(besra_builder *b, besra_value *tensor, const span *s) {
                                                 tensor->shape.dims[2]));
 }
 
-static span next_span(const besra_evidence *evidence, const besra_rows *rows, int64_t first_row,
+static span next_span(const besra_hints *hints, const besra_rows *rows, int64_t first_row,
                       int64_t stride, bool is_last) {
     besra_value *classes = rows->tensors[BESRA_PLANE_CLASSES];
     span s = {{rows->form}, first_row}, traced = s;
     besra_head_level *level = &s.level;
     source unused;
     if (!stride && !is_last && trace_grid(classes, &traced) && locate(classes, &traced, &unused)) {
-        traced.level.cell_size[0] = (float)evidence->width / (float)traced.level.columns;
+        traced.level.cell_size[0] = (float)hints->width / (float)traced.level.columns;
         traced.level.cell_size[1] =
-            (float)evidence->height * (float)traced.level.columns / (float)traced.level.cell_count;
+            (float)hints->height * (float)traced.level.columns / (float)traced.level.cell_count;
         return traced;
     }
     level->form.anchor_count = 1;
     level->cell_count =
-        (int32_t)(stride ? besra_cells_at(evidence, stride) : classes->shape.dims[1] - first_row);
-    level->columns = stride ? (int32_t)besra_ceil_div(evidence->width, stride) : level->cell_count;
+        (int32_t)(stride ? besra_cells_at(hints, stride) : classes->shape.dims[1] - first_row);
+    level->columns = stride ? (int32_t)besra_ceil_div(hints->width, stride) : level->cell_count;
     level->cell_size[0] = level->cell_size[1] = (float)stride;
     return s;
 }
 
-void besra_add_rows(besra_builder *b, const besra_evidence *evidence, besra_rows rows,
-                    besra_head *head) {
+void besra_add_rows(besra_builder *b, const besra_hints *hints, besra_rows rows, besra_head *head) {
     const int64_t *dims = rows.tensors[BESRA_PLANE_CLASSES]->shape.dims;
     rows.form.class_count = head->class_count = (int32_t)dims[2];
     rows.form.objectness = rows.tensors[BESRA_PLANE_OBJECTNESS] != NULL;
     besra_build_spend(b, dims[2] * 1024);
     for (int64_t row = 0, stride = rows.first_stride; row < dims[1]; stride *= 2) {
-        span s = next_span(evidence, &rows, row, stride, head->level_count == BESRA_MAX_LEVELS - 1);
+        span s = next_span(hints, &rows, row, stride, head->level_count == BESRA_MAX_LEVELS - 1);
         row += (int64_t)s.level.cell_count * s.level.form.anchor_count;
         if (row > dims[1])
             BESRA_BUILD_FAIL(
                 b, BESRA_ERR_MALFORMED,
                 "its head has %lld rows, which do not make whole grids over an input of %lldx%lld",
-                (long long)dims[1], (long long)evidence->width, (long long)evidence->height);
+                (long long)dims[1], (long long)hints->width, (long long)hints->height);
         add_plane(b, &rows, &s, BESRA_PLANE_BOXES);
         if (rows.form.objectness)
             s.level.form.objectness_activated = !add_plane(b, &rows, &s, BESRA_PLANE_OBJECTNESS);

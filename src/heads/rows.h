@@ -3,7 +3,8 @@
 #ifndef BESRA_HEADS_ROWS_H
 #define BESRA_HEADS_ROWS_H
 
-#include "heads/evidence.h"
+#include "graph/build.h"
+#include "model/model.h"
 
 typedef struct {
     besra_value *tensors[BESRA_PLANE_COUNT]; /* Objectness may be NULL. */
@@ -17,11 +18,10 @@ typedef struct {
 } besra_rows;
 
 /* Appends to the head's levels. */
-void besra_add_rows(besra_builder *b, const besra_evidence *evidence, besra_rows rows,
-                    besra_head *head);
+void besra_add_rows(besra_builder *b, const besra_hints *hints, besra_rows rows, besra_head *head);
 besra_head_level *besra_new_level(besra_builder *b, besra_head *head);
 /* The cells of a grid of this stride over the input. */
-int64_t besra_cells_at(const besra_evidence *evidence, int64_t stride);
+int64_t besra_cells_at(const besra_hints *hints, int64_t stride);
 /* Whether decoded boxes are in pixels and not in 0..1, or `fallback` if that cannot be seen. */
 bool besra_boxes_are_pixels(besra_value *boxes, bool fallback);
 

@@ -52,6 +52,9 @@ typedef struct {
     const char *kind; /* NULL if there is no head. */
     const char *description, *nms_description, *warning;
     const char *problem; /* Why there is none, if there is more to say. */
+    /* The known preprocessings that its family uses, by name, between |. NULL if it tells none. */
+    const char *preprocessings;
+    bool has_queries; /* It is a transformer's. */
     /* The network has a class for the background, at this index, which results leave out. */
     bool has_background;
     int32_t background;
@@ -62,6 +65,7 @@ typedef struct {
     int level_count;
     bool from_tail; /* Then it has rows, and no levels. */
     besra_final_rows rows;
+    bool takes_thresholds; /* The tail's NMS follows besra_tail.thresholds. */
 
     besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
     int field_count;

@@ -5,36 +5,8 @@
 #include "base/file.h"
 #include "graph/graph.h"
 #include "model/files.h"
-#include "model/head.h"
-#include "model/settings.h"
-
-#define BESRA_PAD_WITH_MEAN (-1.0f)
-
-/* The kinds of bilinear resizing. Zero is the commonest. */
-typedef enum {
-    BESRA_SAMPLE_AS_OPENCV,     /* Half-pixel centres, and an 8-bit result. */
-    BESRA_SAMPLE_AS_DARKNET,    /* Aligned corners; boxes come back by Darknet's rule too. */
-    BESRA_SAMPLE_AS_PILLOW,     /* As OpenCV, but a picture that shrinks is averaged. */
-    BESRA_SAMPLE_AS_TENSORFLOW, /* The first pixels are aligned, and the result is not rounded. */
-} besra_sampling;
-
-/* How the training framework turned a picture into the network's input. */
-typedef struct {
-    besra_resize resize;
-    besra_channel_order channel_order;
-    float mean[3], std[3];
-    float pad_value;
-    besra_sampling sampling;
-    /* If not 0, the input's size follows each picture's shape: the short side gets this length,
-     * unless the long one would then pass its limit. */
-    int short_side, long_side_limit;
-    bool rounds_size; /* A letterboxed side is rounded to the nearest pixel, not down. */
-    bool is_guessed;  /* The file does not say what the mean and the std are. */
-} besra_preprocess;
-
-/* The input for a picture of this size, by a rule with a short side. */
-void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
-                           int64_t source_height, int *width, int *height);
+#include "model/hints.h"
+#include "model/preprocess.h"
 
 /* What makes a model's shapes static. Zero leaves a number as the model has it. */
 typedef struct {
@@ -42,6 +14,7 @@ typedef struct {
     const besra_input_shape *shapes;
     const char *const *outputs; /* Inner tensors to give instead of the model's outputs. */
     int shape_count, output_count;
+    bool only_shapes; /* The graph will not run, so its weights need no values. */
 } besra_binding;
 
 typedef struct {
@@ -64,7 +37,6 @@ struct besra_tail {
 /* A model with static shapes. */
 typedef struct {
     besra_graph graph; /* It may point into the model. */
-    besra_head head;
     besra_head_layout layout;
     besra_tail *tail;       /* With one, the caller's outputs are the tail's. */
     const char *cannot_run; /* Why it gives no tensors, or NULL. */
@@ -73,12 +45,17 @@ typedef struct {
 typedef struct {
     const char *format;
     bool (*recognises)(besra_bytes file);
-    /* `path` is NULL for a model in memory. `file` is gone after the call. */
+    /* `path` is NULL for a model in memory. `file` is gone after the call. It sets the head's
+     * problem if the model can have no head. */
     besra_status (*load)(besra_model *model, const char *path, besra_bytes file,
                          const besra_model_options *options, besra_error *error);
-    /* Release the instance whether this fails or not. */
+    /* Gives the instance its graph and its tail, and fills zeroed hints. */
     besra_status (*build)(const besra_model *model, besra_binding binding, besra_instance *instance,
-                          besra_error *error);
+                          besra_hints *hints, besra_error *error);
+    /* Optional. Once the head is known, takes the class names and the preprocessing that came with
+     * the file. */
+    besra_status (*describe)(besra_model *model, const char *path, besra_error *error);
+    bool chooses_outputs; /* `build` finds a binding's outputs itself, by the file's names. */
     bool keeps_file; /* Its constants point into `file`, which then lasts as long as the model. */
     bool has_label_maps; /* Its class names may be in a .pbtxt file. */
 } besra_importer;
@@ -92,25 +69,24 @@ struct besra_model {
     besra_file_list files;
     besra_settings settings;
     int width, height, channels, layer_count; /* No channels if its first input is no picture. */
+    bool has_open_size;                       /* The file leaves both sides of the picture open. */
+    bool has_open_shapes; /* It may fail to build at its own size, and yet run at another. */
     uint64_t parameter_count;
+    besra_stated_preprocess stated; /* While it is being loaded. */
     besra_preprocess preprocess;
-    besra_head head;          /* Its levels belong to no instance. */
-    const char **class_names; /* NULL, or one for each class, each NULL if it is blank. */
+    const char *preprocess_source;
+    const char *preprocess_problem; /* Not NULL: it is unknown, so the model cannot detect. */
+    besra_head head;                /* Without levels, which each instance has for itself. */
+    const char **class_names;       /* NULL, or one for each class, each NULL if it is blank. */
     const char *names_source;
     const char *warnings;
 };
 
-extern const besra_importer besra_darknet_importer, besra_onnx_importer, besra_tensorflow_importer,
-    besra_transformers_importer;
-
-/* Fills a zeroed model. Call besra_model_release after it, whether it fails or not. */
-besra_status besra_model_import(besra_model *model, const char *path, besra_bytes file,
-                                const besra_model_options *options, besra_error *error);
+/* Sets the model's preprocessing from its settings, what was stated and its head's family. */
+besra_status besra_settle_preprocessing(besra_model *model, besra_error *error);
 void besra_model_release(besra_model *model);
 void besra_instance_release(besra_instance *instance);
 void besra_model_warn(besra_model *model, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-/* The name and the limits of each ONNX operator in turn; NULL past the last. */
-const char *besra_onnx_operator_at(size_t index, const char **limits);
 
 #endif

@@ -34,7 +34,7 @@ static void choose_kernels(const besra_plan *plan) {
 static void check_mix(const besra_model *model, int mix) {
     besra_instance instance = {0};
     besra_plan plan;
-    CHECK(model->importer->build(model, (besra_binding){0}, &instance, &last_error));
+    CHECK(besra_instance_create(model, (besra_binding){0}, &instance, &last_error));
     CHECK(besra_passes_fuse(&instance.graph, &last_error));
     give_steps(&instance.graph, mix);
     if (mix % 3 == 0) besra_pass_drop_slow_int8(&instance.graph, 8e11, 3e9);

@@ -53,7 +53,7 @@ def faces(data, tmp_path):
     return detect
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_version_1_equals_the_flags(faces, tmp_path, encoding):
     files = ["--priors", tmp_path / "my priors.npy", "--names", tmp_path / "faces.txt"]
     expected, lenient = faces(*FLAGS, *files), faces(*FLAGS, *files, "--conf", 0.1)

@@ -59,7 +59,7 @@ class Ssd:
         """Sets the maps, offsets, logits and anchors."""
         g = self.g
         fine = self.layer(self.layer(self.layer(x, 8, stride=2), 0, stride=2), 16, 1)
-        coarse = self.layer(fine, 16, stride=2)
+        coarse = self.layer(fine, 16, stride=2, name="FeatureExtractor/MobilenetV1/Relu6")
         self.maps = [g.combine("Add", fine, self.upsample(coarse)), coarse]
         heads = {"Box": [0, self.drift, 0, 0], "Class": [0.5] + [-1.5] * CLASSES}
         self.predicted = [

@@ -16,6 +16,7 @@ typedef struct {
     /* The survey is a first build, at load, before there are weights. It checks the cfg, lists
      * the arrays that the file must hold, and describes the head. NULL in later builds. */
     besra_model *survey;
+    besra_head *head;
     besra_weight_part **next_part;
     int64_t floats_taken;
 
@@ -25,19 +26,7 @@ typedef struct {
     besra_value *value;          /* The previous layer's output, then this one's so far. */
 } besra_darknet_builder;
 
-typedef struct {
-    const char *name, *alias;
-    besra_status (*build)(besra_darknet_builder *builder);
-    const char *keys;    /* Those that it reads, between spaces. */
-    const char *refused; /* Those that select another computation unless they are 0. */
-} besra_darknet_layer;
-
-/* NULL for a section that Besra does not compute. */
-const besra_darknet_layer *besra_darknet_layer_for(const char *section_name);
-
-besra_status besra_darknet_build(const besra_model *model, besra_darknet_builder *builder,
-                                 besra_binding binding);
-
+besra_status besra_darknet_refuse_head_as_input(besra_darknet_builder *builder, int layer);
 /* Applies an op to builder->value, which the result replaces. */
 besra_status besra_darknet_apply(besra_darknet_builder *builder, const besra_op *op,
                                  const void *attrs);

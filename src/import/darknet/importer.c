@@ -1,9 +1,7 @@
 /* Loads a Darknet model: checks its cfg, surveys the network, and finds its weights. */
 #include <stdio.h>
 
-#include "heads/planes.h"
-#include "import/darknet/builder.h"
-#include "passes/passes.h"
+#include "import/darknet/network.h"
 
 /* Keys that only training reads. Some stock cfgs repeat [net]'s inside a head. */
 static const char training_keys[] =
@@ -69,13 +67,14 @@ static besra_status read_net(besra_model *model, const besra_cfg_section *net, b
     BESRA_TRY(
         besra_cfg_int(net, "channels", 0, 1, BESRA_DARKNET_MAX_COUNT, &model->channels, error));
     BESRA_TRY(besra_cfg_flag(net, "letter_box", &letterbox, error));
-    model->preprocess = (besra_preprocess){
+    besra_preprocess rule = {
         .resize = letterbox ? BESRA_RESIZE_LETTERBOX : BESRA_RESIZE_STRETCH,
         .channel_order = BESRA_CHANNELS_RGB,
         .std = {255, 255, 255},
         .pad_value = 127.5f,
         .sampling = BESRA_SAMPLE_AS_DARKNET,
     };
+    besra_state_preprocess(&model->stated, &rule, BESRA_PREPROCESS_ALL, "its cfg");
     return BESRA_OK;
 }
 
@@ -100,16 +99,17 @@ static besra_status survey(besra_model *model, besra_darknet *darknet, besra_err
     size_t layers = (size_t)model->layer_count;
     darknet->head_inputs = BESRA_NEW(&model->region, int, layers);
     /* The thresholds of `darknet detector test`. */
-    model->head = (besra_head){.levels = BESRA_NEW(&model->region, besra_head_level, layers),
-                               .unit = {1, 1},
-                               .score = {0.25f},
-                               .overlap = {.threshold = 0.45f}};
-    if (!darknet->head_inputs || !model->head.levels) return BESRA_OUT_OF_MEMORY(error);
+    darknet->head = (besra_head){.levels = BESRA_NEW(&model->region, besra_head_level, layers),
+                                 .unit = {1, 1},
+                                 .score = {0.25f},
+                                 .overlap = {.threshold = 0.45f}};
+    if (!darknet->head_inputs || !darknet->head.levels) return BESRA_OUT_OF_MEMORY(error);
     besra_graph graph = {0};
     besra_darknet_builder builder = {.darknet = darknet,
                                      .graph = &graph,
                                      .error = error,
                                      .survey = model,
+                                     .head = &darknet->head,
                                      .next_part = &darknet->parts};
     besra_status status =
         besra_darknet_build(model, &builder, (besra_binding){1, model->width, model->height});
@@ -137,10 +137,11 @@ static besra_status find_weights(besra_model *model, besra_darknet *darknet, con
                                       (int)besra_path_stem_length(path), path);
         if (!weights) return BESRA_OUT_OF_MEMORY(error);
         if (!besra_file_exists(weights))
-            return BESRA_FAIL(error, BESRA_ERR_IO,
-                              "%s: its weights are not beside it, as %s. Name them with --weights, "
-                              "or time the model with --random-weights",
-                              path, weights);
+            return BESRA_FAIL(
+                error, BESRA_ERR_IO,
+                "%s: its weights are not beside it, as %s. Name them with `weights_path`, "
+                "or time the model with `random_weights`",
+                path, weights);
     }
     BESRA_TRY(besra_file_list_add(&model->files, weights, error));
     BESRA_TRY(besra_file_load(weights, &model->weights_file, error));
@@ -163,50 +164,23 @@ static besra_status darknet_load(besra_model *model, const char *path, besra_byt
     if (settings->size.count)
         model->width = (int)settings->size.values[0], model->height = (int)settings->size.values[1];
     BESRA_TRY(survey(model, darknet, error));
+    if (!darknet->head.kind) model->head.problem = "it has no detection head";
     return find_weights(model, darknet, path, options, error);
 }
 
-/* Boxes come out in fractions of the network's input. */
-static void bind_head(besra_builder *b, void *context) {
-    besra_head *head = context;
-    const besra_head_level *given = head->levels;
-    const int64_t *input = b->graph->inputs[0].value->shape.dims;
-    head->levels = BESRA_BUILD_NEW(b, besra_head_level, head->level_count);
-    for (int i = 0; i < head->level_count; i++) {
-        besra_head_level *level = &head->levels[i];
-        besra_value *map = b->graph->outputs[i].value;
-        *level = given[i];
-        besra_set_packed_planes(b, level, map);
-        for (int axis = 0; axis < 2; axis++) {
-            int64_t cells = map->shape.dims[BESRA_AXIS_W - axis];
-            level->cell_size[axis] = 1 / (float)cells;
-            for (int anchor = 0; anchor < level->form.anchor_count; anchor++)
-                level->form.anchors[anchor][axis] /=
-                    (float)(level->anchors_in_cells ? cells : input[BESRA_AXIS_W - axis]);
-        }
-    }
-}
-
 static besra_status darknet_build(const besra_model *model, besra_binding binding,
-                                  besra_instance *instance, besra_error *error) {
-    besra_darknet_builder builder = {
-        .darknet = model->source, .graph = &instance->graph, .error = error};
+                                  besra_instance *instance, besra_hints *hints,
+                                  besra_error *error) {
+    const besra_darknet *darknet = model->source;
+    besra_darknet_builder builder = {.darknet = darknet, .graph = &instance->graph, .error = error};
     const besra_input_shape *shape = binding.shapes;
     bool has_shape =
         binding.shape_count && shape->rank == 4 && shape->dims[BESRA_AXIS_C] == model->channels;
     if (!binding.batch) binding.batch = has_shape ? shape->dims[BESRA_AXIS_N] : 1;
     if (!binding.width) binding.width = has_shape ? shape->dims[BESRA_AXIS_W] : model->width;
     if (!binding.height) binding.height = has_shape ? shape->dims[BESRA_AXIS_H] : model->height;
-    BESRA_TRY(besra_darknet_build(model, &builder, binding));
-    if (binding.output_count) {
-        besra_status status = besra_pass_choose_outputs(&instance->graph, binding.outputs,
-                                                        binding.output_count, error);
-        if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
-        return status;
-    }
-    instance->head = model->head;
-    return besra_build_run(&(besra_builder){&instance->graph, error, "head", INT64_MAX}, bind_head,
-                           &instance->head);
+    hints->darknet = &darknet->head;
+    return besra_darknet_build(model, &builder, binding);
 }
 
 /* Any text with a bracket: the parser then says best what is wrong with it. */

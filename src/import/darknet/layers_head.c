@@ -45,7 +45,7 @@ static besra_status check_channels(besra_darknet_builder *builder, const besra_l
 /* Darknet takes the kind of NMS from the last head. */
 static besra_status read_nms_kind(besra_darknet_builder *builder, const char *kind) {
     besra_model *model = builder->survey;
-    besra_head *head = &model->head;
+    besra_head *head = builder->head;
     bool is_greedy = strcmp(kind, "greedynms") == 0, is_diou = strcmp(kind, "diounms") == 0;
     head->overlap.measure = is_greedy || is_diou ? BESRA_OVERLAP_DISTANCE : BESRA_OVERLAP_IOU;
     head->nms_description = is_greedy ? "IoU less a distance penalty (greedynms)"
@@ -65,7 +65,7 @@ static besra_status read_nms_kind(besra_darknet_builder *builder, const char *ki
 
 static besra_status describe_level(besra_darknet_builder *builder, const besra_head_level *level,
                                    const char *description) {
-    besra_head *head = &builder->survey->head;
+    besra_head *head = builder->head;
     if (head->level_count > 0 && head->class_count != level->form.class_count)
         return BESRA_FAIL(builder->error, BESRA_ERR_MALFORMED,
                           "classes=%d; expected %d, as in the heads before it",

@@ -49,7 +49,7 @@ besra_status besra_darknet_invent_weights(besra_darknet *darknet, besra_model *m
     float *values = BESRA_NEW(&model->region, float, model->parameter_count);
     if (!values) return BESRA_OUT_OF_MEMORY(error);
     darknet->floats = values;
-    const besra_head *head = &model->head;
+    const besra_head *head = &darknet->head;
     for (const besra_weight_part *part = darknet->parts; part; part = part->next) {
         uint32_t seed = (uint32_t)(values - darknet->floats);
         int level = level_fed_by(darknet, head, part->layer);

@@ -27,6 +27,7 @@ typedef struct besra_weight_part {
 typedef struct {
     besra_cfg cfg;
     besra_weight_part *parts;
+    besra_head head;
     int *head_inputs; /* For each level of the head, the layer that it reads. */
     const float *floats;
 } besra_darknet;

@@ -172,8 +172,7 @@ static void read_raw(besra_builder *b, onnx_parser *parser, raw_data raw, int64_
     }
 }
 
-const onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser,
-                                         besra_bytes message) {
+onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser, besra_bytes message) {
     onnx_constant *constant = BESRA_BUILD_NEW(b, onnx_constant, 1);
     int64_t element = (int64_t)besra_wire_find(b, message, ELEMENT).value;
     constant->type = onnx_inner_type(b, element);

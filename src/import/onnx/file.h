@@ -2,6 +2,7 @@
 #ifndef BESRA_IMPORT_ONNX_FILE_H
 #define BESRA_IMPORT_ONNX_FILE_H
 
+#include "import/attributes.h"
 #include "import/protobuf.h"
 #include "model/files.h"
 
@@ -9,7 +10,6 @@ enum {
     ONNX_MAX_NODES = 1 << 18,
     ONNX_MAX_NAMES = 1 << 20,
     ONNX_MAX_NESTING = 16,
-    ONNX_MAX_ATTRIBUTES = 64,
     ONNX_LEAST_BYTES = 256 << 20 /* The memory that even the smallest file may use. */
 };
 
@@ -29,22 +29,11 @@ typedef struct {
 
 typedef struct onnx_graph onnx_graph;
 
-/* One number is a list of one. Each list is there as whole numbers and as reals. */
-typedef struct {
-    const char *name, *text;
-    const int64_t *wholes;
-    const float *reals;
-    int64_t count;
-    bool is_real;
-    const onnx_constant *constant;
-    onnx_graph *graph;
-} onnx_attribute;
-
 /* Tensor 0 stands for an input or an output that is left out. */
 typedef struct {
     const char *name, *op, *domain;
     const int32_t *inputs, *outputs;
-    const onnx_attribute *attributes;
+    const besra_attribute *attributes;
     int input_count, output_count, attribute_count;
     const struct onnx_operator *translation; /* Set once the file is parsed. */
 } onnx_node;
@@ -89,8 +78,7 @@ typedef struct {
 
 /* For besra_build_run. Its context is an onnx_parser. */
 void onnx_parse(besra_builder *b, void *context);
-const onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser,
-                                         besra_bytes message);
+onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser, besra_bytes message);
 
 /* The type in which a caller sees ONNX's type, or -1 if Besra has none for it. */
 besra_type onnx_port_type(int64_t element);

@@ -1,18 +1,13 @@
-/* From a parsed file to a graph with static shapes, its tail and its head. */
-#include "heads/planes.h"
-#include "heads/trace.h"
-#include "import/onnx/importer.h"
-#include "passes/passes.h"
+/* From a parsed file to a graph with static shapes, its tail and its hints. */
+#include "import/onnx/source.h"
 
 typedef struct {
     const besra_model *model;
     const onnx_model *source;
     besra_binding binding;
     besra_instance *instance;
-    besra_preprocess *preprocess;
+    besra_hints *hints;
     onnx_translator translator;
-    besra_evidence evidence;
-    int64_t batch; /* That the caller wants; the graph has the file's until it is rebatched. */
 } job;
 
 static const besra_input_shape *given_shape(const job *j, int index) {
@@ -29,10 +24,10 @@ static void bind_picture(job *j, besra_shape *shape) {
     const int64_t asked[] = {j->binding.height, j->binding.width},
                   usual[] = {j->model->height, j->model->width};
     for (int i = 0; i < 2; i++) {
-        ONNX_SUPPORT(&j->translator, !asked[i] || sides[i] < 0 || asked[i] == sides[i],
-                     "was exported for an input of %dx%d, and cannot take %lldx%lld; export it at "
-                     "that size, or with dynamic axes",
-                     j->model->width, j->model->height, (long long)asked[1], (long long)asked[0]);
+        BESRA_SUPPORT(j->translator.b, !asked[i] || sides[i] < 0 || asked[i] == sides[i],
+                      "was exported for an input of %dx%d, and cannot take %lldx%lld; export it at "
+                      "that size, or with dynamic axes",
+                      j->model->width, j->model->height, (long long)asked[1], (long long)asked[0]);
         if (sides[i] < 0) sides[i] = asked[i] ? asked[i] : usual[i];
     }
 }
@@ -45,16 +40,17 @@ static besra_shape bind_shape(job *j, int index) {
         for (int axis = 0; axis < (int)given->rank; axis++)
             if (shape.rank < 0 || shape.dims[axis] < 0) shape.dims[axis] = given->dims[axis];
         shape.rank = (int)given->rank;
-        if (index == 0 && shape.rank && !j->batch) j->batch = given->dims[0];
+        if (index == 0 && shape.rank && !j->hints->batch) j->hints->batch = given->dims[0];
     }
     if (index == 0 && j->source->takes_picture) bind_picture(j, &shape);
-    if (shape.rank > 0 && shape.dims[0] < 0) shape.dims[0] = j->batch ? j->batch : 1;
+    if (shape.rank > 0 && shape.dims[0] < 0) shape.dims[0] = j->hints->batch ? j->hints->batch : 1;
     bool is_bound = shape.rank >= 0;
     for (int axis = 0; axis < shape.rank; axis++) is_bound &= shape.dims[axis] > 0;
-    ONNX_SUPPORT(&j->translator, is_bound,
-                 "its input `%s` has a symbolic or empty shape; give one, as `besra run` does from "
-                 "its files",
-                 j->source->file.tensors[port->tensor].name);
+    BESRA_SUPPORT(
+        j->translator.b, is_bound,
+        "its input `%s` has a symbolic or empty shape; give one, as `besra run` does from "
+        "its files",
+        j->source->file.tensors[port->tensor].name);
     return shape;
 }
 
@@ -90,11 +86,11 @@ static void add_inputs(job *j) {
         const onnx_port *port = &file->inputs[i];
         const char *name = t->b->name = t->file->tensors[port->tensor].name;
         besra_type type = onnx_port_type(port->element);
-        ONNX_SUPPORT(t, type >= 0 && port->tensor && !t->slots[port->tensor].value,
-                     "its input `%s` is %s; expected one of that name, of FLOAT, FLOAT16, INT64, "
-                     "INT32, INT8, UINT8 or BOOL",
-                     name, onnx_type_name(port->element));
-        j->evidence.takes_mask |= is_pixel_mask(j, i);
+        BESRA_SUPPORT(t->b, type >= 0 && port->tensor && !t->slots[port->tensor].value,
+                      "its input `%s` is %s; expected one of that name, of FLOAT, FLOAT16, INT64, "
+                      "INT32, INT8, UINT8 or BOOL",
+                      name, onnx_type_name(port->element));
+        j->hints->takes_mask |= is_pixel_mask(j, i);
         if (is_pixel_mask(j, i) && !given_shape(j, i)) {
             t->slots[port->tensor].value = full_mask(j, port);
             continue;
@@ -110,9 +106,6 @@ static void add_inputs(job *j) {
         /* Bytes are held as reals, so the cast that usually comes next costs nothing. */
         if (is_picture && type == BESRA_U8) value = besra_build_cast(t->b, value, BESRA_U8);
         t->slots[port->tensor].value = turns ? besra_build_move_axis(t->b, value, 1, 3) : value;
-        if (is_picture)
-            j->evidence.width = shape.dims[BESRA_AXIS_W],
-            j->evidence.height = shape.dims[BESRA_AXIS_H];
     }
 }
 
@@ -126,7 +119,7 @@ static const onnx_port *chosen_outputs(job *j) {
         if (!ports[i].tensor)
             BESRA_BUILD_FAIL(t->b, BESRA_ERR_ARGUMENT,
                              "has no tensor named `%s`; expected a name from the file, as `besra "
-                             "inspect --layers` lists them",
+                             "inspect` lists them with its layers",
                              name);
     }
     return ports;
@@ -134,145 +127,64 @@ static const onnx_port *chosen_outputs(job *j) {
 
 static void add_outputs(job *j) {
     onnx_translator *t = &j->translator;
-    besra_evidence *evidence = &j->evidence;
     int count = j->binding.output_count ? j->binding.output_count : t->file->graph.output_count;
     const onnx_port *ports = j->binding.output_count ? chosen_outputs(j) : t->file->graph.outputs;
+    bool has_tail = false;
     /* A constant output needs no node, but the tail is what can give one. */
     for (int i = 0; i < count; i++) {
         const besra_value *value = onnx_value(t, ports[i].tensor);
-        evidence->has_tail |= !value || value->constant;
+        has_tail |= !value || value->constant;
     }
-    if (evidence->has_tail) j->instance->tail = onnx_make_tail(t, ports, count);
-    for (int i = 0; i < count && !evidence->has_tail; i++) {
+    if (has_tail) j->instance->tail = onnx_make_tail(t, ports, count);
+    for (int i = 0; i < count && !has_tail; i++) {
         besra_value *value = onnx_value(t, ports[i].tensor);
-        besra_add_output(t->b, (besra_port){t->file->tensors[ports[i].tensor].name,
-                                            onnx_output_type(t, &ports[i], value), value});
+        besra_build_output(t->b, (besra_port){t->file->tensors[ports[i].tensor].name,
+                                              onnx_output_type(t, &ports[i], value), value});
     }
-    evidence->output_count = count;
-    evidence->boundary_count = evidence->has_tail ? t->b->graph->output_count : 0;
-    for (int i = 0; i < t->tail_count; i++)
-        evidence->tail_has_nms |= besra_text_choice(t->tail[i]->op, "NonMaxSuppression|If") >= 0;
 }
 
-/* What the plugins noted stays whole through the pass by being outputs for a while. */
-static void simplify(besra_builder *b, besra_evidence *evidence) {
-    int count = b->graph->output_count;
-    if (evidence->nms_count) {
-        besra_add_output(b, (besra_port){.value = evidence->nms.boxes});
-        besra_add_output(b, (besra_port){.value = evidence->nms.scores});
-    }
-    for (int i = 0; i < evidence->yolo_count; i++)
-        besra_add_output(b, (besra_port){.value = evidence->yolo[i].map});
-    besra_pass_simplify(b);
-    b->graph->output_count = count;
+static void give_hints(job *j) {
+    const onnx_translator *t = &j->translator;
+    const besra_graph *graph = t->b->graph;
+    besra_hints *hints = j->hints;
+    hints->needs_simplifying = true;
+    hints->task = onnx_property_of(t->file, "task");
+    hints->name_count = j->source->name_count;
+    hints->takes_scale_factor =
+        graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
+        besra_shape_equal(&graph->inputs[1].value->shape, &(besra_shape){2, {1, 2}});
+    for (int i = 0; i < t->tail_count; i++)
+        hints->tail_has_nms |= besra_text_choice(t->tail[i]->op, "NonMaxSuppression|If") >= 0;
 }
 
 static void translate_all(besra_builder *b, void *context) {
     job *j = context;
     onnx_translator *t = &j->translator;
     const onnx_file *file = &j->source->file;
-    *t = (onnx_translator){b, file, .evidence = &j->evidence};
+    *t = (onnx_translator){b, file, .hints = j->hints};
     t->slots = BESRA_BUILD_NEW(b, onnx_slot, file->tensor_count);
     t->tail = BESRA_BUILD_NEW(b, const onnx_node *, file->node_count + file->tensor_count);
     add_inputs(j);
     for (int i = 0; i < file->graph.node_count; i++) onnx_translate(t, &file->graph.nodes[i]);
     t->node = NULL;
     add_outputs(j);
-    j->evidence.takes_bytes = j->source->takes_picture && besra_expects_bytes(b->graph);
-    simplify(b, &j->evidence);
-}
-
-static void recognise(besra_builder *b, void *context) {
-    job *j = context;
-    besra_evidence *evidence = &j->evidence;
-    besra_settings settings = j->model->settings;
-    besra_graph *graph = b->graph;
-    if (j->model->head.kind) settings.head = j->model->head.kind;
-    evidence->boundary = graph->outputs;
-    evidence->outputs = j->instance->tail ? j->instance->tail->outputs : graph->outputs;
-    evidence->task = onnx_property_of(&j->source->file, "task");
-    evidence->name_count = j->source->name_count;
-    evidence->takes_scale_factor =
-        graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
-        besra_shape_equal(&graph->inputs[1].value->shape, &(besra_shape){2, {1, 2}});
-    b->name = "head";
-    besra_recognise_head(b, evidence, &settings, &j->instance->head, j->preprocess);
-    const besra_head *head = &j->instance->head;
-    bool needs_more = head->from_tail && graph->input_count > 1 && !evidence->takes_scale_factor;
-    for (int i = graph->output_count - graph->plane_count; i < graph->output_count; i++)
-        needs_more |= besra_needs_other_inputs(graph, graph->outputs[i].value);
-    if (needs_more)
-        BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED, "it has an input besides the picture, `%s`",
-                         graph->inputs[1].name);
-    if (head->from_tail && graph->inputs[0].value->shape.dims[0] != 1)
-        BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED,
-                         "its own NMS is for a batch of %lld; export it for a batch of 1",
-                         (long long)graph->inputs[0].value->shape.dims[0]);
-}
-
-static besra_status find_head(besra_builder *b, job *j) {
-    besra_graph *graph = b->graph;
-    besra_error why, *error = b->error;
-    b->error = &why;
-    besra_status status = besra_build_run(b, recognise, j);
-    b->error = error;
-    if (status == BESRA_OK) return BESRA_OK;
-    if (status == BESRA_ERR_MEMORY || status == BESRA_ERR_ARGUMENT || j->model->settings.head ||
-        j->model->settings.priors.count)
-        return BESRA_FAIL(error, status, "%s", why.message);
-    graph->output_count -= graph->plane_count, graph->plane_count = 0;
-    j->instance->head =
-        (besra_head){.problem = besra_region_format(&graph->region, "%s", why.message)};
-    return j->instance->head.problem ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
-}
-
-/* Where only the part after the head's planes is tied to the file's batch, detecting does without
- * it. */
-static besra_status rebatch(job *j, besra_error *error) {
-    besra_instance *instance = j->instance;
-    besra_graph *graph = &instance->graph;
-    if (!j->batch || graph->input_count == 0 || graph->inputs[0].value->shape.rank == 0)
-        return BESRA_OK;
-    long long own = graph->inputs[0].value->shape.dims[0];
-    if (own == j->batch) return BESRA_OK;
-    besra_pass_prune(graph);
-    if ((instance->tail || besra_pass_find_fixed_batch(graph)) && graph->plane_count) {
-        graph->outputs += graph->output_count - graph->plane_count;
-        graph->output_count = graph->plane_count;
-        instance->tail = NULL;
-        instance->cannot_run = "its outputs are tied to the batch that it was exported for";
-        besra_pass_prune(graph);
-    }
-    const besra_value *fixed = besra_pass_find_fixed_batch(graph);
-    if (fixed || instance->tail)
-        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
-                          "was exported for a batch of %lld, which `%s` depends on, and cannot "
-                          "take %lld; export it with a dynamic batch",
-                          own, fixed ? fixed->name : instance->tail->outputs[0].name,
-                          (long long)j->batch);
-    return besra_pass_rebatch(graph, j->batch, error);
+    give_hints(j);
 }
 
 besra_status onnx_build(const besra_model *model, besra_binding binding, besra_instance *instance,
-                        besra_preprocess *preprocess, besra_error *error) {
+                        besra_hints *hints, besra_error *error) {
     const onnx_model *source = model->source;
-    job j = {model,
-             source,
-             binding,
-             instance,
-             preprocess,
-             .batch = model->head.from_tail && !binding.output_count && !binding.shape_count
-                          ? 1
-                          : binding.batch};
+    job j = {model, source, binding, instance, hints};
+    /* A tail finds the boxes of one image at a time. */
+    bool detects_on_host = model->head.from_tail && !binding.output_count && !binding.shape_count;
+    hints->batch = detects_on_host ? 1 : binding.batch;
     /* Anchors and grids grow with the picture. */
     int64_t pixels = binding.width * binding.height * BESRA_MAX(binding.batch, 1);
     int64_t limit = ONNX_LEAST_BYTES + 16 * source->size + 64 * BESRA_MIN(pixels, INT32_MAX);
     besra_builder b = {&instance->graph, error, "", limit, 16 * limit};
     besra_status status = besra_build_run(&b, translate_all, &j);
-    if (status != BESRA_OK) onnx_blame(&j.translator, error);
-    if (status == BESRA_OK && source->takes_picture && !binding.output_count)
-        status = find_head(&b, &j);
-    if (status == BESRA_OK) status = rebatch(&j, error);
-    if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
+    if (status == BESRA_OK) return BESRA_OK;
+    onnx_blame(&j.translator, error);
+    besra_error_prefix(error, "%s", model->name);
     return status;
 }

@@ -1,7 +1,7 @@
 /* Class names from a model's metadata. */
 #include <stdlib.h>
 
-#include "import/onnx/importer.h"
+#include "import/onnx/source.h"
 
 /* Reads a quoted string into *room, and moves both on. NULL if it does not end. */
 static const char *read_string(const char **at, char **room) {

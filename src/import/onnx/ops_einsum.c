@@ -1,5 +1,5 @@
 /* Einsum, as transposes around a matrix product. */
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
 
 /* A tensor and a letter for each of its axes. Those of an ellipsis are digits, counted from its
  * end. */
@@ -12,10 +12,10 @@ static bool has(const char *letters, char letter) { return strchr(letters, lette
 
 static void append(onnx_translator *t, char *letters, char letter) {
     size_t length = strlen(letters);
-    ONNX_SUPPORT(t, length < BESRA_MAX_RANK, "needs more axes than the limit of %d",
-                 BESRA_MAX_RANK);
-    ONNX_SUPPORT(t, !has(letters, letter), "repeats `%c` in one term; Besra takes no diagonals",
-                 letter);
+    BESRA_SUPPORT(t->b, length < BESRA_MAX_RANK, "needs more axes than the limit of %d",
+                  BESRA_MAX_RANK);
+    BESRA_SUPPORT(t->b, !has(letters, letter), "repeats `%c` in one term; Besra takes no diagonals",
+                  letter);
     letters[length] = letter, letters[length + 1] = '\0';
 }
 
@@ -26,7 +26,7 @@ static const char *read_term(onnx_translator *t, const char *text, int ellipsis,
             while (ellipsis > 0) append(t, letters, (char)('0' + --ellipsis));
             text += 2;
         } else if (*text != ' ') {
-            ONNX_REQUIRE(t, (*text | 32) >= 'a' && (*text | 32) <= 'z',
+            BESRA_EXPECT(t->b, (*text | 32) >= 'a' && (*text | 32) <= 'z',
                          "its equation has `%c`; expected letters", *text);
             append(t, letters, *text);
         }
@@ -77,11 +77,12 @@ static term multiplied(onnx_translator *t, term x, term y, const char *wanted) {
         for (int axis = 0; axis < own.rank; axis++)
             if (axis < ends[BOTH] || axis >= ends[COLUMNS]) own.dims[axis] = whole.dims[axis];
         besra_value *full = besra_build_broadcast(t->b, factors[i], own);
-        factors[i] = besra_build_reshape(t->b, full,
-                                         (besra_shape){3,
-                                                       {onnx_span(full, 0, ends[BOTH]),
-                                                        onnx_span(full, ends[BOTH], ends[COLUMNS]),
-                                                        onnx_span(full, ends[COLUMNS], own.rank)}});
+        factors[i] =
+            besra_build_reshape(t->b, full,
+                                (besra_shape){3,
+                                              {besra_span(full, 0, ends[BOTH]),
+                                               besra_span(full, ends[BOTH], ends[COLUMNS]),
+                                               besra_span(full, ends[COLUMNS], own.rank)}});
     }
     term product = {
         BESRA_BUILD(t->b, matmul, NULL, factors[0], besra_build_move_axis(t->b, factors[1], 2, 1))};
@@ -93,10 +94,11 @@ static term multiplied(onnx_translator *t, term x, term y, const char *wanted) {
 
 static void einsum(onnx_translator *t) {
     enum { MOST_TERMS = 8 };
-    const onnx_attribute *equation = onnx_attribute_of(t, "equation");
+    const besra_attribute *equation = besra_attr(&t->attrs, "equation");
     int count = t->node->input_count, uses[128] = {0}, widest = 0;
-    ONNX_REQUIRE(t, equation && count >= 1, "lacks its equation or its inputs");
-    ONNX_SUPPORT(t, count <= MOST_TERMS, "has %d inputs; expected at most %d", count, MOST_TERMS);
+    BESRA_EXPECT(t->b, equation && count >= 1, "lacks its equation or its inputs");
+    BESRA_SUPPORT(t->b, count <= MOST_TERMS, "has %d inputs; expected at most %d", count,
+                  MOST_TERMS);
     term terms[MOST_TERMS] = {0};
     const char *text = equation->text;
     for (int i = 0; i < count; i++, text += *text == ',') {
@@ -105,7 +107,7 @@ static void einsum(onnx_translator *t) {
         terms[i].value = onnx_real_input(t, i, 0);
         int unnamed = terms[i].value->shape.rank - (int)strlen(named);
         text = read_term(t, text, unnamed, terms[i].letters);
-        ONNX_REQUIRE(t, (int)strlen(terms[i].letters) == terms[i].value->shape.rank,
+        BESRA_EXPECT(t->b, (int)strlen(terms[i].letters) == terms[i].value->shape.rank,
                      "its equation `%.60s` does not fit its input %d, of %s", equation->text, i,
                      besra_shape_format(&terms[i].value->shape).text);
         widest = BESRA_MAX(widest, unnamed);
@@ -113,13 +115,13 @@ static void einsum(onnx_translator *t) {
     }
     char result[BESRA_MAX_RANK + 1] = "";
     bool is_implied = strncmp(text, "->", 2) != 0;
-    ONNX_REQUIRE(t, !(is_implied ? *text : *read_term(t, text + 2, widest, result)),
+    BESRA_EXPECT(t->b, !(is_implied ? *text : *read_term(t, text + 2, widest, result)),
                  "its equation `%.60s` has more terms than its %d inputs", equation->text, count);
     if (is_implied) read_term(t, "...", widest, result);
     for (int letter = 'A'; is_implied && letter <= 'z'; letter++)
         if (uses[letter] == 1) append(t, result, (char)letter);
     for (const char *letter = result; *letter; letter++)
-        ONNX_REQUIRE(t, uses[(int)*letter], "its result has `%c`, which no input has", *letter);
+        BESRA_EXPECT(t->b, uses[(int)*letter], "its result has `%c`, which no input has", *letter);
     for (int i = 1; i < count; i++) {
         char wanted[(MOST_TERMS + 1) * BESRA_MAX_RANK + 1], *end = stpcpy(wanted, result);
         for (int later = i + 1; later < count; later++) end = stpcpy(end, terms[later].letters);

@@ -1,17 +1,19 @@
 /* The operators that work on constants, and so run in the tail. */
 #include <stdlib.h>
 
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
 
 static void branch(onnx_translator *t) {
-    const onnx_attribute *yes = onnx_attribute_of(t, "then_branch"),
-                         *no = onnx_attribute_of(t, "else_branch");
-    ONNX_REQUIRE(t, yes && yes->graph && no && no->graph && onnx_optional(t, 0),
+    const besra_attribute *yes = besra_attr(&t->attrs, "then_branch"),
+                          *no = besra_attr(&t->attrs, "else_branch");
+    BESRA_EXPECT(t->b, yes && yes->graph && no && no->graph && onnx_optional(t, 0),
                  "lacks its condition or a branch");
     const onnx_graph *taken = (onnx_number(t, 0, 0) != 0 ? yes : no)->graph;
     const onnx_translator outer = *t;
     for (int i = 0; i < taken->node_count; i++) onnx_translate(t, &taken->nodes[i]);
-    t->node = outer.node, t->op = outer.op, t->attributes_read = outer.attributes_read;
+    t->node = outer.node;
+    t->op = outer.op;
+    t->attrs = outer.attrs;
 }
 
 /* The next element that is not zero, or `end`. Masks are nearly all zeros. */
@@ -50,12 +52,13 @@ static int best_first(const void *left, const void *right) {
 static bool top_k_feeds_layer(onnx_translator *t) {
     enum { LONGEST = 1 << 18, MOST_KEPT = 4096 };
     const besra_value *x = onnx_input(t, 0);
-    onnx_list k = onnx_list_of(t, 1, "k");
+    besra_ints k = onnx_ints(t, 1, "k");
     bool feeds = false;
     for (int i = 0; i < 2; i++)
         feeds |= onnx_wants(t, i) && t->file->tensors[t->node->outputs[i]].feeds_layer;
     return feeds && x->type == BESRA_F32 && k.count == 1 && k.at[0] >= 1 && k.at[0] <= MOST_KEPT &&
-           x->shape.dims[onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank)] <= LONGEST;
+           x->shape.dims[besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", -1),
+                                            x->shape.rank)] <= LONGEST;
 }
 
 static besra_value *top_k_on_device(onnx_translator *t, besra_value *x, int axis, int32_t k,
@@ -68,13 +71,14 @@ static besra_value *top_k_on_device(onnx_translator *t, besra_value *x, int axis
 
 static besra_value *top_k_of_constant(onnx_translator *t, const besra_value *x, int axis, int64_t k,
                                       bool largest) {
-    int64_t length = x->shape.dims[axis], inner = onnx_span(x, axis + 1, x->shape.rank), *positions;
+    int64_t length = x->shape.dims[axis], inner = besra_span(x, axis + 1, x->shape.rank),
+            *positions;
     besra_shape shape = x->shape;
     shape.dims[axis] = k;
     besra_value *indices = besra_build_blank(t->b, BESRA_I64, shape, &positions);
     ranked *order = BESRA_BUILD_NEW(t->b, ranked, length);
     besra_build_spend(t->b, 32 * besra_shape_count(&x->shape));
-    for (int64_t row = 0; k && row < onnx_span(x, 0, axis) * inner; row++) {
+    for (int64_t row = 0; k && row < besra_span(x, 0, axis) * inner; row++) {
         for (int64_t i = 0; i < length; i++) {
             int64_t at = (row / inner * length + i) * inner + row % inner;
             int64_t rank = x->type == BESRA_F32
@@ -91,11 +95,11 @@ static besra_value *top_k_of_constant(onnx_translator *t, const besra_value *x, 
 
 static void top_k(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank);
-    bool largest = onnx_whole(t, "largest", 1);
-    onnx_attribute_of(t, "sorted");
-    onnx_list k = onnx_list_of(t, 1, "k");
-    ONNX_REQUIRE(t, k.count == 1 && k.at[0] >= 0 && k.at[0] <= x->shape.dims[axis],
+    int axis = besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", -1), x->shape.rank);
+    bool largest = besra_attr_int(&t->attrs, "largest", 1);
+    besra_attr(&t->attrs, "sorted");
+    besra_ints k = onnx_ints(t, 1, "k");
+    BESRA_EXPECT(t->b, k.count == 1 && k.at[0] >= 0 && k.at[0] <= x->shape.dims[axis],
                  "its k is not one number from 0 to %lld", (long long)x->shape.dims[axis]);
     besra_value *indices = x->constant ? top_k_of_constant(t, x, axis, k.at[0], largest)
                                        : top_k_on_device(t, x, axis, (int32_t)k.at[0], largest);
@@ -124,7 +128,7 @@ void onnx_run_nms(onnx_translator *t, const besra_nms_options *options, besra_nm
 static void non_max_suppression(onnx_translator *t) {
     const besra_value *boxes = onnx_real_input(t, 0, 3), *scores = onnx_real_input(t, 1, 3);
     const int64_t *dims = scores->shape.dims;
-    ONNX_REQUIRE(t,
+    BESRA_EXPECT(t->b,
                  scores->shape.rank == 3 &&
                      besra_shape_equal(&boxes->shape, &(besra_shape){3, {dims[0], dims[2], 4}}),
                  "has boxes of %s and scores of %s; expected BxNx4 and BxCxN",
@@ -132,7 +136,8 @@ static void non_max_suppression(onnx_translator *t) {
     besra_nms_options o;
     besra_nms_options_init(&o, sizeof o, BESRA_NMS_ONNX, NULL);
     o.batch = (uint32_t)dims[0], o.class_count = (uint32_t)dims[1], o.box_count = (uint32_t)dims[2];
-    o.box_format = onnx_whole(t, "center_point_box", 0) ? BESRA_BOXES_CENTRE : BESRA_BOXES_CORNERS;
+    o.box_format =
+        besra_attr_int(&t->attrs, "center_point_box", 0) ? BESRA_BOXES_CENTRE : BESRA_BOXES_CORNERS;
     o.max_per_class = (uint32_t)fmax(fmin(onnx_number(t, 2, 0), o.box_count), 0);
     o.iou_threshold = (float)onnx_number(t, 3, 0);
     o.score_threshold = (float)onnx_number(t, 4, -INFINITY);
@@ -149,10 +154,11 @@ static void non_max_suppression(onnx_translator *t) {
 }
 
 const onnx_operator onnx_host_operators[] = {
-    {"If", branch, 0, 1},
-    {"NonZero", non_zero, 0, 1, 0, "On the CPU"},
-    {"TopK", top_k, 0, 2, 1, "On the CPU, unless a layer depends on it",
-     .runs_on_device = top_k_feeds_layer},
-    {"NonMaxSuppression", non_max_suppression, 0, 31, 0, "On the CPU"},
+    {"If", branch, .shape_inputs = ONNX_INPUT(0)},
+    {"NonZero", non_zero, .shape_inputs = ONNX_INPUT(0), .limits = "On the CPU"},
+    {"TopK", top_k, .shape_inputs = ONNX_INPUT(1), .constant_inputs = ONNX_INPUT(0),
+     .limits = "On the CPU, unless a layer depends on it", .runs_on_device = top_k_feeds_layer},
+    {"NonMaxSuppression", non_max_suppression, .shape_inputs = ONNX_INPUTS(0, 4),
+     .limits = "On the CPU"},
     {0},
 };

@@ -1,60 +1,29 @@
 /* The operators that pick elements by position. */
-#include "import/onnx/translate.h"
-
-static int64_t checked_position(onnx_translator *t, int64_t position, int64_t length) {
-    ONNX_REQUIRE(t, position >= -length && position < length,
-                 "has the index %lld for an axis of %lld", (long long)position, (long long)length);
-    return position < 0 ? position + length : position;
-}
-
-static besra_value *gather_along(onnx_translator *t, besra_value *x, int axis,
-                                 besra_value *positions) {
-    ONNX_REQUIRE(t, positions->type != BESRA_F32,
-                 "its indices are real numbers; expected whole ones");
-    for (int64_t i = 0, count = besra_shape_count(&positions->shape);
-         positions->constant && i < count; i++)
-        checked_position(t, besra_get_whole(positions->constant, positions->type, i),
-                         x->shape.dims[axis]);
-    return BESRA_BUILD(t->b, gather, &(besra_along_attrs){axis}, x, positions);
-}
-
-/* The axis becomes as long as the list of positions. */
-besra_value *onnx_take(onnx_translator *t, besra_value *x, int axis, besra_value *positions) {
-    besra_shape shape = {x->shape.rank};
-    for (int i = 0; i < shape.rank; i++)
-        shape.dims[i] = i == axis ? besra_shape_count(&positions->shape) : 1;
-    if (shape.dims[axis] == 1 && positions->constant)
-        return besra_build_slice(
-            t->b, x, axis,
-            checked_position(t, besra_get_whole(positions->constant, positions->type, 0),
-                             x->shape.dims[axis]),
-            1);
-    return gather_along(t, x, axis, besra_build_reshape(t->b, positions, shape));
-}
+#include "import/onnx/ops.h"
 
 static void append_axes(onnx_translator *t, besra_shape *shape, const besra_value *of, int first,
                         int end) {
-    ONNX_SUPPORT(t, shape->rank + end - first <= BESRA_MAX_RANK,
-                 "makes a tensor of more axes than the limit of %d", BESRA_MAX_RANK);
+    BESRA_SUPPORT(t->b, shape->rank + end - first <= BESRA_MAX_RANK,
+                  "makes a tensor of more axes than the limit of %d", BESRA_MAX_RANK);
     for (int axis = first; axis < end; axis++) shape->dims[shape->rank++] = of->shape.dims[axis];
 }
 
 static void gather(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *positions = onnx_input(t, 1);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
+    int axis = besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", 0), x->shape.rank);
     besra_shape shape = {0};
     append_axes(t, &shape, x, 0, axis);
     append_axes(t, &shape, positions, 0, positions->shape.rank);
     append_axes(t, &shape, x, axis + 1, x->shape.rank);
-    onnx_give(t, 0, besra_build_reshape(t->b, onnx_take(t, x, axis, positions), shape));
+    onnx_give(t, 0, besra_build_reshape(t->b, besra_build_take(t->b, x, axis, positions), shape));
 }
 
 static void gather_elements(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *positions = onnx_input(t, 1);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
+    int axis = besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", 0), x->shape.rank);
     for (int other = 0; other < positions->shape.rank; other++)
         if (other != axis) x = besra_build_slice(t->b, x, other, 0, positions->shape.dims[other]);
-    onnx_give(t, 0, gather_along(t, x, axis, positions));
+    onnx_give(t, 0, besra_build_gather_elements(t->b, x, axis, positions));
 }
 
 /* For GatherND and ScatterND: each tuple of indices as one position among x's leading axes. Sets
@@ -63,23 +32,23 @@ static besra_value *linear_positions(onnx_translator *t, const besra_value *x, i
                                      int *depth) {
     const besra_value *tuples = onnx_input(t, 1);
     int last = tuples->shape.rank - 1;
-    ONNX_REQUIRE(
-        t,
+    BESRA_EXPECT(
+        t->b,
         batch_axes >= 0 && batch_axes <= last &&
             tuples->shape.dims[last] <= x->shape.rank - batch_axes &&
             memcmp(tuples->shape.dims, x->shape.dims, (size_t)batch_axes * sizeof(int64_t)) == 0,
         "indices of %s do not fit data of %s", besra_shape_format(&tuples->shape).text,
         besra_shape_format(&x->shape).text);
-    const int64_t *next = onnx_list_of(t, 1, NULL).at;
-    int64_t *positions, count = onnx_span(tuples, 0, last),
-                        each = onnx_span(tuples, (int)batch_axes, last);
+    const int64_t *next = onnx_ints(t, 1, NULL).at;
+    int64_t *positions, count = besra_span(tuples, 0, last),
+                        each = besra_span(tuples, (int)batch_axes, last);
     besra_value *list = besra_build_blank(t->b, BESRA_I64, (besra_shape){1, {count}}, &positions);
     *depth = (int)(batch_axes + tuples->shape.dims[last]);
     for (int64_t i = 0; i < count; i++) {
         positions[i] = i / each;
         for (int axis = (int)batch_axes; axis < *depth; axis++)
             positions[i] = positions[i] * x->shape.dims[axis] +
-                           checked_position(t, *next++, x->shape.dims[axis]);
+                           besra_checked_index(t->b, *next++, x->shape.dims[axis]);
     }
     return list;
 }
@@ -87,18 +56,18 @@ static besra_value *linear_positions(onnx_translator *t, const besra_value *x, i
 static void gather_tuples(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *tuples = onnx_input(t, 1);
     int depth;
-    besra_value *positions = linear_positions(t, x, onnx_whole(t, "batch_dims", 0), &depth);
+    besra_value *positions =
+        linear_positions(t, x, besra_attr_int(&t->attrs, "batch_dims", 0), &depth);
     besra_shape shape = {0};
     append_axes(t, &shape, tuples, 0, tuples->shape.rank - 1);
     append_axes(t, &shape, x, depth, x->shape.rank);
-    x = besra_build_reshape(
-        t->b, x, (besra_shape){2, {onnx_span(x, 0, depth), onnx_span(x, depth, x->shape.rank)}});
-    onnx_give(t, 0, besra_build_reshape(t->b, onnx_take(t, x, 0, positions), shape));
+    x = besra_build_flatten(t->b, x, depth);
+    onnx_give(t, 0, besra_build_reshape(t->b, besra_build_take(t->b, x, 0, positions), shape));
 }
 
 /* Each row of the result is taken from the data or from the updates, which lie after it. */
 static void scatter(onnx_translator *t, besra_value *x, const besra_value *positions, int depth) {
-    int64_t rows = onnx_span(x, 0, depth), length = onnx_span(x, depth, x->shape.rank),
+    int64_t rows = besra_span(x, 0, depth), length = besra_span(x, depth, x->shape.rank),
             count = positions->shape.dims[0], *sources;
     besra_value *parts[] = {
         besra_build_reshape(t->b, x, (besra_shape){3, {1, rows, length}}),
@@ -109,36 +78,38 @@ static void scatter(onnx_translator *t, besra_value *x, const besra_value *posit
         sources[((const int64_t *)positions->constant)[i]] = rows + i;
     onnx_give(t, 0,
               besra_build_reshape(
-                  t->b, onnx_take(t, besra_build_concat(t->b, parts, 2, 1), 1, choice), x->shape));
+                  t->b, besra_build_take(t->b, besra_build_concat(t->b, parts, 2, 1), 1, choice),
+                  x->shape));
 }
 
 static void scatter_tuples(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
     int depth;
-    onnx_choice(t, "reduction", "none");
+    besra_attr_choice(&t->attrs, "reduction", "none");
     const besra_value *positions = linear_positions(t, x, 0, &depth);
     scatter(t, x, positions, depth);
 }
 
 static void scatter_elements(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *positions = onnx_input(t, 1), *updates = onnx_input(t, 2);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
-    onnx_choice(t, "reduction", "none");
+    int axis = besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", 0), x->shape.rank);
+    besra_attr_choice(&t->attrs, "reduction", "none");
     bool fits = besra_shape_equal(&positions->shape, &updates->shape) &&
                 positions->shape.rank == x->shape.rank;
     for (int i = 0; fits && i < x->shape.rank; i++)
         fits = i == axis || positions->shape.dims[i] <= x->shape.dims[i];
-    ONNX_REQUIRE(t, fits, "indices of %s and updates of %s do not fit data of %s",
+    BESRA_EXPECT(t->b, fits, "indices of %s and updates of %s do not fit data of %s",
                  besra_shape_format(&positions->shape).text,
                  besra_shape_format(&updates->shape).text, besra_shape_format(&x->shape).text);
     int64_t count = besra_shape_count(&updates->shape), at[BESRA_MAX_RANK] = {0}, *targets;
-    const int64_t *given = onnx_list_of(t, 1, NULL).at;
+    const int64_t *given = onnx_ints(t, 1, NULL).at;
     const besra_value *list =
         besra_build_blank(t->b, BESRA_I64, (besra_shape){1, {count}}, &targets);
     for (int64_t i = 0; i < count; i++, besra_index_next(&updates->shape, at))
         for (int j = 0; j < x->shape.rank; j++)
-            targets[i] = targets[i] * x->shape.dims[j] +
-                         (j == axis ? checked_position(t, given[i], x->shape.dims[j]) : at[j]);
+            targets[i] =
+                targets[i] * x->shape.dims[j] +
+                (j == axis ? besra_checked_index(t->b, given[i], x->shape.dims[j]) : at[j]);
     scatter(t, x, list, x->shape.rank);
 }
 
@@ -157,9 +128,10 @@ static besra_value *shifted(onnx_translator *t, besra_value *x, int axis, int64_
 /* Each step adds the sums so far, shifted by twice as much as the last. */
 static void cumulative_sum(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
-    int axis = onnx_axis(t, besra_real_to_whole((float)onnx_number(t, 1, 0)), x->shape.rank);
-    bool reverses = onnx_whole(t, "reverse", 0);
-    if (onnx_whole(t, "exclusive", 0)) x = shifted(t, x, axis, 1, reverses);
+    int axis =
+        besra_checked_axis(t->b, besra_real_to_whole((float)onnx_number(t, 1, 0)), x->shape.rank);
+    bool reverses = besra_attr_int(&t->attrs, "reverse", 0);
+    if (besra_attr_int(&t->attrs, "exclusive", 0)) x = shifted(t, x, axis, 1, reverses);
     for (int64_t shift = 1; shift < x->shape.dims[axis]; shift *= 2)
         x = besra_build_binary(t->b, BESRA_BINARY_ADD, x, shifted(t, x, axis, shift, reverses));
     onnx_give(t, 0, x);
@@ -167,9 +139,11 @@ static void cumulative_sum(onnx_translator *t) {
 
 static void grid_sample(onnx_translator *t) {
     int32_t flags =
-        (onnx_choice(t, "mode", "linear|bilinear|nearest") == 2 ? BESRA_SAMPLE_NEAREST : 0) |
-        onnx_choice(t, "padding_mode", "zeros|border|reflection") * BESRA_SAMPLE_BORDER |
-        (onnx_whole(t, "align_corners", 0) ? BESRA_SAMPLE_FROM_CENTRES : 0);
+        (besra_attr_choice(&t->attrs, "mode", "linear|bilinear|nearest") == 2 ? BESRA_SAMPLE_NEAREST
+                                                                              : 0) |
+        besra_attr_choice(&t->attrs, "padding_mode", "zeros|border|reflection") *
+            BESRA_SAMPLE_BORDER |
+        (besra_attr_int(&t->attrs, "align_corners", 0) ? BESRA_SAMPLE_FROM_CENTRES : 0);
     onnx_give(
         t, 0,
         BESRA_BUILD(t->b, sample, &flags, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0)));
@@ -177,31 +151,24 @@ static void grid_sample(onnx_translator *t) {
 
 static void tile(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
-    onnx_list repeats = onnx_list_of(t, 1, NULL);
-    ONNX_REQUIRE(t, repeats.count == x->shape.rank,
+    besra_ints repeats = onnx_ints(t, 1, NULL);
+    BESRA_EXPECT(t->b, repeats.count == x->shape.rank,
                  "has %lld repeats; expected one for each of %d axes", (long long)repeats.count,
                  x->shape.rank);
-    for (int axis = 0; axis < repeats.count; axis++) {
-        int64_t length = x->shape.dims[axis], *positions;
-        ONNX_REQUIRE(t, repeats.at[axis] >= 0 && repeats.at[axis] <= INT32_MAX,
-                     "has %lld repeats for an axis", (long long)repeats.at[axis]);
-        if (repeats.at[axis] == 1) continue;
-        besra_value *list = besra_build_blank(
-            t->b, BESRA_I64, (besra_shape){1, {length * repeats.at[axis]}}, &positions);
-        for (int64_t i = 0; i < list->shape.dims[0]; i++) positions[i] = i % length;
-        x = onnx_take(t, x, axis, list);
-    }
+    for (int axis = 0; axis < repeats.count; axis++)
+        x = besra_build_tile(t->b, x, axis, repeats.at[axis]);
     onnx_give(t, 0, x);
 }
 
 const onnx_operator onnx_index_operators[] = {
     {"Gather", gather},
     {"GatherElements", gather_elements},
-    {"GatherND", gather_tuples, 0, 0, 2},
-    {"ScatterND", scatter_tuples, 0, 0, 2, "No `reduction`"},
-    {"ScatterElements", scatter_elements, 0, 0, 2, "No `reduction`"},
-    {"Tile", tile, 0, 2},
-    {"CumSum", cumulative_sum, 0, 0, 2},
+    {"GatherND", gather_tuples, .constant_inputs = ONNX_INPUT(1)},
+    {"ScatterND", scatter_tuples, .constant_inputs = ONNX_INPUT(1), .limits = "No `reduction`"},
+    {"ScatterElements", scatter_elements, .constant_inputs = ONNX_INPUT(1),
+     .limits = "No `reduction`"},
+    {"Tile", tile, .shape_inputs = ONNX_INPUT(1)},
+    {"CumSum", cumulative_sum, .constant_inputs = ONNX_INPUT(1)},
     {"GridSample", grid_sample, .limits = "Two spatial axes; not cubic"},
     {0},
 };

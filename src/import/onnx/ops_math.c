@@ -1,5 +1,5 @@
 /* Arithmetic on single elements, and reductions. */
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
 
 enum { SWAPPED = 1 << 8 };
 
@@ -11,7 +11,8 @@ static void binary(onnx_translator *t) {
 }
 
 static void modulo(onnx_translator *t) {
-    int32_t kind = onnx_whole(t, "fmod", 0) ? BESRA_BINARY_REMAINDER : BESRA_BINARY_MODULO;
+    int32_t kind =
+        besra_attr_int(&t->attrs, "fmod", 0) ? BESRA_BINARY_REMAINDER : BESRA_BINARY_MODULO;
     onnx_give(t, 0, besra_build_binary(t->b, kind, onnx_input(t, 0), onnx_input(t, 1)));
 }
 
@@ -45,11 +46,7 @@ static void invert(onnx_translator *t) {
 }
 
 static void where(onnx_translator *t) {
-    besra_value *in[3];
-    int rank = 0;
-    for (int i = 0; i < 3; i++) rank = BESRA_MAX(rank, onnx_input(t, i)->shape.rank);
-    for (int i = 0; i < 3; i++) in[i] = besra_build_rank(t->b, onnx_input(t, i), rank);
-    onnx_give(t, 0, BESRA_BUILD(t->b, select, NULL, in[0], in[1], in[2]));
+    onnx_give(t, 0, besra_build_select(t->b, onnx_input(t, 0), onnx_input(t, 1), onnx_input(t, 2)));
 }
 
 static void activate(onnx_translator *t, besra_activation f) {
@@ -72,7 +69,7 @@ static void function(onnx_translator *t) {
 }
 
 static void leaky(onnx_translator *t) {
-    float slope = onnx_real(t, "alpha", 0.01f);
+    float slope = besra_attr_real(&t->attrs, "alpha", 0.01f);
     if (slope >= 0 && slope <= 1)
         activate(t, (besra_activation){BESRA_ACT_LEAKY, slope});
     else
@@ -80,27 +77,29 @@ static void leaky(onnx_translator *t) {
 }
 
 static void elu(onnx_translator *t) {
-    activate(t, (besra_activation){BESRA_ACT_ELU, onnx_real(t, "alpha", 1), 1});
+    activate(t, (besra_activation){BESRA_ACT_ELU, besra_attr_real(&t->attrs, "alpha", 1), 1});
 }
 
 static void selu(onnx_translator *t) {
-    activate(t, (besra_activation){BESRA_ACT_ELU, onnx_real(t, "alpha", 1.67326319f),
-                                   onnx_real(t, "gamma", 1.05070102f)});
+    activate(t, (besra_activation){BESRA_ACT_ELU, besra_attr_real(&t->attrs, "alpha", 1.67326319f),
+                                   besra_attr_real(&t->attrs, "gamma", 1.05070102f)});
 }
 
 static void hard_sigmoid(onnx_translator *t) {
-    activate(t, (besra_activation){BESRA_ACT_HARD_SIGMOID, onnx_real(t, "alpha", 0.2f),
-                                   onnx_real(t, "beta", 0.5f)});
+    activate(t,
+             (besra_activation){BESRA_ACT_HARD_SIGMOID, besra_attr_real(&t->attrs, "alpha", 0.2f),
+                                besra_attr_real(&t->attrs, "beta", 0.5f)});
 }
 
 static void gelu(onnx_translator *t) {
-    activate(t, (besra_activation){onnx_choice(t, "approximate", "none|tanh") ? BESRA_ACT_GELU_TANH
-                                                                              : BESRA_ACT_GELU});
+    activate(t, (besra_activation){besra_attr_choice(&t->attrs, "approximate", "none|tanh")
+                                       ? BESRA_ACT_GELU_TANH
+                                       : BESRA_ACT_GELU});
 }
 
 static void swish(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 0);
-    float alpha = onnx_real(t, "alpha", 1);
+    float alpha = besra_attr_real(&t->attrs, "alpha", 1);
     besra_value *gate = besra_build_activate(
         t->b, alpha == 1 ? x : besra_build_with(t->b, BESRA_BINARY_MULTIPLY, x, alpha),
         (besra_activation){BESRA_ACT_SIGMOID});
@@ -110,8 +109,8 @@ static void swish(onnx_translator *t) {
 static void clip(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *low = onnx_optional(t, 1), *high = onnx_optional(t, 2);
     if (x->type == BESRA_F32 && (!low || low->constant) && (!high || high->constant)) {
-        float most = (float)onnx_number(t, 2, onnx_real(t, "max", INFINITY));
-        float least = (float)onnx_number(t, 1, onnx_real(t, "min", -INFINITY));
+        float most = (float)onnx_number(t, 2, besra_attr_real(&t->attrs, "max", INFINITY));
+        float least = (float)onnx_number(t, 1, besra_attr_real(&t->attrs, "min", -INFINITY));
         activate(t, (besra_activation){BESRA_ACT_CLAMP, BESRA_MIN(least, most), most});
         return;
     }
@@ -121,57 +120,44 @@ static void clip(onnx_translator *t) {
 
 static void cast(onnx_translator *t) {
     /* These concern only types of 8 bits and fewer. */
-    onnx_attribute_of(t, "saturate");
-    onnx_attribute_of(t, "round_mode");
-    besra_type type =
-        t->op->variant ? onnx_input(t, 1)->type : onnx_inner_type(t->b, onnx_whole(t, "to", 0));
+    besra_attr(&t->attrs, "saturate");
+    besra_attr(&t->attrs, "round_mode");
+    besra_type type = t->op->variant ? onnx_input(t, 1)->type
+                                     : onnx_inner_type(t->b, besra_attr_int(&t->attrs, "to", 0));
     onnx_give(t, 0, besra_build_cast(t->b, onnx_input(t, 0), type));
 }
 
 enum { OF_SQUARES = 1 << 8, OF_SIZES = 1 << 9, THEN_ROOT = 1 << 10, KIND = OF_SQUARES - 1 };
 
-static void give_reduced(onnx_translator *t, besra_value *reduced, const besra_shape *before,
-                         unsigned axes) {
-    bool keeps = onnx_whole(t, "keepdims", 1);
-    besra_shape shape = {0};
-    for (int axis = 0; axis < before->rank; axis++)
-        if (keeps || !(axes >> axis & 1))
-            shape.dims[shape.rank++] = axes >> axis & 1 ? 1 : before->dims[axis];
-    onnx_give(t, 0, besra_build_reshape(t->b, reduced, shape));
+static void give_reduced(onnx_translator *t, besra_value *reduced, unsigned axes) {
+    bool keeps = besra_attr_int(&t->attrs, "keepdims", 1);
+    onnx_give(t, 0, keeps ? reduced : besra_build_squeeze(t->b, reduced, axes));
 }
 
 static void reduce(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
-    const besra_shape before = x->shape;
+    int rank = x->shape.rank;
     int variant = t->op->variant;
-    unsigned axes = onnx_axes(t, onnx_list_of(t, 1, "axes"), before.rank);
-    if (!onnx_whole(t, "noop_with_empty_axes", 0) && !axes) axes = (1u << before.rank) - 1;
+    unsigned axes = besra_checked_axes(t->b, onnx_ints(t, 1, "axes"), rank);
+    if (!besra_attr_int(&t->attrs, "noop_with_empty_axes", 0) && !axes) axes = (1u << rank) - 1;
     if (variant & OF_SQUARES) x = besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, x, x);
     if (variant & OF_SIZES) x = besra_build_activate(t->b, x, (besra_activation){BESRA_ACT_ABS});
-    /* Neighbouring axes go at once. */
-    for (int first = 0, end; first < before.rank; first = end + 1) {
-        for (end = first; axes >> end & 1;) end++;
-        if (end == first) continue;
-        besra_shape merged = x->shape;
-        merged.dims[first] = onnx_span(x, first, end);
-        for (int axis = first + 1; axis < end; axis++) merged.dims[axis] = 1;
-        x = besra_build_reduce(t->b, besra_build_reshape(t->b, x, merged), variant & KIND, first);
-    }
+    x = besra_build_reduce_axes(t->b, x, variant & KIND, axes);
     if (variant & THEN_ROOT) x = besra_build_activate(t->b, x, (besra_activation){BESRA_ACT_SQRT});
-    give_reduced(t, x, &before, axes);
+    give_reduced(t, x, axes);
 }
 
 static void find_extreme(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", 0), x->shape.rank);
+    int axis = besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", 0), x->shape.rank);
     int64_t last = x->shape.dims[axis] - 1;
-    bool from_end = onnx_whole(t, "select_last_index", 0);
+    bool from_end = besra_attr_int(&t->attrs, "select_last_index", 0);
     if (from_end) x = BESRA_BUILD(t->b, slice, (&(besra_slice_attrs){axis, last, last + 1, -1}), x);
     besra_value *found = besra_build_reduce(t->b, x, t->op->variant, axis);
     if (from_end)
-        found = besra_build_binary(t->b, BESRA_BINARY_SUBTRACT, besra_build_wholes(t->b, &last, 1),
+        found = besra_build_binary(t->b, BESRA_BINARY_SUBTRACT, besra_build_ints(t->b, &last, 1),
                                    found);
-    give_reduced(t, found, &x->shape, 1u << axis);
+    give_reduced(t, found, 1u << axis);
 }
 
 const onnx_operator onnx_math_operators[] = {
@@ -191,7 +177,7 @@ const onnx_operator onnx_math_operators[] = {
     {"Or", binary, BESRA_BINARY_MAXIMUM},
     {"Xor", differ, 1},
     {"Not", differ, -1},
-    {"IsNaN", differ, 0},
+    {"IsNaN", differ},
     {"Min", combine_all, BESRA_BINARY_MINIMUM},
     {"Max", combine_all, BESRA_BINARY_MAXIMUM},
     {"Sum", combine_all, BESRA_BINARY_ADD},
@@ -225,14 +211,14 @@ const onnx_operator onnx_math_operators[] = {
     {"Clip", clip},
     {"Cast", cast, .limits = "A cast between real types does not round"},
     {"CastLike", cast, 1},
-    {"ReduceSum", reduce, BESRA_BINARY_ADD, 2},
-    {"ReduceMean", reduce, BESRA_REDUCE_MEAN, 2},
-    {"ReduceProd", reduce, BESRA_BINARY_MULTIPLY, 2},
-    {"ReduceMin", reduce, BESRA_BINARY_MINIMUM, 2},
-    {"ReduceMax", reduce, BESRA_BINARY_MAXIMUM, 2},
-    {"ReduceL1", reduce, BESRA_BINARY_ADD | OF_SIZES, 2},
-    {"ReduceL2", reduce, BESRA_BINARY_ADD | OF_SQUARES | THEN_ROOT, 2},
-    {"ReduceSumSquare", reduce, BESRA_BINARY_ADD | OF_SQUARES, 2},
+    {"ReduceSum", reduce, BESRA_BINARY_ADD, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceMean", reduce, BESRA_REDUCE_MEAN, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceProd", reduce, BESRA_BINARY_MULTIPLY, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceMin", reduce, BESRA_BINARY_MINIMUM, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceMax", reduce, BESRA_BINARY_MAXIMUM, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceL1", reduce, BESRA_BINARY_ADD | OF_SIZES, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceL2", reduce, BESRA_BINARY_ADD | OF_SQUARES | THEN_ROOT, .shape_inputs = ONNX_INPUT(1)},
+    {"ReduceSumSquare", reduce, BESRA_BINARY_ADD | OF_SQUARES, .shape_inputs = ONNX_INPUT(1)},
     {"ArgMax", find_extreme, BESRA_REDUCE_FIRST_LARGEST},
     {"ArgMin", find_extreme, BESRA_REDUCE_FIRST_LEAST},
     {0},

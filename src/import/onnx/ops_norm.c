@@ -1,5 +1,5 @@
 /* Normalisations and softmax. */
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
 
 static bool is_all(const besra_value *terms, float number) {
     for (int64_t i = 0, count = besra_shape_count(&terms->shape); terms->constant && i < count; i++)
@@ -23,11 +23,14 @@ static besra_value *root(onnx_translator *t, besra_value *x) {
 
 static void batch_norm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1);
-    onnx_attribute_of(t, "momentum");
-    ONNX_SUPPORT(t, !onnx_whole(t, "training_mode", 0) && onnx_whole(t, "spatial", 1),
-                 "is in training mode; export the model in evaluation mode");
-    besra_value *deviation = root(t, besra_build_with(t->b, BESRA_BINARY_ADD, for_channels(t, 4, x),
-                                                      onnx_real(t, "epsilon", 1e-5f)));
+    besra_attr(&t->attrs, "momentum");
+    BESRA_SUPPORT(t->b,
+                  !besra_attr_int(&t->attrs, "training_mode", 0) &&
+                      besra_attr_int(&t->attrs, "spatial", 1),
+                  "is in training mode; export the model in evaluation mode");
+    besra_value *deviation =
+        root(t, besra_build_with(t->b, BESRA_BINARY_ADD, for_channels(t, 4, x),
+                                 besra_attr_real(&t->attrs, "epsilon", 1e-5f)));
     besra_value *scale =
         besra_build_binary(t->b, BESRA_BINARY_DIVIDE, for_channels(t, 1, x), deviation);
     besra_value *centre =
@@ -40,8 +43,8 @@ static void batch_norm(onnx_translator *t) {
 
 /* Over the last axis of `rows`, which is another shape of x. */
 static besra_value *normalise(onnx_translator *t, besra_value *x, besra_shape rows) {
-    besra_along_attrs attrs = {rows.rank - 1, 0, onnx_real(t, "epsilon", 1e-5f)};
-    onnx_attribute_of(t, "stash_type");
+    besra_along_attrs attrs = {rows.rank - 1, 0, besra_attr_real(&t->attrs, "epsilon", 1e-5f)};
+    besra_attr(&t->attrs, "stash_type");
     return besra_build_reshape(
         t->b, BESRA_BUILD(t->b, normalise, &attrs, besra_build_reshape(t->b, x, rows)), x->shape);
 }
@@ -50,11 +53,11 @@ static besra_value *normalise(onnx_translator *t, besra_value *x, besra_shape ro
 static void group_norm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 2);
     int64_t channels = x->shape.dims[BESRA_AXIS_C],
-            groups = t->op->variant ? channels : onnx_whole(t, "num_groups", 0);
-    ONNX_REQUIRE(t, groups >= 1 && channels % groups == 0,
+            groups = t->op->variant ? channels : besra_attr_int(&t->attrs, "num_groups", 0);
+    BESRA_EXPECT(t->b, groups >= 1 && channels % groups == 0,
                  "has %lld groups; expected a number that divides its %lld channels",
                  (long long)groups, (long long)channels);
-    besra_shape rows = {3, {x->shape.dims[0], groups, onnx_span(x, 1, x->shape.rank) / groups}};
+    besra_shape rows = {3, {x->shape.dims[0], groups, besra_span(x, 1, x->shape.rank) / groups}};
     besra_value *y = normalise(t, x, rows);
     if (besra_shape_count(&onnx_input(t, 1)->shape) != channels)
         y = besra_build_reshape(t->b, y, rows);
@@ -66,14 +69,14 @@ static void group_norm(onnx_translator *t) {
 
 static besra_shape merged_from(const besra_value *x, int axis) {
     besra_shape rows = x->shape;
-    rows.dims[axis] = onnx_span(x, axis, x->shape.rank);
+    rows.dims[axis] = besra_span(x, axis, x->shape.rank);
     rows.rank = axis + 1;
     return rows;
 }
 
 static void layer_norm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1);
-    int axis = onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank);
+    int axis = besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", -1), x->shape.rank);
     onnx_give(t, 0,
               scale_and_shift(t, normalise(t, x, merged_from(x, axis)), onnx_input(t, 1),
                               onnx_optional(t, 2)));
@@ -86,7 +89,7 @@ static void layer_norm(onnx_translator *t) {
         t->b, BESRA_BINARY_POWER, besra_build_binary(t->b, BESRA_BINARY_SUBTRACT, rows, mean), 2);
     besra_value *variance = besra_build_with(
         t->b, BESRA_BINARY_ADD, besra_build_reduce(t->b, squares, BESRA_REDUCE_MEAN, axis),
-        onnx_real(t, "epsilon", 1e-5f));
+        besra_attr_real(&t->attrs, "epsilon", 1e-5f));
     onnx_give(t, 1, besra_build_reshape(t->b, mean, each));
     onnx_give(t, 2,
               besra_build_reshape(t->b, besra_build_with(t->b, BESRA_BINARY_POWER, variance, -0.5f),
@@ -95,13 +98,14 @@ static void layer_norm(onnx_translator *t) {
 
 static void length_norm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1);
-    int64_t power = onnx_whole(t, "p", 2);
-    ONNX_REQUIRE(t, power == 1 || power == 2, "`p` is %lld; expected 1 or 2", (long long)power);
+    int64_t power = besra_attr_int(&t->attrs, "p", 2);
+    BESRA_EXPECT(t->b, power == 1 || power == 2, "`p` is %lld; expected 1 or 2", (long long)power);
     besra_value *terms = power == 1
                              ? besra_build_activate(t->b, x, (besra_activation){BESRA_ACT_ABS})
                              : besra_build_with(t->b, BESRA_BINARY_POWER, x, 2);
-    besra_value *sum = besra_build_reduce(t->b, terms, BESRA_BINARY_ADD,
-                                          onnx_axis(t, onnx_whole(t, "axis", -1), x->shape.rank));
+    besra_value *sum = besra_build_reduce(
+        t->b, terms, BESRA_BINARY_ADD,
+        besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", -1), x->shape.rank));
     besra_value *length =
         besra_build_with(t->b, BESRA_BINARY_MAXIMUM, power == 1 ? sum : root(t, sum), 1e-37f);
     onnx_give(t, 0, besra_build_binary(t->b, BESRA_BINARY_DIVIDE, x, length));
@@ -110,8 +114,9 @@ static void length_norm(onnx_translator *t) {
 /* The squares get zeros before and after their channels, and are summed as shifted slices. */
 static void local_response_norm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 2), *parts[3];
-    int64_t size = onnx_whole(t, "size", 0), channels = x->shape.dims[BESRA_AXIS_C];
-    ONNX_SUPPORT(t, size >= 1 && size <= 255, "`size` is %lld; expected 1 to 255", (long long)size);
+    int64_t size = besra_attr_int(&t->attrs, "size", 0), channels = x->shape.dims[BESRA_AXIS_C];
+    BESRA_SUPPORT(t->b, size >= 1 && size <= 255, "`size` is %lld; expected 1 to 255",
+                  (long long)size);
     for (int side = 0; side < 2; side++) {
         besra_shape margin = x->shape;
         float *zeros;
@@ -125,20 +130,21 @@ static void local_response_norm(onnx_translator *t) {
         sum = besra_build_binary(t->b, BESRA_BINARY_ADD, sum,
                                  besra_build_slice(t->b, squares, BESRA_AXIS_C, i, channels));
     sum = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, sum,
-                           onnx_real(t, "alpha", 1e-4f) / (float)size);
-    sum = besra_build_with(t->b, BESRA_BINARY_ADD, sum, onnx_real(t, "bias", 1));
+                           besra_attr_real(&t->attrs, "alpha", 1e-4f) / (float)size);
+    sum = besra_build_with(t->b, BESRA_BINARY_ADD, sum, besra_attr_real(&t->attrs, "bias", 1));
     onnx_give(t, 0,
-              besra_build_binary(
-                  t->b, BESRA_BINARY_DIVIDE, x,
-                  besra_build_with(t->b, BESRA_BINARY_POWER, sum, onnx_real(t, "beta", 0.75f))));
+              besra_build_binary(t->b, BESRA_BINARY_DIVIDE, x,
+                                 besra_build_with(t->b, BESRA_BINARY_POWER, sum,
+                                                  besra_attr_real(&t->attrs, "beta", 0.75f))));
 }
 
 /* Before opset 13 it goes over all the axes from `axis` on. */
 static void softmax(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1);
     bool merges = t->file->opset < 13;
-    besra_along_attrs attrs = {onnx_axis(t, onnx_whole(t, "axis", merges ? 1 : -1), x->shape.rank),
-                               t->op->variant};
+    besra_along_attrs attrs = {
+        besra_checked_axis(t->b, besra_attr_int(&t->attrs, "axis", merges ? 1 : -1), x->shape.rank),
+        t->op->variant};
     besra_value *rows = merges ? besra_build_reshape(t->b, x, merged_from(x, attrs.axis)) : x;
     onnx_give(t, 0, besra_build_reshape(t->b, BESRA_BUILD(t->b, softmax, &attrs, rows), x->shape));
 }

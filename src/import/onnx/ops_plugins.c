@@ -1,22 +1,23 @@
 /* TensorRT's detection plugins. Each also tells the head what it would do, so that detecting can
  * stay on the device. */
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
+#include "post/priors.h"
 
-static const onnx_attribute *required(onnx_translator *t, const char *name, int64_t least_count) {
-    const onnx_attribute *attribute = onnx_attribute_of(t, name);
-    ONNX_REQUIRE(t, attribute && attribute->count >= least_count,
+static const besra_attribute *required(onnx_translator *t, const char *name, int64_t least_count) {
+    const besra_attribute *attribute = besra_attr(&t->attrs, name);
+    BESRA_EXPECT(t->b, attribute && attribute->count >= least_count,
                  "lacks the attribute `%s`, of %lld or more numbers", name, (long long)least_count);
     return attribute;
 }
 
 static uint32_t bounded(onnx_translator *t, const char *name, int64_t value, int64_t least) {
-    ONNX_REQUIRE(t, value >= least && value <= INT32_MAX, "`%s` is %lld; expected at least %lld",
+    BESRA_EXPECT(t->b, value >= least && value <= INT32_MAX, "`%s` is %lld; expected at least %lld",
                  name, (long long)value, (long long)least);
     return (uint32_t)value;
 }
 
 static uint32_t count_of(onnx_translator *t, const char *name, int64_t least) {
-    return bounded(t, name, required(t, name, 1)->wholes[0], least);
+    return bounded(t, name, required(t, name, 1)->ints[0], least);
 }
 
 static float number_of(onnx_translator *t, const char *name) {
@@ -24,9 +25,9 @@ static float number_of(onnx_translator *t, const char *name) {
 }
 
 static void ignore_bookkeeping(onnx_translator *t) {
-    onnx_attribute_of(t, "plugin_version");
-    onnx_attribute_of(t, "plugin_namespace");
-    onnx_attribute_of(t, "scoreBits"); /* A trick for speed: scores are sorted exactly here. */
+    besra_attr(&t->attrs, "plugin_version");
+    besra_attr(&t->attrs, "plugin_namespace");
+    besra_attr(&t->attrs, "scoreBits"); /* A trick for speed: scores are sorted exactly here. */
 }
 
 static besra_value *reshaped(onnx_translator *t, besra_value *x, besra_shape shape) {
@@ -38,10 +39,10 @@ static void take_tensors(onnx_translator *t, besra_nms_plugin *nms, besra_value 
                          besra_value *scores, int64_t classes) {
     besra_nms_options *o = &nms->options;
     int64_t batch = scores->shape.dims[0],
-            count = onnx_span(scores, 1, scores->shape.rank) / BESRA_MAX(classes, 1);
+            count = besra_span(scores, 1, scores->shape.rank) / BESRA_MAX(classes, 1);
     besra_shape of_scores = {3, {batch, count, classes}},
                 of_boxes = {4, {batch, count, o->boxes_per_class ? classes : 1, 4}};
-    ONNX_REQUIRE(t,
+    BESRA_EXPECT(t->b,
                  batch * count * classes > 0 &&
                      besra_shape_count(&scores->shape) == besra_shape_count(&of_scores) &&
                      besra_shape_count(&boxes->shape) == besra_shape_count(&of_boxes),
@@ -65,14 +66,14 @@ static void read_caffe_options(onnx_translator *t, besra_nms_options *o, const c
     o->max_detections = count_of(t, "keepTopK", 1);
     o->score_threshold = number_of(t, score);
     o->iou_threshold = number_of(t, iou);
-    o->sides =
-        onnx_whole(t, "caffeSemantics", 1) ? BESRA_SIDES_PLUS_ONE : BESRA_SIDES_PLUS_ONE_IN_AREAS;
-    if (onnx_whole(t, "isNormalized", 1)) o->sides = BESRA_SIDES_CONTINUOUS;
+    o->sides = besra_attr_int(&t->attrs, "caffeSemantics", 1) ? BESRA_SIDES_PLUS_ONE
+                                                              : BESRA_SIDES_PLUS_ONE_IN_AREAS;
+    if (besra_attr_int(&t->attrs, "isNormalized", 1)) o->sides = BESRA_SIDES_CONTINUOUS;
 }
 
 static void read_batched(onnx_translator *t, besra_nms_plugin *nms) {
     read_caffe_options(t, &nms->options, "scoreThreshold", "iouThreshold");
-    nms->options.clip = onnx_whole(t, "clipBoxes", 1) != 0;
+    nms->options.clip = besra_attr_int(&t->attrs, "clipBoxes", 1) != 0;
     nms->in_pixels = nms->options.sides != BESRA_SIDES_CONTINUOUS;
     take_tensors(t, nms, onnx_real_input(t, 0, 2), onnx_real_input(t, 1, 2),
                  count_of(t, "numClasses", 1));
@@ -95,11 +96,12 @@ static void read_efficient(onnx_translator *t, besra_nms_plugin *nms) {
     o->score_threshold = number_of(t, "score_threshold");
     o->iou_threshold = number_of(t, "iou_threshold");
     o->max_detections = count_of(t, "max_output_boxes", 1);
-    o->background_class =
-        (int32_t)bounded(t, "background_class", onnx_whole(t, "background_class", -1), -1);
-    o->logits = onnx_whole(t, "score_activation", 0) != 0;
-    o->agnostic = onnx_whole(t, "class_agnostic", 0) != 0;
-    o->box_format = onnx_whole(t, "box_coding", 0) ? BESRA_BOXES_CENTRE : BESRA_BOXES_CORNERS;
+    o->background_class = (int32_t)bounded(t, "background_class",
+                                           besra_attr_int(&t->attrs, "background_class", -1), -1);
+    o->logits = besra_attr_int(&t->attrs, "score_activation", 0) != 0;
+    o->agnostic = besra_attr_int(&t->attrs, "class_agnostic", 0) != 0;
+    o->box_format =
+        besra_attr_int(&t->attrs, "box_coding", 0) ? BESRA_BOXES_CENTRE : BESRA_BOXES_CORNERS;
     o->boxes_per_class = boxes->shape.rank == 4 && boxes->shape.dims[2] > 1;
     nms->in_pixels = true;
     take_tensors(t, nms, boxes, scores, scores->shape.dims[2]);
@@ -115,26 +117,27 @@ static void read_efficient(onnx_translator *t, besra_nms_plugin *nms) {
 
 static void read_ssd(onnx_translator *t, besra_nms_plugin *nms) {
     besra_nms_options *o = &nms->options;
-    onnx_list order = onnx_list_of(t, -1, "inputOrder");
+    besra_ints order = onnx_ints(t, -1, "inputOrder");
     static const int64_t usual_order[] = {0, 2, 1};
-    if (!order.at) order = (onnx_list){usual_order, 3};
-    ONNX_REQUIRE(t, order.count == 3 && onnx_axes(t, order, 3) == 7,
+    if (!order.at) order = (besra_ints){usual_order, 3};
+    BESRA_EXPECT(t->b, order.count == 3 && besra_checked_axes(t->b, order, 3) == 7,
                  "`inputOrder` must hold 0, 1 and 2");
     read_caffe_options(t, o, "confidenceThreshold", "nmsThreshold");
-    o->logits = onnx_whole(t, "confSigmoid", 0) != 0;
+    o->logits = besra_attr_int(&t->attrs, "confSigmoid", 0) != 0;
     take_tensors(t, nms, onnx_real_input(t, (int)order.at[0], 2),
                  onnx_real_input(t, (int)order.at[1], 2), count_of(t, "numClasses", 1));
-    int64_t code = onnx_whole(t, "codeType", BESRA_SSD_TF_CENTRE), count = o->box_count;
-    ONNX_REQUIRE(t, code >= 0 && code <= BESRA_SSD_TF_CENTRE, "`codeType` is %lld; expected 0 to 3",
-                 (long long)code);
+    int64_t code = besra_attr_int(&t->attrs, "codeType", BESRA_SSD_TF_CENTRE), count = o->box_count;
+    BESRA_EXPECT(t->b, code >= 0 && code <= BESRA_SSD_TF_CENTRE,
+                 "`codeType` is %lld; expected 0 to 3", (long long)code);
     besra_value *planes = onnx_real_input(t, (int)order.at[2], 2);
     planes = reshaped(
         t, planes,
         (besra_shape){
             4, {BESRA_MAX(besra_shape_count(&planes->shape) / (8 * count), 1), 2 * count, 1, 4}});
-    if (onnx_whole(t, "isBatchAgnostic", !strstr(t->op->name, "Dynamic")))
+    if (besra_attr_int(&t->attrs, "isBatchAgnostic", !strstr(t->op->name, "Dynamic")))
         planes = besra_build_slice(t->b, planes, 0, 0, 1);
-    bool is_applied = onnx_whole(t, "varianceEncodedInTarget", 0) && code != BESRA_SSD_TF_CENTRE;
+    bool is_applied =
+        besra_attr_int(&t->attrs, "varianceEncodedInTarget", 0) && code != BESRA_SSD_TF_CENTRE;
     nms->boxes = besra_build_unprior(t->b, (besra_ssd_code)code, nms->boxes,
                                      besra_build_slice(t->b, planes, 1, 0, count),
                                      is_applied ? besra_build_scalar(t->b, BESRA_F32, 1)
@@ -168,8 +171,8 @@ static void check_declared_types(onnx_translator *t, const besra_nms_plugin *nms
                      (counts ? nms->options.max_detections : nms->options.class_count) <= 2048;
             bool holds = type == BESRA_F32 || (type == BESRA_F16 && (!is_whole || fits_half)) ||
                          (is_whole && (type == BESRA_I32 || type == BESRA_I64));
-            ONNX_REQUIRE(
-                t, port->tensor != t->node->outputs[i] || holds,
+            BESRA_EXPECT(
+                t->b, port->tensor != t->node->outputs[i] || holds,
                 "its output `%s` is declared as %s, which cannot hold its %s; declare it as %s",
                 t->file->tensors[port->tensor].name, onnx_type_name(port->element),
                 counts     ? "counts"
@@ -183,9 +186,9 @@ static void check_declared_types(onnx_translator *t, const besra_nms_plugin *nms
 }
 
 static void note_nms(onnx_translator *t) {
-    t->evidence->nms = read_nms(t);
-    t->evidence->nms_count++;
-    check_declared_types(t, &t->evidence->nms);
+    t->hints->nms = read_nms(t);
+    t->hints->nms_count++;
+    check_declared_types(t, &t->hints->nms);
 }
 
 static besra_output give_blank(onnx_translator *t, int output, besra_type type, besra_shape shape) {
@@ -227,10 +230,10 @@ static besra_output give_priors(onnx_translator *t, int output, size_t count) {
 /* Variant 2 has a height and a width for each map. */
 static void grid_anchors(onnx_translator *t) {
     ignore_bookkeeping(t);
-    int64_t levels = bounded(t, "numLayers", onnx_whole(t, "numLayers", 6), 2),
+    int64_t levels = bounded(t, "numLayers", besra_attr_int(&t->attrs, "numLayers", 6), 2),
             each = t->op->variant;
-    const onnx_attribute *ratios = required(t, "aspectRatios", 3);
-    const int64_t *sides = required(t, "featureMapShapes", levels * each)->wholes;
+    const besra_attribute *ratios = required(t, "aspectRatios", 3);
+    const int64_t *sides = required(t, "featureMapShapes", levels * each)->ints;
     besra_grid *grids = BESRA_BUILD_NEW(t->b, besra_grid, levels);
     for (int64_t i = 0; i < levels; i++)
         grids[i] = (besra_grid){bounded(t, "featureMapShapes", sides[(i + 1) * each - 1], 1),
@@ -240,14 +243,14 @@ static void grid_anchors(onnx_translator *t) {
                                   grids,
                                   ratios->reals,
                                   (uint32_t)ratios->count,
-                                  onnx_real(t, "minSize", 0.2f),
-                                  onnx_real(t, "maxSize", 0.95f)};
+                                  besra_attr_real(&t->attrs, "minSize", 0.2f),
+                                  besra_attr_real(&t->attrs, "maxSize", 0.95f)};
     size_t count;
     BESRA_BUILD_CHECK(t->b,
-                      besra_priors_grid_anchors(&anchors, (besra_output){0}, &count, t->b->error));
+                      besra_make_grid_anchors(&anchors, (besra_output){0}, &count, t->b->error));
     float *all = BESRA_BUILD_NEW(t->b, float, 4 * (int64_t)count);
-    BESRA_BUILD_CHECK(t->b, besra_priors_grid_anchors(&anchors, (besra_output){all, 16 * count},
-                                                      &count, t->b->error));
+    BESRA_BUILD_CHECK(t->b, besra_make_grid_anchors(&anchors, (besra_output){all, 16 * count},
+                                                    &count, t->b->error));
     for (int i = 0; i < levels; i++) {
         count = (size_t)grids[i].width * grids[i].height * (i ? (size_t)ratios->count + 1 : 3);
         memcpy(give_priors(t, i, count).data, all, 16 * count);
@@ -263,11 +266,11 @@ static besra_grid grid_of(onnx_translator *t, int input) {
 
 static void prior_boxes(onnx_translator *t) {
     ignore_bookkeeping(t);
-    const onnx_attribute *least = required(t, "minSize", 1),
-                         *most = onnx_attribute_of(t, "maxSize"),
-                         *ratios = onnx_attribute_of(t, "aspectRatios");
+    const besra_attribute *least = required(t, "minSize", 1),
+                          *most = besra_attr(&t->attrs, "maxSize"),
+                          *ratios = besra_attr(&t->attrs, "aspectRatios");
     bool has_most = most && most->count;
-    ONNX_REQUIRE(t, !has_most || most->count == least->count,
+    BESRA_EXPECT(t->b, !has_most || most->count == least->count,
                  "has %lld of `maxSize`; expected one for each `minSize`", (long long)most->count);
     besra_prior_boxes boxes = {sizeof boxes,
                                (uint32_t)least->count,
@@ -278,31 +281,30 @@ static void prior_boxes(onnx_translator *t) {
                                count_of(t, "flip", 0),
                                count_of(t, "clip", 0),
                                grid_of(t, 0),
-                               {bounded(t, "imgW", onnx_whole(t, "imgW", 0), 0),
-                                bounded(t, "imgH", onnx_whole(t, "imgH", 0), 0)},
-                               onnx_real(t, "stepW", 0),
-                               onnx_real(t, "stepH", 0),
+                               {bounded(t, "imgW", besra_attr_int(&t->attrs, "imgW", 0), 0),
+                                bounded(t, "imgH", besra_attr_int(&t->attrs, "imgH", 0), 0)},
+                               besra_attr_real(&t->attrs, "stepW", 0),
+                               besra_attr_real(&t->attrs, "stepH", 0),
                                number_of(t, "offset")};
     if (!boxes.image.width || !boxes.image.height) boxes.image = grid_of(t, 1);
     size_t count;
-    BESRA_BUILD_CHECK(t->b,
-                      besra_priors_prior_boxes(&boxes, (besra_output){0}, &count, t->b->error));
+    BESRA_BUILD_CHECK(t->b, besra_make_prior_boxes(&boxes, (besra_output){0}, &count, t->b->error));
     BESRA_BUILD_CHECK(
-        t->b, besra_priors_prior_boxes(&boxes, give_priors(t, 0, count), &count, t->b->error));
+        t->b, besra_make_prior_boxes(&boxes, give_priors(t, 0, count), &count, t->b->error));
 }
 
 static void flatten_concat(onnx_translator *t) {
     ignore_bookkeeping(t);
-    int64_t axis = onnx_whole(t, "axis", 1);
-    bool takes_one_image = onnx_whole(t, "ignoreBatch", 0);
-    ONNX_REQUIRE(t, axis >= 1 && axis <= 3 && onnx_optional(t, 0),
+    int64_t axis = besra_attr_int(&t->attrs, "axis", 1);
+    bool takes_one_image = besra_attr_int(&t->attrs, "ignoreBatch", 0);
+    BESRA_EXPECT(t->b, axis >= 1 && axis <= 3 && onnx_optional(t, 0),
                  "has no input, or an `axis` other than 1 to 3");
     besra_value **parts = BESRA_BUILD_NEW(t->b, besra_value *, t->node->input_count);
     for (int i = 0; i < t->node->input_count; i++) {
         besra_value *x = onnx_real_input(t, i, 2);
         if (takes_one_image) x = besra_build_slice(t->b, x, 0, 0, 1);
         parts[i] =
-            reshaped(t, x, (besra_shape){2, {x->shape.dims[0], onnx_span(x, 1, x->shape.rank)}});
+            reshaped(t, x, (besra_shape){2, {x->shape.dims[0], besra_span(x, 1, x->shape.rank)}});
     }
     besra_value *joined = besra_build_concat(t->b, parts, t->node->input_count, 1);
     besra_shape shape = {4, {joined->shape.dims[0], 1, 1, 1}};
@@ -312,7 +314,7 @@ static void flatten_concat(onnx_translator *t) {
 
 static besra_yolo_plugin read_yolo_layer(onnx_translator *t) {
     besra_yolo_plugin yolo = {onnx_real_input(t, 0, 4), (float)count_of(t, "inputMultiplier", 1)};
-    bool is_new = onnx_whole(t, "newCoords", 0);
+    bool is_new = besra_attr_int(&t->attrs, "newCoords", 0);
     yolo.form =
         (besra_level_form){.box = is_new ? BESRA_YOLO_SQUARED : BESRA_YOLO_EXPONENTIAL,
                            .class_function = is_new ? BESRA_SCORES_RAW : BESRA_SCORES_SIGMOID,
@@ -321,14 +323,14 @@ static besra_yolo_plugin read_yolo_layer(onnx_translator *t) {
                            .objectness_activated = is_new,
                            .anchor_count = (int32_t)count_of(t, "numAnchors", 1),
                            .class_count = (int32_t)count_of(t, "numClasses", 1),
-                           .scale_xy = onnx_real(t, "scaleXY", 1)};
+                           .scale_xy = besra_attr_real(&t->attrs, "scaleXY", 1)};
     int64_t anchors = yolo.form.anchor_count;
     besra_shape expected = {4,
                             {yolo.map->shape.dims[0],
                              anchors * (5 + (int64_t)yolo.form.class_count),
                              count_of(t, "yoloHeight", 1), count_of(t, "yoloWidth", 1)}};
-    ONNX_REQUIRE(
-        t, anchors <= BESRA_YOLO_MAX_ANCHORS && besra_shape_equal(&yolo.map->shape, &expected),
+    BESRA_EXPECT(
+        t->b, anchors <= BESRA_YOLO_MAX_ANCHORS && besra_shape_equal(&yolo.map->shape, &expected),
         "its input is %s; expected %s, and at most %d anchors",
         besra_shape_format(&yolo.map->shape).text, besra_shape_format(&expected).text,
         BESRA_YOLO_MAX_ANCHORS);
@@ -342,8 +344,8 @@ static void yolo_layer(onnx_translator *t) {
     besra_builder *b = t->b;
     ignore_bookkeeping(t);
     besra_yolo_plugin yolo = read_yolo_layer(t);
-    if (t->evidence && t->evidence->yolo_count < BESRA_MAX_LEVELS)
-        t->evidence->yolo[t->evidence->yolo_count++] = yolo;
+    if (t->hints && t->hints->yolo_count < BESRA_MAX_LEVELS)
+        t->hints->yolo[t->hints->yolo_count++] = yolo;
     const besra_level_form *form = &yolo.form;
     int64_t batch = yolo.map->shape.dims[0], h = yolo.map->shape.dims[2],
             w = yolo.map->shape.dims[3], anchors = form->anchor_count;
@@ -383,11 +385,16 @@ static void yolo_layer(onnx_translator *t) {
 }
 
 const onnx_operator onnx_plugin_operators[] = {
-    {"BatchedNMS_TRT", nms, BATCHED, 0, 3, NULL, true, note_nms},
-    {"BatchedNMSDynamic_TRT", nms, BATCHED_DYNAMIC, 0, 3, NULL, true, note_nms},
-    {"EfficientNMS_TRT", nms, EFFICIENT, 0, 7, NULL, true, note_nms},
-    {"NMS_TRT", nms, SSD, 0, 7, NULL, true, note_nms},
-    {"NMSDynamic_TRT", nms, SSD, 0, 7, NULL, true, note_nms},
+    {"BatchedNMS_TRT", nms, BATCHED, .constant_inputs = ONNX_INPUTS(0, 1), .is_plugin = true,
+     .before_deferring = note_nms},
+    {"BatchedNMSDynamic_TRT", nms, BATCHED_DYNAMIC, .constant_inputs = ONNX_INPUTS(0, 1),
+     .is_plugin = true, .before_deferring = note_nms},
+    {"EfficientNMS_TRT", nms, EFFICIENT, .constant_inputs = ONNX_INPUTS(0, 2), .is_plugin = true,
+     .before_deferring = note_nms},
+    {"NMS_TRT", nms, SSD, .constant_inputs = ONNX_INPUTS(0, 2), .is_plugin = true,
+     .before_deferring = note_nms},
+    {"NMSDynamic_TRT", nms, SSD, .constant_inputs = ONNX_INPUTS(0, 2), .is_plugin = true,
+     .before_deferring = note_nms},
     {"GridAnchor_TRT", grid_anchors, 1, .is_plugin = true},
     {"GridAnchorRect_TRT", grid_anchors, 2, .is_plugin = true},
     {"PriorBox_TRT", prior_boxes, .is_plugin = true},

@@ -1,6 +1,6 @@
 /* Quantised models, computed in float. An activation that is quantised and then dequantised is only
  * clamped to the range of its type, since exporters leave ReLU to that. */
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
 
 static besra_value *real(onnx_translator *t, besra_value *x) {
     return besra_build_cast(t->b, x, BESRA_F32);
@@ -34,8 +34,8 @@ static besra_value *dequantised(onnx_translator *t, int input, int axis) {
 
 static void give_quantised(onnx_translator *t, besra_value *x, besra_value *scale,
                            besra_value *zero, besra_type type, int axis) {
-    ONNX_SUPPORT(t, type == BESRA_U8 || type == BESRA_I8, "quantises to %s; expected 8 bits",
-                 besra_type_name(type));
+    BESRA_SUPPORT(t->b, type == BESRA_U8 || type == BESRA_I8, "quantises to %s; expected 8 bits",
+                  besra_type_name(type));
     float least = type == BESRA_U8 ? 0 : -128, most = least + 255;
     besra_value *steps =
         besra_build_binary(t->b, BESRA_BINARY_DIVIDE, x, onnx_along(t, scale, x, axis));
@@ -64,16 +64,16 @@ static void give_quantised(onnx_translator *t, besra_value *x, besra_value *scal
 }
 
 static int read_axis(onnx_translator *t) {
-    ONNX_SUPPORT(t, onnx_whole(t, "block_size", 0) == 0,
-                 "is quantised in blocks; expected a scale for the tensor or for each channel");
-    int64_t axis = onnx_whole(t, "axis", 1);
+    BESRA_SUPPORT(t->b, besra_attr_int(&t->attrs, "block_size", 0) == 0,
+                  "is quantised in blocks; expected a scale for the tensor or for each channel");
+    int64_t axis = besra_attr_int(&t->attrs, "axis", 1);
     return (int)BESRA_MAX(BESRA_MIN(axis, BESRA_MAX_RANK), -BESRA_MAX_RANK - 1);
 }
 
 static void quantise(onnx_translator *t) {
     besra_value *zero = onnx_optional(t, 2);
-    int64_t asked = onnx_whole(t, "output_dtype", 0);
-    onnx_attribute_of(t, "saturate"); /* It concerns only real types of 8 bits. */
+    int64_t asked = besra_attr_int(&t->attrs, "output_dtype", 0);
+    besra_attr(&t->attrs, "saturate"); /* It concerns only real types of 8 bits. */
     give_quantised(t, real(t, onnx_input(t, 0)), onnx_real_input(t, 1, 0), zero,
                    zero    ? zero->type
                    : asked ? onnx_inner_type(t->b, asked)
@@ -82,7 +82,7 @@ static void quantise(onnx_translator *t) {
 }
 
 static void dequantise(onnx_translator *t) {
-    onnx_attribute_of(t, "output_dtype");
+    besra_attr(&t->attrs, "output_dtype");
     onnx_give(t, 0, dequantised(t, 0, read_axis(t)));
 }
 
@@ -164,9 +164,11 @@ const onnx_operator onnx_quantised_operators[] = {
     {"QuantizeLinear", quantise, .limits = "8 bits; not in blocks"},
     {"DequantizeLinear", dequantise, .limits = "Not in blocks"},
     {"DynamicQuantizeLinear", quantise_dynamically},
-    {"ConvInteger", integer_product, 1, 0, 1 << 1 | 1 << 3, "One or two spatial axes"},
+    {"ConvInteger", integer_product, 1, .constant_inputs = ONNX_INPUT(1) | ONNX_INPUT(3),
+     .limits = "One or two spatial axes"},
     {"MatMulInteger", integer_product},
-    {"QLinearConv", linear_product, 1, 0, 0x1fe, "One or two spatial axes"},
+    {"QLinearConv", linear_product, 1, .constant_inputs = ONNX_INPUTS(1, 8),
+     .limits = "One or two spatial axes"},
     {"QLinearMatMul", linear_product},
     {0},
 };

@@ -1,15 +1,16 @@
 /* Convolutions, pools and matrix products. A tensor with one spatial axis is a map of one row. */
 #include <stdlib.h>
 
-#include "import/onnx/translate.h"
+#include "import/onnx/ops.h"
 
 enum { PAD_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID, MOST_NUMBER = 1 << 16 };
 
 static besra_value *as_map(onnx_translator *t, besra_value *x) {
     const int64_t *dims = x->shape.dims;
-    ONNX_SUPPORT(t, (x->shape.rank == 3 || x->shape.rank == 4) && besra_shape_count(&x->shape) > 0,
-                 "has a tensor of %s; expected one or two spatial axes, none of them empty",
-                 besra_shape_format(&x->shape).text);
+    BESRA_SUPPORT(t->b,
+                  (x->shape.rank == 3 || x->shape.rank == 4) && besra_shape_count(&x->shape) > 0,
+                  "has a tensor of %s; expected one or two spatial axes, none of them empty",
+                  besra_shape_format(&x->shape).text);
     return x->shape.rank == 4
                ? x
                : besra_build_reshape(t->b, x, (besra_shape){4, {dims[0], dims[1], 1, dims[2]}});
@@ -25,17 +26,21 @@ static besra_value *with_rank(onnx_translator *t, besra_value *map, int rank) {
 /* The attribute's entry for the map's axis 0 or 1, from its first or second half if it has two. */
 static int32_t entry(onnx_translator *t, const char *name, int rank, int axis, int half, int halves,
                      int32_t fallback) {
-    onnx_list list = onnx_list_of(t, -1, name);
+    besra_ints list = onnx_ints(t, -1, name);
     int spatial = rank - 2;
-    if (halves == 2 && !list.at)
-        list = onnx_list_of(t, -1, "padding"), halves = 1, half = 0; /* MMCV's name. */
+    if (halves == 2 && !list.at) {
+        list = onnx_ints(t, -1, "padding"); /* MMCV's name, with one number for both ends. */
+        halves = 1;
+        half = 0;
+    }
     if (!list.at) return fallback;
-    ONNX_REQUIRE(t, list.count == (int64_t)spatial * halves, "`%s` has %lld numbers; expected %d",
-                 name, (long long)list.count, spatial * halves);
+    BESRA_EXPECT(t->b, list.count == (int64_t)spatial * halves,
+                 "`%s` has %lld numbers; expected %d", name, (long long)list.count,
+                 spatial * halves);
     if (spatial == 1 && axis == 0) return fallback;
     int64_t value = list.at[half * spatial + (spatial == 2 ? axis : 0)];
-    ONNX_SUPPORT(t, value >= 0 && value <= MOST_NUMBER, "`%s` has %lld; expected 0 to %d", name,
-                 (long long)value, MOST_NUMBER);
+    BESRA_SUPPORT(t->b, value >= 0 && value <= MOST_NUMBER, "`%s` has %lld; expected 0 to %d", name,
+                  (long long)value, MOST_NUMBER);
     return (int32_t)value;
 }
 
@@ -55,7 +60,7 @@ static besra_window read_window(onnx_translator *t, int rank, const besra_value 
             entry(t, "dilations", rank, i, 0, 1, entry(t, "dilation", rank, i, 0, 1, 1));
         axis->pad_before = entry(t, "pads", rank, i, 0, 2, 0);
         axis->pad_after = entry(t, "pads", rank, i, 1, 2, 0);
-        ONNX_REQUIRE(t,
+        BESRA_EXPECT(t->b,
                      axis->size && axis->stride && axis->dilation &&
                          (int64_t)axis->size * axis->dilation <= MOST_NUMBER,
                      "has size %d, stride %d and dilation %d; expected each from 1, and a span of "
@@ -66,13 +71,7 @@ static besra_window read_window(onnx_translator *t, int rank, const besra_value 
 }
 
 static int read_auto_pad(onnx_translator *t) {
-    return onnx_choice(t, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID|") % 4;
-}
-
-static void share_padding(besra_window_axis *axis, int64_t total, bool more_after) {
-    int32_t half = (int32_t)(total >> 1);
-    axis->pad_before = more_after ? half : (int32_t)total - half;
-    axis->pad_after = (int32_t)total - axis->pad_before;
+    return besra_attr_choice(&t->attrs, "auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID|") % 4;
 }
 
 static besra_window padded_window(onnx_translator *t, const besra_value *map, int rank,
@@ -81,18 +80,19 @@ static besra_window padded_window(onnx_translator *t, const besra_value *map, in
     int mode = read_auto_pad(t);
     for (int i = 0; i < 2 && mode != PAD_GIVEN; i++) {
         besra_window_axis *axis = axis_of(&window, i);
-        int64_t in = map->shape.dims[2 + i], needed = besra_round_up(in, axis->stride) -
-                                                      axis->stride + besra_window_reach(axis) + 1 -
-                                                      in;
-        share_padding(axis, mode == PAD_VALID ? 0 : BESRA_MAX(needed, 0), mode == PAD_SAME_UPPER);
+        if (mode == PAD_VALID)
+            besra_split_padding(axis, 0, false);
+        else
+            besra_same_padding(t->b, axis, map->shape.dims[BESRA_AXIS_H + i],
+                               mode == PAD_SAME_UPPER);
     }
     return window;
 }
 
 static int32_t read_groups(onnx_translator *t, const char *name, int64_t fallback) {
-    int64_t groups = onnx_whole(t, name, fallback);
-    ONNX_REQUIRE(t, groups >= 1 && groups <= INT32_MAX, "`%s` is %lld; expected at least 1", name,
-                 (long long)groups);
+    int64_t groups = besra_attr_int(&t->attrs, name, fallback);
+    BESRA_EXPECT(t->b, groups >= 1 && groups <= INT32_MAX, "`%s` is %lld; expected at least 1",
+                 name, (long long)groups);
     return (int32_t)groups;
 }
 
@@ -133,13 +133,14 @@ static spread_axis plan_spread(onnx_translator *t, besra_window_axis given, int 
     int mode = read_auto_pad(t);
     int64_t wanted = entry(t, "output_shape", rank, axis, 0, 1, -1);
     if (wanted < 0 && mode != PAD_GIVEN) wanted = mode == PAD_VALID ? full : in * stride;
-    ONNX_SUPPORT(t, full <= INT32_MAX / 2, "gives a side of %lld, which is over the limit",
-                 (long long)full);
-    if (wanted >= 0) share_padding(&given, full - wanted, mode == PAD_SAME_UPPER);
+    BESRA_SUPPORT(t->b, full <= INT32_MAX / 2, "gives a side of %lld, which is over the limit",
+                  (long long)full);
+    if (wanted >= 0) besra_split_padding(&given, full - wanted, mode == PAD_SAME_UPPER);
     spread_axis plan = {given,
                         {besra_window_reach(&given) / given.stride + 1, 1, 1},
                         full - given.pad_before - given.pad_after};
-    ONNX_REQUIRE(t, plan.length >= 1, "its padding leaves a side of %lld", (long long)plan.length);
+    BESRA_EXPECT(t->b, plan.length >= 1, "its padding leaves a side of %lld",
+                 (long long)plan.length);
     int64_t first = given.pad_before >= 0
                         ? BESRA_MIN(given.pad_before / stride, plan.plain.size - 1)
                         : -besra_ceil_div(-given.pad_before, stride);
@@ -181,7 +182,7 @@ static void conv_transpose(onnx_translator *t) {
     besra_window window = read_window(t, rank, weights);
     int32_t groups = read_groups(t, "group", 1);
     const int64_t *dims = weights->shape.dims;
-    ONNX_REQUIRE(t,
+    BESRA_EXPECT(t->b,
                  dims[0] == map->shape.dims[1] && dims[0] % groups == 0 &&
                      dims[2] == window.y.size && dims[3] == window.x.size,
                  "weights of %s in %d groups do not fit an input of %s",
@@ -220,7 +221,7 @@ static void deform_conv(onnx_translator *t) {
                     read_groups(t, "deform_groups", read_groups(t, "deformable_group", 1)))};
     besra_value *columns = BESRA_BUILD(t->b, deform, &attrs, map, offsets, mask);
     besra_shape shape = columns->shape;
-    int64_t taps = onnx_span(weights, 2, 4), channels = weights->shape.dims[1];
+    int64_t taps = besra_span(weights, 2, 4), channels = weights->shape.dims[1];
     if (groups > 1) {
         columns = besra_build_reshape(
             t->b, columns,
@@ -260,18 +261,19 @@ static void pool(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *map = besra_build_cast(t->b, as_map(t, x), BESRA_F32);
     besra_window window = padded_window(t, map, x->shape.rank, NULL);
     besra_pool_attrs attrs = {window, t->op->variant};
-    bool rounds_up = onnx_whole(t, "ceil_mode", 0), has_padding = false;
-    onnx_attribute_of(t, "storage_order"); /* It concerns only the indices. */
+    bool rounds_up = besra_attr_int(&t->attrs, "ceil_mode", 0), has_padding = false;
+    besra_attr(&t->attrs, "storage_order"); /* It concerns only the indices. */
     for (int i = 0; i < 2; i++) {
         besra_window_axis *axis = axis_of(&attrs.window, i);
-        ONNX_SUPPORT(t, axis->dilation == 1, "has a dilation of %d; expected 1", axis->dilation);
+        BESRA_SUPPORT(t->b, axis->dilation == 1, "has a dilation of %d; expected 1",
+                      axis->dilation);
         has_padding |= axis->pad_before || axis->pad_after;
         /* A last window that would start in the padding is left out. */
         if (rounds_up)
             axis->pad_after = BESRA_MIN(axis->pad_after + axis->stride - 1, axis->size - 1);
     }
     besra_value *pooled = BESRA_BUILD(t->b, pool, &attrs, map);
-    if (onnx_whole(t, "count_include_pad", 0) && has_padding)
+    if (besra_attr_int(&t->attrs, "count_include_pad", 0) && has_padding)
         pooled = count_padding(t, pooled, map, window);
     onnx_give(t, 0, with_rank(t, besra_build_cast(t->b, pooled, x->type), x->shape.rank));
 }
@@ -281,7 +283,7 @@ static void global_pool(onnx_translator *t) {
     enum { SMALL_MAP = 128 };
     besra_value *x = onnx_real_input(t, 0, 3);
     besra_shape shape = x->shape;
-    int64_t cells = onnx_span(x, 2, shape.rank);
+    int64_t cells = besra_span(x, 2, shape.rank);
     if (shape.rank == 4 && cells <= SMALL_MAP) {
         besra_pool_attrs whole = {{{(int32_t)shape.dims[2], 1, 1}, {(int32_t)shape.dims[3], 1, 1}},
                                   t->op->variant};
@@ -297,7 +299,7 @@ static void global_pool(onnx_translator *t) {
 
 besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
                                     besra_value *bias) {
-    ONNX_REQUIRE(t, x->shape.rank && y->shape.rank,
+    BESRA_EXPECT(t->b, x->shape.rank && y->shape.rank,
                  "has a single number as a factor; expected matrices");
     besra_value *product;
     if (!x->constant && x->shape.rank >= 2 && y->constant && y->shape.rank == 2 &&
@@ -333,11 +335,13 @@ static void matmul(onnx_translator *t) {
 static void gemm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1), *y = onnx_real_input(t, 1, 2),
                 *bias = onnx_optional(t, 2);
-    float alpha = onnx_real(t, "alpha", 1), beta = onnx_real(t, "beta", 1);
+    float alpha = besra_attr_real(&t->attrs, "alpha", 1),
+          beta = besra_attr_real(&t->attrs, "beta", 1);
     int x_last = x->shape.rank - 1, y_last = y->shape.rank - 1;
-    if (onnx_whole(t, "transA", 0) && x_last)
+    if (besra_attr_int(&t->attrs, "transA", 0) && x_last)
         x = besra_build_move_axis(t->b, x, x_last, x_last - 1);
-    if (onnx_whole(t, "transB", 0)) y = besra_build_move_axis(t->b, y, y_last, y_last - 1);
+    if (besra_attr_int(&t->attrs, "transB", 0))
+        y = besra_build_move_axis(t->b, y, y_last, y_last - 1);
 
     if (alpha != 1) y = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, y, alpha);
     if (bias && beta != 1) bias = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, bias, beta);
@@ -345,11 +349,15 @@ static void gemm(onnx_translator *t) {
 }
 
 const onnx_operator onnx_window_operators[] = {
-    {"Conv", conv, 0, 0, 6, "One or two spatial axes"},
-    {"ConvTranspose", conv_transpose, 0, 0, 6, "One or two spatial axes"},
-    {"DeformConv", deform_conv, 1243, 0, 1 << 1 | 1 << 3, "Two spatial axes"},
-    {"MMCVModulatedDeformConv2d", deform_conv, 3124, 0, 1 << 3 | 1 << 4, .is_plugin = true},
-    {"ModulatedDeformConv2d", deform_conv, 3124, 0, 1 << 3 | 1 << 4, .is_plugin = true},
+    {"Conv", conv, .constant_inputs = ONNX_INPUTS(1, 2), .limits = "One or two spatial axes"},
+    {"ConvTranspose", conv_transpose, .constant_inputs = ONNX_INPUTS(1, 2),
+     .limits = "One or two spatial axes"},
+    {"DeformConv", deform_conv, 1243, .constant_inputs = ONNX_INPUT(1) | ONNX_INPUT(3),
+     .limits = "Two spatial axes"},
+    {"MMCVModulatedDeformConv2d", deform_conv, 3124,
+     .constant_inputs = ONNX_INPUT(3) | ONNX_INPUT(4), .is_plugin = true},
+    {"ModulatedDeformConv2d", deform_conv, 3124, .constant_inputs = ONNX_INPUT(3) | ONNX_INPUT(4),
+     .is_plugin = true},
     {"MaxPool", pool, BESRA_POOL_MAX, .limits = "One or two spatial axes; no dilation; no indices"},
     {"AveragePool", pool, BESRA_POOL_AVERAGE, .limits = "One or two spatial axes; no dilation"},
     {"GlobalMaxPool", global_pool, BESRA_POOL_MAX},

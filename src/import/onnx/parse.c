@@ -7,15 +7,15 @@ enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_OP, NODE_ATTRIBUTE, NODE_DOM
 enum {
     ATTRIBUTE_NAME = 1,
     ATTRIBUTE_REAL,
-    ATTRIBUTE_WHOLE,
+    ATTRIBUTE_INT,
     ATTRIBUTE_TEXT,
     ATTRIBUTE_TENSOR,
     ATTRIBUTE_GRAPH,
     ATTRIBUTE_REALS,
-    ATTRIBUTE_WHOLES,
+    ATTRIBUTE_INTS,
     ATTRIBUTE_TYPE = 20
 };
-enum { TYPE_REAL = 1, TYPE_WHOLE = 2, TYPE_REALS = 6, TENSOR_NAME = 8 };
+enum { TYPE_REAL = 1, TYPE_INT = 2, TYPE_REALS = 6, TENSOR_NAME = 8 };
 
 static void check_limit(besra_builder *b, int64_t count, int64_t limit, const char *what) {
     if (count > limit)
@@ -65,24 +65,23 @@ static int32_t *read_names(besra_builder *b, onnx_parser *parser, besra_bytes me
     return tensors;
 }
 
-static void read_numbers(besra_builder *b, besra_bytes message, onnx_attribute *attribute) {
+static void read_numbers(besra_builder *b, besra_bytes message, besra_attribute *attribute) {
     uint64_t type = besra_wire_find(b, message, ATTRIBUTE_TYPE).value, bits = 0;
-    bool is_single = type == TYPE_REAL || type == TYPE_WHOLE,
+    bool is_single = type == TYPE_REAL || type == TYPE_INT,
          is_real = type == TYPE_REAL || type == TYPE_REALS;
-    besra_wire_numbers list = {message, is_real ? ATTRIBUTE_REALS : ATTRIBUTE_WHOLES,
+    besra_wire_numbers list = {message, is_real ? ATTRIBUTE_REALS : ATTRIBUTE_INTS,
                                is_real ? BESRA_WIRE_32 : BESRA_WIRE_VARINT};
-    attribute->count = is_single ? 1 : besra_wire_count_numbers(b, list);
-    int64_t *wholes = BESRA_BUILD_NEW(b, int64_t, attribute->count);
-    float *reals = BESRA_BUILD_NEW(b, float, attribute->count);
+    besra_attribute_resize(b, attribute, is_single ? 1 : besra_wire_count_numbers(b, list));
     for (int64_t i = 0; i < attribute->count; i++) {
         if (is_single)
-            bits = besra_wire_find(b, message, is_real ? ATTRIBUTE_REAL : ATTRIBUTE_WHOLE).value;
+            bits = besra_wire_find(b, message, is_real ? ATTRIBUTE_REAL : ATTRIBUTE_INT).value;
         else
             besra_wire_next_number(b, &list, &bits);
-        reals[i] = is_real ? besra_bits_float((uint32_t)bits) : (float)(int64_t)bits;
-        wholes[i] = is_real ? besra_real_to_whole(reals[i]) : (int64_t)bits;
+        if (is_real)
+            besra_attribute_set_real(attribute, i, besra_bits_float((uint32_t)bits));
+        else
+            besra_attribute_set_int(attribute, i, (int64_t)bits);
     }
-    attribute->wholes = wholes, attribute->reals = reals, attribute->is_real = is_real;
 }
 
 static void read_graph(besra_builder *b, onnx_parser *parser, besra_bytes message, int depth,
@@ -93,9 +92,13 @@ static onnx_graph *read_branch(besra_builder *b, onnx_parser *parser, besra_byte
     onnx_graph *branch = BESRA_BUILD_NEW(b, onnx_graph, 1);
     read_graph(b, parser, message, depth + 1, branch);
     for (int i = 0; i < branch->output_count && i < owner->output_count; i++)
-        branch->nodes[branch->node_count++] =
-            (onnx_node){owner->name,        "Identity", "", &branch->outputs[i].tensor,
-                        &owner->outputs[i], NULL,       1,  1};
+        branch->nodes[branch->node_count++] = (onnx_node){.name = owner->name,
+                                                          .op = "Identity",
+                                                          .domain = "",
+                                                          .inputs = &branch->outputs[i].tensor,
+                                                          .outputs = &owner->outputs[i],
+                                                          .input_count = 1,
+                                                          .output_count = 1};
     return branch;
 }
 
@@ -109,17 +112,17 @@ static void read_node(besra_builder *b, onnx_parser *parser, besra_bytes message
     if (!*node->name && node->output_count)
         node->name = parser->file->tensors[node->outputs[0]].name;
     int64_t count = besra_wire_count(b, message, NODE_ATTRIBUTE);
-    check_limit(b, count, ONNX_MAX_ATTRIBUTES, "attributes for one node");
-    onnx_attribute *attributes = BESRA_BUILD_NEW(b, onnx_attribute, count);
+    check_limit(b, count, BESRA_MAX_ATTRIBUTES, "attributes for one node");
+    besra_attribute *attributes = BESRA_BUILD_NEW(b, besra_attribute, count);
     node->attributes = attributes;
     for (besra_wire_field field; besra_wire_next_of(b, &message, NODE_ATTRIBUTE, &field);) {
-        onnx_attribute *attribute = &attributes[node->attribute_count++];
+        besra_attribute *attribute = &attributes[node->attribute_count++];
         attribute->name = besra_wire_text(b, field.bytes, ATTRIBUTE_NAME);
         attribute->text = besra_wire_text(b, field.bytes, ATTRIBUTE_TEXT);
         read_numbers(b, field.bytes, attribute);
         besra_wire_field tensor = besra_wire_find(b, field.bytes, ATTRIBUTE_TENSOR);
         besra_wire_field graph = besra_wire_find(b, field.bytes, ATTRIBUTE_GRAPH);
-        if (tensor.number) attribute->constant = onnx_parse_constant(b, parser, tensor.bytes);
+        if (tensor.number) attribute->tensor = onnx_parse_constant(b, parser, tensor.bytes);
         if (graph.number) attribute->graph = read_branch(b, parser, graph.bytes, depth, node);
     }
 }

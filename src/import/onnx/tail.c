@@ -1,6 +1,6 @@
-/* Running the nodes that were put off. */
-#include "heads/planes.h"
-#include "import/onnx/importer.h"
+/* Running the nodes that were deferred. */
+
+#include "import/onnx/source.h"
 
 typedef struct {
     besra_tail base;
@@ -19,8 +19,8 @@ typedef struct {
 
 besra_type onnx_output_type(onnx_translator *t, const onnx_port *port, const besra_value *value) {
     besra_type declared = onnx_port_type(port->element);
-    ONNX_SUPPORT(
-        t, !port->element || declared >= 0,
+    BESRA_SUPPORT(
+        t->b, !port->element || declared >= 0,
         "its output `%s` is %s; expected FLOAT, FLOAT16, INT64, INT32, INT8, UINT8 or BOOL",
         t->file->tensors[port->tensor].name, onnx_type_name(port->element));
     return port->element ? declared : value ? value->type : BESRA_F32;
@@ -30,7 +30,7 @@ static void compute(besra_builder *b, void *context) {
     tail_run *run = context;
     onnx_tail *tail = run->tail;
     onnx_translator *t = &run->translator;
-    t->b = b, t->evidence = NULL, t->node = NULL;
+    t->b = b, t->hints = NULL, t->node = NULL;
     t->slots = memcpy(BESRA_BUILD_NEW(b, onnx_slot, t->file->tensor_count), t->slots,
                       (size_t)t->file->tensor_count * sizeof *t->slots);
     for (int i = 0; i < tail->boundary_count; i++) {
@@ -45,10 +45,10 @@ static void compute(besra_builder *b, void *context) {
     for (int i = 0; i < tail->base.output_count; i++) {
         besra_port *port = &tail->base.outputs[i];
         besra_value *value = onnx_value(t, tail->ports[i].tensor);
-        ONNX_REQUIRE(t, value, "no node gives its output `%s`", port->name);
+        BESRA_EXPECT(t->b, value, "no node gives its output `%s`", port->name);
         if (!run->given) port->type = onnx_output_type(t, &tail->ports[i], value);
-        ONNX_REQUIRE(
-            t,
+        BESRA_EXPECT(
+            t->b,
             !run->given || tail->base.is_variable[i] ||
                 besra_shape_equal(&value->shape, &tail->shapes[tail->boundary_count + i].shape),
             "its output `%s` changed its shape to %s", port->name,
@@ -120,7 +120,7 @@ besra_tail *onnx_make_tail(onnx_translator *t, const onnx_port *outputs, int out
     for (int i = 0; i < tail->boundary_count; i++) {
         besra_value *value = t->slots[tail->boundary[i]].value;
         tail->shapes[i] = *value;
-        besra_add_output(
+        besra_build_output(
             b, (besra_port){t->file->tensors[tail->boundary[i]].name, value->type, value});
     }
     for (int i = 0; i < output_count; i++) {

@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <stdlib.h>
 
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/source.h"
 #include "import/tensorflow/text.h"
 
 typedef struct {
@@ -18,7 +18,7 @@ static void parse(besra_builder *b, void *context) {
     besra_bytes wire = r->bytes;
     if (!tf_is_binary_graph(wire)) {
         char *text;
-        TF_REQUIRE(b, tf_is_text_graph(wire), "is no TensorFlow graph");
+        BESRA_EXPECT(b, tf_is_text_graph(wire), "is no TensorFlow graph");
         BESRA_BUILD_CHECK(b, besra_text_decode(&b->graph->region, wire, "text", &text, b->error));
         wire = tf_text_to_wire(b, text, tf_graph_def_fields);
     }
@@ -142,14 +142,14 @@ besra_status tf_read_graph(besra_model *model, const char *path, besra_bytes fil
         found = find_companion(model, path, &own, is_text);
     if (found.rival)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
-                          "%s: both %s and %s fit it. Name the .pbtxt with -m, and the .pb with "
-                          "--weights",
+                          "%s: both %s and %s fit it. Name the .pbtxt as the model, and the .pb "
+                          "with `weights_path`",
                           model->name, found.path, found.rival);
     if (found.path) return join(model, &own, found.path, is_text, graph, error);
     if (alone != BESRA_OK)
         return BESRA_FAIL(error, alone, "%s%s",
                           *found.misfit.message ? found.misfit.message : why.message,
-                          is_text ? "; name its frozen graph with --weights" : "");
+                          is_text ? "; name its frozen graph with `weights_path`" : "");
     if (*found.misfit.message)
         besra_model_warn(model, "a text graph beside it is not used: %s", found.misfit.message);
     return BESRA_OK;

@@ -1,6 +1,6 @@
 /* What a graph does between its last convolutions and its NMS. Exporters spell this in many ways,
  * so it is not matched but measured: made-up offsets go in, and the boxes tell the rest. */
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/source.h"
 
 /* The first input that depends on the picture, or none. */
 static tf_ref computed_input(tf_translator *t, const tf_node *node) {
@@ -47,13 +47,13 @@ static const float *boxes_for(tf_translator *t, tf_ref boxes, const tf_detector 
     float *offsets;
     besra_value *given =
         besra_build_blank(t->b, BESRA_F32, tf_value(t, d->offsets)->shape, &offsets);
-    for (int64_t i = 0; moves && i < 4 * d->row_count; i++) offsets[i] = made_up(i);
+    for (int64_t i = 0; moves && i < 4 * d->ssd.row_count; i++) offsets[i] = made_up(i);
     tf_substitute(t, d->offsets, given);
     const besra_value *decoded = tf_value(t, boxes);
-    TF_SUPPORT(t->b,
-               decoded->constant && decoded->type == BESRA_F32 &&
-                   besra_shape_count(&decoded->shape) == 4 * d->row_count,
-               "its boxes depend on more than `%.200s` and anchors", d->offsets.node->name);
+    BESRA_SUPPORT(t->b,
+                  decoded->constant && decoded->type == BESRA_F32 &&
+                      besra_shape_count(&decoded->shape) == 4 * d->ssd.row_count,
+                  "its boxes depend on more than `%.200s` and anchors", d->offsets.node->name);
     return decoded->constant;
 }
 
@@ -105,7 +105,7 @@ static bool decodes_alike(const float *anchors, const float *moved, int64_t coun
 void tf_read_decoder(tf_translator *t, tf_ref boxes, tf_detector *d) {
     d->offsets = find_offsets(t, boxes);
     besra_value *offsets = tf_value(t, d->offsets);
-    int64_t count = d->row_count = besra_shape_count(&offsets->shape) / 4;
+    int64_t count = d->ssd.row_count = besra_shape_count(&offsets->shape) / 4;
     const float *anchors = unrounded(t, boxes_for(t, boxes, d, false), count),
                 *moved = boxes_for(t, boxes, d, true);
     tf_substitute(t, d->offsets, offsets);
@@ -115,13 +115,14 @@ void tf_read_decoder(tf_translator *t, tf_ref boxes, tf_detector *d) {
         variances[axis] = variance_near((centre_of(moved, axis) - centre_of(anchors, axis)) / size);
         variances[2 + axis] = variance_near(log(size_of(moved, axis) / size));
     }
-    TF_SUPPORT(t->b, decodes_alike(anchors, moved, count, variances),
-               "decodes `%.200s` in a way that Besra does not; it reads the faster_rcnn_box_coder",
-               d->offsets.node->name);
-    TF_SUPPORT(t->b, fabsf(centre_of(anchors + 4 * (count - 1), 0)) < 4,
-               "its anchors are in pixels; export it with normalize_coordinates");
-    int y_first = d->rule.y_first = has_y_first(anchors, count);
-    for (int i = 0; i < 4; i++) d->rule.variances[i] = variances[i ^ y_first];
+    BESRA_SUPPORT(
+        t->b, decodes_alike(anchors, moved, count, variances),
+        "decodes `%.200s` in a way that Besra does not; it reads the faster_rcnn_box_coder",
+        d->offsets.node->name);
+    BESRA_SUPPORT(t->b, fabsf(centre_of(anchors + 4 * (count - 1), 0)) < 4,
+                  "its anchors are in pixels; export it with normalize_coordinates");
+    int y_first = d->ssd.rule.y_first = has_y_first(anchors, count);
+    for (int i = 0; i < 4; i++) d->ssd.rule.variances[i] = variances[i ^ y_first];
     for (int64_t i = 0; i < 4 * count; i++) priors[i] = anchors[i ^ y_first];
     d->priors = priors;
 }
@@ -133,16 +134,17 @@ void tf_read_scores(tf_translator *t, tf_ref scores, tf_detector *d) {
         scores = tf_input_of(t->b, scores.node, tf_is(scores.node, "Split|Select"));
     const besra_value *value = tf_value(t, scores);
     int64_t count = besra_shape_count(&value->shape);
-    d->column_count = count / d->row_count;
-    TF_SUPPORT(t->b, !value->constant && value->type == BESRA_F32 && count % d->row_count == 0,
-               "its scores, `%.200s`, are %s; expected a row for each of %lld boxes",
-               scores.node->name, besra_shape_format(&value->shape).text, (long long)d->row_count);
-    d->function = besra_text_choice(scores.node->op, "Sigmoid|Softmax") + 1;
-    TF_SUPPORT(t->b,
-               d->function != BESRA_SCORES_SOFTMAX ||
-                   value->shape.dims[value->shape.rank - 1] == d->column_count,
-               "its softmax, `%.200s`, is not over the classes of one box", scores.node->name);
-    d->scores = d->function ? tf_origin(t->b, tf_input_of(t->b, scores.node, 0)) : scores;
+    d->ssd.column_count = count / d->ssd.row_count;
+    BESRA_SUPPORT(
+        t->b, !value->constant && value->type == BESRA_F32 && count % d->ssd.row_count == 0,
+        "its scores, `%.200s`, are %s; expected a row for each of %lld boxes", scores.node->name,
+        besra_shape_format(&value->shape).text, (long long)d->ssd.row_count);
+    d->ssd.function = besra_text_choice(scores.node->op, "Sigmoid|Softmax") + 1;
+    BESRA_SUPPORT(t->b,
+                  d->ssd.function != BESRA_SCORES_SOFTMAX ||
+                      value->shape.dims[value->shape.rank - 1] == d->ssd.column_count,
+                  "its softmax, `%.200s`, is not over the classes of one box", scores.node->name);
+    d->scores = d->ssd.function ? tf_origin(t->b, tf_input_of(t->b, scores.node, 0)) : scores;
     /* A division by 1 is how the Object Detection API says that it has no logit_scale. */
     while (tf_is(d->scores.node, "RealDiv|Mul") &&
            tf_value(t, tf_input_of(t->b, d->scores.node, 0)) == tf_value(t, d->scores))
@@ -164,15 +166,15 @@ static int64_t place_among_scores(besra_builder *b, besra_value *scores, int64_t
 
 int64_t tf_first_column(tf_translator *t, tf_ref scores, const tf_detector *d, int64_t *count) {
     besra_value *value = tf_value(t, scores);
-    int64_t all = besra_shape_count(&value->shape), each = *count = all / d->row_count;
+    int64_t all = besra_shape_count(&value->shape), each = *count = all / d->ssd.row_count;
     int64_t first = each ? place_among_scores(t->b, value, 0) : -1;
-    bool is_run = first >= 0 && all % d->row_count == 0 && first + each <= d->column_count;
+    bool is_run = first >= 0 && all % d->ssd.row_count == 0 && first + each <= d->ssd.column_count;
     for (int64_t part = 1; part <= 4 && is_run; part++) {
         int64_t element = (all - 1) * part / 4;
         is_run = place_among_scores(t->b, value, element) ==
-                 element / each * d->column_count + first + element % each;
+                 element / each * d->ssd.column_count + first + element % each;
     }
-    TF_SUPPORT(t->b, is_run, "`%.200s` is no run of columns of its scores, `%.200s`",
-               scores.node->name, d->scores.node->name);
+    BESRA_SUPPORT(t->b, is_run, "`%.200s` is no run of columns of its scores, `%.200s`",
+                  scores.node->name, d->scores.node->name);
     return first;
 }

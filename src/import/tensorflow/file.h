@@ -3,18 +3,10 @@
 #define BESRA_IMPORT_TENSORFLOW_FILE_H
 
 #include "base/text.h"
+#include "import/attributes.h"
 #include "import/protobuf.h"
 
 #define TF_LEAST_BYTES ((int64_t)256 << 20)
-
-#define TF_REQUIRE(b, condition, ...)                                                              \
-    do {                                                                                           \
-        if (!(condition)) BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED, __VA_ARGS__);                   \
-    } while (0)
-#define TF_SUPPORT(b, condition, ...)                                                              \
-    do {                                                                                           \
-        if (!(condition)) BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED, __VA_ARGS__);                 \
-    } while (0)
 
 /* TensorFlow's DataType. */
 enum {
@@ -39,16 +31,8 @@ typedef struct {
     besra_shape shape;
     void *data; /* NULL for a type that Besra does not compute with. */
     /* Weights that only convolutions read are put into the graph's order once, for all engines. */
-    bool has_other_readers, is_turned;
+    bool has_other_readers, is_transposed;
 } tf_tensor;
-
-/* Its numbers are whatever it holds: one value, a list, a type, or the axes of a shape. */
-typedef struct {
-    const char *name, *text;
-    const double *numbers;
-    int64_t count;
-    tf_tensor *tensor;
-} tf_attribute;
 
 typedef struct tf_node tf_node;
 
@@ -62,7 +46,7 @@ struct tf_node {
     const char *name, *op;
     const char **input_names; /* Those that only order the nodes are last, after the inputs. */
     tf_ref *inputs;
-    tf_attribute *attributes;
+    besra_attribute *attributes;
     int input_count, name_count, attribute_count;
     int number;
     bool is_live; /* The graph's outputs need it. Other nodes may have no `inputs`. */
@@ -89,7 +73,7 @@ static inline bool tf_is(const tf_node *node, const char *ops) {
 static inline bool tf_same(tf_ref a, tf_ref b) { return a.node == b.node && a.port == b.port; }
 /* The first live node with one of these ops, or NULL. */
 tf_node *tf_first(const tf_graph *graph, const char *ops);
-const tf_attribute *tf_attribute_in(const tf_node *node, const char *name); /* Or NULL. */
+const besra_attribute *tf_attribute_in(const tf_node *node, const char *name); /* Or NULL. */
 tf_ref tf_input_of(besra_builder *b, const tf_node *node, int input);
 /* Back through the nodes that only pass their input on. */
 tf_ref tf_origin(besra_builder *b, tf_ref ref);

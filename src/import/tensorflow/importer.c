@@ -1,5 +1,5 @@
 /* Loads a TensorFlow graph: reads it, and finds where its network starts and what its head is. */
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/source.h"
 
 typedef struct {
     besra_model *model;
@@ -35,17 +35,18 @@ static void find_outputs(besra_builder *b, survey *s) {
             continue;
         outputs[count++] = (tf_ref){node};
     }
-    TF_SUPPORT(b, count, "has no outputs");
+    BESRA_SUPPORT(b, count, "has no outputs");
     set_outputs(b, s, outputs, count);
 }
 
-/* Text graphs with Caffe's priors are OpenCV's conversions, which it feeds in this way. */
-static void guess_as_caffe(const tf_graph *graph, besra_preprocess *preprocess) {
-    const tf_node *priors = tf_first(graph, "PriorBox");
-    if (!preprocess->is_guessed || !priors || !tf_attribute_in(priors, "min_size")) return;
-    *preprocess =
-        (besra_preprocess){BESRA_RESIZE_STRETCH, BESRA_CHANNELS_BGR, {104, 177, 123}, {1, 1, 1},
-                           BESRA_PAD_WITH_MEAN,  .is_guessed = true};
+/* TensorFlow decodes pictures to RGB. */
+static void state_preprocessing(besra_model *model, const tf_picture *picture) {
+    unsigned parts = 0;
+    if (picture->resizes) parts |= BESRA_PREPROCESS_RESIZE | BESRA_PREPROCESS_SAMPLING;
+    if (picture->preprocess.resize != BESRA_RESIZE_STRETCH) parts |= BESRA_PREPROCESS_PAD;
+    if (picture->takes_bytes) parts |= BESRA_PREPROCESS_NORMALISING;
+    if (picture->resizes || picture->type == BESRA_U8) parts |= BESRA_PREPROCESS_CHANNELS;
+    besra_state_preprocess(&model->stated, &picture->preprocess, parts, "its graph");
 }
 
 static void read_network(besra_builder *b, void *context) {
@@ -56,25 +57,24 @@ static void read_network(besra_builder *b, void *context) {
     tf_refuse_other_graphs(b, graph);
     s->translator = tf_translator_for(b, graph);
     s->translator.skips_weights = true;
-    tf_turn_stored_weights(&s->translator);
+    tf_transpose_stored_weights(&s->translator);
     tf_read_picture(&s->translator, &model->settings, picture);
     model->width = (int)picture->width, model->height = (int)picture->height;
     model->channels = (int)picture->dims[3];
-    model->preprocess = picture->preprocess;
-    guess_as_caffe(graph, &model->preprocess);
+    state_preprocessing(model, picture);
     b->bytes_left = tf_byte_limit(model, (besra_binding){0}); /* Now that the size is known. */
     if (!has_own_nms(graph)) find_outputs(b, s);
 }
 
 static void apply_settings(besra_builder *b, const besra_settings *settings, tf_detector *d) {
     if (settings->variances.count)
-        memcpy(d->rule.variances, settings->variances.values, sizeof d->rule.variances);
+        memcpy(d->ssd.rule.variances, settings->variances.values, sizeof d->ssd.rule.variances);
     if (!settings->priors.count) return;
-    TF_REQUIRE(b, settings->priors.count == 4 * d->row_count,
-               "%lld priors were given; expected %lld, one for each of its boxes",
-               (long long)settings->priors.count / 4, (long long)d->row_count);
-    float *corners = BESRA_BUILD_NEW(b, float, 4 * d->row_count);
-    besra_priors_to_corners(settings->priors.values, d->row_count, false, corners);
+    BESRA_EXPECT(b, settings->priors.count == 4 * d->ssd.row_count,
+                 "%lld priors were given; expected %lld, one for each of its boxes",
+                 (long long)settings->priors.count / 4, (long long)d->ssd.row_count);
+    float *corners = BESRA_BUILD_NEW(b, float, 4 * d->ssd.row_count);
+    besra_priors_to_corners(settings->priors.values, d->ssd.row_count, false, corners);
     d->priors = corners;
 }
 
@@ -82,7 +82,8 @@ static void read_head(besra_builder *b, void *context) {
     survey *s = context;
     tf_translator *t = &s->translator;
     const besra_settings *settings = &s->model->settings;
-    tf_detector d = {.head = {.kind = "ssd", .nms_description = "IoU", .unit = {1, 1}}};
+    tf_detector d = {
+        .ssd.head = {.nms_description = "IoU", .preprocessings = "tensorflow|tensorflow-resnet"}};
     const tf_node *opencv = tf_first(t->graph, TF_OPENCV_OP);
     for (int i = 0; i < s->source->output_count; i++) tf_value(t, s->source->outputs[i]);
     s->is_translated = true;
@@ -92,21 +93,23 @@ static void read_head(besra_builder *b, void *context) {
         tf_read_lite_node(t, &d);
     else if (has_own_nms(t->graph))
         tf_read_nms_nodes(t, &d);
-    else
-        tf_read_bare_outputs(t, s->source, settings, &d);
+    else if (!tf_read_bare_outputs(t, s->source, &d))
+        return;
     /* Anchors that the graph computed are for the size at which they were read. */
     s->source->picture.has_own_size |= d.priors != NULL;
     /* After a letterbox, the graph's own outputs are fractions of each picture's own part. */
     if (s->source->picture.preprocess.resize != BESRA_RESIZE_STRETCH) d.ending = TF_NO_NMS_OUTPUTS;
     apply_settings(b, settings, &d);
-    if (d.priors) d.priors = keep(b, s->model, d.priors, 16 * (size_t)d.row_count);
+    if (d.priors) d.priors = keep(b, s->model, d.priors, 16 * (size_t)d.ssd.row_count);
     if (has_own_nms(t->graph))
         set_outputs(b, s, opencv ? opencv->inputs : (tf_ref[]){d.offsets, d.scores}, 2);
     s->source->detector = d;
+    s->source->states_head = true;
 }
 
-static bool size_is_guessed(const survey *s) {
-    return !s->source->picture.has_own_size && !s->model->settings.size.count;
+static bool size_is_guessed(const besra_model *model) {
+    const tf_model *source = model->source;
+    return !source->picture.has_own_size && !model->settings.size.count;
 }
 
 /* A graph whose head cannot be read still gives tensors, unless the settings insist on a head. */
@@ -119,26 +122,15 @@ static besra_status find_head(besra_builder *b, survey *s) {
     if (status == BESRA_OK) return BESRA_OK;
     tf_blame(&s->translator, &why);
     s->translator.node = NULL;
-    bool blames_size = status == BESRA_ERR_MALFORMED && size_is_guessed(s);
-    const char *hint = blames_size ? ". It does not say its input size; give that with --size" : "";
+    bool blames_size = status == BESRA_ERR_MALFORMED && size_is_guessed(model);
+    const char *hint =
+        blames_size ? ". It does not say its input size; give that with `width` and `height`" : "";
     if (status == BESRA_ERR_MEMORY || model->settings.head || model->settings.priors.count ||
         (!s->is_translated && !blames_size))
         return BESRA_FAIL(error, status, "%s%s", why.message, hint);
     const char *problem = besra_region_format(&model->region, "%s%s", why.message, hint);
-    s->source->detector.head.problem = model->head.problem = problem;
+    model->head.problem = problem;
     return problem ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
-}
-
-static void warn(besra_model *model, const survey *s) {
-    if (size_is_guessed(s) && s->source->detector.head.kind)
-        besra_model_warn(model, "%s does not say its input size; assuming --size %dx%d",
-                         model->name, model->width, model->height);
-    if (s->translator.skipped_rounding)
-        besra_model_warn(model,
-                         "%s has FakeQuant nodes. Its activations are clamped but not rounded, so "
-                         "scores differ a little from TensorFlow's",
-                         model->name);
-    model->preprocess.is_guessed &= s->source->detector.head.kind != NULL;
 }
 
 static besra_status survey_graph(besra_model *model, tf_model *source, besra_error *error) {
@@ -149,10 +141,12 @@ static besra_status survey_graph(besra_model *model, tf_model *source, besra_err
     besra_status status = besra_build_run(&b, read_network, &s);
     if (status == BESRA_OK) status = find_head(&b, &s);
     besra_graph_free(&scratch);
-    if (status == BESRA_OK) {
-        warn(model, &s);
-        return BESRA_OK;
-    }
+    if (s.translator.skipped_rounding)
+        besra_model_warn(model,
+                         "%s has FakeQuant nodes. Its activations are clamped but not rounded, so "
+                         "scores differ a little from TensorFlow's",
+                         model->name);
+    if (status == BESRA_OK) return BESRA_OK;
     tf_blame(&s.translator, error);
     besra_error_prefix(error, "%s", model->name);
     return status;
@@ -160,33 +154,35 @@ static besra_status survey_graph(besra_model *model, tf_model *source, besra_err
 
 static besra_status tensorflow_load(besra_model *model, const char *path, besra_bytes file,
                                     const besra_model_options *options, besra_error *error) {
-    const char *other = tf_other_file(file), *head = model->settings.head;
+    const char *other = tf_other_file(file);
     if (other) return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: is %s", model->name, other);
-    if (head && besra_text_choice(head, "ssd|ssd-xy|ssd-yx") < 0)
-        return BESRA_FAIL(
-            error, BESRA_ERR_ARGUMENT,
-            "%s: the head is `%.60s`; expected ssd, ssd-xy or ssd-yx for a TensorFlow "
-            "graph",
-            model->name, head);
     tf_model *source = BESRA_NEW(&model->region, tf_model, 1);
     if (!source) return BESRA_OUT_OF_MEMORY(error);
     model->source = source;
     BESRA_TRY(tf_read_graph(model, path, file, options, &source->graph, error));
     model->layer_count = source->graph.own_count;
     model->parameter_count = source->graph.parameter_count;
-    BESRA_TRY(survey_graph(model, source, error));
-    if (!source->detector.head.kind) return BESRA_OK;
-    besra_instance trial = {0};
-    besra_status status = tf_build(model, (besra_binding){0}, true, &trial, error);
-    model->head = trial.head;
-    model->head.levels = NULL;
-    besra_instance_release(&trial);
-    return status;
+    return survey_graph(model, source, error);
 }
 
-static besra_status tensorflow_build(const besra_model *model, besra_binding binding,
-                                     besra_instance *instance, besra_error *error) {
-    return tf_build(model, binding, false, instance, error);
+/* These feature extractors of the Object Detection API all take -1..1. */
+static bool has_signed_unit_extractor(const tf_graph *graph) {
+    static const char *const scopes[] = {"FeatureExtractor/Mobile", "FeatureExtractor/Inception"};
+    for (const tf_node *node = graph->first; node; node = node->next)
+        for (size_t i = 0; i < BESRA_COUNT(scopes); i++)
+            if (strstr(node->name, scopes[i])) return true;
+    return false;
+}
+
+static besra_status tensorflow_describe(besra_model *model, const char *path, besra_error *error) {
+    (void)path;
+    (void)error;
+    const tf_model *source = model->source;
+    if (has_signed_unit_extractor(&source->graph)) model->head.preprocessings = "tensorflow";
+    if (size_is_guessed(model))
+        besra_model_warn(model, "%s does not say its input size; assuming `size=%dx%d`",
+                         model->name, model->width, model->height);
+    return BESRA_OK;
 }
 
 static bool tensorflow_recognises(besra_bytes file) {
@@ -194,4 +190,11 @@ static bool tensorflow_recognises(besra_bytes file) {
 }
 
 const besra_importer besra_tensorflow_importer = {
-    "tensorflow", tensorflow_recognises, tensorflow_load, tensorflow_build, .has_label_maps = true};
+    .format = "tensorflow",
+    .recognises = tensorflow_recognises,
+    .load = tensorflow_load,
+    .build = tf_build,
+    .describe = tensorflow_describe,
+    .chooses_outputs = true,
+    .has_label_maps = true,
+};

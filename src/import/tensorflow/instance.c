@@ -1,15 +1,14 @@
 /* From a model to a graph with static shapes. An engine that detects enters the graph after its
  * preprocessing, which the engine does itself. One for tensors enters at the placeholder. */
-#include "heads/planes.h"
-#include "heads/rows.h"
-#include "import/tensorflow/importer.h"
-#include "passes/passes.h"
+
+#include "import/tensorflow/source.h"
 
 typedef struct {
+    const besra_model *model;
     const tf_model *source;
     besra_binding binding;
     besra_instance *instance;
-    bool skips_weights;
+    besra_hints *hints;
     tf_translator translator;
 } job;
 
@@ -23,9 +22,10 @@ static void bind_size(job *j, bool is_before_resize, const besra_input_shape *gi
     const int64_t own[] = {picture->height, picture->width},
                   asked[] = {j->binding.height, j->binding.width};
     for (int i = 0; i < 2; i++) {
-        TF_SUPPORT(j->translator.b, !asked[i] || !picture->has_own_size || asked[i] == own[i],
-                   "was exported for an input of %lldx%lld, and cannot take %lldx%lld",
-                   (long long)own[1], (long long)own[0], (long long)asked[1], (long long)asked[0]);
+        BESRA_SUPPORT(j->translator.b, !asked[i] || !picture->has_own_size || asked[i] == own[i],
+                      "was exported for an input of %lldx%lld, and cannot take %lldx%lld",
+                      (long long)own[1], (long long)own[0], (long long)asked[1],
+                      (long long)asked[0]);
         bool is_open = is_before_resize ? picture->dims[1 + i] < 0 : !picture->has_own_size;
         dims[1 + i] = is_open && given               ? given->dims[1 + i]
                       : is_before_resize && !is_open ? picture->dims[1 + i]
@@ -56,39 +56,30 @@ static void add_input(job *j, bool for_tensors) {
     besra_graph *graph = t->b->graph;
     graph->inputs = BESRA_BUILD_NEW(t->b, besra_port, graph->input_count = 1);
     graph->inputs[0] = (besra_port){entry.node->name, is_placeholder ? picture->type : BESRA_F32,
-                                    tf_map_under(value), true};
-}
-
-/* Outputs and planes lie in the arena, so a node must put a constant there. */
-static besra_value *in_arena(besra_builder *b, besra_value *value) {
-    besra_node_spec copy = {&besra_op_copy, value->name, NULL, &value, 1};
-    TF_SUPPORT(b, besra_shape_count(&value->shape) > 0, "`%.200s` is empty", value->name);
-    if (value->constant)
-        BESRA_BUILD_CHECK(b, besra_graph_add_node(b->graph, copy, &value, b->error));
-    return value;
+                                    besra_nchw_under(value), true};
 }
 
 static besra_value *as_rows(job *j, tf_ref ref, int64_t rows, int64_t columns) {
     besra_value *value = tf_value(&j->translator, ref);
-    TF_REQUIRE(j->translator.b, besra_shape_count(&value->shape) == batch_of(j) * rows * columns,
-               "`%.200s` is %s; expected %lld numbers for each of %lld priors. Are the priors for "
-               "this model and input size?",
-               ref.node->name, besra_shape_format(&value->shape).text, (long long)columns,
-               (long long)rows);
-    TF_SUPPORT(j->translator.b, value->shape.dims[0] % batch_of(j) == 0,
-               "`%.200s` mixes the images of a batch; pass one at a time", ref.node->name);
+    BESRA_EXPECT(
+        j->translator.b, besra_shape_count(&value->shape) == batch_of(j) * rows * columns,
+        "`%.200s` is %s; expected %lld numbers for each of %lld priors. Are the priors for "
+        "this model and input size?",
+        ref.node->name, besra_shape_format(&value->shape).text, (long long)columns,
+        (long long)rows);
+    BESRA_SUPPORT(j->translator.b, value->shape.dims[0] % batch_of(j) == 0,
+                  "`%.200s` mixes the images of a batch; pass one at a time", ref.node->name);
     return besra_build_reshape(j->translator.b, value,
                                (besra_shape){3, {batch_of(j), rows, columns}});
 }
 
 static besra_value *priors_of(job *j) {
     const tf_detector *d = &j->source->detector;
-    int64_t count = d->row_count;
-    const float *corners =
-        d->priors ? d->priors
-                  : tf_opencv_priors(&j->translator, d->prior_boxes, &count, (float[4]){0});
-    j->translator.b->name = "priors";
-    return besra_build_value(j->translator.b, BESRA_F32, (besra_shape){2, {count, 4}}, corners);
+    besra_builder *b = j->translator.b;
+    besra_value *joined = d->priors ? NULL : tf_value(&j->translator, d->prior_boxes);
+    b->name = "priors";
+    if (joined) return besra_split_prior_boxes(b, joined, (float[4]){0});
+    return besra_build_value(b, BESRA_F32, (besra_shape){2, {d->ssd.row_count, 4}}, d->priors);
 }
 
 /* The head's tensors have these names in every SSD, unless a node has the same. */
@@ -97,14 +88,14 @@ static besra_value *head_tensor(job *j, const char *name) {
     const tf_detector *d = &j->source->detector;
     besra_builder *b = j->translator.b;
     int which = besra_text_choice(name, "offsets|logits|priors|anchors");
-    if (which < 0 || !d->head.kind)
+    if (which < 0 || !j->source->states_head)
         BESRA_BUILD_FAIL(b, BESRA_ERR_ARGUMENT,
                          "has no tensor named `%.200s`; expected the name of a node%s", name,
-                         d->head.kind ? ", or offsets, logits, anchors or priors" : "");
+                         j->source->states_head ? ", or offsets, logits, anchors or priors" : "");
     besra_value *priors = priors_of(j);
     int64_t rows = priors->shape.dims[0];
     if (which == OFFSETS) return as_rows(j, d->offsets, rows, 4);
-    if (which == LOGITS) return as_rows(j, d->scores, rows, d->column_count);
+    if (which == LOGITS) return as_rows(j, d->scores, rows, d->ssd.column_count);
     if (which == PRIORS) return priors;
     float *y_first;
     besra_value *anchors = besra_build_blank(b, BESRA_F32, priors->shape, &y_first);
@@ -127,9 +118,9 @@ static besra_port port_named(job *j, const char *name) {
     bool is_node = ref.node && ref.node->is_live;
     const tf_tensor *stored = is_node ? tf_constant_behind(t->b, ref) : NULL;
     besra_value *value = is_node ? tf_value(t, ref) : head_tensor(j, name);
-    if (stored && stored->is_turned)
+    if (stored && stored->is_transposed)
         value = besra_build_transpose(t->b, value, (besra_transpose_attrs){{2, 3, 1, 0}});
-    value = in_arena(t->b, value);
+    value = besra_build_in_arena(t->b, value);
     return (besra_port){memcpy(besra_build_alloc(t->b, (int64_t)length + 1, 1), name, length),
                         value->type, value};
 }
@@ -147,72 +138,19 @@ static void add_chosen_outputs(job *j) {
                            : d->ending             ? tf_nms_output_names(d->ending)[i]
                                                    : source->outputs[i].node->name;
         ports[i] = port_named(j, name ? name : "");
-        if (ports[i].value) besra_add_output(b, ports[i]);
+        if (ports[i].value) besra_build_output(b, ports[i]);
     }
     if (b->graph->output_count == count) return;
-    besra_add_output(b, (besra_port){"offsets", BESRA_F32, head_tensor(j, "offsets")});
-    besra_add_output(b, (besra_port){"logits", BESRA_F32, head_tensor(j, "logits")});
+    besra_build_output(b, (besra_port){"offsets", BESRA_F32, head_tensor(j, "offsets")});
+    besra_build_output(b, (besra_port){"logits", BESRA_F32, head_tensor(j, "logits")});
     j->instance->tail = tf_nms_tail(b, d, ports, count);
 }
 
-/* The levels read the last convolutions' maps in place, wherever those can be traced. */
-static void add_levels(job *j, int64_t rows) {
-    const tf_detector *d = &j->source->detector;
-    besra_builder *b = j->translator.b;
-    besra_head *head = &j->instance->head;
-    besra_value *offsets = as_rows(j, d->offsets, rows, 4),
-                *scores = as_rows(j, d->scores, rows, d->column_count);
-    bool is_softmax = d->function == BESRA_SCORES_SOFTMAX;
-    int64_t classes = d->column_count - d->has_background;
-    b->name = "head";
-    TF_REQUIRE(b, classes > 0, "its only class is the background");
-    if (!is_softmax) scores = besra_build_slice(b, scores, 2, d->has_background, classes);
-    const int64_t *dims = b->graph->inputs[0].value->shape.dims;
-    besra_add_rows(b, &(besra_evidence){dims[BESRA_AXIS_W], dims[BESRA_AXIS_H]},
-                   (besra_rows){{offsets, NULL, scores},
-                                {BESRA_YOLO_PRIORS, .priors = d->rule},
-                                .expects_logits = d->function != BESRA_SCORES_RAW,
-                                .as_given = true},
-                   head);
-    head->class_count = (int)classes;
-    for (int i = 0; i < head->level_count && is_softmax; i++) {
-        besra_level_form *form = &head->levels[i].form;
-        form->class_function = BESRA_SCORES_SOFTMAX;
-        form->background = d->has_background, form->class_count = (int32_t)classes;
-    }
-}
-
-/* All images share them, so they come after the batch is set. */
-static void add_priors(besra_builder *b, besra_head *head, besra_value *priors) {
-    priors = in_arena(b, priors);
-    for (int64_t i = 0, row = 0; i < head->level_count; i++) {
-        besra_head_level *level = &head->levels[i];
-        int64_t cells = level->cell_count, anchors = level->form.anchor_count;
-        bool apart = level->anchors_apart;
-        besra_value *view = besra_build_reshape(
-            b, besra_build_slice(b, priors, 0, row, cells * anchors),
-            (besra_shape){4, {1, apart ? anchors : cells, apart ? cells : anchors, 4}});
-        besra_set_plane(b, level, BESRA_PLANE_PRIORS,
-                        apart ? besra_build_move_axis(b, view, 1, 2) : view);
-        row += cells * anchors;
-    }
-}
-
-static void set_batch(job *j) {
-    besra_builder *b = j->translator.b;
-    besra_graph *graph = b->graph;
-    if (j->binding.batch <= 1) return;
-    besra_pass_prune(graph);
-    if (besra_pass_find_fixed_batch(graph) && graph->plane_count) {
-        graph->outputs += graph->output_count - graph->plane_count;
-        graph->output_room = graph->output_count = graph->plane_count;
-        j->instance->cannot_run = "its outputs do not keep the images apart";
-        besra_pass_prune(graph);
-    }
-    const besra_value *fixed = besra_pass_find_fixed_batch(graph);
-    TF_SUPPORT(b, !fixed, "`%.200s` mixes the images of a batch, so it cannot take %lld",
-               fixed->name, (long long)j->binding.batch);
-    BESRA_BUILD_CHECK(b, besra_pass_rebatch(graph, j->binding.batch, b->error));
+/* Raw offsets do not show their order, but the Object Detection API's layers have its names. */
+static bool is_from_detection_api(const tf_graph *graph) {
+    for (const tf_node *node = graph->first; node; node = node->next)
+        if (strstr(node->name, "BoxPredictor")) return true;
+    return false;
 }
 
 static void build_detector(job *j) {
@@ -221,35 +159,38 @@ static void build_detector(job *j) {
     for (int i = 0; i < source->output_count; i++) {
         besra_value *value = tf_value(&j->translator, source->outputs[i]);
         if (!value->constant)
-            besra_add_output(b, (besra_port){source->outputs[i].node->name, value->type, value});
+            besra_build_output(b, (besra_port){source->outputs[i].node->name, value->type, value});
     }
-    TF_SUPPORT(b, b->graph->output_count, "none of its outputs depends on the picture");
-    besra_head *head = &j->instance->head;
-    *head = source->detector.head;
-    besra_value *priors = head->kind ? priors_of(j) : NULL;
-    if (priors) add_levels(j, priors->shape.dims[0]);
-    besra_pass_simplify(b);
-    set_batch(j);
-    if (priors) add_priors(b, head, priors);
+    BESRA_SUPPORT(b, b->graph->output_count, "none of its outputs depends on the picture");
+    j->hints->batch = j->binding.batch;
+    j->hints->y_first = is_from_detection_api(&source->graph);
+    if (!source->states_head) return;
+    const tf_detector *d = &source->detector;
+    besra_value *priors = priors_of(j);
+    int64_t rows = priors->shape.dims[0];
+    j->hints->ssd = (besra_ssd_hint){.stated = &d->ssd,
+                                     .offsets = as_rows(j, d->offsets, rows, 4),
+                                     .scores = as_rows(j, d->scores, rows, d->ssd.column_count),
+                                     .priors = priors};
 }
 
 static void build(besra_builder *b, void *context) {
     job *j = context;
     const tf_model *source = j->source;
     bool for_tensors = j->binding.output_count || j->binding.shape_count;
-    TF_SUPPORT(b, source->output_count || j->binding.output_count,
-               "%s. `besra run --output NODE` still gives its tensors",
-               source->detector.head.problem);
+    BESRA_SUPPORT(b, source->output_count || j->binding.output_count,
+                  "%s. It still gives the tensors that you choose with `outputs`",
+                  j->model->head.problem);
     j->translator = tf_translator_for(b, &source->graph);
-    j->translator.skips_weights = j->skips_weights;
+    j->translator.skips_weights = j->binding.only_shapes;
+    j->hints->needs_simplifying = true;
     add_input(j, for_tensors);
     if (!for_tensors) {
         build_detector(j);
         return;
     }
     add_chosen_outputs(j);
-    besra_pass_simplify(b);
-    j->instance->head.problem = "this engine was created with input shapes, for tensors";
+    j->hints->problem = "this engine was created with input shapes, for tensors";
 }
 
 int64_t tf_byte_limit(const besra_model *model, besra_binding binding) {
@@ -263,9 +204,9 @@ int64_t tf_byte_limit(const besra_model *model, besra_binding binding) {
            256 * BESRA_MIN(pixels, 1 << 28);
 }
 
-besra_status tf_build(const besra_model *model, besra_binding binding, bool skips_weights,
-                      besra_instance *instance, besra_error *error) {
-    job j = {model->source, binding, instance, skips_weights};
+besra_status tf_build(const besra_model *model, besra_binding binding, besra_instance *instance,
+                      besra_hints *hints, besra_error *error) {
+    job j = {model, model->source, binding, instance, hints};
     int64_t limit = tf_byte_limit(model, binding);
     besra_builder b = {&instance->graph, error, "", limit, 16 * limit};
     besra_status status = besra_build_run(&b, build, &j);

@@ -5,7 +5,7 @@
 enum { ITEM_NAME = 1, ITEM_ID, ITEM_DISPLAY_NAME, MOST_CLASSES = 1 << 20 };
 
 static const tf_text_field item_fields[] = {{"name", ITEM_NAME, TF_TEXT_STRING},
-                                            {"id", ITEM_ID, TF_TEXT_WHOLE},
+                                            {"id", ITEM_ID, TF_TEXT_INTEGER},
                                             {"display_name", ITEM_DISPLAY_NAME, TF_TEXT_STRING},
                                             {NULL, 0, TF_TEXT_SKIPPED}};
 static const tf_text_field map_fields[] = {{"item", 1, TF_TEXT_MESSAGE, item_fields}, {0}};
@@ -28,17 +28,19 @@ static int largest_id(besra_builder *b, besra_bytes items, int most) {
     for (besra_wire_field item; besra_wire_next_of(b, &items, 1, &item); number++) {
         const char *name = name_of(b, item.bytes);
         int64_t id = (int64_t)besra_wire_find(b, item.bytes, ITEM_ID).value;
-        TF_REQUIRE(b, *name && besra_wire_count(b, item.bytes, ITEM_ID) == 1,
-                   "its item %d needs a name and one id", number);
-        TF_REQUIRE(b, id != 0 || strcasestr(name, "background") || strcasestr(name, "none"),
-                   "gives `%.80s` the id 0, which is the background's; expected ids from 1", name);
-        TF_REQUIRE(b, id >= 0 && id <= most,
-                   "gives `%.80s` the id %lld; expected 1 to %d, for the classes of the model. Is "
-                   "it this model's label map?",
-                   name, (long long)id, most);
+        BESRA_EXPECT(b, *name && besra_wire_count(b, item.bytes, ITEM_ID) == 1,
+                     "its item %d needs a name and one id", number);
+        BESRA_EXPECT(b, id != 0 || strcasestr(name, "background") || strcasestr(name, "none"),
+                     "gives `%.80s` the id 0, which is the background's; expected ids from 1",
+                     name);
+        BESRA_EXPECT(
+            b, id >= 0 && id <= most,
+            "gives `%.80s` the id %lld; expected 1 to %d, for the classes of the model. Is "
+            "it this model's label map?",
+            name, (long long)id, most);
         largest = BESRA_MAX(largest, (int)id);
     }
-    TF_REQUIRE(b, largest > 0, "names no class");
+    BESRA_EXPECT(b, largest > 0, "names no class");
     return largest;
 }
 

@@ -35,10 +35,10 @@ static void index_names(besra_builder *b, tf_graph *graph) {
     qsort((void *)graph->by_name, (size_t)graph->node_count, sizeof(tf_node *), by_name);
     for (int i = 1; i < graph->node_count; i++) {
         const tf_node *first = graph->by_name[i - 1], *second = graph->by_name[i];
-        TF_REQUIRE(b,
-                   strcmp(first->name, second->name) != 0 ||
-                       (first->number < graph->own_count && second->number >= graph->own_count),
-                   "has two nodes named `%.200s`", first->name);
+        BESRA_EXPECT(b,
+                     strcmp(first->name, second->name) != 0 ||
+                         (first->number < graph->own_count && second->number >= graph->own_count),
+                     "has two nodes named `%.200s`", first->name);
     }
 }
 
@@ -63,9 +63,9 @@ void tf_link(besra_builder *b, tf_graph *graph, const tf_graph *weights) {
             tf_node *from = (node->inputs[i] = tf_find(graph, node->input_names[i])).node;
             if (from) from->is_read = true;
             if (i >= node->input_count) continue;
-            TF_REQUIRE(b, from, "its node `%.200s` needs `%.200s`, which %s", node->name,
-                       node->input_names[i],
-                       weights ? "is not in the frozen graph either" : "it does not hold");
+            BESRA_EXPECT(b, from, "its node `%.200s` needs `%.200s`, which %s", node->name,
+                         node->input_names[i],
+                         weights ? "is not in the frozen graph either" : "it does not hold");
             if (!from->is_live) (waiting[count++] = from)->is_live = true;
         }
     }
@@ -79,7 +79,7 @@ tf_node *tf_first(const tf_graph *graph, const char *ops) {
     return NULL;
 }
 
-const tf_attribute *tf_attribute_in(const tf_node *node, const char *name) {
+const besra_attribute *tf_attribute_in(const tf_node *node, const char *name) {
     for (int i = 0; i < node->attribute_count; i++)
         if (strcmp(node->attributes[i].name, name) == 0) return &node->attributes[i];
     return NULL;
@@ -88,9 +88,10 @@ const tf_attribute *tf_attribute_in(const tf_node *node, const char *name) {
 /* Every walk along edges takes its steps here, so the limit on work also ends one that circles. */
 tf_ref tf_input_of(besra_builder *b, const tf_node *node, int input) {
     enum { WORK_OF_A_STEP = 1024 };
-    TF_REQUIRE(b, input >= 0 && input < node->input_count,
-               "`%.200s` lacks its input %d, counted from 0", node->name, input);
-    TF_REQUIRE(b, b->work_left >= WORK_OF_A_STEP, "`%.200s` seems to depend on itself", node->name);
+    BESRA_EXPECT(b, input >= 0 && input < node->input_count,
+                 "`%.200s` lacks its input %d, counted from 0", node->name, input);
+    BESRA_EXPECT(b, b->work_left >= WORK_OF_A_STEP, "`%.200s` seems to depend on itself",
+                 node->name);
     b->work_left -= WORK_OF_A_STEP;
     return node->inputs[input];
 }

@@ -1,5 +1,5 @@
 /* The Object Detection API's NMS: a node for each class, between filters and limits. */
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/source.h"
 
 enum { NMS_BOXES, NMS_SCORES, NMS_LIMIT, NMS_IOU, NMS_THRESHOLD, NMS_SIGMA };
 
@@ -16,12 +16,13 @@ static tf_ref source_of(tf_translator *t, const tf_node *node, int input) {
 }
 
 static float number_at(tf_translator *t, const tf_node *node, int input) {
-    return tf_number_in(t->b, tf_value(t, tf_input_of(t->b, node, input)));
+    return besra_constant_number(t->b, tf_value(t, tf_input_of(t->b, node, input)));
 }
 
 /* The constant in min(constant, the number of boxes), or 0 if there is none. */
 static uint32_t limit_in(tf_translator *t, tf_ref ref) {
-    float least = tf_is(ref.node, "Const") ? tf_number_in(t->b, tf_value(t, ref)) : INFINITY;
+    float least =
+        tf_is(ref.node, "Const") ? besra_constant_number(t->b, tf_value(t, ref)) : INFINITY;
     for (int side = 0; side < 2 && tf_is(ref.node, "Minimum"); side++)
         if (tf_is(source_of(t, ref.node, side).node, "Const"))
             least = fminf(least, number_at(t, ref.node, side));
@@ -48,8 +49,8 @@ static void unfilter_scores(tf_translator *t, nms_step *step) {
         tf_ref tested = source_of(t, filter, 0);
         float least = number_at(t, filter, 1);
         bool tests_scores = tf_same(tested, step->scores);
-        TF_SUPPORT(t->b, tests_scores || (least == 0 && is_area(t, tested.node)),
-                   "filters boxes with `%.200s`, which Besra does not", filter->name);
+        BESRA_SUPPORT(t->b, tests_scores || (least == 0 && is_area(t, tested.node)),
+                      "filters boxes with `%.200s`, which Besra does not", filter->name);
         if (tests_scores) step->threshold = fmaxf(step->threshold, least);
     }
 }
@@ -65,8 +66,8 @@ static tf_ref unclipped(tf_translator *t, const tf_node *node) {
         tf_ref part = source_of(t, inner, 0);
         if (!split) split = part.node;
         if (!tf_is(split, "Split") || !tf_same(part, (tf_ref){split, corner})) return (tf_ref){0};
-        TF_SUPPORT(t->b, number_at(t, outer, 1) == 0 && number_at(t, inner, 1) == 1,
-                   "clips boxes to a window that is not the picture, in `%.200s`", node->name);
+        BESRA_SUPPORT(t->b, number_at(t, outer, 1) == 0 && number_at(t, inner, 1) == 1,
+                      "clips boxes to a window that is not the picture, in `%.200s`", node->name);
     }
     return split ? source_of(t, split, 1) : (tf_ref){0};
 }
@@ -88,18 +89,18 @@ static nms_step read_step(tf_translator *t, const tf_node *node) {
                      .limit = limit_in(t, source_of(t, node, NMS_LIMIT))};
     tf_begin(t, node);
     step.iou = node->input_count > NMS_IOU ? number_at(t, node, NMS_IOU + later)
-                                           : (float)tf_real(t, "iou_threshold", 0.5);
+                                           : besra_attr_real(&t->attrs, "iou_threshold", 0.5f);
     if (node->input_count > NMS_THRESHOLD)
         step.threshold = fmaxf(number_at(t, node, NMS_THRESHOLD + later), 0);
-    TF_SUPPORT(t->b, !tf_is(node, "NonMaxSuppressionV5") || number_at(t, node, NMS_SIGMA) == 0,
-               "is a soft NMS, which detecting does not have. Export the graph without "
-               "soft_nms_sigma, or pass its raw tensors to post.h");
-    TF_REQUIRE(t->b, step.limit && step.iou >= 0 && step.iou <= 1,
-               "expected a constant limit, and an IoU threshold from 0 to 1");
+    BESRA_SUPPORT(t->b, !tf_is(node, "NonMaxSuppressionV5") || number_at(t, node, NMS_SIGMA) == 0,
+                  "is a soft NMS, which detecting does not have. Export the graph without "
+                  "soft_nms_sigma, or pass its raw tensors to post.h");
+    BESRA_EXPECT(t->b, step.limit && step.iou >= 0 && step.iou <= 1,
+                 "expected a constant limit, and an IoU threshold from 0 to 1");
     /* These concern padding, and clipping after NMS, which detecting always does. */
-    tf_attribute_of(t, "pad_to_max_output_size");
-    tf_attribute_of(t, "pad_per_class");
-    tf_attribute_of(t, "clip_boxes");
+    besra_attr(&t->attrs, "pad_to_max_output_size");
+    besra_attr(&t->attrs, "pad_per_class");
+    besra_attr(&t->attrs, "clip_boxes");
     tf_end(t);
     unfilter_scores(t, &step);
     unfilter_boxes(t, &step);
@@ -135,8 +136,9 @@ static bool takes_best_class(tf_translator *t, nms_step *step) {
     if (!tf_is(step->scores.node, "Max")) return false;
     float axis = number_at(t, step->scores.node, 1);
     step->scores = source_of(t, step->scores.node, 0);
-    TF_SUPPORT(t->b, axis == -1 || axis == (float)tf_value(t, step->scores)->shape.rank - 1,
-               "its NMS takes the best of `%.200s`, but not over classes", step->scores.node->name);
+    BESRA_SUPPORT(t->b, axis == -1 || axis == (float)tf_value(t, step->scores)->shape.rank - 1,
+                  "its NMS takes the best of `%.200s`, but not over classes",
+                  step->scores.node->name);
     return true;
 }
 
@@ -147,27 +149,28 @@ static bool are_alike(const nms_step *a, const nms_step *b) {
 
 /* Every column but the background's must go through exactly one node. */
 static void check_classes(tf_translator *t, const nms_step *first, tf_detector *d) {
-    int *readers = BESRA_BUILD_NEW(t->b, int, d->column_count);
+    int *readers = BESRA_BUILD_NEW(t->b, int, d->ssd.column_count);
     for (const tf_node *node = t->graph->first; node; node = node->next) {
         if (!tf_is(node, TF_NMS_OPS)) continue;
         nms_step step = read_step(t, node);
-        TF_SUPPORT(t->b, are_alike(&step, first) && takes_best_class(t, &step) == d->head.agnostic,
-                   "`%.200s` has boxes or settings of its own; expected the same for all classes",
-                   node->name);
+        BESRA_SUPPORT(
+            t->b, are_alike(&step, first) && takes_best_class(t, &step) == d->ssd.head.agnostic,
+            "`%.200s` has boxes or settings of its own; expected the same for all classes",
+            node->name);
         int64_t count, column = tf_first_column(t, step.scores, d, &count);
         while (count--) readers[column++]++;
     }
-    d->has_background = readers[0] == 0;
-    for (int64_t column = d->has_background; column < d->column_count; column++)
-        TF_SUPPORT(t->b, readers[column] == 1,
-                   "column %lld of its scores goes through NMS %d times; expected once",
-                   (long long)column, readers[column]);
+    d->ssd.has_background = readers[0] == 0;
+    for (int64_t column = d->ssd.has_background; column < d->ssd.column_count; column++)
+        BESRA_SUPPORT(t->b, readers[column] == 1,
+                      "column %lld of its scores goes through NMS %d times; expected once",
+                      (long long)column, readers[column]);
 }
 
 void tf_read_nms_nodes(tf_translator *t, tf_detector *d) {
     const tf_node *node = tf_first(t->graph, TF_NMS_OPS);
     nms_step first = read_step(t, node);
-    besra_head *head = &d->head;
+    besra_head *head = &d->ssd.head;
     head->agnostic = head->best_class = takes_best_class(t, &first);
     tf_read_decoder(t, first.boxes, d);
     tf_read_scores(t, first.scores, d);
@@ -181,10 +184,10 @@ void tf_read_nms_nodes(tf_translator *t, tf_detector *d) {
     if (head->agnostic && (!head->max_detections || first.limit < head->max_detections))
         head->max_detections = first.limit;
     if (!head->max_detections)
-        head->max_detections = (uint32_t)BESRA_MIN((d->column_count - d->has_background) *
-                                                       BESRA_MIN(first.limit, d->row_count),
+        head->max_detections = (uint32_t)BESRA_MIN((d->ssd.column_count - d->ssd.has_background) *
+                                                       BESRA_MIN(first.limit, d->ssd.row_count),
                                                    INT32_MAX);
-    d->rule.clips = first.clips;
-    d->rule.skips_outside = !tf_is(node, "CombinedNonMaxSuppression");
+    d->ssd.rule.clips = first.clips;
+    d->ssd.rule.skips_outside = !tf_is(node, "CombinedNonMaxSuppression");
     d->ending = TF_DETECTION_API_OUTPUTS;
 }

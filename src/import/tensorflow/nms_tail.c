@@ -1,5 +1,5 @@
 /* The outputs of a graph's own NMS, for besra_engine_run. post.h computes them on the host. */
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/source.h"
 
 typedef enum { BOXES, SCORES, CLASSES, COUNTS, ROLE_COUNT } role;
 
@@ -36,15 +36,16 @@ static besra_status suppress(const nms_tail *n, const besra_post *post, const be
     besra_ssd_decode boxes = {sizeof boxes,
                               .batch = o->batch,
                               .prior_count = o->box_count,
-                              .code = d->rule.y_first ? BESRA_SSD_TF_CENTRE : BESRA_SSD_CENTRE_SIZE,
+                              .code =
+                                  d->ssd.rule.y_first ? BESRA_SSD_TF_CENTRE : BESRA_SSD_CENTRE_SIZE,
                               .offsets = {given[0].data, given[0].size},
                               .priors = {d->priors, 16 * (size_t)o->box_count},
                               .boxes = {(void *)n->arrays.boxes.data, n->arrays.boxes.size},
-                              .clip = (uint32_t)d->rule.clips};
-    memcpy(boxes.variance, d->rule.variances, sizeof boxes.variance);
+                              .clip = (uint32_t)d->ssd.rule.clips};
+    memcpy(boxes.variance, d->ssd.rule.variances, sizeof boxes.variance);
     besra_score_decode scores = {sizeof scores,
                                  BESRA_F32,
-                                 d->function,
+                                 d->ssd.function,
                                  o->class_count,
                                  (size_t)o->batch * o->box_count,
                                  {given[1].data, given[1].size},
@@ -68,8 +69,8 @@ static besra_status run(besra_tail *tail, const besra_tensor *given, besra_error
     for (size_t row = 0; row < (size_t)n->options.batch * n->options.max_detections; row++) {
         float *box = n->results[BOXES] + 4 * row, x_first[4];
         memcpy(x_first, box, sizeof x_first);
-        for (int i = 0; i < 4; i++) box[i] = x_first[i ^ d->rule.y_first];
-        n->results[CLASSES][row] += first_class - (float)d->has_background;
+        for (int i = 0; i < 4; i++) box[i] = x_first[i ^ d->ssd.rule.y_first];
+        n->results[CLASSES][row] += first_class - (float)d->ssd.has_background;
     }
     for (uint32_t i = 0; i < n->options.batch; i++) n->results[COUNTS][i] = (float)n->counts[i];
     return status;
@@ -79,14 +80,15 @@ static void set_options(besra_builder *b, const tf_detector *d, int64_t batch,
                         besra_nms_options *o) {
     BESRA_BUILD_CHECK(b, besra_nms_options_init(o, sizeof *o, BESRA_NMS_DEFAULT, b->error));
     o->batch = (uint32_t)batch;
-    o->box_count = (uint32_t)d->row_count, o->class_count = (uint32_t)d->column_count;
-    o->score_threshold = d->head.score.value, o->score_inclusive = d->head.score.inclusive != 0;
-    o->iou_threshold = d->head.overlap.threshold;
-    o->background_class = d->has_background ? 0 : -1, o->padding_class = d->has_background;
-    o->best_class = d->head.best_class, o->agnostic = d->head.agnostic;
-    o->max_per_class = d->head.max_per_class, o->max_detections = d->head.max_detections;
+    o->box_count = (uint32_t)d->ssd.row_count, o->class_count = (uint32_t)d->ssd.column_count;
+    o->score_threshold = d->ssd.head.score.value,
+    o->score_inclusive = d->ssd.head.score.inclusive != 0;
+    o->iou_threshold = d->ssd.head.overlap.threshold;
+    o->background_class = d->ssd.has_background ? 0 : -1, o->padding_class = d->ssd.has_background;
+    o->best_class = d->ssd.head.best_class, o->agnostic = d->ssd.head.agnostic;
+    o->max_per_class = d->ssd.head.max_per_class, o->max_detections = d->ssd.head.max_detections;
     o->clip = d->ending == TF_DETECTION_API_OUTPUTS;
-    o->skip_outside = d->rule.skips_outside != 0;
+    o->skip_outside = d->ssd.rule.skips_outside != 0;
     o->class_type = BESRA_F32;
 }
 

@@ -1,18 +1,19 @@
 /* 8-bit weights, and the nodes that quantisation-aware training leaves in a graph. */
 #include <float.h>
 
-#include "import/tensorflow/translate.h"
+#include "import/tensorflow/node.h"
 #include "post/math.h"
 
 static void dequantise(tf_translator *t) {
     const besra_value *x = tf_constant_input(t, 0);
-    TF_SUPPORT(t->b, besra_type_size(x->type) == 1 && tf_whole(t, "axis", -1) == -1,
-               "expected 8-bit numbers with one range for them all");
-    bool rounds_least = tf_choice(t, "mode", "MIN_COMBINED|MIN_FIRST");
-    tf_attribute_of(t, "narrow_range"); /* It concerns only the mode SCALED. */
+    BESRA_SUPPORT(t->b,
+                  besra_type_size(x->type) == 1 && besra_attr_int32(&t->attrs, "axis", -1) == -1,
+                  "expected 8-bit numbers with one range for them all");
+    bool rounds_least = besra_attr_choice(&t->attrs, "mode", "MIN_COMBINED|MIN_FIRST");
+    besra_attr(&t->attrs, "narrow_range"); /* It concerns only the mode SCALED. */
     /* In double, since tensors of zeros come with a range of FLT_MIN. */
-    double least = tf_number_in(t->b, tf_input(t, 1)),
-           step = (tf_number_in(t->b, tf_input(t, 2)) - least) / 255;
+    double least = besra_constant_number(t->b, tf_input(t, 1)),
+           step = (besra_constant_number(t->b, tf_input(t, 2)) - least) / 255;
     if (rounds_least && step != 0) least = round(least / step) * step;
     float levels[256], *reals;
     for (int i = 0; i < 256; i++) {
@@ -30,11 +31,11 @@ typedef struct {
 
 /* The range moves a little, so that zero is one of its levels. */
 static level_range nudge(tf_translator *t, float least, float most) {
-    int32_t bits = tf_whole(t, "num_bits", 8);
-    TF_REQUIRE(t->b, bits >= 2 && bits <= 16 && least <= most && isfinite(most - least),
-               "has %d bits for %g to %g; expected 2 to 16, and a range", bits, least, most);
-    float first = tf_whole(t, "narrow_range", 0) ? 1 : 0, last = (float)((1 << bits) - 1),
-          step = (most - least) / (last - first);
+    int32_t bits = besra_attr_int32(&t->attrs, "num_bits", 8);
+    BESRA_EXPECT(t->b, bits >= 2 && bits <= 16 && least <= most && isfinite(most - least),
+                 "has %d bits for %g to %g; expected 2 to 16, and a range", bits, least, most);
+    float first = besra_attr_int32(&t->attrs, "narrow_range", 0) ? 1 : 0,
+          last = (float)((1 << bits) - 1), step = (most - least) / (last - first);
     if (step == 0) return (level_range){0, 0, 1};
     float zero = roundf(besra_clamp(first - least / step, first, last));
     return (level_range){(first - zero) * step, (last - zero) * step, step};
@@ -42,12 +43,13 @@ static level_range nudge(tf_translator *t, float least, float most) {
 
 static level_range range_of(tf_translator *t, int64_t channel) {
     if (t->node->input_count == 1)
-        return nudge(t, (float)tf_real(t, "min", -6), (float)tf_real(t, "max", 6));
+        return nudge(t, besra_attr_real(&t->attrs, "min", -6),
+                     besra_attr_real(&t->attrs, "max", 6));
     const besra_value *least = tf_constant_input(t, 1), *most = tf_constant_input(t, 2);
-    TF_REQUIRE(t->b,
-               channel < besra_shape_count(&least->shape) &&
-                   channel < besra_shape_count(&most->shape),
-               "has fewer ranges than channels");
+    BESRA_EXPECT(t->b,
+                 channel < besra_shape_count(&least->shape) &&
+                     channel < besra_shape_count(&most->shape),
+                 "has fewer ranges than channels");
     return nudge(t, besra_get_real(least->constant, least->type, channel),
                  besra_get_real(most->constant, most->type, channel));
 }
@@ -61,7 +63,8 @@ static void fake_quantise(tf_translator *t) {
     if (!x->constant) {
         level_range range = range_of(t, 0);
         t->skipped_rounding = true;
-        tf_give(t, tf_activate(t, x, (besra_activation){BESRA_ACT_CLAMP, range.least, range.most}));
+        tf_give(t, besra_nhwc_activate(
+                       t->b, x, (besra_activation){BESRA_ACT_CLAMP, range.least, range.most}));
         return;
     }
     float *rounded;
@@ -78,8 +81,8 @@ static void fake_quantise(tf_translator *t) {
 
 const tf_operator tf_quantised_operators[] = {
     {"Dequantize", dequantise},
-    {"FakeQuantWithMinMaxArgs", fake_quantise, 0, true},
-    {"FakeQuantWithMinMaxVars", fake_quantise, 0, true},
+    {"FakeQuantWithMinMaxArgs", fake_quantise, .takes_dilated = true},
+    {"FakeQuantWithMinMaxVars", fake_quantise, .takes_dilated = true},
     {"FakeQuantWithMinMaxVarsPerChannel", fake_quantise, 1},
     {0},
 };

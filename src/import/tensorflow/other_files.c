@@ -1,6 +1,6 @@
 /* TensorFlow's files that Besra does not run: what they are, and how to get one that it does. */
-#include "import/tensorflow/importer.h"
 #include "import/tensorflow/label_map.h"
+#include "import/tensorflow/source.h"
 #include "import/tensorflow/text.h"
 
 #define EXPORT_IT                                                                                  \
@@ -72,21 +72,22 @@ const char *tf_other_file(besra_bytes file) {
     if (tf_text_starts_with(file, "model|train_config"))
         return "a training pipeline's configuration, which Besra does not need. " EXPORT_IT;
     if (tf_is_label_map(file))
-        return "a label map. Pass it with --names, and the frozen graph as the model";
+        return "a label map. Pass it with `names_path`, and the frozen graph as the model";
     return NULL;
 }
 
 void tf_refuse_other_graphs(besra_builder *b, const tf_graph *graph) {
     for (const tf_node *node = graph->first; node; node = node->next)
-        TF_SUPPORT(b,
-                   !tf_is(node, "CropAndResize") && !strstr(node->name, "SecondStageBoxPredictor"),
-                   "is a two-stage detector, such as Faster R-CNN or Mask R-CNN (it has `%.100s`). "
-                   "Of TensorFlow's detectors Besra runs the SSDs: use or train one of those, such "
-                   "as ssd_resnet50_v1_fpn",
-                   node->name);
+        BESRA_SUPPORT(
+            b, !tf_is(node, "CropAndResize") && !strstr(node->name, "SecondStageBoxPredictor"),
+            "is a two-stage detector, such as Faster R-CNN or Mask R-CNN (it has `%.100s`). "
+            "Of TensorFlow's detectors Besra runs the SSDs: use or train one of those, such "
+            "as ssd_resnet50_v1_fpn",
+            node->name);
     const tf_node *variable = tf_first(graph, "Variable|VariableV2|VarHandleOp");
-    TF_SUPPORT(b, !variable,
-               "is not frozen: `%.200s` is a variable, whose values are in a checkpoint. " EXPORT_IT
-               ", or freeze it with convert_variables_to_constants",
-               variable->name);
+    BESRA_SUPPORT(
+        b, !variable,
+        "is not frozen: `%.200s` is a variable, whose values are in a checkpoint. " EXPORT_IT
+        ", or freeze it with convert_variables_to_constants",
+        variable->name);
 }

@@ -1,9 +1,9 @@
 /* From a GraphDef's bytes to nodes, attributes and tensors. */
 #include "import/tensorflow/file.h"
 
-enum { MOST_NODES = 1 << 18, MOST_ATTRIBUTES = 64, MOST_LISTED = 4096 };
+enum { MOST_NODES = 1 << 18, MOST_LISTED = 4096 };
 enum { NODE_NAME = 1, NODE_OP, NODE_INPUT, NODE_ATTRIBUTE = 5 };
-enum { AS_LIST = 1, AS_TEXT, AS_WHOLE, AS_REAL, AS_BOOL, AS_TYPE, AS_SHAPE, AS_TENSOR };
+enum { AS_LIST = 1, AS_TEXT, AS_INT, AS_REAL, AS_BOOL, AS_TYPE, AS_SHAPE, AS_TENSOR };
 enum { TENSOR_TYPE = 1, TENSOR_SHAPE, TENSOR_CONTENT = 4 };
 enum { SHAPE_AXIS = 2 };
 
@@ -37,24 +37,27 @@ besra_type tf_inner_type(int64_t data_type) {
     return stored ? stored->inner : -1;
 }
 
-static void store(const storage *stored, void *data, int64_t at, uint64_t bits) {
+static float real_of(int64_t data_type, uint64_t bits) {
+    if (data_type == TF_FLOAT) return besra_bits_float((uint32_t)bits);
+    if (data_type == TF_HALF) return besra_half_to_float((uint16_t)bits);
     double wide;
-    uint16_t half = (uint16_t)bits;
     memcpy(&wide, &bits, sizeof wide);
-    if (stored->inner != BESRA_F32)
+    return (float)wide;
+}
+
+static void store(const storage *stored, void *data, int64_t at, uint64_t bits) {
+    if (stored->inner == BESRA_F32)
+        ((float *)data)[at] = real_of(stored->data_type, bits);
+    else
         besra_set_whole(data, stored->inner, at,
                         stored->data_type == TF_INT32 ? (int32_t)bits : (int64_t)bits);
-    else
-        ((float *)data)[at] = stored->data_type == TF_FLOAT  ? besra_bits_float((uint32_t)bits)
-                              : stored->data_type == TF_HALF ? besra_load_real(&half, true, 0)
-                                                             : (float)wide;
 }
 
 static besra_shape parse_shape(besra_builder *b, besra_bytes message) {
     besra_shape shape = {0};
     for (besra_wire_field axis; besra_wire_next_of(b, &message, SHAPE_AXIS, &axis);) {
-        TF_SUPPORT(b, shape.rank < BESRA_MAX_RANK, "has a tensor of more axes than the limit of %d",
-                   BESRA_MAX_RANK);
+        BESRA_SUPPORT(b, shape.rank < BESRA_MAX_RANK,
+                      "has a tensor of more axes than the limit of %d", BESRA_MAX_RANK);
         shape.dims[shape.rank++] = (int64_t)besra_wire_find(b, axis.bytes, 1).value;
     }
     return shape;
@@ -79,16 +82,16 @@ static tf_tensor *parse_tensor(besra_builder *b, besra_bytes message) {
     tensor->type = stored->inner;
     tensor->shape = parse_shape(b, besra_wire_find(b, message, TENSOR_SHAPE).bytes);
     for (int axis = 0; axis < tensor->shape.rank; axis++)
-        TF_REQUIRE(b, tensor->shape.dims[axis] >= 0, "has a constant of %s; expected whole sizes",
-                   besra_shape_format(&tensor->shape).text);
+        BESRA_EXPECT(b, tensor->shape.dims[axis] >= 0, "has a constant of %s; expected whole sizes",
+                     besra_shape_format(&tensor->shape).text);
     int64_t count = besra_shape_count(&tensor->shape), filled = 0;
     void *data = besra_build_alloc(b, count, besra_type_size(stored->inner));
     tensor->data = data;
     besra_bytes content = besra_wire_find(b, message, TENSOR_CONTENT).bytes;
     if (content.size) {
-        TF_REQUIRE(b, content.size == (size_t)count * stored->size,
-                   "has %zu bytes for a constant of %s; expected %zu", content.size,
-                   besra_shape_format(&tensor->shape).text, (size_t)count * stored->size);
+        BESRA_EXPECT(b, content.size == (size_t)count * stored->size,
+                     "has %zu bytes for a constant of %s; expected %zu", content.size,
+                     besra_shape_format(&tensor->shape).text, (size_t)count * stored->size);
         read_content(stored, content, data);
         return tensor;
     }
@@ -96,33 +99,32 @@ static tf_tensor *parse_tensor(besra_builder *b, besra_bytes message) {
     uint64_t last = 0;
     besra_wire_numbers values = {message, stored->field, stored->wire};
     for (uint64_t bits; besra_wire_next_number(b, &values, &bits); last = bits) {
-        TF_REQUIRE(b, filled < count, "has more values than fit a constant of %s",
-                   besra_shape_format(&tensor->shape).text);
+        BESRA_EXPECT(b, filled < count, "has more values than fit a constant of %s",
+                     besra_shape_format(&tensor->shape).text);
         store(stored, data, filled++, bits);
     }
     while (last && filled < count) store(stored, data, filled++, last);
     return tensor;
 }
 
-static double *room_for(besra_builder *b, tf_attribute *attribute, int64_t count) {
-    double *numbers = BESRA_BUILD_NEW(b, double, count);
-    attribute->numbers = numbers, attribute->count = count;
-    return numbers;
-}
-
 /* A value and a list number their fields alike. */
-static void parse_numbers(besra_builder *b, besra_bytes message, tf_attribute *attribute) {
-    for (uint64_t kind = AS_WHOLE; kind <= AS_TYPE && !attribute->count; kind++) {
+static void parse_numbers(besra_builder *b, besra_bytes message, besra_attribute *attribute) {
+    for (uint64_t kind = AS_INT; kind <= AS_TYPE && !attribute->count; kind++) {
         besra_wire_numbers list = {message, kind,
                                    kind == AS_REAL ? BESRA_WIRE_32 : BESRA_WIRE_VARINT};
         int64_t count = besra_wire_count_numbers(b, list);
-        double *next = count ? room_for(b, attribute, count) : NULL;
-        for (uint64_t bits; besra_wire_next_number(b, &list, &bits);)
-            *next++ = kind == AS_REAL ? besra_bits_float((uint32_t)bits) : (double)(int64_t)bits;
+        if (count) besra_attribute_resize(b, attribute, count);
+        uint64_t bits;
+        for (int64_t i = 0; besra_wire_next_number(b, &list, &bits); i++) {
+            if (kind == AS_REAL)
+                besra_attribute_set_real(attribute, i, besra_bits_float((uint32_t)bits));
+            else
+                besra_attribute_set_int(attribute, i, (int64_t)bits);
+        }
     }
 }
 
-static void parse_value(besra_builder *b, besra_bytes value, tf_attribute *attribute) {
+static void parse_value(besra_builder *b, besra_bytes value, besra_attribute *attribute) {
     besra_wire_field list = besra_wire_find(b, value, AS_LIST),
                      tensor = besra_wire_find(b, value, AS_TENSOR),
                      shape = besra_wire_find(b, value, AS_SHAPE);
@@ -131,12 +133,14 @@ static void parse_value(besra_builder *b, besra_bytes value, tf_attribute *attri
         const tf_tensor *held = attribute->tensor = parse_tensor(b, tensor.bytes);
         int64_t count = held->data ? besra_shape_count(&held->shape) : 0;
         if (count > MOST_LISTED || strcmp(attribute->name, "value") == 0) return;
-        double *numbers = room_for(b, attribute, count);
-        for (int64_t i = 0; i < count; i++) numbers[i] = besra_get_real(held->data, held->type, i);
+        besra_attribute_resize(b, attribute, count);
+        for (int64_t i = 0; i < count; i++)
+            besra_attribute_set_real(attribute, i, besra_get_real(held->data, held->type, i));
     } else if (shape.number) {
         besra_shape axes = parse_shape(b, shape.bytes);
-        double *numbers = room_for(b, attribute, axes.rank);
-        for (int axis = 0; axis < axes.rank; axis++) numbers[axis] = (double)axes.dims[axis];
+        besra_attribute_resize(b, attribute, axes.rank);
+        for (int axis = 0; axis < axes.rank; axis++)
+            besra_attribute_set_int(attribute, axis, axes.dims[axis]);
     } else {
         parse_numbers(b, list.number ? list.bytes : value, attribute);
     }
@@ -144,14 +148,14 @@ static void parse_value(besra_builder *b, besra_bytes value, tf_attribute *attri
 
 static void parse_attributes(besra_builder *b, besra_bytes message, tf_node *node) {
     int64_t count = besra_wire_count(b, message, NODE_ATTRIBUTE);
-    TF_SUPPORT(b, count <= MOST_ATTRIBUTES, "has %lld attributes, over the limit of %d",
-               (long long)count, MOST_ATTRIBUTES);
-    node->attributes = BESRA_BUILD_NEW(b, tf_attribute, count);
+    BESRA_SUPPORT(b, count <= BESRA_MAX_ATTRIBUTES, "has %lld attributes, over the limit of %d",
+                  (long long)count, BESRA_MAX_ATTRIBUTES);
+    node->attributes = BESRA_BUILD_NEW(b, besra_attribute, count);
     for (besra_wire_field entry; besra_wire_next_of(b, &message, NODE_ATTRIBUTE, &entry);) {
         const char *name = besra_wire_text(b, entry.bytes, 1);
         /* Notes for TensorFlow's own tools, and the types of inputs, which the inputs tell. */
         if (*name == '_' || *name == 'T') continue;
-        tf_attribute *attribute = &node->attributes[node->attribute_count++];
+        besra_attribute *attribute = &node->attributes[node->attribute_count++];
         attribute->name = name;
         parse_value(b, besra_wire_find(b, entry.bytes, 2).bytes, attribute);
     }
@@ -173,19 +177,19 @@ static void parse_inputs(besra_builder *b, besra_bytes message, tf_node *node) {
 
 void tf_parse(besra_builder *b, besra_bytes graph_def, tf_graph *graph) {
     int64_t count = besra_wire_count(b, graph_def, 1);
-    TF_SUPPORT(b, count <= MOST_NODES, "has %lld nodes, over the limit of %d", (long long)count,
-               MOST_NODES);
+    BESRA_SUPPORT(b, count <= MOST_NODES, "has %lld nodes, over the limit of %d", (long long)count,
+                  MOST_NODES);
     *graph = (tf_graph){BESRA_BUILD_NEW(b, tf_node *, count)};
     tf_node *node = BESRA_BUILD_NEW(b, tf_node, count);
     for (besra_wire_field field; besra_wire_next_of(b, &graph_def, 1, &field); node++) {
         b->name = node->name = besra_wire_text(b, field.bytes, NODE_NAME);
         node->op = besra_wire_text(b, field.bytes, NODE_OP);
-        TF_REQUIRE(b, *node->name && *node->op, "its node %d lacks a name or an op",
-                   graph->node_count + 1);
+        BESRA_EXPECT(b, *node->name && *node->op, "its node %d lacks a name or an op",
+                     graph->node_count + 1);
         parse_inputs(b, field.bytes, node);
         parse_attributes(b, field.bytes, node);
         graph->nodes[graph->node_count++] = node;
-        const tf_attribute *value = tf_attribute_in(node, "value");
+        const besra_attribute *value = tf_attribute_in(node, "value");
         const tf_tensor *tensor = value ? value->tensor : NULL;
         if (tensor && tensor->data && tensor->shape.rank && tensor->type != BESRA_I64)
             graph->parameter_count += (uint64_t)besra_shape_count(&tensor->shape);

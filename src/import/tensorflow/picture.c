@@ -1,6 +1,6 @@
 /* The way from a graph's placeholder to its first layer: the resizing and normalising that the
  * engine takes over. */
-#include "import/tensorflow/importer.h"
+#include "import/tensorflow/source.h"
 
 enum { USUAL_SIDE = 300, LONGEST_WAY = 64 };
 
@@ -86,7 +86,8 @@ static bool take_arithmetic(tf_translator *t, const tf_node *node, int input, pr
 
 static besra_sampling sampling_of(tf_translator *t, const tf_node *resize) {
     tf_begin(t, resize);
-    bool aligns = tf_whole(t, "align_corners", 0), centres = tf_whole(t, "half_pixel_centers", 0);
+    bool aligns = besra_attr_int32(&t->attrs, "align_corners", 0),
+         centres = besra_attr_int32(&t->attrs, "half_pixel_centers", 0);
     tf_end(t);
     return aligns    ? BESRA_SAMPLE_AS_DARKNET
            : centres ? BESRA_SAMPLE_AS_OPENCV
@@ -101,7 +102,7 @@ static const int64_t *resized_size(tf_translator *t, const tf_node *node, const 
     tf_substitute(t, (tf_ref){picture->placeholder}, tf_new_picture(t, dims));
     tf_value(t, tf_input_of(t->b, node, 1));
     tf_begin(t, node);
-    return tf_list_input(t, 1, 2).at;
+    return tf_ints_input(t, 1, 2).at;
 }
 
 /* Only a resize to one size for all pictures. */
@@ -113,15 +114,15 @@ static bool take_resize(tf_translator *t, const tf_node *node, progress *p) {
         t->node = NULL;
         return false;
     }
-    TF_REQUIRE(t->b, size[0] > 0 && size[1] > 0, "resizes to no pixels");
+    BESRA_EXPECT(t->b, size[0] > 0 && size[1] > 0, "resizes to no pixels");
     picture->height = size[0], picture->width = size[1], picture->resizes = true;
     picture->preprocess.sampling = sampling_of(t, node);
     return true;
 }
 
-static bool has_only(const tf_node *node, const char *attribute, double value) {
-    const tf_attribute *found = tf_attribute_in(node, attribute);
-    return found && found->count == 1 && found->numbers[0] == value;
+static bool has_only(const tf_node *node, const char *attribute, int64_t value) {
+    const besra_attribute *found = tf_attribute_in(node, attribute);
+    return found && found->count == 1 && found->ints[0] == value;
 }
 
 /* 1 or -1 if the node only adds or removes the axis of the batch; otherwise 0. */
@@ -131,14 +132,14 @@ static int change_of_rank(tf_translator *t, const tf_node *node, int rank) {
                  (tf_is(node, "Squeeze") && has_only(node, "squeeze_dims", 0)) ||
                  (tf_is(node, "Unpack") && has_only(node, "axis", 0) && has_only(node, "num", 1)));
     if (tf_is(node, "ExpandDims") && is_constant(t, tf_input_of(t->b, node, 1)))
-        return tf_number_in(t->b, tf_value(t, node->inputs[1])) == 0;
+        return besra_constant_number(t->b, tf_value(t, node->inputs[1])) == 0;
     return tf_is(node, TF_OP_BATCH_OF_ONE) ||
            (tf_is(node, "Pack") && node->input_count == 1 && has_only(node, "axis", 0));
 }
 
 besra_value *tf_new_picture(tf_translator *t, const int64_t *dims) {
     besra_shape shape = {4, {dims[0], dims[3], dims[1], dims[2]}};
-    return tf_from_map(t, besra_build_value(t->b, BESRA_F32, shape, NULL));
+    return besra_to_nhwc(t->b, besra_build_value(t->b, BESRA_F32, shape, NULL));
 }
 
 /* Passes a picture of this size through a loop's body, and tells whether it comes out resized to
@@ -154,7 +155,7 @@ static bool fits_corner(tf_translator *t, tf_node *entry, tf_ref end, int64_t wi
     const besra_value *resized = besra_trace((besra_place){made}).value;
     if (!besra_made_by(resized, &besra_op_resample) ||
         resized->producer->inputs[1]->shape.dims[1] != 2 ||
-        besra_trace((besra_place){resized->producer->inputs[0]}).value != tf_map_under(given))
+        besra_trace((besra_place){resized->producer->inputs[0]}).value != besra_nchw_under(given))
         return false;
     for (int c = 0; c < 3 && width != height; c++) {
         besra_probe probe = {0};
@@ -178,13 +179,13 @@ static bool fits_corner(tf_translator *t, tf_node *entry, tf_ref end, int64_t wi
 /* A loop that does more than stretch is tried on a wide, a tall and a square picture. */
 static void take_letterbox(tf_translator *t, tf_node *entry, progress *p) {
     tf_ref end = {tf_first(t->graph, TF_OP_BATCH_OF_ONE)};
-    TF_SUPPORT(t->b,
-               end.node && !p->picture.resizes && fits_corner(t, entry, end, 1021, 397, p) &&
-                   fits_corner(t, entry, end, 397, 1021, p) &&
-                   fits_corner(t, entry, end, 1021, 1021, p),
-               "resizes pictures in a way that Besra does not. Export it with a bilinear "
-               "fixed_shape_resizer, or a keep_aspect_ratio_resizer with pad_to_max_dimension and "
-               "equal dimensions");
+    BESRA_SUPPORT(
+        t->b,
+        end.node && !p->picture.resizes && fits_corner(t, entry, end, 1021, 397, p) &&
+            fits_corner(t, entry, end, 397, 1021, p) && fits_corner(t, entry, end, 1021, 1021, p),
+        "resizes pictures in a way that Besra does not. Export it with a bilinear "
+        "fixed_shape_resizer, or a keep_aspect_ratio_resizer with pad_to_max_dimension and "
+        "equal dimensions");
     p->picture.preprocess.resize = BESRA_RESIZE_LETTERBOX_TOP_LEFT;
 
     p->picture.preprocess.rounds_size = true;
@@ -218,29 +219,28 @@ static void follow(tf_translator *t, progress *whole) {
 
 static void read_placeholder(tf_translator *t, tf_picture *picture) {
     tf_node *node = picture->placeholder = tf_first(t->graph, "Placeholder");
-    TF_SUPPORT(t->b, node, "has no Placeholder; expected one for the picture");
+    BESRA_SUPPORT(t->b, node, "has no Placeholder; expected one for the picture");
     tf_begin(t, node);
-    int32_t type = tf_whole(t, "dtype", TF_FLOAT);
-    TF_SUPPORT(t->b, type != TF_STRING,
-               "takes encoded files; export the graph with --input_type image_tensor");
-    TF_SUPPORT(t->b, type == TF_FLOAT || type == TF_UINT8,
-               "expected a picture of float32 or uint8");
+    int32_t type = besra_attr_int32(&t->attrs, "dtype", TF_FLOAT);
+    BESRA_SUPPORT(t->b, type != TF_STRING,
+                  "takes encoded files; export the graph with --input_type image_tensor");
+    BESRA_SUPPORT(t->b, type == TF_FLOAT || type == TF_UINT8,
+                  "expected a picture of float32 or uint8");
     picture->type = tf_inner_type(type);
-    const tf_attribute *shape = tf_attribute_of(t, "shape");
+    const besra_attribute *shape = besra_attr(&t->attrs, "shape");
     bool has_shape = shape && shape->count;
-    TF_SUPPORT(t->b,
-               !has_shape ||
-                   (shape->count == 4 &&
-                    (shape->numbers[3] < 0 || shape->numbers[3] == 1 || shape->numbers[3] == 3)),
-               "expected a picture of NxHxWxC, with 1 or 3 channels");
-    for (int axis = 0; axis < 4; axis++)
-        picture->dims[axis] = has_shape && shape->numbers[axis] >= 1
-                                  ? (int64_t)fmin(shape->numbers[axis], INT32_MAX)
-                              : axis == 3 ? 3
-                                          : -1;
-    TF_SUPPORT(t->b, picture->dims[0] <= 1,
-               "takes a batch of %lld; export the graph with a batch of 1, or an open one",
-               (long long)picture->dims[0]);
+    BESRA_SUPPORT(t->b,
+                  !has_shape || (shape->count == 4 && (shape->ints[3] < 0 || shape->ints[3] == 1 ||
+                                                       shape->ints[3] == 3)),
+                  "expected a picture of NxHxWxC, with 1 or 3 channels");
+    for (int axis = 0; axis < 4; axis++) {
+        picture->dims[axis] = axis == 3 ? 3 : -1;
+        if (has_shape && shape->ints[axis] >= 1)
+            picture->dims[axis] = BESRA_MIN(shape->ints[axis], INT32_MAX);
+    }
+    BESRA_SUPPORT(t->b, picture->dims[0] <= 1,
+                  "takes a batch of %lld; export the graph with a batch of 1, or an open one",
+                  (long long)picture->dims[0]);
     tf_end(t);
 }
 
@@ -255,7 +255,7 @@ static void set_normalisation(const progress *p, tf_picture *picture) {
     if (!takes_bytes && !p->picture.resizes) return;
     *picture = p->picture;
     picture->start = p->at;
-    picture->preprocess.is_guessed = !takes_bytes;
+    picture->takes_bytes = takes_bytes;
     for (int c = 0; c < 3 && (takes_bytes || scales); c++) {
         picture->preprocess.std[c] = (float)(1 / p->scale[c]);
         picture->preprocess.mean[c] = (float)(0 - p->shift[c] / p->scale[c]);
@@ -270,19 +270,21 @@ static void set_size(besra_builder *b, const besra_settings *settings, tf_pictur
                     : settings->size.count   ? (int64_t)settings->size.values[i]
                                              : USUAL_SIDE;
     for (int i = 0; i < settings->size.count; i++)
-        TF_SUPPORT(b, *sides[i] == (int64_t)settings->size.values[i],
-                   "was exported for an input of %lldx%lld, and cannot take %gx%g",
-                   (long long)picture->width, (long long)picture->height, settings->size.values[0],
-                   settings->size.values[1]);
+        BESRA_SUPPORT(b, *sides[i] == (int64_t)settings->size.values[i],
+                      "was exported for an input of %lldx%lld, and cannot take %gx%g",
+                      (long long)picture->width, (long long)picture->height,
+                      settings->size.values[0], settings->size.values[1]);
 }
 
 void tf_read_picture(tf_translator *t, const besra_settings *settings, tf_picture *picture) {
     cut_loops(t->b, t->graph);
     read_placeholder(t, picture);
     picture->start = (tf_ref){picture->placeholder};
-    picture->preprocess =
-        (besra_preprocess){BESRA_RESIZE_STRETCH,     BESRA_CHANNELS_RGB,  {127.5f, 127.5f, 127.5f},
-                           {127.5f, 127.5f, 127.5f}, BESRA_PAD_WITH_MEAN, .is_guessed = true};
+    picture->preprocess = (besra_preprocess){BESRA_RESIZE_STRETCH,
+                                             BESRA_CHANNELS_RGB,
+                                             {127.5f, 127.5f, 127.5f},
+                                             {127.5f, 127.5f, 127.5f},
+                                             BESRA_PAD_WITH_MEAN};
     progress p = {picture->start, 4, {1, 1, 1}, .picture = *picture};
     follow(t, &p);
     set_normalisation(&p, picture);

@@ -5,22 +5,22 @@
 enum { DEEPEST = 64, LENGTH_BYTES = 5, LONGEST_WORD = 64 };
 
 static const tf_text_field axis_fields[] = {
-    {"size", 1, TF_TEXT_WHOLE}, {"name", 0, TF_TEXT_SKIPPED}, {0}};
+    {"size", 1, TF_TEXT_INTEGER}, {"name", 0, TF_TEXT_SKIPPED}, {0}};
 static const tf_text_field shape_fields[] = {
-    {"dim", 2, TF_TEXT_MESSAGE, axis_fields}, {"unknown_rank", 3, TF_TEXT_WHOLE}, {0}};
+    {"dim", 2, TF_TEXT_MESSAGE, axis_fields}, {"unknown_rank", 3, TF_TEXT_INTEGER}, {0}};
 static const tf_text_field tensor_fields[] = {
     {"dtype", 1, TF_TEXT_DATA_TYPE},        {"tensor_shape", 2, TF_TEXT_MESSAGE, shape_fields},
     {"version_number", 0, TF_TEXT_SKIPPED}, {"tensor_content", 4, TF_TEXT_STRING},
     {"float_val", 5, TF_TEXT_FLOAT},        {"double_val", 6, TF_TEXT_DOUBLE},
-    {"int_val", 7, TF_TEXT_WHOLE},          {"string_val", 0, TF_TEXT_SKIPPED},
-    {"int64_val", 10, TF_TEXT_WHOLE},       {"bool_val", 11, TF_TEXT_WHOLE},
-    {"half_val", 13, TF_TEXT_WHOLE},        {0}};
+    {"int_val", 7, TF_TEXT_INTEGER},        {"string_val", 0, TF_TEXT_SKIPPED},
+    {"int64_val", 10, TF_TEXT_INTEGER},     {"bool_val", 11, TF_TEXT_INTEGER},
+    {"half_val", 13, TF_TEXT_INTEGER},      {0}};
 /* A list has the same fields as a value. */
 static const tf_text_field value_fields[] = {{"list", 1, TF_TEXT_MESSAGE, value_fields},
                                              {"s", 2, TF_TEXT_STRING},
-                                             {"i", 3, TF_TEXT_WHOLE},
+                                             {"i", 3, TF_TEXT_INTEGER},
                                              {"f", 4, TF_TEXT_FLOAT},
-                                             {"b", 5, TF_TEXT_WHOLE},
+                                             {"b", 5, TF_TEXT_INTEGER},
                                              {"type", 6, TF_TEXT_DATA_TYPE},
                                              {"shape", 7, TF_TEXT_MESSAGE, shape_fields},
                                              {"tensor", 8, TF_TEXT_MESSAGE, tensor_fields},

@@ -7,7 +7,7 @@
 typedef enum {
     TF_TEXT_MESSAGE,
     TF_TEXT_STRING,
-    TF_TEXT_WHOLE, /* Or true or false. */
+    TF_TEXT_INTEGER, /* Or true or false. */
     TF_TEXT_FLOAT,
     TF_TEXT_DOUBLE,
     TF_TEXT_DATA_TYPE,

@@ -1,11 +1,11 @@
 /* TensorFlow stores a convolution's weights as [height, width, channels, filters]. The graph takes
  * them as [filters, channels, height, width]. */
-#include "import/tensorflow/translate.h"
+#include "import/tensorflow/node.h"
 
-void tf_turn_weights(besra_builder *b, const float *from, float *to, const int64_t *turned_dims) {
+void tf_transpose_weights(besra_builder *b, const float *from, float *to, const int64_t *oihw) {
     enum { ROWS = 32 }; /* So many rows are read side by side, which stay in the cache. */
-    int64_t filters = turned_dims[0], channels = turned_dims[1],
-            taps = turned_dims[2] * turned_dims[3], length = channels * taps;
+    int64_t filters = oihw[0], channels = oihw[1], taps = oihw[2] * oihw[3],
+            length = channels * taps;
     for (int64_t first = 0; first < length; first += ROWS) {
         const float *rows[ROWS];
         int64_t count = BESRA_MIN(length - first, ROWS);
@@ -16,12 +16,12 @@ void tf_turn_weights(besra_builder *b, const float *from, float *to, const int64
     }
     int are_finite = 1;
     for (int64_t i = 0; i < filters * length; i++) are_finite &= besra_is_finite(to[i]);
-    TF_REQUIRE(b, are_finite, "its weights hold an infinity or a NaN; did the training diverge?");
+    BESRA_EXPECT(b, are_finite, "its weights hold an infinity or a NaN; did the training diverge?");
 }
 
 tf_tensor *tf_constant_behind(besra_builder *b, tf_ref ref) {
     const tf_node *node = tf_origin(b, ref).node;
-    const tf_attribute *value = tf_is(node, "Const") ? tf_attribute_in(node, "value") : NULL;
+    const besra_attribute *value = tf_is(node, "Const") ? tf_attribute_in(node, "value") : NULL;
     return value ? value->tensor : NULL;
 }
 
@@ -30,7 +30,7 @@ static bool are_weights(const tf_tensor *tensor) {
            besra_shape_count(&tensor->shape) > 0 && !tensor->has_other_readers;
 }
 
-void tf_turn_stored_weights(tf_translator *t) {
+void tf_transpose_stored_weights(tf_translator *t) {
     int64_t largest = 0;
     for (const tf_node *node = t->graph->first; node; node = node->next) {
         for (int i = 0; i < node->input_count && !tf_is(node, "Identity"); i++) {
@@ -45,11 +45,11 @@ void tf_turn_stored_weights(tf_translator *t) {
         tf_tensor *tensor = tf_is(t->node, "Conv2D")
                                 ? tf_constant_behind(t->b, tf_input_of(t->b, t->node, 1))
                                 : NULL;
-        if (!are_weights(tensor) || tensor->is_turned) continue;
+        if (!are_weights(tensor) || tensor->is_transposed) continue;
         const int64_t *dims = tensor->shape.dims;
         memcpy(scratch, tensor->data, (size_t)besra_shape_count(&tensor->shape) * sizeof *scratch);
         tensor->shape = (besra_shape){4, {dims[3], dims[2], dims[0], dims[1]}};
-        tensor->is_turned = true;
-        tf_turn_weights(t->b, scratch, tensor->data, dims);
+        tensor->is_transposed = true;
+        tf_transpose_weights(t->b, scratch, tensor->data, dims);
     }
 }

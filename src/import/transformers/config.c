@@ -65,7 +65,7 @@ static besra_status read_normalising(const besra_json *processor, besra_preproce
     BESRA_TRY(read_colours(normalises ? processor : NULL, "image_std", scale, rule->std, error));
     if (!(rule->std[0] > 0 && rule->std[1] > 0 && rule->std[2] > 0))
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "`image_std` must be above 0");
-    rule->is_guessed = false;
+
     return BESRA_OK;
 }
 
@@ -83,18 +83,20 @@ static besra_status read_size(const besra_json *processor, besra_model *model, b
         return BESRA_FAIL(
             error, BESRA_ERR_UNSUPPORTED,
             "its `size` is not one that Besra reads; expected `shortest_edge` and `longest_edge`, "
-            "or `width` and `height`, each from 1 to %d; or give --size",
+            "or `width` and `height`, each from 1 to %d; or give `width` and `height`",
             LONGEST_SIDE);
-    model->preprocess.short_side = is_fixed ? 0 : (int)first;
-    model->preprocess.long_side_limit = is_fixed ? 0 : (int)second;
+    besra_preprocess rule = {.short_side = is_fixed ? 0 : (int)first,
+                             .long_side_limit = is_fixed ? 0 : (int)second};
+    besra_state_preprocess(&model->stated, &rule, BESRA_PREPROCESS_SIZE_RULE, NULL);
     if (is_fixed) model->width = (int)first, model->height = (int)second;
     return BESRA_OK;
 }
 
 static besra_status apply_processor(const besra_configs *configs, besra_model *model,
-                                    bool size_is_open, besra_error *error) {
+                                    besra_error *error) {
     const besra_json *processor = configs->processor;
-    if (size_is_open && !model->settings.size.count) BESRA_TRY(read_size(processor, model, error));
+    if (model->has_open_size && !model->settings.size.count)
+        BESRA_TRY(read_size(processor, model, error));
     if (number_or(processor, "resample", PILLOW_BILINEAR) != PILLOW_BILINEAR ||
         number_or(processor, "do_resize", 1) == 0)
         besra_model_warn(
@@ -105,8 +107,13 @@ static besra_status apply_processor(const besra_configs *configs, besra_model *m
         !model->settings.resize)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "has a `pad_size`, which Besra does not follow; say how pictures fit "
-                          "with --resize and --size");
-    return read_normalising(processor, &model->preprocess, error);
+                          "with `resize`, and give `width` and `height`");
+    /* What the file leaves out is as in its family's processor. */
+    const besra_known_preprocess *usual = besra_known_preprocess_named(model->head.preprocessings);
+    besra_preprocess rule = (usual ? usual : besra_known_preprocess_named("detr"))->rule;
+    BESRA_TRY(read_normalising(processor, &rule, error));
+    besra_state_preprocess(&model->stated, &rule, BESRA_PREPROCESS_NEEDED, configs->processor_path);
+    return BESRA_OK;
 }
 
 static besra_status apply_labels(const besra_configs *configs, besra_model *model,
@@ -132,16 +139,9 @@ static besra_status apply_labels(const besra_configs *configs, besra_model *mode
 }
 
 besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
-                                 bool size_is_open, besra_error *error) {
-    besra_status status =
-        configs->processor ? apply_processor(configs, model, size_is_open, error) : BESRA_OK;
+                                 besra_error *error) {
+    besra_status status = configs->processor ? apply_processor(configs, model, error) : BESRA_OK;
     if (status != BESRA_OK) besra_error_prefix(error, "%s", configs->processor_path);
     BESRA_TRY(status);
-    besra_preprocess *rule = &model->preprocess;
-    if (!size_is_open || model->settings.size.count ||
-        model->settings.resize > BESRA_RESIZE_STRETCH)
-        rule->short_side = rule->long_side_limit = 0;
-    /* The size at which it is inspected and timed is that of the commonest photos. */
-    if (rule->short_side) besra_preprocess_size(rule, 640, 480, &model->width, &model->height);
     return apply_labels(configs, model, error);
 }

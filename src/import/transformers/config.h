@@ -17,6 +17,6 @@ besra_status besra_configs_read(besra_model *model, const char *path, besra_conf
 /* Sets the model's preprocessing and class names, as far as the files have them. A model whose size
  * is open gets theirs. Its head must be known. */
 besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
-                                 bool size_is_open, besra_error *error);
+                                 besra_error *error);
 
 #endif

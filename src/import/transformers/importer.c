@@ -1,8 +1,6 @@
 /* Loads a detector as the transformers library saves it: model.safetensors and two configs. */
-#include "heads/evidence.h"
-#include "heads/planes.h"
+
 #include "import/transformers/network.h"
-#include "passes/passes.h"
 
 typedef struct {
     besra_configs configs;
@@ -12,9 +10,7 @@ typedef struct {
 typedef struct {
     const besra_model *model;
     besra_binding binding;
-    besra_instance *instance;
-    besra_preprocess preprocess;
-    int layer_count;
+    besra_hints *hints;
 } job;
 
 static void check_all_used(const network *n) {
@@ -27,7 +23,9 @@ static void check_all_used(const network *n) {
 }
 
 static besra_value *add_input(besra_builder *b, const job *j) {
+    enum { SMALL_SIDE = 64 };
     besra_binding binding = j->binding;
+    if (binding.only_shapes) binding.width = binding.height = SMALL_SIDE;
     besra_shape shape = {4,
                          {binding.batch ? binding.batch : 1, 3,
                           binding.height ? binding.height : j->model->height,
@@ -50,45 +48,20 @@ static void build_network(besra_builder *b, void *context) {
     besra_value *pixels = add_input(b, j), *outputs[2];
     network_detr(&n, pixels, outputs);
     check_all_used(&n);
-    j->layer_count = n.layer_count;
-    besra_add_output(b, (besra_port){"logits", BESRA_F32, outputs[0]});
-    besra_add_output(b, (besra_port){"pred_boxes", BESRA_F32, outputs[1]});
-    if (j->binding.output_count) {
-        BESRA_BUILD_CHECK(b, besra_pass_choose_outputs(b->graph, j->binding.outputs,
-                                                       j->binding.output_count, b->error));
-        return;
-    }
-    besra_evidence evidence = {pixels->shape.dims[BESRA_AXIS_W], pixels->shape.dims[BESRA_AXIS_H],
-                               b->graph->outputs, 2};
-    besra_settings settings = j->model->settings;
-    if (!settings.head) settings.head = "detr";
-    b->name = "head";
-    besra_recognise_head(b, &evidence, &settings, &j->instance->head, &j->preprocess);
-}
-
-static besra_status run_job(job *j, besra_error *error) {
-    const saved_model *saved = j->model->source;
-    int64_t limit = (256 << 20) + 16 * (int64_t)saved->weights.parameter_count +
-                    64 * BESRA_MIN(j->binding.width * j->binding.height, INT32_MAX);
-    besra_builder b = {&j->instance->graph, error, "", limit, 16 * limit};
-    besra_status status = besra_build_run(&b, build_network, j);
-    if (status != BESRA_OK) besra_error_prefix(error, "%s", j->model->name);
-    return status;
+    j->hints->layer_count = n.layer_count;
+    j->hints->named_head = "detr";
+    besra_build_output(b, (besra_port){"logits", BESRA_F32, outputs[0]});
+    besra_build_output(b, (besra_port){"pred_boxes", BESRA_F32, outputs[1]});
 }
 
 static besra_status transformers_build(const besra_model *model, besra_binding binding,
-                                       besra_instance *instance, besra_error *error) {
-    return run_job(&(job){model, binding, instance}, error);
-}
-
-static besra_status survey(besra_model *model, besra_error *error) {
-    enum { SMALL_SIDE = 64 };
-    besra_instance instance = {0};
-    job j = {model, {.width = SMALL_SIDE, .height = SMALL_SIDE}, &instance};
-    besra_status status = run_job(&j, error);
-    model->head = instance.head, model->head.levels = NULL;
-    model->preprocess = j.preprocess, model->layer_count = j.layer_count;
-    besra_instance_release(&instance);
+                                       besra_instance *instance, besra_hints *hints,
+                                       besra_error *error) {
+    int64_t limit = (256 << 20) + 16 * (int64_t)model->parameter_count +
+                    64 * BESRA_MIN(binding.width * binding.height, INT32_MAX);
+    besra_builder b = {&instance->graph, error, "", limit, 16 * limit};
+    besra_status status = besra_build_run(&b, build_network, &(job){model, binding, hints});
+    if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
     return status;
 }
 
@@ -109,9 +82,6 @@ static besra_status transformers_load(besra_model *model, const char *path, besr
                           "%s: holds only weights, and %s, which describes their network, is not "
                           "there; download it too",
                           model->name, saved->configs.model_path);
-    if (!saved->configs.processor)
-        besra_model_warn(model, "%s is not there; assuming DETR's usual preprocessing",
-                         saved->configs.processor_path);
     besra_status status = besra_safetensors_read(&model->region, file, &saved->weights, error);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
     BESRA_TRY(status);
@@ -119,10 +89,21 @@ static besra_status transformers_load(besra_model *model, const char *path, besr
     model->channels = 3, model->parameter_count = saved->weights.parameter_count;
     model->width = size->count ? (int)size->values[0] : USUAL_SIDE;
     model->height = size->count ? (int)size->values[1] : USUAL_SIDE;
-    BESRA_TRY(survey(model, error));
-    return besra_configs_apply(&saved->configs, model, true, error);
+    model->has_open_size = true;
+    return BESRA_OK;
 }
 
-const besra_importer besra_transformers_importer = {"transformers", besra_safetensors_recognises,
-                                                    transformers_load, transformers_build,
-                                                    .keeps_file = true};
+static besra_status transformers_describe(besra_model *model, const char *path,
+                                          besra_error *error) {
+    (void)path;
+    return besra_configs_apply(&((const saved_model *)model->source)->configs, model, error);
+}
+
+const besra_importer besra_transformers_importer = {
+    .format = "transformers",
+    .recognises = besra_safetensors_recognises,
+    .load = transformers_load,
+    .build = transformers_build,
+    .describe = transformers_describe,
+    .keeps_file = true,
+};

@@ -83,12 +83,12 @@ def test_names_are_found_through_a_data_file(spotter, tmp_path):
 
 
 def test_names_of_the_wrong_count_are_never_used(spotter, tmp_path):
-    (tmp_path / "other.names").write_text("a\nb\n")
+    (tmp_path / "obj.names").write_text("a\nb\n")
     model = Model(spotter)
     assert model.info.names_source is None
     assert b"has 2 names; expected 3" in model.info.warnings
     with pytest.raises(BesraError, match="has 2 names; expected 3"):
-        Model(spotter, names_path=tmp_path / "other.names")
+        Model(spotter, names_path=tmp_path / "obj.names")
 
 
 def test_a_key_in_capitals_is_named(spotter):

@@ -1,6 +1,7 @@
 """The trained ONNX models, against ONNX Runtime's detections."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ def load(data, name):
     if "priors" in expected:
         priors = ultraface_priors(expected["priors"])
         options = {"priors": priors, "prior_count": len(priors)}
+        options |= {"mean": np.full(3, 127, "f4"), "std": np.full(3, 128, "f4")}
     return Model(data / f"onnx/{name}.onnx", **options), expected
 
 
@@ -82,8 +84,11 @@ def test_an_ssd_asks_for_its_priors_and_takes_them(data, tmp_path):
     detect = "detect", "-m", data / f"onnx/{name}.onnx", data / expected["images"][0]
     assert "4420 priors" in besra(*detect, expect=1).stderr
     np.save(tmp_path / "priors.npy", ultraface_priors(expected["priors"]).astype("f8", order="F"))
-    done = besra(*detect, "--priors", tmp_path / "priors.npy", "--format", "jsonl")
-    assert "assuming --mean 127.5" in done.stderr
+    detect += "--priors", tmp_path / "priors.npy", "--format", "jsonl"
+    refusal = besra(*detect, expect=1).stderr
+    advice = re.search(r"For UltraFace[^.]*, give (.*?)\. ", refusal)[1]
+    assert advice == "--channels rgb --mean 127,127,127 --std 128,128,128"
+    done = besra(*detect, *advice.split())
     assert json.loads(done.stdout)["detections"][0]["box"][0] == pytest.approx(411.5, abs=2)
 
 

@@ -20,7 +20,6 @@ item < id: 1; name: 'kite' >
 SAVED_AS = {
     "plain": lambda text: text.encode(),
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "utf-16": lambda text: text.encode("utf-16"),
     "pasted": lambda text: ("\n\n" + text.replace("  ", "\xa0\t").rstrip()).encode(),
 }
 
@@ -67,9 +66,9 @@ def test_bad_label_map(ssd, text, message, tmp_path):
 
 def test_label_maps_that_disagree_are_not_used(ssd, tmp_path):
     for name in "ab":
-        (tmp_path / f"{name}.pbtxt").write_text(f"item {{ id: 1 name: '{name}' }}")
+        (tmp_path / f"{name}_label_map.pbtxt").write_text(f"item {{ id: 1 name: '{name}' }}")
     model = Model(ssd.g.save(tmp_path / "ssd.pb"))
-    assert names_of(model) == [None] * 3 and b"choose with --names" in model.info.warnings
+    assert names_of(model) == [None] * 3 and b"choose with `names_path`" in model.info.warnings
 
 
 @pytest.mark.parametrize(
@@ -79,7 +78,11 @@ def test_label_maps_that_disagree_are_not_used(ssd, tmp_path):
         ("float_val", "flaot_val", "has `flaot_val.*a field that TensorFlow has"),
         ("int_val: 0", "int_val: 0 int_val: 0", "more values than fit a constant"),
         ('name: "concat_1"', 'name: "concat"', "two nodes named `concat`"),
-        ('input: "concat"', 'input: "lost"', "needs `lost`.*name its frozen graph with --weights"),
+        (
+            'input: "concat"',
+            'input: "lost"',
+            "needs `lost`.*name its frozen graph with `weights_path`",
+        ),
     ],
 )
 def test_bad_text_graph(ssd, old, new, message, tmp_path):
@@ -101,7 +104,7 @@ META_GRAPH = field(1, field(2, field(1, field(1, "Add")))) + field(2, b"")
         (b'model_checkpoint_path: "model.ckpt"\n', "checkpoint.*export_inference_graph.py"),
         (b"\x1c\0\0\0TFL3" + bytes(20), "TensorFlow Lite model.*tflite_graph.pb"),
         (b"# SSD\nmodel {\n  ssd {", "pipeline's configuration"),
-        (LABELS.encode(), "a label map. Pass it with --names"),
+        (LABELS.encode(), "a label map. Pass it with `names_path`"),
     ],
     ids=lambda given: given[:20] if isinstance(given, str) else "",
 )

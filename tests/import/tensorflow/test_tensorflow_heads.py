@@ -220,7 +220,7 @@ def test_raw_outputs_with_priors(prefix, head, y_first, tmp_path):
     ssd.threshold, ssd.iou = (0.3, 0.6) if y_first else (0.5, 0.45)
     g = ssd.bare(prefix)
     g.add("Identity", ssd.logits, name="scores")
-    with pytest.raises(BesraError, match="offsets from 240 priors .* --head ssd --priors"):
+    with pytest.raises(BesraError, match="offsets from 240 priors .* `priors_path"):
         detect(g, tmp_path / "ssd.pb")
     np.save(tmp_path / "priors.npy", ssd.centres[:, [1, 0, 3, 2]])
     found = detect(g, tmp_path / "ssd.pb", head=head, priors_path=tmp_path / "priors.npy")

@@ -159,7 +159,6 @@ def test_op(case, device, tmp_path):
         (one("Conv2D", W * np.nan, padding="SAME", **STEP_1), "weights hold an infinity or a NaN"),
         (one("Conv2D", W[:, :, :2], padding="SAME", **STEP_1), "do not fit an input"),
         (plus("Dequantize", BYTES, 0.0, 1.0, mode="SCALED"), "`mode` is `SCALED`"),
-        (one("Gather", [0] * 257), "gathers 257 positions, over the limit of 256"),
         (plus("Placeholder"), "is an input besides the picture"),
         (plus("VariableV2"), "is not frozen: `VariableV2_1` is a variable"),
         (plus("Fill", (1 << 15, 1 << 15), 0.0), "over the limit on memory"),

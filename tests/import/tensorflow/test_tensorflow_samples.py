@@ -16,7 +16,7 @@ FACES = "tensorflow/opencv_face_detector_uint8"
 def test_face_detector(data, device):
     expected = json.loads((data / f"{FACES}.expected.json").read_text())
     model = Model(data / f"{FACES}.pb")
-    assert b"assuming --mean" in model.info.warnings
+    assert list(model.info.mean) == [104, 177, 123]
     pictures = [np.asarray(Image.open(data / path).convert("RGB")) for path in expected["images"]]
     results = Engine(model, device, batch=3).set(score_threshold=0.5).detect(*pictures)
     fields = ["class_id", "score", "x1", "y1", "x2", "y2"]

@@ -26,12 +26,11 @@ def test_what_the_configs_say(tmp_path):
     assert Model(tmp_path, width=32, height=40).info.short_side == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_configs_saved_on_windows_and_unaligned_weights(tmp_path, encoding):
+def test_configs_saved_on_windows_and_unaligned_weights(tmp_path):
     plain = everything(Model(write_detr(tmp_path))).detect(noise(48, 64))[0]
     write_detr(tmp_path, skew=1)
     for path in tmp_path.glob("*.json"):
-        path.write_text(path.read_text(), encoding, newline="\r\n")
+        path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
     assert everything(Model(tmp_path)).detect(noise(48, 64))[0].tobytes() == plain.tobytes()
 
 

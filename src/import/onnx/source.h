@@ -1,6 +1,6 @@
 /* What the parts of the ONNX importer share. */
-#ifndef BESRA_IMPORT_ONNX_IMPORTER_H
-#define BESRA_IMPORT_ONNX_IMPORTER_H
+#ifndef BESRA_IMPORT_ONNX_SOURCE_H
+#define BESRA_IMPORT_ONNX_SOURCE_H
 
 #include "import/onnx/translate.h"
 
@@ -12,10 +12,8 @@ typedef struct {
     int name_count;
 } onnx_model;
 
-/* `preprocess` gets what is usual for the head. A failure to read the head is its problem, unless
- * the settings name a head or give priors. */
 besra_status onnx_build(const besra_model *model, besra_binding binding, besra_instance *instance,
-                        besra_preprocess *preprocess, besra_error *error);
+                        besra_hints *hints, besra_error *error);
 
 /* Makes the boundary the graph's outputs, and runs the tail once on zeros to learn its shapes. */
 besra_tail *onnx_make_tail(onnx_translator *t, const onnx_port *outputs, int output_count);

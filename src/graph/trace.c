@@ -1,4 +1,4 @@
-#include "heads/trace.h"
+#include "graph/trace.h"
 
 static int64_t flat_index(const besra_shape *shape, const int64_t *at) {
     int64_t index = 0;
@@ -156,28 +156,6 @@ float besra_probe_at(besra_probe *probe, besra_place place) {
     }
     probe->depth--;
     return result;
-}
-
-bool besra_expects_bytes(const besra_graph *graph) {
-    const float large = 50;
-    if (graph->inputs[0].type == BESRA_U8) return true;
-    BESRA_EACH_NODE (node, graph) {
-        if (node->op == &besra_op_conv) break;
-        for (int i = 0; i < 2 && node->op == &besra_op_binary; i++) {
-            const besra_value *operand = node->inputs[i];
-            if (!operand->constant || operand->type != BESRA_F32 ||
-                besra_shape_count(&operand->shape) == 0)
-                continue;
-            int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
-            float size = fabsf(*(const float *)operand->constant);
-            if (kind == BESRA_BINARY_MULTIPLY ? size > 0 && size < 1 / large
-                                              : kind <= BESRA_BINARY_DIVIDE && size > large)
-                return true;
-            /* It made bytes of fractions, so later steps say nothing about the input. */
-            if (kind == BESRA_BINARY_MULTIPLY && size > large) return false;
-        }
-    }
-    return false;
 }
 
 bool besra_needs_other_inputs(besra_graph *graph, const besra_value *value) {

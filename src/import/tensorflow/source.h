@@ -1,7 +1,8 @@
 /* What the parts of the TensorFlow importer share. */
-#ifndef BESRA_IMPORT_TENSORFLOW_IMPORTER_H
-#define BESRA_IMPORT_TENSORFLOW_IMPORTER_H
+#ifndef BESRA_IMPORT_TENSORFLOW_SOURCE_H
+#define BESRA_IMPORT_TENSORFLOW_SOURCE_H
 
+#include "import/ssd_layers.h"
 #include "import/tensorflow/translate.h"
 #include "model/model.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     int64_t dims[4];       /* Of the placeholder: N, H, W, C. -1 where it leaves one open. */
     int64_t width, height; /* Of `start`. */
     bool resizes, has_own_size;
+    bool takes_bytes; /* So its own arithmetic is all the normalising that there is. */
     besra_preprocess preprocess;
 } tf_picture;
 
@@ -22,21 +24,18 @@ typedef enum { TF_NO_NMS_OUTPUTS, TF_DETECTION_API_OUTPUTS, TF_LITE_OUTPUTS } tf
 /* An SSD's head. Only the tensors that it names are computed; the engine does the rest. */
 typedef struct {
     tf_ref offsets, scores; /* Of any shapes that hold [B,N,4] and [B,N,columns]. */
-    int64_t row_count, column_count;
-    besra_score_function function;
-    bool has_background; /* In the first column. */
-    besra_prior_rule rule;
+    besra_ssd_head ssd;
     const float *priors; /* [N,4] corners, x first. */
     tf_ref prior_boxes;  /* Or OpenCV's, which follow the input's size. */
-    besra_head head;     /* Its descriptions, thresholds and limits. */
     tf_ending ending;
 } tf_detector;
 
 typedef struct {
     tf_graph graph;
     tf_picture picture;
-    tf_detector detector; /* Its head has no kind if none was found. */
-    tf_ref *outputs;      /* If the graph has its own NMS, what that reads. */
+    tf_detector detector;
+    bool states_head; /* Otherwise the detector is unused. */
+    tf_ref *outputs;  /* If the graph has its own NMS, what that reads. */
     int output_count;
 } tf_model;
 
@@ -64,8 +63,8 @@ besra_value *tf_new_picture(tf_translator *t, const int64_t *dims);
 void tf_read_nms_nodes(tf_translator *t, tf_detector *d);
 void tf_read_lite_node(tf_translator *t, tf_detector *d);
 void tf_read_opencv_node(tf_translator *t, tf_detector *d);
-void tf_read_bare_outputs(tf_translator *t, const tf_model *source, const besra_settings *settings,
-                          tf_detector *d);
+/* For a graph without an NMS. Returns false if it holds no anchors. */
+bool tf_read_bare_outputs(tf_translator *t, const tf_model *source, tf_detector *d);
 
 /* Finds the offsets, priors and variances behind boxes that the graph decodes itself. */
 void tf_read_decoder(tf_translator *t, tf_ref boxes, tf_detector *d);
@@ -74,9 +73,6 @@ void tf_read_decoder(tf_translator *t, tf_ref boxes, tf_detector *d);
 void tf_read_scores(tf_translator *t, tf_ref scores, tf_detector *d);
 /* Checks that `scores` are a run of the logits' columns, and gives the first and their number. */
 int64_t tf_first_column(tf_translator *t, tf_ref scores, const tf_detector *d, int64_t *count);
-/* The corners, and the variances that they all share. */
-const float *tf_opencv_priors(tf_translator *t, tf_ref prior_boxes, int64_t *count,
-                              float *variances);
 
 /* The names of the outputs of the graph's own NMS, in their order. */
 enum { TF_NMS_OUTPUT_COUNT = 4 };
@@ -85,8 +81,8 @@ const char *const *tf_nms_output_names(tf_ending ending);
  * are the offsets and the scores. The others are the graph's first outputs. */
 besra_tail *tf_nms_tail(besra_builder *b, const tf_detector *d, const besra_port *ports, int count);
 
-besra_status tf_build(const besra_model *model, besra_binding binding, bool skips_weights,
-                      besra_instance *instance, besra_error *error);
+besra_status tf_build(const besra_model *model, besra_binding binding, besra_instance *instance,
+                      besra_hints *hints, besra_error *error);
 /* The memory that constants may take while a model is read or built. */
 int64_t tf_byte_limit(const besra_model *model, besra_binding binding);
 

@@ -1,8 +1,8 @@
 /* Following one element back through a graph, without computing whole tensors. */
-#ifndef BESRA_HEADS_TRACE_H
-#define BESRA_HEADS_TRACE_H
+#ifndef BESRA_GRAPH_TRACE_H
+#define BESRA_GRAPH_TRACE_H
 
-#include "graph/ops.h"
+#include "graph/build.h"
 
 typedef struct {
     besra_value *value;
@@ -12,17 +12,11 @@ typedef struct {
 
 /* Where the element was computed, back through moves and at most one sigmoid. */
 besra_place besra_trace(besra_place place);
-static inline bool besra_made_by(const besra_value *value, const besra_op *op) {
-    return value->producer && value->producer->op == op;
-}
 /* Whether an activation of this kind lies between the last convolutions and the value. */
 bool besra_follows_activation(const besra_value *value, int32_t kind);
 
 /* Whether the value depends on any input but the first. */
 bool besra_needs_other_inputs(besra_graph *graph, const besra_value *value);
-
-/* Whether the input is bytes, or is shifted or scaled by as much as only bytes would be. */
-bool besra_expects_bytes(const besra_graph *graph);
 
 /* Computes elements as if the last convolutions had given besra_probe_input. */
 typedef struct {

@@ -1,0 +1,21 @@
+/* The operators, by kind. */
+#ifndef BESRA_IMPORT_ONNX_OPS_H
+#define BESRA_IMPORT_ONNX_OPS_H
+
+#include "import/onnx/translate.h"
+
+/* Lists that each end with a NULL name. */
+extern const onnx_operator onnx_math_operators[], onnx_shape_operators[], onnx_index_operators[],
+    onnx_window_operators[], onnx_norm_operators[], onnx_resize_operators[],
+    onnx_einsum_operators[], onnx_quantised_operators[], onnx_host_operators[],
+    onnx_plugin_operators[];
+
+/* With the attributes of the node that is being translated. */
+besra_value *onnx_convolve(onnx_translator *t, besra_value *x, besra_value *weights,
+                           besra_value *bias);
+besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
+                                    besra_value *bias);
+
+void onnx_run_nms(onnx_translator *t, const besra_nms_options *options, besra_nms_arrays *arrays);
+
+#endif

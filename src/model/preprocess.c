@@ -1,0 +1,222 @@
+#include "model/preprocess.h"
+
+#include <stdio.h>
+
+#include "base/portable.h"
+#include "base/text.h"
+
+#define STRETCH .resize = BESRA_RESIZE_STRETCH
+#define CENTRED .resize = BESRA_RESIZE_LETTERBOX
+#define TOP_LEFT .resize = BESRA_RESIZE_LETTERBOX_TOP_LEFT
+#define RGB .channel_order = BESRA_CHANNELS_RGB
+#define BGR .channel_order = BESRA_CHANNELS_BGR
+#define UNIT .std = {255, 255, 255}
+#define BYTES .std = {1, 1, 1}
+#define SIGNED_UNIT .mean = {127.5f, 127.5f, 127.5f}, .std = {127.5f, 127.5f, 127.5f}
+#define IMAGENET_RGB RGB, .mean = {123.675f, 116.28f, 103.53f}, .std = {58.395f, 57.12f, 57.375f}
+#define IMAGENET_BGR BGR, .mean = {103.53f, 116.28f, 123.675f}, .std = {57.375f, 57.12f, 58.395f}
+#define PAD_WITH_MEAN .pad_value = BESRA_PAD_WITH_MEAN
+#define PILLOW .sampling = BESRA_SAMPLE_AS_PILLOW
+
+/* Each follows its authors' own code for inference. */
+static const besra_known_preprocess known[] = {
+    {"ultralytics",
+     "Ultralytics, YOLOv5 to v9",
+     {CENTRED, RGB, UNIT, .pad_value = 114, .rounds_size = true}},
+    {"unit-stretch", "PP-YOLOE+, Darknet conversions", {STRETCH, RGB, UNIT, .pad_value = 114}},
+    {"yolox", "YOLOX", {TOP_LEFT, BGR, BYTES, .pad_value = 114}},
+    {"yolox-legacy", "YOLOX before August 2021", {TOP_LEFT, IMAGENET_RGB, .pad_value = 114}},
+    {"imagenet", "RetinaNet, MMDetection", {TOP_LEFT, IMAGENET_RGB, PAD_WITH_MEAN}},
+    {"rtmdet", "RTMDet", {TOP_LEFT, IMAGENET_BGR, .pad_value = 114}},
+    {"picodet", "PicoDet, PP-YOLOE", {STRETCH, IMAGENET_RGB}},
+    {"nanodet", "NanoDet", {CENTRED, IMAGENET_BGR}},
+    {"nanodet-plus", "NanoDet-Plus", {STRETCH, IMAGENET_BGR}},
+    {"yunet", "YuNet", {TOP_LEFT, BGR, BYTES}},
+    {"centernet",
+     "CenterNet",
+     {CENTRED, BGR, .mean = {104.04f, 113.985f, 119.85f}, .std = {73.695f, 69.87f, 70.89f},
+      .rounds_size = true}},
+    {"tensorflow", "TensorFlow's MobileNets", {STRETCH, RGB, SIGNED_UNIT, PAD_WITH_MEAN}},
+    {"tensorflow-resnet",
+     "TensorFlow's ResNets",
+     {STRETCH, RGB, .mean = {123.68f, 116.779f, 103.939f}, BYTES, PAD_WITH_MEAN}},
+    {"ultraface",
+     "UltraFace, pytorch-ssd",
+     {STRETCH, RGB, .mean = {127, 127, 127}, .std = {128, 128, 128}, PAD_WITH_MEAN}},
+    {"caffe",
+     "Caffe's SSD, RetinaFace",
+     {STRETCH, BGR, .mean = {104, 117, 123}, BYTES, PAD_WITH_MEAN}},
+    {"caffe-mobilenet", "Caffe's MobileNet-SSD", {STRETCH, BGR, SIGNED_UNIT, PAD_WITH_MEAN}},
+    {"opencv-face",
+     "OpenCV's face detector",
+     {STRETCH, BGR, .mean = {104, 177, 123}, BYTES, PAD_WITH_MEAN}},
+    {"detr",
+     "DETR",
+     {STRETCH, IMAGENET_RGB, PAD_WITH_MEAN, PILLOW, .short_side = 800, .long_side_limit = 1333}},
+    {"rf-detr", "RF-DETR, LW-DETR", {STRETCH, IMAGENET_RGB, PAD_WITH_MEAN, PILLOW}},
+    {"rt-detr", "RT-DETR, D-FINE", {STRETCH, RGB, UNIT, PILLOW}},
+    {"ultralytics-rt-detr", "Ultralytics' RT-DETR", {STRETCH, RGB, UNIT}},
+};
+
+/* For a head that says nothing about its framework. */
+static const char COMMONEST[] = "ultralytics|unit-stretch|yolox|imagenet|tensorflow";
+
+const besra_known_preprocess *besra_known_preprocess_at(size_t index) {
+    return index < BESRA_COUNT(known) ? &known[index] : NULL;
+}
+
+const besra_known_preprocess *besra_known_preprocess_named(const char *name) {
+    for (size_t i = 0; name && i < BESRA_COUNT(known); i++)
+        if (strcmp(known[i].name, name) == 0) return &known[i];
+    return NULL;
+}
+
+static void copy_parts(besra_preprocess *to, const besra_preprocess *from, unsigned parts) {
+    if (parts & BESRA_PREPROCESS_RESIZE) to->resize = from->resize;
+    if (parts & BESRA_PREPROCESS_CHANNELS) to->channel_order = from->channel_order;
+    if (parts & BESRA_PREPROCESS_MEAN) memcpy(to->mean, from->mean, sizeof to->mean);
+    if (parts & BESRA_PREPROCESS_STD) memcpy(to->std, from->std, sizeof to->std);
+    if (parts & BESRA_PREPROCESS_PAD) to->pad_value = from->pad_value;
+    if (parts & BESRA_PREPROCESS_SAMPLING) {
+        to->sampling = from->sampling;
+        to->rounds_size = from->rounds_size;
+    }
+    if (parts & BESRA_PREPROCESS_SIZE_RULE) {
+        to->short_side = from->short_side;
+        to->long_side_limit = from->long_side_limit;
+        to->size_divisor = from->size_divisor;
+    }
+}
+
+void besra_state_preprocess(besra_stated_preprocess *stated, const besra_preprocess *rule,
+                            unsigned parts, const char *source) {
+    copy_parts(&stated->rule, rule, parts);
+    stated->parts |= parts;
+    if (parts & BESRA_PREPROCESS_NEEDED) stated->source = source;
+}
+
+/* People round these numbers to one decimal. */
+static bool colours_agree(const float *a, const float *b) {
+    const float tolerance = 0.1f;
+    for (int c = 0; c < 3; c++)
+        if (fabsf(a[c] - b[c]) > tolerance) return false;
+    return true;
+}
+
+static unsigned differing_parts(const besra_preprocess *a, const besra_preprocess *b) {
+    unsigned parts = 0;
+    if (a->resize != b->resize) parts |= BESRA_PREPROCESS_RESIZE;
+    if (a->channel_order != b->channel_order) parts |= BESRA_PREPROCESS_CHANNELS;
+    if (!colours_agree(a->mean, b->mean)) parts |= BESRA_PREPROCESS_MEAN;
+    if (!colours_agree(a->std, b->std)) parts |= BESRA_PREPROCESS_STD;
+    return parts;
+}
+
+/* Returns the parts that they give. */
+static unsigned read_settings(const besra_settings *settings, besra_preprocess *rule) {
+    unsigned parts = 0;
+    *rule =
+        (besra_preprocess){.resize = settings->resize, .channel_order = settings->channel_order};
+    if (settings->resize) parts |= BESRA_PREPROCESS_RESIZE;
+    if (settings->channel_order) parts |= BESRA_PREPROCESS_CHANNELS;
+    if (settings->mean.count) {
+        memcpy(rule->mean, settings->mean.values, sizeof rule->mean);
+        parts |= BESRA_PREPROCESS_MEAN;
+    }
+    if (settings->std.count) {
+        memcpy(rule->std, settings->std.values, sizeof rule->std);
+        parts |= BESRA_PREPROCESS_STD;
+    }
+    if (settings->pad.count) {
+        rule->pad_value = settings->pad.values[0];
+        parts |= BESRA_PREPROCESS_PAD;
+    }
+    return parts;
+}
+
+/* The first of the variants that agree with `rule` in these parts, or NULL. `disputed` gets the
+ * parts in which those differ among themselves. */
+static const besra_preprocess *first_agreeing(const char *variants, const besra_preprocess *rule,
+                                              unsigned parts, unsigned *disputed) {
+    const besra_preprocess *first = NULL;
+    *disputed = 0;
+    for (size_t i = 0; i < BESRA_COUNT(known); i++) {
+        if (variants && besra_text_choice(known[i].name, variants) < 0) continue;
+        if (differing_parts(&known[i].rule, rule) & parts) continue;
+        if (!first) first = &known[i].rule;
+        *disputed |= differing_parts(&known[i].rule, first);
+    }
+    return first;
+}
+
+unsigned besra_resolve_preprocess(const besra_settings *settings, const char *variants,
+                                  besra_stated_preprocess *stated) {
+    besra_preprocess given;
+    unsigned given_parts = read_settings(settings, &given);
+    besra_state_preprocess(stated, &given, given_parts,
+                           settings->path ? settings->path : "options");
+
+    /* A user's mean and std may single out one of a family's variants. */
+    unsigned disputed;
+    const besra_preprocess *usual =
+        first_agreeing(variants, &given, given_parts & BESRA_PREPROCESS_NORMALISING, &disputed);
+    if (!usual) usual = first_agreeing(variants, &given, 0, &disputed);
+    if (!variants) disputed = BESRA_PREPROCESS_NEEDED;
+
+    /* The padding and the sampling are those of the variant that is most like what is known. */
+    unsigned unused;
+    const besra_preprocess *closest =
+        first_agreeing(variants, &stated->rule, stated->parts, &unused);
+    copy_parts(&stated->rule, closest ? closest : usual, BESRA_PREPROCESS_ALL & ~stated->parts);
+    if (!stated->source) stated->source = "its family";
+    return disputed & ~stated->parts;
+}
+
+static void write_colours(FILE *to, const char *name, const float *values) {
+    fprintf(to, " `%s=%s,%s,%s`", name, besra_text_of_float(values[0]).text,
+            besra_text_of_float(values[1]).text, besra_text_of_float(values[2]).text);
+}
+
+static void write_options(FILE *to, const besra_preprocess *rule, unsigned parts) {
+    static const char *const resizes[] = {[BESRA_RESIZE_STRETCH] = "stretch",
+                                          [BESRA_RESIZE_LETTERBOX] = "letterbox",
+                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
+    if (parts & BESRA_PREPROCESS_RESIZE) fprintf(to, " `resize=%s`", resizes[rule->resize]);
+    if (parts & BESRA_PREPROCESS_CHANNELS)
+        fprintf(to, " `channel_order=%s`",
+                rule->channel_order == BESRA_CHANNELS_BGR ? "bgr" : "rgb");
+    if (parts & BESRA_PREPROCESS_MEAN) write_colours(to, "mean", rule->mean);
+    if (parts & BESRA_PREPROCESS_STD) write_colours(to, "std", rule->std);
+}
+
+const char *besra_preprocess_advice(besra_region *region, const char *variants, unsigned unknown) {
+    char text[sizeof(besra_error)] = "";
+    FILE *to = fmemopen(text, sizeof text - 1, "w");
+    if (!to) return NULL;
+    fputs("nothing says how it takes pixels, and a wrong guess gives wrong boxes. `besra probe` "
+          "tries the known ways on your pictures",
+          to);
+    for (size_t i = 0; i < BESRA_COUNT(known); i++) {
+        if (besra_text_choice(known[i].name, variants ? variants : COMMONEST) < 0) continue;
+        fprintf(to, ". For %s, give", known[i].users);
+        write_options(to, &known[i].rule, unknown);
+    }
+    fclose(to);
+    return besra_region_format(region, "%s", text);
+}
+
+/* It rounds as the transformers library does, since a pixel more or less moves the scores. */
+void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
+                           int64_t source_height, int *width, int *height) {
+    double less = (double)BESRA_MIN(source_width, source_height);
+    double more = (double)BESRA_MAX(source_width, source_height);
+    bool is_limited = more / less * rule->short_side > rule->long_side_limit;
+    double side = is_limited ? rule->long_side_limit * less / more : rule->short_side;
+    double short_side = nearbyint(side);
+    double long_side = short_side == less ? more : floor(side * more / less);
+    double divisor = BESRA_MAX(rule->size_divisor, 1);
+    short_side = fmax(short_side - fmod(short_side, divisor), divisor);
+    long_side = fmax(long_side - fmod(long_side, divisor), divisor);
+    *width = (int)(source_width < source_height ? short_side : long_side);
+    *height = (int)(source_width < source_height ? long_side : short_side);
+}
