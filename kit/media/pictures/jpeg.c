@@ -253,11 +253,14 @@ static besra_status check_coded_data(decoder *d) {
     /* An arithmetic decoder cannot tell that its data ran out. */
     if (d->has_run_out && (d->jpeg.arith_code || !has_all_scans(&d->jpeg)))
         return media_cut_short("JPEG", d->file, d->handler.error);
+    /* What seemed stray bytes was a scan that had lost its header. */
+    if (d->has_warned && !has_all_scans(&d->jpeg)) return damaged(d);
     media_jpeg_scan scan;
     bool can_check = describe_scan(d, &scan);
     besra_bytes decoded = {d->file.data + d->scan_start, position_of(d) - d->scan_start};
     /* Lost sectors can decode to the right number of MCUs by chance. */
-    bool has_doubt = can_check && (d->has_leftovers || media_jpeg_has_zero_run(decoded));
+    bool has_doubt =
+        can_check && media_jpeg_has_zero_run(decoded) && !media_jpeg_may_have_zero_run(&scan);
     read_to_end(d);
     if (!has_doubt && !d->has_leftovers) return BESRA_OK;
     if (can_check && media_jpeg_check_scan(&scan, &(size_t){0}) != MEDIA_SCAN_DAMAGED)

@@ -15,6 +15,8 @@ enum { FIRST_RESTART = 0xd0, RESTART_MARKERS = 8, END_OF_IMAGE = 0xd9 };
 enum { PADDING = MEDIA_JPEG_MAX_BLOCKS * COEFFICIENTS * 4 + 16 };
 /* More zero bytes than a block or two can hold, unless the blocks are flat. */
 enum { ZERO_RUN = 128 };
+/* The most stray bytes that are taken for a camera's alignment. More would hide damage. */
+enum { STRAY_BEFORE_RESTART = 3, STRAY_BEFORE_END = 127 };
 
 /* A code's length, that with its value's bits, and how many coefficients it covers. */
 typedef struct {
@@ -185,8 +187,7 @@ static bool is_rest_stray(const scanner *s, bit_reader reader, size_t size) {
     if (is_inside_zeros || !is_at_fill_bits(&reader)) return false;
     while (take_mcus(s, &reader, 1, size))
         if (bytes_used(s, &reader) == size) return !is_at_fill_bits(&reader);
-    /* A long rest is more likely to hide a second fault. */
-    return size - used < ZERO_RUN;
+    return true;
 }
 
 bool media_jpeg_has_zero_run(besra_bytes data) {
@@ -196,22 +197,26 @@ bool media_jpeg_has_zero_run(besra_bytes data) {
     return false;
 }
 
-/* Only tables that were fitted to a flat picture spell its blocks with zeros alone. */
-static bool may_have_zero_run(const scanner *s) {
-    for (size_t i = 0; i < s->scan->block_count; i++)
-        if (s->ac[s->scan->blocks[i].ac_table].symbols[0] != END_OF_BLOCK) return false;
+bool media_jpeg_may_have_zero_run(const media_jpeg_scan *scan) {
+    for (size_t i = 0; i < scan->block_count; i++) {
+        const uint8_t *table = scan->ac_tables[scan->blocks[i].ac_table];
+        if (!table || table[LONGEST_CODE] != END_OF_BLOCK) return false;
+    }
     return true;
 }
 
-static media_scan_verdict check_interval(const scanner *s, size_t mcu_count, size_t size) {
+static media_scan_verdict check_interval(const scanner *s, size_t mcu_count, size_t size,
+                                         size_t max_stray) {
     bit_reader reader = {.next = s->interval};
     if (!take_mcus(s, &reader, mcu_count, size)) return MEDIA_SCAN_DAMAGED;
     size_t used = bytes_used(s, &reader);
-    if (media_jpeg_has_zero_run((besra_bytes){s->interval, used}) && !may_have_zero_run(s))
+    if (media_jpeg_has_zero_run((besra_bytes){s->interval, used}) &&
+        !media_jpeg_may_have_zero_run(s->scan))
         return MEDIA_SCAN_DAMAGED;
     if (used == size) return MEDIA_SCAN_EXACT;
     while (size > used && s->interval[size - 1] == 0 && s->interval[used - 1] != 0) size--;
-    return used == size || is_rest_stray(s, reader, size) ? MEDIA_SCAN_SOUND : MEDIA_SCAN_DAMAGED;
+    bool is_sound = used == size || (size - used <= max_stray && is_rest_stray(s, reader, size));
+    return is_sound ? MEDIA_SCAN_SOUND : MEDIA_SCAN_DAMAGED;
 }
 
 /* Copies the data up to the next marker, without the zero that follows each 0xff. Returns the
@@ -252,7 +257,8 @@ static media_scan_verdict check_intervals(scanner *s, besra_bytes *rest) {
         memset(s->interval + size, 0, PADDING);
         if (left && marker != FIRST_RESTART + number % RESTART_MARKERS) return MEDIA_SCAN_DAMAGED;
         if (!left && marker != END_OF_IMAGE) worst = MEDIA_SCAN_SOUND;
-        media_scan_verdict verdict = check_interval(s, mcu_count, size);
+        media_scan_verdict verdict =
+            check_interval(s, mcu_count, size, left ? STRAY_BEFORE_RESTART : STRAY_BEFORE_END);
         if (verdict < worst) worst = verdict;
     }
     return worst;

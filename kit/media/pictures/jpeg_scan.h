@@ -29,5 +29,7 @@ typedef enum {
 media_scan_verdict media_jpeg_check_scan(const media_jpeg_scan *scan, size_t *size);
 /* Whether there are as many zeros in a row as a lost disk sector leaves. It reads few bytes. */
 bool media_jpeg_has_zero_run(besra_bytes data);
+/* Only tables that were fitted to a flat picture spell its blocks with zeros alone. */
+bool media_jpeg_may_have_zero_run(const media_jpeg_scan *scan);
 
 #endif

@@ -103,6 +103,13 @@ def test_a_progressive_file_that_ends_between_scans(tmp_path):
     assert not any(map(any, verdicts([jpeg[:end] for end in ends], tmp_path)))
 
 
+def test_a_scan_that_lost_its_header(read):
+    jpeg = saved(PHOTO, "JPEG", progressive=True)
+    at = jpeg.rindex(b"\xff\xda")
+    with pytest.raises(RefusalError, match="damaged"):
+        read(jpeg[:at] + bytes(2) + jpeg[at + 2 :])
+
+
 def test_nvjpeg_gets_only_what_every_decoder_reads_alike(tmp_path):
     rotated = b"Exif\0\0II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"
     plain = [JPEG, JPEG + b"trailer", saved(PHOTO, "JPEG", optimize=True, subsampling=1)]
