@@ -3,12 +3,16 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = Path(os.environ.get("BESRA_BUILD", ROOT / "build")) / "besra"
 DATA = Path(os.environ.get("BESRA_SHARED", ROOT.parent / "shared")) / "data"
+
+# The networks that the benchmarks share with the tests.
+sys.path.append(str(ROOT / "tests/networks"))
 
 
 def besra_json(*arguments: object, **variables: str) -> Any:

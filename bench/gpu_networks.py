@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformer_networks
 from common import besra_json, find_cfg, print_table
 from darknet_torch import Darknet
 from networks import RetinaHeads, YoloV8, export, seeded
 from torch import Tensor, nn
+from transformer_networks import Plain, rt_detr_r18
+from transformer_networks import seeded as seeded_transformer
 
 ROWS = [
     ("yolov4", 416, 1),
@@ -44,10 +45,8 @@ def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]
         model = seeded(YoloV8(32, side) if name == "YOLOv8-s" else RetinaHeads(), sample)
         return model, ["-m", export(model, sample, folder / "model.onnx")]
     if name == "RT-DETR-R18":
-        config = transformer_networks.rt_detr_r18(
-            anchor_image_size=[side] * 2, disable_custom_kernels=True
-        )
-        model = transformer_networks.Plain(transformer_networks.seeded(config, sample))
+        config = rt_detr_r18(anchor_image_size=[side] * 2, disable_custom_kernels=True)
+        model = Plain(seeded_transformer(config, sample))
         # As plain attributes they would stay on the host, and be copied in every run.
         inner = model.get_submodule("model.model")
         for constant in ("anchors", "valid_mask"):

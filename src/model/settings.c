@@ -154,11 +154,11 @@ static besra_status read_line(besra_file_list *files, const char *key, char *val
         VERSION);
 }
 
-static besra_status read_file(besra_file_list *files, besra_settings *settings,
-                              besra_error *error) {
-    char *text, *line, *value;
+besra_status besra_settings_parse(besra_file_list *files, char *text, besra_settings *settings,
+                                  besra_error *error) {
+    char *line, *value;
     const char *seen[BESRA_COUNT(lists) + 8] = {0};
-    BESRA_TRY(besra_text_read(files->region, settings->path, &text, error));
+
     for (int number = 1; (line = besra_text_next_line(&text)); number++) {
         const char *key = split_line(line, &value);
         besra_status status =
@@ -223,7 +223,9 @@ besra_status besra_settings_gather(besra_file_list *files, const char *model_pat
         if (!options->settings_path && !besra_file_exists(settings->path)) settings->path = NULL;
     }
     if (settings->path) {
-        BESRA_TRY(read_file(files, settings, error));
+        char *text;
+        BESRA_TRY(besra_text_read(region, settings->path, &text, error));
+        BESRA_TRY(besra_settings_parse(files, text, settings, error));
         BESRA_TRY(besra_file_list_add(files, settings->path, error));
     }
     return take_options(files, options, settings, error);

@@ -19,4 +19,8 @@ besra_status besra_settings_gather(besra_file_list *files, const char *model_pat
                                    const besra_model_options *options, besra_settings *settings,
                                    besra_error *error);
 
+/* The text of the file at settings->path. */
+besra_status besra_settings_parse(besra_file_list *files, char *text, besra_settings *settings,
+                                  besra_error *error);
+
 #endif

@@ -8,7 +8,7 @@
 extern const onnx_operator onnx_math_operators[], onnx_shape_operators[], onnx_index_operators[],
     onnx_window_operators[], onnx_norm_operators[], onnx_resize_operators[],
     onnx_einsum_operators[], onnx_quantised_operators[], onnx_host_operators[],
-    onnx_plugin_operators[];
+    onnx_plugin_operators[], onnx_attention_operators[], onnx_runtime_operators[];
 
 /* With the attributes of the node that is being translated. */
 besra_value *onnx_convolve(onnx_translator *t, besra_value *x, besra_value *weights,
@@ -16,6 +16,10 @@ besra_value *onnx_convolve(onnx_translator *t, besra_value *x, besra_value *weig
 besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
                                     besra_value *bias);
 
+/* The input's scale and zero point come next among the inputs. */
+besra_value *onnx_dequantised(onnx_translator *t, int input, int axis);
+void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale, besra_value *zero,
+                         besra_type type, int axis);
 void onnx_run_nms(onnx_translator *t, const besra_nms_options *options, besra_nms_arrays *arrays);
 
 #endif

@@ -206,7 +206,7 @@ const onnx_operator onnx_math_operators[] = {
     {"Elu", elu},
     {"Selu", selu},
     {"HardSigmoid", hard_sigmoid},
-    {"Gelu", gelu},
+    {"Gelu", gelu, .is_plugin = true},
     {"Swish", swish},
     {"Clip", clip},
     {"Cast", cast, .limits = "A cast between real types does not round"},

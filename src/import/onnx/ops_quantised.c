@@ -21,8 +21,7 @@ static besra_value *centred(onnx_translator *t, int input, int zero, int axis) {
                               onnx_along(t, real(t, point), x, axis));
 }
 
-/* The input's scale and zero point come next among the inputs. */
-static besra_value *dequantised(onnx_translator *t, int input, int axis) {
+besra_value *onnx_dequantised(onnx_translator *t, int input, int axis) {
     besra_value *scale = onnx_real_input(t, input + 1, 0), *x = onnx_input(t, input);
     const onnx_slot *slot = &t->slots[t->node->inputs[input]];
     if (slot->real && same_number(slot->scale, scale) &&
@@ -32,8 +31,8 @@ static besra_value *dequantised(onnx_translator *t, int input, int axis) {
                               onnx_along(t, scale, x, axis));
 }
 
-static void give_quantised(onnx_translator *t, besra_value *x, besra_value *scale,
-                           besra_value *zero, besra_type type, int axis) {
+void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale, besra_value *zero,
+                         besra_type type, int axis) {
     BESRA_SUPPORT(t->b, type == BESRA_U8 || type == BESRA_I8, "quantises to %s; expected 8 bits",
                   besra_type_name(type));
     float least = type == BESRA_U8 ? 0 : -128, most = least + 255;
@@ -58,7 +57,7 @@ static void give_quantised(onnx_translator *t, besra_value *x, besra_value *scal
         t->b, x,
         (besra_activation){BESRA_ACT_CLAMP, (least - point) * step, (most - point) * step});
     /* Around a zero point other than 0, INT8 gets the step that covers the same range. */
-    slot->real->stated_step =
+    slot->real->stated_scale =
         point == 0 && type == BESRA_I8 ? step : fmaxf(point - least, most - point) * step / 127;
     slot->scale = scale, slot->zero = zero;
 }
@@ -74,16 +73,16 @@ static void quantise(onnx_translator *t) {
     besra_value *zero = onnx_optional(t, 2);
     int64_t asked = besra_attr_int(&t->attrs, "output_dtype", 0);
     besra_attr(&t->attrs, "saturate"); /* It concerns only real types of 8 bits. */
-    give_quantised(t, real(t, onnx_input(t, 0)), onnx_real_input(t, 1, 0), zero,
-                   zero    ? zero->type
-                   : asked ? onnx_inner_type(t->b, asked)
-                           : BESRA_U8,
-                   read_axis(t));
+    onnx_give_quantised(t, real(t, onnx_input(t, 0)), onnx_real_input(t, 1, 0), zero,
+                        zero    ? zero->type
+                        : asked ? onnx_inner_type(t->b, asked)
+                                : BESRA_U8,
+                        read_axis(t));
 }
 
 static void dequantise(onnx_translator *t) {
     besra_attr(&t->attrs, "output_dtype");
-    onnx_give(t, 0, dequantised(t, 0, read_axis(t)));
+    onnx_give(t, 0, onnx_dequantised(t, 0, read_axis(t)));
 }
 
 static bool feeds_only_integer_products(const onnx_translator *t) {
@@ -126,7 +125,7 @@ static void quantise_dynamically(onnx_translator *t) {
                                 besra_build_binary(t->b, BESRA_BINARY_DIVIDE, least, scale), -1);
         zero = besra_build_cast(
             t->b, besra_build_activate(t->b, zero, (besra_activation){BESRA_ACT_ROUND}), BESRA_U8);
-        give_quantised(t, x, scale, zero, BESRA_U8, 0);
+        onnx_give_quantised(t, x, scale, zero, BESRA_U8, 0);
     }
     onnx_give(t, 1, scale);
     onnx_give(t, 2, zero);
@@ -155,14 +154,14 @@ static void linear_product(onnx_translator *t) {
             besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, onnx_input(t, 1), onnx_input(t, 4));
         bias = besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, real(t, bias), scale);
     }
-    besra_value *sums =
-        product(t, dequantised(t, 0, -2), dequantised(t, 3, t->op->variant ? 0 : -1), bias);
-    give_quantised(t, sums, onnx_real_input(t, 6, 0), zero, zero->type, -2);
+    besra_value *sums = product(t, onnx_dequantised(t, 0, -2),
+                                onnx_dequantised(t, 3, t->op->variant ? 0 : -1), bias);
+    onnx_give_quantised(t, sums, onnx_real_input(t, 6, 0), zero, zero->type, -2);
 }
 
 const onnx_operator onnx_quantised_operators[] = {
-    {"QuantizeLinear", quantise, .limits = "8 bits; not in blocks"},
-    {"DequantizeLinear", dequantise, .limits = "Not in blocks"},
+    {"QuantizeLinear", quantise, .limits = "8 bits; not in blocks", .is_plugin = true},
+    {"DequantizeLinear", dequantise, .limits = "Not in blocks", .is_plugin = true},
     {"DynamicQuantizeLinear", quantise_dynamically},
     {"ConvInteger", integer_product, 1, .constant_inputs = ONNX_INPUT(1) | ONNX_INPUT(3),
      .limits = "One or two spatial axes"},

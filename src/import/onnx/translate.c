@@ -46,6 +46,35 @@ static bool defers(onnx_translator *t) {
     return true;
 }
 
+static bool moves_quantised_numbers(const onnx_translator *t) {
+    const onnx_node *node = t->node;
+    return node->input_count && t->slots[node->inputs[0]].real &&
+           besra_text_choice(node->op, "Reshape|Transpose|Flatten|Squeeze|Unsqueeze|Split|Slice|"
+                                       "MaxPool|Resize") >= 0;
+}
+
+/* The same is done to the reals behind the numbers, which are then never rounded. Whichever of the
+ * two results nothing reads is pruned. */
+static void translate_with_reals(onnx_translator *t) {
+    const onnx_node *node = t->node;
+    onnx_slot source = t->slots[node->inputs[0]];
+    besra_value **reals = BESRA_BUILD_NEW(t->b, besra_value *, node->output_count);
+    t->operands = BESRA_BUILD_NEW(t->b, besra_value *, node->input_count);
+    t->operands[0] = source.real;
+    t->op->translate(t);
+    t->operands = NULL;
+    for (int i = 0; i < node->output_count; i++) reals[i] = t->slots[node->outputs[i]].value;
+    t->op->translate(t);
+    for (int i = 0; i < node->output_count; i++) {
+        if (!node->outputs[i] || !reals[i]) continue;
+        onnx_slot *slot = &t->slots[node->outputs[i]];
+        slot->real = reals[i];
+        slot->real->stated_scale = source.real->stated_scale;
+        slot->scale = source.scale;
+        slot->zero = source.zero;
+    }
+}
+
 void onnx_translate(onnx_translator *t, const onnx_node *node) {
     t->node = node;
     t->op = node->translation;
@@ -58,7 +87,10 @@ void onnx_translate(onnx_translator *t, const onnx_node *node) {
                      t->file->tensors[node->outputs[i]].name);
     }
     if (t->hints && defers(t)) return;
-    t->op->translate(t);
+    if (moves_quantised_numbers(t))
+        translate_with_reals(t);
+    else
+        t->op->translate(t);
     besra_attrs_finish(&t->attrs, NULL);
     for (int i = 0; i < node->output_count; i++) {
         const onnx_slot *slot = &t->slots[node->outputs[i]];
@@ -73,7 +105,9 @@ void onnx_blame(const onnx_translator *t, besra_error *error) {
 }
 
 besra_value *onnx_optional(onnx_translator *t, int input) {
-    if (input < 0 || input >= t->node->input_count || !t->node->inputs[input]) return NULL;
+    if (input < 0 || input >= t->node->input_count) return NULL;
+    if (t->operands && t->operands[input]) return t->operands[input];
+    if (!t->node->inputs[input]) return NULL;
     besra_value *value = onnx_value(t, t->node->inputs[input]);
     BESRA_EXPECT(t->b, value, "its input %d is computed only later", input);
     return value;

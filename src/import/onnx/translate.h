@@ -30,6 +30,7 @@ typedef struct {
     const onnx_node *node; /* The one being translated. */
     const onnx_operator *op;
     besra_attributes attrs;
+    besra_value **operands; /* If not NULL, those that are not NULL stand in for its inputs. */
 } onnx_translator;
 
 #define ONNX_INPUT(index) (1u << (index))

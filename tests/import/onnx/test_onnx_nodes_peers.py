@@ -6,11 +6,13 @@ import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from support.engine import Engine, Model
 from support.library import BesraError
+from support.onnx_cases import CASES, assert_gives
 from support.places import besra
 
 LISTED = re.findall(r"^\| (\w+) \|", besra("inspect", "--operators").stdout, re.M)[1:]
@@ -22,7 +24,8 @@ TYPES = {
 # The limits that docs/operators.md states. Those cases must be refused, and no others.
 REFUSED = re.compile(
     r"pool_3d|pool_\dd_dilations|with_argmax|convtranspose_3d|crop_and_resize|training|_blocked|"
-    r"scatter.*_(add|mul|max|min|mean|duplicate_indices)|gridsample_(bicubic|volumetric)"
+    r"scatter.*_(add|mul|max|min|mean|duplicate_indices)|gridsample_(bicubic|volumetric)|"
+    r"attention_.*(past|qk_matmul|softcap|padded_kv|nonpad|window)"
 )
 
 
@@ -122,3 +125,9 @@ def test_einsum(device, tmp_path, equation, shapes):
     wanted = np.einsum(equation, *inputs)
     assert found.shape == wanted.shape
     np.testing.assert_allclose(found, wanted, 1e-5)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.operator)
+def test_onnx_runtime_agrees_with_the_cases_of_make_test(case):
+    session = onnxruntime.InferenceSession(case.file())
+    assert_gives(case, session.run(None, dict(zip(["x0"], case.inputs))))

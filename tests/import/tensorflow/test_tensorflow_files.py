@@ -4,7 +4,6 @@ import pytest
 from support.engine import Engine, Model
 from support.frozen_ssd import PICTURE, Ssd, assert_finds
 from support.library import BesraError, call
-from support.places import BUILD, execute
 from tensorflow_graphs import field
 
 LABELS = """# The classes.
@@ -118,11 +117,3 @@ def test_a_cut_download(ssd, tmp_path):
     (tmp_path / "ssd.pb").write_bytes(ssd.g.binary()[:-3])
     with pytest.raises(BesraError, match="ssd.pb: .*Is the download complete"):
         Model(tmp_path / "ssd.pb")
-
-
-def test_fuzz_target_takes_damaged_files(ssd, tmp_path):
-    for kind, whole in enumerate([ssd.g.binary(), ssd.g.text().encode(), LABELS.encode()]):
-        for at in range(0, len(whole), len(whole) // 25):
-            (tmp_path / f"{kind}.{at}.cut").write_bytes(whole[:at])
-            (tmp_path / f"{kind}.{at}.hit").write_bytes(whole[:at] + b"7" + whole[at + 1 :])
-    assert execute(BUILD / "fuzz_tensorflow", *tmp_path.iterdir()).stderr == ""

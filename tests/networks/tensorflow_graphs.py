@@ -1,6 +1,6 @@
 """Freezes a checkpoint's graph with seeded weights, without TensorFlow.
 
-python3 bench/tensorflow_graphs.py model.ckpt.meta[.xz] frozen_inference_graph.pb
+python3 tests/networks/tensorflow_graphs.py model.ckpt.meta[.xz] frozen_inference_graph.pb
 """
 
 import argparse

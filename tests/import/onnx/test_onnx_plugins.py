@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from support.boxes import rows_of, unmatched
 from support.engine import Engine, Model
-from support.graphs import node, noise, save_graph
 from support.library import BesraError
+from support.onnx_files import node, noise, save_graph
 from support.post import priors
 
+UNIT_STRETCH = {"resize": "RESIZE_STRETCH", "channel_order": "CHANNELS_RGB"}
+UNIT_STRETCH |= {"mean": np.zeros(3, "f4"), "std": np.full(3, 255, "f4")}
 VARIANCES = [0.1, 0.1, 0.2, 0.2]
 OUTPUTS = "count boxes scores classes"
 CAFFE = {"shareLocation": 1, "backgroundLabelId": -1, "topK": 200, "keepTopK": 100}
@@ -80,7 +82,7 @@ def ssd_as_uff_gave_it(folder, image):
 def test_a_whole_ssd_of_plugins(post, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (64, 64, 3), "u1")
     image = np.float32(pixels.transpose(2, 0, 1)[None] / 255)
-    model = Model(ssd_as_uff_gave_it(tmp_path, image))
+    model = Model(ssd_as_uff_gave_it(tmp_path, image), **UNIT_STRETCH)
     engine = Engine(model, post.device, precision="PRECISION_FP32")
     rows, count, offsets, logits = engine.run(image)
     anchors = priors(

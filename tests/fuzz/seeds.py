@@ -1,0 +1,106 @@
+"""Writes small seeds for each fuzz target, fuzz_NAME, into FOLDER/NAME/.
+
+python3 tests/fuzz/seeds.py FOLDER
+"""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path += [str(TESTS), str(TESTS / "networks")]
+
+SEEDS = {}
+
+
+def seeds(function):
+    """Registers a function, named as its target, that takes an empty folder and yields bytes."""
+    SEEDS[function.__name__] = function
+    return function
+
+
+@seeds
+def darknet(folder):
+    from support.models import write_spotter
+
+    cfg = write_spotter(folder, 32, 16)
+    yield cfg.read_bytes() + b"\0" + cfg.with_suffix(".weights").read_bytes()
+    layers = [
+        "[convolutional]\nbatch_normalize=1\nfilters=12\nsize=3\npad=1\nactivation=mish",
+        "[maxpool]\nsize=2\nstride=2\n[upsample]\nstride=2\n[shortcut]\nfrom=-3",
+        "[route]\nlayers=-1,0\ngroups=2\ngroup_id=1\n[reorg]\nstride=1",
+        "[region]\nclasses=1\nnum=2\nanchors=1,1,2,2\nsoftmax=1\n",
+    ]
+    yield "\n".join(["[net]\nwidth=8\nheight=8\nchannels=3", *layers]).encode()
+
+
+@seeds
+def onnx(folder):
+    from support.onnx_cases import CASES
+    from support.onnx_detectors import with_nms, yolov8
+
+    yield from (case.file() for case in CASES)
+    yield yolov8(metadata={"task": "detect", "stride": "32", "names": "{0: 'a', 1: '\\u00e9'}"})
+    yield with_nms()
+
+
+@seeds
+def tensorflow(folder):
+    from support.frozen_ssd import Ssd
+
+    ssd = Ssd()
+    ssd.frozen()
+    yield ssd.g.binary()
+    yield Ssd().bare().text().encode()
+    yield b"item { id: 1 name: 'a' display_name: \"b\\303\\251\" }\nitem { id: 3 name: 'c' }\n"
+
+
+@seeds
+def safetensors(folder):
+    from support.detr import write_detr
+
+    tensors = {"weight": np.ones((2, 3)), "bias": np.ones(2)}
+    whole = (write_detr(folder, tensors) / "model.safetensors").read_bytes()
+    yield whole
+    yield whole.replace(b'"F32", "shape": [2]', b'"F16", "shape": [4]')
+
+
+@seeds
+def json(folder):
+    yield rb'{"a": [1, -2.5e3, true, null, NaN, {"b": "\u00e9\ud83d\udc26\n"}], "c": {}}'
+
+
+@seeds
+def npy(folder):
+    arrays = [np.ones((2, 4), "f4"), np.ones((2, 3), "f8", order="F"), np.ones(3, ">i8")]
+    for array, version in zip(arrays, [(1, 0), (2, 0), (3, 0)]):
+        file = io.BytesIO()
+        np.lib.format.write_array(file, array, version)
+        yield file.getvalue()
+
+
+@seeds
+def settings(folder):
+    yield b"version = 1\nhead = ssd # SSD\nsize = 32x24\nresize = stretch\nchannels = 'bgr'\n"
+    yield b"version=1\r\nmean = [1, 2, 3]\nstd = 4 5 6\npad = 0\nanchors = 1,2\nnames = a.txt"
+
+
+@seeds
+def names(folder):
+    yield "\ufeffcat\r\n\r\nd\u00f6g\r\n  bird ".encode()
+    yield b"item { id: 1 name: 'a' }\nitem { id: 3 name: 'c' }\n"
+
+
+def write_seeds(target, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, seed in enumerate(SEEDS[target](Path(scratch))):
+            (folder / str(number)).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    for name in SEEDS:
+        write_seeds(name, Path(sys.argv[1], name))

@@ -1,0 +1,47 @@
+"""Each operator that Besra lists, against NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+from support.engine import Engine, Model
+from support.library import BesraError
+from support.onnx_cases import CASES, HEADS, MAP, SCALE, ZERO, assert_gives, attended, windows
+from support.onnx_files import node, save_graph
+from support.places import besra
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.operator)
+def test_operator(case, device, tmp_path):
+    (tmp_path / "node.onnx").write_bytes(case.file())
+    engine = Engine(Model(tmp_path / "node.onnx"), device, precision="PRECISION_FP32")
+    assert_gives(case, engine.run(*case.inputs[:1]))
+
+
+def test_every_standard_operator_has_a_case():
+    listed = re.findall(r"^\| (\w+) \|", besra("inspect", "--operators").stdout, re.M)[1:]
+    standard = {name for name in listed if not re.search("_TRT|ModulatedDeform", name)}
+    assert standard == {case.operator for case in CASES}
+
+
+def test_attention_runs_as_one_kernel(tmp_path):
+    inputs = dict(zip("qkv", HEADS))
+    engine = Engine(Model(save_graph(tmp_path, [node("Attention", "q k v", "y")], inputs, "y")))
+    assert any(layer.op.startswith(b"attention") for layer in engine.layers())
+    np.testing.assert_allclose(engine.run(*HEADS)[0], attended(*HEADS), atol=1e-5)
+
+
+def test_attention_with_a_cache_is_refused(tmp_path):
+    nodes = [node("Attention", "q k v - k v", "y")]
+    with pytest.raises(BesraError, match="has a cache of keys"):
+        Engine(Model(save_graph(tmp_path, nodes, dict(zip("qkv", HEADS)), "y")))
+
+
+def test_moved_quantised_tensors_are_not_rounded(tmp_path):
+    nodes = [
+        node("QuantizeLinear", "x scale zero", "q"),
+        node("MaxPool", "q", "pooled", kernel_shape=[2, 2]),
+        node("DequantizeLinear", "pooled scale zero", "y"),
+    ]
+    path = save_graph(tmp_path, nodes, {"x": MAP}, "y", {"scale": SCALE, "zero": ZERO})
+    np.testing.assert_array_equal(Engine(Model(path)).run(MAP)[0], windows(MAP, 2).max((4, 5)))
