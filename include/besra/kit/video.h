@@ -1,7 +1,7 @@
 /* Reading and writing video, through FFmpeg's libraries, which are loaded on first use.
  * Messages do not name the source: put besra_address_show's text in front of them.
- * FFmpeg has one log for the whole process. If your program has loaded FFmpeg itself, its log
- * callback stays in place, and may hear from the connections that are made here. */
+ * FFmpeg has one log for the whole process. It is turned off, unless your program has loaded
+ * FFmpeg itself; the log may then hear from the connections that are made here. */
 #ifndef BESRA_KIT_VIDEO_H
 #define BESRA_KIT_VIDEO_H
 

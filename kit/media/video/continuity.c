@@ -79,8 +79,7 @@ int64_t media_continuity_take_break(media_continuity *continuity, int pid, int64
     return earliest;
 }
 
-bool media_continuity_is_cut(const media_continuity *continuity, int pid) {
+bool media_continuity_is_cut(const media_continuity *continuity) {
     int64_t packet_end = continuity->next - continuity->stride + PACKET_BYTES;
-    return continuity->stride && pid_of(continuity->header) == pid &&
-           (continuity->header_size || packet_end > continuity->end);
+    return continuity->stride && (continuity->header_size || packet_end > continuity->end);
 }

@@ -34,7 +34,7 @@ besra_status media_continuity_scan(media_continuity *continuity, int64_t positio
 /* The position of the earliest break of a PID up to a packet's position, or -1. All breaks up to
  * there are then forgotten. */
 int64_t media_continuity_take_break(media_continuity *continuity, int pid, int64_t position);
-/* Whether the bytes ended inside a packet of that PID. */
-bool media_continuity_is_cut(const media_continuity *continuity, int pid);
+/* Whether the bytes ended inside a packet. */
+bool media_continuity_is_cut(const media_continuity *continuity);
 
 #endif

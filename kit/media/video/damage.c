@@ -9,6 +9,10 @@
 #define DURATION_TOLERANCE_SECONDS 0.25
 /* More than the headers that Matroska or FLV put around a packet. */
 enum { PACKET_OVERHEAD_BYTES = 64 };
+/* Matroska has no decoding times. In those that FFmpeg infers, a gap shows this late. */
+enum { MOST_REORDERED_FRAMES = 16 };
+/* Of the comments that may follow a GIF's last frame. */
+enum { LONGEST_TRAILER_BYTES = 1024 };
 /* What FFmpeg puts in the header of an AVI that it writes to a pipe. */
 enum { AVI_UNKNOWN_COUNT = 1 << 30 };
 
@@ -64,8 +68,10 @@ static void see_video_packet(media_damage *damage, const AVPacket *packet) {
     double time = media_demuxer_seconds(demuxer, packet->dts);
     bool follows_gap = time - damage->packet_time > GAP_FRAMES * frame_seconds(damage);
     if (follows_gap && isnan(damage->first_gap_time)) damage->first_gap_time = damage->packet_time;
+    if (damage->gap_is_loss_for) damage->gap_is_loss_for--;
+    if (follows_skipped_bytes(damage, packet)) damage->gap_is_loss_for = MOST_REORDERED_FRAMES;
     if (follows_lost_ts_packets(damage, packet, follows_gap) ||
-        (follows_gap && follows_skipped_bytes(damage, packet)))
+        (follows_gap && damage->gap_is_loss_for))
         note(damage, damage->packet_time);
     /* Outside a transport stream, this flag means that the file ends inside the packet. */
     if ((packet->flags & AV_PKT_FLAG_CORRUPT) && !may_begin_anywhere(demuxer)) note(damage, time);
@@ -131,7 +137,15 @@ static bool is_cut_short(const media_damage *damage) {
     if (media_demuxer_is(demuxer, "mov"))
         return damage->packet_position < last_indexed_position(stream);
     if (media_demuxer_is(demuxer, "mpegts") && demuxer->input)
-        return media_continuity_is_cut(&demuxer->input->continuity, stream->id);
+        return media_continuity_is_cut(&demuxer->input->continuity);
+    /* These have no index, and their demuxers take a broken frame for the end. */
+    if ((media_demuxer_is(demuxer, "gif") || media_demuxer_is(demuxer, "yuv4mpegpipe")) &&
+        demuxer->input)
+        return demuxer->input->position - damage->packet_position >
+               damage->bytes_since + LONGEST_TRAILER_BYTES;
+    /* Its frames are evenly spaced, and counted in its header. */
+    if (media_demuxer_is(demuxer, "mxf") && (int64_t)damage->packets < stream->duration)
+        return true;
     /* AVI's count includes the empty chunks of repeated frames, so it is one of time steps. */
     if (media_demuxer_is(demuxer, "avi"))
         return stream->nb_frames < AVI_UNKNOWN_COUNT &&

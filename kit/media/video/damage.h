@@ -18,6 +18,7 @@ typedef struct {
     double reached;          /* The latest end of any stream's packet. */
     int64_t packet_position; /* Of the latest video packet. */
     int64_t bytes_since;     /* What that packet and those after it account for. */
+    int gap_is_loss_for;     /* This many packets more, since bytes were skipped. */
     double first_gap_time;   /* Of the last packet before the first gap. */
     bool is_found;
     double found_at;

@@ -14,22 +14,6 @@ media_swscale_calls swscale;
 static besra_error load_problem;
 static besra_error camera_problem; /* By load_cameras. */
 
-static _Thread_local bool thread_is_muted;
-
-void media_ffmpeg_mute(bool is_muted) { thread_is_muted = is_muted; }
-
-static void filter_log(void *context, int level, const char *format, va_list arguments) {
-    if (!thread_is_muted) ffmpeg.av_log_default_callback(context, level, format, arguments);
-}
-
-/* FFmpeg does not tell which callback it has, so ours is set only where nobody can have set
- * another. The code of the callback must then stay loaded. */
-static void install_log_filter(void) {
-    Dl_info self;
-    if (dladdr(&ffmpeg, &self)) dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    ffmpeg.av_log_set_callback(filter_log);
-}
-
 static void load(void) {
     /* libavformat's handle also finds what is in those that it needs: libavcodec and libavutil. */
     static const char *const format_names[] = {MEDIA_FFMPEG_CALLS(KIT_LIBRARY_NAME) NULL};
@@ -39,7 +23,7 @@ static void load(void) {
     kit_library_load(SCALE_LIBRARY, "ffmpeg", scale_names, &swscale, &load_problem);
     kit_library_load(FORMAT_LIBRARY, "ffmpeg", format_names, &ffmpeg, &load_problem);
     if (*load_problem.message) return;
-    if (!host_uses_ffmpeg) install_log_filter();
+    if (!host_uses_ffmpeg) ffmpeg.av_log_set_level(AV_LOG_QUIET);
     ffmpeg.avformat_network_init();
 }
 

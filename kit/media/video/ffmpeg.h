@@ -30,8 +30,7 @@
     X(av_freep)                                                                                    \
     X(av_guess_frame_rate)                                                                         \
     X(av_guess_sample_aspect_ratio)                                                                \
-    X(av_log_default_callback)                                                                     \
-    X(av_log_set_callback)                                                                         \
+    X(av_log_set_level)                                                                            \
     X(av_malloc)                                                                                   \
     X(av_packet_alloc)                                                                             \
     X(av_packet_free)                                                                              \
@@ -103,9 +102,9 @@ extern media_swscale_calls swscale;
 besra_status media_ffmpeg_load(besra_error *error);
 besra_status media_ffmpeg_load_cameras(besra_error *error);
 
-/* FFmpeg has one log for the whole process, and its lines hold addresses, passwords and all. Keep
- * out of it by muting the thread around calls, and by this log_level_offset in every codec. */
-void media_ffmpeg_mute(bool is_muted);
+/* FFmpeg has one log for the whole process, and its lines hold addresses, passwords and all. It is
+ * turned off, unless the host program uses FFmpeg too. This log_level_offset then keeps our
+ * demuxers and codecs out of it. */
 enum { MEDIA_FFMPEG_QUIET = 128 };
 
 /* A contrast or saturation of 1, in libswscale's fixed point. */

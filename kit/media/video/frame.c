@@ -187,9 +187,7 @@ besra_status media_video_frame_to_rgb(media_converter **converter, media_video_f
     }
     if (!*converter && !(*converter = calloc(1, sizeof **converter)))
         return BESRA_OUT_OF_MEMORY(error);
-    media_ffmpeg_mute(true);
     besra_status status = convert(*converter, frame, picture, error);
-    media_ffmpeg_mute(false);
     if (status != BESRA_OK) besra_picture_free(picture);
     return status;
 }

@@ -60,12 +60,8 @@ static besra_status open_video(besra_video *video, bool is_camera, besra_error *
                                      .is_camera = is_camera,
                                      .was_live = video->info.is_live,
                                      .input = video->input};
-    media_ffmpeg_mute(true);
-    besra_status status = media_demuxer_open(&video->demuxer, error);
-    if (status == BESRA_OK)
-        status = media_video_decoder_open(&video->decoder, &video->demuxer, error);
-    media_ffmpeg_mute(false);
-    if (status != BESRA_OK) return status;
+    BESRA_TRY(media_demuxer_open(&video->demuxer, error));
+    BESRA_TRY(media_video_decoder_open(&video->decoder, &video->demuxer, error));
     video->info = video->demuxer.info;
     video->content = HOLDS_VIDEO;
     /* A file that comes slowly and without a length seems live, until it begins anew. */
@@ -120,12 +116,10 @@ static besra_status open_source(besra_video *video, besra_error *error) {
 }
 
 static void close_source(besra_video *video) {
-    media_ffmpeg_mute(true);
     media_video_decoder_close(&video->decoder);
     media_demuxer_close(&video->demuxer);
     media_animation_close(video->pages);
     media_input_close(video->input);
-    media_ffmpeg_mute(false);
     media_http_end_session(&video->session);
     video->session =
         (media_session){.cancel = video->session.cancel, .tls_trust = video->tls_trust};
@@ -213,9 +207,7 @@ static bool is_surely_media(media_input *input) {
         .filename = "", .buf = start, .buf_size = (int)FFMIN(input->start_size, PROBE_BYTES)};
     memcpy(start, input->start, (size_t)probe.buf_size);
     int score = 0;
-    media_ffmpeg_mute(true);
     bool is_known = ffmpeg.av_probe_input_format3(&probe, true, &score) != NULL;
-    media_ffmpeg_mute(false);
     return is_known && (input->start_is_all || score > AVPROBE_SCORE_RETRY);
 }
 
@@ -253,9 +245,7 @@ besra_status media_video_decode(besra_video *video, media_video_frame *frame, be
         if (status == BESRA_OK)
             status = media_animation_next(video->pages, &frame->picture, &frame->time, error);
     } else if (video->content == HOLDS_VIDEO) {
-        media_ffmpeg_mute(true);
         status = media_video_decoder_read(&video->decoder, frame, error);
-        media_ffmpeg_mute(false);
     }
     if (media_video_frame_is_empty(frame)) video->content = HOLDS_NOTHING;
     return status;

@@ -199,9 +199,7 @@ besra_status besra_video_writer_add(besra_video_writer *writer, const besra_fram
                       rgb.size >= rgb.stride * (rgb.height - 1) + row,
                   "%s: the frame's size or stride is too small for its pixels", __func__);
     BESRA_REQUIRE(error, fabs(time) <= INT_MAX, "%s: time is not a number of seconds", __func__);
-    media_ffmpeg_mute(true);
     if (!writer->fault) note(writer, add(writer, &rgb, time));
-    media_ffmpeg_mute(false);
     return outcome(writer, error);
 }
 
@@ -221,7 +219,6 @@ static void keep_whole_fragments(besra_video_writer *writer) {
 
 besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *error) {
     if (!writer) return BESRA_OK;
-    media_ffmpeg_mute(true);
     if (writer->has_header && !writer->fault) note(writer, encode(writer, NULL));
     if (writer->has_header && !writer->fault) note(writer, ffmpeg.av_write_trailer(writer->format));
     if (writer->fault) keep_whole_fragments(writer);
@@ -231,7 +228,6 @@ besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *e
     ffmpeg.av_frame_free(&writer->frame);
     ffmpeg.av_packet_free(&writer->packet);
     swscale.sws_freeContext(writer->scaler);
-    media_ffmpeg_mute(false);
     besra_status status = outcome(writer, error);
     free(writer);
     return status;

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from support import models
 from support.places import besra
-from support.program import boxes_of, detect, full_disk, number_of
+from support.program import boxes_of, detect, full_disk, lines_of, number_of
 from support.videos import COUNT, FRAMES, NUMBERS, decode, encode, ffmpeg
 
 
@@ -137,6 +137,30 @@ def test_a_transport_stream_with_a_missing_part(spotter, videos, tmp_path):
     frames, error = frames_and_error(detect("-m", spotter, tmp_path / "a.ts", expect=1))
     assert frames == [(i, number) for i, number in enumerate(NUMBERS) if not 20 <= i < 40]
     assert "is damaged" in error
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mkv", ["-c:v", "libx264", "-g", 12, "-x264-params", "b-adapt=0:scenecut=0"]),
+        ("a.flv", ["-c:v", "libx264", "-g", 12]),
+        ("a.ts", ["-c:v", "mpeg2video"]),
+        ("a.mxf", []),
+        ("a.gif", []),
+        ("a.y4m", []),
+    ],
+)
+def test_copies_that_are_cut_or_have_a_hole(spotter, tmp_path, name, options):
+    source = ["-f", "lavfi", "-i", "testsrc2=s=176x144:d=2"]
+    ffmpeg(*source, *options, tmp_path / name)
+    whole = (tmp_path / name).read_bytes()
+    at, size = len(whole) // 2, len(whole) // 8
+    (tmp_path / f"cut-{name}").write_bytes(whole[: at | 1])
+    (tmp_path / f"hole-{name}").write_bytes(whole[:at] + bytes(size) + whole[at + size :])
+    names = [name, f"cut-{name}", f"hole-{name}"]
+    done = besra("detect", "-m", spotter, *names, "--format=jsonl", cwd=tmp_path, expect=1)
+    assert [line["source"] for line in lines_of(done.stdout) if "error" in line] == names[1:]
+    assert all(line.startswith("besra: ") for line in done.stderr.splitlines())
 
 
 def test_recordings_that_begin_anywhere_or_were_joined_are_whole(spotter, videos, tmp_path):
