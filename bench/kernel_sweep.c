@@ -1,5 +1,7 @@
 /* Times every GPU kernel and split that can run each convolution of a model, beside what the cost
- * model predicts, as CSV. usage: kernel_sweep MODEL BATCH [SIDE [CALIBRATION]]
+ * model predicts, as CSV for bench/fit_costs.py.
+ *
+ * usage: kernel_sweep MODEL BATCH [SIDE [CALIBRATION]]
  *
  * Each trial is a chain of launches with separate copies of the weights, since in a network a
  * layer's weights are cold and its launch overlaps the one before. */
@@ -9,7 +11,8 @@
 #include "api/engine.h"
 #include "cuda/runner.h"
 
-enum { CHAIN = 24, SHORT_CHAIN = 4, RUNS = 3 };
+enum { CHAIN = 24, SHORT_CHAIN = 4, RUNS = 3, LONG_KERNEL_US = 40 };
+#define DEAREST_TRIAL 1.5 /* Times the cost of the kernel that the model chooses. */
 
 static besra_error error;
 
@@ -35,7 +38,7 @@ static double time_choice(const sweep *s, const besra_cuda_step *step) {
     size_t size =
         (size_t)besra_round_up((int64_t)layout.groups * layout.filters * layout.depth * 2, 1024);
     size_t places = BESRA_MAX(s->pool_size / size, 1);
-    int length = step->kernel->cost(step) > 40 ? SHORT_CHAIN : CHAIN;
+    int length = step->kernel->cost(step) > LONG_KERNEL_US ? SHORT_CHAIN : CHAIN;
     for (int i = 0; i < length; i++) {
         trial.constants[BESRA_CONV_WEIGHTS] = s->pool + (size_t)i % places * size;
         trial.constants[BESRA_CONV_BIAS] = trial.constants[BESRA_CONV_SCALE] = s->pool;
@@ -80,25 +83,35 @@ static void sweep_layer(const sweep *s, int index) {
     besra_conv_shape conv = besra_conv_shape_of(chosen->node, NULL);
     double chosen_cost = chosen->kernel->cost(chosen);
     for (besra_cuda_step step = {chosen->device, chosen->node}; besra_cuda_next_choice(&step);) {
-        if (!step.kernel->cost || step.kernel->family < chosen->device->family) continue;
+        if (!step.kernel->work || step.kernel->family < chosen->device->family) continue;
         double cost = step.kernel->cost(&step);
-        if (cost > 1.5 * chosen_cost) continue;
-        printf("%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%s,%d,%d,%.2f,%.2f\n", repeats, conv.out.n,
-               conv.out.h, conv.out.w, conv.in.c, conv.out.c, conv.window.x.size,
-               conv.window.x.stride, conv.activation.kind, conv.residual.c != 0, step.kernel->name,
-               step.splits, step.kernel == chosen->kernel && step.splits == chosen->splits, cost,
-               time_choice(s, &step));
+        if (cost > DEAREST_TRIAL * chosen_cost) continue;
+        printf("%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%s,%.3f,%.3f", index, repeats, conv.out.n, conv.out.h,
+               conv.out.w, conv.in.c, conv.out.c, conv.window.x.size, conv.window.x.stride,
+               conv.activation.kind, step.kernel->name, cost, time_choice(s, &step));
+        besra_conv_work work = step.kernel->work(&step);
+#define PRINT_FIELD(name) printf(",%.17g", work.name);
+        BESRA_CONV_WORK(PRINT_FIELD)
+        putchar('\n');
     }
 }
 
 int main(int argc, char **argv) {
-    if (argc < 3)
-        return fprintf(stderr, "usage: kernel_sweep MODEL BATCH [SIDE [CALIBRATION]]\n"), 2;
+    if (argc < 3) {
+        fprintf(stderr, "usage: kernel_sweep MODEL BATCH [SIDE [CALIBRATION]]\n");
+        return 2;
+    }
     uint32_t side = argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 0;
     besra_model_options weights = {.struct_size = sizeof weights, .random_weights = 1};
-    besra_engine_options options = {sizeof options, (uint32_t)strtoul(argv[2], NULL, 10), side,
-                                    side, .in_flight = 1};
-    if (argc > 4) options.precision = BESRA_PRECISION_INT8, options.calibration_path = argv[4];
+    besra_engine_options options = {.struct_size = sizeof options,
+                                    .batch = (uint32_t)strtoul(argv[2], NULL, 10),
+                                    .width = side,
+                                    .height = side,
+                                    .in_flight = 1};
+    if (argc > 4) {
+        options.precision = BESRA_PRECISION_INT8;
+        options.calibration_path = argv[4];
+    }
     besra_model *model;
     besra_engine *engine;
     check(besra_model_load(argv[1], &weights, &model, &error));
@@ -108,10 +121,11 @@ int main(int argc, char **argv) {
 
     /* Small numbers of both signs, in every tensor and weight: zeros would run faster. */
     sweep s = {runner, .pool_size = (size_t)256 << 20};
-    besra_cuda_program roomy = runner->program;
-    roomy.partial_bytes = (size_t)512 << 20, roomy.arrival_bytes = 1 << 20;
+    besra_cuda_program enlarged = runner->program;
+    enlarged.partial_bytes = (size_t)512 << 20;
+    enlarged.arrival_bytes = 1 << 20;
     CUstream stream = runner->slots->queue.stream;
-    check(besra_cuda_workspace_create(&s.workspace, &roomy, stream, &error));
+    check(besra_cuda_workspace_create(&s.workspace, &enlarged, stream, &error));
     check(besra_cuda_allocate(BESRA_MEMORY_DEVICE, s.pool_size, "weights", &s.pool, &error));
     static uint16_t noise[1 << 20];
     for (uint32_t i = 0, seed = 1; i < BESRA_COUNT(noise); i++)
@@ -123,11 +137,11 @@ int main(int argc, char **argv) {
         check(besra_cuda_copy(s.workspace.arena + at, s.pool, BESRA_MIN(s.pool_size, size - at),
                               stream, &error));
 
-    puts("layers,batch,height,width,channels,filters,size,stride,activation,residual,kernel,splits,"
-         "chosen,predicted_us,measured_us");
+#define COLUMN(name) "," #name
+    puts("step,layers,batch,height,width,channels,filters,size,stride,activation,kernel,"
+         "predicted_us,measured_us" BESRA_CONV_WORK(COLUMN));
     for (int i = 0; i < engine->plan.step_count; i++)
-        if (runner->program.steps[i].kernel->cost && runner->program.steps[i].kernel->layout)
-            sweep_layer(&s, i);
+        if (runner->program.steps[i].kernel->work) sweep_layer(&s, i);
     besra_cuda_workspace_release(&s.workspace);
     besra_cuda_release(BESRA_MEMORY_DEVICE, s.pool);
     besra_cuda_leave(BESRA_OK);

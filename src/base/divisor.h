@@ -9,7 +9,7 @@ typedef struct {
 } besra_divisor;
 
 BESRA_INLINE besra_divisor besra_divisor_of(int64_t value) {
-    besra_divisor divisor = {(uint32_t)value, 0, 0};
+    besra_divisor divisor = {.value = (uint32_t)value, .multiplier = 0, .shift = 0};
     while (((int64_t)1 << divisor.shift) < value) divisor.shift++;
     uint64_t excess = ((uint64_t)1 << divisor.shift) - (uint64_t)value;
     divisor.multiplier = (uint32_t)((excess << 32) / (uint64_t)value + 1);

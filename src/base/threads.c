@@ -87,7 +87,8 @@ static void run_tasks(besra_threads *pool, int worker) {
     for (int i = 0, count = pool->count, at = worker; i < count;
          i++, at = at + 1 == count ? 0 : at + 1) {
         worker_slot *share = &pool->workers[at];
-        long long claims, finished = 0;
+        long long claims;
+        long long finished = 0;
         while (atomic_load_explicit(&share->claims, memory_order_relaxed) >= ONE_LEFT &&
                (claims = atomic_fetch_add(&share->claims, (i == 0) - ONE_LEFT)) >= ONE_LEFT) {
             int64_t task = share->first + claims % ONE_LEFT + (i == 0 ? 0 : claims / ONE_LEFT - 1);
@@ -183,7 +184,9 @@ static void share_out(besra_threads *pool, int64_t count, besra_thread_task *tas
     for (int64_t i = 0, first = 0; i < pool->count; i++) {
         worker_slot *share = &pool->workers[i];
         int64_t end = besra_ceil_div(count * (i + 1), pool->count);
-        share->task = task, share->context = context, share->first = first;
+        share->task = task;
+        share->context = context;
+        share->first = first;
         atomic_store_explicit(&share->claims, (end - first) * ONE_LEFT, memory_order_release);
         atomic_store_explicit(&share->jobs_given, job, memory_order_release);
         first = end;

@@ -78,8 +78,9 @@ bool besra_cpu_chain_pays(const besra_node *first, int count, int threads) {
 
 static void divide_work(besra_cpu_chain *chain, besra_cpu_layer *last) {
     const besra_map *out = &chain->stages[chain->count - 1].out;
-    int64_t rows = (int64_t)out->n * out->h, threads = besra_threads_count(last->program->threads),
-            floats = 0;
+    int64_t rows = (int64_t)out->n * out->h;
+    int64_t threads = besra_threads_count(last->program->threads);
+    int64_t floats = 0;
     for (int i = 0; i < chain->count; i++)
         floats += (int64_t)out->n * chain->stages[i].out.h * row_floats(&chain->stages[i].out);
     int64_t strip = 1;
@@ -90,8 +91,8 @@ static void divide_work(besra_cpu_chain *chain, besra_cpu_layer *last) {
     chain->task_count = BESRA_MIN(besra_cpu_task_count(last, floats, LEAST_TASK_FLOATS),
                                   BESRA_MIN(most_tasks, rows));
 
-    size_t size = (size_t)besra_round_up(chain->count * (int64_t)sizeof(held_rows), LINE_BYTES),
-           most = 0;
+    size_t size = (size_t)besra_round_up(chain->count * (int64_t)sizeof(held_rows), LINE_BYTES);
+    size_t most = 0;
     for (stage *s = chain->stages; s < chain->stages + chain->count; s++) {
         s->offset = size;
         size +=
@@ -139,7 +140,7 @@ static besra_map buffered(const stage *s, char *scratch, held_rows held) {
 /* Makes room for the wanted rows, keeps those that are there, and returns the first that is not. */
 static int64_t slide(const stage *s, char *scratch, held_rows *held, held_rows wanted) {
     if (wanted.first < held->first || wanted.first >= held->end) {
-        *held = (held_rows){wanted.first, wanted.first};
+        *held = (held_rows){.first = wanted.first, .end = wanted.first};
     } else if (wanted.end - held->first > s->capacity) {
         float *buffer = (float *)(scratch + s->offset);
         memmove(buffer, buffer + (wanted.first - held->first) * row_floats(&s->out),
@@ -157,7 +158,11 @@ static void compute(const besra_cpu_chain *chain, int index, held_rows rows, int
     stage *s = &chain->stages[index];
     char *scratch = besra_cpu_scratch(chain->last, worker);
     held_rows *held = (held_rows *)scratch;
-    besra_cpu_strip strip = {s->in, s->out, rows.first, rows.end, scratch + chain->kernel_offset};
+    besra_cpu_strip strip = {.in = s->in,
+                             .out = s->out,
+                             .first = rows.first,
+                             .end = rows.end,
+                             .scratch = scratch + chain->kernel_offset};
     if (index + 1 < chain->count) {
         strip.first = slide(s, scratch, &held[index], rows);
         strip.out = buffered(s, scratch, held[index]);
@@ -168,7 +173,8 @@ static void compute(const besra_cpu_chain *chain, int index, held_rows rows, int
         int64_t top = besra_window_position(&s->down, strip.first % s->out.h, 0);
         int64_t bottom =
             besra_window_position(&s->down, (strip.end - 1) % s->out.h, s->down.size - 1);
-        held_rows needed = {start + BESRA_MAX(top, 0), start + BESRA_MIN(bottom + 1, s->in.h)};
+        held_rows needed = {.first = start + BESRA_MAX(top, 0),
+                            .end = start + BESRA_MIN(bottom + 1, s->in.h)};
         if (needed.first < needed.end) compute(chain, index - 1, needed, worker);
         strip.in = buffered(s - 1, scratch, held[index - 1]);
     }
@@ -187,7 +193,7 @@ static void chain_task(const void *context, int64_t task, int worker) {
     for (int64_t row = rows * task / chain->task_count, count; row < end; row += count) {
         int64_t left = BESRA_MIN(end - row, out->h - row % out->h);
         count = besra_ceil_div(left, besra_ceil_div(left, chain->strip_rows));
-        compute(chain, chain->count - 1, (held_rows){row, row + count}, worker);
+        compute(chain, chain->count - 1, (held_rows){.first = row, .end = row + count}, worker);
     }
 }
 

@@ -49,6 +49,6 @@ int64_t besra_cpu_task_count(const besra_cpu_layer *layer, int64_t work, int64_t
 bool besra_cpu_scratch_holds(const besra_cpu_layer *layer, int worker, int64_t content) {
     scratch_label *label = (scratch_label *)besra_cpu_scratch(layer, worker + 1) - 1;
     bool holds = label->runs == layer->program->runs && label->content == content;
-    *label = (scratch_label){layer->program->runs, content};
+    *label = (scratch_label){.runs = layer->program->runs, .content = content};
     return holds;
 }

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     const float *weights, *bias,
-        *scale; /* As in the graph, whole numbers too. Bias and scale may be NULL. */
+        *scale; /* As in the graph, integers too. Bias and scale may be NULL. */
     void *packed_weights;
     float *packed_bias, *packed_scale;
     besra_weight_layout layout;
@@ -60,7 +60,7 @@ typedef struct {
     /* If not 0, tiles of pixels are taken from this one backwards. What the last layer wrote last
      * is still in the cache, so layers take turns in the two directions. */
     int32_t last_pixel_tile;
-    /* For a sum that is split among the blocks of the grid's y axis. */
+    /* For split-K, among the blocks of the grid's y axis. */
     int32_t slices_per_split;
     float *partials;
     uint32_t *arrivals; /* One for each tile; zero between launches. */
@@ -82,12 +82,12 @@ typedef struct {
 
 /* How a wgmma tile's pixels reach shared memory. */
 enum {
-    BESRA_FETCH_ROWS,  /* Each output pixel reads its own input pixel. */
-    BESRA_FETCH_TAPS,  /* Once for each tap. */
-    BESRA_FETCH_PATCH, /* The tile is a rectangle, whose input comes once and serves every tap. */
+    BESRA_LOAD_ROWS,  /* Each output pixel reads its own input pixel. */
+    BESRA_LOAD_TAPS,  /* Once for each tap. */
+    BESRA_LOAD_PATCH, /* The tile is a rectangle, whose input comes once and serves every tap. */
     /* The same for a run of pixels, across lines and images. It counts the padding between them as
      * pixels, and so do the convolution's out_width and out_height. */
-    BESRA_FETCH_RUN
+    BESRA_LOAD_RUN
 };
 
 enum { BESRA_MOST_TAPS_PER_LOAD = 49 };
@@ -95,18 +95,18 @@ enum { BESRA_MOST_TAPS_PER_LOAD = 49 };
 typedef struct {
     besra_tensor_map input;
     besra_conv_params conv;
-    int32_t fetch, tile_count;
+    int32_t load_mode, tile_count;
     int32_t row_bytes;    /* A chunk of one pixel's channels: 64 or 128. */
     besra_divisor chunks; /* In a pixel. */
     int32_t loads, loads_per_split, taps_per_load;
     int32_t box_width, box_height, pixel_load_bytes;
-    int32_t pixel_stages, pixel_stage_bytes, weight_stages, ring_bytes;
-    int32_t keeps_weights; /* They all fit, and are fetched once. */
+    int32_t pixel_stages, pixel_stage_bytes, weight_stages, pipeline_bytes;
+    int32_t has_resident_weights; /* They all fit, and are loaded once. */
     int32_t bytes_per_8_rows;
     int32_t patch_width, patch_height;
     besra_divisor patches_across, patches_down, rows_per_line;
-    /* Where each tap's rows start in a stage, in sixteens of bytes. */
-    uint16_t tap_places[BESRA_MOST_TAPS_PER_LOAD];
+    /* Where each tap's rows start in a stage, in units of 16 bytes. */
+    uint16_t tap_offsets[BESRA_MOST_TAPS_PER_LOAD];
 } besra_wgmma_params;
 
 /* For kernels in which a thread writes one piece of one pixel. */
@@ -126,11 +126,11 @@ enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };
 
 typedef struct {
     besra_walk walk;
-    int32_t team;       /* The threads that share an item: 1, a warp or the block. */
+    int32_t threads;    /* The threads that share an item: 1, a warp or the block. */
     besra_divisor line; /* For top_k, in which each of a row's elements has a warp: its length. */
 } besra_walk_params;
 
 /* Threads in a block, for the kernels that have no tile. */
-enum { BESRA_CUDA_BLOCK = 256, BESRA_LARGEST_TEAM = 1024 };
+enum { BESRA_CUDA_BLOCK = 256, BESRA_MOST_ITEM_THREADS = 1024 };
 
 #endif

@@ -21,8 +21,10 @@ static besra_status choose(besra_cuda_step *step, besra_error *error) {
 
 besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_device *device,
                                        const besra_plan *plan, besra_error *error) {
-    *program = (besra_cuda_program){device, plan,
-                                    calloc((size_t)plan->step_count + 1, sizeof *program->steps)};
+    *program =
+        (besra_cuda_program){.device = device,
+                             .plan = plan,
+                             .steps = calloc((size_t)plan->step_count + 1, sizeof *program->steps)};
     if (!program->steps) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < plan->step_count; i++) {
         program->steps[i] = (besra_cuda_step){.device = device, .node = plan->steps[i].nodes[0]};
@@ -55,14 +57,14 @@ size_t besra_cuda_stored_size(const besra_cuda_step *step, int input) {
     return input == BESRA_CONV_BIAS || layout.word_channels ? filters * sizeof(float) : 0;
 }
 
-void besra_cuda_program_make_room(besra_cuda_program *program, const besra_cuda_step *step) {
-    if (step->splits == 1) return;
+void besra_cuda_program_reserve_partials(besra_cuda_program *program, const besra_cuda_step *step) {
+    if (step->split_k == 1) return;
     besra_cuda_launch launch = {0};
     step->kernel->emit(step, &(besra_cuda_workspace){0}, &launch);
     if (launch.is_cluster) return;
     size_t tiles = (size_t)launch.grid_x;
     size_t sums =
-        tiles * (size_t)(step->splits * step->kernel->tile.pixels * step->kernel->tile.filters);
+        tiles * (size_t)(step->split_k * step->kernel->tile.pixels * step->kernel->tile.filters);
     program->partial_bytes = BESRA_MAX(program->partial_bytes, aligned(sums * sizeof(float)));
     program->arrival_bytes = BESRA_MAX(program->arrival_bytes, aligned(tiles * sizeof(uint32_t)));
 }
@@ -79,7 +81,7 @@ static size_t measure(besra_cuda_program *program) {
             if (is_packed(step, input)) staged += aligned(given_size(step->node, input));
         }
         most_staged = BESRA_MAX(most_staged, staged);
-        besra_cuda_program_make_room(program, step);
+        besra_cuda_program_reserve_partials(program, step);
     }
     return most_staged;
 }
@@ -227,9 +229,9 @@ void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
 besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
                                          const besra_cuda_program *program, CUstream stream,
                                          besra_error *error) {
-    size_t lanes = (size_t)BESRA_MAX(program->plan->lane_count, 1),
-           arena_size = program->plan->arena_size,
-           zeroed = aligned(arena_size) + lanes * program->arrival_bytes;
+    size_t lanes = (size_t)BESRA_MAX(program->plan->lane_count, 1);
+    size_t arena_size = program->plan->arena_size;
+    size_t zeroed = aligned(arena_size) + lanes * program->arrival_bytes;
     *workspace = (besra_cuda_workspace){0};
     BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, zeroed + lanes * program->partial_bytes,
                                   "the activations", &workspace->arena, error));

@@ -3,6 +3,7 @@
 #define BESRA_CUDA_PROGRAM_H
 
 #include "cuda/launch.h"
+#include "cuda/ops/cost_models.h"
 #include "graph/conv_shape.h"
 #include "plan/plan.h"
 
@@ -13,7 +14,7 @@ typedef struct {
     const besra_cuda_device *device;
     const besra_node *node;
     const besra_cuda_kernel *kernel;
-    int splits; /* Among how many blocks one sum is shared. */
+    int split_k; /* Among how many blocks K is split; 1 for none. */
     CUfunction function;
     /* On the device: a convolution's packed weights and bias, or else constant inputs as they are.
      */
@@ -30,9 +31,8 @@ typedef struct {
 
 typedef struct {
     int pixels, filters, threads, stages;
-    int blocks; /* That fit an SM's registers. */
-    int teams;  /* That take turns with the tiles of a wgmma block. */
-
+    int blocks;    /* That fit an SM's registers. */
+    int consumers; /* Of a wgmma block. */
 } besra_cuda_tile;
 
 struct besra_cuda_kernel {
@@ -46,11 +46,12 @@ struct besra_cuda_kernel {
     /* For INT8 convolutions, which reuse the real kernels' ways of moving data: the channels that
      * take the place of one real number. */
     int word_channels;
-    int max_splits; /* 0 if it cannot split. */
+    int max_split_k; /* 0 if it cannot split. */
     bool (*supports)(const besra_cuda_step *step);
     /* In microseconds. The table has the faster families first, and in the first that supports a
      * step the cheapest kernel wins. NULL for one that wins when the search reaches it. */
     double (*cost)(const besra_cuda_step *step);
+    besra_conv_work (*work)(const besra_cuda_step *step); /* What a fitted cost is made from. */
     besra_weight_layout (*layout)(const besra_cuda_step *step); /* For a convolution. */
     /* Fills in all but the function. Sizes must not depend on the workspace. */
     void (*emit)(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -79,8 +80,8 @@ besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_d
 besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
                                      besra_error *error);
 void besra_cuda_program_release(besra_cuda_program *program);
-/* Has later workspaces hold this step's split sums. */
-void besra_cuda_program_make_room(besra_cuda_program *program, const besra_cuda_step *step);
+/* Has later workspaces hold this step's partial sums. */
+void besra_cuda_program_reserve_partials(besra_cuda_program *program, const besra_cuda_step *step);
 size_t besra_cuda_stored_size(const besra_cuda_step *step, int input); /* Of a constant. */
 /* A kernel that starts early finds the SMs that the last one left empty, and would put two blocks
  * on each while others get none. A long one is made to ask for over half of the shared memory,

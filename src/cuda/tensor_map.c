@@ -25,11 +25,12 @@ typedef struct {
 
 static geometry geometry_of(besra_map map, int channels) {
     cuuint64_t pixel = (cuuint64_t)map.pitch * 2, w = (cuuint64_t)map.w, h = (cuuint64_t)map.h;
-    return (geometry){{(cuuint64_t)map.c, w, h, (cuuint64_t)map.n},
-                      {pixel, pixel * w, pixel * w * h},
-                      channels == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-                      map.c > 32 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
-                                 : CU_TENSOR_MAP_L2_PROMOTION_L2_64B};
+    return (geometry){.dims = {(cuuint64_t)map.c, w, h, (cuuint64_t)map.n},
+                      .strides = {pixel, pixel * w, pixel * w * h},
+                      .swizzle =
+                          channels == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
+                      .promotion = map.c > 32 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+                                              : CU_TENSOR_MAP_L2_PROMOTION_L2_64B};
 }
 
 /* Drivers up to 13.1 set a bit that CUTLASS, in copy_traits_sm90_im2col.hpp, clears for maps under
@@ -42,7 +43,7 @@ static void store(besra_tensor_map *out, const CUtensorMap *encoded, const geome
 
 CUresult besra_tensor_map_of_boxes(besra_tensor_map *out, besra_map map, int channels, int width,
                                    int height) {
-    CUtensorMap encoded = {{0}};
+    CUtensorMap encoded = {.opaque = {0}};
     geometry shape = geometry_of(map, channels);
     cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)width, (cuuint32_t)height, 1};
     CUresult result = besra_driver.cuTensorMapEncodeTiled(
@@ -55,7 +56,7 @@ CUresult besra_tensor_map_of_boxes(besra_tensor_map *out, besra_map map, int cha
 
 CUresult besra_tensor_map_of_taps(besra_tensor_map *out, besra_map map, int channels,
                                   const besra_window *window, int count) {
-    CUtensorMap encoded = {{0}};
+    CUtensorMap encoded = {.opaque = {0}};
     geometry shape = geometry_of(map, channels);
     int near[] = {-window->x.pad_before, -window->y.pad_before};
     int far[] = {far_corner(&window->x), far_corner(&window->y)};

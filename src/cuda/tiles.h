@@ -3,7 +3,7 @@
 #ifndef BESRA_CUDA_TILES_H
 #define BESRA_CUDA_TILES_H
 
-/* X(pixels, filters, warps along pixels, along filters and along the sum, stages, blocks that fit
+/* X(pixels, filters, warps along M (pixels), N (filters) and K, stages, blocks that fit
  * an SM's registers) */
 // clang-format off
 #define BESRA_MMA_TILES(X) \
@@ -24,8 +24,8 @@
     X(128, 128, 2, 4, 1, 2, 1) X(128, 32, 4, 1, 1, 2, 3) X(64, 64, 2, 2, 1, 2, 3)
 // clang-format on
 
-/* X(pixels, filters, warp groups in a team, teams, blocks that fit an SM's registers). A block that
- * shares its SM can start while the kernel ahead of it runs. */
+/* X(pixels, filters, warpgroups in a consumer, consumers, blocks that fit an SM's registers). A
+ * block that shares its SM can start while the kernel ahead of it runs. */
 // clang-format off
 #define BESRA_WGMMA_SHARING_TILES(X) \
     X(64, 32, 1, 1, 3) X(64, 64, 1, 1, 3) X(64, 128, 1, 1, 2) X(128, 32, 2, 1, 2) \
@@ -36,9 +36,9 @@
     X(128, 128, 1, 2, 1) X(64, 256, 1, 2, 1) X(192, 128, 3, 1, 1)
 #define BESRA_WGMMA_INT8_TILES(X) BESRA_WGMMA_TILES(X) X(128, 64, 1, 4, 1)
 // clang-format on
-/* Registers change hands only between whole warp groups. */
-#define BESRA_WGMMA_THREADS(groups, teams, blocks)                                                 \
-    ((groups) * (teams)*128 + ((blocks) == 1 ? 128 : 64))
+/* Registers change hands only between whole warpgroups. */
+#define BESRA_WGMMA_THREADS(warpgroups, consumers, blocks)                                         \
+    ((warpgroups) * (consumers)*128 + ((blocks) == 1 ? 128 : 64))
 
 /* X(name, type of the output, filters, blocks that fit an SM's registers) */
 #define BESRA_STEMS(X)                                                                             \
@@ -48,7 +48,7 @@
 #define BESRA_SIMT_TILES(X) X(128, 64) X(64, 32) X(256, 16)
 
 enum {
-    BESRA_MMA_SLICE = 64,      /* FP16 numbers of the sum in one stage. */
+    BESRA_MMA_SLICE = 64,      /* FP16 numbers of K in one stage. */
     BESRA_MMA_MAX_WINDOW = 15, /* A side's taps are bits in half a word. */
     BESRA_LINE_TAPS = 3,
     BESRA_SIMT_SLICE = 16,

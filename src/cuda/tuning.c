@@ -22,16 +22,20 @@ static int list_trials(const besra_cuda_step *chosen, besra_cuda_step *trials) {
     int count = 0;
     if (!chosen->kernel->cost || !chosen->kernel->layout) return 0;
     double limit = DEAREST_TRIAL * chosen->kernel->cost(chosen);
-    for (besra_cuda_step trial = {chosen->device, chosen->node}; besra_cuda_next_choice(&trial);) {
+    for (besra_cuda_step trial = {.device = chosen->device, .node = chosen->node};
+         besra_cuda_next_choice(&trial);) {
         if (!trial.kernel->cost || trial.kernel->family != chosen->kernel->family ||
-            (trial.kernel == chosen->kernel && trial.splits == chosen->splits))
+            (trial.kernel == chosen->kernel && trial.split_k == chosen->split_k))
             continue;
         double cost = trial.kernel->cost(&trial);
         if (cost > limit || (count == MOST_TRIALS && cost >= costs[count - 1])) continue;
         int at = count < MOST_TRIALS ? count++ : count - 1;
-        for (; at > 0 && costs[at - 1] > cost; at--)
-            costs[at] = costs[at - 1], trials[at] = trials[at - 1];
-        costs[at] = cost, trials[at] = trial;
+        for (; at > 0 && costs[at - 1] > cost; at--) {
+            costs[at] = costs[at - 1];
+            trials[at] = trials[at - 1];
+        }
+        costs[at] = cost;
+        trials[at] = trial;
     }
     return count;
 }
@@ -41,8 +45,8 @@ static int list_trials(const besra_cuda_step *chosen, besra_cuda_step *trials) {
 static bool borrow_weights(const besra_cuda_program *program, const besra_cuda_step *loaded,
                            besra_cuda_step *trial) {
     for (int input = BESRA_CONV_WEIGHTS; input <= BESRA_CONV_BIAS; input++) {
-        size_t size = besra_cuda_stored_size(trial, input),
-               used = (size_t)((char *)loaded->constants[input] - program->constants);
+        size_t size = besra_cuda_stored_size(trial, input);
+        size_t used = (size_t)((char *)loaded->constants[input] - program->constants);
         if (size > program->constant_bytes) return false;
         trial->constants[input] =
             used + size <= program->constant_bytes ? loaded->constants[input] : program->constants;
@@ -60,8 +64,8 @@ static besra_status place_trial(tuner *t, int index, besra_cuda_step *trial) {
 }
 
 static besra_status time_window(tuner *t, int index, int repeats, double *time) {
-    int first = BESRA_MAX(index - NEIGHBOURS, 0),
-        length = BESRA_MIN(index + NEIGHBOURS + 1, t->program->plan->step_count) - first;
+    int first = BESRA_MAX(index - NEIGHBOURS, 0);
+    int length = BESRA_MIN(index + NEIGHBOURS + 1, t->program->plan->step_count) - first;
     besra_cuda_launch row[WINDOW * MOST_REPEATS];
     double times[RUNS];
     for (int i = 0; i < length * repeats; i++) row[i] = t->launches[first + i % length];
@@ -83,20 +87,23 @@ static besra_status tune_step(tuner *t, int index, besra_cuda_step *trials, int 
         if (!borrow_weights(t->program, step, trial)) continue;
         BESRA_TRY(place_trial(t, index, trial));
         BESRA_TRY(time_window(t, index, repeats, &time));
-        if (time < least) best = *trial, least = time;
+        if (time < least) {
+            best = *trial;
+            least = time;
+        }
     }
     *step = best;
     return place_trial(t, index, step);
 }
 
 static besra_status tune_steps(tuner *t, int *timed_steps) {
-    besra_cuda_program *program = t->program, roomy = *program;
+    besra_cuda_program *program = t->program, enlarged = *program;
     besra_cuda_step trials[MOST_TRIALS];
     for (int i = 0; i < program->plan->step_count; i++)
         for (int trial = list_trials(&program->steps[i], trials) - 1; trial >= 0; trial--)
-            besra_cuda_program_make_room(&roomy, &trials[trial]);
-    BESRA_TRY(besra_cuda_workspace_create(&t->workspace, &roomy, t->queue->stream, t->error));
-    besra_cuda_program_emit(&roomy, &t->workspace, t->launches);
+            besra_cuda_program_reserve_partials(&enlarged, &trials[trial]);
+    BESRA_TRY(besra_cuda_workspace_create(&t->workspace, &enlarged, t->queue->stream, t->error));
+    besra_cuda_program_emit(&enlarged, &t->workspace, t->launches);
     for (int i = program->plan->step_count - 1; i >= 0; i--) {
         int count = list_trials(&program->steps[i], trials);
         if (count) BESRA_TRY(tune_step(t, i, trials, count));
@@ -107,9 +114,10 @@ static besra_status tune_steps(tuner *t, int *timed_steps) {
 
 besra_status besra_cuda_tune(besra_cuda_program *program, const besra_cuda_queue *queue,
                              int *timed_steps, besra_error *error) {
-    tuner t = {program, queue,
+    tuner t = {.program = program,
+               .queue = queue,
                .launches = calloc((size_t)program->plan->step_count + 1, sizeof(besra_cuda_launch)),
-               error};
+               .error = error};
     besra_status status = t.launches ? tune_steps(&t, timed_steps) : BESRA_OUT_OF_MEMORY(error);
     besra_driver.cuStreamSynchronize(queue->stream);
     besra_cuda_workspace_release(&t.workspace);

@@ -1,4 +1,4 @@
-/* A tuning file is its version on a line, then a line for each step: the kernel and its splits. */
+/* A tuning file is its version on a line, then a line for each step: its kernel and split-K. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -47,11 +47,11 @@ static bool path_in(const besra_cuda_program *program, const char *folder, char 
 }
 
 static bool find_choice(besra_cuda_step *step, char *line) {
-    char *splits = line ? strchr(line, ' ') : NULL;
-    if (!splits) return false;
-    *splits++ = '\0';
+    char *split_k = line ? strchr(line, ' ') : NULL;
+    if (!split_k) return false;
+    *split_k++ = '\0';
     while (besra_cuda_next_choice(step))
-        if (strcmp(step->kernel->name, line) == 0 && step->splits == strtol(splits, NULL, 10))
+        if (strcmp(step->kernel->name, line) == 0 && step->split_k == strtol(split_k, NULL, 10))
             return true;
     return false;
 }
@@ -66,7 +66,7 @@ bool besra_cuda_tuning_read(besra_cuda_program *program, const char *folder) {
     const char *first = fits ? besra_text_next_line(&text) : NULL;
     fits = first && strcmp(first, FIRST_LINE) == 0;
     for (size_t i = 0; fits && i < count; i++) {
-        steps[i] = (besra_cuda_step){program->device, program->steps[i].node};
+        steps[i] = (besra_cuda_step){.device = program->device, .node = program->steps[i].node};
         fits = find_choice(&steps[i], besra_text_next_line(&text));
     }
     if (fits) memcpy(program->steps, steps, count * sizeof *steps);
@@ -79,7 +79,7 @@ static bool write_choices(const besra_cuda_program *program, int descriptor) {
     for (const besra_cuda_step *step = program->steps;
          step < program->steps + program->plan->step_count; step++)
         is_written =
-            is_written && dprintf(descriptor, "%s %d\n", step->kernel->name, step->splits) > 0;
+            is_written && dprintf(descriptor, "%s %d\n", step->kernel->name, step->split_k) > 0;
     return close(descriptor) == 0 && is_written;
 }
 

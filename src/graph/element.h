@@ -11,50 +11,52 @@ BESRA_INLINE bool besra_type_is_real(besra_type type) {
 }
 
 /* Towards zero. What is out of range saturates, and a NaN gives 0. */
-BESRA_INLINE int64_t besra_real_to_whole(float x) {
-    return x >= 0x1p63f ? INT64_MAX : x <= -0x1p63f ? INT64_MIN : x == x ? (int64_t)x : 0;
+BESRA_INLINE int64_t besra_real_to_integer(float x) {
+    if (x >= 0x1p63f) return INT64_MAX;
+    if (x <= -0x1p63f) return INT64_MIN;
+    return x == x ? (int64_t)x : 0;
 }
 
-BESRA_INLINE int64_t besra_get_whole(const void *data, besra_type type, int64_t at) {
+BESRA_INLINE int64_t besra_get_integer(const void *data, besra_type type, int64_t at) {
     switch (type) {
     case BESRA_I64: return ((const int64_t *)data)[at];
     case BESRA_I32: return ((const int32_t *)data)[at];
     case BESRA_I8: return ((const int8_t *)data)[at];
     case BESRA_U8: return ((const uint8_t *)data)[at];
     case BESRA_BOOL: return ((const uint8_t *)data)[at] != 0;
-    default: return besra_real_to_whole(besra_load_real(data, type == BESRA_F16, at));
+    default: return besra_real_to_integer(besra_load_real(data, type, at));
     }
 }
 
 BESRA_INLINE float besra_get_real(const void *data, besra_type type, int64_t at) {
-    return besra_type_is_real(type) ? besra_load_real(data, type == BESRA_F16, at)
-                                    : (float)besra_get_whole(data, type, at);
+    return besra_type_is_real(type) ? besra_load_real(data, type, at)
+                                    : (float)besra_get_integer(data, type, at);
 }
 
-BESRA_INLINE void besra_set_whole(void *data, besra_type type, int64_t at, int64_t value) {
+BESRA_INLINE void besra_set_integer(void *data, besra_type type, int64_t at, int64_t value) {
     switch (type) {
     case BESRA_I64: ((int64_t *)data)[at] = value; break;
     case BESRA_I32: ((int32_t *)data)[at] = (int32_t)value; break;
     case BESRA_I8:
     case BESRA_U8: ((uint8_t *)data)[at] = (uint8_t)value; break;
     case BESRA_BOOL: ((uint8_t *)data)[at] = value != 0; break;
-    default: besra_store_real(data, type == BESRA_F16, at, (float)value);
+    default: besra_store_real(data, type, at, (float)value);
     }
 }
 
 BESRA_INLINE void besra_set_real(void *data, besra_type type, int64_t at, float value) {
     if (besra_type_is_real(type))
-        besra_store_real(data, type == BESRA_F16, at, value);
+        besra_store_real(data, type, at, value);
     else
-        besra_set_whole(data, type, at,
-                        type == BESRA_BOOL ? value != 0 : besra_real_to_whole(value));
+        besra_set_integer(data, type, at,
+                          type == BESRA_BOOL ? value != 0 : besra_real_to_integer(value));
 }
 
 enum {
     BESRA_BINARY_ADD,
     BESRA_BINARY_MULTIPLY,
     BESRA_BINARY_SUBTRACT,
-    BESRA_BINARY_DIVIDE, /* Whole numbers round towards zero, and give 0 for a divisor of 0. */
+    BESRA_BINARY_DIVIDE, /* Integers round towards zero, and give 0 for a divisor of 0. */
     BESRA_BINARY_POWER,
     BESRA_BINARY_MINIMUM,
     BESRA_BINARY_MAXIMUM,
@@ -87,13 +89,15 @@ BESRA_INLINE float besra_combine_reals(int32_t kind, float a, float b) {
 }
 
 /* Overflow wraps around. */
-BESRA_INLINE int64_t besra_combine_wholes(int32_t kind, int64_t a, int64_t b) {
+BESRA_INLINE int64_t besra_combine_integers(int32_t kind, int64_t a, int64_t b) {
     uint64_t x = (uint64_t)a, y = (uint64_t)b, power = 1;
     switch (kind) {
     case BESRA_BINARY_ADD: return (int64_t)(x + y);
     case BESRA_BINARY_MULTIPLY: return (int64_t)(x * y);
     case BESRA_BINARY_SUBTRACT: return (int64_t)(x - y);
-    case BESRA_BINARY_DIVIDE: return b == -1 ? (int64_t)(0 - x) : b ? a / b : 0;
+    case BESRA_BINARY_DIVIDE:
+        if (b == -1) return (int64_t)(0 - x);
+        return b ? a / b : 0;
     case BESRA_BINARY_POWER:
         for (; y; y /= 2, x *= x)
             if (y % 2) power *= x;
@@ -110,5 +114,10 @@ BESRA_INLINE int64_t besra_combine_wholes(int32_t kind, int64_t a, int64_t b) {
     default: return a <= b;
     }
 }
+
+#define besra_get_whole besra_get_integer
+#define besra_set_whole besra_set_integer
+#define besra_combine_wholes besra_combine_integers
+#define besra_real_to_whole besra_real_to_integer
 
 #endif

@@ -97,7 +97,11 @@ typedef struct {
     besra_value *values;
     int value_count;
     besra_port *inputs, *outputs;
-    int input_count, output_count, output_room;
+    int input_count, output_count;
+    union {
+        int output_capacity;
+        int output_room;
+    };
     int plane_count; /* So many of the last outputs are for the detection head, not the caller. */
 } besra_graph;
 

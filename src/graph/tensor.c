@@ -32,7 +32,7 @@ bool besra_shape_equal(const besra_shape *a, const besra_shape *b) {
 }
 
 besra_shape_text besra_shape_format(const besra_shape *shape) {
-    besra_shape_text out = {"scalar"};
+    besra_shape_text out = {.text = "scalar"};
     size_t length = 0;
     for (int axis = 0; axis < shape->rank; axis++)
         length += (size_t)snprintf(out.text + length, sizeof out.text - length, "%s%lld",

@@ -7,7 +7,7 @@ void besra_walk_begin(besra_walk *walk, int32_t kind, const besra_shape *shape,
         walk->dims[axis].value = (uint32_t)shape->dims[axis];
     for (int i = 0; i <= input_count; i++) {
         const besra_view *view = i ? &in[i - 1] : out;
-        walk->operands[i] = (besra_operand){view->data, view->type};
+        walk->operands[i] = (besra_operand){.data = view->data, .type = view->type};
         for (int axis = 0; axis < view->shape.rank; axis++)
             if (view->shape.dims[axis] > 1)
                 walk->operands[i].strides[axis] = (int32_t)view->strides[axis];
@@ -18,7 +18,7 @@ void besra_walk_along(besra_walk *walk, int axis, int64_t length) {
     walk->length = (int32_t)length;
     walk->dims[axis].value = 1;
     for (int i = 0; i < BESRA_WALK_OPERANDS; i++)
-        walk->operands[i].step = walk->operands[i].strides[axis];
+        walk->operands[i].inner_stride = walk->operands[i].strides[axis];
 }
 
 void besra_walk_end(besra_walk *walk) {

@@ -14,15 +14,15 @@
     X(copy, 2)      /* x, converted and activated */ \
     X(binary, 3)    /* a, b */ \
     X(select, 4)    /* condition, if true, if false */ \
-    X(gather, 3)    /* x, positions along its step */ \
-    X(reduce, 2)    /* x along its step */ \
-    X(softmax, 2)   /* x along its step; an item is a row */ \
+    X(gather, 3)    /* x, positions along its inner axis */ \
+    X(reduce, 2)    /* x along its inner axis */ \
+    X(softmax, 2)   /* x along its inner axis; an item is a row */ \
     X(normalise, 2) /* the same */ \
-    X(dot, 3)       /* a and b along their steps */ \
+    X(dot, 3)       /* a and b along their inner axes */ \
     X(resample, 4)  /* x, then a table of taps for each of its two axes */ \
     X(deform, 6)    /* x, offsets, mask, then without data the row and the column sampled */ \
-    X(sample, 3)    /* x, and a place along its step */ \
-    X(unprior, 4)   /* offsets, priors and variances along their steps; an item is a box */
+    X(sample, 3)    /* x, and a place along its inner axis */ \
+    X(unprior, 4)   /* offsets, priors and variances along their inner axes; an item is a box */
 // clang-format on
 
 #define BESRA_WALK_ENUM(kind, operands) BESRA_WALK_##kind,
@@ -48,7 +48,7 @@ enum {
 typedef struct {
     void *data;
     besra_type type;
-    int32_t step; /* Along the axis that an item goes through by itself. */
+    int32_t inner_stride; /* Along the inner axis, which an item goes through by itself. */
     int32_t strides[BESRA_MAX_RANK];
 } besra_operand;
 
@@ -60,8 +60,9 @@ typedef struct {
     besra_operand operands[BESRA_WALK_OPERANDS];
     besra_activation activation;
     float epsilon;
-    int32_t sizes[2], steps[2]; /* Down and across: of the taps, or of the map that is sampled. */
-    uint32_t *not_finite;       /* If not NULL, a copy sets it on an infinity or a NaN. */
+    int32_t sizes[2],
+        cell_strides[2];  /* Down and across: of the taps, or of the map that is sampled. */
+    uint32_t *not_finite; /* If not NULL, a copy sets it on an infinity or a NaN. */
 } besra_walk;
 
 /* Begins a walk over a shape, with views of that rank. Their axes of length 1 are broadcast. */

@@ -26,13 +26,16 @@ void besra_agreement_add(besra_agreement *agreement, besra_detection_list expect
             double overlap = is_paired[j] || found.items[j].class_id != one->class_id
                                  ? 0
                                  : overlap_of(one, &found.items[j]);
-            if (overlap > best) best = overlap, partner = j;
+            if (overlap > best) {
+                best = overlap;
+                partner = j;
+            }
         }
         float other = partner < count ? found.items[partner].score : 0;
         if (partner < count) is_paired[partner] = true;
         if (fmaxf(one->score, other) < floor) continue;
-        agreement->shared += best * fminf(one->score, other),
-            agreement->total += fmaxf(one->score, other);
+        agreement->shared += best * fminf(one->score, other);
+        agreement->total += fmaxf(one->score, other);
     }
     for (size_t j = 0; j < count; j++)
         if (!is_paired[j] && found.items[j].score >= floor)

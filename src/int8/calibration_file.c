@@ -76,7 +76,7 @@ static bool read_layer(bool is_int8, char *rest, besra_int8_layer *layer) {
     double scale;
     const char *end = besra_text_number(rest, &scale);
     if (!end || *end || scale < 1e-18 || scale > 1e18) return false;
-    *layer = (besra_int8_layer){read_name(name), (float)scale, is_int8};
+    *layer = (besra_int8_layer){.name = read_name(name), .scale = (float)scale, .is_int8 = is_int8};
     return true;
 }
 

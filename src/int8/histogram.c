@@ -51,7 +51,10 @@ float besra_histogram_best_scale(const besra_histogram *histogram) {
     double least = INFINITY, best = INT8_MAX;
     for (int bin = lowest_limit; bin <= last; bin++) {
         double error = squared_error(histogram, first, last, size_of_bin(bin));
-        if (error < least) least = error, best = size_of_bin(bin);
+        if (error < least) {
+            least = error;
+            best = size_of_bin(bin);
+        }
     }
     return (float)fmin(fmax(best / INT8_MAX, LEAST_SCALE), 1 / LEAST_SCALE);
 }

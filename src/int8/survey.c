@@ -19,12 +19,16 @@ static besra_status add_sample(besra_graph *graph, besra_value *value, int64_t w
         int64_t length = value->shape.dims[axis];
         int64_t step = BESRA_MIN((int64_t)(axis == BESRA_AXIS_H ? sqrt(excess) : excess), length);
         if (step < 2) continue;
-        besra_slice_attrs slice = {axis, step / 2, besra_ceil_div(length - step / 2, step), step};
+        besra_slice_attrs slice = {.axis = axis,
+                                   .start = step / 2,
+                                   .length = besra_ceil_div(length - step / 2, step),
+                                   .step = step};
         BESRA_TRY(besra_graph_add_node(
             graph, (besra_node_spec){&besra_op_slice, value->name, &slice, &value, 1}, &value,
             error));
     }
-    *port = (besra_port){value->name, BESRA_F32, value, .channels_last = true};
+    *port =
+        (besra_port){.name = value->name, .type = BESRA_F32, .value = value, .channels_last = true};
     return BESRA_OK;
 }
 
@@ -55,7 +59,8 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
     }
     memcpy(outputs + count, graph->outputs + graph->output_count - graph->plane_count,
            (size_t)graph->plane_count * sizeof *outputs);
-    graph->outputs = outputs, graph->output_count = graph->output_room = count + graph->plane_count;
+    graph->outputs = outputs;
+    graph->output_count = graph->output_capacity = count + graph->plane_count;
     return BESRA_OK;
 }
 
@@ -77,6 +82,7 @@ besra_status besra_survey_choose_steps(const besra_survey *survey, besra_calibra
             layers[layer - survey->layers] =
                 (besra_int8_layer){.name = layer->name, .scale = scale, .is_int8 = true};
     }
-    calibration->layers = layers, calibration->layer_count = survey->layer_count;
+    calibration->layers = layers;
+    calibration->layer_count = survey->layer_count;
     return BESRA_OK;
 }

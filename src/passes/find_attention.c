@@ -36,10 +36,10 @@ static besra_value *past_nan_guard(besra_value *value) {
     const besra_node *choice = producer_if(value, &besra_op_select);
     const besra_node *negation = choice ? binary_if(choice->inputs[0], BESRA_BINARY_EQUAL) : NULL;
     const besra_node *test = negation ? binary_if(negation->inputs[0], BESRA_BINARY_EQUAL) : NULL;
-    bool guards = test && test->inputs[0] == choice->inputs[2] &&
-                  test->inputs[1] == choice->inputs[2] && negation->inputs[1]->constant &&
-                  besra_shape_count(&negation->inputs[1]->shape) == 1 &&
-                  besra_get_whole(negation->inputs[1]->constant, negation->inputs[1]->type, 0) == 0;
+    bool guards =
+        test && test->inputs[0] == choice->inputs[2] && test->inputs[1] == choice->inputs[2] &&
+        negation->inputs[1]->constant && besra_shape_count(&negation->inputs[1]->shape) == 1 &&
+        besra_get_integer(negation->inputs[1]->constant, negation->inputs[1]->type, 0) == 0;
     return guards && besra_shape_equal(&value->shape, &choice->inputs[2]->shape) ? choice->inputs[2]
                                                                                  : value;
 }
@@ -70,8 +70,8 @@ static besra_value *unswapped_keys(besra_builder *b, besra_value *keys) {
         merged->shape.dims[merged->shape.rank - 2] != keys->shape.dims[rank - 1])
         return swapped(b, keys);
     besra_shape shape = keys->shape;
-    shape.dims[rank - 1] = keys->shape.dims[rank - 2],
-                      shape.dims[rank - 2] = keys->shape.dims[rank - 1];
+    shape.dims[rank - 1] = keys->shape.dims[rank - 2];
+    shape.dims[rank - 2] = keys->shape.dims[rank - 1];
     return besra_build_reshape(b, merged, shape);
 }
 
@@ -80,7 +80,7 @@ static besra_shape images_and_heads(const besra_graph *graph, int64_t both) {
     const besra_shape *input = &graph->inputs[0].value->shape;
     int64_t images =
         input->rank && input->dims[0] && both % input->dims[0] == 0 ? input->dims[0] : 1;
-    return (besra_shape){2, {images, both / images}};
+    return (besra_shape){.rank = 2, .dims = {images, both / images}};
 }
 
 /* From [..., tokens, depth] to [images, tokens, heads, depth]. */
@@ -91,7 +91,9 @@ static besra_value *by_token(besra_builder *b, besra_value *x) {
                             ? x->shape
                             : images_and_heads(b->graph, besra_shape_count(&x->shape) /
                                                              (dims[rank - 2] * dims[rank - 1]));
-    shape.rank = 4, shape.dims[2] = dims[rank - 2], shape.dims[3] = dims[rank - 1];
+    shape.rank = 4;
+    shape.dims[2] = dims[rank - 2];
+    shape.dims[3] = dims[rank - 1];
     return besra_build_move_axis(b, besra_build_reshape(b, x, shape), 2, 1);
 }
 
@@ -109,11 +111,12 @@ static void find_attention(besra_builder *b, besra_node *node) {
     const besra_node *scores =
         softmax ? producer_if(unscaled(softmax->inputs[0], &scale), &besra_op_matmul) : NULL;
     if (!scores) return;
-    besra_value *queries = unscaled(scores->inputs[0], &scale),
-                *keys = unscaled(scores->inputs[1], &scale), *values = node->inputs[!transposed];
+    besra_value *queries = unscaled(scores->inputs[0], &scale);
+    besra_value *keys = unscaled(scores->inputs[1], &scale);
+    besra_value *values = node->inputs[!transposed];
     int last = values->shape.rank - 1;
-    int64_t depth = queries->shape.dims[last],
-            value_depth = values->shape.dims[last - (transposed != NULL)];
+    int64_t depth = queries->shape.dims[last];
+    int64_t value_depth = values->shape.dims[last - (transposed != NULL)];
     if (!leads_alike(keys, values) ||
         !(leads_alike(keys, queries) || (queries->constant && leads_alike(keys, scores->output))) ||
         BESRA_MAX(depth, value_depth) > BESRA_ATTENTION_DEEPEST || depth == 0 ||
@@ -159,8 +162,8 @@ static besra_value *with_heads_at(besra_builder *b, besra_value *x, int axis) {
 }
 
 static void find_deformable_attention(besra_builder *b, besra_node *node) {
-    const besra_node *product = binary_if(node->inputs[0], BESRA_BINARY_MULTIPLY),
-                     *levels[BESRA_MOST_SAMPLED_LEVELS];
+    const besra_node *product = binary_if(node->inputs[0], BESRA_BINARY_MULTIPLY);
+    const besra_node *levels[BESRA_MOST_SAMPLED_LEVELS];
     const besra_shape *shape =
         &node->inputs[0]->shape; /* [images * heads, depth, queries, points] */
     const int64_t *dims = shape->dims;
@@ -171,11 +174,15 @@ static void find_deformable_attention(besra_builder *b, besra_node *node) {
                         ? find_levels(product->inputs[side], levels)
                         : 0;
         if (!count || weights->type != BESRA_F32 ||
-            !besra_shape_equal(&weights->shape, &(besra_shape){4, {dims[0], 1, dims[2], dims[3]}}))
+            !besra_shape_equal(&weights->shape,
+                               &(besra_shape){.rank = 4, .dims = {dims[0], 1, dims[2], dims[3]}}))
             continue;
         begin_rewrite(b, node);
         inputs[0] = with_heads_at(
-            b, besra_build_reshape(b, weights, (besra_shape){3, {dims[0], dims[2], dims[3]}}), 2);
+            b,
+            besra_build_reshape(b, weights,
+                                (besra_shape){.rank = 3, .dims = {dims[0], dims[2], dims[3]}}),
+            2);
         for (int i = 0; i < count; i++) {
             inputs[1 + 2 * i] =
                 besra_build_move_axis(b, with_heads_at(b, levels[i]->inputs[0], 4), 1, 4);

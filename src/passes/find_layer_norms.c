@@ -7,8 +7,8 @@ static besra_value *under_mean(const besra_value *value, int *axis) {
 }
 
 static besra_value *under_square(const besra_value *value) {
-    const besra_node *power = binary_if(value, BESRA_BINARY_POWER),
-                     *product = binary_if(value, BESRA_BINARY_MULTIPLY);
+    const besra_node *power = binary_if(value, BESRA_BINARY_POWER);
+    const besra_node *product = binary_if(value, BESRA_BINARY_MULTIPLY);
     if (power && is_single(power->inputs[1]) && *(const float *)power->inputs[1]->constant == 2)
         return power->inputs[0];
     return product && product->inputs[0] == product->inputs[1] ? product->inputs[0] : NULL;
@@ -16,8 +16,8 @@ static besra_value *under_square(const besra_value *value) {
 
 /* (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon) */
 static void name_normalising(besra_builder *b, besra_node *node) {
-    const besra_node *centring = binary_if(node->inputs[0], BESRA_BINARY_SUBTRACT),
-                     *root = producer_if(node->inputs[1], &besra_op_activation);
+    const besra_node *centring = binary_if(node->inputs[0], BESRA_BINARY_SUBTRACT);
+    const besra_node *root = producer_if(node->inputs[1], &besra_op_activation);
     if (!centring || !root || ((const besra_activation *)root->attrs)->kind != BESRA_ACT_SQRT)
         return;
     const besra_node *padded = binary_if(root->inputs[0], BESRA_BINARY_ADD);
@@ -29,7 +29,8 @@ static void name_normalising(besra_builder *b, besra_node *node) {
         axis != other_axis)
         return;
     begin_rewrite(b, node);
-    besra_along_attrs attrs = {axis, 0, *(const float *)padded->inputs[1]->constant};
+    besra_along_attrs attrs = {
+        .axis = axis, .kind = 0, .epsilon = *(const float *)padded->inputs[1]->constant};
     end_rewrite(node, BESRA_BUILD(b, normalise, &attrs, x));
 }
 
@@ -39,7 +40,7 @@ static besra_value *list_along(besra_builder *b, besra_value *terms, const besra
     int64_t length = x->shape.dims[axis];
     bool fits = terms->constant && terms->type == BESRA_F32 && terms->shape.dims[axis] == length &&
                 besra_shape_count(&terms->shape) == length;
-    return fits ? besra_build_reshape(b, terms, (besra_shape){1, {length}}) : NULL;
+    return fits ? besra_build_reshape(b, terms, (besra_shape){.rank = 1, .dims = {length}}) : NULL;
 }
 
 /* Takes a constant factor or term off `*value`, if it is the only reader of what it applies to. */
@@ -54,15 +55,16 @@ static besra_value *peel(besra_value **value, int32_t kind) {
 
 static besra_value *filled(besra_builder *b, float number, int64_t length) {
     return besra_build_broadcast(b, besra_build_scalar(b, BESRA_F32, number),
-                                 (besra_shape){1, {length}});
+                                 (besra_shape){.rank = 1, .dims = {length}});
 }
 
 static void join_affine(besra_builder *b, besra_node *node) {
     enum {
         LONGEST_ROW = 8192
     }; /* Longer ones are group norms, whose walk shares a row among more threads. */
-    besra_value *value = node->output, *bias = peel(&value, BESRA_BINARY_ADD),
-                *scale = peel(&value, BESRA_BINARY_MULTIPLY);
+    besra_value *value = node->output;
+    besra_value *bias = peel(&value, BESRA_BINARY_ADD);
+    besra_value *scale = peel(&value, BESRA_BINARY_MULTIPLY);
     const besra_node *normalising = producer_if(value, &besra_op_normalise);
     if (!normalising) return;
     const besra_along_attrs *along = normalising->attrs;

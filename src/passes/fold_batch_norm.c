@@ -31,12 +31,12 @@ static besra_status spell_out(besra_graph *graph, besra_node *norm, besra_error 
     BESRA_TRY(fold(graph, norm, shape, &terms[0], &terms[1], error));
     for (int i = 0; i < 2; i++) {
         besra_binary_attrs attrs = {.kind = i == 0 ? BESRA_BINARY_MULTIPLY : BESRA_BINARY_ADD};
-        besra_node_spec spec = {&besra_op_binary,
-                                norm->output->name,
-                                &attrs,
-                                (besra_value *[]){value, terms[i]},
-                                2,
-                                norm};
+        besra_node_spec spec = {.op = &besra_op_binary,
+                                .name = norm->output->name,
+                                .attrs = &attrs,
+                                .inputs = (besra_value *[]){value, terms[i]},
+                                .input_count = 2,
+                                .before = norm};
         BESRA_TRY(besra_graph_add_node(graph, spec, &value, error));
     }
     absorb(graph, value->producer, norm);

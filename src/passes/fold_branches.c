@@ -16,13 +16,13 @@ static bool is_branch(const besra_value *value) {
 }
 
 static void fold(besra_builder *b, besra_node *wide, const besra_node *point) {
-    besra_conv_shape big = besra_conv_shape_of(wide, NULL),
-                     small = besra_conv_shape_of(point, NULL);
+    besra_conv_shape big = besra_conv_shape_of(wide, NULL);
+    besra_conv_shape small = besra_conv_shape_of(point, NULL);
     float *weights, *bias;
     wide->inputs[BESRA_CONV_WEIGHTS] =
         besra_build_blank(b, BESRA_F32, wide->inputs[BESRA_CONV_WEIGHTS]->shape, &weights);
     wide->inputs[BESRA_CONV_BIAS] =
-        besra_build_blank(b, BESRA_F32, (besra_shape){1, {big.out.c}}, &bias);
+        besra_build_blank(b, BESRA_F32, (besra_shape){.rank = 1, .dims = {big.out.c}}, &bias);
     wide->inputs[BESRA_CONV_SCALE] = NULL;
     for (int64_t filter = 0; filter < big.out.c; filter++) {
         bias[filter] = (big.bias ? big.bias[filter] : 0) + (small.bias ? small.bias[filter] : 0);

@@ -46,7 +46,7 @@ static besra_value *through(besra_builder *b, const view *v, besra_value *x) {
 static besra_value *back_through(besra_builder *b, const view *v, besra_value *x) {
     for (int i = 0; i < v->count; i++) {
         const besra_node *move = v->moves[i];
-        besra_transpose_attrs back = {{0}};
+        besra_transpose_attrs back = {.from_axis = {0}};
         for (int axis = 0; move->op == &besra_op_transpose && axis < x->shape.rank; axis++)
             back.from_axis[((const besra_transpose_attrs *)move->attrs)->from_axis[axis]] = axis;
         x = move->op == &besra_op_reshape ? besra_build_reshape(b, x, move->inputs[0]->shape)
@@ -75,8 +75,9 @@ static bool strides_of(const view *v, int64_t *strides) {
 static besra_value *operand_for_map(besra_builder *b, const view *v, const besra_node *node,
                                     besra_value *other) {
     const besra_shape *shape = &node->output->shape;
-    int64_t channels = v->map->shape.dims[BESRA_AXIS_C], count = besra_shape_count(&other->shape),
-            strides[BESRA_MAX_RANK];
+    int64_t channels = v->map->shape.dims[BESRA_AXIS_C];
+    int64_t count = besra_shape_count(&other->shape);
+    int64_t strides[BESRA_MAX_RANK];
     int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
     if (other->type != BESRA_F32 || kind > BESRA_BINARY_DIVIDE || !strides_of(v, strides) ||
         strides[shape->rank - 1] != 1 || !besra_shape_equal(shape, &v->moves[0]->output->shape))
@@ -88,7 +89,7 @@ static besra_value *operand_for_map(besra_builder *b, const view *v, const besra
                    : NULL;
     bool is_for_channels = count == channels && other->shape.dims[shape->rank - 1] == channels;
     return count == 1 || is_for_channels
-               ? besra_build_reshape(b, other, (besra_shape){4, {1, count, 1, 1}})
+               ? besra_build_reshape(b, other, (besra_shape){.rank = 4, .dims = {1, count, 1, 1}})
                : NULL;
 }
 

@@ -44,8 +44,10 @@ static float scale_for(const besra_node *node, int input) {
 }
 
 static void gather_wishes(besra_graph *graph, const besra_target *target) {
-    for (besra_value *value = graph->values; value; value = value->next)
-        value->twin = NULL, value->wanted_scale = 0;
+    for (besra_value *value = graph->values; value; value = value->next) {
+        value->twin = NULL;
+        value->wanted_scale = 0;
+    }
     for (int i = 0; i < graph->output_count; i++)
         graph->outputs[i].value->wanted_scale = WANTS_REALS;
     for (besra_node *node = graph->last; node; node = node->previous) {
@@ -73,9 +75,15 @@ static besra_status quantise_input(besra_graph *graph, besra_node *node, int inp
                                    besra_error *error) {
     besra_value *value = node->inputs[input];
     if (!value->twin || value->twin->scale != scale) {
-        besra_node_spec spec = {&besra_op_quantise, value->name, &scale, &value, 1, node};
+        besra_node_spec spec = {.op = &besra_op_quantise,
+                                .name = value->name,
+                                .attrs = &scale,
+                                .inputs = &value,
+                                .input_count = 1,
+                                .before = node};
         BESRA_TRY(besra_graph_add_node(graph, spec, &value->twin, error));
-        value->twin->scale = scale, value->twin->feeds_conv = true;
+        value->twin->scale = scale;
+        value->twin->feeds_conv = true;
     }
     node->inputs[input] = value->twin;
     return BESRA_OK;

@@ -55,7 +55,7 @@ static besra_status quantise_conv(besra_graph *graph, besra_node *node, besra_er
                               node->name);
         biases[f] = (int32_t)lrintf(bias / scales[f]);
     }
-    besra_shape each = {1, {filters}};
+    besra_shape each = {.rank = 1, .dims = {filters}};
     BESRA_TRY(replace_input(graph, node, BESRA_CONV_WEIGHTS, BESRA_I8,
                             node->inputs[BESRA_CONV_WEIGHTS]->shape, weights, error));
     BESRA_TRY(replace_input(graph, node, BESRA_CONV_BIAS, BESRA_I32, each, biases, error));

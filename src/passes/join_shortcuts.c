@@ -39,10 +39,10 @@ static void join(besra_builder *b, besra_node *last, const besra_node *shortcut)
     begin_rewrite(b, last);
     besra_value *inputs[] = {cells_read(b, last), cells_read(b, shortcut)};
     last->inputs[BESRA_CONV_INPUT] = besra_build_concat(b, inputs, 2, BESRA_AXIS_C);
-    last->inputs[BESRA_CONV_WEIGHTS] =
-        besra_build_blank(b, BESRA_F32, (besra_shape){4, {filters, channels, 1, 1}}, &weights);
+    last->inputs[BESRA_CONV_WEIGHTS] = besra_build_blank(
+        b, BESRA_F32, (besra_shape){.rank = 4, .dims = {filters, channels, 1, 1}}, &weights);
     last->inputs[BESRA_CONV_BIAS] =
-        besra_build_blank(b, BESRA_F32, (besra_shape){1, {filters}}, &bias);
+        besra_build_blank(b, BESRA_F32, (besra_shape){.rank = 1, .dims = {filters}}, &bias);
     last->inputs[BESRA_CONV_SCALE] = last->inputs[BESRA_CONV_RESIDUAL] = NULL;
     for (int64_t filter = 0; filter < filters; filter++) {
         for (const besra_conv_shape *part = parts; part < parts + 2; part++) {
@@ -54,7 +54,7 @@ static void join(besra_builder *b, besra_node *last, const besra_node *shortcut)
     besra_conv_attrs *attrs = last->attrs;
     attrs->window.y = attrs->window.x = (besra_window_axis){.size = 1, .stride = 1, .dilation = 1};
     attrs->activation = attrs->after_residual;
-    attrs->after_residual = (besra_activation){BESRA_ACT_NONE};
+    attrs->after_residual = (besra_activation){.kind = BESRA_ACT_NONE};
 }
 
 void besra_pass_join_shortcuts(besra_builder *b) {

@@ -59,9 +59,15 @@ static void place_inside(besra_value *value, besra_value *base, int axis, int64_
 
 static besra_status insert_copy(const layout_pass *pass, besra_node *before, besra_value *from,
                                 const besra_value *like, besra_value **copy) {
-    besra_node_spec spec = {&besra_op_copy, like->name, NULL, &from, 1, before};
+    besra_node_spec spec = {.op = &besra_op_copy,
+                            .name = like->name,
+                            .attrs = NULL,
+                            .inputs = &from,
+                            .input_count = 1,
+                            .before = before};
     BESRA_TRY(besra_graph_add_node(pass->graph, spec, copy, pass->error));
-    (*copy)->type = like->type, (*copy)->scale = like->scale;
+    (*copy)->type = like->type;
+    (*copy)->scale = like->scale;
     return BESRA_OK;
 }
 

@@ -52,13 +52,16 @@ static inline void absorb(besra_graph *graph, besra_node *producer, besra_node *
 
 /* What is built from now on goes just before the node, under its name. */
 static inline void begin_rewrite(besra_builder *b, besra_node *node) {
-    b->before = node, b->name = node->output->name;
+    b->before = node;
+    b->name = node->output->name;
 }
 
 /* Has the node's readers read this value instead, once repeated nodes have been merged. */
 static inline void end_rewrite(besra_node *node, besra_value *value) {
-    node->op = &besra_op_reshape, node->attrs = &node->output->shape;
-    node->inputs[0] = value, node->input_count = 1;
+    node->op = &besra_op_reshape;
+    node->attrs = &node->output->shape;
+    node->inputs[0] = value;
+    node->input_count = 1;
 }
 
 #endif

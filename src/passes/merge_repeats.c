@@ -45,8 +45,10 @@ static besra_value *find_twin(besra_node *node) {
 }
 
 void besra_pass_merge_repeats(besra_graph *graph) {
-    for (besra_value *value = graph->values; value; value = value->next)
-        value->twin = NULL, value->reader = NULL;
+    for (besra_value *value = graph->values; value; value = value->next) {
+        value->twin = NULL;
+        value->reader = NULL;
+    }
     BESRA_EACH_NODE (node, graph) {
         for (int i = 0; i < node->input_count; i++) node->inputs[i] = resolved(node->inputs[i]);
         node->output->twin = find_twin(node);

@@ -27,13 +27,13 @@ static bool lies_just_before(const besra_node *low, const besra_node *high) {
 besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,
                                        int input, besra_value **out, besra_error *error) {
     besra_shape shape =
-        input == BESRA_CONV_WEIGHTS ? convs[0]->inputs[input]->shape : (besra_shape){1};
+        input == BESRA_CONV_WEIGHTS ? convs[0]->inputs[input]->shape : (besra_shape){.rank = 1};
     shape.dims[0] = 1;
     int64_t each = besra_shape_count(&shape);
     shape.dims[0] = 0;
     for (int i = 0; i < count; i++) shape.dims[0] += convs[i]->output->shape.dims[BESRA_AXIS_C];
-    float *joined = BESRA_NEW(&graph->region, float, (size_t)(shape.dims[0] * each)),
-          *next = joined;
+    float *joined = BESRA_NEW(&graph->region, float, (size_t)(shape.dims[0] * each));
+    float *next = joined;
     if (!joined) return BESRA_OUT_OF_MEMORY(error);
     for (besra_node *const *conv = convs; conv < convs + count; conv++) {
         const besra_value *given = (*conv)->inputs[input];
@@ -46,14 +46,16 @@ besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *co
 
 static besra_status merge(besra_graph *graph, besra_node *node, besra_node *const *pair,
                           besra_error *error) {
-    besra_value *constants[BESRA_CONV_INPUT_COUNT] = {node->inputs[BESRA_CONV_INPUT]},
-                *low = pair[0]->output, *both;
+    besra_value *constants[BESRA_CONV_INPUT_COUNT] = {node->inputs[BESRA_CONV_INPUT]};
+    besra_value *low = pair[0]->output;
+    besra_value *both;
     for (int input = BESRA_CONV_WEIGHTS; input <= BESRA_CONV_SCALE; input++)
         BESRA_TRY(besra_join_conv_constants(graph, pair, 2, input, &constants[input], error));
     besra_shape shape = low->shape;
     shape.dims[BESRA_AXIS_C] = constants[BESRA_CONV_BIAS]->shape.dims[0];
     BESRA_TRY(besra_graph_add_value(graph, node->output->name, shape, NULL, &both, error));
-    both->type = low->type, both->scale = low->scale;
+    both->type = low->type;
+    both->scale = low->scale;
     besra_value_place(both, low, 0);
     both->producer = node;
     memcpy(both->strides, low->strides, sizeof both->strides);

@@ -31,14 +31,15 @@ static besra_value *sixth_of(const besra_value *value) {
 }
 
 static besra_value *under_shifted_relu6(const besra_value *value) {
-    return beside(under(value, (besra_activation){BESRA_ACT_CLAMP, 0, 6}), BESRA_BINARY_ADD, 3);
+    return beside(under(value, (besra_activation){.kind = BESRA_ACT_CLAMP, .a = 0, .b = 6}),
+                  BESRA_BINARY_ADD, 3);
 }
 
 /* The x of 1 + erf(x / sqrt(2)), or NULL. */
 static besra_value *under_error_gate(const besra_value *value) {
     besra_value *scaled =
-                    under(beside(value, BESRA_BINARY_ADD, 1), (besra_activation){BESRA_ACT_ERF}),
-                *x = beside(scaled, BESRA_BINARY_DIVIDE, 1.4142135f);
+        under(beside(value, BESRA_BINARY_ADD, 1), (besra_activation){.kind = BESRA_ACT_ERF});
+    besra_value *x = beside(scaled, BESRA_BINARY_DIVIDE, 1.4142135f);
     return x ? x : beside(scaled, BESRA_BINARY_MULTIPLY, 0.70710678f);
 }
 
@@ -55,23 +56,24 @@ static besra_value *under_gelu(const besra_value *value) {
     return NULL;
 }
 
-static const besra_activation hard_sigmoid = {BESRA_ACT_HARD_SIGMOID, 1.0f / 6, 0.5f};
+static const besra_activation hard_sigmoid = {
+    .kind = BESRA_ACT_HARD_SIGMOID, .a = 1.0f / 6, .b = 0.5f};
 
 /* The input of the activation that this value is, spelled out; or NULL. */
 static besra_value *find_activation(const besra_value *value, besra_activation *f) {
     besra_value *x =
-        under(beside(under(value, (besra_activation){BESRA_ACT_LOG}), BESRA_BINARY_ADD, 1),
-              (besra_activation){BESRA_ACT_EXP});
-    *f = (besra_activation){BESRA_ACT_SOFTPLUS};
+        under(beside(under(value, (besra_activation){.kind = BESRA_ACT_LOG}), BESRA_BINARY_ADD, 1),
+              (besra_activation){.kind = BESRA_ACT_EXP});
+    *f = (besra_activation){.kind = BESRA_ACT_SOFTPLUS};
     if (x) return x;
     f->kind = BESRA_ACT_GELU;
     if ((x = under_gelu(value))) return x;
     *f = hard_sigmoid;
     if ((x = under_shifted_relu6(sixth_of(value)))) return x;
-    const besra_node *product = value->producer,
-                     *inner = producer_if(sixth_of(value), &besra_op_binary);
+    const besra_node *product = value->producer;
+    const besra_node *inner = producer_if(sixth_of(value), &besra_op_binary);
     for (int side = 0; side < 2; side++) {
-        *f = (besra_activation){BESRA_ACT_HARD_SWISH};
+        *f = (besra_activation){.kind = BESRA_ACT_HARD_SWISH};
         if (is_binary(inner, BESRA_BINARY_MULTIPLY) &&
             under_shifted_relu6(inner->inputs[1 - side]) == inner->inputs[side])
             return inner->inputs[side];
@@ -80,10 +82,10 @@ static besra_value *find_activation(const besra_value *value, besra_activation *
         x = product->inputs[side];
         if (under(gate, hard_sigmoid) == x) return x;
         f->kind = BESRA_ACT_SWISH;
-        if (under(gate, (besra_activation){BESRA_ACT_SIGMOID}) == x) return x;
+        if (under(gate, (besra_activation){.kind = BESRA_ACT_SIGMOID}) == x) return x;
         f->kind = BESRA_ACT_MISH;
-        if (under(under(gate, (besra_activation){BESRA_ACT_TANH, 1}),
-                  (besra_activation){BESRA_ACT_SOFTPLUS}) == x)
+        if (under(under(gate, (besra_activation){.kind = BESRA_ACT_TANH, .a = 1}),
+                  (besra_activation){.kind = BESRA_ACT_SOFTPLUS}) == x)
             return x;
     }
     return NULL;
@@ -111,7 +113,7 @@ static void fold_affine(besra_builder *b, besra_node *node) {
         !besra_shape_equal(&map->shape, &node->output->shape))
         return;
     besra_node *conv = map->producer;
-    besra_shape each = {1, {map->shape.dims[BESRA_AXIS_C]}};
+    besra_shape each = {.rank = 1, .dims = {map->shape.dims[BESRA_AXIS_C]}};
     for (int input = BESRA_CONV_BIAS; input <= BESRA_CONV_SCALE; input++) {
         if (input == BESRA_CONV_SCALE &&
             (kind == BESRA_BINARY_ADD || kind == BESRA_BINARY_SUBTRACT))
@@ -138,20 +140,28 @@ static besra_node *move_before_clamp(besra_builder *b, besra_node *node) {
         return node;
     besra_node *clamping = node->inputs[side]->producer;
     besra_activation f = *(const besra_activation *)clamping->attrs;
-    if (f.kind == BESRA_ACT_LEAKY && f.a == 0) f = (besra_activation){BESRA_ACT_CLAMP, 0, INFINITY};
+    if (f.kind == BESRA_ACT_LEAKY && f.a == 0)
+        f = (besra_activation){.kind = BESRA_ACT_CLAMP, .a = 0, .b = INFINITY};
     int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
-    float low = besra_combine_reals(kind, f.a, *(const float *)number->constant),
-          high = besra_combine_reals(kind, f.b, *(const float *)number->constant);
+    float low = besra_combine_reals(kind, f.a, *(const float *)number->constant);
+    float high = besra_combine_reals(kind, f.b, *(const float *)number->constant);
     if (f.kind != BESRA_ACT_CLAMP || isnan(low) || isnan(high) ||
         !is_private_output(clamping->inputs[0], &besra_op_conv))
         return node;
     besra_activation *moved = BESRA_BUILD_NEW(b, besra_activation, 1);
-    *moved = (besra_activation){BESRA_ACT_CLAMP, fminf(low, high), fmaxf(low, high)};
+    *moved =
+        (besra_activation){.kind = BESRA_ACT_CLAMP, .a = fminf(low, high), .b = fmaxf(low, high)};
     besra_value **pair = node->inputs, **single = clamping->inputs;
-    pair[0] = single[0], pair[1] = number, single[0] = clamping->output;
-    clamping->op = node->op, clamping->attrs = node->attrs, clamping->inputs = pair,
+    pair[0] = single[0];
+    pair[1] = number;
+    single[0] = clamping->output;
+    clamping->op = node->op;
+    clamping->attrs = node->attrs;
+    clamping->inputs = pair;
     clamping->input_count = 2;
-    node->op = &besra_op_activation, node->attrs = moved, node->inputs = single,
+    node->op = &besra_op_activation;
+    node->attrs = moved;
+    node->inputs = single;
     node->input_count = 1;
     return clamping;
 }
@@ -161,8 +171,10 @@ static void fold_padding(besra_node *conv) {
     const besra_resample_attrs *attrs = pad ? pad->attrs : NULL;
     if (!pad || !attrs->only_pads) return;
     besra_window *window = &((besra_conv_attrs *)conv->attrs)->window;
-    window->y.pad_before += attrs->pads[0], window->y.pad_after += attrs->pads[1];
-    window->x.pad_before += attrs->pads[2], window->x.pad_after += attrs->pads[3];
+    window->y.pad_before += attrs->pads[0];
+    window->y.pad_after += attrs->pads[1];
+    window->x.pad_before += attrs->pads[2];
+    window->x.pad_after += attrs->pads[3];
     conv->inputs[0] = pad->inputs[0];
 }
 
@@ -198,7 +210,8 @@ static void fold_focus(besra_builder *b, besra_node *conv) {
     int64_t channels = dims[1] / 4, at[BESRA_MAX_RANK] = {0};
     float *weights;
     conv->inputs[BESRA_CONV_WEIGHTS] = besra_build_blank(
-        b, BESRA_F32, (besra_shape){4, {dims[0], channels, 2 * dims[2], 2 * dims[3]}}, &weights);
+        b, BESRA_F32,
+        (besra_shape){.rank = 4, .dims = {dims[0], channels, 2 * dims[2], 2 * dims[3]}}, &weights);
     const float *next = given->constant;
     do {
         const int64_t *first = firsts[at[1] / channels];
@@ -207,8 +220,11 @@ static void fold_focus(besra_builder *b, besra_node *conv) {
     } while (besra_index_next(&given->shape, at));
     for (int i = 0; i < 2; i++) {
         besra_window_axis *axis = i ? &attrs->window.x : &attrs->window.y;
-        *axis = (besra_window_axis){2 * axis->size, 2 * axis->stride, 1, 2 * axis->pad_before,
-                                    2 * axis->pad_after};
+        *axis = (besra_window_axis){.size = 2 * axis->size,
+                                    .stride = 2 * axis->stride,
+                                    .dilation = 1,
+                                    .pad_before = 2 * axis->pad_before,
+                                    .pad_after = 2 * axis->pad_after};
     }
     conv->inputs[0] = whole;
 }

@@ -8,13 +8,13 @@
 
 enum { MIXES = 12 };
 
-/* From few layers to all, by turns with one step and with two. */
-static void give_steps(besra_graph *graph, int mix) {
+/* From few layers to all, by turns with one scale and with two. */
+static void give_scales(besra_graph *graph, int mix) {
     static uint32_t seed = 1;
     BESRA_EACH_NODE (node, graph) {
         seed = seed * 1664525 + 1013904223;
         if (besra_suits_int8(node) && (int)((seed >> 8) % MIXES) <= mix)
-            ((besra_conv_attrs *)node->attrs)->input_step = mix % 2 || seed >> 31 ? 0.1f : 0.2f;
+            ((besra_conv_attrs *)node->attrs)->input_scale = mix % 2 || seed >> 31 ? 0.1f : 0.2f;
     }
 }
 
@@ -36,7 +36,7 @@ static void check_mix(const besra_model *model, int mix) {
     besra_plan plan;
     CHECK(besra_instance_create(model, (besra_binding){0}, &instance, &last_error));
     CHECK(besra_passes_fuse(&instance.graph, &last_error));
-    give_steps(&instance.graph, mix);
+    give_scales(&instance.graph, mix);
     if (mix % 3 == 0) besra_pass_drop_slow_int8(&instance.graph, 8e11, 3e9);
     besra_target target = besra_cuda_target(&(besra_cuda_device){.architecture = 90}, BESRA_F16);
     CHECK(besra_passes_lower_for(&instance.graph, &target, &last_error));

@@ -35,8 +35,8 @@ static void lower(graph_recipe *recipe, int variant, const besra_target *target,
 }
 
 static void two_parts(besra_builder *b, int first_filters) {
-    besra_value *x = graph_input(b, SHAPE(2, 8, 3, 4)),
-                *first = graph_conv(b, x, first_filters, 3, 1);
+    besra_value *x = graph_input(b, SHAPE(2, 8, 3, 4));
+    besra_value *first = graph_conv(b, x, first_filters, 3, 1);
     besra_value *both = GRAPH_CONCAT(b, BESRA_AXIS_C, first, graph_max_pool(b, x, 3));
     graph_output(b, graph_conv(b, besra_build_slice(b, both, BESRA_AXIS_C, 4, 8), 4, 1, 1));
 }

@@ -74,8 +74,8 @@ static void repeats(besra_builder *b, int variant) {
 }
 
 static void attention(besra_builder *b, int variant) {
-    besra_value *queries = graph_input(b, SHAPE(2, 3, 5, 8)),
-                *keys = graph_input(b, SHAPE(2, 3, 7, 8));
+    besra_value *queries = graph_input(b, SHAPE(2, 3, 5, 8));
+    besra_value *keys = graph_input(b, SHAPE(2, 3, 7, 8));
     besra_value *scores =
         BESRA_BUILD(b, matmul, NULL, queries, besra_build_move_axis(b, keys, 3, 2));
     scores = besra_build_with(b, BESRA_BINARY_DIVIDE, scores, 3);

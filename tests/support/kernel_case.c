@@ -19,8 +19,11 @@ static void place(kernel_case *test, besra_value *value, arrangement how, besra_
     if (how != AS_DENSE) {
         int64_t pitch = how == AS_IMAGE ? 4 : besra_round_up(dims[BESRA_AXIS_C], lanes);
         static besra_value wider;
-        if (how == AS_SLICE || how == AS_UNALIGNED)
-            pitch += 3 * lanes, start = lanes + (how == AS_UNALIGNED), value->base = &wider;
+        if (how == AS_SLICE || how == AS_UNALIGNED) {
+            pitch += 3 * lanes;
+            start = lanes + (how == AS_UNALIGNED);
+            value->base = &wider;
+        }
         int64_t row = pitch * dims[BESRA_AXIS_W];
         memcpy(value->strides, (int64_t[]){row * dims[BESRA_AXIS_H], 1, row, pitch},
                4 * sizeof(int64_t));
@@ -55,10 +58,10 @@ static besra_value *add_positions(kernel_case *test, besra_shape shape, bool are
 
 static int add_conv_inputs(kernel_case *test, const case_spec *spec, besra_value **inputs) {
     const besra_conv_attrs *conv = &spec->attrs.conv;
-    besra_shape weights = {4,
-                           {spec->filters, spec->shape.dims[1] / conv->groups, conv->window.y.size,
-                            conv->window.x.size}};
-    besra_shape each = {1, {spec->filters}}, out;
+    besra_shape weights = {.rank = 4,
+                           .dims = {spec->filters, spec->shape.dims[1] / conv->groups,
+                                    conv->window.y.size, conv->window.x.size}};
+    besra_shape each = {.rank = 1, .dims = {spec->filters}}, out;
     float depth = (float)besra_shape_count(&weights) / (float)spec->filters;
     inputs[BESRA_CONV_WEIGHTS] = add_value(test, weights, AS_CONSTANT, 0, 4 / sqrtf(depth));
     if (!spec->is_bare) {
@@ -96,9 +99,10 @@ static void give_scales(kernel_case *test, int int8, besra_node *node) {
     besra_value *const *inputs = node->inputs;
     for (int64_t i = 0; i < besra_shape_count(&inputs[BESRA_CONV_WEIGHTS]->shape); i++)
         ((int8_t *)inputs[BESRA_CONV_WEIGHTS]->constant)[i] /= 32;
-    for (int f = 0; f < node->output->shape.dims[BESRA_AXIS_C]; f++)
-        ((int32_t *)inputs[BESRA_CONV_BIAS]->constant)[f] = f - 40,
-                  ((float *)inputs[BESRA_CONV_SCALE]->constant)[f] = 1;
+    for (int f = 0; f < node->output->shape.dims[BESRA_AXIS_C]; f++) {
+        ((int32_t *)inputs[BESRA_CONV_BIAS]->constant)[f] = f - 40;
+        ((float *)inputs[BESRA_CONV_SCALE]->constant)[f] = 1;
+    }
 }
 
 static void plant_nan(kernel_case *test, const besra_value *value) {
@@ -119,8 +123,8 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
                               .detect_node_count = 1,
                               .detect_step_count = 1,
                               .arena_size = GUARD_BYTES};
-    besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)},
-                *output;
+    besra_value *inputs[BESRA_MAX_KERNEL_INPUTS] = {add_value(test, spec->shape, spec->in, 0, 0)};
+    besra_value *output;
     int count = spec->op == &besra_op_conv ? add_conv_inputs(test, spec, inputs) : 1;
     for (; spec->op != &besra_op_conv &&
            count < (spec->input_count ? spec->input_count : spec->op->max_inputs);
@@ -131,7 +135,8 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
                             ? add_positions(test, shape, spec->op == &besra_op_resample)
                             : add_value(test, shape.rank ? shape : spec->shape, spec->other, 0, 1);
     }
-    besra_node_spec node = {spec->op, "y", &spec->attrs, inputs, count};
+    besra_node_spec node = {
+        .op = spec->op, .name = "y", .attrs = &spec->attrs, .inputs = inputs, .input_count = count};
     CHECK(besra_graph_add_node(&test->graph, node, &output, &last_error));
     test->node = output->producer;
     give_scales(test, spec->int8, output->producer);

@@ -31,7 +31,7 @@ typedef struct {
         besra_deform_attrs deform;
         besra_ssd_code code;
         float number;
-        int32_t whole;
+        int32_t integer;
     } attrs;
     int filters;
     bool has_residual, is_bare; /* A bare convolution has no bias or scale. */
@@ -39,10 +39,7 @@ typedef struct {
     besra_shape other_shapes[4];
     int input_count; /* 0 for all that the op takes. */
     arrangement other;
-    union {
-        int int8;
-        int steps;
-    };            /* Which maps are INT8, as flags. */
+    int int8;     /* Which maps are INT8, as flags. */
     bool has_nan; /* In one element of the last image: of the residual, or else of the input. */
     float range;  /* Of the inputs; 0 for 1. */
 } case_spec;

@@ -31,7 +31,7 @@
     {&besra_op_unprior, {3, {2, 37, 4}}, AS_DENSE, AS_DENSE, .attrs.code = (of_code), \
      .other_shapes = {{3, {1, 37, 4}}, {3, {1, 37, 4}}}, .other = AS_CONSTANT}
 #define SAMPLE(flags) \
-    {&besra_op_sample, MAP(2, 5, 7, 6), AS_SLICE, AS_MAP, .attrs.whole = (flags), \
+    {&besra_op_sample, MAP(2, 5, 7, 6), AS_SLICE, AS_MAP, .attrs.integer = (flags), \
      .other_shapes = {MAP(2, 4, 9, 2)}, .other = AS_DENSE, .range = 4}
 
 const case_spec case_specs[] = {
@@ -57,7 +57,7 @@ const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 9, 6, 5), AS_UNALIGNED, AS_UNALIGNED, CONV(7, SAME(3, 1), 1, MISH), .has_residual = true, .other = AS_UNALIGNED},
     {&besra_op_conv, MAP(3, 40, 6, 9), AS_SLICE, AS_MAP, CONV(16, {{3, 1, 1, 0, 2}, {4, 1, 2, 4, 1}}, 1, NONE)},
     {&besra_op_conv, MAP(3, 16, 7, 8), AS_MAP, AS_MAP, CONV(8, WINDOW(3, 1, 1, 0, 0), 1, NONE)},
-    /* More tiles than a GPU has room for, so that blocks take several. */
+    /* More tiles than a GPU runs at once, so that blocks take several. */
     {&besra_op_conv, MAP(3, 16, 150, 131), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, LEAKY), .has_residual = true},
     {&besra_op_conv, MAP(2, 72, 120, 101), AS_MAP, AS_MAP, CONV(40, SAME(1, 1), 1, SWISH)},
     {&besra_op_conv, MAP(300, 320, 2, 2), AS_MAP, AS_MAP, CONV(8, SAME(3, 1), 1, NONE)},
@@ -150,8 +150,8 @@ const case_spec case_specs[] = {
     DEFORMABLE(32),
     DEFORMABLE(48),
     DEFORMABLE(5),
-    {&besra_op_top_k, {2, {2, 1500}}, AS_DENSE, AS_DENSE, .attrs.whole = 100},
-    {&besra_op_top_k, {3, {2, 9, 33}}, AS_DENSE, AS_DENSE, .attrs.whole = 33},
+    {&besra_op_top_k, {2, {2, 1500}}, AS_DENSE, AS_DENSE, .attrs.integer = 100},
+    {&besra_op_top_k, {3, {2, 9, 33}}, AS_DENSE, AS_DENSE, .attrs.integer = 33},
 
     /* Ragged chunks of channels and panels of filters; rows with an inside; padding on one side. */
     {&besra_op_conv, MAP(1, 100, 21, 30), AS_SLICE, AS_SLICE, CONV(77, WINDOW(3, 2, 1, 0, 1), 1, RELU)},

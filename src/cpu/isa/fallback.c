@@ -9,7 +9,8 @@ static besra_status as_one_task(besra_cpu_layer *layer, besra_error *error) {
 }
 
 static void reference_task(const void *context, int64_t task, int worker) {
-    (void)task, (void)worker;
+    (void)task;
+    (void)worker;
     const besra_cpu_layer *layer = context;
     besra_node_run_reference(layer->node, layer->program->arena);
 }
@@ -36,17 +37,19 @@ static void walk_task(const void *context, int64_t task, int worker) {
 /* Moves FP32 a plane of the two fastest axes at a time, with the longer of them innermost. */
 static void copy_planes(const besra_walk *walk, int64_t first, int64_t end) {
     const besra_operand *to = &walk->operands[0], *from = &walk->operands[1];
-    int inner = walk->dims[0].value < 8 && walk->dims[1].value > walk->dims[0].value,
-        outer = !inner;
-    int64_t length = walk->dims[inner].value, to_stride = to->strides[inner],
-            from_stride = from->strides[inner];
+    int inner = walk->dims[0].value < 8 && walk->dims[1].value > walk->dims[0].value;
+    int outer = !inner;
+    int64_t length = walk->dims[inner].value;
+    int64_t to_stride = to->strides[inner];
+    int64_t from_stride = from->strides[inner];
     for (int64_t plane = first; plane < end; plane++) {
         float *target = to->data;
         const float *source = from->data;
         int32_t rest = (int32_t)plane;
         for (int axis = 2; axis < walk->rank; axis++) {
             int64_t index = besra_take_remainder(&rest, &walk->dims[axis]);
-            target += index * to->strides[axis], source += index * from->strides[axis];
+            target += index * to->strides[axis];
+            source += index * from->strides[axis];
         }
         for (int64_t line = 0; line < walk->dims[outer].value; line++)
             for (int64_t i = 0; i < length; i++)
@@ -76,11 +79,12 @@ static void copy_task(const void *context, int64_t task, int worker) {
 }
 
 const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node) {
-    static const besra_cpu_kernel loops = {"reference", .prepare = as_one_task,
-                                           .task = reference_task};
-    static const besra_cpu_kernel walk = {"reference", .prepare = prepare_walk, .task = walk_task};
-    static const besra_cpu_kernel copy = {"strided_copy", .prepare = prepare_walk,
-                                          .task = copy_task};
+    static const besra_cpu_kernel loops = {
+        .name = "reference", .prepare = as_one_task, .task = reference_task};
+    static const besra_cpu_kernel walk = {
+        .name = "reference", .prepare = prepare_walk, .task = walk_task};
+    static const besra_cpu_kernel copy = {
+        .name = "strided_copy", .prepare = prepare_walk, .task = copy_task};
     if (node->op == &besra_op_copy) return &copy;
     return node->op->walk ? &walk : &loops;
 }

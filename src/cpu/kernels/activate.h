@@ -20,7 +20,8 @@ VEC_INLINE vec_exponential vec_split_exp(vec x, float sign) {
     series = vec_fma(series, rest, vec_all(0.0555073375f));
     series = vec_fma(series, rest, vec_all(0.240222421f));
     series = vec_fma(series, rest, vec_all(0.693146978f));
-    return (vec_exponential){(vec)((uvec)shifted << 23), vec_fma(series, rest, vec_all(1))};
+    return (vec_exponential){.power = (vec)((uvec)shifted << 23),
+                             .factor = vec_fma(series, rest, vec_all(1))};
 }
 
 /* For x up to 87. */

@@ -20,8 +20,10 @@ static besra_status attention_prepare(besra_cpu_layer *layer, besra_error *error
         *views[i] = besra_value_view(layer->node->inputs[i], layer->program->arena);
     s->out = besra_value_view(layer->node->output, layer->program->arena);
     const int64_t *dims = s->out.shape.dims, heads = dims[IMAGE] * dims[HEAD];
-    s->key_count = s->keys.shape.dims[TOKEN], s->padded_keys = besra_round_up(s->key_count, WIDTH);
-    s->depth = s->keys.shape.dims[DEPTH], s->value_depth = dims[DEPTH];
+    s->key_count = s->keys.shape.dims[TOKEN];
+    s->padded_keys = besra_round_up(s->key_count, WIDTH);
+    s->depth = s->keys.shape.dims[DEPTH];
+    s->value_depth = dims[DEPTH];
     s->padded_value_depth = besra_round_up(s->value_depth, WIDTH);
     int64_t blocks = besra_ceil_div(
         dims[TOKEN], besra_cpu_share(layer, heads * dims[TOKEN], LEAST_TASK_QUERIES));
@@ -76,8 +78,9 @@ static void attention_task(const void *context, int64_t task, int worker) {
     const attention_state *s = layer->state;
     int64_t head = task / s->query_blocks, first = task % s->query_blocks * s->queries_per_task;
     int64_t end = BESRA_MIN(first + s->queries_per_task, s->out.shape.dims[TOKEN]);
-    float *keys = besra_cpu_scratch(layer, worker), *values = keys + s->padded_keys * s->depth,
-          *scores = values + s->padded_keys * s->padded_value_depth;
+    float *keys = besra_cpu_scratch(layer, worker);
+    float *values = keys + s->padded_keys * s->depth;
+    float *scores = values + s->padded_keys * s->padded_value_depth;
     pack_head(s, head, *(const float *)layer->node->attrs, keys, values);
     for (; first < end; first += ROWS) {
         const float *rows[ROWS];
@@ -107,5 +110,9 @@ static void attention_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(attention) = {"attention", &besra_op_attention, any_node,
-                                                NULL,        attention_prepare,   attention_task};
+const besra_cpu_kernel ISA_SYMBOL(attention) = {.name = "attention",
+                                                .op = &besra_op_attention,
+                                                .supports = any_node,
+                                                .cost = NULL,
+                                                .prepare = attention_prepare,
+                                                .task = attention_task};

@@ -35,12 +35,14 @@ typedef struct {
 } block;
 
 static block block_of(const besra_cpu_layer *layer, int64_t task, int worker) {
-    besra_view in = besra_value_view(layer->node->inputs[0], layer->program->arena),
-               out = besra_value_view(layer->node->output, layer->program->arena);
+    besra_view in = besra_value_view(layer->node->inputs[0], layer->program->arena);
+    besra_view out = besra_value_view(layer->node->output, layer->program->arena);
     int64_t length = block_length(layer->node), first = task * length;
-    return (block){(const float *)in.data + first, (float *)out.data + first,
-                   besra_cpu_scratch(layer, worker), first,
-                   BESRA_MIN(length, besra_shape_count(&out.shape) - first)};
+    return (block){.in = (const float *)in.data + first,
+                   .out = (float *)out.data + first,
+                   .scratch = besra_cpu_scratch(layer, worker),
+                   .first = first,
+                   .count = BESRA_MIN(length, besra_shape_count(&out.shape) - first)};
 }
 
 static void exponentiate(float *values, int64_t count) {
@@ -71,23 +73,27 @@ static void softmax_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(softmax) = {"softmax", &besra_op_softmax, softmax_supports,
-                                              NULL,      prepare_blocks,    softmax_task};
+const besra_cpu_kernel ISA_SYMBOL(softmax) = {.name = "softmax",
+                                              .op = &besra_op_softmax,
+                                              .supports = softmax_supports,
+                                              .cost = NULL,
+                                              .prepare = prepare_blocks,
+                                              .task = softmax_task};
 
 static bool unprior_supports(const besra_node *node) {
     const besra_shape *shape = &node->output->shape, *priors = &node->inputs[1]->shape;
     return *(const besra_ssd_code *)node->attrs == BESRA_SSD_CENTRE_SIZE &&
            besra_shape_equal(&node->inputs[0]->shape, shape) && is_dense(node->inputs[0]) &&
            is_dense(node->output) && node->inputs[1]->constant && node->inputs[2]->constant &&
-           besra_shape_equal(priors, &(besra_shape){3, {1, shape->dims[1], 4}}) &&
-           besra_shape_equal(&node->inputs[2]->shape, &(besra_shape){3, {1, 1, 4}});
+           besra_shape_equal(priors, &(besra_shape){.rank = 3, .dims = {1, shape->dims[1], 4}}) &&
+           besra_shape_equal(&node->inputs[2]->shape, &(besra_shape){.rank = 3, .dims = {1, 1, 4}});
 }
 
 static void unprior_task(const void *context, int64_t task, int worker) {
     const besra_cpu_layer *layer = context;
     block b = block_of(layer, task, worker);
-    const float *priors = layer->node->inputs[1]->constant,
-                *variances = layer->node->inputs[2]->constant;
+    const float *priors = layer->node->inputs[1]->constant;
+    const float *variances = layer->node->inputs[2]->constant;
     int64_t length = besra_shape_count(&layer->node->inputs[1]->shape);
     for (int64_t i = 0; i < b.count / 2; i++)
         b.scratch[i] = b.in[i / 2 * 4 + 2 + i % 2] * variances[2 + i % 2];
@@ -95,13 +101,19 @@ static void unprior_task(const void *context, int64_t task, int worker) {
     for (int64_t box = 0, prior = b.first % length; box < b.count;
          box += 4, prior = prior + 4 == length ? 0 : prior + 4) {
         for (int axis = 0; axis < 2; axis++) {
-            float low = priors[prior + axis], size = priors[prior + 2 + axis] - low,
-                  reach = 0.5f * size * b.scratch[box / 2 + axis];
+            float low = priors[prior + axis];
+            float size = priors[prior + 2 + axis] - low;
+            float reach = 0.5f * size * b.scratch[box / 2 + axis];
             float centre = low + (0.5f + b.in[box + axis] * variances[axis]) * size;
-            b.out[box + axis] = centre - reach, b.out[box + 2 + axis] = centre + reach;
+            b.out[box + axis] = centre - reach;
+            b.out[box + 2 + axis] = centre + reach;
         }
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(unprior) = {"decode_boxes", &besra_op_unprior, unprior_supports,
-                                              NULL,           prepare_blocks,    unprior_task};
+const besra_cpu_kernel ISA_SYMBOL(unprior) = {.name = "decode_boxes",
+                                              .op = &besra_op_unprior,
+                                              .supports = unprior_supports,
+                                              .cost = NULL,
+                                              .prepare = prepare_blocks,
+                                              .task = unprior_task};

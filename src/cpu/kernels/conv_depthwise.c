@@ -1,5 +1,5 @@
 /* Depthwise convolution, with channels across the lanes. */
-#include "cpu/kernels/outputs.h"
+#include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/rows.h"
 
 /* Neighbours that are computed together, and so load each input once. */
@@ -54,7 +54,7 @@ VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwis
     const besra_conv_shape *conv = &state->conv;
     const int64_t row_stride = (int64_t)conv->window.y.dilation * conv->in.w * conv->in.pitch;
     const int64_t row_weights = (int64_t)(size ? size : conv->window.x.size) * LANES;
-    const int simple_vectors = conv_ends_simply(conv) ? conv->out.c / LANES : 0;
+    const int simple_vectors = has_simple_epilogue(conv) ? conv->out.c / LANES : 0;
     const int spilled_vectors = state->vectors - simple_vectors;
     const float *weights = state->weights;
     for (int64_t v = 0; v < state->vectors; v++, weights += (int64_t)(1 + conv->taps) * LANES) {
@@ -75,8 +75,9 @@ VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwis
             if (is_inside || i < block.pixel_count) vec_store(out + i * conv->out.pitch, sums[i]);
         }
     }
-    block.channel = simple_vectors * LANES, block.channel_count = conv->out.c - block.channel;
-    if (spilled_vectors) finish_outputs(conv, spilled, block);
+    block.channel = simple_vectors * LANES;
+    block.channel_count = conv->out.c - block.channel;
+    if (spilled_vectors) run_epilogue(conv, spilled, block);
 }
 
 VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, int64_t row,
@@ -88,7 +89,8 @@ VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, 
     if (down.first < down.end) top += (row / out->h * in->h + down.position) * in->w * in->pitch;
     for (int x = 0; x < out->w; x += RUN) {
         int64_t left = besra_window_position(&window->x, x, 0);
-        output_block block = {(int32_t)(row * out->w + x), BESRA_MIN(RUN, out->w - x)};
+        output_block block = {.pixel = (int32_t)(row * out->w + x),
+                              .pixel_count = BESRA_MIN(RUN, out->w - x)};
         if (size && left >= 0 && block.pixel_count == RUN &&
             left + (int64_t)(RUN - 1) * stride + size <= in->w)
             compute_run(size, stride, true, state, top, down, left, block, spilled);
@@ -124,7 +126,10 @@ static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error
         for (int64_t tap = 0; tap < conv.taps; tap++)
             lane[(1 + tap) * LANES] = besra_conv_weight(&conv, c, 0, tap);
     }
-    *state = (depthwise_state){conv, weights, (int)vectors, choose_row_function(&conv.window.x)};
+    *state = (depthwise_state){.conv = conv,
+                               .weights = weights,
+                               .vectors = (int)vectors,
+                               .compute_row = choose_row_function(&conv.window.x)};
     layer->state = state;
     layer->scratch_size = layer->strip_scratch_size = (size_t)vectors * RUN * sizeof(vec);
     divide_rows(layer, conv.window.y.size);
@@ -133,11 +138,16 @@ static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error
 
 static void depthwise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     depthwise_state state = *(const depthwise_state *)layer->state;
-    state.conv.in = strip.in, state.conv.out = strip.out;
+    state.conv.in = strip.in;
+    state.conv.out = strip.out;
     for (int64_t row = strip.first; row < strip.end; row++)
         state.compute_row(&state, row, strip.scratch);
 }
 
-const besra_cpu_kernel ISA_SYMBOL(depthwise) = {
-    "depthwise",       &besra_op_conv, depthwise_supports, NULL,
-    depthwise_prepare, strip_task,     depthwise_strip};
+const besra_cpu_kernel ISA_SYMBOL(depthwise) = {.name = "depthwise",
+                                                .op = &besra_op_conv,
+                                                .supports = depthwise_supports,
+                                                .cost = NULL,
+                                                .prepare = depthwise_prepare,
+                                                .task = strip_task,
+                                                .strip = depthwise_strip};

@@ -125,8 +125,13 @@ static void gemm_task(const void *context, int64_t task, int worker) {
     int64_t end = s->tiles * (pixel_part + 1) / s->pixel_blocks * s->tile_rows;
     int32_t count = (int32_t)(BESRA_MIN(end, s->conv.pixels) - first);
     const float **table = besra_cpu_scratch(layer, worker);
-    pixel_block block = {
-        table, count + MOST_ROWS, 0, s->conv.taps, s->conv.group_channels, (int32_t)first, count};
+    pixel_block block = {.pixels = table,
+                         .table_stride = count + MOST_ROWS,
+                         .tap_stride = 0,
+                         .taps = s->conv.taps,
+                         .depth = s->conv.group_channels,
+                         .first_pixel = (int32_t)first,
+                         .pixel_count = count};
     if (!besra_cpu_scratch_holds(layer, worker, pixel_part)) fill_table(s, &block, table);
     multiply_panels(&s->conv, &s->panels, &block, (int)(s->panels.count * panel_part / panel_parts),
                     (int)(s->panels.count * (panel_part + 1) / panel_parts));
@@ -134,16 +139,27 @@ static void gemm_task(const void *context, int64_t task, int worker) {
 
 static void gemm_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     gemm_state s = *(const gemm_state *)layer->state;
-    s.conv.in = strip.in, s.conv.out = strip.out;
+    s.conv.in = strip.in;
+    s.conv.out = strip.out;
     for (int64_t first = strip.first * strip.out.w, end = strip.end * strip.out.w; first < end;
          first += STRIP_PIXELS) {
         int32_t count = (int32_t)BESRA_MIN(end - first, STRIP_PIXELS);
-        pixel_block block = {strip.scratch,         count + MOST_ROWS, 0,    s.conv.taps,
-                             s.conv.group_channels, (int32_t)first,    count};
+        pixel_block block = {.pixels = strip.scratch,
+                             .table_stride = count + MOST_ROWS,
+                             .tap_stride = 0,
+                             .taps = s.conv.taps,
+                             .depth = s.conv.group_channels,
+                             .first_pixel = (int32_t)first,
+                             .pixel_count = count};
         fill_table(&s, &block, strip.scratch);
         multiply_panels(&s.conv, &s.panels, &block, 0, s.panels.count);
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(gemm) = {"gemm",       &besra_op_conv, any_node,  gemm_cost,
-                                           gemm_prepare, gemm_task,      gemm_strip};
+const besra_cpu_kernel ISA_SYMBOL(gemm) = {.name = "gemm",
+                                           .op = &besra_op_conv,
+                                           .supports = any_node,
+                                           .cost = gemm_cost,
+                                           .prepare = gemm_prepare,
+                                           .task = gemm_task,
+                                           .strip = gemm_strip};

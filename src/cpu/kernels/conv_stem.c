@@ -67,7 +67,8 @@ static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line
 
 static void stem_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     stem_state state = *(const stem_state *)layer->state;
-    state.conv.in = strip.in, state.conv.out = strip.out;
+    state.conv.in = strip.in;
+    state.conv.out = strip.out;
     const stem_state *s = &state;
     const besra_conv_shape *conv = &s->conv;
     const besra_window *window = &conv->window;
@@ -89,16 +90,21 @@ static void stem_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
         int64_t width = conv->out.w, pixel_stride = (int64_t)window->x.stride * conv->in.c;
         for (int64_t x = 0; x < width; x++) table[x] = top + x * pixel_stride;
         for (int i = 0; i < MOST_ROWS; i++) table[width + i] = top;
-        pixel_block block = {table,
-                             0,
-                             s->line_floats,
-                             size,
-                             window->x.size * conv->in.c,
-                             (int32_t)(row * width),
-                             (int32_t)width};
+        pixel_block block = {.pixels = table,
+                             .table_stride = 0,
+                             .tap_stride = s->line_floats,
+                             .taps = size,
+                             .depth = window->x.size * conv->in.c,
+                             .first_pixel = (int32_t)(row * width),
+                             .pixel_count = (int32_t)width};
         multiply_panels(conv, &s->panels, &block, 0, s->panels.count);
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(stem) = {"stem",       &besra_op_conv, stem_supports, stem_cost,
-                                           stem_prepare, strip_task,     stem_strip};
+const besra_cpu_kernel ISA_SYMBOL(stem) = {.name = "stem",
+                                           .op = &besra_op_conv,
+                                           .supports = stem_supports,
+                                           .cost = stem_cost,
+                                           .prepare = stem_prepare,
+                                           .task = strip_task,
+                                           .strip = stem_strip};

@@ -2,7 +2,7 @@
  * stride 1 and 81 at stride 2, instead of 144. A task transforms a block of tiles, multiplies at
  * each point, and transforms back, all within its own scratch memory. It transforms the weights
  * too, a chunk of channels at a time: stored, they would take four times as long to read. */
-#include "cpu/kernels/outputs.h"
+#include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/tile.h"
 #include "cpu/kernels/winograd.h"
 
@@ -41,8 +41,8 @@ static int count_tiles(const besra_map *out) {
 
 static double winograd_cost(const besra_node *node) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
-    double side = point_count(conv.window.x.stride),
-           tiles = BESRA_MAX(count_tiles(&conv.out), ROWS - 1);
+    double side = point_count(conv.window.x.stride);
+    double tiles = BESRA_MAX(count_tiles(&conv.out), ROWS - 1);
     double inputs = (double)besra_ceil_div(conv.in.c, LANES);
     double outputs = (double)besra_ceil_div(conv.out.c, WIDTH) * VECTORS;
     return tiles * side * side * ((0.57 * conv.in.c + 4) * outputs + 5 * inputs) +
@@ -86,8 +86,8 @@ static besra_status winograd_prepare(besra_cpu_layer *layer, besra_error *error)
     state->tile_count = count_tiles(&conv->out);
     state->panel_count = (int)besra_ceil_div(conv->out.c, WIDTH);
     int64_t channels = conv->in.c, filters = (int64_t)state->panel_count * WIDTH;
-    float *panels = besra_cpu_weights(layer, filters * channels * 9),
-          *bias = besra_cpu_weights(layer, filters);
+    float *panels = besra_cpu_weights(layer, filters * channels * 9);
+    float *bias = besra_cpu_weights(layer, filters);
     if (!panels || !bias) return BESRA_OUT_OF_MEMORY(error);
     if (conv->bias) memcpy(bias, conv->bias, (size_t)conv->out.c * sizeof(float));
     float factor = weight_factor(conv->window.x.stride);
@@ -113,8 +113,9 @@ typedef struct {
 
 static tile_place place_of(const winograd_state *state, int tile) {
     int row = tile / state->tile_columns;
-    return (tile_place){row / state->tile_rows, row % state->tile_rows * TILE_SIDE,
-                        tile % state->tile_columns * TILE_SIDE};
+    return (tile_place){.image = row / state->tile_rows,
+                        .y = row % state->tile_rows * TILE_SIDE,
+                        .x = tile % state->tile_columns * TILE_SIDE};
 }
 
 VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile, float *out) {
@@ -172,7 +173,7 @@ typedef struct {
     int64_t channels, chunk_size;
     int groups, full_groups; /* Of ROWS tiles; the others have one fewer. */
     bool is_first;
-    lookahead ahead;
+    prefetcher ahead;
 } chunk_job;
 
 VEC_INLINE void multiply_group(int rows, const chunk_job *job, const float *inputs,
@@ -193,12 +194,13 @@ static __attribute__((noinline)) void multiply_point(chunk_job *job, const float
                                                      const float *weights, vec *products) {
     for (int group = 0; group < job->groups; group++) {
         int64_t rows = group < job->full_groups ? ROWS : ROWS - 1;
-        look_ahead(&job->ahead);
+        prefetch_some(&job->ahead);
         if (rows == ROWS)
             multiply_group(ROWS, job, inputs, weights, products);
         else
             multiply_group(ROWS - 1, job, inputs, weights, products);
-        inputs += rows * job->chunk_size, products += rows * VECTORS;
+        inputs += rows * job->chunk_size;
+        products += rows * VECTORS;
     }
 }
 
@@ -212,11 +214,12 @@ VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, i
     chunk_job job = {.chunk_size = s->chunk_size, .groups = (int)besra_ceil_div(tiles, ROWS)};
     job.full_groups = tiles - job.groups * (ROWS - 1);
     for (int64_t c = 0; c < channels; c += CHUNK) {
-        job.channels = BESRA_MIN(CHUNK, channels - c), job.is_first = c == 0;
+        job.channels = BESRA_MIN(CHUNK, channels - c);
+        job.is_first = c == 0;
         transform_chunk(stride, taps, job.channels, weights, s->weight_stride);
         taps += job.channels * per_channel;
-        job.ahead = plan_lookahead(taps, BESRA_MIN(s->chunk_size * per_channel, end - taps),
-                                   (int64_t)job.groups * side * side);
+        job.ahead = plan_prefetch(taps, BESRA_MIN(s->chunk_size * per_channel, end - taps),
+                                  (int64_t)job.groups * side * side);
         float *products = scratch + s->products_start;
         for (int y = 0; y < side; y++)
             for (int x = 0; x < side; x++, inputs += s->input_stride, products += s->product_stride)
@@ -227,18 +230,19 @@ VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, i
     }
 }
 
-VEC_INLINE void finish_tile(int stride, const winograd_state *state, int tile,
-                            const float *products, int channel) {
+VEC_INLINE void tile_epilogue(int stride, const winograd_state *state, int tile,
+                              const float *products, int channel) {
     const int side = point_count(stride);
     const besra_conv_shape *conv = &state->conv;
     const int64_t point_stride = state->product_stride, pitch = conv->out.pitch;
     tile_place place = place_of(state, tile);
     int height = BESRA_MIN(TILE_SIDE, conv->out.h - place.y), width = conv->out.w;
-    output_block block = {(place.image * conv->out.h + place.y) * width + place.x,
-                          BESRA_MIN(TILE_SIDE, width - place.x), channel,
-                          BESRA_MIN(WIDTH, conv->out.c - channel)};
+    output_block block = {.pixel = (place.image * conv->out.h + place.y) * width + place.x,
+                          .pixel_count = BESRA_MIN(TILE_SIDE, width - place.x),
+                          .channel = channel,
+                          .channel_count = BESRA_MIN(WIDTH, conv->out.c - channel)};
     bool is_simple =
-        conv_ends_simply(conv) && block.pixel_count == TILE_SIDE && block.channel_count == WIDTH;
+        has_simple_epilogue(conv) && block.pixel_count == TILE_SIDE && block.channel_count == WIDTH;
     int64_t vectors = besra_ceil_div(block.channel_count, LANES);
     vec spilled[TILE_SIDE][TILE_SIDE * VECTORS];
     for (int64_t v = 0; v < vectors; v++) {
@@ -264,7 +268,7 @@ VEC_INLINE void finish_tile(int stride, const winograd_state *state, int tile,
         }
     }
     for (int y = 0; y < height && !is_simple; y++, block.pixel += width)
-        finish_outputs(conv, spilled[y], block);
+        run_epilogue(conv, spilled[y], block);
 }
 
 VEC_INLINE void run_task(int stride, const besra_cpu_layer *layer, int64_t task, int worker) {
@@ -280,8 +284,8 @@ VEC_INLINE void run_task(int stride, const besra_cpu_layer *layer, int64_t task,
          panel < s->panel_count * (part + 1) / s->panel_blocks; panel++) {
         multiply_panel(stride, s, panel, tiles, scratch);
         for (int i = 0; i < tiles; i++)
-            finish_tile(stride, s, first + i, scratch + s->products_start + (int64_t)i * WIDTH,
-                        panel * WIDTH);
+            tile_epilogue(stride, s, first + i, scratch + s->products_start + (int64_t)i * WIDTH,
+                          panel * WIDTH);
     }
 }
 

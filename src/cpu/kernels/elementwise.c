@@ -47,8 +47,8 @@ static void elementwise_task(const void *context, int64_t task, int worker) {
          line < lines * (task + 1) / layer->task_count; line++) {
         besra_item item = besra_item_at(walk, 3, (int32_t)(line * length), 0, 1);
         float *to = (float *)operands[0].data + item.at[0];
-        const float *first = (const float *)operands[1].data + item.at[1],
-                    *second = (const float *)operands[inputs].data + item.at[inputs];
+        const float *first = (const float *)operands[1].data + item.at[1];
+        const float *second = (const float *)operands[inputs].data + item.at[inputs];
         for (int at = 0; at < length; at += LANES) {
             vec value = load_run(first, operands[1].strides[0], at, length);
             if (inputs == 2)
@@ -64,8 +64,15 @@ static void elementwise_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(activation) = {"activation",         &besra_op_activation,
-                                                 elementwise_supports, NULL,
-                                                 elementwise_prepare,  elementwise_task};
-const besra_cpu_kernel ISA_SYMBOL(binary) = {"binary", &besra_op_binary,    elementwise_supports,
-                                             NULL,     elementwise_prepare, elementwise_task};
+const besra_cpu_kernel ISA_SYMBOL(activation) = {.name = "activation",
+                                                 .op = &besra_op_activation,
+                                                 .supports = elementwise_supports,
+                                                 .cost = NULL,
+                                                 .prepare = elementwise_prepare,
+                                                 .task = elementwise_task};
+const besra_cpu_kernel ISA_SYMBOL(binary) = {.name = "binary",
+                                             .op = &besra_op_binary,
+                                             .supports = elementwise_supports,
+                                             .cost = NULL,
+                                             .prepare = elementwise_prepare,
+                                             .task = elementwise_task};

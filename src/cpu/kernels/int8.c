@@ -14,8 +14,8 @@ typedef struct {
 
 static besra_status conv_prepare(besra_cpu_layer *layer, besra_error *error) {
     besra_conv_shape conv = besra_conv_shape_of(layer->node, layer->program->arena);
-    int64_t depth = besra_round_up((int64_t)conv.taps * conv.in.c, DEPTH_UNIT),
-            filters = besra_round_up(conv.out.c, LANES);
+    int64_t depth = besra_round_up((int64_t)conv.taps * conv.in.c, DEPTH_UNIT);
+    int64_t filters = besra_round_up(conv.out.c, LANES);
     int8_state *state = BESRA_NEW(&layer->program->region, int8_state, 1);
     int16_t *weights = (int16_t *)besra_cpu_weights(layer, filters * depth / 2);
     if (!state || !weights) return BESRA_OUT_OF_MEMORY(error);
@@ -24,7 +24,7 @@ static besra_status conv_prepare(besra_cpu_layer *layer, besra_error *error) {
         for (int64_t c = 0; c < conv.in.c; c++)
             for (int64_t tap = 0; tap < conv.taps; tap++)
                 weights[f * depth + tap * conv.in.c + c] = (int16_t)*given++;
-    *state = (int8_state){conv, weights, depth, filters};
+    *state = (int8_state){.conv = conv, .weights = weights, .depth = depth, .filters = filters};
     layer->state = state;
     layer->task_count = besra_ceil_div(conv.pixels, BLOCK_PIXELS);
     layer->scratch_size =
@@ -116,9 +116,13 @@ static void conv_task(const void *context, int64_t task, int worker) {
     for (int64_t i = 0; i < count; i++) epilogue(layer, first + i, sums + i * s->filters);
 }
 
-const besra_cpu_kernel ISA_SYMBOL(int8_conv) = {
-    "int8_conv",  &besra_op_conv, besra_is_int8_conv, NULL,
-    conv_prepare, conv_task,      .takes_int8 = true};
+const besra_cpu_kernel ISA_SYMBOL(int8_conv) = {.name = "int8_conv",
+                                                .op = &besra_op_conv,
+                                                .supports = besra_is_int8_conv,
+                                                .cost = NULL,
+                                                .prepare = conv_prepare,
+                                                .task = conv_task,
+                                                .takes_int8 = true};
 
 static void quantise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     const besra_map in = strip.in, out = strip.out;
@@ -126,8 +130,14 @@ static void quantise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) 
         store_quantised(layer, (const float *)in.data + pixel * in.pitch, &out, pixel);
 }
 
-const besra_cpu_kernel ISA_SYMBOL(quantise) = {
-    "quantise", &besra_op_quantise, any_node, NULL, prepare_rows, strip_task, quantise_strip, true};
+const besra_cpu_kernel ISA_SYMBOL(quantise) = {.name = "quantise",
+                                               .op = &besra_op_quantise,
+                                               .supports = any_node,
+                                               .cost = NULL,
+                                               .prepare = prepare_rows,
+                                               .task = strip_task,
+                                               .strip = quantise_strip,
+                                               .takes_int8 = true};
 
 static void keep_larger(int8_t *restrict most, const int8_t *restrict cell, int count) {
     for (int c = 0; c < count; c++) most[c] = (int8_t)BESRA_MAX(most[c], cell[c]);
@@ -138,8 +148,8 @@ static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     const besra_map in = strip.in, out = strip.out;
     for (int64_t pixel = strip.first * out.w; pixel < strip.end * out.w; pixel++) {
         int64_t row = pixel / out.w;
-        tap_range down = taps_inside(&window->y, row % out.h, in.h),
-                  across = taps_inside(&window->x, pixel % out.w, in.w);
+        tap_range down = taps_inside(&window->y, row % out.h, in.h);
+        tap_range across = taps_inside(&window->x, pixel % out.w, in.w);
         const int8_t *corner =
             (const int8_t *)in.data +
             ((row / out.h * in.h + down.position) * in.w + across.position) * in.pitch;
@@ -150,5 +160,11 @@ static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(int8_pool) = {"int8_pool",  &besra_op_pool, any_node,   NULL,
-                                                prepare_rows, strip_task,     pool_strip, true};
+const besra_cpu_kernel ISA_SYMBOL(int8_pool) = {.name = "int8_pool",
+                                                .op = &besra_op_pool,
+                                                .supports = any_node,
+                                                .cost = NULL,
+                                                .prepare = prepare_rows,
+                                                .task = strip_task,
+                                                .strip = pool_strip,
+                                                .takes_int8 = true};

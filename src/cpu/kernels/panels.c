@@ -1,6 +1,6 @@
 #include "cpu/kernels/panels.h"
 
-#include "cpu/kernels/outputs.h"
+#include "cpu/kernels/epilogue.h"
 
 enum {
     USUAL_VECTORS = MOST_SUMS / 6,
@@ -35,9 +35,11 @@ typedef struct {
 static panel_place place_of(const conv_panels *panels, int panel) {
     int group = panel / panels->count_in_group, in_group = panel % panels->count_in_group;
     int filter = in_group * panels->vectors * LANES;
-    return (panel_place){group * panels->group_size + filter * panels->length, group, filter,
-                         in_group + 1 == panels->count_in_group ? panels->last_vectors
-                                                                : panels->vectors};
+    return (panel_place){.offset = group * panels->group_size + filter * panels->length,
+                         .group = group,
+                         .filter_in_group = filter,
+                         .vectors = in_group + 1 == panels->count_in_group ? panels->last_vectors
+                                                                           : panels->vectors};
 }
 
 static void pack_panel(const besra_conv_shape *conv, panel_place place, float *panel) {
@@ -83,13 +85,13 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
     const int64_t left = panels->group_size * conv->groups - place.offset - floats;
     const int first_channel = place.group * conv->group_filters + place.filter_in_group;
     const int channel_count = BESRA_MIN(count * width, conv->group_filters - place.filter_in_group);
-    const int simple_channels = conv_ends_simply(conv) ? channel_count : 0;
-    lookahead ahead =
-        plan_lookahead(first_panel + floats, floats >= FAR_FLOATS ? BESRA_MIN(floats, left) : 0,
-                       besra_ceil_div(block->pixel_count, rows));
+    const int simple_channels = has_simple_epilogue(conv) ? channel_count : 0;
+    prefetcher ahead =
+        plan_prefetch(first_panel + floats, floats >= FAR_FLOATS ? BESRA_MIN(floats, left) : 0,
+                      besra_ceil_div(block->pixel_count, rows));
     for (int tile = 0; tile < block->pixel_count; tile += rows) {
         const float *panel = first_panel;
-        look_ahead(&ahead);
+        prefetch_some(&ahead);
         for (int channel = 0; channel < channel_count; channel += width) {
             vec sums[MOST_SUMS];
             UNROLLED for (int i = 0; i < rows * vectors; i++) sums[i] =
@@ -103,7 +105,8 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
                     vectors == 1 && LANES == 16
                         ? multiply_narrow_tile(sums, rows, pixels, offset, panel, block->depth)
                         : multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
-                pixels += block->table_stride, offset += block->tap_stride;
+                pixels += block->table_stride;
+                offset += block->tap_stride;
             } while (--taps_left);
 
             if (channel + width <= simple_channels && tile + rows <= block->pixel_count) {
@@ -116,10 +119,11 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
             vec spilled[MOST_SUMS];
             int channels = BESRA_MIN(width, channel_count - channel);
             UNROLLED for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-            finish_outputs(conv, spilled,
-                           (output_block){block->first_pixel + tile,
-                                          BESRA_MIN(rows, block->pixel_count - tile),
-                                          first_channel + channel, channels});
+            run_epilogue(conv, spilled,
+                         (output_block){.pixel = block->first_pixel + tile,
+                                        .pixel_count = BESRA_MIN(rows, block->pixel_count - tile),
+                                        .channel = first_channel + channel,
+                                        .channel_count = channels});
         }
     }
 }

@@ -37,8 +37,13 @@ static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(pool) = {"pool",       &besra_op_pool, any_node,  NULL,
-                                           prepare_rows, strip_task,     pool_strip};
+const besra_cpu_kernel ISA_SYMBOL(pool) = {.name = "pool",
+                                           .op = &besra_op_pool,
+                                           .supports = any_node,
+                                           .cost = NULL,
+                                           .prepare = prepare_rows,
+                                           .task = strip_task,
+                                           .strip = pool_strip};
 
 static void repeat_pixels(const besra_cpu_layer *layer, int64_t task, besra_upsample_attrs factor) {
     besra_map in = besra_value_map(layer->node->inputs[0], layer->program->arena);
@@ -58,12 +63,20 @@ static void upsample_task(const void *context, int64_t task, int worker) {
     repeat_pixels(layer, task, *(const besra_upsample_attrs *)layer->node->attrs);
 }
 
-const besra_cpu_kernel ISA_SYMBOL(upsample) = {"upsample", &besra_op_upsample, any_node,
-                                               NULL,       prepare_rows,       upsample_task};
+const besra_cpu_kernel ISA_SYMBOL(upsample) = {.name = "upsample",
+                                               .op = &besra_op_upsample,
+                                               .supports = any_node,
+                                               .cost = NULL,
+                                               .prepare = prepare_rows,
+                                               .task = upsample_task};
 
-const besra_cpu_kernel ISA_SYMBOL(int8_upsample) = {
-    "int8_upsample", &besra_op_upsample, any_node,          NULL,
-    prepare_rows,    upsample_task,      .takes_int8 = true};
+const besra_cpu_kernel ISA_SYMBOL(int8_upsample) = {.name = "int8_upsample",
+                                                    .op = &besra_op_upsample,
+                                                    .supports = any_node,
+                                                    .cost = NULL,
+                                                    .prepare = prepare_rows,
+                                                    .task = upsample_task,
+                                                    .takes_int8 = true};
 
 static bool is_between_maps(const besra_node *node) {
     return besra_value_is_map(node->inputs[0]) && besra_value_is_map(node->output);
@@ -71,11 +84,15 @@ static bool is_between_maps(const besra_node *node) {
 
 static void copy_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    repeat_pixels(context, task, (besra_upsample_attrs){1, 1});
+    repeat_pixels(context, task, (besra_upsample_attrs){.y = 1, .x = 1});
 }
 
-const besra_cpu_kernel ISA_SYMBOL(copy) = {"copy", &besra_op_copy, is_between_maps,
-                                           NULL,   prepare_rows,   copy_task};
+const besra_cpu_kernel ISA_SYMBOL(copy) = {.name = "copy",
+                                           .op = &besra_op_copy,
+                                           .supports = is_between_maps,
+                                           .cost = NULL,
+                                           .prepare = prepare_rows,
+                                           .task = copy_task};
 
 static void resample_task(const void *context, int64_t task, int worker) {
     (void)worker;
@@ -104,5 +121,9 @@ static void resample_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(resample) = {"resample", &besra_op_resample, is_between_maps,
-                                               NULL,       prepare_rows,       resample_task};
+const besra_cpu_kernel ISA_SYMBOL(resample) = {.name = "resample",
+                                               .op = &besra_op_resample,
+                                               .supports = is_between_maps,
+                                               .cost = NULL,
+                                               .prepare = prepare_rows,
+                                               .task = resample_task};

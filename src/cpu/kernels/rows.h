@@ -27,7 +27,8 @@ static inline besra_status prepare_rows(besra_cpu_layer *layer, besra_error *err
 
 static inline row_range rows_of(const besra_cpu_layer *layer, const besra_map *out, int64_t task) {
     int64_t rows = (int64_t)out->n * out->h;
-    return (row_range){rows * task / layer->task_count, rows * (task + 1) / layer->task_count};
+    return (row_range){.first = rows * task / layer->task_count,
+                       .end = rows * (task + 1) / layer->task_count};
 }
 
 /* The task of a kernel that works by strips. */
@@ -35,9 +36,12 @@ static inline void strip_task(const void *context, int64_t task, int worker) {
     const besra_cpu_layer *layer = context;
     besra_map out = besra_value_map(layer->node->output, layer->program->arena);
     row_range rows = rows_of(layer, &out, task);
-    layer->kernel->strip(
-        layer, (besra_cpu_strip){besra_value_map(layer->node->inputs[0], layer->program->arena),
-                                 out, rows.first, rows.end, besra_cpu_scratch(layer, worker)});
+    layer->kernel->strip(layer, (besra_cpu_strip){.in = besra_value_map(layer->node->inputs[0],
+                                                                        layer->program->arena),
+                                                  .out = out,
+                                                  .first = rows.first,
+                                                  .end = rows.end,
+                                                  .scratch = besra_cpu_scratch(layer, worker)});
 }
 
 /* The taps of a window that fall inside the map. */
@@ -47,7 +51,8 @@ typedef struct {
 } tap_range;
 
 VEC_INLINE tap_range taps_inside(const besra_window_axis *axis, int64_t out, int length) {
-    tap_range taps = {0, axis->size, besra_window_position(axis, out, 0)};
+    tap_range taps = {
+        .first = 0, .end = axis->size, .position = besra_window_position(axis, out, 0)};
     for (; taps.position < 0; taps.first++) taps.position += axis->dilation;
     while (taps.end > taps.first && besra_window_position(axis, out, taps.end - 1) >= length)
         taps.end--;

@@ -54,13 +54,15 @@ VEC_INLINE const float *multiply_narrow_tile(vec *sums, int row_count, const flo
 typedef struct {
     const float *next, *end;
     int64_t lines_each;
-} lookahead;
+} prefetcher;
 
-static inline lookahead plan_lookahead(const float *first, int64_t floats, int64_t tiles) {
-    return (lookahead){first, first + floats, besra_ceil_div(floats, tiles * LINE_FLOATS)};
+static inline prefetcher plan_prefetch(const float *first, int64_t floats, int64_t tiles) {
+    return (prefetcher){.next = first,
+                        .end = first + floats,
+                        .lines_each = besra_ceil_div(floats, tiles * LINE_FLOATS)};
 }
 
-VEC_INLINE void look_ahead(lookahead *ahead) {
+VEC_INLINE void prefetch_some(prefetcher *ahead) {
     for (int64_t line = 0; line < ahead->lines_each && ahead->next < ahead->end;
          line++, ahead->next += LINE_FLOATS)
         __builtin_prefetch(ahead->next, 0, 2);

@@ -39,8 +39,8 @@ static void layer_norm_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const besra_cpu_layer *layer = context;
     const besra_node *node = layer->node;
-    besra_view in = besra_value_view(node->inputs[0], layer->program->arena),
-               out = besra_value_view(node->output, layer->program->arena);
+    besra_view in = besra_value_view(node->inputs[0], layer->program->arena);
+    besra_view out = besra_value_view(node->output, layer->program->arena);
     const float *scale = node->inputs[1]->constant, *bias = node->inputs[2]->constant;
     int64_t length = row_length(node), whole = length / LANES * LANES;
     for (int64_t row = first_row(layer, task), end = first_row(layer, task + 1); row < end; row++) {
@@ -63,15 +63,19 @@ static void layer_norm_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(layer_norm) = {"layer_norm",        &besra_op_layer_norm,
-                                                 layer_norm_supports, NULL,
-                                                 prepare_token_rows,  layer_norm_task};
+const besra_cpu_kernel ISA_SYMBOL(layer_norm) = {.name = "layer_norm",
+                                                 .op = &besra_op_layer_norm,
+                                                 .supports = layer_norm_supports,
+                                                 .cost = NULL,
+                                                 .prepare = prepare_token_rows,
+                                                 .task = layer_norm_task};
 
 /* `cells` is the map of one image and head. */
 static void add_sample(const besra_view *map, const float *cells, float x, float y, float weight,
                        vec *sums) {
     const int64_t *dims = map->shape.dims;
-    x = (x + 1) * (float)dims[2] * 0.5f - 0.5f, y = (y + 1) * (float)dims[1] * 0.5f - 0.5f;
+    x = (x + 1) * (float)dims[2] * 0.5f - 0.5f;
+    y = (y + 1) * (float)dims[1] * 0.5f - 0.5f;
     if (isnan(x + y + weight)) sums[0] = vec_all(NAN);
     for (int corner = 0; corner < 4; corner++) {
         float line = floorf(y) + (float)(corner >> 1), column = floorf(x) + (float)(corner & 1);
@@ -90,8 +94,8 @@ static void deformable_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const besra_cpu_layer *layer = context;
     const besra_node *node = layer->node;
-    besra_view in[BESRA_MAX_KERNEL_INPUTS] = {0},
-               out = besra_value_view(node->output, layer->program->arena);
+    besra_view in[BESRA_MAX_KERNEL_INPUTS] = {0};
+    besra_view out = besra_value_view(node->output, layer->program->arena);
     for (int i = 0; i < node->input_count; i++)
         in[i] = besra_value_view(node->inputs[i], layer->program->arena);
     const int64_t *dims = out.shape.dims;
@@ -113,6 +117,9 @@ static void deformable_task(const void *context, int64_t task, int worker) {
     }
 }
 
-const besra_cpu_kernel ISA_SYMBOL(deformable_attention) = {
-    "deformable_attention", &besra_op_deformable_attention, any_node, NULL, prepare_token_rows,
-    deformable_task};
+const besra_cpu_kernel ISA_SYMBOL(deformable_attention) = {.name = "deformable_attention",
+                                                           .op = &besra_op_deformable_attention,
+                                                           .supports = any_node,
+                                                           .cost = NULL,
+                                                           .prepare = prepare_token_rows,
+                                                           .task = deformable_task};

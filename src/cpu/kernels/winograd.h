@@ -24,12 +24,17 @@ VEC_INLINE void transform_weights(int stride, vec first, vec middle, vec last, v
     u[0] = first;
     if (stride == 1) {
         vec ends = first + last, weighted = plus_times(first, 4, last);
-        u[1] = ends + middle, u[2] = ends - middle;
-        u[3] = plus_times(weighted, 2, middle), u[4] = plus_times(weighted, -2, middle);
+        u[1] = ends + middle;
+        u[2] = ends - middle;
+        u[3] = plus_times(weighted, 2, middle);
+        u[4] = plus_times(weighted, -2, middle);
         u[5] = last;
     } else {
-        u[1] = first + last, u[2] = first - last, u[3] = plus_times(first, 2, last);
-        u[4] = last, u[5] = middle;
+        u[1] = first + last;
+        u[2] = first - last;
+        u[3] = plus_times(first, 2, last);
+        u[4] = last;
+        u[5] = middle;
     }
 }
 
@@ -38,14 +43,18 @@ VEC_INLINE void transform_inputs(int stride, const vec *d, vec *v) {
         vec even = plus_times(d[4], -4, d[2]), odd = plus_times(d[3], -4, d[1]);
         vec near_even = d[4] - d[2], near_odd = d[3] - d[1];
         v[0] = plus_times(near_even, 4, d[0] - d[2]);
-        v[1] = even + odd, v[2] = even - odd;
-        v[3] = plus_times(near_even, 2, near_odd), v[4] = plus_times(near_even, -2, near_odd);
+        v[1] = even + odd;
+        v[2] = even - odd;
+        v[3] = plus_times(near_even, 2, near_odd);
+        v[4] = plus_times(near_even, -2, near_odd);
         v[5] = plus_times(d[5] - d[3], -4, near_odd);
     } else {
         vec outer = d[6] - d[2], upper = d[6] - d[4];
         v[0] = plus_times(outer, 2, d[0] - d[4]);
-        v[1] = plus_times(upper, -2, d[2]), v[2] = plus_times(upper, 2, d[2] - d[4]);
-        v[3] = outer, v[4] = plus_times(d[8] - d[4], -2, outer);
+        v[1] = plus_times(upper, -2, d[2]);
+        v[2] = plus_times(upper, 2, d[2] - d[4]);
+        v[3] = outer;
+        v[4] = plus_times(d[8] - d[4], -2, outer);
         UNROLLED for (int i = 0; i < TILE_SIDE; i++) v[5 + i] = d[2 * i + 1];
     }
 }

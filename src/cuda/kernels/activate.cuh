@@ -72,17 +72,18 @@ template <class T, int N> BESRA_DEVICE void activate(const besra_activation &f, 
     }
 }
 
-/* The same, counted in steps unless their inverse is 0. */
+/* The same, and then times the inverse of an INT8 scale, unless that is 0. */
 template <int N>
-BESRA_DEVICE void activate_to_steps(const besra_activation &f, float inverse_scale, float (&x)[N]) {
+BESRA_DEVICE void activate_and_scale(const besra_activation &f, float inverse_scale,
+                                     float (&x)[N]) {
 #if __CUDA_ARCH__ >= 750
-    /* With one special function for two. This fit errs by 0.002, a quarter of such a step. */
+    /* With one special function for two. This fit errs by 0.002, a quarter of such a scale. */
     if (f.kind == BESRA_ACT_MISH && inverse_scale && inverse_scale <= 125) {
 #pragma unroll
         for (int i = 0; i < N; i++) {
             float cubic = ((0.00425537f * x[i] + 0.0464608f) * x[i] + 0.666655f) * x[i] + 0.210754f;
-            float half_steps = x[i] * (0.5f * inverse_scale);
-            x[i] = fmaf(half_steps, fast_tanh(cubic), half_steps);
+            float half_scaled = x[i] * (0.5f * inverse_scale);
+            x[i] = fmaf(half_scaled, fast_tanh(cubic), half_scaled);
         }
         return;
     }
@@ -93,10 +94,10 @@ BESRA_DEVICE void activate_to_steps(const besra_activation &f, float inverse_sca
     for (int i = 0; i < N; i++) x[i] *= inverse_scale;
 }
 
-/* All that follows a convolution's sum, for one piece of one pixel. */
+/* A convolution's epilogue, for one piece of one pixel. */
 template <class T>
-BESRA_DEVICE void finish_piece(const besra_conv_params &p, float (&sums)[Piece<T>::lanes],
-                               const Piece<T> &residual, int pixel, int channel) {
+BESRA_DEVICE void piece_epilogue(const besra_conv_params &p, float (&sums)[Piece<T>::lanes],
+                                 const Piece<T> &residual, int pixel, int channel) {
     activate<T>(p.activation, sums);
     if (p.residual.data) {
 #pragma unroll

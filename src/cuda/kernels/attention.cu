@@ -1,4 +1,8 @@
-/* Attention without storing its scores: a running largest score rescales the sums so far. */
+/* Attention with an online softmax, as in FlashAttention (Dao et al., 2022): the scores are never
+ * stored, and a running largest score rescales the sums so far.
+ *
+ * Who loads and multiplies: each warp, straight from global memory, for its share of the keys.
+ * Shared memory: only the warps' partial results, which the epilogue combines. */
 #include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/fragments.cuh"
 #include "cuda/token_params.h"
@@ -7,7 +11,8 @@ struct Head {
     int image, head, tile;
 
     BESRA_DEVICE Head(const besra_attention_params &p) : image(blockIdx.x) {
-        tile = take_remainder(image, p.query_tiles), head = take_remainder(image, p.heads);
+        tile = take_remainder(image, p.query_tiles);
+        head = take_remainder(image, p.heads);
     }
 
     BESRA_DEVICE unsigned row(const besra_token_tensor &of, int token) const {
@@ -26,21 +31,23 @@ template <class T> BESRA_DEVICE void attend_plainly(const besra_attention_params
     int query = at.tile * BESRA_PLAIN_ATTENTION_WARPS + threadIdx.x / 32;
     await_earlier_kernels();
     if (query >= p.query_count) return;
-    const T *asking = static_cast<const T *>(p.queries.data) + at.row(p.queries, query);
+    const T *query_row = static_cast<const T *>(p.queries.data) + at.row(p.queries, query);
     float sums[4] = {}, total = 0, largest = -INFINITY;
     for (int first = 0; first < p.key_count; first += 32) {
         int count = min(p.key_count - first, 32);
         const T *key =
             static_cast<const T *>(p.keys.data) + at.row(p.keys, first + min(lane_id(), count - 1));
         float score = 0;
-        for (int d = 0; d < p.depth; d++) score = fmaf(asking[d], key[d], score);
-        float top = fmaxf(largest, score *= p.scale);
-        for (int step = 16; step; step /= 2)
-            top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, step));
-        float kept = exp2f(largest - top), mine = exp2f(score - top);
-        largest = top, total *= kept;
+        for (int d = 0; d < p.depth; d++) score = fmaf(query_row[d], key[d], score);
+        score *= p.scale;
+        float top = fmaxf(largest, score);
+        for (int distance = 16; distance; distance /= 2)
+            top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, distance));
+        float rescale = exp2f(largest - top), mine = exp2f(score - top);
+        largest = top;
+        total *= rescale;
 #pragma unroll
-        for (int i = 0; i < 4; i++) sums[i] *= kept;
+        for (int i = 0; i < 4; i++) sums[i] *= rescale;
         for (int k = 0; k < count; k++) {
             const T *value = static_cast<const T *>(p.values.data) + at.row(p.values, first + k);
             float share = __shfl_sync(WHOLE_WARP, mine, k);
@@ -78,12 +85,12 @@ BESRA_DEVICE unsigned as_halves(const float *two) {
 
 /* A sum does not care in which order it takes its channels. So a thread loads 8 neighbouring ones
  * of a token straight into the tensor cores' operands, and nothing passes through shared memory. */
-template <int BANDS, int SPANS> struct Attender {
+template <int BANDS, int SPANS> struct FlashAttention {
     static constexpr int rows = 2 * BANDS;
     const besra_attention_params &p;
     Head at;
     uint4 queries[rows][SPANS];
-    Fragments<float, BANDS, SPANS> found;
+    Fragments<float, BANDS, SPANS> acc;
     float largest[rows], total[rows];
 
     /* Tokens past the last repeat it. */
@@ -95,14 +102,15 @@ template <int BANDS, int SPANS> struct Attender {
         return channel < depth ? *reinterpret_cast<const uint4 *>(row + channel) : uint4{};
     }
 
-    BESRA_DEVICE Attender(const besra_attention_params &params) : p(params), at(params) {
-        found.clear();
+    BESRA_DEVICE FlashAttention(const besra_attention_params &params) : p(params), at(params) {
+        acc.clear();
         await_earlier_kernels();
 #pragma unroll
         for (int i = 0; i < rows * SPANS; i++) {
             queries[i / SPANS][i % SPANS] = load(p.queries, (at.tile * rows + i / SPANS) * 8,
                                                  p.query_count, i % SPANS, p.depth);
-            largest[i / SPANS] = -INFINITY, total[i / SPANS] = 0;
+            largest[i / SPANS] = -INFINITY;
+            total[i / SPANS] = 0;
         }
     }
 
@@ -116,14 +124,16 @@ template <int BANDS, int SPANS> struct Attender {
         }
         top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, 1));
         top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, 2));
-        float kept = power_of_two(largest[row] - top);
-        largest[row] = top, total[row] *= kept;
+        float rescale = power_of_two(largest[row] - top);
+        largest[row] = top;
+        total[row] *= rescale;
 #pragma unroll
-        for (int i = 0; i < 8 * SPANS; i++) found.channel(row / 2, row % 2, i / 8, i % 8) *= kept;
+        for (int i = 0; i < 8 * SPANS; i++) acc.channel(row / 2, row % 2, i / 8, i % 8) *= rescale;
 #pragma unroll
         for (int i = 0; i < 8; i++) {
             float &score = scores.channel(row / 2, row % 2, 0, i);
-            total[row] += score = power_of_two(score - top);
+            score = power_of_two(score - top);
+            total[row] += score;
         }
     }
 
@@ -141,8 +151,9 @@ template <int BANDS, int SPANS> struct Attender {
 #pragma unroll
         for (int i = 0; i < SPANS * BANDS * 4; i++) {
             int span = i / (BANDS * 4), band = i / 4 % BANDS;
-            const uint4 &a = queries[2 * band][span], &b = queries[2 * band + 1][span],
-                        &key = keys[i % 4][span];
+            const uint4 &a = queries[2 * band][span];
+            const uint4 &b = queries[2 * band + 1][span];
+            const uint4 &key = keys[i % 4][span];
             scores.multiply(band, i % 4, {a.x, b.x, a.y, b.y}, key.x, key.y);
             scores.multiply(band, i % 4, {a.z, b.z, a.w, b.w}, key.z, key.w);
         }
@@ -151,36 +162,36 @@ template <int BANDS, int SPANS> struct Attender {
 #pragma unroll
         for (int i = 0; i < 2 * SPANS * 4; i++) {
             int sixteen = i / (SPANS * 4), eighth = i % (SPANS * 4);
-            unsigned low = transposed((&values[2 * sixteen][eighth / 4].x)[eighth % 4]),
-                     high = transposed((&values[2 * sixteen + 1][eighth / 4].x)[eighth % 4]);
+            unsigned low = transposed((&values[2 * sixteen][eighth / 4].x)[eighth % 4]);
+            unsigned high = transposed((&values[2 * sixteen + 1][eighth / 4].x)[eighth % 4]);
 #pragma unroll
             for (int band = 0; band < BANDS; band++) {
                 const float *s = scores.product(band, 2 * sixteen);
-                found.multiply(band, eighth,
-                               {as_halves(s), as_halves(s + 2), as_halves(s + 4), as_halves(s + 6)},
-                               low, high);
+                acc.multiply(band, eighth,
+                             {as_halves(s), as_halves(s + 2), as_halves(s + 4), as_halves(s + 6)},
+                             low, high);
             }
         }
     }
 
     /* Each warp has seen some of the keys. They then share out the pieces of the result. */
-    template <int WARPS> BESRA_DEVICE void finish(int warp) {
+    template <int WARPS> BESRA_DEVICE void epilogue(int warp) {
         __shared__ float parts[WARPS][rows][8 * SPANS + 2][32];
 #pragma unroll
         for (int row = 0; row < rows; row++) {
             total[row] += __shfl_xor_sync(WHOLE_WARP, total[row], 1);
             total[row] += __shfl_xor_sync(WHOLE_WARP, total[row], 2);
-            parts[warp][row][0][lane_id()] = largest[row],
+            parts[warp][row][0][lane_id()] = largest[row];
             parts[warp][row][1][lane_id()] = total[row];
 #pragma unroll
             for (int i = 0; i < 8 * SPANS; i++)
-                parts[warp][row][2 + i][lane_id()] = found.channel(row / 2, row % 2, i / 8, i % 8);
+                parts[warp][row][2 + i][lane_id()] = acc.channel(row / 2, row % 2, i / 8, i % 8);
         }
         __syncthreads();
         for (int piece = warp; piece < rows * SPANS; piece += WARPS) {
             int row = piece / SPANS, span = piece % SPANS;
-            int query = (at.tile * rows + row) * 8 + lane_id() / 4,
-                channel = span * 32 + lane_id() % 4 * 8;
+            int query = (at.tile * rows + row) * 8 + lane_id() / 4;
+            int channel = span * 32 + lane_id() % 4 * 8;
             float top = -INFINITY, sum = 0, x[8] = {};
 #pragma unroll
             for (int w = 0; w < WARPS; w++) top = fmaxf(top, parts[w][row][0][lane_id()]);
@@ -203,10 +214,10 @@ template <int BANDS, int SPANS> struct Attender {
 #define KERNEL(bands, spans, warps)                                                                \
     BESRA_KERNEL(warps * 32)                                                                       \
     attention_mma_##bands##x##spans(const __grid_constant__ besra_attention_params p) {            \
-        Attender<bands, spans> attender(p);                                                        \
+        FlashAttention<bands, spans> attention(p);                                                 \
         for (int first = threadIdx.x / 32 * 32; first < p.key_count; first += warps * 32)          \
-            attender.take_32_keys(first);                                                          \
-        attender.finish<warps>(threadIdx.x / 32);                                                  \
+            attention.take_32_keys(first);                                                         \
+        attention.epilogue<warps>(threadIdx.x / 32);                                               \
     }
 BESRA_ATTENTION_TILES(KERNEL)
 #endif

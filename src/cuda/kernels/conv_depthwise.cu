@@ -1,12 +1,14 @@
-/* Depthwise convolution: a thread makes one piece of one pixel. Weights are [tap][channel]. */
+/* Depthwise convolution, which is bound by memory. A thread loads and multiplies for 16 bytes of
+ * one pixel's channels. It uses no shared memory: the L1 cache serves the taps that neighbours
+ * share. Weights are [tap][channel]. */
 #include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/pieces.cuh"
 
 /* A SIDE other than 0 fixes the window, so that all of its loads are in flight at once. */
 template <class T, int SIDE> BESRA_DEVICE void convolve(const besra_conv_params &p) {
     constexpr int lanes = Piece<T>::lanes;
-    int pixel = blockIdx.x * blockDim.x + threadIdx.x,
-        channel = take_remainder(pixel, p.filter_tiles) * lanes;
+    int pixel = blockIdx.x * blockDim.x + threadIdx.x;
+    int channel = take_remainder(pixel, p.filter_tiles) * lanes;
     Position corner = window_corner(p, pixel);
     float sums[lanes];
 #pragma unroll
@@ -23,8 +25,8 @@ template <class T, int SIDE> BESRA_DEVICE void convolve(const besra_conv_params 
     for (int row = 0; row < height; row++) {
 #pragma unroll unrolled
         for (int column = 0; column < width; column++) {
-            int y = corner.y + row * p.window.y.dilation,
-                x = corner.x + column * p.window.x.dilation;
+            int y = corner.y + row * p.window.y.dilation;
+            int x = corner.x + column * p.window.x.dilation;
             Piece<T> in = {};
             if (is_inside(p.in, y, x))
                 in = Piece<T>::load(p.in.data, cell_offset(p.in, corner.image, y, x) + channel);
@@ -34,7 +36,7 @@ template <class T, int SIDE> BESRA_DEVICE void convolve(const besra_conv_params 
             for (int i = 0; i < lanes; i++) sums[i] += in[i] * weights[i];
         }
     }
-    finish_piece(p, sums, residual, pixel, channel);
+    piece_epilogue(p, sums, residual, pixel, channel);
 }
 
 #define KERNEL(name, type, side)                                                                   \

@@ -1,10 +1,15 @@
-/* Convolution for sm_75, which has no asynchronous copy: the next slice waits in registers
- * while this one is multiplied. */
+/* Convolution for sm_75, as an implicit GEMM on mma.sync.
+ *
+ * Who loads: every thread, through registers, since Turing has no cp.async. The next slice waits
+ * there while this one is multiplied.
+ * Who multiplies: every warp, with the half-depth mma that Turing has.
+ * Shared memory: two stages, laid out as conv_tile.cuh says, so that a slice needs one barrier. */
 #if __CUDA_ARCH__ >= 750
 #include "cuda/kernels/tap_tile.cuh"
 
 BESRA_DEVICE unsigned first_bytes(unsigned word, int bytes) {
-    return bytes >= 4 ? word : bytes == 2 ? word & 0xffff : 0;
+    if (bytes >= 4) return word;
+    return bytes == 2 ? word & 0xffff : 0;
 }
 
 template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
@@ -30,8 +35,8 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
         });
     };
 
-    typename Tile::Sums sums;
-    tile.start(sums);
+    typename Tile::Accumulators acc;
+    tile.start(acc);
     tile.locate_pixels();
     await_earlier_kernels();
     fetch(0);
@@ -49,20 +54,20 @@ template <class Tile> BESRA_DEVICE void convolve(const besra_conv_params &p) {
             for (int i = 0; i < Tile::bands * Tile::spans * 2; i++) {
                 int band = i % Tile::bands, pair = i / Tile::bands;
                 const uint4 &a = now.pixels[band], &b = now.filters[pair];
-                sums.multiply_half(band, pair * 2, a.x, a.y, b.x);
-                sums.multiply_half(band, pair * 2 + 1, a.x, a.y, b.z);
-                sums.multiply_half(band, pair * 2, a.z, a.w, b.y);
-                sums.multiply_half(band, pair * 2 + 1, a.z, a.w, b.w);
+                acc.multiply_half(band, pair * 2, a.x, a.y, b.x);
+                acc.multiply_half(band, pair * 2 + 1, a.x, a.y, b.z);
+                acc.multiply_half(band, pair * 2, a.z, a.w, b.y);
+                acc.multiply_half(band, pair * 2 + 1, a.z, a.w, b.w);
             }
         }
     }
-    tile.finish(sums);
+    tile.run_epilogue(acc);
 }
 
-#define KERNEL(name, Sum, pixels, filters, down, across, deep, stages, blocks)                     \
-    BESRA_KERNEL(down *across * 32, blocks)                                                        \
-    name##_##pixels##x##filters##_##deep(const __grid_constant__ besra_conv_params p) {            \
-        convolve<TapTile<ConvTile<Sum, pixels, filters, down, across>>>(p);                        \
+#define KERNEL(name, Accumulator, pixels, filters, warps_m, warps_n, warps_k, stages, blocks)      \
+    BESRA_KERNEL(warps_m *warps_n * 32, blocks)                                                    \
+    name##_##pixels##x##filters##_##warps_k(const __grid_constant__ besra_conv_params p) {         \
+        convolve<TapTile<ConvTile<Accumulator, pixels, filters, warps_m, warps_n>>>(p);            \
     }
 #define FP16_KERNEL(...) KERNEL(mma75, float, __VA_ARGS__)
 #define INT8_KERNEL(...) KERNEL(mma75_int8, int, __VA_ARGS__)

@@ -1,32 +1,38 @@
-/* Any convolution, on any GPU: an implicit GEMM on the ordinary cores. Four INT8 channels go
- * through it as one float. */
+/* Any convolution, on any GPU: an implicit GEMM on the CUDA cores. Four INT8 channels go through it
+ * as one float, and are multiplied with dp4a.
+ *
+ * Who loads: every thread, four channels at a time, into registers during the slice before.
+ * Who multiplies: every thread, for a few pixels by four filters.
+ * Shared memory: one slice of K. Its pixels are transposed, so that a thread reads its own as
+ * vectors, and their rows are padded against bank conflicts. */
 #include <type_traits>
 
 #include "cuda/kernels/activate.cuh"
 #include "cuda/kernels/pieces.cuh"
 #include "cuda/tiles.h"
 
-/* Four channels, of which `room` are real. */
-BESRA_DEVICE float4 load_channels(const void *data, besra_type type, unsigned offset, int room) {
+/* Four channels, of which `capacity` are real. */
+BESRA_DEVICE float4 load_channels(const void *data, besra_type type, unsigned offset,
+                                  int capacity) {
     const float *floats = static_cast<const float *>(data) + offset;
-    if (type == BESRA_F32 && room >= 4 && (uintptr_t)floats % 16 == 0)
+    if (type == BESRA_F32 && capacity >= 4 && (uintptr_t)floats % 16 == 0)
         return *reinterpret_cast<const float4 *>(floats);
     float v[4];
 #pragma unroll
-    for (int i = 0; i < 4; i++) v[i] = i < room ? besra_load_real(data, type, offset + i) : 0;
+    for (int i = 0; i < 4; i++) v[i] = i < capacity ? besra_load_real(data, type, offset + i) : 0;
     return {v[0], v[1], v[2], v[3]};
 }
 
-BESRA_DEVICE void store_channels(void *data, besra_type type, unsigned offset, int room,
+BESRA_DEVICE void store_channels(void *data, besra_type type, unsigned offset, int capacity,
                                  const float *v) {
     float *floats = static_cast<float *>(data) + offset;
-    if (type == BESRA_F32 && room >= 4 && (uintptr_t)floats % 16 == 0) {
+    if (type == BESRA_F32 && capacity >= 4 && (uintptr_t)floats % 16 == 0) {
         *reinterpret_cast<float4 *>(floats) = {v[0], v[1], v[2], v[3]};
         return;
     }
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        if (i < room) besra_store_real(data, type, offset + i, v[i]);
+        if (i < capacity) besra_store_real(data, type, offset + i, v[i]);
 }
 
 BESRA_DEVICE void add_product(float &sum, float a, float b) { sum += a * b; }
@@ -34,12 +40,13 @@ BESRA_DEVICE void add_product(int &sum, float a, float b) {
     sum = __dp4a(__float_as_int(a), __float_as_int(b), sum);
 }
 
-/* With STEPS, the output and the residual may be INT8. */
-template <class Sum, bool STEPS, int PIXELS, int FILTERS>
+/* With INT8_MAPS, the output and the residual may be INT8. */
+template <class Accumulator, bool INT8_MAPS, int PIXELS, int FILTERS>
 BESRA_DEVICE void convolve(const besra_conv_params &p, besra_type type) {
-    constexpr bool is_whole = std::is_integral_v<Sum>;
-    constexpr int across = FILTERS / 4, rows = PIXELS * across / BESRA_CUDA_BLOCK,
-                  loads = PIXELS / 64;
+    constexpr bool is_integer = std::is_integral_v<Accumulator>;
+    constexpr int across = FILTERS / 4;
+    constexpr int rows = PIXELS * across / BESRA_CUDA_BLOCK;
+    constexpr int loads = PIXELS / 64;
     __shared__ __align__(16) float pixels[BESRA_SIMT_SLICE][PIXELS + 4];
     __shared__ float4 filters[BESRA_SIMT_SLICE][across];
     int tile = blockIdx.x, group = take_remainder(tile, p.filter_tiles);
@@ -58,12 +65,13 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, besra_type type) {
         int column = take_remainder(row, p.window_width);
 #pragma unroll
         for (int i = 0; i < loads; i++) {
-            int y = corners[i].y + row * p.window.y.dilation,
-                x = corners[i].x + column * p.window.x.dilation;
-            int room = row < p.window.y.size && is_inside(p.in, y, x) ? p.channels - channel : 0;
+            int y = corners[i].y + row * p.window.y.dilation;
+            int x = corners[i].x + column * p.window.x.dilation;
+            int capacity =
+                row < p.window.y.size && is_inside(p.in, y, x) ? p.channels - channel : 0;
             next_pixels[i] = load_channels(
-                p.in.data, is_whole ? BESRA_F32 : type,
-                cell_offset(p.in, corners[i].image, y, x) + group * p.channels + channel, room);
+                p.in.data, is_integer ? BESRA_F32 : type,
+                cell_offset(p.in, corners[i].image, y, x) + group * p.channels + channel, capacity);
         }
         size_t depth = ((size_t)group * p.slices + slice) * BESRA_SIMT_SLICE + threadIdx.x / across;
         if (loads_filters)
@@ -71,10 +79,10 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, besra_type type) {
                 p.weights)[(depth * p.padded_filters + first_filter) / 4];
     };
 
-    Sum raw[rows * 4];
+    Accumulator raw[rows * 4];
 #pragma unroll
     for (int i = 0; i < rows * 4; i++)
-        raw[i] = same_bits<Sum>(p.bias[group * p.padded_filters + first_filter + i % 4]);
+        raw[i] = same_bits<Accumulator>(p.bias[group * p.padded_filters + first_filter + i % 4]);
     await_earlier_kernels();
     fetch(0);
 #pragma unroll 1
@@ -99,35 +107,39 @@ BESRA_DEVICE void convolve(const besra_conv_params &p, besra_type type) {
     float sums[rows * 4];
 #pragma unroll
     for (int i = 0; i < rows * 4; i++)
-        sums[i] = is_whole ? (float)raw[i] * p.scale[first_filter + i % 4] : (float)raw[i];
+        sums[i] = is_integer ? (float)raw[i] * p.scale[first_filter + i % 4] : (float)raw[i];
     activate<float>(p.activation, sums);
     int channel = group * p.filters + first_filter;
 #pragma unroll
     for (int row = 0; row < rows; row++) {
-        int pixel = first_pixel + first_row + row,
-            room = pixel < p.pixels ? p.filters - first_filter : 0;
+        int pixel = first_pixel + first_row + row;
+        int capacity = pixel < p.pixels ? p.filters - first_filter : 0;
         float v[4] = {sums[row * 4], sums[row * 4 + 1], sums[row * 4 + 2], sums[row * 4 + 3]};
-        unsigned from = (unsigned)pixel * p.residual.pitch + channel,
-                 to = (unsigned)pixel * p.out.pitch + channel;
-        if (STEPS && p.residual_scale && room > 0) {
-            add_steps(v, same_bits<unsigned>(Piece<int8_t, 4>::load(p.residual.data, from)),
-                      p.residual_scale);
+        unsigned from = (unsigned)pixel * p.residual.pitch + channel;
+        unsigned to = (unsigned)pixel * p.out.pitch + channel;
+        if (INT8_MAPS && p.residual_scale && capacity > 0) {
+            add_dequantised(v, same_bits<unsigned>(Piece<int8_t, 4>::load(p.residual.data, from)),
+                            p.residual_scale);
         } else if (p.residual.data) {
-            float4 residual = load_channels(p.residual.data, type, from, room);
-            v[0] += residual.x, v[1] += residual.y, v[2] += residual.z, v[3] += residual.w;
+            float4 residual = load_channels(p.residual.data, type, from, capacity);
+            v[0] += residual.x;
+            v[1] += residual.y;
+            v[2] += residual.z;
+            v[3] += residual.w;
         }
         if (p.residual.data) activate_piecewise(p.after_residual, v);
-        if (STEPS && p.not_finite.of_image) flag_if_not_finite<4>(p.not_finite, pixel, v, room);
-        if (STEPS && p.out_inverse_scale)
-            count_steps<4>(v, p.out_inverse_scale).store(p.out.data, to, room);
+        if (INT8_MAPS && p.not_finite.of_image)
+            flag_if_not_finite<4>(p.not_finite, pixel, v, capacity);
+        if (INT8_MAPS && p.out_inverse_scale)
+            quantise_vector<4>(v, p.out_inverse_scale).store(p.out.data, to, capacity);
         else
-            store_channels(p.out.data, type, to, room, v);
+            store_channels(p.out.data, type, to, capacity, v);
     }
 }
 
-#define KERNEL(name, Sum, steps, type, pixels, filters)                                            \
+#define KERNEL(name, Accumulator, steps, type, pixels, filters)                                    \
     BESRA_KERNEL(BESRA_CUDA_BLOCK) name##_##pixels##x##filters(const besra_conv_params p) {        \
-        convolve<Sum, steps, pixels, filters>(p, type);                                            \
+        convolve<Accumulator, steps, pixels, filters>(p, type);                                    \
     }
 #define REAL_KERNELS(...)                                                                          \
     KERNEL(simt_f32, float, false, BESRA_F32, __VA_ARGS__)                                         \

@@ -1,8 +1,13 @@
-/* FP16 convolution of an image of up to four channels. A block puts the input of a patch in shared
- * memory. A pixel is two words, which are just what one thread gives the tensor cores for one tap.
- * They lie in two planes, since the tensor cores want them in registers that are not neighbours. */
+/* FP16 convolution of an image of up to four channels, which is too thin for the GEMM kernels'
+ * loads.
+ *
+ * Who loads: every thread, once: all the weights, and the input of the block's patch.
+ * Who multiplies: every warp, with mma.sync, for two lines of the patch at a time.
+ * Shared memory: the input, the weights, and each tap's offset. A pixel is two words, which are
+ * just what one thread gives the tensor cores for one tap. They lie in two planes, since the tensor
+ * cores want them in registers that are not neighbours. */
 #if __CUDA_ARCH__ >= 750
-#include "cuda/kernels/outputs.cuh"
+#include "cuda/kernels/epilogue.cuh"
 #include "cuda/tiles.h"
 
 /* Each thread has LOADS in flight. */
@@ -26,14 +31,17 @@ BESRA_DEVICE void load_box(const besra_stem_params &p, Position origin, unsigned
         for (int i = 0; i < LOADS; i++) {
             int at = first + i * BESRA_CUDA_BLOCK;
             uint64_t pixel = pixels[i] & real_channels;
-            if (at < p.box_pixels) box[at] = pixel, box[p.box_pixels + at] = pixel >> 32;
+            if (at < p.box_pixels) {
+                box[at] = pixel;
+                box[p.box_pixels + at] = pixel >> 32;
+            }
         }
     }
 }
 
 /* A warp takes two lines of the patch at a time. */
-template <int FILTERS, bool STEPS> BESRA_DEVICE void convolve(const besra_stem_params &p) {
-    using Sums = Fragments<float, 2, FILTERS / 32>;
+template <int FILTERS, bool INT8_MAPS> BESRA_DEVICE void convolve(const besra_stem_params &p) {
+    using Accumulators = Fragments<float, 2, FILTERS / 32>;
     constexpr int slice_words = FILTERS * 4;
     extern __shared__ __align__(8) unsigned box[];
     __shared__ __align__(16) float bias[FILTERS];
@@ -63,13 +71,13 @@ template <int FILTERS, bool STEPS> BESRA_DEVICE void convolve(const besra_stem_p
     __syncthreads();
 
     int lines = min(p.patch_height, conv.out.h - origin.y);
-    int line_step = conv.window.y.stride * box_width, x = origin.x + lane_id() / 4;
+    int line_stride = conv.window.y.stride * box_width, x = origin.x + lane_id() / 4;
 #pragma unroll 1
     for (int line = threadIdx.x / 32 * 2; line < lines; line += BESRA_STEM_LINES) {
-        Sums sums;
-        sums.start(bias);
-        Outputs<Sums, FILTERS / 8, STEPS> outputs(conv, 0, first_filter);
-        const unsigned *corners = box + line * line_step + lane_id() / 4 * conv.window.x.stride;
+        Accumulators acc;
+        acc.start(bias);
+        Epilogue<Accumulators, FILTERS / 8, INT8_MAPS> epilogue(conv, 0, first_filter);
+        const unsigned *corners = box + line * line_stride + lane_id() / 4 * conv.window.x.stride;
         int slice = 0, tap_offset = tap_offsets[lane_id() % 4];
 #pragma unroll 1
         do {
@@ -81,22 +89,22 @@ template <int FILTERS, bool STEPS> BESRA_DEVICE void convolve(const besra_stem_p
                 filters[i] = weights[slice * slice_words + i * 32 + lane_id()];
 #pragma unroll
             for (int band = 0; band < 2; band++) {
-                const unsigned *left = tap + band * line_step,
-                               *right = left + 8 * conv.window.x.stride;
+                const unsigned *left = tap + band * line_stride;
+                const unsigned *right = left + 8 * conv.window.x.stride;
                 uint4 pixels = {left[0], right[0], left[p.box_pixels], right[p.box_pixels]};
 #pragma unroll
                 for (int i = 0; i < FILTERS / 8; i++)
-                    sums.multiply(band, i, pixels, filters[i].x, filters[i].y);
+                    acc.multiply(band, i, pixels, filters[i].x, filters[i].y);
             }
         } while (++slice < conv.slices);
         int pixel = (origin.image * conv.out.h + origin.y + line) * conv.out.w + x;
 #pragma unroll
         for (int row = 0; row < 4; row++)
-            outputs.pixels[row] = line + row / 2 < lines && x + row % 2 * 8 < conv.out.w
-                                      ? pixel + row / 2 * conv.out.w + row % 2 * 8
-                                      : -1;
-        outputs.begin();
-        outputs.finish(sums);
+            epilogue.pixels[row] = line + row / 2 < lines && x + row % 2 * 8 < conv.out.w
+                                       ? pixel + row / 2 * conv.out.w + row % 2 * 8
+                                       : -1;
+        epilogue.begin();
+        epilogue.run(acc);
     }
 }
 

@@ -3,10 +3,10 @@
  * is swizzled rows of 128 bytes. A stage starts with one of the filters. */
 #pragma once
 
-#include "cuda/kernels/outputs.cuh"
+#include "cuda/kernels/epilogue.cuh"
 #include "cuda/tiles.h"
 
-BESRA_DEVICE uint4 load_matrices(unsigned address) {
+BESRA_DEVICE uint4 ldmatrix_x4(unsigned address) {
     uint4 m;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
@@ -22,23 +22,24 @@ BESRA_DEVICE void copy_async(unsigned to, const void *from, int bytes) {
 }
 
 /* All 16 or none, which takes a third of the instructions. */
-BESRA_DEVICE void copy_whole_async(unsigned to, const void *from, bool wanted) {
+BESRA_DEVICE void copy_async_or_zeros(unsigned to, const void *from, bool wanted) {
     asm volatile("{\n.reg .pred zeros;\nsetp.eq.u32 zeros, %2, 0;\n"
                  "cp.async.cg.shared.global [%0], [%1], 16, zeros;\n}" ::"r"(to),
                  "l"(from), "r"((unsigned)wanted)
                  : "memory");
 }
 
-/* Warps tile the block's output, DEEP times over: those at one place each take a part of every
- * slice. A warp's tile is then larger, and so reads less of the shared memory for the same work. */
-template <class Sum, int PIXELS, int FILTERS, int WARPS_DOWN, int WARPS_ACROSS, int DEEP = 1>
+/* Warps tile the block's output WARPS_K times over, and those of one warp tile each take a part of
+ * every slice: CUTLASS's sliced-K. A warp's tile is then larger, and so reads less of the shared
+ * memory for the same work. */
+template <class Accumulator, int PIXELS, int FILTERS, int WARPS_M, int WARPS_N, int WARPS_K = 1>
 struct ConvTile {
-    static constexpr int places = WARPS_DOWN * WARPS_ACROSS, threads = places * DEEP * 32;
-    static constexpr int bands = PIXELS / WARPS_DOWN / 16, spans = FILTERS / WARPS_ACROSS / 32;
-    static constexpr int quarters = 4 / DEEP; /* Of a slice, for each warp. */
+    static constexpr int tile_warps = WARPS_M * WARPS_N, threads = tile_warps * WARPS_K * 32;
+    static constexpr int bands = PIXELS / WARPS_M / 16, spans = FILTERS / WARPS_N / 32;
+    static constexpr int quarters = 4 / WARPS_K; /* Of a slice, for each warp. */
     static constexpr int pixel_loads = PIXELS * 8 / threads, filter_loads = FILTERS * 8 / threads;
     static constexpr int pixel_count = PIXELS, filter_bytes = FILTERS * 128;
-    using Sums = Fragments<Sum, bands, spans>;
+    using Accumulators = Fragments<Accumulator, bands, spans>;
 
     const besra_conv_params &p;
     int first_pixel, group, first_filter, first_slice, slice_count;
@@ -82,10 +83,10 @@ struct ConvTile {
     }
 
     static BESRA_DEVICE int warp_pixel() {
-        return threadIdx.x / 32 % places / WARPS_ACROSS * bands * 16;
+        return threadIdx.x / 32 % tile_warps / WARPS_N * bands * 16;
     }
-    static BESRA_DEVICE int warp_filter() { return threadIdx.x / 32 % WARPS_ACROSS * spans * 32; }
-    static BESRA_DEVICE int warp_depth() { return DEEP > 1 ? threadIdx.x / 32 / places : 0; }
+    static BESRA_DEVICE int warp_filter() { return threadIdx.x / 32 % WARPS_N * spans * 32; }
+    static BESRA_DEVICE int warp_k() { return WARPS_K > 1 ? threadIdx.x / 32 / tile_warps : 0; }
 
     /* Of what a thread points the tensor cores to, for its first band and `shift` rows on. */
     static BESRA_DEVICE unsigned row_place(unsigned shift) {
@@ -97,32 +98,32 @@ struct ConvTile {
     struct Operands {
         uint4 pixels[bands], filters[spans * 2];
 
-        /* `row_of(band, turn)` is the address of a band's row, with `turn` xored in. */
+        /* `row_of(band, turn)` is the address of a band's row, with `k_offset` xored in. */
         template <class RowOf> BESRA_DEVICE void load(unsigned stage, int quarter, RowOf row_of) {
-            unsigned lane = lane_id(), turn = (quarter + warp_depth() * quarters) * 32;
+            unsigned lane = lane_id(), k_offset = (quarter + warp_k() * quarters) * 32;
             unsigned b =
                 (warp_filter() + lane / 16 * 8 + lane % 8) * 128 + (lane / 8 % 2 ^ lane % 8) * 16;
 #pragma unroll
-            for (int i = 0; i < bands; i++) pixels[i] = load_matrices(row_of(i, turn));
+            for (int i = 0; i < bands; i++) pixels[i] = ldmatrix_x4(row_of(i, k_offset));
 #pragma unroll
             for (int i = 0; i < spans * 2; i++)
-                filters[i] = load_matrices(stage + (b ^ turn) + i * 2048);
+                filters[i] = ldmatrix_x4(stage + (b ^ k_offset) + i * 2048);
         }
     };
 
-    BESRA_DEVICE void start(Sums &sums) const {
-        sums.start(blockIdx.y || warp_depth()
-                       ? (const void *)no_bias
-                       : p.bias + group * p.padded_filters + first_filter + warp_filter());
+    BESRA_DEVICE void start(Accumulators &acc) const {
+        acc.start(blockIdx.y || warp_k()
+                      ? (const void *)no_bias
+                      : p.bias + group * p.padded_filters + first_filter + warp_filter());
     }
 
-    /* Each part of a split sum is stored, and the block that comes last adds them all up in a
+    /* Split-K: each partial sum is stored, and the block that comes last adds them all up in a
      * fixed order, so the result does not depend on which block that is. */
-    template <class Part> BESRA_DEVICE bool gather_splits(Part &sums) const {
+    template <class Part> BESRA_DEVICE bool reduce_split_k(Part &acc) const {
         constexpr int vectors = Part::count / 4;
         float4 *parts = reinterpret_cast<float4 *>(p.partials) +
                         (size_t)blockIdx.x * gridDim.y * vectors * threads + threadIdx.x;
-        Sum *s = sums.sums;
+        Accumulator *s = acc.acc;
 #pragma unroll
         for (int i = 0; i < vectors; i++)
             __stcg(parts + (blockIdx.y * vectors + i) * threads, bits_of_four(s + i * 4));
@@ -134,8 +135,9 @@ struct ConvTile {
             __threadfence();
         }
         if (!__syncthreads_or(is_last)) return false;
-        sums.clear();
-        constexpr int together = vectors <= 4 ? 4 : vectors <= 8 ? 2 : 1;
+        acc.clear();
+        constexpr int loads_in_flight = 16;
+        constexpr int together = BESRA_MIN(BESRA_MAX(loads_in_flight / vectors, 1), 4);
 #pragma unroll together
         for (int split = 0; split < (int)gridDim.y; split++) {
 #pragma unroll
@@ -145,47 +147,51 @@ struct ConvTile {
         return true;
     }
 
-    template <class Part> BESRA_DEVICE void finish(Part &sums) const {
-        int pixel = first_pixel + warp_pixel() + warp_depth() * (bands / DEEP) * 16;
-        if (gridDim.y > 1 && !gather_splits(sums)) return;
-        Outputs<Part> outputs(p, group, first_filter + warp_filter());
+    template <class Part> BESRA_DEVICE void run_epilogue(Part &acc) const {
+        int pixel = first_pixel + warp_pixel() + warp_k() * (bands / WARPS_K) * 16;
+        if (gridDim.y > 1 && !reduce_split_k(acc)) return;
+        Epilogue<Part> epilogue(p, group, first_filter + warp_filter());
 #pragma unroll
         for (int row = 0; row < Part::rows; row++) {
             int mine = pixel + row * 8 + lane_id() / 4;
-            outputs.pixels[row] = mine < p.pixels ? mine : -1;
+            epilogue.pixels[row] = mine < p.pixels ? mine : -1;
         }
-        outputs.begin();
-        outputs.finish(sums);
+        epilogue.begin();
+        epilogue.run(acc);
     }
 
-    /* The warps of one place each add up some of its bands, through the memory of the stages. */
-    BESRA_DEVICE void finish_deep(const Sums &sums, float4 *room) const {
-        Fragments<Sum, bands / DEEP, spans> own;
+    /* Sliced-K: the warps of one warp tile each add up some of its bands, through the stages'
+     * memory. */
+    BESRA_DEVICE void sliced_k_epilogue(const Accumulators &acc, float4 *shared) const {
+        Fragments<Accumulator, bands / WARPS_K, spans> own;
         constexpr int vectors = own.count / 4;
-        auto parcel = [&](int to, int distance) {
-            return room + ((distance - 1) * DEEP + to) * vectors * places * 32 +
-                   threadIdx.x % (places * 32);
+        auto partial = [&](int to, int distance) {
+            return shared + ((distance - 1) * WARPS_K + to) * vectors * tile_warps * 32 +
+                   threadIdx.x % (tile_warps * 32);
         };
         own.clear();
         __syncthreads();
 #pragma unroll
-        for (int i = 0; i < DEEP * vectors; i++) {
-            const float *s = sums.sums + i * 4;
+        for (int i = 0; i < WARPS_K * vectors; i++) {
+            const float *s = acc.acc + i * 4;
             int to = i / vectors;
-            if (to != warp_depth())
-                parcel(to, (to - warp_depth()) &
-                               (DEEP - 1))[i % vectors * places * 32] = {s[0], s[1], s[2], s[3]};
+            if (to != warp_k())
+                partial(to, (to - warp_k()) & (WARPS_K - 1))[i % vectors * tile_warps * 32] = {
+                    s[0], s[1], s[2], s[3]};
 #pragma unroll
             for (int j = 0; j < 4; j++)
-                if (to == warp_depth()) own.sums[i % vectors * 4 + j] = s[j];
+                if (to == warp_k()) own.acc[i % vectors * 4 + j] = s[j];
         }
         __syncthreads();
 #pragma unroll
-        for (int i = 0; i < (DEEP - 1) * vectors; i++) {
-            float4 part = parcel(warp_depth(), 1 + i / vectors)[i % vectors * places * 32];
-            float *s = own.sums + i % vectors * 4;
-            s[0] += part.x, s[1] += part.y, s[2] += part.z, s[3] += part.w;
+        for (int i = 0; i < (WARPS_K - 1) * vectors; i++) {
+            float4 part = partial(warp_k(), 1 + i / vectors)[i % vectors * tile_warps * 32];
+            float *s = own.acc + i % vectors * 4;
+            s[0] += part.x;
+            s[1] += part.y;
+            s[2] += part.z;
+            s[3] += part.w;
         }
-        finish(own);
+        run_epilogue(own);
     }
 };

@@ -1,42 +1,43 @@
 /* A warp's part of a convolution's output, as the tensor cores hold it: BANDS of 16 pixels by
  * SPANS of 32 filters. With interleaved weights, a thread has 8 neighbouring channels of each
- * span, in two rows of each band. Sums are floats, or ints for INT8. */
+ * span, in two rows of each band. Accumulators are floats, or ints for INT8. */
 #pragma once
 
 #include <type_traits>
 
 #include "cuda/kernels/pieces.cuh"
 
-/* For the parts of a sum but the first. It is as long as the widest tile. */
+/* For the partial sums of split-K but the first. It is as long as the widest tile. */
 static __device__ const Piece<float> no_bias[64] = {};
 
 template <class Number, int BANDS, int SPANS> struct Fragments {
-    using Sum = Number;
-    static constexpr bool is_whole = std::is_integral_v<Sum>;
+    using Accumulator = Number;
+    static constexpr bool is_integer = std::is_integral_v<Accumulator>;
     static constexpr int rows = BANDS * 2, spans = SPANS;
     static constexpr int count = BANDS * SPANS * 16;
-    Sum sums[count];
+    Accumulator acc[count];
 
     /* The four sums of one 16 x 8 product. */
-    BESRA_DEVICE Sum *product(int band, int eighth) {
-        return &sums[(band * SPANS * 4 + eighth) * 4];
+    BESRA_DEVICE Accumulator *product(int band, int eighth) {
+        return &acc[(band * SPANS * 4 + eighth) * 4];
     }
 
-    BESRA_DEVICE Sum &channel(int band, int row, int span, int lane) {
+    BESRA_DEVICE Accumulator &channel(int band, int row, int span, int lane) {
         return product(band, span * 4 + lane / 2)[row * 2 + lane % 2];
     }
 
     BESRA_DEVICE void clear() {
 #pragma unroll
-        for (int i = 0; i < count; i++) sums[i] = 0;
+        for (int i = 0; i < count; i++) acc[i] = 0;
     }
 
     /* `bias` is that of the warp's first filter. */
     BESRA_DEVICE void start(const void *bias) {
 #pragma unroll
         for (int span = 0; span < SPANS; span++) {
-            const Piece<Sum> *mine = static_cast<const Piece<Sum> *>(bias) + lane_id() % 4 * 2;
-            Piece<Sum> halves[2] = {mine[span * 8], mine[span * 8 + 1]};
+            const Piece<Accumulator> *mine =
+                static_cast<const Piece<Accumulator> *>(bias) + lane_id() % 4 * 2;
+            Piece<Accumulator> halves[2] = {mine[span * 8], mine[span * 8 + 1]};
 #pragma unroll
             for (int i = 0; i < BANDS * 16; i++)
                 channel(i / 16, i / 8 % 2, span, i % 8) = halves[i / 4 % 2].at[i % 4];
@@ -49,8 +50,8 @@ template <class Number, int BANDS, int SPANS> struct Fragments {
         multiply_half(band, eighth, a.x, a.y, b0);
         multiply_half(band, eighth, a.z, a.w, b1);
 #else
-        Sum *d = product(band, eighth);
-        if constexpr (is_whole)
+        Accumulator *d = product(band, eighth);
+        if constexpr (is_integer)
             asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
                 "{%8,%9}, {%0,%1,%2,%3};"
                 : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
@@ -65,8 +66,8 @@ template <class Number, int BANDS, int SPANS> struct Fragments {
 
     /* Half as deep, which is all that sm_75 has. */
     BESRA_DEVICE void multiply_half(int band, int eighth, unsigned a0, unsigned a1, unsigned b) {
-        Sum *d = product(band, eighth);
-        if constexpr (is_whole)
+        Accumulator *d = product(band, eighth);
+        if constexpr (is_integer)
             asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%4}, {%6}, {%0,%1};\n"
                 "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%2,%3}, {%5}, {%6}, {%2,%3};"
                 : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
@@ -78,7 +79,7 @@ template <class Number, int BANDS, int SPANS> struct Fragments {
                 : "r"(a0), "r"(a1), "r"(b));
     }
 
-    BESRA_DEVICE void read(int row, int span, Sum *values) {
+    BESRA_DEVICE void read(int row, int span, Accumulator *values) {
 #pragma unroll
         for (int lane = 0; lane < 8; lane++) values[lane] = channel(row / 2, row % 2, span, lane);
     }

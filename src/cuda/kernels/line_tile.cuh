@@ -19,7 +19,10 @@ template <class Tile, int STAGES> struct LineTile : Tile {
             if (++column < taps) return;
             column = 0;
             if (++buffer == buffers) buffer = 0;
-            if (++chunk == chunks) chunk = 0, line++;
+            if (++chunk == chunks) {
+                chunk = 0;
+                line++;
+            }
         }
     } filling, reading;
     /* After the stages come the zeros, and then the buffers. */
@@ -55,35 +58,37 @@ template <class Tile, int STAGES> struct LineTile : Tile {
             int pixel = first_pixel + (int)threadIdx.x / 8 - p.window.x.pad_before +
                         (filling.line * p.window.y.dilation - p.window.y.pad_before) * p.in.w;
             int channel = (filling.chunk * 8 + threadIdx.x % 8) * 8;
-            unsigned pixel_end = channel < p.channels ? p.pixels : 0,
-                     offset = (unsigned)pixel * p.in.pitch + channel;
+            unsigned pixel_end = channel < p.channels ? p.pixels : 0;
+            unsigned offset = (unsigned)pixel * p.in.pitch + channel;
             unsigned place = buffer(filling) + Tile::piece_place();
 #pragma unroll
             for (int row = 0; row < rows; row += threads / 8) {
                 if (row == Tile::pixel_count && threadIdx.x >= (taps - 1) * 8) break;
-                copy_whole_async(place + row * 128,
-                                 static_cast<const half *>(p.in.data) + (offset + row * p.in.pitch),
-                                 (unsigned)(pixel + row) < pixel_end);
+                copy_async_or_zeros(place + row * 128,
+                                    static_cast<const half *>(p.in.data) +
+                                        (offset + row * p.in.pitch),
+                                    (unsigned)(pixel + row) < pixel_end);
             }
         }
         filling.advance(chunks());
     }
 
     BESRA_DEVICE void point() {
-        unsigned needed = 1u << reading.line | 0x10000u << reading.column,
-                 place = Tile::row_place(reading.column);
+        unsigned needed = 1u << reading.line | 0x10000u << reading.column;
+        unsigned place = Tile::row_place(reading.column);
 #pragma unroll
         for (int band = 0; band < bands; band++)
             places[band] = (inside[band] & needed) == needed ? buffer(reading) + place + band * 2048
                                                              : zeros + place % 128;
     }
 
-    BESRA_DEVICE void turn_to_next_slice() {
+    BESRA_DEVICE void advance_slice() {
         reading.advance(chunks());
         point();
     }
 
     BESRA_DEVICE void load(typename Tile::Operands &operands, unsigned stage, int quarter) const {
-        operands.load(stage, quarter, [&](int band, unsigned turn) { return places[band] ^ turn; });
+        operands.load(stage, quarter,
+                      [&](int band, unsigned k_offset) { return places[band] ^ k_offset; });
     }
 };

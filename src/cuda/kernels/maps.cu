@@ -27,7 +27,10 @@ template <class P, bool AVERAGE> BESRA_DEVICE void pool(const besra_map_params &
                 is_new[j] = y < bottom;
                 cells[j] = P::load(
                     p.in.data, cell_offset(p.in, corner.image, min(y, bottom - 1), x) + channel);
-                if (++x == right) x = left, y++;
+                if (++x == right) {
+                    x = left;
+                    y++;
+                }
             }
 #pragma unroll
             for (int i = 0; i < 6 * P::lanes; i++) {
@@ -66,8 +69,8 @@ template <int SIDE> BESRA_DEVICE void square_max_pool(const besra_map_params &p)
         Piece<half> most;
 #pragma unroll
         for (int i = 0; i < SIDE * SIDE; i++) {
-            int y = min(max(corner.y + i / SIDE, 0), p.in.h - 1),
-                x = min(max(corner.x + i % SIDE, 0), p.in.w - 1);
+            int y = min(max(corner.y + i / SIDE, 0), p.in.h - 1);
+            int x = min(max(corner.x + i % SIDE, 0), p.in.w - 1);
             Piece<half> cell =
                 Piece<half>::load(p.in.data, cell_offset(p.in, corner.image, y, x) + channel);
             most = i ? larger(most, cell) : cell;
@@ -76,11 +79,11 @@ template <int SIDE> BESRA_DEVICE void square_max_pool(const besra_map_params &p)
     });
 }
 
-BESRA_DEVICE void max_pool_of_steps(const besra_map_params &p) {
+BESRA_DEVICE void max_pool_of_int8(const besra_map_params &p) {
     each_piece<Piece<int8_t>>(p, [&](int pixel, int channel) {
         Position corner = window_corner(p, pixel);
-        int bottom = min(corner.y + p.window.y.size, p.in.h),
-            right = min(corner.x + p.window.x.size, p.in.w);
+        int bottom = min(corner.y + p.window.y.size, p.in.h);
+        int right = min(corner.x + p.window.x.size, p.in.w);
         uint4 most = {0x80808080, 0x80808080, 0x80808080, 0x80808080};
         for (int y = max(corner.y, 0); y < bottom; y++) {
             for (int x = max(corner.x, 0); x < right; x++) {
@@ -96,13 +99,13 @@ BESRA_DEVICE void max_pool_of_steps(const besra_map_params &p) {
 }
 
 BESRA_DEVICE void quantise_halves(const besra_map_params &p) {
-    each_piece<Steps<8>>(p, [&](int pixel, int channel) {
+    each_piece<Int8Vector<8>>(p, [&](int pixel, int channel) {
         Piece<half> in = Piece<half>::load(p.in.data, pixel * p.in.pitch + channel);
         float values[8];
 #pragma unroll
         for (int i = 0; i < 8; i++) values[i] = in[i];
         flag_if_not_finite<8>(p.not_finite, pixel, values, p.out.c - channel);
-        return count_steps<8>(values, p.inverse_scale);
+        return quantise_vector<8>(values, p.inverse_scale);
     });
 }
 
@@ -122,8 +125,8 @@ template <class P> BESRA_DEVICE void resample(const besra_map_params &p) {
         for (int row = 0; row < p.window.y.size; row++) {
 #pragma unroll 2
             for (int column = 0; column < p.window.x.size; column++) {
-                besra_tap y = p.down[at.y * p.window.y.size + row],
-                          x = p.across[at.x * p.window.x.size + column];
+                besra_tap y = p.down[at.y * p.window.y.size + row];
+                besra_tap x = p.across[at.x * p.window.x.size + column];
                 P cell = P::load(p.in.data,
                                  cell_offset(p.in, at.image, y.position, x.position) + channel);
                 float weight = y.weight * x.weight;
@@ -170,7 +173,7 @@ WINDOW_KERNELS(f16, Piece<half, 1>)
 KERNEL(max_pool_2x2, square_max_pool<2>)
 KERNEL(max_pool_3x3, square_max_pool<3>)
 KERNEL(max_pool_5x5, square_max_pool<5>)
-KERNEL(max_pool_int8, max_pool_of_steps)
+KERNEL(max_pool_int8, max_pool_of_int8)
 KERNEL(upsample_int8, upsample<Piece<int8_t>>)
 KERNEL(quantise, quantise_halves)
 KERNEL(resample_f32x4, resample<Piece<float>>)

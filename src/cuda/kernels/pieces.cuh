@@ -29,15 +29,15 @@ struct alignas(sizeof(T) * LANES < 16 ? sizeof(T) * LANES : 16) Piece {
 
     BESRA_DEVICE float operator[](int lane) const { return float(at[lane]); }
 
-    /* Writes at most `room` lanes: what lies after them may be another tensor's. */
-    BESRA_DEVICE void store(void *data, unsigned offset, int room) const {
+    /* Writes at most `capacity` lanes: what lies after them may be another tensor's. */
+    BESRA_DEVICE void store(void *data, unsigned offset, int capacity) const {
         T *to = static_cast<T *>(data) + offset;
-        if (room >= LANES) {
+        if (capacity >= LANES) {
             *reinterpret_cast<Piece *>(to) = *this;
             return;
         }
 #pragma unroll
         for (int i = 0; i < LANES - 1; i++)
-            if (i < room) to[i] = at[i];
+            if (i < capacity) to[i] = at[i];
     }
 };

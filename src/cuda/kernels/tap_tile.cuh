@@ -22,9 +22,10 @@ template <class Tile> struct TapTile : Tile {
             taps_inside(p.window.y, at.y, p.in.h) | taps_inside(p.window.x, at.x, p.in.w) << 16;
         if (pixel >= p.pixels) taps = 0;
 #pragma unroll
-        for (int i = 0; i < pixel_loads; i++)
-            corners[i] = __shfl_sync(WHOLE_WARP, corner, i, 8),
+        for (int i = 0; i < pixel_loads; i++) {
+            corners[i] = __shfl_sync(WHOLE_WARP, corner, i, 8);
             inside[i] = __shfl_sync(WHOLE_WARP, taps, i, 8);
+        }
     }
 
     /* Calls copy(i, place in the stage, source, is inside, bytes) for each of this thread's pieces.
@@ -51,7 +52,7 @@ template <class Tile> struct TapTile : Tile {
     BESRA_DEVICE void fetch_pixels(int slice, unsigned stage) {
         if (p.channels % 8 == 0)
             copy_pixels(slice, [&](int, unsigned place, const void *from, bool is_inside, int) {
-                copy_whole_async(stage + place, from, is_inside);
+                copy_async_or_zeros(stage + place, from, is_inside);
             });
         else
             copy_pixels(
@@ -60,11 +61,11 @@ template <class Tile> struct TapTile : Tile {
                 });
     }
 
-    BESRA_DEVICE void turn_to_next_slice() {}
+    BESRA_DEVICE void advance_slice() {}
 
     BESRA_DEVICE void load(typename Tile::Operands &operands, unsigned stage, int quarter) const {
-        operands.load(stage, quarter, [&](int band, unsigned turn) {
-            return stage + (Tile::row_place(0) ^ turn) + Tile::filter_bytes + band * 2048;
+        operands.load(stage, quarter, [&](int band, unsigned k_offset) {
+            return stage + (Tile::row_place(0) ^ k_offset) + Tile::filter_bytes + band * 2048;
         });
     }
 };

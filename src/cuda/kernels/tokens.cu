@@ -4,13 +4,14 @@
 #include "graph/walk_items.h"
 #include "post/nms.h"
 
-/* LANES neighbouring elements of either real type. An operand with no step has one for them all. */
+/* LANES neighbouring elements of either real type. An operand with no stride has one for them all.
+ */
 template <int LANES> struct Run {
     float at[LANES];
 
     BESRA_DEVICE Run(const besra_operand &of, int offset) {
-        if (LANES == 1 || !of.step) {
-            float one = besra_load_real(of.data, of.type == BESRA_F16, offset);
+        if (LANES == 1 || !of.inner_stride) {
+            float one = besra_load_real(of.data, of.type, offset);
 #pragma unroll
             for (int i = 0; i < LANES; i++) at[i] = one;
         } else if (of.type == BESRA_F16) {
@@ -35,9 +36,9 @@ template <int LANES> struct Run {
 
 BESRA_DEVICE int64_t thread_number() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
 
-BESRA_DEVICE float warp_total(float value, int least_step = 1) {
-    for (int step = 16; step >= least_step; step /= 2)
-        value += __shfl_xor_sync(WHOLE_WARP, value, step);
+BESRA_DEVICE float warp_total(float value, int least_distance = 1) {
+    for (int distance = 16; distance >= least_distance; distance /= 2)
+        value += __shfl_xor_sync(WHOLE_WARP, value, distance);
     return value;
 }
 
@@ -82,10 +83,10 @@ template <int LANES> BESRA_DEVICE void layer_norm(const besra_walk &walk) {
     Run<LANES> scale(walk.operands[2], first), bias(walk.operands[3], first);
     await_earlier_kernels();
     if (thread_number() / 32 >= walk.item_count) return;
-    const Run<LANES> kept(in, item.at[1] + first * in.step);
+    const Run<LANES> kept(in, item.at[1] + first * in.inner_stride);
     auto each_run = [&](auto visit) {
         for (int at = mine; at < walk.length; at += 32 * LANES)
-            visit(at == mine ? kept : Run<LANES>(in, item.at[1] + at * in.step), at);
+            visit(at == mine ? kept : Run<LANES>(in, item.at[1] + at * in.inner_stride), at);
     };
     float sum = 0, squares = 0;
     each_run([&](const Run<LANES> &x, int) {
@@ -116,7 +117,7 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) layer_norm_x1(const __grid_constant__ besra_walk_
 template <class T> BESRA_DEVICE int count_better(const besra_walk &walk, const T *row, int mine) {
     constexpr int together = 16;
     auto rank_at = [&](int at) {
-        return (unsigned)(besra_key(row[at * walk.operands[1].step], 0) >> 32);
+        return (unsigned)(besra_key(row[at * walk.operands[1].inner_stride], 0) >> 32);
     };
     unsigned own = rank_at(mine);
     int count = 0;
@@ -150,7 +151,7 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) top_k(const __grid_constant__ besra_walk_params p
 BESRA_DEVICE float element_of(const besra_token_tensor &of, int image, int token, int head,
                               int point, int field = 0) {
     const int32_t *strides = of.strides;
-    return besra_load_real(of.data, of.type == BESRA_F16,
+    return besra_load_real(of.data, of.type,
                            image * strides[0] + token * strides[1] + head * strides[2] +
                                point * strides[3] + field * strides[4]);
 }

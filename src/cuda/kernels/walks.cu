@@ -2,8 +2,8 @@
 #include "cuda/kernels/common.cuh"
 #include "graph/walk_items.h"
 
-/* Every member gets the result. */
-__device__ __noinline__ float besra_team_combine(int32_t kind, float value, int32_t team) {
+/* Every thread of the item gets the result. */
+__device__ __noinline__ float besra_combine_threads(int32_t kind, float value, int32_t threads) {
     __shared__ float of_warps[32];
     auto combine = [&](float a, float b) {
         return kind == BESRA_BINARY_ADD                                   ? a + b
@@ -11,23 +11,25 @@ __device__ __noinline__ float besra_team_combine(int32_t kind, float value, int3
                : (kind == BESRA_BINARY_MINIMUM ? a < b : a > b) || a != a ? a
                                                                           : b;
     };
-    if (team == 1) return value;
-    for (int step = 16; step; step /= 2)
-        value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, step));
-    if (team == 32) return value;
+    if (threads == 1) return value;
+    for (int distance = 16; distance; distance /= 2)
+        value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    if (threads == 32) return value;
     __syncthreads();
     if (lane_id() == 0) of_warps[threadIdx.x / 32] = value;
     __syncthreads();
     value = of_warps[0];
-    for (int warp = 1; warp < team / 32; warp++) value = combine(value, of_warps[warp]);
+    for (int warp = 1; warp < threads / 32; warp++) value = combine(value, of_warps[warp]);
     return value;
 }
 
 #define KERNEL(kind, operands)                                                                     \
-    BESRA_KERNEL(BESRA_LARGEST_TEAM) walk_##kind(const __grid_constant__ besra_walk_params p) {    \
-        int64_t number = ((int64_t)blockIdx.x * blockDim.x + threadIdx.x) >> __popc(p.team - 1);   \
+    BESRA_KERNEL(BESRA_MOST_ITEM_THREADS)                                                          \
+    walk_##kind(const __grid_constant__ besra_walk_params p) {                                     \
+        int64_t number =                                                                           \
+            ((int64_t)blockIdx.x * blockDim.x + threadIdx.x) >> __popc(p.threads - 1);             \
         besra_item item =                                                                          \
-            besra_item_at(&p.walk, operands, number, threadIdx.x & p.team - 1, p.team);            \
+            besra_item_at(&p.walk, operands, number, threadIdx.x & p.threads - 1, p.threads);      \
         await_earlier_kernels();                                                                   \
         if (number < p.walk.item_count) besra_item_##kind(&item);                                  \
     }

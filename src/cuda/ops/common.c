@@ -40,7 +40,8 @@ bool besra_cuda_conv_is_aligned(const besra_cuda_step *step) {
 besra_conv_shape besra_cuda_conv_shape(const besra_cuda_step *step, void *arena) {
     besra_conv_shape conv = besra_conv_shape_of(step->node, arena);
     int channels = BESRA_MAX(step->kernel->word_channels, 1);
-    conv.in.c = (int32_t)besra_ceil_div(conv.in.c, channels), conv.in.pitch /= channels;
+    conv.in.c = (int32_t)besra_ceil_div(conv.in.c, channels);
+    conv.in.pitch /= channels;
     return conv;
 }
 
@@ -88,7 +89,7 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
         .tap_pieces = besra_divisor_of(layout.tap_length / piece),
         .filter_tiles = besra_divisor_of(group_tiles * layout.groups),
         .group_tiles = besra_divisor_of(group_tiles),
-        .slices_per_split = (int32_t)besra_ceil_div(slices, step->splits),
+        .slices_per_split = (int32_t)besra_ceil_div(slices, step->split_k),
         .partials = workspace->partials,
         .arrivals = workspace->arrivals,
         .not_finite = besra_cuda_flags(step, workspace),
@@ -98,17 +99,34 @@ void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspac
         launch->params.conv.filters = launch->params.conv.out.c =
             (int32_t)besra_round_up(conv.out.c, 8);
     launch->grid_x = besra_ceil_div(conv.pixels, tile.pixels) * group_tiles * layout.groups;
-    launch->grid_y = step->splits;
+    launch->grid_y = step->split_k;
     launch->threads = tile.threads;
 }
 
-bool besra_cuda_has_exponential(const besra_conv_params *conv) {
-    int kind = conv->activation.kind;
-    return kind == BESRA_ACT_MISH || kind == BESRA_ACT_SWISH || kind == BESRA_ACT_SIGMOID;
+/* An INT8 input is counted in words, which have the size of an FP16 number. */
+static double map_bytes(const besra_conv_params *conv) {
+    double input_bytes = 2.0 * conv->in.n * conv->in.h * conv->in.w * conv->in.c;
+    double output_pixel_bytes = (conv->out_inverse_scale ? 1.0 : 2.0) * conv->out.c;
+    double residual_pixel_bytes = (conv->residual_scale ? 1.0 : 2.0) * conv->residual.c;
+    return input_bytes + conv->pixels * (output_pixel_bytes + residual_pixel_bytes);
 }
 
-double besra_cuda_map_bytes(const besra_conv_params *conv) {
-    return 2.0 * conv->in.n * conv->in.h * conv->in.w * conv->in.c +
-           conv->pixels * ((conv->out_inverse_scale ? 1.0 : 2.0) * conv->out.c +
-                           (conv->residual_scale ? 1.0 : 2.0) * conv->residual.c);
+besra_conv_work besra_cuda_conv_work(const besra_cuda_step *step, const besra_conv_params *conv,
+                                     int64_t tiles) {
+    besra_cuda_tile tile = step->kernel->tile;
+    int kind = conv->activation.kind;
+    double taps = (double)conv->window.y.size * conv->window.x.size;
+    return (besra_conv_work){
+        .tile_pixels = tile.pixels,
+        .tile_filters = tile.filters,
+        .tile_threads = tile.threads,
+        .split_k = step->split_k,
+        .waves = ceil((double)tiles * step->split_k / step->device->processors),
+        .slices = conv->slices_per_split,
+        .map_bytes = map_bytes(conv),
+        .weight_bytes = 2 * taps * conv->channels * conv->filters,
+        .residual_channels = conv->residual.c,
+        .has_exponential =
+            kind == BESRA_ACT_MISH || kind == BESRA_ACT_SWISH || kind == BESRA_ACT_SIGMOID,
+    };
 }

@@ -29,7 +29,8 @@ static bool stem_supports(const besra_cuda_step *step) {
            conv.in.pitch == BESRA_IMAGE_PITCH && node->inputs[0]->arena_offset % 8 == 0 &&
            besra_cuda_is_aligned_map(node->output, step->kernel->type) &&
            besra_cuda_is_aligned_map(node->inputs[BESRA_CONV_RESIDUAL], BESRA_F16) &&
-           stem_shared_bytes(step, BESRA_STEM_LINES) <= step->device->block_shared_bytes - 1024;
+           stem_shared_bytes(step, BESRA_STEM_LINES) <=
+               step->device->block_shared_bytes - BESRA_CUDA_RESERVED_SHARED_BYTES;
 }
 
 /* Patches are as tall as they can be while there are still enough to fill the GPU. */
@@ -43,14 +44,14 @@ static void stem_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
     p->patch_height = BESRA_STEM_LINES;
     for (int height = 2 * BESRA_STEM_LINES; height <= 8 * BESRA_STEM_LINES;
          height += BESRA_STEM_LINES) {
-        int64_t blocks = columns * besra_ceil_div(conv->out.h, height),
-                room = step->kernel->tile.blocks * (int64_t)step->device->processors;
+        int64_t blocks = columns * besra_ceil_div(conv->out.h, height);
+        int64_t capacity = step->kernel->tile.blocks * (int64_t)step->device->processors;
         bool makes_one_wave =
-            blocks <= room &&
-            columns * besra_ceil_div(conv->out.h, height - BESRA_STEM_LINES) > room;
+            blocks <= capacity &&
+            columns * besra_ceil_div(conv->out.h, height - BESRA_STEM_LINES) > capacity;
         if (stem_shared_bytes(step, height) <=
                 (int64_t)STEM_SHARED_BYTES * step->kernel->tile.filters &&
-            (makes_one_wave || blocks >= 6 * room))
+            (makes_one_wave || blocks >= 6 * capacity))
             p->patch_height = height;
     }
     /* As few patches, but of equal height. */

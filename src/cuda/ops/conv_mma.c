@@ -1,11 +1,11 @@
 /* The table's entries for convolution on mma.sync tensor cores. A kernel's variant is how many
- * warps share a slice of the sum, plus LINES if it fetches pixels for a line of the window. */
+ * warps share a slice of K, plus LINES if it loads pixels for a line of the window. */
 #include "cuda/ops/ops.h"
 
-enum { PIECE = 8, MAX_SPLITS = 16, LINES = 16, ROW_BYTES = BESRA_MMA_SLICE * 2 };
+enum { PIECE = 8, MAX_SPLIT_K = 16, LINES = 16, ROW_BYTES = BESRA_MMA_SLICE * 2 };
 
 static bool has_lines(const besra_cuda_step *step) { return step->kernel->variant >= LINES; }
-static int depth_of(const besra_cuda_step *step) { return step->kernel->variant % LINES; }
+static int warps_along_k(const besra_cuda_step *step) { return step->kernel->variant % LINES; }
 
 /* A stored group must start on a piece, and should fill a span of 32 filters. */
 static int stored_groups(const besra_conv_shape *conv) {
@@ -26,7 +26,7 @@ static besra_weight_layout mma_layout(const besra_cuda_step *step) {
     return layout;
 }
 
-/* A short sum needs only part of the ring, which leaves room for more blocks. */
+/* A short sum needs only some of the stages, which lets more blocks share an SM. */
 static void mma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                      besra_cuda_launch *launch) {
     besra_cuda_tile tile = step->kernel->tile;
@@ -40,7 +40,7 @@ static void mma_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
         launch->shared_bytes =
             BESRA_MIN(tile.stages, *slices) * (tile.pixels + tile.filters) * ROW_BYTES;
     }
-    int exchanged = (depth_of(step) - 1) * tile.pixels * tile.filters * (int)sizeof(float);
+    int exchanged = (warps_along_k(step) - 1) * tile.pixels * tile.filters * (int)sizeof(float);
     launch->shared_bytes = BESRA_MAX(launch->shared_bytes, exchanged);
 }
 
@@ -61,34 +61,27 @@ static bool mma_supports(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     mma_emit(step, &(besra_cuda_workspace){0}, &launch);
     const besra_conv_params *p = &launch.params.conv;
-    bool splits_are_useful =
-        p->slices_per_split * (step->splits - 1) < p->slices &&
-        launch.grid_x * (step->splits - 1) <= 4 * (int64_t)step->device->processors;
-    return splits_are_useful && launch.shared_bytes <= step->device->block_shared_bytes;
+    bool split_is_useful =
+        p->slices_per_split * (step->split_k - 1) < p->slices &&
+        launch.grid_x * (step->split_k - 1) <= 4 * (int64_t)step->device->processors;
+    return split_is_useful && launch.shared_bytes <= step->device->block_shared_bytes;
 }
 
-/* The slowest of an SM's throughput, a block's own pace and the memory, softly. The constants are
- * fitted to times on an H100, of each layer between its neighbours. */
-static double mma_cost(const besra_cuda_step *step) {
+static besra_conv_work mma_work(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     mma_emit(step, &(besra_cuda_workspace){0}, &launch);
-    besra_cuda_tile tile = step->kernel->tile;
-    double splits = step->splits, slices = launch.params.conv.slices_per_split;
-    double area = tile.pixels * tile.filters, sums = area / tile.threads;
-    double waves = ceil((double)launch.grid_x * splits / step->device->processors);
-    int sharers =
-        BESRA_MIN(tile.blocks, step->device->processor_shared_bytes / (launch.shared_bytes + 1024));
-    double curved = besra_cuda_has_exponential(&launch.params.conv);
-    double rows = tile.pixels / (has_lines(step) ? (double)BESRA_LINE_TAPS : 1) + tile.filters;
-    double busy = waves * (slices * (0.00106 * rows + 6.29e-6 * area) +
-                           area * ((136e-6 + 16.2e-6 * curved) / splits + 138e-6 * (splits > 1)));
-    double turn = 1.29 + 0.209 * has_lines(step) + slices * (0.264 + 0.0014 * sums) +
-                  0.015 * sums * (1 + curved) / splits;
-    double paced = ceil(waves / BESRA_MAX(sharers, 1)) * turn;
-    double memory = besra_cuda_map_bytes(&launch.params.conv) / 5.76e6;
-    return 0.00255 * tile.threads - 0.941 * (depth_of(step) > 1) +
-           (splits > 1) * (2.88 + 0.00897 * splits * sums) +
-           cbrt(pow(busy, 3) + pow(paced, 3) + pow(memory, 3));
+    besra_conv_work work = besra_cuda_conv_work(step, &launch.params.conv, launch.grid_x);
+    int blocks_that_fit = step->device->processor_shared_bytes /
+                          (launch.shared_bytes + BESRA_CUDA_RESERVED_SHARED_BYTES);
+    work.blocks_per_sm = BESRA_MAX(BESRA_MIN(step->kernel->tile.blocks, blocks_that_fit), 1);
+    work.line_taps = has_lines(step) ? BESRA_LINE_TAPS : 1;
+    work.warps_split_k = warps_along_k(step) > 1;
+    return work;
+}
+
+static double mma_cost(const besra_cuda_step *step) {
+    besra_conv_work work = mma_work(step);
+    return besra_mma_time(&work);
 }
 
 #define ENTRY(prefix, module, of_family, words, lines, pixels, filters, down, across, deep,        \
@@ -101,9 +94,10 @@ static double mma_cost(const besra_cuda_step *step) {
      (lines) + (deep),                                                                             \
      .tile = {pixels, filters, (down) * (across) * (deep)*32, stages, blocks},                     \
      .word_channels = (words),                                                                     \
-     .max_splits = MAX_SPLITS,                                                                     \
+     .max_split_k = MAX_SPLIT_K,                                                                   \
      .supports = mma_supports,                                                                     \
      .cost = mma_cost,                                                                             \
+     .work = mma_work,                                                                             \
      .layout = mma_layout,                                                                         \
      .emit = mma_emit},
 #define MMA(...) ENTRY(mma, BESRA_MODULE_conv_mma, BESRA_FAMILY_MMA, 0, 0, __VA_ARGS__)

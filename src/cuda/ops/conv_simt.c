@@ -15,14 +15,15 @@ static void simt_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
     besra_cuda_emit_conv(step, workspace, PIECE, BESRA_SIMT_SLICE, launch);
 }
 
-/* A slice costs its multiplies and its loads, and no less than a trip to memory. */
-static double simt_cost(const besra_cuda_step *step) {
+static besra_conv_work simt_work(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     simt_emit(step, &(besra_cuda_workspace){0}, &launch);
-    besra_cuda_tile tile = step->kernel->tile;
-    double blocks = ceil((double)launch.grid_x / step->device->processors);
-    double per_slice = blocks * (tile.pixels * tile.filters / 10000.0 + tile.pixels / 500.0);
-    return 10 + (launch.params.conv.slices + 1) * (per_slice + 0.4);
+    return besra_cuda_conv_work(step, &launch.params.conv, launch.grid_x);
+}
+
+static double simt_cost(const besra_cuda_step *step) {
+    besra_conv_work work = simt_work(step);
+    return besra_simt_time(&work);
 }
 
 static bool reads_halves(const besra_cuda_step *step) {
@@ -39,6 +40,7 @@ static bool reads_halves(const besra_cuda_step *step) {
      .word_channels = (words),                                                                     \
      .supports = (test),                                                                           \
      .cost = simt_cost,                                                                            \
+     .work = simt_work,                                                                            \
      .layout = simt_layout,                                                                        \
      .emit = simt_emit},
 #define ENTRIES(...)                                                                               \

@@ -1,14 +1,17 @@
 /* The table's entries for convolution on Hopper: how a layer is cut into tiles and stages. */
-#include "cuda/ops/wgmma.h"
+#include "cuda/ops/ops.h"
 #include "cuda/tensor_map.h"
 
 #if CUDA_VERSION >= 12030
+/* A kernel's variant. An exclusive block takes all of an SM's shared memory, though its registers
+ * would let a second block share the SM. */
+enum { PATCHES = 1, RUNS = 2, EXCLUSIVE = 4 };
 enum {
     PIECE = 8,
-    MAX_SPLITS = 8, /* The largest cluster that every GPU has. */
+    WARPGROUP = 128,
+    MAX_SPLIT_K = 8, /* The largest cluster that every GPU has. */
     MAX_STAGES = 40,
     BARRIER_BYTES = 2 * MAX_STAGES * 16 + 64,
-    RESERVED_BYTES = 1024, /* By the driver, for each block. */
     SWIZZLE_BYTES = 1024
 };
 
@@ -36,7 +39,7 @@ typedef struct {
  * line of 8 wastes none, since the tensor cores can step between eights. */
 static patch patch_of_width(const besra_conv_shape *conv, int rows, int width) {
     const besra_window *window = &conv->window;
-    patch cut = {width, .box_width = width + besra_window_reach(&window->x)};
+    patch cut = {.width = width, .box_width = width + besra_window_reach(&window->x)};
     /* When lines are whole, the zeros before one also serve as those after the last. */
     bool shares_margin = width != 8 && width == conv->out.w && window->x.pad_before > 0 &&
                          cut.box_width > conv->in.w + window->x.pad_before &&
@@ -73,18 +76,21 @@ static int share_load(const besra_conv_shape *conv, int line, besra_wgmma_params
     for (int tap = 0; tap < conv->taps; tap++) {
         place = tap / window->x.size * window->y.dilation * line +
                 tap % window->x.size * window->x.dilation;
-        p->tap_places[tap] = (uint16_t)(place * (p->row_bytes / 16));
+        p->tap_offsets[tap] = (uint16_t)(place * (p->row_bytes / 16));
     }
-    p->loads = (int32_t)p->chunks.value, p->taps_per_load = conv->taps;
+    p->loads = (int32_t)p->chunks.value;
+    p->taps_per_load = conv->taps;
     return place;
 }
 
 static bool arrange_patches(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
     patch cut = choose_patch(conv, rows);
     if (!cut.count) return false;
-    p->fetch = BESRA_FETCH_PATCH;
-    p->patch_width = cut.width, p->patch_height = cut.height;
-    p->box_width = cut.box_width, p->box_height = cut.box_height;
+    p->load_mode = BESRA_LOAD_PATCH;
+    p->patch_width = cut.width;
+    p->patch_height = cut.height;
+    p->box_width = cut.box_width;
+    p->box_height = cut.box_height;
     p->patches_across = besra_divisor_of(besra_ceil_div(conv->out.w, cut.width));
     p->patches_down = besra_divisor_of(besra_ceil_div(conv->out.h, cut.height));
     p->rows_per_line = besra_divisor_of(cut.rows_per_line);
@@ -113,61 +119,66 @@ static besra_window run_window(const besra_window *window) {
 
 static bool arrange_runs(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
     besra_window cells = run_window(&conv->window);
-    int64_t width = (int64_t)conv->in.w + cells.x.pad_before + cells.x.pad_after,
-            height = (int64_t)conv->in.h + cells.y.pad_before + cells.y.pad_after;
+    int64_t width = (int64_t)conv->in.w + cells.x.pad_before + cells.x.pad_after;
+    int64_t height = (int64_t)conv->in.h + cells.y.pad_before + cells.y.pad_after;
     int64_t last = ((conv->out.n - 1) * height + conv->out.h - 1) * width + conv->out.w - 1;
     if (width < conv->out.w || height < conv->out.h || width > BESRA_MAX_RUN ||
         last > INT32_MAX / 2 || !besra_tensor_map_takes_window(&cells))
         return false;
-    p->fetch = BESRA_FETCH_RUN;
-    p->conv.out_width = besra_divisor_of(width), p->conv.out_height = besra_divisor_of(height);
+    p->load_mode = BESRA_LOAD_RUN;
+    p->conv.out_width = besra_divisor_of(width);
+    p->conv.out_height = besra_divisor_of(height);
     p->tile_count = (int32_t)((last / rows + 1) * p->conv.filter_tiles.value);
     p->box_width = rows + share_load(conv, (int)width, p);
     p->pixel_stage_bytes = p->box_width * p->row_bytes;
     return p->box_width <= BESRA_MAX_RUN;
 }
 
-static bool arrange_fetch(const besra_conv_shape *conv, int variant, int rows,
+static bool arrange_loads(const besra_conv_shape *conv, int variant, int rows,
                           besra_wgmma_params *p) {
     const besra_window *window = &conv->window;
     if (!besra_tensor_map_takes_window(window)) return false;
-    if (!(variant & (BESRA_WGMMA_PATCHES | BESRA_WGMMA_RUNS))) return true;
+    if (!(variant & (PATCHES | RUNS))) return true;
     if (conv->taps == 1 || conv->taps > BESRA_MOST_TAPS_PER_LOAD || window->x.stride != 1 ||
         window->y.stride != 1)
         return false;
-    return variant & BESRA_WGMMA_RUNS ? arrange_runs(conv, rows, p)
-                                      : arrange_patches(conv, rows, p);
+    return variant & RUNS ? arrange_runs(conv, rows, p) : arrange_patches(conv, rows, p);
 }
 
-/* Weights stay for good if they all fit. Otherwise the two rings reach about equally far ahead. */
-static bool arrange_rings(besra_wgmma_params *p, int weight_stage_bytes, int room, int rounds) {
+/* Weights are resident if they all fit. Otherwise the two pipelines reach about equally far ahead.
+ */
+static bool arrange_pipelines(besra_wgmma_params *p, int weight_stage_bytes, int capacity,
+                              int rounds) {
     int slices = p->loads_per_split * p->taps_per_load;
     int loads = (int)BESRA_MIN((int64_t)p->loads_per_split * rounds, MAX_STAGES);
     int enough_pixels = BESRA_MIN(loads, p->taps_per_load > 1 ? 2 : 4);
-    p->keeps_weights = slices <= MAX_STAGES &&
-                       slices * weight_stage_bytes + enough_pixels * p->pixel_stage_bytes <= room;
-    if (p->keeps_weights) {
-        p->pixel_stages = (room - slices * weight_stage_bytes) / p->pixel_stage_bytes;
+    p->has_resident_weights =
+        slices <= MAX_STAGES &&
+        slices * weight_stage_bytes + enough_pixels * p->pixel_stage_bytes <= capacity;
+    if (p->has_resident_weights) {
+        p->pixel_stages = (capacity - slices * weight_stage_bytes) / p->pixel_stage_bytes;
     } else {
         p->pixel_stages =
-            BESRA_MAX(room / (p->pixel_stage_bytes + p->taps_per_load * weight_stage_bytes), 2);
+            BESRA_MAX(capacity / (p->pixel_stage_bytes + p->taps_per_load * weight_stage_bytes), 2);
     }
     p->pixel_stages = BESRA_MIN(p->pixel_stages, loads);
-    int left = (room - p->pixel_stages * p->pixel_stage_bytes) / weight_stage_bytes;
-    p->weight_stages = p->keeps_weights ? slices : BESRA_MIN(left, MAX_STAGES);
-    p->ring_bytes = p->pixel_stages * p->pixel_stage_bytes + p->weight_stages * weight_stage_bytes;
-    return p->keeps_weights || p->weight_stages >= 3;
+    int left = (capacity - p->pixel_stages * p->pixel_stage_bytes) / weight_stage_bytes;
+    p->weight_stages = p->has_resident_weights ? slices : BESRA_MIN(left, MAX_STAGES);
+    p->pipeline_bytes =
+        p->pixel_stages * p->pixel_stage_bytes + p->weight_stages * weight_stage_bytes;
+    return p->has_resident_weights || p->weight_stages >= 3;
 }
 
-bool besra_wgmma_arrange(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
-                         besra_cuda_launch *launch) {
+/* All of a launch but the description of its input. False if the step does not fit the kernel. */
+static bool arrange(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                    besra_cuda_launch *launch) {
     besra_conv_shape conv = besra_cuda_conv_shape(step, NULL);
     besra_cuda_tile tile = step->kernel->tile;
     int chunk = chunk_length(step), variant = step->kernel->variant;
     besra_cuda_emit_conv(step, workspace, PIECE, chunk, launch);
     besra_wgmma_params p = {.conv = launch->params.conv,
-                            .fetch = besra_conv_is_pointwise(&conv) ? BESRA_FETCH_ROWS
-                                                                    : BESRA_FETCH_TAPS,
+                            .load_mode =
+                                besra_conv_is_pointwise(&conv) ? BESRA_LOAD_ROWS : BESRA_LOAD_TAPS,
                             .tile_count = (int32_t)launch->grid_x,
                             .row_bytes = chunk * 2,
                             .chunks = besra_divisor_of(besra_ceil_div(conv.in.c, chunk)),
@@ -177,87 +188,125 @@ bool besra_wgmma_arrange(const besra_cuda_step *step, const besra_cuda_workspace
                             .box_height = 1,
                             .bytes_per_8_rows = chunk * 16,
                             .pixel_stage_bytes = tile.pixels * chunk * 2};
-    if (!arrange_fetch(&conv, variant, tile.pixels, &p)) return false;
+    if (!arrange_loads(&conv, variant, tile.pixels, &p)) return false;
     p.pixel_load_bytes = p.box_width * p.box_height * p.row_bytes;
     p.pixel_stage_bytes = (int32_t)besra_round_up(p.pixel_stage_bytes, SWIZZLE_BYTES);
-    p.loads_per_split = (int32_t)besra_ceil_div(p.loads, step->splits);
+    p.loads_per_split = (int32_t)besra_ceil_div(p.loads, step->split_k);
 
     /* A block that keeps its weights must keep to one tile of filters. */
-    int sharers = variant & BESRA_WGMMA_ROOMY ? 1 : BESRA_MIN(tile.blocks, 2);
-    int places = step->device->processors * sharers, columns = (int)p.conv.filter_tiles.value;
-    int blocks = step->splits > 1 || p.tile_count <= places
+    int blocks_per_sm = variant & EXCLUSIVE ? 1 : BESRA_MIN(tile.blocks, 2);
+    int places = step->device->processors * blocks_per_sm, columns = (int)p.conv.filter_tiles.value;
+    int blocks = step->split_k > 1 || p.tile_count <= places
                      ? p.tile_count
                      : BESRA_MAX(places / columns, 1) * columns;
-    int room = step->device->processor_shared_bytes / sharers - RESERVED_BYTES - BARRIER_BYTES;
-    if (!arrange_rings(&p, tile.filters * p.row_bytes, room,
-                       (int)besra_ceil_div(p.tile_count, blocks)))
+    int capacity = step->device->processor_shared_bytes / blocks_per_sm -
+                   BESRA_CUDA_RESERVED_SHARED_BYTES - BARRIER_BYTES;
+    if (!arrange_pipelines(&p, tile.filters * p.row_bytes, capacity,
+                           (int)besra_ceil_div(p.tile_count, blocks)))
         return false;
-    if (!p.keeps_weights && step->splits == 1) blocks = BESRA_MIN(p.tile_count, places);
-    if (step->splits > 1) p.ring_bytes = BESRA_MAX(p.ring_bytes, tile.pixels * tile.filters * 4);
+    if (!p.has_resident_weights && step->split_k == 1) blocks = BESRA_MIN(p.tile_count, places);
+    if (step->split_k > 1)
+        p.pipeline_bytes = BESRA_MAX(p.pipeline_bytes, tile.pixels * tile.filters * 4);
     launch->params.wgmma = p;
     launch->grid_x = blocks;
-    launch->is_cluster = step->splits > 1;
-    launch->shared_bytes = p.ring_bytes + BARRIER_BYTES;
-    bool splits_are_useful =
-        p.loads_per_split * (step->splits - 1) < p.loads &&
-        (step->splits == 1 || blocks * step->splits <= step->device->processors);
-    bool needs_the_room = !(variant & BESRA_WGMMA_ROOMY) || p.ring_bytes > room / 2;
-    return splits_are_useful && needs_the_room && p.ring_bytes <= room;
+    launch->is_cluster = step->split_k > 1;
+    launch->shared_bytes = p.pipeline_bytes + BARRIER_BYTES;
+    bool split_is_useful =
+        p.loads_per_split * (step->split_k - 1) < p.loads &&
+        (step->split_k == 1 || blocks * step->split_k <= step->device->processors);
+    bool uses_its_share = !(variant & EXCLUSIVE) || p.pipeline_bytes > capacity / 2;
+    return split_is_useful && uses_its_share && p.pipeline_bytes <= capacity;
 }
 
 static bool wgmma_supports(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     /* Clusters of other sizes leave many SMs unused. */
-    bool is_power_of_two = (step->splits & (step->splits - 1)) == 0;
+    bool is_power_of_two = (step->split_k & (step->split_k - 1)) == 0;
     return is_power_of_two && ((const besra_conv_attrs *)step->node->attrs)->groups == 1 &&
-           besra_cuda_conv_is_aligned(step) &&
-           besra_wgmma_arrange(step, &(besra_cuda_workspace){0}, &launch);
+           besra_cuda_conv_is_aligned(step) && arrange(step, &(besra_cuda_workspace){0}, &launch);
 }
 
 static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                        besra_cuda_launch *launch) {
-    besra_wgmma_arrange(step, workspace, launch);
+    arrange(step, workspace, launch);
     if (!workspace->arena) return;
     besra_wgmma_params *p = &launch->params.wgmma;
     besra_map in = p->conv.in;
-    if (p->fetch == BESRA_FETCH_ROWS) in.w = p->conv.pixels, in.n = in.h = 1;
+    if (p->load_mode == BESRA_LOAD_ROWS) {
+        in.w = p->conv.pixels;
+        in.n = in.h = 1;
+    }
     besra_window window =
-        p->fetch == BESRA_FETCH_RUN ? run_window(&p->conv.window) : p->conv.window;
+        p->load_mode == BESRA_LOAD_RUN ? run_window(&p->conv.window) : p->conv.window;
     launch->refusal =
-        p->fetch == BESRA_FETCH_TAPS || p->fetch == BESRA_FETCH_RUN
+        p->load_mode == BESRA_LOAD_TAPS || p->load_mode == BESRA_LOAD_RUN
             ? besra_tensor_map_of_taps(&p->input, in, p->row_bytes / 2, &window, p->box_width)
             : besra_tensor_map_of_boxes(&p->input, in, p->row_bytes / 2, p->box_width,
                                         p->box_height);
 }
 
-#define ENTRY(prefix, words, suffix, of_variant, pixels, filters, groups, of_teams, blocks)        \
-    {#prefix "_" #pixels "x" #filters "_" #of_teams suffix,                                        \
+static besra_conv_work wgmma_work(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    arrange(step, &(besra_cuda_workspace){0}, &launch);
+    const besra_wgmma_params *p = &launch.params.wgmma;
+    besra_cuda_tile tile = step->kernel->tile;
+    besra_conv_work work = besra_cuda_conv_work(step, &p->conv, p->tile_count);
+    int warpgroups = tile.threads / WARPGROUP;
+    if (tile.blocks == 1) warpgroups--; /* The producers have one to themselves. */
+    int consumer_threads = warpgroups / tile.consumers * WARPGROUP;
+    work.tile_threads = consumer_threads;
+    work.consumers = tile.consumers;
+    work.blocks_per_sm = ceil((double)launch.grid_x * step->split_k / step->device->processors);
+    work.loads = p->loads_per_split;
+    work.load_pixels = p->box_width * p->box_height;
+    work.slices = work.loads * p->taps_per_load;
+    work.slice_bytes = p->row_bytes;
+    work.has_resident_weights = p->has_resident_weights;
+    double weight_bytes = work.slices * tile.filters * p->row_bytes;
+    if (p->has_resident_weights) weight_bytes /= ceil(p->tile_count / (double)launch.grid_x);
+    work.loaded_bytes = work.loads * p->pixel_load_bytes + weight_bytes;
+    work.pixel_stages = p->pixel_stages;
+    work.shared_bytes = launch.shared_bytes;
+    work.starts_late =
+        tile.blocks == 1 || 2 * launch.shared_bytes > step->device->processor_shared_bytes;
+    return work;
+}
+
+static double wgmma_cost(const besra_cuda_step *step) {
+    besra_conv_work work = wgmma_work(step);
+    return besra_wgmma_time(&work);
+}
+
+#define ENTRY(prefix, words, suffix, of_variant, pixels, filters, groups, of_consumers, blocks)    \
+    {#prefix "_" #pixels "x" #filters "_" #of_consumers suffix,                                    \
      BESRA_MODULE_conv_##prefix,                                                                   \
      BESRA_FAMILY_WGMMA,                                                                           \
      &besra_op_conv,                                                                               \
      (words) ? BESRA_ANY_TYPE : BESRA_F16,                                                         \
      of_variant,                                                                                   \
-     .tile = {pixels, filters, BESRA_WGMMA_THREADS(groups, of_teams, blocks), 0, blocks,           \
-              of_teams},                                                                           \
+     .tile = {pixels, filters, BESRA_WGMMA_THREADS(groups, of_consumers, blocks), 0, blocks,       \
+              of_consumers},                                                                       \
      .word_channels = (words),                                                                     \
-     .max_splits = (of_teams) == 1 && (blocks) > 1 ? MAX_SPLITS : 0,                               \
+     .max_split_k = (of_consumers) == 1 && (blocks) > 1 ? MAX_SPLIT_K : 0,                         \
      .supports = wgmma_supports,                                                                   \
-     .cost = besra_wgmma_cost,                                                                     \
+     .cost = wgmma_cost,                                                                           \
+     .work = wgmma_work,                                                                           \
      .layout = wgmma_layout,                                                                       \
      .emit = wgmma_emit},
-#define FETCHES(prefix, words, suffix, variant, ...)                                               \
+#define LOAD_MODES(prefix, words, suffix, variant, ...)                                            \
     ENTRY(prefix, words, suffix, variant, __VA_ARGS__)                                             \
-    ENTRY(prefix, words, "/patch" suffix, BESRA_WGMMA_PATCHES | (variant), __VA_ARGS__)            \
-    ENTRY(prefix, words, "/run" suffix, BESRA_WGMMA_RUNS | (variant), __VA_ARGS__)
-#define FP16(...) FETCHES(wgmma, 0, "", 0, __VA_ARGS__)
-#define INT8(...) FETCHES(wgmma_int8, 2, "", 0, __VA_ARGS__)
-#define ROOMY(...)                                                                                 \
-    FETCHES(wgmma, 0, "/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)                                    \
-    FETCHES(wgmma_int8, 2, "/roomy", BESRA_WGMMA_ROOMY, __VA_ARGS__)
+    ENTRY(prefix, words, "/patch" suffix, PATCHES | (variant), __VA_ARGS__)                        \
+    ENTRY(prefix, words, "/run" suffix, RUNS | (variant), __VA_ARGS__)
+#define FP16(...) LOAD_MODES(wgmma, 0, "", 0, __VA_ARGS__)
+#define INT8(...) LOAD_MODES(wgmma_int8, 2, "", 0, __VA_ARGS__)
+/* Tuning files store these names. */
+#define FP16_AND_INT8_EXCLUSIVE(...)                                                               \
+    LOAD_MODES(wgmma, 0, "/roomy", EXCLUSIVE, __VA_ARGS__)                                         \
+    LOAD_MODES(wgmma_int8, 2, "/roomy", EXCLUSIVE, __VA_ARGS__)
 
 // clang-format off
 const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {
-    BESRA_WGMMA_TILES(FP16) BESRA_WGMMA_INT8_TILES(INT8) BESRA_WGMMA_SHARING_TILES(ROOMY) {0}};
+    BESRA_WGMMA_TILES(FP16) BESRA_WGMMA_INT8_TILES(INT8) BESRA_WGMMA_SHARING_TILES(FP16_AND_INT8_EXCLUSIVE) {0}};
 // clang-format on
 #else
 const besra_cuda_kernel besra_cuda_wgmma_kernels[] = {{0}};

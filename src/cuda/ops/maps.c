@@ -72,7 +72,8 @@ static void map_emit(const besra_cuda_step *step, const besra_cuda_workspace *wo
     if (node->op == &besra_op_pool) p->window = ((const besra_pool_attrs *)node->attrs)->window;
     if (node->op == &besra_op_quantise) p->inverse_scale = 1 / node->output->scale;
     if (node->op == &besra_op_resample) {
-        p->down = step->constants[1], p->across = step->constants[2];
+        p->down = step->constants[1];
+        p->across = step->constants[2];
         p->window.y.size = (int32_t)node->inputs[1]->shape.dims[1];
         p->window.x.size = (int32_t)node->inputs[2]->shape.dims[1];
     }

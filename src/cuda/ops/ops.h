@@ -5,6 +5,8 @@
 #include "cuda/program.h"
 #include "cuda/tiles.h"
 
+enum { BESRA_CUDA_RESERVED_SHARED_BYTES = 1024 }; /* By the driver, for each block. */
+
 extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernels[],
     besra_cuda_direct_kernels[], besra_cuda_simt_kernels[], besra_cuda_map_kernels[],
     besra_cuda_token_kernels[], besra_cuda_walk_kernels[];
@@ -22,16 +24,17 @@ bool besra_cuda_conv_is_aligned(const besra_cuda_step *step);
 /* With an INT8 input counted in the kernel's words. */
 besra_conv_shape besra_cuda_conv_shape(const besra_cuda_step *step, void *arena);
 /* The arguments and the grid of a convolution, from its kernel's tile and weight layout. `piece`
- * is the channels that a thread loads at once, and `slice` the depth of one turn of its loop. */
+ * is the channels that a thread loads at once, and `slice` the depth of one iteration of its main
+ * loop. */
 void besra_cuda_emit_conv(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                           int piece, int slice, besra_cuda_launch *launch);
 /* A layout of the step's weights for its tile, in `groups` stored groups. */
 besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int groups, int piece,
                                             int slice);
 
-/* For cost models: whether the activation is a dear one, and the maps read and written. */
-bool besra_cuda_has_exponential(const besra_conv_params *conv);
-double besra_cuda_map_bytes(const besra_conv_params *conv);
+/* The part of a cost model's input that is alike in every family. */
+besra_conv_work besra_cuda_conv_work(const besra_cuda_step *step, const besra_conv_params *conv,
+                                     int64_t tiles);
 
 /* For the kernel of the walk's kind. */
 void besra_cuda_emit_walk(const besra_walk *walk, besra_cuda_launch *launch);

@@ -19,9 +19,9 @@ static const besra_cuda_kernel *next_kernel(const besra_cuda_kernel *kernel) {
 
 bool besra_cuda_next_choice(besra_cuda_step *step) {
     for (;;) {
-        if (!step->kernel || step->splits++ >= step->kernel->max_splits) {
+        if (!step->kernel || step->split_k++ >= step->kernel->max_split_k) {
             step->kernel = next_kernel(step->kernel);
-            step->splits = 1;
+            step->split_k = 1;
         }
         const besra_cuda_kernel *kernel = step->kernel;
         if (!kernel) return false;

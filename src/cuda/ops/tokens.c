@@ -23,7 +23,7 @@ static bool rows_have_runs(const besra_cuda_step *step) {
 }
 
 static besra_token_tensor as_tokens(besra_view view) {
-    besra_token_tensor tensor = {view.data, view.type};
+    besra_token_tensor tensor = {.data = view.data, .type = view.type};
     for (int axis = 0; axis < view.shape.rank; axis++)
         tensor.strides[axis] = (int32_t)view.strides[axis];
     return tensor;
@@ -36,8 +36,8 @@ static besra_view output_of(const besra_cuda_step *step, const besra_cuda_worksp
 /* The tile's pixels are a block's queries, and its filters the most channels. */
 static void attention_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                            besra_cuda_launch *launch) {
-    const int64_t *dims = step->node->output->shape.dims,
-                  *key_dims = step->node->inputs[1]->shape.dims;
+    const int64_t *dims = step->node->output->shape.dims;
+    const int64_t *key_dims = step->node->inputs[1]->shape.dims;
     int64_t tiles = besra_ceil_div(dims[TOKEN], step->kernel->tile.pixels);
     launch->params.attention = (besra_attention_params){
         .queries = as_tokens(besra_cuda_input(step, workspace, 0)),
@@ -68,9 +68,9 @@ static double attention_cost(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     besra_cuda_tile tile = step->kernel->tile;
     attention_emit(step, &(besra_cuda_workspace){0}, &launch);
-    return tile.filters + (tile.pixels > 16 && launch.grid_x >= step->device->processors
-                               ? -1
-                               : tile.pixels / 32.0);
+    bool tall_tiles_fill_gpu = tile.pixels > 16 && launch.grid_x >= step->device->processors;
+    double tie_break = tall_tiles_fill_gpu ? -1 : tile.pixels / 32.0;
+    return tile.filters + tie_break;
 }
 
 static void deformable_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -84,11 +84,13 @@ static void deformable_emit(const besra_cuda_step *step, const besra_cuda_worksp
                                    .row_count = (int32_t)(dims[IMAGE] * dims[TOKEN] * dims[HEAD]),
                                    .depth = (int32_t)dims[DEPTH]};
     for (int i = 1; i < step->node->input_count; i += 2) {
-        besra_view map = besra_cuda_input(step, workspace, i),
-                   places = besra_cuda_input(step, workspace, i + 1);
-        p->levels[p->level_count++] =
-            (besra_sampled_level){as_tokens(map), as_tokens(places), (int32_t)map.shape.dims[1],
-                                  (int32_t)map.shape.dims[2], p->point_count};
+        besra_view map = besra_cuda_input(step, workspace, i);
+        besra_view places = besra_cuda_input(step, workspace, i + 1);
+        p->levels[p->level_count++] = (besra_sampled_level){.map = as_tokens(map),
+                                                            .places = as_tokens(places),
+                                                            .height = (int32_t)map.shape.dims[1],
+                                                            .width = (int32_t)map.shape.dims[2],
+                                                            .first_point = p->point_count};
         p->point_count += (int32_t)places.shape.dims[3];
     }
     besra_cuda_cover(launch, (int64_t)p->row_count * 32);
@@ -109,7 +111,8 @@ static void layer_norm_emit(const besra_cuda_step *step, const besra_cuda_worksp
                             besra_cuda_launch *launch) {
     besra_walk *walk = walk_rows(step, workspace, launch);
     for (int i = 1; i < 3; i++)
-        walk->operands[1 + i] = (besra_operand){step->constants[i], BESRA_F32, 1};
+        walk->operands[1 + i] =
+            (besra_operand){.data = step->constants[i], .type = BESRA_F32, .inner_stride = 1};
     walk->epsilon = *(const float *)step->node->attrs;
     besra_cuda_cover(launch, (int64_t)walk->item_count * 32);
 }

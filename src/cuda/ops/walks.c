@@ -2,26 +2,26 @@
 #include "cuda/ops/ops.h"
 
 /* Long rows are shared among threads, unless the items alone fill the GPU and lie side by side. */
-static int team_for(const besra_walk *walk) {
+static int threads_per_item(const besra_walk *walk) {
     bool can_share = walk->kind == BESRA_WALK_softmax || walk->kind == BESRA_WALK_normalise ||
                      (walk->kind == BESRA_WALK_reduce && walk->variant <= BESRA_REDUCE_MEAN &&
                       besra_type_is_real(walk->operands[1].type));
-    bool is_crowded = walk->item_count > 32768 && walk->operands[1].step != 1;
+    bool is_crowded = walk->item_count > 32768 && walk->operands[1].inner_stride != 1;
     if (!can_share || walk->length < (walk->item_count <= 8192 ? 4 : 24) || is_crowded) return 1;
-    return walk->length >= 4096 && walk->item_count < 4096 ? BESRA_LARGEST_TEAM : 32;
+    return walk->length >= 4096 && walk->item_count < 4096 ? BESRA_MOST_ITEM_THREADS : 32;
 }
 
 void besra_cuda_emit_walk(const besra_walk *walk, besra_cuda_launch *launch) {
-    int team = team_for(walk);
-    launch->params.walk = (besra_walk_params){*walk, team};
-    launch->threads = BESRA_MAX(team, BESRA_CUDA_BLOCK);
-    launch->grid_x = besra_ceil_div((int64_t)walk->item_count * team, launch->threads);
+    int threads = threads_per_item(walk);
+    launch->params.walk = (besra_walk_params){.walk = *walk, .threads = threads};
+    launch->threads = BESRA_MAX(threads, BESRA_CUDA_BLOCK);
+    launch->grid_x = besra_ceil_div((int64_t)walk->item_count * threads, launch->threads);
 }
 
 static void describe(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                      besra_walk *walk) {
-    besra_view in[BESRA_MAX_KERNEL_INPUTS],
-        out = besra_value_view(step->node->output, workspace->arena);
+    besra_view in[BESRA_MAX_KERNEL_INPUTS];
+    besra_view out = besra_value_view(step->node->output, workspace->arena);
     for (int i = 0; i < step->node->input_count; i++) in[i] = besra_cuda_input(step, workspace, i);
     step->node->op->walk(step->node, in, &out, walk);
 }
@@ -48,13 +48,17 @@ static bool cut_into_runs(besra_walk *walk, int run) {
                 walk->operands[0].strides[0] == 1;
     for (int i = 0; fits && i < (walk->kind == BESRA_WALK_binary ? 3 : 2); i++) {
         besra_operand *operand = &walk->operands[i];
-        operand->step = operand->strides[0];
-        fits = besra_type_is_real(operand->type) && (operand->step == 0 || operand->step == 1);
-        operand->strides[0] = fits * operand->step * run;
-        for (int axis = 1; operand->step && axis < walk->rank; axis++)
+        operand->inner_stride = operand->strides[0];
+        fits = besra_type_is_real(operand->type) &&
+               (operand->inner_stride == 0 || operand->inner_stride == 1);
+        operand->strides[0] = fits * operand->inner_stride * run;
+        for (int axis = 1; operand->inner_stride && axis < walk->rank; axis++)
             fits &= operand->strides[axis] % run == 0;
     }
-    if (fits) walk->dims[0] = besra_divisor_of(walk->dims[0].value / run), walk->item_count /= run;
+    if (fits) {
+        walk->dims[0] = besra_divisor_of(walk->dims[0].value / run);
+        walk->item_count /= run;
+    }
     return fits;
 }
 
@@ -65,7 +69,7 @@ static bool runs_supports(const besra_cuda_step *step) {
     describe(step, &(besra_cuda_workspace){0}, &walk);
     bool fits = cut_into_runs(&walk, step->kernel->variant) && node->output->arena_offset % 16 == 0;
     for (int i = 0; fits && i < node->input_count; i++)
-        fits = node->inputs[i]->arena_offset % 16 == 0 || !walk.operands[1 + i].step;
+        fits = node->inputs[i]->arena_offset % 16 == 0 || !walk.operands[1 + i].inner_stride;
     return fits;
 }
 

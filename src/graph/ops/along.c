@@ -46,7 +46,7 @@ static void gather_walk(const besra_node *node, const besra_view *in, const besr
     int axis = ((const besra_along_attrs *)node->attrs)->axis;
     besra_walk_begin(walk, BESRA_WALK_gather, &out->shape, out, in, 2);
     walk->length = (int32_t)in->shape.dims[axis];
-    walk->operands[1].step = walk->operands[1].strides[axis];
+    walk->operands[1].inner_stride = walk->operands[1].strides[axis];
     walk->operands[1].strides[axis] = 0;
     besra_walk_end(walk);
 }
@@ -79,7 +79,7 @@ static void matmul_walk(const besra_node *node, const besra_view *in, const besr
     walk->length = (int32_t)in->shape.dims[last];
     for (int i = 0; i < 2; i++) {
         besra_operand *factor = &walk->operands[1 + i];
-        factor->step = factor->strides[last - i];
+        factor->inner_stride = factor->strides[last - i];
         factor->strides[last - i] = 0;
     }
     besra_walk_end(walk);

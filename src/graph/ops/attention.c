@@ -37,7 +37,8 @@ static void attention_reference(const besra_node *node, const besra_view *in,
             double top = fmax(largest, score), kept = exp(largest - top), share = exp(score - top);
             for (int64_t d = 0; d < out->shape.dims[DEPTH]; d++)
                 sums[d] = sums[d] * kept + share * element(&in[2], row, key, d);
-            total = total * kept + share, largest = top;
+            total = total * kept + share;
+            largest = top;
         }
         store_row(out, row, sums, 1 / total);
     } while (besra_index_next(&rows, row));
@@ -78,8 +79,8 @@ static besra_status deformable_infer(const besra_node *node, besra_shape *shape,
 static void add_sample(const besra_view *map, const int64_t *row, const double *place,
                        double weight, double *sums) {
     const int64_t *dims = map->shape.dims;
-    double x = (place[0] + 1) * (double)dims[2] / 2 - 0.5,
-           y = (place[1] + 1) * (double)dims[1] / 2 - 0.5;
+    double x = (place[0] + 1) * (double)dims[2] / 2 - 0.5;
+    double y = (place[1] + 1) * (double)dims[1] / 2 - 0.5;
     for (int64_t d = 0; d < dims[4] && isnan(x + y + weight); d++) sums[d] = NAN;
     for (int corner = 0; corner < 4; corner++) {
         double line = floor(y) + (corner >> 1), column = floor(x) + (corner & 1);

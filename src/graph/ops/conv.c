@@ -53,8 +53,8 @@ static void conv_reference(const besra_node *node, const besra_view *in, const b
         if (residual)
             sum += besra_view_get(&in[BESRA_CONV_RESIDUAL], at) *
                    (residual->scale ? residual->scale : 1);
-        float result = besra_activate(conv->after_residual, (float)sum),
-              out_scale = node->output->scale;
+        float result = besra_activate(conv->after_residual, (float)sum);
+        float out_scale = node->output->scale;
         besra_view_set(out, at, out_scale ? (float)besra_quantise(result, 1 / out_scale) : result);
     } while (besra_index_next(&out->shape, at));
 }

@@ -11,7 +11,7 @@ static besra_status resample_infer(const besra_node *node, besra_shape *shape, b
 
 /* The input's rows and columns are the item's own business. */
 static void sample_map(besra_walk *walk, const besra_view *map) {
-    for (int i = 0; i < 2; i++) walk->steps[i] = (int32_t)map->strides[BESRA_AXIS_H + i];
+    for (int i = 0; i < 2; i++) walk->cell_strides[i] = (int32_t)map->strides[BESRA_AXIS_H + i];
 }
 
 static void resample_walk(const besra_node *node, const besra_view *in, const besra_view *out,
@@ -72,9 +72,10 @@ static void deform_walk(const besra_node *node, const besra_view *in, const besr
     const int64_t *dims = out->shape.dims;
     int64_t channels = in->shape.dims[BESRA_AXIS_C], each = channels / deform->groups;
     int64_t width = window->x.size, taps = window->y.size * width;
-    /* Image, row, column; then group, channel, tap row and tap column, as steps in channels. */
-    besra_shape shape = {7,
-                         {dims[0], dims[2], dims[3], deform->groups, each, window->y.size, width}};
+    /* Image, row, column; then group, channel, tap row and tap column, as strides in channels. */
+    besra_shape shape = {
+        .rank = 7,
+        .dims = {dims[0], dims[2], dims[3], deform->groups, each, window->y.size, width}};
     const int64_t in_channels[4][4] = {{each, 1, width * channels, channels},
                                        {each, 1, 0, 0},
                                        {2 * taps, 0, 2 * width, 2},
@@ -90,11 +91,11 @@ static void deform_walk(const besra_node *node, const besra_view *in, const besr
     }
     besra_walk_begin(walk, BESRA_WALK_deform, &shape, views, views + 1, 3);
     sample_map(walk, in);
-    walk->operands[2].step = (int32_t)in[1].strides[BESRA_AXIS_C];
+    walk->operands[2].inner_stride = (int32_t)in[1].strides[BESRA_AXIS_C];
     for (int i = 0; i < 2; i++) {
         const besra_window_axis *axis = i ? &window->x : &window->y;
         besra_operand *position = &walk->operands[4 + i];
-        position->step = -axis->pad_before;
+        position->inner_stride = -axis->pad_before;
         position->strides[1 + i] = axis->stride;
         position->strides[5 + i] = axis->dilation;
         walk->sizes[i] = (int32_t)in->shape.dims[BESRA_AXIS_H + i];
@@ -120,20 +121,24 @@ static besra_status sample_infer(const besra_node *node, besra_shape *shape, bes
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "samples %s at %s; expected NxCxHxW at NxHxWx2",
                           besra_shape_format(shape).text, besra_shape_format(places).text);
-    shape->dims[BESRA_AXIS_H] = places->dims[1], shape->dims[BESRA_AXIS_W] = places->dims[2];
+    shape->dims[BESRA_AXIS_H] = places->dims[1];
+    shape->dims[BESRA_AXIS_W] = places->dims[2];
     return BESRA_OK;
 }
 
 static void sample_walk(const besra_node *node, const besra_view *in, const besra_view *out,
                         besra_walk *walk) {
     const int64_t *strides = in[1].strides;
-    besra_view views[] = {
-        in[0], {in[1].data, in[1].type, out->shape, {strides[0], 0, strides[1], strides[2]}}};
+    besra_view views[] = {in[0],
+                          {.data = in[1].data,
+                           .type = in[1].type,
+                           .shape = out->shape,
+                           .strides = {strides[0], 0, strides[1], strides[2]}}};
     views[0].strides[BESRA_AXIS_H] = views[0].strides[BESRA_AXIS_W] = 0;
     besra_walk_begin(walk, BESRA_WALK_sample, &out->shape, out, views, 2);
     sample_map(walk, in);
     walk->variant = *(const int32_t *)node->attrs;
-    walk->operands[2].step = (int32_t)strides[3];
+    walk->operands[2].inner_stride = (int32_t)strides[3];
     for (int i = 0; i < 2; i++) walk->sizes[i] = (int32_t)in->shape.dims[BESRA_AXIS_H + i];
     besra_walk_end(walk);
 }

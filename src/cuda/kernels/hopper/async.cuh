@@ -1,4 +1,4 @@
-/* Hopper's barriers, bulk copies and clusters. Places in shared memory are 32-bit addresses. */
+/* PTX for Hopper's mbarriers, TMA and clusters. Places in shared memory are 32-bit addresses. */
 #pragma once
 
 #include "cuda/kernels/common.cuh"
@@ -6,19 +6,19 @@
 struct Barrier {
     unsigned address;
 
-    BESRA_DEVICE void create(int arrivals) const {
+    BESRA_DEVICE void init(int arrivals) const {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
     }
     BESRA_DEVICE void arrive() const {
         asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
     }
-    BESRA_DEVICE void arrive_expecting(int bytes) const {
+    BESRA_DEVICE void arrive_expect_tx(int bytes) const {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address),
                      "r"(bytes)
                      : "memory");
     }
     /* For the end of the phase of this parity. A new barrier counts as just past parity 1. */
-    BESRA_DEVICE void await(unsigned parity) const {
+    BESRA_DEVICE void wait(unsigned parity) const {
         asm volatile("{\n.reg .pred done;\nagain:\n"
                      "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
                      "@!done bra again;\n}" ::"r"(address),
@@ -27,32 +27,32 @@ struct Barrier {
     }
 };
 
-BESRA_DEVICE void publish_barriers() {
+BESRA_DEVICE void fence_barrier_init() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     __syncthreads();
 }
 
 /* True in one thread of the warp. The compiler keeps what follows in uniform registers. */
-BESRA_DEVICE bool is_elected() {
+BESRA_DEVICE bool elect_one() {
     unsigned elected;
     asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.u32 %0, 1, 0, p;\n}"
                  : "=r"(elected));
     return elected;
 }
 
-BESRA_DEVICE void prefetch_map(const besra_tensor_map *map) {
+BESRA_DEVICE void prefetch_tensor_map(const besra_tensor_map *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-BESRA_DEVICE void copy_bytes(unsigned to, const void *from, int bytes, Barrier done) {
+BESRA_DEVICE void bulk_load(unsigned to, const void *from, int bytes, Barrier done) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
                  "[%0], [%1], %2, [%3];" ::"r"(to),
                  "l"(from), "r"(bytes), "r"(done.address)
                  : "memory");
 }
 
-BESRA_DEVICE void copy_box(unsigned to, const besra_tensor_map *map, int channel, Position at,
-                           Barrier done) {
+BESRA_DEVICE void tma_load_tile(unsigned to, const besra_tensor_map *map, int channel, Position at,
+                                Barrier done) {
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
                  "[%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
                  "l"(map), "r"(done.address), "r"(channel), "r"(at.x), "r"(at.y), "r"(at.image)
@@ -60,8 +60,8 @@ BESRA_DEVICE void copy_box(unsigned to, const besra_tensor_map *map, int channel
 }
 
 /* One tap of a run of windows, which starts with the window at `corner`. */
-BESRA_DEVICE void copy_tap(unsigned to, const besra_tensor_map *map, int channel, Position corner,
-                           uint16_t down, uint16_t across, Barrier done) {
+BESRA_DEVICE void tma_load_im2col(unsigned to, const besra_tensor_map *map, int channel,
+                                  Position corner, uint16_t down, uint16_t across, Barrier done) {
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::"
                  "bytes [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
                  "l"(map), "r"(done.address), "r"(channel), "r"(corner.x), "r"(corner.y),
@@ -71,12 +71,12 @@ BESRA_DEVICE void copy_tap(unsigned to, const besra_tensor_map *map, int channel
 
 /* Threads that have returned count as having arrived. */
 BESRA_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
-BESRA_DEVICE void cluster_arrive_unordered() {
+BESRA_DEVICE void cluster_arrive_relaxed() {
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
-BESRA_DEVICE void cluster_await() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+BESRA_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-BESRA_DEVICE float4 load_from_block(int rank, unsigned address) {
+BESRA_DEVICE float4 load_cluster_shared(int rank, unsigned address) {
     float4 v;
     asm volatile("{\n.reg .b32 there;\nmapa.shared::cluster.u32 there, %4, %5;\n"
                  "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there];\n}"

@@ -1,35 +1,35 @@
-/* The product of 64 pixels and N filters, 32 bytes deep, by a group of four warps. Both operands
- * are in shared memory, and the sums lie in registers as those of mma.sync do. */
+/* PTX for wgmma: one warpgroup multiplies 64 pixels by N filters, 32 bytes of K at a time. Both
+ * operands are in shared memory, and the accumulators lie in registers as those of mma.sync do. */
 #pragma once
 
 #include "cuda/kernels/common.cuh"
 
-/* An operand's rows are swizzled, and of 64 or 128 bytes. The swizzle follows the address, so an
- * operand may start at any row. */
-BESRA_DEVICE unsigned describe_rows(int row_bytes, unsigned bytes_per_8_rows) {
+/* The high word of a matrix descriptor (PTX ISA, "Matrix Descriptor Format"). Rows are swizzled,
+ * and of 64 or 128 bytes. The swizzle follows the address, so an operand may start at any row. */
+BESRA_DEVICE unsigned descriptor_layout(int row_bytes, unsigned bytes_per_8_rows) {
     return (row_bytes == 128 ? 1u : 2u) << 30 | bytes_per_8_rows / 16;
 }
 
-BESRA_DEVICE uint64_t operand(unsigned address_in_sixteens, unsigned rows) {
-    return (uint64_t)rows << 32 | address_in_sixteens;
+BESRA_DEVICE uint64_t descriptor(unsigned address_over_16, unsigned rows) {
+    return (uint64_t)rows << 32 | address_over_16;
 }
 
-BESRA_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-BESRA_DEVICE void end_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+BESRA_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+BESRA_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-template <int PENDING> BESRA_DEVICE void await_products() {
+template <int PENDING> BESRA_DEVICE void wgmma_wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-/* Keeps the compiler from moving a use of the sums across this point. */
-template <int N> BESRA_DEVICE void pin(float (&sums)[N]) {
+/* Keeps the compiler from moving a use of the accumulators across this point. */
+template <int N> BESRA_DEVICE void fence_accumulators(float (&acc)[N]) {
 #pragma unroll
-    for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
+    for (int i = 0; i < N; i++) asm volatile("" : "+f"(acc[i])::"memory");
 }
 
-template <int N> BESRA_DEVICE void pin(int (&sums)[N]) {
+template <int N> BESRA_DEVICE void fence_accumulators(int (&acc)[N]) {
 #pragma unroll
-    for (int i = 0; i < N; i++) asm volatile("" : "+r"(sums[i])::"memory");
+    for (int i = 0; i < N; i++) asm volatile("" : "+r"(acc[i])::"memory");
 }
 
 // clang-format off
@@ -60,10 +60,10 @@ template <int N> BESRA_DEVICE void pin(int (&sums)[N]) {
     PRODUCT(128, 64, __VA_ARGS__); PRODUCT(256, 128, __VA_ARGS__)
 // clang-format on
 
-template <int N> BESRA_DEVICE void add_product(float *d, uint64_t a, uint64_t b) {
+template <int N> BESRA_DEVICE void wgmma(float *d, uint64_t a, uint64_t b) {
     PRODUCTS("k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f");
 }
 
-template <int N> BESRA_DEVICE void add_product(int *d, uint64_t a, uint64_t b) {
+template <int N> BESRA_DEVICE void wgmma(int *d, uint64_t a, uint64_t b) {
     PRODUCTS("k32.s32.s8.s8", "1", "+r");
 }

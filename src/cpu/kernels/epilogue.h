@@ -1,11 +1,11 @@
 /* The end of every convolution: activation, residual, and a store that keeps within the map. */
-#ifndef BESRA_CPU_KERNELS_OUTPUTS_H
-#define BESRA_CPU_KERNELS_OUTPUTS_H
+#ifndef BESRA_CPU_KERNELS_EPILOGUE_H
+#define BESRA_CPU_KERNELS_EPILOGUE_H
 
 #include "cpu/kernels/activate.h"
 
 /* Whether a kernel can store whole vectors itself, after vec_activate_piecewise. */
-static inline bool conv_ends_simply(const besra_conv_shape *conv) {
+static inline bool has_simple_epilogue(const besra_conv_shape *conv) {
     return besra_activation_is_piecewise_linear(conv->activation) && !conv->residual.data;
 }
 
@@ -19,7 +19,7 @@ typedef struct {
 } output_block;
 
 /* For all other cases. The sums are [pixel][as many vectors as the channels take]. */
-#define finish_outputs ISA_SYMBOL(finish_outputs)
-void finish_outputs(const besra_conv_shape *conv, const vec *sums, output_block block);
+#define run_epilogue ISA_SYMBOL(run_epilogue)
+void run_epilogue(const besra_conv_shape *conv, const vec *sums, output_block block);
 
 #endif

@@ -1,52 +1,59 @@
-/* What the warps of a wgmma block share: a ring of pixel stages, a ring of weight stages, and the
- * list of the block's tiles. */
+/* What the warps of a wgmma block share, which is its two pipelines and its list of tiles; and the
+ * producers' loops. conv_wgmma.cuh describes the whole. */
 #pragma once
 
 #include "cuda/kernels/hopper/async.cuh"
 #include "cuda/tiles.h"
 
-/* One warp's position in a ring. */
-struct Ring {
+/* One warp's position in a ring of stages. */
+struct Pipeline {
     unsigned first_stage, first_barrier;
     int stage_bytes, count, index = 0;
-    unsigned lap = 0;
+    unsigned phase = 0;
 
     BESRA_DEVICE unsigned stage() const { return first_stage + index * stage_bytes; }
     BESRA_DEVICE Barrier full() const { return {first_barrier + index * 16}; }
     BESRA_DEVICE Barrier empty() const { return {first_barrier + index * 16 + 8}; }
     BESRA_DEVICE void advance() {
-        if (++index == count) index = 0, lap ^= 1;
+        if (++index == count) {
+            index = 0;
+            phase ^= 1;
+        }
     }
     BESRA_DEVICE void skip(int stages) {
-        for (index += stages; index >= count; index -= count) lap ^= 1;
+        for (index += stages; index >= count; index -= count) phase ^= 1;
     }
 };
 
 template <int PIXELS, int FILTERS> struct Block {
     const besra_wgmma_params &p;
-    Ring pixels, weights;
-    unsigned turns; /* A barrier for each team. */
+    Pipeline pixels, weights;
+    unsigned order_barriers; /* One for each consumer: its main loop may begin. */
     /* A load fills one pixel stage: a chunk of channels, of one tap or of a whole patch. */
     int first_load, load_count;
 
     BESRA_DEVICE Block(const besra_wgmma_params &params, unsigned shared) : p(params) {
-        unsigned barriers = shared + p.ring_bytes;
+        unsigned barriers = shared + p.pipeline_bytes;
         pixels = {shared, barriers, p.pixel_stage_bytes, p.pixel_stages};
         weights = {shared + p.pixel_stages * p.pixel_stage_bytes, barriers + p.pixel_stages * 16,
                    FILTERS * p.row_bytes, p.weight_stages};
-        turns = weights.first_barrier + p.weight_stages * 16;
+        order_barriers = weights.first_barrier + p.weight_stages * 16;
         first_load = blockIdx.y * p.loads_per_split;
         load_count = min(p.loads_per_split, p.loads - first_load);
     }
 
-    BESRA_DEVICE Barrier turn(int team) const { return {turns + team * 8}; }
+    BESRA_DEVICE Barrier order_barrier(int consumer) const {
+        return {order_barriers + consumer * 8};
+    }
 
-    BESRA_DEVICE void create_barriers(int team_warps, int teams) const {
-        int of_rings = 2 * (p.pixel_stages + p.weight_stages), i = threadIdx.x;
-        if (i < of_rings + teams)
-            Barrier{pixels.first_barrier + i * 8}.create(i < of_rings && i % 2 == 0 ? 1
-                                                                                    : team_warps);
-        publish_barriers();
+    BESRA_DEVICE void init_barriers(int consumer_warps, int consumers) const {
+        int stage_barriers = 2 * (p.pixel_stages + p.weight_stages), i = threadIdx.x;
+        if (i < stage_barriers + consumers) {
+            /* A producer's one thread fills a stage, and each of a consumer's warps empties it. */
+            bool is_full_barrier = i < stage_barriers && i % 2 == 0;
+            Barrier{pixels.first_barrier + i * 8}.init(is_full_barrier ? 1 : consumer_warps);
+        }
+        fence_barrier_init();
     }
 
     struct Tile {
@@ -66,7 +73,7 @@ template <int PIXELS, int FILTERS> struct Block {
         return origin;
     }
 
-    /* For each i, the output pixel that row_of(i) of the tile's sums is for, or -1. */
+    /* For each i, the output pixel that row_of(i) of the tile's accumulators is for, or -1. */
     template <int N, class RowOf>
     BESRA_DEVICE void pixels_of(const Tile &tile, int (&found)[N], RowOf row_of) const {
         const besra_map &out = p.conv.out;
@@ -74,7 +81,7 @@ template <int PIXELS, int FILTERS> struct Block {
             return is_real & at.x < out.w & at.y < out.h ? (at.image * out.h + at.y) * out.w + at.x
                                                          : -1;
         };
-        if (p.fetch == BESRA_FETCH_PATCH) {
+        if (p.load_mode == BESRA_LOAD_PATCH) {
             Position origin = patch_origin(tile);
 #pragma unroll
             for (int i = 0; i < N; i++) {
@@ -82,7 +89,7 @@ template <int PIXELS, int FILTERS> struct Block {
                 found[i] = pixel_at({origin.image, origin.y + line, origin.x + column},
                                     column < p.patch_width & line < p.patch_height);
             }
-        } else if (p.fetch == BESRA_FETCH_RUN) {
+        } else if (p.load_mode == BESRA_LOAD_RUN) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
                 Position at = output_position(p.conv, tile.place * PIXELS + row_of(i));
@@ -99,16 +106,16 @@ template <int PIXELS, int FILTERS> struct Block {
 
     /* The first cell of the input that a tile reads. */
     BESRA_DEVICE Position first_cell(const Tile &tile) const {
-        if (p.fetch == BESRA_FETCH_ROWS) return {0, 0, tile.place * PIXELS};
-        if (p.fetch != BESRA_FETCH_PATCH) return window_corner(p.conv, tile.place * PIXELS);
+        if (p.load_mode == BESRA_LOAD_ROWS) return {0, 0, tile.place * PIXELS};
+        if (p.load_mode != BESRA_LOAD_PATCH) return window_corner(p.conv, tile.place * PIXELS);
         Position origin = patch_origin(tile);
         return {origin.image, origin.y - p.conv.window.y.pad_before,
                 origin.x - p.conv.window.x.pad_before};
     }
 
-    BESRA_DEVICE void fetch_pixels() {
+    BESRA_DEVICE void produce_pixels() {
         const besra_conv_params &conv = p.conv;
-        prefetch_map(&p.input);
+        prefetch_tensor_map(&p.input);
         int first_tap = first_load, first_chunk = take_remainder(first_tap, p.chunks);
         int first_column = take_remainder(first_tap, conv.window_width), first_row = first_tap;
         int chunk_length = p.row_bytes / 2;
@@ -118,25 +125,29 @@ template <int PIXELS, int FILTERS> struct Block {
             if (number == blockIdx.x) await_earlier_kernels();
 #pragma unroll 1
             for (int load = 0; load < load_count; load++, pixels.advance()) {
-                pixels.empty().await(pixels.lap ^ 1);
-                pixels.full().arrive_expecting(p.pixel_load_bytes);
-                if (p.fetch == BESRA_FETCH_TAPS || p.fetch == BESRA_FETCH_RUN)
-                    copy_tap(pixels.stage(), &p.input, chunk * chunk_length, at,
-                             row * conv.window.y.dilation, column * conv.window.x.dilation,
-                             pixels.full());
+                pixels.empty().wait(pixels.phase ^ 1);
+                pixels.full().arrive_expect_tx(p.pixel_load_bytes);
+                if (p.load_mode == BESRA_LOAD_TAPS || p.load_mode == BESRA_LOAD_RUN)
+                    tma_load_im2col(pixels.stage(), &p.input, chunk * chunk_length, at,
+                                    row * conv.window.y.dilation, column * conv.window.x.dilation,
+                                    pixels.full());
                 else
-                    copy_box(pixels.stage(), &p.input, chunk * chunk_length, at, pixels.full());
+                    tma_load_tile(pixels.stage(), &p.input, chunk * chunk_length, at,
+                                  pixels.full());
                 if (++chunk < (int)p.chunks.value) continue;
                 chunk = 0;
-                if (++column == conv.window.x.size) column = 0, row++;
+                if (++column == conv.window.x.size) {
+                    column = 0;
+                    row++;
+                }
             }
         }
     }
 
-    /* Weights are constants, so they set out while the kernel ahead still runs. */
-    BESRA_DEVICE void fetch_weights() {
+    /* Weights are constants, so they are loaded while the kernel ahead still runs. */
+    BESRA_DEVICE void produce_weights() {
         size_t slice_bytes = (size_t)p.conv.padded_filters * p.row_bytes;
-        int tile_end = p.keeps_weights ? blockIdx.x + 1 : p.tile_count;
+        int tile_end = p.has_resident_weights ? blockIdx.x + 1 : p.tile_count;
         for (int number = blockIdx.x; number < tile_end; number += gridDim.x) {
             const char *of_tile = static_cast<const char *>(p.conv.weights) +
                                   locate(number).first_filter * p.row_bytes;
@@ -144,11 +155,11 @@ template <int PIXELS, int FILTERS> struct Block {
             for (int load = first_load; load < first_load + load_count; load++) {
 #pragma unroll 1
                 for (int tap = 0; tap < p.taps_per_load; tap++, weights.advance()) {
-                    weights.empty().await(weights.lap ^ 1);
-                    weights.full().arrive_expecting(weights.stage_bytes);
-                    copy_bytes(weights.stage(),
-                               of_tile + (tap * p.chunks.value + load) * slice_bytes,
-                               weights.stage_bytes, weights.full());
+                    weights.empty().wait(weights.phase ^ 1);
+                    weights.full().arrive_expect_tx(weights.stage_bytes);
+                    bulk_load(weights.stage(),
+                              of_tile + (tap * p.chunks.value + load) * slice_bytes,
+                              weights.stage_bytes, weights.full());
                 }
             }
         }
