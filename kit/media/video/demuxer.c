@@ -251,6 +251,7 @@ static besra_status judge_by_pace(media_demuxer *demuxer, besra_error *error) {
     for (size_t count = 0; demuxer->input->position < MOST_BYTES_AHEAD &&
                            played < session->waited + LONGEST_STORE_SECONDS;) {
         AVPacket *packet = ffmpeg.av_packet_alloc();
+        // NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers.
         if (!packet || KIT_APPEND(demuxer->ahead, demuxer->ahead_count, packet, error)) {
             ffmpeg.av_packet_free(&packet);
             return BESRA_OUT_OF_MEMORY(error);
