@@ -53,12 +53,25 @@ static int check_report_path(eval_command *c) {
                      &error);
 }
 
+static int keep_chosen_classes(eval_command *c) {
+    cli_setup setup;
+    besra_error error;
+    int status = cli_setup_prepare(&c->options, &c->job.detector, &setup);
+    if (status == EXIT_DONE)
+        status = cli_check(besra_evaluation_keep_classes(c->evaluation, setup.detect.classes,
+                                                         setup.detect.class_count, &error),
+                           &error);
+    cli_setup_free(&setup);
+    return status;
+}
+
 static int run_model(eval_command *c) {
     besra_error error;
     const besra_sources *pictures;
     CLI_TRY(check_usage(
         besra_evaluation_begin(c->evaluation, c->job.detector.model, &pictures, &error), &error));
     if (isnan(c->options.conf)) c->options.conf = BESRA_EVALUATION_SCORE_THRESHOLD;
+    CLI_TRY(keep_chosen_classes(c));
     CLI_TRY(cli_job_open(&c->job, pictures));
     for (const besra_item *item; (item = cli_job_next(&c->job, NULL, NULL));)
         CLI_TRY(cli_check(besra_evaluation_add(c->evaluation, item, &error), &error));

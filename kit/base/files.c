@@ -1,6 +1,7 @@
 /* Decides what may be replaced. */
 #include "base/files.h"
 
+#include <besra/kit/video.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/ownership.h"
 #include "base/portable.h"
@@ -129,10 +131,19 @@ static const char *objection(const char *path, besra_path_origin origin, const s
     return "exists, and Besra did not write it or it was changed since";
 }
 
+besra_status besra_refuse_address(const char *path, besra_error *error) {
+    if (!path || !kit_is_address(path)) return BESRA_OK;
+    char shown[sizeof error->message];
+    besra_address_show(path, shown, sizeof shown);
+    return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                      "%s: is an address; expected a path, since Besra writes only files", shown);
+}
+
 besra_status besra_files_check(besra_files *files, const char *path, besra_path_origin origin,
                                besra_error *error) {
     BESRA_REQUIRE_POINTER(error, files);
     BESRA_REQUIRE(error, path && *path, "an output's path is empty");
+    BESRA_TRY(besra_refuse_address(path, error));
     struct stat found;
     if (lstat(path, &found) != 0)
         return errno == ENOENT ? BESRA_OK : besra_cannot_write(path, error);

@@ -25,5 +25,8 @@ size_t besra_write_all(int file, const void *data, size_t size);
 bool besra_was_written(int file);
 /* Fails with errno's message, and keeps errno. */
 besra_status besra_cannot_write(const char *path, besra_error *error);
+/* An output's path that is an address would become folders named after its password. NULL passes.
+ */
+besra_status besra_refuse_address(const char *path, besra_error *error);
 
 #endif

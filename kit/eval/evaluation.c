@@ -175,6 +175,31 @@ besra_status besra_evaluation_begin(besra_evaluation *e, const besra_model *mode
     return BESRA_OK;
 }
 
+besra_status besra_evaluation_keep_classes(besra_evaluation *e, const int32_t *class_ids,
+                                           size_t count, besra_error *error) {
+    BESRA_REQUIRE(error, e && e->stage == HAS_DETECTIONS && e->pictures,
+                  "classes are chosen between besra_evaluation_begin and besra_evaluation_score");
+    if (!count) return BESRA_OK;
+    BESRA_REQUIRE_POINTER(error, class_ids);
+    kit_dataset *d = &e->dataset;
+    bool *is_kept = BESRA_NEW(&d->strings, bool, d->category_count);
+    if (!is_kept) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < count; i++) {
+        if (class_ids[i] < 0 || class_ids[i] >= KIT_MAX_CLASSES) continue;
+        int32_t category = e->categories[class_ids[i]];
+        if (category != KIT_NO_CATEGORY) is_kept[category] = true;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < d->object_count; i++)
+        if (is_kept[d->objects[i].category]) d->objects[kept++] = d->objects[i];
+    d->object_count = kept;
+    if (kept) return BESRA_OK;
+    e->stage = HAS_FAILED;
+    return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                      "%s: marks no objects of the chosen classes, so there is nothing to score",
+                      d->path);
+}
+
 static bool has_labelled_size(const besra_evaluation *e, const kit_dataset_image *image,
                               const besra_item *item) {
     if (!image->width || !image->height) return true;

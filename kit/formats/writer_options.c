@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/files.h"
 #include "base/portable.h"
 #include "base/sized.h"
 #include "formats/names.h"
@@ -27,8 +28,10 @@ besra_status kit_writer_options_read(const besra_writer_options *given,
         BESRA_TRY(besra_sized_read(options, sizeof *options, given, "besra_writer_options", error));
     const char *paths[] = {options->output, options->save, options->save_labels,
                            options->save_crops};
-    for (size_t i = 0; i < BESRA_COUNT(paths); i++)
+    for (size_t i = 0; i < BESRA_COUNT(paths); i++) {
         BESRA_REQUIRE(error, !paths[i] || *paths[i], "an output's path is empty");
+        BESRA_TRY(besra_refuse_address(paths[i], error));
+    }
     BESRA_REQUIRE(error, options->settings || !options->setting_count,
                   "besra_writer_options: settings is NULL");
     BESRA_REQUIRE(error, options->format >= 0 && options->format <= BESRA_FORMAT_DARKNET,

@@ -43,6 +43,11 @@ BESRA_API besra_status besra_evaluation_read_results(besra_evaluation *evaluatio
 BESRA_API besra_status besra_evaluation_begin(besra_evaluation *evaluation,
                                               const besra_model *model,
                                               const besra_sources **pictures, besra_error *error);
+/* For a pipeline that detects only some of the model's classes: scores only their categories, as
+ * pycocotools' catIds does. Call it after besra_evaluation_begin. A count of 0 keeps all. */
+BESRA_API besra_status besra_evaluation_keep_classes(besra_evaluation *evaluation,
+                                                     const int32_t *class_ids, size_t count,
+                                                     besra_error *error);
 /* Each item of that pipeline, in order. One that failed leaves its image out. */
 BESRA_API besra_status besra_evaluation_add(besra_evaluation *evaluation, const besra_item *item,
                                             besra_error *error);

@@ -105,7 +105,7 @@ int32_t kit_category_named(const kit_dataset *d, const char *name, size_t likely
 }
 
 static besra_status adopt_classes(kit_dataset *d, const besra_model *model, int32_t *map,
-                                  besra_error *error) {
+                                  const besra_observer *observer, besra_error *error) {
     size_t count = count_classes(model);
     if (has_coco_names(model, KIT_COCO_IDS) || has_coco_names(model, KIT_COCO_LESS_ONE))
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
@@ -118,6 +118,12 @@ static besra_status adopt_classes(kit_dataset *d, const besra_model *model, int3
                           "%s: has class %zu, and the model's end at %zu; if they are numbered "
                           "differently, list the labels' classes in classes.txt there",
                           d->path, d->category_count - 1, count - 1);
+    /* Labels that reach the model's last class are evidence that both count alike. */
+    if (d->category_count < count)
+        kit_notice(observer,
+                   "%s names no classes, so its ids, up to %zu, are taken as the first of the "
+                   "model's %zu; if they are not, list the labels' classes in classes.txt there",
+                   d->path, d->category_count - 1, count);
     BESRA_TRY(kit_dataset_pad_categories(d, count, error));
     for (size_t i = 0; i < d->category_count; i++) {
         map[i] = (int32_t)i;
@@ -180,7 +186,7 @@ besra_status kit_map_classes(kit_dataset *d, const besra_model *model, const int
     for (size_t i = 0; i < KIT_MAX_CLASSES; i++) map[i] = KIT_NO_CATEGORY;
     *out = map;
     bool has_category_names = d->category_count && d->categories[0].name;
-    if (d->is_yolo && !has_category_names) return adopt_classes(d, model, map, error);
+    if (d->is_yolo && !has_category_names) return adopt_classes(d, model, map, observer, error);
 
     size_t count = count_classes(model);
     bool has_class_names = has_names(model);

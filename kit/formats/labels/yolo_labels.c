@@ -3,6 +3,7 @@
 #include <fts.h>
 #include <search.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/array.h"
 #include "base/observer.h"
@@ -99,10 +100,12 @@ static besra_status read_label_file(kit_dataset *d, const char *path, uint32_t i
     return status;
 }
 
-/* In the same subfolder as the image, or else directly in the folder. */
+/* In the same subfolder as the image, or else directly in the folder. Windows may have left its
+ * extension in capitals. */
 static const char *label_path(kit_dataset *d, const char *file) {
-    const char *path = besra_region_format(&d->strings, "%s/%.*s.txt", d->path,
-                                           (int)besra_path_stem_length(file), file);
+    char *path = besra_region_format(&d->strings, "%s/%.*s.txt", d->path,
+                                     (int)besra_path_stem_length(file), file);
+    if (path && !besra_file_exists(path)) memcpy(strrchr(path, '.'), ".TXT", sizeof ".TXT");
     if (!path || !strchr(file, '/') || besra_file_exists(path)) return path;
     return label_path(d, besra_path_name(file));
 }
@@ -143,7 +146,7 @@ static besra_status read_label_files(kit_dataset *d, void **used, const besra_ob
 
 /* Lists and notes lie among the labels too. */
 static bool holds_labels(const char *path) {
-    if (strcmp(path + besra_path_stem_length(path), ".txt") != 0) return false;
+    if (strcasecmp(path + besra_path_stem_length(path), ".txt") != 0) return false;
     besra_region scratch = {0};
     char *text;
     const char *line = NULL;

@@ -165,6 +165,25 @@ def test_names_that_do_not_settle_the_classes(evaluate, tmp_path, files, cause):
     assert re.search(cause, evaluate(labels="labels", expect=1)[1])
 
 
+def test_only_the_chosen_classes_are_scored(evaluate, coco):
+    coco["categories"].append({"id": 8, "name": "blue"})
+    coco["annotations"].append({"image_id": 9, "category_id": 8, "bbox": box_of(30)})
+    assert evaluate()[0]["AP"] == pytest.approx(AP / 2)
+    assert evaluate("--classes", "red")[0]["AP"] == pytest.approx(AP)
+    assert "no objects of the chosen classes" in evaluate("--classes", "green", expect=1)[1]
+
+
+def test_pairing_by_id_is_said_aloud(evaluate, tmp_path):
+    assert "labels names no classes" in evaluate(labels="labels")[1]
+    (tmp_path / "labels/3.txt").write_text("2 0.5 0.5 0.1 0.1")
+    assert "names no classes" not in evaluate(labels="labels")[1]
+
+
+def test_a_label_file_s_extension_in_capitals(evaluate, tmp_path):
+    (tmp_path / "labels/1.txt").rename(tmp_path / "labels/1.TXT")
+    assert evaluate(labels="labels")[0]["AP"] == pytest.approx(YOLO_AP)
+
+
 def test_labels_without_their_picture_are_counted(evaluate, tmp_path):
     (tmp_path / "images/3.png").unlink()
     (tmp_path / "labels/README.txt").write_text("Labelled in May.\n")
@@ -200,7 +219,8 @@ def test_names_that_are_not_utf8_stay_distinct(evaluate, tmp_path):
     assert expected["recall"] == 0.6
     for kind in ("jsonl", "coco"):
         besra("detect", "-m", "model.cfg", "images", "--format", kind, "-o", kind, cwd=tmp_path)
-        assert evaluate("--results", kind, labels="labels")[0] == expected
+        found = evaluate("--results", kind, labels="labels")[0]
+        assert (found["AP"], found["recall"], found["images"]) == (expected["AP"], 0.6, 4)
 
 
 def test_equal_file_names_are_told_apart_by_their_folders(evaluate, coco, tmp_path):

@@ -109,6 +109,14 @@ def test_ground_truth_stops_the_job_before_anything_is_written(run, tmp_path):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("flag", ["--output", "--save", "--save-labels", "--save-crops"])
+def test_an_address_is_no_output(run, tmp_path, flag):
+    before = sorted(tmp_path.iterdir())
+    done = run("in", flag, "rtmp://me:SECRET@127.0.0.1/live", expect=2)
+    assert "rtmp://***@127.0.0.1/live: is an address" in done.stderr
+    assert sorted(tmp_path.iterdir()) == before
+
+
 def test_no_input_is_overwritten(run, tmp_path):
     for number, name in enumerate(["in/a-2.png", "other/a.png"]):
         write_numbered(tmp_path / name, number + 1)
