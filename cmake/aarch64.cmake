@@ -3,6 +3,8 @@
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+# CMake's trial builds read this file again, and would otherwise undo what it sets.
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES BESRA_ARM_LIBRARIES)
 set(ENV{PKG_CONFIG_LIBDIR} ${BESRA_ARM_LIBRARIES}/usr/lib/aarch64-linux-gnu/pkgconfig)
 if(BESRA_ARM_LIBRARIES)
   set(ENV{PKG_CONFIG_SYSROOT_DIR} ${BESRA_ARM_LIBRARIES})

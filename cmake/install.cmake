@@ -62,6 +62,9 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, ffmpeg, fonts-dejavu-core")
+# dpkg-shlibdeps does not see the libraries that are loaded on first use. ffmpeg brings its own.
+set(recommended ca-certificates ffmpeg fonts-dejavu-core libheif1 libtiff6 libwebpdemux2
+  "libmicrohttpd12 | libmicrohttpd12t64")
+list(JOIN recommended ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
 set(CPACK_SOURCE_GENERATOR "")
 include(CPack)

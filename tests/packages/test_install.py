@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 from support.manual import examples, shell
-from support.places import BUILD, besra, execute
+from support.places import BUILD, ROOT, besra, execute
 
 VERSION = besra("--version").stdout.split()[1]
 
@@ -27,19 +27,10 @@ def test_the_shared_library_is_versioned_small_and_needs_only_libc(prefix):
 
 @pytest.mark.parametrize("compiler", ["cc -xc -std=c99", "c++ -xc++ -std=c++11"])
 def test_each_header_compiles_alone(prefix, compiler):
-    headers = sorted((prefix / "include/besra").iterdir())
-    assert [header.name for header in headers] == ["besra.h", "post.h"]
-    for header in headers:
-        flags = (
-            "-Wall",
-            "-Wextra",
-            "-pedantic",
-            "-Werror",
-            "-fsyntax-only",
-            "-I",
-            prefix / "include",
-        )
-        execute(*compiler.split(), *flags, header)
+    assert files_in(prefix / "include") == files_in(ROOT / "include")
+    flags = "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only"
+    for header in (prefix / "include").rglob("*.h"):
+        execute(*compiler.split(), *flags, "-I", prefix / "include", header)
 
 
 def test_the_manuals_program_builds_in_each_way(prefix, workplace):
@@ -62,6 +53,27 @@ def test_the_manuals_program_builds_in_each_way(prefix, workplace):
     assert (
         execute("pkg-config", "--modversion", "besra", env=found_by_hand).stdout == VERSION + "\n"
     )
+
+
+def test_the_kits_example_builds_in_each_way(prefix, workplace):
+    execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "2", "video.mp4")
+    expected = execute(BUILD / "example_video", "yolov4.cfg", "video.mp4").stdout
+    assert "0.04 s: class 0" in expected
+    shutil.copy(prefix / "share/doc/besra/examples/video.c", "find.c")
+    (project,) = examples("c.md", "cmake")
+    (workplace / "CMakeLists.txt").write_text(project.replace("besra::besra", "besra::kit"))
+    folder = next(prefix.rglob("libbesra-kit.so")).parent
+    for script, env in [
+        ("cmake -B . && cmake --build .", {"CMAKE_PREFIX_PATH": str(prefix)}),
+        (
+            "cc find.c $(pkg-config --cflags --libs besra-kit) -o find",
+            {"PKG_CONFIG_PATH": str(folder / "pkgconfig"), "LD_LIBRARY_PATH": str(folder)},
+        ),
+    ]:
+        shell(script, env=env)
+        assert execute("./find", "yolov4.cfg", "video.mp4", env=env).stdout == expected
+        assert str(folder) in re.search("libbesra-kit.*", execute("ldd", "find", env=env).stdout)[0]
+        os.remove("find")
 
 
 def test_the_man_page_has_every_option(prefix):
@@ -105,9 +117,16 @@ def test_completions(prefix, workplace, name):
         assert (sorted(done.stdout.split()), done.stderr) == (expected, ""), line
 
 
-def test_packages_hold_the_installed_files(prefix, workplace):
-    execute("cpack", "-B", workplace / "made", cwd=BUILD)
-    (deb,), (tarball,) = workplace.glob("made/*.deb"), workplace.glob("made/*.tar.gz")
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    execute("cpack", "-B", folder, cwd=BUILD)
+    (deb,), (tarball,) = folder.glob("*.deb"), folder.glob("*.tar.gz")
+    return deb, tarball
+
+
+def test_packages_hold_the_installed_files(prefix, packages, workplace):
+    deb, tarball = packages
     execute("dpkg-deb", "-x", deb, "deb")
     with tarfile.open(tarball) as archive:
         archive.extractall("tar")
@@ -115,10 +134,28 @@ def test_packages_hold_the_installed_files(prefix, workplace):
     assert files_in(unpacked) == files_in(prefix)
     in_debian = {name.replace("site-functions", "vendor-completions") for name in files_in(prefix)}
     assert files_in(workplace / "deb/usr") == in_debian
-    fields = execute("dpkg-deb", "-f", deb).stdout
-    assert f"Version: {VERSION}" in fields and re.search("Depends: .*libjpeg", fields)
+    assert execute("dpkg-deb", "-f", deb, "Version").stdout == VERSION + "\n"
     for root in (unpacked, workplace / "deb/usr"):
         assert "dog" in execute(root / "bin/besra", "detect", "-m", "yolov4.cfg", "dog.jpg").stdout
+
+
+def test_the_deb_brings_every_library_that_is_linked_or_loaded(prefix, packages):
+    def package_names(*command):
+        return set(re.findall(r"[\w.+-]+", execute(*command).stdout))
+
+    depends = package_names("dpkg-deb", "-f", packages[0], "Depends")
+    recommends = package_names("dpkg-deb", "-f", packages[0], "Recommends")
+    if "ffmpeg" in recommends:
+        recommends |= package_names("dpkg-query", "-W", "-f", "${Depends}", "ffmpeg")
+    kit = next(prefix.rglob("libbesra-kit.so"))
+    linked = set(re.findall(r"Shared library: \[(.*)\]", execute("readelf", "-d", kit).stdout))
+    named = set(re.findall(r"lib[\w-]+\.so\.\d+", kit.read_bytes().decode("latin-1")))
+    ours_or_nvidias = "libbesra", "libcuda", "libnvjpeg"
+    libraries = {name for name in named if not name.startswith(ours_or_nvidias)}
+    assert libraries & linked and libraries - linked
+    for library in libraries:
+        owners = re.findall(r"^[^:]+", execute("dpkg-query", "-S", f"*/{library}").stdout, re.M)
+        assert set(owners) & (depends if library in linked else depends | recommends), library
 
 
 def test_the_manuals_job_on_two_devices(prefix, workplace):
@@ -127,7 +164,7 @@ def test_the_manuals_job_on_two_devices(prefix, workplace):
 
 
 def test_the_commands_for_those_who_migrate(prefix, workplace):
-    execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "3", "film.mp4")
+    execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "3", "video.mp4")
     shutil.copy("yolov4.weights", "best.weights")
     (workplace / "coco.data").write_text("classes=3\nnames=yolov4.names\n")
     (workplace / "train.txt").write_text("dog.jpg\n")

@@ -93,15 +93,19 @@ static besra_status read_pixels(decoder *d, const media_range *range, besra_pict
     return media_convert_samples(&samples, range, picture, d->error);
 }
 
-static besra_status decode(decoder *d, const media_range *range, besra_picture *picture) {
-    if (setjmp(png_jmpbuf(d->png))) return BESRA_ERR_MALFORMED;
-    BESRA_TRY(read_pixels(d, range, picture));
+static besra_status turn_upright(const decoder *d, besra_picture *picture) {
     png_uint_32 size = 0;
     png_bytep exif = NULL;
     png_get_eXIf_1(d->png, d->info, &size, &exif);
     int orientation;
     BESRA_TRY(media_exif_orientation((besra_bytes){exif, size}, &orientation, d->error));
     return media_turn_upright(picture, orientation, d->error);
+}
+
+static besra_status decode(decoder *d, const media_range *range, besra_picture *picture) {
+    if (setjmp(png_jmpbuf(d->png))) return BESRA_ERR_MALFORMED;
+    BESRA_TRY(read_pixels(d, range, picture));
+    return turn_upright(d, picture);
 }
 
 besra_status media_decode_png(besra_bytes file, const media_range *range, besra_picture *picture,
