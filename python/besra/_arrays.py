@@ -3,7 +3,6 @@ results that the same library allocates."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import math
 import sys
@@ -11,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _dlpack
+from . import _dlpack, _native
 from ._dlpack import View
 from ._errors import ArgumentError
-from ._library import Handles, call, lib
-from ._structs import MEMORY_DEVICE, MEMORY_HOST
 
-first_byte: Any = ctypes.c_char.from_buffer
+_native.use_numpy(np)
 
 
 @functools.cache
@@ -31,8 +28,9 @@ class Place:
 
     device = "cpu"
 
-    def stream(self) -> int:
-        return 0
+    def stream(self) -> int | None:
+        """None on the host."""
+        return None
 
     def adopt(self, array: Any) -> Any:
         """As this library's array, on this device."""
@@ -58,17 +56,13 @@ class Place:
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
 
-    def view(self, array: Any) -> View:
-        size = array.itemsize
-        strides = tuple(stride // size for stride in array.strides)
-        return View(array.ctypes.data, array.shape, strides, self.dtype(array), array)
+    def export(self, array: Any) -> Any:
+        """As the native module reads a picture: a NumPy array or a DLPack capsule."""
+        return array
 
-    def span(self, array: Any) -> tuple[int, int]:
-        """The address and bytes of a dense array."""
-        try:
-            return ctypes.addressof(first_byte(array)), array.nbytes
-        except (TypeError, ValueError):  # The quick way refuses read-only and empty ones.
-            return array.ctypes.data, array.nbytes
+    def span(self, array: Any) -> Any:
+        """As the native module reads dense memory: a NumPy array, or an address and a size."""
+        return array
 
     def equal(self, first: Any, second: Any) -> bool:
         return not np.count_nonzero(self.to_numpy(first) != self.to_numpy(second))
@@ -96,8 +90,8 @@ class _Torch(Place):
             lambda index: torch.cuda.current_stream(index).cuda_stream
         )
 
-    def stream(self) -> int:
-        return 0 if self.device == "cpu" else int(self._current_stream(self.where.index))
+    def stream(self) -> int | None:
+        return None if self.device == "cpu" else int(self._current_stream(self.where.index))
 
     def adopt(self, array: Any) -> Any:
         if isinstance(array, self.torch.Tensor) and array.device == self.where:
@@ -113,8 +107,8 @@ class _Torch(Place):
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=self.where)
 
-    def view(self, array: Any) -> View:
-        return _dlpack.view_of_capsule(self.torch.utils.dlpack.to_dlpack(array))
+    def export(self, array: Any) -> Any:
+        return self.torch.utils.dlpack.to_dlpack(array)
 
     def span(self, array: Any) -> tuple[int, int]:
         return array.data_ptr(), array.nbytes
@@ -151,8 +145,8 @@ class _Cupy(Place):
         with self.where:
             return self.cupy.empty(shape, dtype)
 
-    def view(self, array: Any) -> View:
-        return _dlpack.view_of_capsule(array.__dlpack__(stream=_dlpack.NO_STREAM))
+    def export(self, array: Any) -> Any:
+        return array.__dlpack__(stream=_dlpack.NO_STREAM)
 
     def span(self, array: Any) -> tuple[int, int]:
         return array.data.ptr, array.nbytes
@@ -172,15 +166,13 @@ class OtherGpuLibrary(Place):
     def __init__(self, device: str) -> None:
         self.device = device
 
-    def _buffer(self, memory: int, size: int) -> tuple[Handles, Any]:
-        owner = Handles()
-        return owner, owner.create("buffer", self.device.encode(), memory, size)
+    def stream(self) -> int:
+        return 0
 
     def _upload(self, array: Any) -> View:
-        dense = np.ascontiguousarray(array)
-        owner, buffer = self._buffer(MEMORY_DEVICE, dense.nbytes)
-        call(lib.buffer_write, buffer, 0, dense.ctypes.data, dense.nbytes)
-        return super().view(dense)._replace(address=lib.buffer_data(buffer), owner=owner)
+        view: View = self.empty(array.shape, array.dtype.name)
+        _native.buffer_write(view.owner, HOST.dense(array, view.dtype))
+        return view
 
     def adopt(self, array: Any) -> Any:
         if place_of(array).device != self.device:
@@ -193,11 +185,12 @@ class OtherGpuLibrary(Place):
         return self._upload(self.to_numpy(array).astype(dtype))
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
-        owner, buffer = self._buffer(MEMORY_DEVICE, math.prod(shape) * np.dtype(dtype).itemsize)
-        return View(lib.buffer_data(buffer), shape, _dlpack.dense_strides(shape), dtype, owner)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        buffer, address = _native.buffer_create(self.device, size)
+        return View(address, shape, _dlpack.dense_strides(shape), dtype, buffer)
 
-    def view(self, array: Any) -> View:
-        return View(*array)
+    def export(self, array: Any) -> Any:
+        return array.owner
 
     def span(self, array: Any) -> tuple[int, int]:
         return array.address, math.prod(array.shape) * np.dtype(array.dtype).itemsize
@@ -212,10 +205,7 @@ class OtherGpuLibrary(Place):
         reaches = [(length - 1) * stride for length, stride in zip(array.shape, strides)]
         before = -sum(reach for reach in reaches if reach < 0)
         content = np.empty(sum(map(abs, reaches)) + size, np.uint8)
-        # A GPU's buffer copies from any address that the driver knows.
-        _owner, buffer = self._buffer(MEMORY_HOST, content.size)
-        call(lib.buffer_write, buffer, 0, array.address - before, content.size)
-        call(lib.buffer_read, buffer, 0, content.ctypes.data, content.size)
+        _native.read_device_memory(self.device, array.address - before, content)
         return np.ndarray(array.shape, array.dtype, content.data, before, strides)
 
     def result(self, array: Any) -> Any:

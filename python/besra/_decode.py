@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import _native
+from ._arguments import floats, whole
 from ._errors import ArgumentError
-from ._library import choice, fill, floats, lib, whole
 from ._post import Step
 from ._priors import steps_of
-from ._structs import CenternetDecode, ScoreDecode, SsdDecode, YoloDecode
 
 ScoreFunction = Literal["raw", "sigmoid", "softmax"]
 
@@ -33,25 +33,24 @@ def decode_ssd(
     step = Step(offsets)
     (offsets,), priors = step.reals, step.place.adopt(priors)
     axes = "B N 4" if len(priors.shape) == 3 else "N 4"
-    decode = fill(
-        SsdDecode(),
-        type=step.type,
+    decode: dict[str, Any] = dict(
+        type=step.dtype,
         offsets=step.input("offsets", offsets, "B N L 4" if len(offsets.shape) == 4 else "B N 4"),
         priors=step.input("priors", priors, axes, "float32"),
         batch=step.sizes["B"],
         prior_count=step.sizes["N"],
         boxes_per_prior=step.sizes.get("L"),
         priors_per_image=len(priors.shape) == 3,
-        code=choice("code", code),
-        prior_format=choice("prior_format", prior_format, "box_format"),
+        code=code,
+        prior_format=prior_format,
         clip=bool(clip),
     )
     if len(getattr(variances, "shape", ())) > 1:
-        decode.variances = step.input("variances", step.place.adopt(variances), axes, "float32")
+        decode["variances"] = step.input("variances", step.place.adopt(variances), axes, "float32")
     else:
-        decode.variance = tuple(floats("variances", variances, 4))
-    boxes, decode.boxes = step.output(tuple(offsets.shape), "float32")
-    step.run(lib.decode_ssd, decode)
+        decode["variance"] = floats("variances", variances, 4)
+    boxes, decode["boxes"] = step.output(tuple(offsets.shape), "float32")
+    step.run(_native.decode_ssd, decode)
     return step.place.result(boxes)
 
 
@@ -60,16 +59,15 @@ def decode_scores(logits: Any, function: ScoreFunction = "sigmoid") -> Any:
     step = Step(logits)
     shape = tuple(step.reals[0].shape)
     axes = " ".join([f"N{axis}" for axis in range(len(shape) - 1)] + ["C"])
-    decode = fill(
-        ScoreDecode(),
-        type=step.type,
-        function=choice("function", function),
+    decode: dict[str, Any] = dict(
+        type=step.dtype,
+        function=function,
         logits=step.input("logits", step.reals[0], axes),
         class_count=step.sizes["C"],
         row_count=math.prod(shape[:-1]),
     )
-    scores, decode.scores = step.output(shape, "float32")
-    step.run(lib.decode_scores, decode)
+    scores, decode["scores"] = step.output(shape, "float32")
+    step.run(_native.decode_scores, decode)
     return step.place.result(scores)
 
 
@@ -111,6 +109,8 @@ def decode_yolo(
     step, count = Step(*heads), len(heads)
     classes, bins = whole("class_count", class_count, 1), whole("bins", bins, 1)
     fields = {"distances": 4 * bins, "gaussian": 8}.get(box, 4) + bool(objectness) + classes
+    if scale_xy is None:
+        scale_xy = 2 if box == "squared" else 1
     levels: list[Any] = []
     rows = 0
     for head, stride, sizes, scale in zip(
@@ -119,26 +119,23 @@ def decode_yolo(
         _for_each_level("anchors", anchors, count),
         _for_each_level("scale_xy", scale_xy, count),
     ):
-        sizes, (stride_x, stride_y) = (
-            floats("anchors", sizes, -1, 2),
-            steps_of("stride", stride or 0),
-        )
+        sizes = floats("anchors", sizes, -1, 2)
+        stride_x, stride_y = steps_of("stride", stride or 0)
         shapes = 1 if sizes is None else whole("the number of anchors", len(sizes), 1)
         axes = _head_axes(layout, box, len(head.shape), shapes, fields)
-        level = fill(
-            YoloDecode(),
-            type=step.type,
-            layout=choice("layout", layout),
-            box=choice("box", box),
+        level: dict[str, Any] = dict(
+            type=step.dtype,
+            layout=layout,
+            box=box,
             head=step.input(f"heads[{len(levels)}]", head, axes),
             batch=step.sizes["B"],
             grid=(step.sizes.pop("W"), step.sizes.pop("H", 1)),
             class_count=classes,
-            class_function=choice("class_function", class_function, "function"),
+            class_function=class_function,
             activated=bool(activated),
             no_objectness=not objectness,
             bins=bins,
-            scale_xy=(2 if box == "squared" else 1) if scale is None else scale,
+            scale_xy=scale,
             stride_x=stride_x,
             stride_y=stride_y,
             anchor_count=shapes,
@@ -146,11 +143,12 @@ def decode_yolo(
             first_row=rows,
         )
         levels.append(level)
-        rows += level.grid.width * level.grid.height * shapes
+        rows += math.prod(level["grid"]) * shapes
     boxes, box_span = step.output((step.sizes["B"], rows, 4), "float32")
     scores, score_span = step.output((step.sizes["B"], rows, classes), "float32")
     for level in levels:
-        step.run(lib.decode_yolo, fill(level, row_count=rows, boxes=box_span, scores=score_span))
+        level.update(row_count=rows, boxes=box_span, scores=score_span)
+        step.run(_native.decode_yolo, level)
     return step.place.result(boxes), step.place.result(scores)
 
 
@@ -162,12 +160,12 @@ def decode_centernet(
     The heat map is [B,C,H,W]; sizes and offsets are [B,2,H,W], in cells.
     """
     step = Step(heat, sizes, *([] if offsets is None else [offsets]))
-    decode = fill(CenternetDecode(), type=step.type, stride=stride, activated=bool(activated))
+    decode: dict[str, Any] = dict(type=step.dtype, stride=stride, activated=bool(activated))
     for name, array in zip(("heat", "sizes", "offsets"), step.reals):
-        setattr(decode, name, step.input(name, array, "B C H W" if name == "heat" else "B 2 H W"))
+        decode[name] = step.input(name, array, "B C H W" if name == "heat" else "B 2 H W")
     batch, classes, height, width = step.reals[0].shape
-    fill(decode, batch=batch, class_count=classes, grid=(width, height))
-    boxes, decode.boxes = step.output((batch, height * width, 4), "float32")
-    scores, decode.scores = step.output((batch, height * width, classes), "float32")
-    step.run(lib.decode_centernet, decode)
+    decode.update(batch=batch, class_count=classes, grid=(width, height))
+    boxes, decode["boxes"] = step.output((batch, height * width, 4), "float32")
+    scores, decode["scores"] = step.output((batch, height * width, classes), "float32")
+    step.run(_native.decode_centernet, decode)
     return step.place.result(boxes), step.place.result(scores)

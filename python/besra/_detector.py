@@ -2,49 +2,69 @@
 
 from __future__ import annotations
 
-import ctypes
-import itertools
+import contextlib
 import os
-import threading
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, overload
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, overload
 
-from . import _models
+from . import _models, _native
+from ._arguments import FILES, File, floats, pair, whole
+from ._engines import Engines
 from ._errors import ArgumentError, BesraError
-from ._library import Handles, c_text, call, choice, exception_for, floats, lib, pair, whole
-from ._pictures import CONTENTS, FILES, PackedFrame, copy_of, frame_of
-from ._result import Result
-from ._selection import Classes, Selection
-from ._structs import ENUMS, Error, Output
+from ._models import Classes
+from ._options import CallOptions, Options
+from ._pictures import CONTENTS, shown
+from ._pipeline import Tally
+from ._progress import Observer, Progress
+from ._result import ModelFacts, Result
+from ._stream import Outcome, Stream, detect_batch
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-File = Union[str, "os.PathLike[str]"]
-_LISTS = (list, tuple)
-_MOST_DECODERS = 32
+_BATCH_RANK = 4
 
 
-class CallOptions(TypedDict, total=False):
-    pixels: str
-    conf: float | None
-    iou: float | None
-    max_det: int | None
-    classes: Classes | None
-    agnostic: bool | None
+class StreamOptions(CallOptions, total=False):
+    progress: Progress
+    keep_frames: bool
+    max_frames: int | None
+    reconnect: float | None
+    tls_trust: File | None
 
 
-class Detector:
-    """A model compiled for one device. Threads may share it, and then take turns.
+def _result_of(outcome: Outcome) -> Result:
+    if isinstance(outcome, BesraError):
+        raise outcome
+    return outcome
 
-    The model is a file, a name from `besra models`, or hf:OWNER/REPO[/FILE]. The options are those
-    of `besra detect`, and None is the model's own. A size is one side, or (width, height).
+
+def _deliver(
+    outcomes: Generator[Outcome, None, None], tally: Tally, return_errors: bool
+) -> Iterator[Outcome]:
+    with tally.observer, contextlib.closing(outcomes):
+        for outcome in outcomes:
+            tally.count()
+            yield outcome if return_errors else _result_of(outcome)
+        tally.show()
+
+
+class Detector(_native.Caller):
+    """A model compiled for a device, or for each of a list. Threads may share it.
+
+    The model is a file, a name from `besra models`, or hf:OWNER/REPO[@REVISION][/FILE]. An option
+    that is None is the model's own. A size is one side, or (width, height).
+
+    Call it with a path, a file's bytes, a PIL image or an array, or with a list of them. An array
+    is RGB unless pixels="bgr" or "nv12". region is the x1, y1, x2, y2 that the network sees, and
+    orientation is EXIF's number for how to turn the picture upright. conf, iou, max_det, classes,
+    agnostic and sample_range replace the detector's own for that call.
     """
 
     device: str
-    """Where it runs: "cpu" or "cuda:N"."""
+    """Where a single picture is detected: "cpu" or "cuda:N"."""
+    devices: tuple[str, ...]
+    """Those that share a list or a stream."""
     precision: str
     size: tuple[int, int]
     batch: int
@@ -81,106 +101,125 @@ class Detector:
         priors: Any = None,
         variances: Sequence[float] | None = None,
         anchors: Any = None,
+        sample_range: str | tuple[float, float] | None = None,
+        progress: Progress = None,
     ) -> None:
         width, height = (0, 0) if size is None else pair("size", size)
-        most = 0 if batch is None else whole("batch", batch, 1)
-        options = _models.engine_options(
-            precision, calibration, threads, tune, batch=most, width=width, height=height
-        )
+        engine_options = _models.engine_options(precision, calibration, threads, tune)
+        engine_options.update(width=width, height=height)
+        engine_options["batch"] = 0 if batch is None else whole("batch", batch, 1)
         prior_rows = None if isinstance(priors, FILES) else floats("priors", priors, -1, 4)
         anchor_rows = floats("anchors", anchors, -1, 2)
-        self._owner = Handles()
-        handle, model_info = _models.load_model(
-            self._owner,
-            model,
-            weights_path=c_text(weights),
-            random_weights=bool(random_weights),
-            settings_path=c_text(settings),
-            width=width,
-            height=height,
-            resize=choice("resize", resize),
-            channel_order=choice("channels", channels),
-            mean=floats("mean", mean, 3),
-            std=floats("std", std, 3),
-            pad_value=floats("pad", pad, 1),
-            head=c_text(head),
-            priors_path=c_text(priors) if prior_rows is None else None,
-            priors=prior_rows,
-            prior_count=0 if prior_rows is None else len(prior_rows),
-            variances=floats("variances", variances, 4),
-            anchors=anchor_rows,
-            anchor_count=0 if anchor_rows is None else len(anchor_rows),
-            **_models.names_fields(names),
-        )
-        self.names = tuple(
-            (lib.model_class_name(handle, i) or b"class %d" % i).decode(errors="replace")
-            for i in range(model_info.class_count)
-        )
-        self._default = Selection(nms=nms).but(self.names, conf, iou, max_det, classes, agnostic)
-        self._engine, info = _models.create_engine(self._owner, handle, device, options)
-        self.device, self.precision = info.device.decode(), ENUMS["precision"][info.precision]
-        self.size, self.batch = (info.width, info.height), info.batch
-        self._model = os.fsdecode(model)
-        self._decoders = min(threads or len(os.sched_getaffinity(0)), _MOST_DECODERS)
-        # The lock guards the engine, and all that follows.
-        self._lock = threading.Lock()
-        self._results = self._owner.create("results")
-        self._error = Error()
-        self._error_at = ctypes.byref(self._error)
-        self._make_room(1)
-        self._selected: Selection | None = None
-        self._select(self._default)
+        model_options = {
+            "weights_path": weights,
+            "random_weights": bool(random_weights),
+            "settings_path": settings,
+            "width": width,
+            "height": height,
+            "resize": resize,
+            "channels": channels,
+            "mean": floats("mean", mean, 3),
+            "std": floats("std", std, 3),
+            "pad_value": floats("pad", pad, 1),
+            "head": head,
+            "priors_path": priors if prior_rows is None else None,
+            "priors": prior_rows,
+            "prior_count": 0 if prior_rows is None else len(prior_rows),
+            "variances": floats("variances", variances, 4),
+            "anchors": anchor_rows,
+            "anchor_count": 0 if anchor_rows is None else len(anchor_rows),
+        }
+        loaded = _models.load_model(model, model_options | _models.names_fields(names), progress)
+        self.names = _models.class_names(loaded)
+        files = _models.files_of(loaded)
+        if calibration is not None:
+            files.append(os.path.abspath(calibration))
+        self._model, self._name = ModelFacts(self.names, files), shown(model)
 
-    @overload
-    def __call__(  # type: ignore[overload-overlap]
-        self, source: list[Any] | tuple[Any, ...], **options: Unpack[CallOptions]
-    ) -> list[Result]: ...
-    @overload
-    def __call__(self, source: object, **options: Unpack[CallOptions]) -> Result: ...
-    def __call__(self, source: Any, **options: Unpack[CallOptions]) -> Result | list[Result]:
-        """Detects in a path, a file's bytes, a PIL image or a uint8 array, or in a list of them.
+        defaults: dict[str, Any] = {
+            "conf": conf,
+            "iou": iou,
+            "max_det": max_det,
+            "classes": classes,
+        }
+        defaults.update(agnostic=agnostic, sample_range=sample_range)
+        self._default = Options({"skip_nms": not nms}, {}).but(loaded, defaults).for_engine()
+        self._decoder_threads = threads or 0
+        self._engines = Engines(loaded, device, engine_options)
+        at_hand, lock, selection = (
+            self._engines.at_hand,
+            self._engines.lock,
+            self._default.selection,
+        )
+        _native.select_detections(at_hand[0], selection)
+        super().__init__(at_hand, lock.acquire, lock.release, selection, self._model)
+        info = self._engines.info
+        self.device, self.devices = info["device"], self._engines.devices
+        self.precision, self.batch = info["precision"], info["batch"]
+        self.size = info["width"], info["height"]
 
-        An array is RGB unless pixels="bgr" or "nv12". conf, iou, max_det, classes and agnostic
-        replace the detector's own for this call.
-        """
-        if isinstance(source, _LISTS) or getattr(source, "ndim", 0) == 4:
-            return list(self.stream(source, **options))
-        order, selection = self._read_options(**options) if options else ("rgb", self._default)
-        frame = frame_of(source, order, self.device)
-        with self._lock:
-            status = self._detect(frame[0], 1, selection)
-            if status:
-                raise self._failure(status, source)
-            return self._result(0, frame, source, order)
+    def _call(self, source: Any, **options: Any) -> Result | list[Result]:
+        """Every call that the base class does not make by itself."""
+        if isinstance(source, (list, tuple)) or getattr(source, "ndim", 0) == _BATCH_RANK:
+            return [_result_of(outcome) for outcome in self._detect_all(source, options)]
+        return _result_of(
+            detect_batch(self._engines, self._model, [source], self._options(options))[0]
+        )
 
     @overload
     def stream(
         self,
-        sources: Iterable[Any],
+        sources: File | Iterable[Any],
         *,
         return_errors: Literal[False] = False,
-        **options: Unpack[CallOptions],
+        **options: Unpack[StreamOptions],
     ) -> Iterator[Result]: ...
     @overload
     def stream(
-        self, sources: Iterable[Any], *, return_errors: bool, **options: Unpack[CallOptions]
+        self,
+        sources: File | Iterable[Any],
+        *,
+        return_errors: bool,
+        **options: Unpack[StreamOptions],
     ) -> Iterator[Result | BesraError]: ...
     def stream(
-        self, sources: Iterable[Any], *, return_errors: bool = False, **options: Unpack[CallOptions]
+        self,
+        sources: File | Iterable[Any],
+        *,
+        return_errors: bool = False,
+        progress: Progress = False,
+        keep_frames: bool = False,
+        max_frames: int | None = None,
+        reconnect: float | None = None,
+        tls_trust: File | None = None,
+        **options: Unpack[CallOptions],
     ) -> Iterator[Result | BesraError]:
-        """A result for each picture in turn, in bounded memory, with files decoded ahead.
+        """A result for each picture and frame in turn, in bounded memory.
 
-        With return_errors, a picture that fails gives its exception, and the rest go on.
+        The sources are a video, folder, list file, address or camera, or an iterable of those and
+        of pictures. With return_errors, one that fails gives its exception, and the rest go on.
+        A frame can be drawn until the next is taken, or with keep_frames at any time.
         """
-        if isinstance(sources, FILES + CONTENTS) or getattr(sources, "ndim", 4) < 4:
-            raise ArgumentError("sources is one picture or path; expected an iterable of pictures")
-        return self._stream(sources, return_errors, *self._read_options(**options))
+        if isinstance(sources, CONTENTS) or getattr(sources, "ndim", _BATCH_RANK) < _BATCH_RANK:
+            raise ArgumentError("sources is one picture; expected a path, or an iterable")
+        if reconnect is not None and not reconnect >= 0:
+            raise ArgumentError(f"reconnect is {reconnect!r}; expected seconds from 0 up")
+        fields = {
+            "decoder_threads": self._decoder_threads,
+            "max_frames": None if max_frames is None else whole("max_frames", max_frames, 1),
+            "reconnect": reconnect,
+            "tls_trust": tls_trust,
+        }
+        tally = Tally(Observer(progress))
+        stream = Stream(
+            self._engines, self._model, self._options(options), tally, fields, keep_frames
+        )
+        outcomes = stream.of_anything([sources] if isinstance(sources, FILES) else sources)
+        return _deliver(outcomes, tally, return_errors)
 
     def close(self) -> None:
-        """Frees the device now, which otherwise happens when the detector is collected."""
-        with self._lock:
-            self._owner.free()
-            self._selected = None
+        """Frees the devices now, which otherwise happens when the detector is collected."""
+        self._engines.close()
 
     def __enter__(self) -> Detector:
         return self
@@ -190,106 +229,22 @@ class Detector:
 
     def __repr__(self) -> str:
         width, height = self.size
-        return f"<besra.Detector {self._model}, {width}x{height}, {self.device}, {self.precision}>"
+        devices = ",".join(self.devices)
+        return f"<besra.Detector {self._name}, {width}x{height}, {devices}, {self.precision}>"
 
-    def _read_options(
-        self,
-        *,
-        pixels: str = "rgb",
-        conf: float | None = None,
-        iou: float | None = None,
-        max_det: int | None = None,
-        classes: Classes | None = None,
-        agnostic: bool | None = None,
-    ) -> tuple[str, Selection]:
-        return pixels, self._default.but(self.names, conf, iou, max_det, classes, agnostic)
+    def _options(self, given: Mapping[str, Any]) -> Options:
+        return self._default.but(self._engines.require_open(), given) if given else self._default
 
-    def _select(self, selection: Selection) -> None:
-        if not self._owner.free.alive:
-            raise ArgumentError("the detector is closed; make a new one")
-        self._selected = None
-        call(lib.engine_set_detect_options, self._engine, ctypes.byref(selection.struct()))
-        self._selected = selection
-
-    def _detect(self, packed: bytes, count: int, selection: Selection) -> int:
-        """The status, if it concerns single frames; any other failure is raised."""
-        if selection is not self._selected and selection != self._selected:
-            self._select(selection)
-        status: int = lib.engine_detect(self._engine, packed, count, self._results, self._error_at)
-        if status and not lib.results_frame_count(self._results):
-            raise exception_for(status, self._error)
-        return status
-
-    def _failure(self, status: int, source: Any) -> BesraError:
-        where = os.fsdecode(source) if isinstance(source, FILES) else None
-        return exception_for(status, self._error, where)
-
-    def _result(self, index: int, frame: PackedFrame, source: Any, order: str) -> Result:
-        while (size := lib.python_columns(self._results, index, self._room_at)) < 0:
-            self._make_room(-size)
-        return Result(self._room[:size], self.names, frame[1], frame[2], source, order)
-
-    def _make_room(self, size: int) -> None:
-        self._room = bytearray(size)
-        self._room_at = Output(ctypes.addressof(ctypes.c_char.from_buffer(self._room)), size)
-
-    def _detect_batch(
-        self, batch: list[tuple[Any, Any]], order: str, selection: Selection
-    ) -> list[Result | BesraError]:
-        good = [frame[0] for _, frame in batch if not isinstance(frame, BesraError)]
-        outcomes: list[Result | BesraError] = []
-        with self._lock:
-            status, index = self._detect(b"".join(good), len(good), selection) if good else 0, 0
-            for source, frame in batch:
-                if isinstance(frame, BesraError):
-                    outcomes.append(frame)
-                    continue
-                if status and lib.results_status(self._results, index):
-                    outcomes.append(self._failure(status, source))
-                else:
-                    outcomes.append(self._result(index, frame, source, order))
-                index += 1
-        return outcomes
-
-    def _frames(self, sources: Iterable[Any], order: str) -> Iterator[tuple[Any, Any]]:
-        """Each source with its frame, or its exception. Only files go to other threads, since a
-        tensor's stream belongs to the calling one."""
-        # An iterator, such as a camera, may refill one buffer while a batch is being gathered.
-        copies = self.batch > 1 and not isinstance(sources, Sized)
-
-        def attempt(source: Any) -> Any:
-            try:
-                return frame_of(source, order, self.device)
-            except BesraError as error:
-                return error
-
-        decoding: deque[tuple[Any, Future[Any]]] = deque()
-
-        def all_but(count: int) -> Iterator[tuple[Any, Any]]:
-            while len(decoding) > count:
-                source, future = decoding.popleft()
-                yield source, future.result()
-
-        pool = ThreadPoolExecutor(self._decoders)
-        try:
-            for source in sources:
-                if isinstance(source, (*FILES, bytes)):
-                    decoding.append((source, pool.submit(attempt, source)))
-                    yield from all_but(2 * (self.batch + self._decoders))
-                else:
-                    yield from all_but(0)
-                    kept = copy_of(source) if copies else source
-                    yield kept, attempt(kept)
-            yield from all_but(0)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-
-    def _stream(
-        self, sources: Iterable[Any], return_errors: bool, order: str, selection: Selection
-    ) -> Iterator[Result | BesraError]:
-        ready = self._frames(sources, order)
-        while batch := list(itertools.islice(ready, self.batch)):
-            for outcome in self._detect_batch(batch, order, selection):
-                if isinstance(outcome, BesraError) and not return_errors:
-                    raise outcome
-                yield outcome
+    def _detect_all(
+        self, pictures: Any, given: Mapping[str, Any], return_errors: bool = False
+    ) -> list[Outcome]:
+        """An outcome for each picture."""
+        options = self._options(given)
+        is_one_batch = 0 < len(pictures) <= self.batch and len(self.devices) == 1
+        is_decoded = not any(isinstance(picture, (*FILES, *CONTENTS)) for picture in pictures)
+        if is_one_batch and is_decoded and not return_errors:
+            return detect_batch(self._engines, self._model, list(pictures), options)
+        tally, fields = Tally(Observer()), {"decoder_threads": self._decoder_threads}
+        stream = Stream(self._engines, self._model, options, tally, fields)
+        with self._engines.lock:  # Other threads wait their turn, rather than compile engines.
+            return list(_deliver(stream.of_pictures(pictures), tally, return_errors))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 from dataclasses import dataclass
 
-from ._library import call, lib, text_of
-from ._structs import DeviceInfo
+from . import _native
 
 
 @dataclass(frozen=True)
@@ -20,11 +18,7 @@ class Device:
 
 def devices() -> list[Device]:
     """The CPU, then every GPU. One that this build cannot use has no kernels."""
-    found = []
-    for index in range(lib.device_count()):
-        info = DeviceInfo()
-        call(lib.device_get_info, index, ctypes.byref(info), ctypes.sizeof(info))
-        words = map(text_of, (info.id, info.name, info.architecture, info.kernels))
-        device, name, architecture, kernels = words
-        found.append(Device(device, name, architecture, tuple(kernels.split()), info.memory_bytes))
-    return found
+    found = _native.devices()
+    for info in found:
+        info["kernels"] = tuple(info["kernels"].split())
+    return [Device(**info) for info in found]

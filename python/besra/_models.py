@@ -1,55 +1,78 @@
-"""Finding and loading models, and making engines of them."""
+"""Finding and loading models, and the options of their engines."""
 
 from __future__ import annotations
 
-import ctypes
+import itertools
 import os
 import sys
-import threading
-import warnings
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Union
 
-from ._errors import ArgumentError, BesraWarning, FileError
-from ._library import Handles, c_text, choice, create, fill, lib, query, take_bytes, text_of, whole
-from ._structs import EngineInfo, EngineOptions, ModelInfo, ModelOptions
+from . import _native
+from ._arguments import FILES, File, encoded, whole
+from ._errors import ArgumentError, FileError, printable, warn
+from ._progress import Observer, Progress
 
-DEFAULT_MODEL = "detr-resnet-50"
-_CALLER = 3  # For warnings: past this module and the class that uses it.
-_Progress = ctypes.CFUNCTYPE(
-    ctypes.c_bool, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint64, ctypes.c_uint64
-)
-_Notice = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)
+if TYPE_CHECKING:
+    from ._native import Handle
+
+Classes = Union[int, str, Iterable[Union[int, str]]]
+DEFAULT_MODEL = _native.default_model()
+_UNTOLD_CLASS_COUNT = 65535  # For a model that does not say how many it has.
 
 
-class _Listener(ctypes.Structure):
-    _fields_ = [("progress", _Progress), ("notice", _Notice), ("context", ctypes.c_void_p)]
+def _announce(notice: str) -> None:
+    print("besra:", printable(notice), file=sys.stderr)
 
 
-def _find(name: str | os.PathLike[str]) -> bytes | None:
-    """A download runs on a thread of its own, so that Ctrl-C reaches this one."""
+def _find(name: File, progress: Progress) -> bytes:
     if os.path.isfile(name):
-        return c_text(name)
-    given_up = threading.Event()
+        return encoded(name)
+    with Observer(progress, _announce) as observer:
+        return observer.follow(_native.resolve_model, observer.handle, name)
 
-    def find() -> bytes:
-        listener = _Listener(
-            _Progress(lambda *_: not given_up.is_set()),
-            _Notice(lambda _, message: print("besra:", text_of(message), file=sys.stderr)),
-        )
-        return take_bytes(create(lib.python_find_model, c_text(name), ctypes.byref(listener)))
 
-    pool = ThreadPoolExecutor(1)
-    try:
-        return pool.submit(find).result()
-    finally:
-        given_up.set()
-        pool.shutdown(wait=False)
+def load_model(name: File, options: dict[str, Any], progress: Progress = None) -> Handle:
+    """The options are fields of besra_model_options."""
+    model = _native.model_load(_find(name, progress), options)
+    for line in (_native.model_info(model)["warnings"] or "").splitlines():
+        warn(line)
+    return model
+
+
+def class_names(model: Handle) -> tuple[str, ...]:
+    classes = range(_native.model_info(model)["class_count"])
+    return tuple(_native.model_class_name(model, i) or f"class {i}" for i in classes)
+
+
+def files_of(model: Handle) -> list[str]:
+    """Absolute, since the working folder may change."""
+    paths = (_native.model_file(model, index) for index in itertools.count())
+    return [os.path.abspath(path or "") for path in itertools.takewhile(bool, paths)]
+
+
+def names_fields(names: File | Sequence[str] | None) -> dict[str, Any]:
+    if names is None or isinstance(names, FILES):
+        return {"names_path": names}
+    for name in names:
+        if not isinstance(name, str) or len(name.strip().splitlines()) != 1:
+            raise ArgumentError(f"names has {name!r}; expected a line of text for each class")
+    return {"names": "\n".join(name.strip() for name in names).encode()}
+
+
+def class_fields(model: Handle, classes: Classes) -> dict[str, Any]:
+    """The fields of besra_detect_options that keep these classes alone."""
+    items = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
+    words = [item if isinstance(item, str) else str(whole("a class", item)) for item in items]
+    if not words:
+        raise ArgumentError("classes is empty; expected ids or names, or None for all")
+    class_count = _native.model_info(model)["class_count"] or _UNTOLD_CLASS_COUNT
+    ids = _native.find_classes(model, class_count, [word.encode() for word in words])
+    return {"classes": ids, "class_count": len(memoryview(ids).cast("i"))}
 
 
 def _tuning_folder() -> bytes:
-    folder = take_bytes(create(lib.python_tuning_folder))
+    folder = _native.tuning_folder()
     try:
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
@@ -57,44 +80,25 @@ def _tuning_folder() -> bytes:
     return folder
 
 
-def load_model(owner: Handles, model: str | os.PathLike[str], **fields: Any) -> tuple[Any, Any]:
-    """Its handle and its besra_model_info."""
-    options = fill(ModelOptions(), **fields)
-    handle = owner.create("model", _find(model), ctypes.byref(options), verb="load")
-    info = query(lib.model_get_info, ModelInfo, handle)
-    for line in text_of(info.warnings or b"").splitlines():
-        warnings.warn(line, BesraWarning, _CALLER)
-    return handle, info
-
-
 def engine_options(
-    precision: str | None, calibration: Any, threads: int | None, tune: bool, **fields: Any
-) -> Any:
-    return fill(
-        EngineOptions(),
-        in_flight=1,
-        precision=choice("precision", precision),
-        calibration_path=c_text(calibration),
-        threads=whole("threads", threads or 0),
-        tuning_folder=_tuning_folder() if tune else None,
-        **fields,
-    )
+    precision: str | None, calibration: File | None, threads: int | None, tune: bool
+) -> dict[str, Any]:
+    return {
+        "precision": precision,
+        "calibration_path": None if calibration is None else os.path.abspath(calibration),
+        "threads": whole("threads", threads or 0),
+        "tuning_folder": _tuning_folder() if tune else None,
+    }
 
 
-def create_engine(owner: Handles, model: Any, device: object, options: Any) -> tuple[Any, Any]:
-    """Its handle and its besra_engine_info. The device may be a GPU's number or a torch.device."""
-    name = f"cuda:{device}" if isinstance(device, int) else str(device)
-    handle = owner.create("engine", model, c_text(name), ctypes.byref(options))
-    info = query(lib.engine_get_info, EngineInfo, handle)
-    if info.fallback:
-        warnings.warn(f"using the CPU, because {text_of(info.fallback)}", BesraWarning, _CALLER)
-    return handle, info
+def device_name(device: object) -> str:
+    """The device may be a GPU's number or a torch.device."""
+    return f"cuda:{device}" if isinstance(device, int) else str(device)
 
 
-def names_fields(names: str | os.PathLike[str] | Sequence[str] | None) -> dict[str, Any]:
-    if names is None or isinstance(names, (str, os.PathLike)):
-        return {"names_path": c_text(names)}
-    for name in names:
-        if not isinstance(name, str) or len(name.strip().splitlines()) != 1:
-            raise ArgumentError(f"names has {name!r}; expected a line of text for each class")
-    return {"names": c_text("\n".join(name.strip() for name in names))}
+def describe_engine(engine: Handle) -> dict[str, Any]:
+    """Warns if it fell back to the CPU."""
+    info = _native.engine_info(engine)
+    if info["fallback"]:
+        warn(f"using the CPU, because {info['fallback']}")
+    return info

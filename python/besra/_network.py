@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _models
-from ._arrays import Place, place_of
+from . import _models, _native
+from ._arguments import whole
+from ._arrays import HOST, Place, place_of
 from ._errors import ArgumentError
-from ._library import Handles, c_text, call, lib, text_of, whole
-from ._structs import ENUMS, MEMORY_DEVICE, MEMORY_HOST, InputShape, Tensor, TensorInfo
 
 
-def _tensor(place: Place, array: Any) -> Any:
-    if array is None:
-        return Tensor(ctypes.sizeof(Tensor))
-    memory = MEMORY_HOST if place.device == "cpu" else MEMORY_DEVICE
-    return Tensor(ctypes.sizeof(Tensor), memory, *place.span(array), place.stream())
+class _Port(NamedTuple):
+    name: str
+    type: str
+    is_variable: int
+    shape: tuple[int, ...]
 
 
-def _shape(port: Any) -> tuple[int, ...]:
-    return tuple(port.dims[: port.rank])
+def _tensors(place: Place, arrays: list[Any]) -> list[tuple[Any, int | None]]:
+    """An output whose shape depends on data is None, and goes without memory."""
+    stream = place.stream()
+    return [((0, 0), None) if array is None else (place.span(array), stream) for array in arrays]
 
 
 class Network:
@@ -54,25 +54,21 @@ class Network:
         weights: str | os.PathLike[str] | None = None,
     ) -> None:
         dims = [np.array([whole("a shape's side", n, 1) for n in one], np.int64) for one in shapes]
-        listed = (InputShape * len(dims))(*((None, one.ctypes.data, len(one)) for one in dims))
-        options = _models.engine_options(
-            precision,
-            calibration,
-            threads,
-            tune,
-            input_shapes=listed if dims else None,
-            input_shape_count=len(dims),
-            outputs=(ctypes.c_char_p * len(outputs))(*map(c_text, outputs)) if outputs else None,
-            output_count=len(outputs),
+        options = _models.engine_options(precision, calibration, threads, tune)
+        if outputs:
+            options.update(outputs=list(outputs), output_count=len(outputs))
+        loaded = _models.load_model(model, {"weights_path": weights})
+        shape_fields = [{"dims": one, "rank": len(one)} for one in dims]
+        self._engine = _native.engine_create(
+            loaded, _models.device_name(device), options, shape_fields
         )
-        self._owner, self._lock = Handles(), threading.Lock()
-        handle, _ = _models.load_model(self._owner, model, weights_path=c_text(weights))
-        self._engine, info = _models.create_engine(self._owner, handle, device, options)
-        self.device, self._ends_on_host = info.device.decode(), info.host_node_count > 0
-        self._inputs = [self._port(lib.engine_get_input, i) for i in range(info.input_count)]
-        self._outputs = [self._port(lib.engine_get_output, i) for i in range(info.output_count)]
-        self.inputs = {text_of(port.name): _shape(port) for port in self._inputs}
-        self.outputs = tuple(text_of(port.name) for port in self._outputs)
+        self._lock = threading.Lock()
+        info = _models.describe_engine(self._engine)
+        self.device, self._ends_on_host = info["device"], info["host_node_count"] > 0
+        self._inputs = [self._port(False, i) for i in range(info["input_count"])]
+        self._outputs = [self._port(True, i) for i in range(info["output_count"])]
+        self.inputs = {port.name: port.shape for port in self._inputs}
+        self.outputs = tuple(port.name for port in self._outputs)
 
     def __call__(self, *inputs: Any) -> list[Any]:
         """The outputs, in the library and on the device of the first input."""
@@ -84,35 +80,31 @@ class Network:
                 f"an input is on {place.device}, and the network on {self.device}; move one of them"
             )
         given = [self._fit(place, place.adopt(a), port) for a, port in zip(inputs, self._inputs)]
-        room = place_of(None) if self._ends_on_host else place
+        output_place = HOST if self._ends_on_host else place
         made = [
-            None if port.is_variable else room.empty(_shape(port), ENUMS["type"][port.type])
+            None if port.is_variable else output_place.empty(port.shape, port.type)
             for port in self._outputs
         ]
-        into = (Tensor * len(given))(*(_tensor(place, array) for array in given))
-        out_of = (Tensor * len(made))(*(_tensor(room, array) for array in made))
         with self._lock:
-            call(lib.engine_run, self._engine, into, len(into), out_of, len(out_of))
-            made = [self._variable(i) if array is None else array for i, array in enumerate(made)]
-        return [place.result(array if room is place else place.adopt(array)) for array in made]
+            _native.engine_run(self._engine, _tensors(place, given), _tensors(output_place, made))
+            for index, port in enumerate(self._outputs):
+                if port.is_variable:
+                    made[index] = _native.engine_variable_output(self._engine, index)
+        if output_place is not place:
+            made = [place.adopt(array) for array in made]
+        return [place.result(array) for array in made]
 
-    def _port(self, function: Any, index: int) -> Any:
-        port = TensorInfo()
-        call(function, self._engine, index, ctypes.byref(port), ctypes.sizeof(port))
-        return port
+    def _port(self, is_output: bool, index: int) -> _Port:
+        fields, shape = _native.engine_port(self._engine, is_output, index)
+        return _Port(**fields, shape=shape)
 
-    def _fit(self, place: Place, array: Any, port: Any) -> Any:
-        name, found, wanted = text_of(port.name), place.dtype(array), ENUMS["type"][port.type]
-        if tuple(array.shape) != _shape(port):
+    def _fit(self, place: Place, array: Any, port: _Port) -> Any:
+        found = place.dtype(array)
+        if tuple(array.shape) != port.shape:
             raise ArgumentError(
-                f"the input `{name}` has the shape {list(array.shape)}; expected "
-                f"{list(_shape(port))}. Give others as Network(shapes=...)"
+                f"the input `{port.name}` has the shape {list(array.shape)}; expected "
+                f"{list(port.shape)}. Give others as Network(shapes=...)"
             )
-        if found != wanted and not ("float" in found and "float" in wanted):
-            raise ArgumentError(f"the input `{name}` is {found}; expected {wanted}")
-        return place.dense(array, wanted)
-
-    def _variable(self, index: int) -> Any:
-        port = self._port(lib.engine_get_output, index)
-        content = ctypes.string_at(port.data, port.size)
-        return np.frombuffer(content, ENUMS["type"][port.type]).reshape(_shape(port)).copy()
+        if found != port.type and not ("float" in found and "float" in port.type):
+            raise ArgumentError(f"the input `{port.name}` is {found}; expected {port.type}")
+        return place.dense(array, port.type)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from . import _native
+from ._arguments import whole
 from ._errors import ArgumentError
-from ._library import call, choice, fill, lib, whole
 from ._post import Step
-from ._structs import ENUMS, SCALARS, CompactionCall, NmsArrays, NmsOptions
 
-_FROM_ARRAYS = {"struct_size", "type", "batch", "box_count", "class_count", "boxes_per_class"}
-_OPTIONS = {name: kind for name, kind in NmsOptions._fields_ if name not in _FROM_ARRAYS}
+_INT32_BYTES = 4
+_ALIGNMENT = 16  # Of a workspace.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,32 +42,6 @@ class Compaction:
     truncated: Any
 
 
-def _options(preset: str | None, given: dict[str, Any]) -> Any:
-    options = NmsOptions()
-    size = ctypes.sizeof(options)
-    call(lib.nms_options_init, ctypes.byref(options), size, choice("preset", preset))
-    options.class_type = choice("type", "int32")
-    for name, value in given.items():
-        if name not in _OPTIONS:
-            raise ArgumentError(f"there is no option {name}; expected one of {', '.join(_OPTIONS)}")
-        if name in ENUMS or name == "class_type":
-            value = choice(name, value, name.replace("class_", ""))
-        elif _OPTIONS[name] is not SCALARS["float"]:
-            value = whole(name, value, 0 if _OPTIONS[name] is SCALARS["u32"] else -1)
-        setattr(options, name, value)
-    return options
-
-
-def _prepare(step: Step, options: Any, arrays: Any) -> int:
-    """Returns K."""
-    sizes, workspace, rows = step.sizes, ctypes.c_size_t(), ctypes.c_size_t()
-    options.type, options.box_count = step.type, sizes["N"]
-    options.batch, options.class_count = sizes["B"], sizes.get("C", 1)
-    call(lib.nms_sizes, step.kernels, *map(ctypes.byref, (options, workspace, rows)))
-    arrays.workspace = step.workspace(workspace.value)
-    return rows.value
-
-
 def multiclass_nms(
     boxes: Any,
     scores: Any,
@@ -83,23 +56,36 @@ def multiclass_nms(
     The options are the fields of besra_nms_options, such as score_threshold, iou_threshold and
     max_detections. With class_ids of [B,N], the scores are [B,N] too.
     """
-    settings, step = _options(preset, options), Step(boxes, scores)
+    step = Step(boxes, scores)
     boxes, scores = step.reals
-    settings.boxes_per_class = len(boxes.shape) == 4
-    axes = "B N" if class_ids is not None else "B C N" if settings.scores_by_class else "B N C"
-    arrays = fill(
-        NmsArrays(),
-        boxes=step.input("boxes", boxes, "B N C 4" if settings.boxes_per_class else "B N 4"),
-        scores=step.input("scores", scores, axes),
-        class_ids=step.integers("class_ids", class_ids, "B N"),
-        box_counts=step.integers("box_counts", box_counts, "B"),
-    )
-    batch, rows = step.sizes["B"], _prepare(step, settings, arrays)
+    options["class_type"] = options.get("class_type") or "int32"
+    if class_ids is not None:
+        score_axes = "B N"
+    else:
+        score_axes = "B C N" if _native.nms_scores_by_class((preset, options, {})) else "B N C"
+    boxes_per_class = len(boxes.shape) == 4
+    arrays = {
+        "boxes": step.input("boxes", boxes, "B N C 4" if boxes_per_class else "B N 4"),
+        "scores": step.input("scores", scores, score_axes),
+        "class_ids": step.integers("class_ids", class_ids, "B N"),
+        "box_counts": step.integers("box_counts", box_counts, "B"),
+    }
+    batch = step.sizes["B"]
+    sizes = {
+        "type": step.dtype,
+        "batch": batch,
+        "box_count": step.sizes["N"],
+        "class_count": step.sizes.get("C", 1),
+        "boxes_per_class": boxes_per_class,
+    }
+    settings = preset, options, sizes
+    workspace_size, rows = _native.nms_sizes(step.kernels, settings)
+    arrays["workspace"] = step.workspace(workspace_size)
     wanted: dict[str, tuple[str, tuple[int, ...], str]] = {
         "counts": ("counts", (batch,), "int32"),
         "boxes": ("kept_boxes", (batch, rows, 4), step.dtype),
         "scores": ("kept_scores", (batch, rows), step.dtype),
-        "class_ids": ("kept_classes", (batch, rows), ENUMS["type"][settings.class_type]),
+        "class_ids": ("kept_classes", (batch, rows), options["class_type"]),
         "indices": ("kept_indices", (batch, rows), "int32"),
         "truncated": ("truncated", (batch,), "int32"),
     }
@@ -109,23 +95,33 @@ def multiclass_nms(
         wanted["onnx_rows"] = ("onnx_rows", (batch * rows, 3), "int64")
     made = {}
     for name, (field, shape, dtype) in wanted.items():
-        made[name], span = step.output(shape, dtype)
-        setattr(arrays, field, span)
-    step.run(lib.nms, settings, arrays)
+        made[name], arrays[field] = step.output(shape, dtype)
+    step.run(_native.nms, settings, arrays)
     return NmsResult(**{name: step.place.result(array) for name, array in made.items()})
 
 
 def batched_nms(boxes: Any, scores: Any, idxs: Any, iou_threshold: float) -> Any:
     """As torchvision.ops.batched_nms: the int64 indices of the kept boxes, by falling score."""
     step = Step(boxes, scores)
-    place, kernels = step.place, step.kernels
-    at_boxes = step.input("boxes", step.reals[0], "N 4")[0]
-    at_scores = step.input("scores", step.reals[1], "N")[0]
-    at_classes, count = step.integers("idxs", idxs, "N")[0], whole("N", step.sizes["N"])
-    room, (at_room, _) = step.output((lib.python_nms_room(kernels, count),), "int32")
-    arrays = at_boxes, at_scores, at_classes
-    call(lib.python_nms, kernels, step.type, count, *arrays, iou_threshold, at_room, place.stream())
-    return place.leading(room, count)
+    arrays = {
+        "boxes": step.input("boxes", step.reals[0], "N 4"),
+        "scores": step.input("scores", step.reals[1], "N"),
+        "class_ids": step.integers("idxs", idxs, "N"),
+    }
+    count = step.sizes["N"]
+    sizes = {"type": step.dtype, "box_count": count, "class_count": 1}
+    settings = "torchvision", {"iou_threshold": iou_threshold}, sizes
+    workspace_size, _ = _native.nms_sizes(step.kernels, settings)
+    # One allocation, since each takes as long as a small NMS: indices, their count, a workspace.
+    indices_size = count * _INT32_BYTES
+    workspace_start = (indices_size + _INT32_BYTES + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT
+    memory, span = step.output(((workspace_start + workspace_size) // _INT32_BYTES + 1,), "int32")
+    address = _native.address_of(span)
+    arrays["kept_indices"] = address, indices_size
+    arrays["counts"] = address + indices_size, _INT32_BYTES
+    arrays["workspace"] = address + workspace_start, workspace_size
+    step.run(_native.nms, settings, arrays)
+    return step.place.leading(memory, count)
 
 
 def nms(boxes: Any, scores: Any, iou_threshold: float) -> Any:
@@ -150,10 +146,9 @@ def compact(
     tested = range(width)[columns]
     if not tested or tested.step != 1:
         raise ArgumentError(f"columns is {columns!r}; expected one or a run of the {width}")
-    room = count if capacity is None else whole("capacity", capacity, 1)
-    job = fill(
-        CompactionCall(),
-        type=step.type,
+    capacity = count if capacity is None else whole("capacity", capacity, 1)
+    job: dict[str, Any] = dict(
+        type=step.dtype,
         batch=batch,
         row_count=count,
         column_count=width,
@@ -161,15 +156,13 @@ def compact(
         tested_count=len(tested),
         inclusive=bool(inclusive),
         threshold=threshold,
-        capacity=room,
+        capacity=capacity,
         rows=span,
     )
-    size = ctypes.c_size_t()
-    call(lib.compact_workspace_size, step.kernels, ctypes.byref(job), ctypes.byref(size))
-    job.workspace = step.workspace(size.value)
-    counts, job.counts = step.output((batch,), "int32")
-    kept, job.kept = step.output((batch, room, width), step.dtype)
-    indices, job.indices = step.output((batch, room), "int32")
-    truncated, job.truncated = step.output((batch,), "int32")
-    step.run(lib.compact, job)
+    job["workspace"] = step.workspace(_native.compact_workspace_size(step.kernels, job))
+    counts, job["counts"] = step.output((batch,), "int32")
+    kept, job["kept"] = step.output((batch, capacity, width), step.dtype)
+    indices, job["indices"] = step.output((batch, capacity), "int32")
+    truncated, job["truncated"] = step.output((batch,), "int32")
+    step.run(_native.compact, job)
     return Compaction(*map(step.place.result, (counts, kept, indices, truncated)))

@@ -2,140 +2,214 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import struct
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import HOST, OtherGpuLibrary, first_byte, place_of
-from ._dlpack import View
-from ._errors import ArgumentError
-from ._library import c_text, call, choice, lib
-from ._structs import ENUMS, MEMORY_DEVICE, MEMORY_HOST, Frame, declare
+from . import _native
+from ._arguments import FILES, File, encoded
+from ._arrays import HOST, OtherGpuLibrary, place_of
+from ._errors import ArgumentError, FileError, printable
+from ._options import Options, range_text
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Image = declare("image", "pointer pixels; u32 width height; pointer room; size room_size")
-PackedFrame = tuple[bytes, int, int, object]
-"""A besra_frame, its width and height, and what keeps its pixels alive."""
-FILES, CONTENTS = (str, os.PathLike), (bytes, bytearray, memoryview)
-# Packing a besra_frame takes a fraction of the time that ctypes needs to make one.
-_FRAME = struct.Struct("".join(field[1]._type_ for field in Frame._fields_))
-_BYTE = np.dtype(np.uint8)
-_DEFAULTS = (0,) * 7
-_SIGNATURE_BYTES = 32
-_NV12 = choice("pixels", "nv12")
-_FORMATS = {
-    (order, channels): choice("pixels", name)
-    for order in ("rgb", "bgr")
-    for channels, name in ((1, "grey"), (3, order), (4, order + "a"))
+CONTENTS = (bytes, bytearray, memoryview)
+_CHANNEL_COUNTS = (1, 3, 4)
+_OPAQUE = 255
+_MODES_WITH_ALPHA = ("RGBA", "RGBa", "LA", "La", "PA")
+_EXIF_ORIENTATION = 0x0112
+# By EXIF's orientation: whether the sides swap, and then the steps along rows and columns.
+_TURNS = {
+    1: (False, 1, 1),
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
 }
-_YUV = {"nv12": 0} | {f"nv12-{name}": index for index, name in enumerate(ENUMS["yuv"])}
+
+
+class Frame(NamedTuple):
+    struct: bytes
+    device: str
+    owner: object
+    """Keeps its pixels alive."""
 
 
 class _Decoded:
     """Lends the decoder's memory to NumPy."""
 
-    def __init__(self, image: Any) -> None:
-        self.address, self.free = image.pixels, lib.python_free
+    def __init__(self, owner: object, address: int, height: int, width: int) -> None:
+        self.owner = owner
         self.__array_interface__ = {
             "version": 3,
             "typestr": "|u1",
-            "shape": (image.height, image.width, 3),
-            "data": (image.pixels, False),
+            "shape": (height, width, 3),
+            "data": (address, False),
         }
 
-    def __del__(self) -> None:
-        self.free(self.address)
+
+def shown(source: File) -> str:
+    """Fit for a message: without an address's secrets or a terminal's escapes."""
+    return printable(_native.hide_secrets(source))
 
 
-def read_image(source: str | os.PathLike[str] | bytes) -> NDArray[np.uint8]:
-    """A JPEG, PNG, WebP or BMP file, or its bytes, as upright [height,width,3] RGB."""
-    image = Image()
+def picture_path(path: File) -> bytes:
+    """The picture reader's messages repeat its path, so it is given no address."""
+    if not os.path.exists(path) and _native.hide_secrets(path) != os.fsdecode(path):
+        raise FileError(f"{shown(path)}: is no file. Detector.stream reads addresses")
+    return encoded(path)
+
+
+def read_image(
+    source: File | bytes, *, sample_range: str | tuple[float, float] | None = None
+) -> NDArray[np.uint8]:
+    """A picture file, or its bytes, as upright [height,width,3] RGB.
+
+    For more than 8 bits, sample_range is the samples that become black and white, or "auto".
+    """
+    return _decode(source, range_text(sample_range))
+
+
+def _decode(source: Any, sample_range: bytes | None) -> NDArray[np.uint8]:
     if isinstance(source, CONTENTS):
-        content = bytes(source)
-        call(lib.python_decode, content, len(content), ctypes.byref(image), where="the picture")
-    else:
-        call(lib.python_read, c_text(source), ctypes.byref(image), where=os.fsdecode(source))
-    return np.asarray(_Decoded(image))
+        return np.asarray(_Decoded(*_native.picture_decode(bytes(source), sample_range)))
+    return np.asarray(_Decoded(*_native.picture_read(picture_path(source), sample_range)))
 
 
-def begins_as_picture(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            start = file.read(_SIGNATURE_BYTES)
-    except OSError:
-        return False
-    return bool(lib.python_is_picture(start, len(start)))
-
-
-def image_of(pixels: NDArray[np.uint8]) -> Any:
-    return ctypes.byref(Image(pixels.ctypes.data, pixels.shape[1], pixels.shape[0]))
-
-
-def is_pil(source: object) -> bool:
+def _is_pil(source: object) -> bool:
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(source, module.Image)
 
 
-def _from_pil(image: Any) -> Any:
+def _deep_file_of(image: Any) -> bytes | None:
+    """The file of an image that is yet to be loaded, if it has 16 bits. Of colours PIL keeps the
+    upper 8, which in a picture of 12 bits are all but black."""
+    tiles = getattr(image, "tile", None)
+    if not tiles or ";16" not in str(tiles[0][3]) or getattr(image, "n_frames", 1) > 1:
+        return None
+    if image.format not in ("PNG", "TIFF") or not image.fp:
+        return None
+    position = image.fp.tell()
+    image.fp.seek(0)
+    content: bytes = image.fp.read()
+    image.fp.seek(position)
+    return content
+
+
+def _from_pil(image: Any, sample_range: bytes | None) -> Any:
     from PIL import ImageOps
 
+    if content := _deep_file_of(image):
+        return _decode(content, sample_range)
     is_deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PNG")
     if image.mode in ("I", "F") and not is_deep:
         raise ArgumentError(f"a PIL image has the mode {image.mode}; scale it to 8 bits first")
-    if image.getexif().get(0x0112, 1) != 1:
+    if image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
         image = ImageOps.exif_transpose(image)
-    if is_deep:  # PIL would clip these to 255.
-        return np.rint(np.asarray(image) / 257).astype(np.uint8)
+    if is_deep:
+        return _from_samples(np.asarray(image).astype(np.uint16)[..., None], sample_range)
+    if image.mode in _MODES_WITH_ALPHA or "transparency" in image.info:
+        return _from_samples(np.asarray(image.convert("RGBA")), None)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _pixels_of(source: Any, order: str) -> tuple[Any, str]:
-    """Only an array's order of colours is the caller's to say."""
-    if isinstance(source, np.ndarray) or hasattr(source, "__dlpack__"):
-        return source, order
-    if isinstance(source, FILES + CONTENTS):
-        return read_image(source), "rgb"  # type: ignore[arg-type]
-    if is_pil(source):
-        return _from_pil(source), "rgb"
-    raise ArgumentError(
-        f"a picture is of type {type(source).__name__}; expected a path, a file's bytes, a PIL "
-        "image or an array"
-    )
+def _from_samples(samples: Any, sample_range: bytes | None) -> NDArray[np.uint8]:
+    """Three channels of 8 bits, by the rules for a file's depth and alpha."""
+    dtype = samples.dtype.name
+    dense = HOST.dense(samples, dtype)
+    picture = _native.picture_from_samples(dense, dense.shape, dtype == "uint16", sample_range)
+    return np.asarray(_Decoded(*picture))
 
 
-def _channels_last(view: View) -> View:
-    shape, strides = view.shape, view.strides
-    if view.dtype != "uint8":
-        raise ArgumentError(
-            f"a picture is {view.dtype}; expected uint8 from 0 to 255, since Besra normalises it"
-        )
-    if len(shape) == 2:
-        return view._replace(shape=(*shape, 1), strides=(*strides, 1))
-    if len(shape) == 3 and shape[2] in (3, 4, 1):
-        return view
-    if len(shape) == 3 and shape[0] in (3, 4, 1):
-        return view._replace(shape=(*shape[1:], shape[0]), strides=(*strides[1:], strides[0]))
+def _channels_last(array: Any) -> Any:
+    shape = tuple(array.shape)
+    if len(shape) == 2 and all(shape):
+        return array[..., None]
+    if len(shape) == 3 and all(shape) and shape[2] in _CHANNEL_COUNTS:
+        return array
+    if len(shape) == 3 and all(shape) and shape[0] in _CHANNEL_COUNTS:
+        return array.swapaxes(0, 1).swapaxes(1, 2)
     raise ArgumentError(
         f"a picture has the shape {list(shape)}; expected [height,width], or that with 1, 3 or 4 "
         "channels last or first"
     )
 
 
-def _packed(array: Any, view: View) -> Any:
-    """A copy with its channels last and without gaps."""
+def _is_transparent(array: Any) -> bool:
+    """A fourth channel of zeros alone is padding, as screen grabbers leave it."""
+    if isinstance(array, np.ndarray) and array.flags.c_contiguous:
+        words = array.view("<u4")  # Alpha is the upper byte. This is ten times as fast.
+        return int(words.min()) >> 24 < _OPAQUE and int(words.max()) >> 24 > 0
+    return int(array[..., 3].min()) < _OPAQUE and int(array[..., 3].max()) > 0
+
+
+def _from_array(source: Any, order: str, sample_range: bytes | None) -> tuple[Any, str]:
+    place = place_of(source)
+    array = place.adopt(source)
+    dtype = place.dtype(array)
+    if dtype not in ("uint8", "uint16"):
+        raise ArgumentError(
+            f"a picture is {dtype}; expected uint8 from 0 to 255, since Besra normalises it"
+        )
+    if place.device == "cpu" or isinstance(place, OtherGpuLibrary) or dtype == "uint16":
+        array = place.to_numpy(array)
+    array = _channels_last(array)
+    height, width, channels = array.shape
+    if order.startswith("nv12"):
+        if channels != 1 or height % 3 or width % 2 or dtype != "uint8":
+            raise ArgumentError(
+                f"a picture is {dtype} of the shape {list(array.shape)}; expected uint8 of "
+                "[height * 3 / 2, width] with even sides, for NV12"
+            )
+        return array, order
+    has_alpha = channels == 4 and not order.endswith("x")
+    if dtype == "uint16":
+        has_alpha = has_alpha and array[..., 3].any()
+        return _from_samples(array if has_alpha else array[..., :3], sample_range), order
+    if has_alpha and _is_transparent(array):
+        return _from_samples(place_of(array).to_numpy(array), None), order
+    return array, order + "x" if has_alpha else order
+
+
+def _pixels_of(source: Any, order: str, sample_range: bytes | None) -> tuple[Any, str]:
+    """uint8 with its channels last and without alpha, and the order that they have. Only an
+    array's order is the caller's to say."""
+    if isinstance(source, np.ndarray) or hasattr(source, "__dlpack__"):
+        return _from_array(source, order, sample_range)
+    if isinstance(source, (*FILES, *CONTENTS)):
+        return _decode(source, sample_range), "rgb"
+    if _is_pil(source):
+        return _from_pil(source, sample_range), "rgb"
+    raise ArgumentError(
+        f"a picture is of type {type(source).__name__}; expected a path, a file's bytes, a PIL "
+        "image or an array"
+    )
+
+
+def _in_place(array: Any, options: dict[str, Any]) -> Frame | None:
     place = place_of(array)
-    if isinstance(place, OtherGpuLibrary):
-        return place.to_numpy(view).copy()
-    array = place.adopt(array)
-    if array.ndim == 3 and tuple(array.shape) != view.shape:
-        array = array.swapaxes(0, 1).swapaxes(1, 2)
-    return place.dense(array, "uint8")
+    exported = place.export(place.adopt(array))
+    struct = _native.frame_of(exported, place.stream(), options)
+    return Frame(struct, place.device, exported) if struct else None
+
+
+def frame_of(source: Any, options: Options) -> Frame:
+    if hasattr(source, "__dlpack__") and (frame := _in_place(source, options.frame)):
+        return frame
+    array, order = _pixels_of(source, options.frame.get("pixels", "rgb"), options.sample_range)
+    fields = options.frame | {"pixels": order}
+    frame = _in_place(array, fields) or _in_place(place_of(array).dense(array, "uint8"), fields)
+    if not frame:
+        raise ArgumentError(f"a picture has the shape {list(array.shape)}, which is too large")
+    return frame
 
 
 def copy_of(source: Any) -> Any:
@@ -143,61 +217,19 @@ def copy_of(source: Any) -> Any:
         place = place_of(source)
         array = place.result(place.adopt(source))
         return array.clone() if hasattr(array, "clone") else array.copy()
-    return source
+    return bytes(source) if isinstance(source, CONTENTS) else source
 
 
-def frame_of(source: Any, order: str, device: str) -> PackedFrame:
-    """For an engine on that device."""
-    # The usual case, with the least work.
-    if type(source) is np.ndarray and source.dtype is _BYTE and source.ndim == 3:
-        height, width, channels = source.shape
-        try:
-            known, address = _FORMATS[order, channels], ctypes.addressof(first_byte(source))
-        except (KeyError, TypeError, ValueError):
-            pass  # It is planar, read-only or empty, or has gaps.
-        else:
-            size = height * width * channels
-            packed = _FRAME.pack(_FRAME.size, known, width, height, address, size, *_DEFAULTS)
-            return packed, width, height, source
-    torch = sys.modules.get("torch")
-    if torch and type(source) is torch.Tensor and source.is_cpu and source.dtype is torch.uint8:
-        return frame_of(source.numpy(), order, device)
-    array, order = _pixels_of(source, order)
-    place = place_of(array)
-    if place.device not in ("cpu", device):
-        raise ArgumentError(
-            f"a picture is on {place.device}, and the detector on {device}; move one of them"
-        )
-    view = _channels_last(place.view(place.adopt(array)))
-    (height, width, channels), (row, pixel, channel) = view.shape, view.strides
-    row = row if height > 1 else width * channels
-    has_gaps = (width > 1 and pixel != channels) or (channels > 1 and channel != 1)
-    if height and width and (has_gaps or row < width * channels):
-        return frame_of(_packed(array, view), order, device)
-    size, row = max((height - 1) * row + width * channels, 0), max(row, 0)
-    form, yuv = _FORMATS.get((order, channels)), 0
-    if form is None:
-        if order not in _YUV:
-            raise ArgumentError(f"pixels is {order!r}; expected rgb, bgr, {', '.join(_YUV)}")
-        if channels != 1 or height % 3 or width % 2:
-            raise ArgumentError(
-                f"a picture has the shape {list(view.shape)}; expected [height * 3 / 2, width] "
-                "with even sides, for NV12"
-            )
-        form, yuv, height = _NV12, _YUV[order], height // 3 * 2
-    memory = MEMORY_HOST if place.device == "cpu" else MEMORY_DEVICE
-    fields = form, width, height, view.address, size, row, memory, yuv, 0, 0, row, place.stream()
-    return _FRAME.pack(_FRAME.size, *fields), width, height, view
-
-
-def rgb_of(source: Any, order: str) -> NDArray[np.uint8]:
-    """A copy on the host, to draw on. Of NV12 it is the brightness alone."""
-    array, order = _pixels_of(source, order)
-    place = place_of(array)
-    pixels = place.to_numpy(place.adopt(array))
-    pixels = _packed(pixels, _channels_last(HOST.view(pixels)))
-    if order in _YUV:
+def rgb_of(source: Any, options: Mapping[str, Any]) -> NDArray[np.uint8]:
+    """An upright copy on the host, to draw on. Of NV12 it is the brightness alone."""
+    array, order = _pixels_of(source, options.get("pixels", "rgb"), options.get("sample_range"))
+    pixels = place_of(array).to_numpy(array)
+    if order.startswith("nv12"):
         pixels = pixels[: len(pixels) // 3 * 2]
-    pixels = np.atleast_3d(pixels)
-    colours = [0, 0, 0] if pixels.shape[2] == 1 else [2, 1, 0] if order == "bgr" else [0, 1, 2]
-    return np.ascontiguousarray(pixels[:, :, colours])
+    is_transposed, row_step, column_step = _TURNS[options.get("orientation") or 1]
+    if is_transposed:
+        pixels = pixels.swapaxes(0, 1)
+    colours = [2, 1, 0] if order.startswith("bgr") else [0, 1, 2]
+    if pixels.shape[2] == 1:
+        colours = [0, 0, 0]
+    return np.ascontiguousarray(pixels[::row_step, ::column_step, colours])

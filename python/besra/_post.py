@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from typing import Any, Callable
 
+from . import _native
 from ._arrays import place_of
 from ._errors import ArgumentError
-from ._library import call, choice, create, lib
 
-_SINGLE, _HALF = ((name, choice("type", name)) for name in ("float32", "float16"))
-
-
-@functools.cache
-def _kernels(device: str) -> ctypes.c_void_p:
-    """They are kept for the life of the process, since work may still be queued."""
-    return create(lib.post_create, device.encode())
+_kernels = functools.cache(_native.post_create)
 
 
 @functools.cache
@@ -32,11 +25,11 @@ class Step:
         self.kernels = _kernels(place.device)
         self.reals = list(map(place.adopt, reals))
         is_half = set(map(place.dtype, self.reals)) == {"float16"}
-        self.dtype, self.type = _HALF if is_half else _SINGLE
+        self.dtype = "float16" if is_half else "float32"
         self.sizes: dict[Any, int] = {}
         self._alive: list[Any] = []
 
-    def input(self, name: str, array: Any, axes: str, dtype: str | None = None) -> tuple[int, int]:
+    def input(self, name: str, array: Any, axes: str, dtype: str | None = None) -> Any:
         """Checks an array against axes such as "B N 4", whose letters take their first value."""
         shape, letters, sizes = array.shape, _axes(axes), self.sizes
         fits = len(shape) == len(letters)
@@ -49,21 +42,21 @@ class Step:
         self._alive.append(dense)
         return self.place.span(dense)
 
-    def integers(self, name: str, given: Any, axes: str) -> tuple[int, int]:
+    def integers(self, name: str, given: Any, axes: str) -> Any:
         if given is None:
-            return 0, 0
+            return None
         array = self.place.adopt(given)
         span = self.input(name, array, axes, "int32")
         if self._alive[-1] is not array and not self.place.equal(self._alive[-1], array):
             raise ArgumentError(f"{name} has other values than whole numbers of 32 bits")
         return span
 
-    def output(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, tuple[int, int]]:
+    def output(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, Any]:
         self._alive.append(self.place.empty(shape, dtype))
         return self._alive[-1], self.place.span(self._alive[-1])
 
-    def workspace(self, size: int) -> tuple[int, int]:
+    def workspace(self, size: int) -> Any:
         return self.output((size,), "uint8")[1]
 
-    def run(self, function: Callable[..., int], *structs: Any) -> None:
-        call(function, self.kernels, *map(ctypes.byref, structs), self.place.stream())
+    def run(self, function: Callable[..., None], *structs: Any) -> None:
+        function(self.kernels, self.place.stream(), *structs)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
 import numpy as np
 
-from ._library import call, fill, floats, lib, pair
-from ._structs import GridAnchors, Output, PriorBoxes, RetinaAnchors
+from . import _native
+from ._arguments import floats, pair
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -18,12 +17,11 @@ if TYPE_CHECKING:
 def _priors(
     function: Callable[..., int], rule: Any, aspect_ratios: Sequence[float]
 ) -> NDArray[np.float32]:
-    ratios, count = floats("aspect_ratios", aspect_ratios, -1), ctypes.c_size_t()
-    fill(rule, aspect_ratios=ratios, aspect_ratio_count=len(ratios))
-    call(function, ctypes.byref(rule), Output(), ctypes.byref(count))
-    priors = np.empty((count.value, 4), np.float32)
-    room = Output(priors.ctypes.data, priors.nbytes)
-    call(function, ctypes.byref(rule), room, ctypes.byref(count))
+    ratios = floats("aspect_ratios", aspect_ratios, -1)
+    rule.update(aspect_ratios=ratios, aspect_ratio_count=len(ratios))
+    count = function(rule, (0, 0))  # Without memory, it only counts.
+    priors = np.empty((count, 4), np.float32)
+    function(rule, priors)
     return priors
 
 
@@ -42,10 +40,8 @@ def grid_anchors(
 ) -> NDArray[np.float32]:
     """TensorFlow's SSD anchors, in 0..1, for each level's (width, height) in cells."""
     cells = np.array([pair("a grid", grid) for grid in grids], np.uint32)
-    rule = fill(
-        GridAnchors(), level_count=len(cells), grids=cells, min_size=min_size, max_size=max_size
-    )
-    return _priors(lib.priors_grid_anchors, rule, aspect_ratios)
+    rule = dict(level_count=len(cells), grids=cells, min_size=min_size, max_size=max_size)
+    return _priors(_native.priors_grid_anchors, rule, aspect_ratios)
 
 
 def prior_boxes(
@@ -62,8 +58,7 @@ def prior_boxes(
 ) -> NDArray[np.float32]:
     """One level of Caffe's SSD priors, in 0..1. Sizes are pixels; a step of 0 is image / grid."""
     sizes, (step_x, step_y) = floats("min_sizes", min_sizes, -1), steps_of("step", step)
-    rule = fill(
-        PriorBoxes(),
+    rule = dict(
         size_count=len(sizes),
         min_sizes=sizes,
         max_sizes=floats("max_sizes", max_sizes, len(sizes)),
@@ -75,7 +70,7 @@ def prior_boxes(
         step_y=step_y,
         offset=offset,
     )
-    return _priors(lib.priors_prior_boxes, rule, aspect_ratios)
+    return _priors(_native.priors_prior_boxes, rule, aspect_ratios)
 
 
 def retina_anchors(
@@ -89,8 +84,7 @@ def retina_anchors(
 ) -> NDArray[np.float32]:
     """One level of RetinaNet's anchors, in pixels. The defaults are torchvision's."""
     sides, (step_x, step_y) = floats("sizes", sizes, -1), steps_of("step", step)
-    rule = fill(
-        RetinaAnchors(),
+    rule = dict(
         size_count=len(sides),
         sizes=sides,
         round=bool(round),
@@ -99,4 +93,4 @@ def retina_anchors(
         step_y=step_y,
         offset=offset,
     )
-    return _priors(lib.priors_retina_anchors, rule, aspect_ratios)
+    return _priors(_native.priors_retina_anchors, rule, aspect_ratios)

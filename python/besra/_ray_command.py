@@ -5,17 +5,19 @@ from __future__ import annotations
 import argparse
 import logging
 import os
+import re
 import sys
 import time
 import warnings
-from typing import Any
+from typing import Any, NoReturn
 from unittest import mock
 
 from ._detector import Detector
-from ._errors import ArgumentError, BesraError, FileError
+from ._errors import ArgumentError, BesraError, FileError, without_secrets
 from ._models import DEFAULT_MODEL
 
 _ROWS_PER_FILE = 100_000
+_SETTING = re.compile(r"`(\w+)(?:=([^`]*))?`")
 
 
 def _positive(text: str) -> int:
@@ -37,8 +39,13 @@ def classes(text: str) -> list[int | str]:
     return [int(item) if item.isdecimal() else item for item in map(str.strip, text.split(","))]
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         "besra-ray",
         description="Finds the objects in pictures with Ray, and writes a Parquet row for each.",
         epilog="Exit status: 0 all done; 1 a model, picture or device failed; 2 wrong usage.",
@@ -46,7 +53,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a picture, a folder, or s3://BUCKET/PREFIX")
-    add("-o", "--output", required=True, help="a new or empty folder, here or in a bucket")
+    add("-o", "--output", required=True, help="a folder for the results, here or in a bucket")
+    add("--overwrite", action="store_true", help="replace Parquet files that Besra did not write")
     add("-m", "--model", default=DEFAULT_MODEL, help="a name, or a path that every node can read")
     add("--address", help="a Ray cluster to join, or auto. Default: start Ray on this machine")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: any GPUs")
@@ -55,7 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("as in `besra detect --help`").add_argument
     kinds: dict[str, Any] = {
         **dict.fromkeys(("weights", "names", "settings", "size", "precision"), str),
-        **dict.fromkeys(("calibration", "resize", "channels", "head", "priors"), str),
+        **dict.fromkeys(
+            ("calibration", "resize", "channels", "head", "priors", "sample-range"), str
+        ),
         **dict.fromkeys(("conf", "iou", "pad"), float),
         **dict.fromkeys(("mean", "std", "variances"), numbers),
         **{"batch": _positive, "max-det": int, "classes": classes, "anchors": pairs},
@@ -67,8 +77,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _as_flag(setting: re.Match[str]) -> str:
+    """The libraries write `name` or `name=value` for what is an option here."""
+    flag = "--" + setting[1].replace("_", "-")
+    if flag not in re.findall(r"--[\w-]+", _parser().format_usage()):
+        return setting[0]
+    return f"{flag} {setting[2]}" if setting[2] else flag
+
+
 def _say(message: object, *_: object) -> None:
-    print("besra-ray:", message, file=sys.stderr)
+    text = _SETTING.sub(_as_flag, without_secrets(message))
+    print("besra-ray:", text, file=sys.stderr)
 
 
 def _start_ray(address: str | None) -> None:
@@ -108,50 +127,51 @@ def _write(pictures: Any, system: Any, folder: str, device: str, options: dict[s
         raise BesraError(f"the job failed: {str(error).strip().splitlines()[-1]}") from error
 
 
-def _run(inputs: list[str], output: str, address: str | None, device: str, **options: Any) -> int:
+def _run(
+    inputs: list[str],
+    output: str,
+    overwrite: bool,
+    address: str | None,
+    device: str,
+    **options: Any,
+) -> int:
     if not address:
         # Ray reads this as it is imported, and then listens on loopback alone.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     from .ray._listing import find_images
-    from .ray._locations import open_location, shown
+    from .ray._output import Output
 
     # isort: split
     import pyarrow.dataset
-    import pyarrow.fs
     import ray
 
-    system, folder = open_location(output)
-    if system.get_file_info(folder).is_file or system.get_file_info(
-        pyarrow.fs.FileSelector(folder, allow_not_found=True)
-    ):
-        raise ArgumentError(
-            f"{shown(output)}: is not empty, so rows could repeat; name a new folder"
-        )
-    pictures = find_images(*inputs)
     # A fault in the model or the options is clearer here than from an actor.
     for_actors = ("actors", "precision", "calibration", "batch", "threads")
     trial = {name: value for name, value in options.items() if name not in for_actors}
-    Detector(**trial, device="cpu", threads=1).close()
-    system.create_dir(folder)
+    with Detector(**trial, device="cpu", threads=1) as detector:
+        folder = Output(output, overwrite, [*inputs, *detector._model.files])
+    pictures = find_images(*inputs)
+    folder.begin()
 
     started = time.monotonic()
     _start_ray(address)
     try:
-        _write(pictures, system, folder, device, options)
+        _write(pictures, folder.system, folder.drafts, device, options)
     finally:
         ray.shutdown()
 
-    written = pyarrow.dataset.dataset(folder, filesystem=system, format="parquet")
+    written = pyarrow.dataset.dataset(folder.drafts, filesystem=folder.system, format="parquet")
     if written.count_rows() != len(pictures):
         raise FileError(
-            f"{shown(output)}: holds {written.count_rows()} rows; expected {len(pictures)}. Use a "
+            f"{folder.name}: got {written.count_rows()} rows; expected {len(pictures)}. Use a "
             "folder that every node shares, or a bucket"
         )
     errors = written.to_table(["error"])["error"].drop_null().to_pylist()
+    folder.commit()
     for error in errors:
         _say(error)
     seconds = time.monotonic() - started
-    _say(f"{len(pictures)} rows in {shown(output)} after {seconds:.1f} s; {len(errors)} failed")
+    _say(f"{len(pictures)} rows in {folder.name} after {seconds:.1f} s; {len(errors)} failed")
     return 1 if errors else 0
 
 
@@ -161,7 +181,7 @@ def main() -> int:
     try:
         return _run(**arguments)
     except KeyboardInterrupt:
-        _say("stopped; the output is incomplete")
+        _say("stopped; the rows so far are in the output's _unfinished folder")
         return 130
     except ArgumentError as error:
         _say(error)

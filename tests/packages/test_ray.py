@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 import ray
 from besra import _ray_command
-from besra.ray import _stage
+from besra.ray import _output, _stage
 from ray.cluster_utils import Cluster
 from support.binding import as_float32
 from support.bucket import serve_bucket
@@ -67,13 +67,73 @@ def test_the_command_starts_ray_by_itself(environment, workplace):
 
 
 def test_wrong_jobs_end_before_ray_starts(environment, workplace, monkeypatch, capsys):
+    Path("theirs").mkdir()
+    Path("theirs/a.parquet").write_text("another program's")
     for arguments, status, words in [
-        ("photos -o photos", 2, "photos: is not empty"),
+        ("photos -o photos --overwrite", 1, "which is no Parquet file"),
+        ("photos -o dog.jpg --overwrite", 1, "dog.jpg: is a file"),
+        ("photos -o theirs", 1, "replace it with --overwrite"),
+        ("theirs/a.parquet -o theirs --overwrite", 1, "a.parquet"),
         ("fotos -o out", 1, "fotos: does not exist"),
         ("photos -o out --classes cat", 2, "classes has 'cat'"),
     ]:
         monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "yolov4.cfg", *arguments.split()])
         assert _ray_command.main() == status and words in capsys.readouterr().err
+
+
+def run_job(content, overwrite=False, commits=True):
+    """The output's part of a job. Gives what a reader then finds."""
+    output = _output.Output("out", overwrite, [])
+    output.begin()
+    Path(output.drafts, f"{content}.parquet").write_text(content)
+    if commits:
+        output.commit()
+    return [path.read_text() for path in Path("out").glob("*.parquet")]
+
+
+def test_only_besras_own_results_are_replaced(workplace):
+    assert run_job("first") == ["first"] and run_job("second") == ["second"]
+    assert run_job("stopped", commits=False) == ["second"]
+    with pytest.raises(besra.ExistsError, match="unfinished"):
+        run_job("third")
+    assert run_job("third", overwrite=True) == ["third"]
+    Path("out/third.parquet").write_text("edited")
+    with pytest.raises(besra.ExistsError, match="changed since"):
+        run_job("fourth")
+    assert run_job("fourth", overwrite=True) == ["fourth"]
+    assert not Path("out/_unfinished").exists()
+
+
+def test_results_in_a_bucket_are_replaced_only_when_asked(workplace, monkeypatch):
+    """This folder stands for the bucket, which PyArrow drives through the same calls."""
+    monkeypatch.setattr(_output, "local_path", lambda location: None)
+    assert run_job("first") == ["first"]
+    with pytest.raises(besra.ExistsError, match="is not empty"):
+        run_job("second")
+    assert run_job("second", overwrite=True) == ["second"]
+
+
+def test_no_secret_of_a_uri_is_shown(environment, workplace, monkeypatch, capsys):
+    """None of these is opened: PyArrow knows no such scheme."""
+    uris = ["none://key:hunter2@b/in", "none://key:hunter2/hunter2@b/in", "none://b/in?k=hunter2"]
+    for uri in uris:
+        for arguments in [uri, "-o", "out"], ["photos", "-o", uri], ["photos", "-o", "out", uri]:
+            monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "yolov4.cfg", *arguments])
+            with pytest.raises(SystemExit):
+                sys.exit(_ray_command.main())
+            said = capsys.readouterr().err
+            assert "b/in" in said and "hunter2" not in said
+    monkeypatch.setattr(ray, "get_gpu_ids", list)
+    rows = besra.ray.Detect("yolov4.cfg", threads=1)({"path": uris}).to_pylist()
+    assert all("b/in" in row["error"] for row in rows) and "hunter2" not in str(rows)
+
+
+def test_keypoints_reach_the_rows(data, monkeypatch):
+    monkeypatch.setattr(ray, "get_gpu_ids", list)
+    model, photo = data / "onnx/yunet-s-dynamic.onnx", data / "coco/images/000000005001.jpg"
+    rows = besra.ray.Detect(model, threads=1)({"path": [str(photo)]}).to_pylist()
+    assert by_source(rows) == by_source(detect("-m", model, photo, "--device", "cpu"))
+    assert len(rows[0]["detections"][0]["keypoints"]) == 5
 
 
 def test_rows_equal_the_programs(cluster, workplace, data):
@@ -97,7 +157,7 @@ def test_rows_equal_the_programs(cluster, workplace, data):
     )
     joining = "--address", cluster.address, "--actors", "2"
     done = execute("besra-ray", *flags, "-o", "out", *joining, expect=1)
-    expected = by_source(detect(*flags, expect=1, errors="replace"))
+    expected = by_source(detect(*flags, expect=1))
     assert rows_in("out") == expected
     assert sum("error" in row for row in expected) == 3 and "; 3 failed" in done.stderr
 

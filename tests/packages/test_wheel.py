@@ -75,8 +75,9 @@ def test_a_git_address(from_git, workplace):
 
 
 def test_the_wheel(wheel, workplace):
-    assert "-py3-none-linux_" in wheel.name
-    assert "besra/py.typed" in zipfile.ZipFile(wheel).namelist()
+    assert "-cp39-abi3-linux_" in wheel.name
+    wanted = {"besra/py.typed", "besra/_native.pyi", "besra/_native.abi3.so"}
+    assert wanted <= set(zipfile.ZipFile(wheel).namelist())
     assert_works(install(workplace / "env", sys.executable, wheel))
 
 
@@ -87,7 +88,6 @@ def test_other_pythons(wheel, workplace):
     for number, python in enumerate(os.environ["BESRA_PYTHONS"].split()):
         environment = install(workplace / f"env{number}", python, wheel)
         assert_works(environment)
-        install(environment, python, "pytest", "pillow")
-        tests = "tests/python/test_python.py", "tests/python/test_python_post.py"
+        install(environment, python, "pytest", "pillow", "cffi")
         run = "import besra, pytest, sys; sys.exit(pytest.main())"
-        execute(environment / "bin/python", "-c", run, *tests, env=CLEAN, cwd=ROOT)
+        execute(environment / "bin/python", "-c", run, "tests/python", env=CLEAN, cwd=ROOT)

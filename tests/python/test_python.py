@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import os
 import pickle
 import re
@@ -15,7 +16,7 @@ import numpy as np
 import pytest
 from besra import _models
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 from support import models, places
 from support.binding import OnlyDlpack, as_float32, found_in
 from support.program import BOXES, PICTURE, detect, number_of, numbered_picture, write_numbered
@@ -120,46 +121,68 @@ def test_options_last_for_one_call(detector):
     assert detector(PICTURE, classes="blue").labels == ["blue"]
     assert detector(PICTURE, max_det=1).truncated
     assert detector(PICTURE, conf=1).boxes.shape == (0, 4)
+    assert len(detector(PICTURE, conf=0)) > len(EXPECTED)
+    assert [len(one) for one in detector([PICTURE] * 3, conf=1)] == [0] * 3
+    with pytest.raises(TypeError, match="no option confidence"):
+        detector(PICTURE, confidence=1)
     assert found_in(detector(PICTURE)) == EXPECTED
 
 
-@pytest.mark.parametrize("batch", [1, 4])
-def test_a_stream_keeps_its_order_and_goes_on_after_errors(spotter, device, tmp_path, batch):
-    sources = [
-        write_numbered(tmp_path / f"{n}.png", n) if n % 3 else numbered_picture(n)
-        for n in range(14)
-    ]
-    sources[5].write_bytes(sources[5].read_bytes()[:60])
-    sources[7].unlink()
-    detector = besra.Detector(spotter, device=device, batch=batch)
-    outcomes = list(detector.stream(iter(sources), return_errors=True))
-    assert isinstance(outcomes[5], besra.MalformedError) and isinstance(outcomes[7], OSError)
-    assert str(outcomes[5]) == detect("-m", spotter, sources[5], expect=1)[0]["error"]
-    numbers = [number_of(one.to_dict()) for one in outcomes if isinstance(one, besra.Result)]
-    assert numbers == [n for n in range(14) if n not in (5, 7)]
-    with pytest.raises(besra.MalformedError, match="5.png: "):
-        detector(sources)
+def test_a_region(detector, photo):
+    for source in (PICTURE, photo, Image.open(photo)):
+        for result in [
+            detector(source, region=(320, 0, 960, 320)),
+            *detector([source] * 2, region=np.array([320, 0, 960, 320])),
+        ]:
+            assert found_in(result) == EXPECTED[1:]
+            assert (result.width, result.height) == (640, 320)
 
 
-def test_a_camera_may_reuse_its_buffer(spotter):
-    def camera(buffer):
-        for number in range(10):
-            buffer[:] = numbered_picture(number)
-            yield buffer
-
-    detector = besra.Detector(spotter, device="cpu", batch=4)
-    results = detector.stream(camera(numbered_picture(0)))
-    assert [number_of(one.to_dict()) for one in results] == list(range(10))
-    stacked = np.stack([numbered_picture(number) for number in range(5)])
-    assert [number_of(one.to_dict()) for one in detector(stacked)] == list(range(5))
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_orientation_is_exifs(detector, photo, orientation):
+    undo = {6: 8, 8: 6}.get(orientation, orientation)
+    image = Image.fromarray(PICTURE)
+    image.getexif()[0x0112] = undo
+    result = detector(np.array(ImageOps.exif_transpose(image)), orientation=orientation)
+    assert found_in(result) == EXPECTED and (result.width, result.height) == (640, 320)
+    assert_array_equal(result.plot(), detector(photo).plot())
 
 
-def test_one_frame_of_a_batch_may_overflow(tmp_path):
-    cfg = models.SPOTTER.format(width=64, height=32)
-    model = models.write_model(tmp_path, cfg, np.zeros(16) - 9, np.full(16 * 192, 3e38))
-    pictures = [np.zeros((32, 64, 3), "u1"), numbered_picture(1)]
-    dark, bright = besra.Detector(model, device="cpu", batch=2).stream(pictures, return_errors=True)
-    assert len(dark) == 0 and isinstance(bright, besra.NumericError)
+def test_the_usual_call_runs_no_python(spotter):
+    """After a network the caches are cold, and each function would cost microseconds."""
+    detector, called = besra.Detector(spotter, device="cpu"), []
+    sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
+    try:
+        detector(PICTURE)
+        detector(PICTURE, pixels="bgr", conf=0.3, iou=0.6, region=(0, 0, 64, 32), orientation=2)
+    finally:
+        sys.setprofile(None)
+    assert called == []
+
+
+def test_keypoints(data, device):
+    expected = json.loads((data / "tasks/yunet-s-dynamic.expected.json").read_text())
+    model, tolerance = data / expected["model"], expected["tolerance"]
+    conf, iou = expected["thresholds"]["score"], expected["thresholds"]["nms_iou"]
+    detector = besra.Detector(
+        model, device=device, size=640, conf=conf - tolerance["score"], iou=iou
+    )
+    for picture in expected["results"]:
+        result = detector(data / picture["image"])
+        assert (result.keypoints.shape, result.keypoints.dtype) == ((len(result), 5, 3), "f4")
+        assert (result.scores > conf + tolerance["score"]).sum() <= len(picture["detections"])
+        for wanted in picture["detections"]:
+            face = result[np.abs(result.boxes - wanted["box"]).max(1).argmin()]
+            assert np.abs(face.keypoints - wanted["keypoints"]).max() <= tolerance["keypoint_px"]
+
+    photo = data / expected["results"][0]["image"]
+    flags = "--size", 640, "--conf", conf, "--iou", iou, "--device", device
+    (line,) = detect("-m", model, photo, *flags)
+    result = next(detector.stream(photo, conf=conf))
+    assert result.to_dict() == as_float32(line) and len(line["detections"][0]["keypoints"]) == 5
+    x, y, _ = result.keypoints[0, 2].astype(int)
+    drawn, result.keypoints = result.plot(), None
+    assert (drawn[y, x] != result.plot()[y, x]).any()
 
 
 def test_a_result(detector, photo, spotter, tmp_path):
@@ -185,9 +208,9 @@ def test_a_result(detector, photo, spotter, tmp_path):
         ({"max_det": -1}, "max_det is -1; expected a whole number"),
         ({"batch": 2**32 + 1}, "batch is"),
         ({"size": (1, 2, 3)}, "width, height"),
-        ({"classes": ["cat"]}, "classes has 'cat'"),
+        ({"classes": ["cat"]}, 'no class "cat"'),
         ({"classes": []}, "classes is empty"),
-        ({"classes": 3}, "classes has the id 3; expected 0 to 2"),
+        ({"classes": 3}, "ids from 0 to 2"),
         ({"mean": [1, 2]}, r"mean has the shape \[2\]; expected \[3\]"),
         ({"resize": "fit"}, "'letterbox'"),
         ({"names": ["a", "b\nc"]}, "a line of text"),
@@ -204,7 +227,7 @@ def test_wrong_pictures_are_named(detector):
     for picture, words in [
         (PICTURE / 255, "float64; expected uint8"),
         (PICTURE[..., :2], r"\[320, 640, 2\]"),
-        (PICTURE[:0], "width and height are 640 and 0"),
+        (PICTURE[:0], r"\[0, 640, 3\]"),
         (None, "NoneType"),
         (b"", "is empty"),
         (Image.new("F", (8, 8)), "mode F"),
@@ -214,7 +237,7 @@ def test_wrong_pictures_are_named(detector):
     with pytest.raises(ValueError, match="pixels is 'BGR'"):
         detector(PICTURE, pixels="BGR")
     with pytest.raises(ValueError, match="an iterable"):
-        detector.stream("photos/")
+        detector.stream(PICTURE)
 
 
 def test_errors_carry_the_librarys_message(spotter):
@@ -270,7 +293,7 @@ def test_calls_release_the_gil(spotter):
     sys.setswitchinterval(60)
     try:
         worker.start()
-        is_inside = detector._lock.locked()
+        is_inside = not detector._engines.lock.acquire(blocking=False)
     finally:
         sys.setswitchinterval(interval)
         seen.set()

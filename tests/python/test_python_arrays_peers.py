@@ -6,9 +6,10 @@ import pytest
 import torch
 import torchvision
 from besra import _pictures
-from besra._structs import Frame
+from besra._options import Options
 from numpy.testing import assert_array_equal
 from support.binding import OnlyDlpack, found_in, random_boxes
+from support.library import struct_type
 from support.program import PICTURE, number_of, numbered_picture
 
 SLOW_CYCLES = 40_000_000
@@ -69,11 +70,20 @@ def test_pictures_pass_without_a_copy(library, spotter):
         (crop.permute(2, 0, 1).contiguous(), True),
     ]:
         picture = library.of_tensor(tensor)
-        frame = Frame.from_buffer_copy(_pictures.frame_of(picture, "rgb", detector.device)[0])
+        frame = struct_type("besra_frame")(_pictures.frame_of(picture, Options({}, {})).struct)
         assert (frame.data != tensor.data_ptr()) == is_copied
         for result in [detector(picture), *detector.stream(iter([picture, PICTURE, picture]))]:
             assert found_in(result) == found_in(expected) != []
             assert_array_equal(result.plot(), expected.plot())
+
+
+def test_alpha_and_deep_samples(library, spotter):
+    detector = besra.Detector(spotter, device=library.device)
+    for alpha in 0, 255, np.arange(640) % 256:
+        rgba = np.dstack([PICTURE, np.broadcast_to(alpha, PICTURE.shape[:2])]).astype("u1")
+        assert found_in(detector(library(rgba))) == found_in(detector(rgba))
+        assert_array_equal(detector(library(rgba)).plot(), detector(rgba).plot())
+    assert found_in(detector(library(PICTURE.astype("u2") * 257))) == found_in(detector(PICTURE))
 
 
 @pytest.mark.parametrize("count", [0, 1, 3000])

@@ -6,7 +6,12 @@ import numpy as np
 def as_float32(line):
     """The program prints each float with just enough digits to tell it from the others."""
     detections = [
-        one | {"score": float(np.float32(one["score"])), "box": np.float32(one["box"]).tolist()}
+        one
+        | {
+            key: np.float32(one[key]).tolist()
+            for key in ("score", "box", "keypoints")
+            if key in one
+        }
         for one in line.get("detections") or ()
     ]
     kept = {name: value for name, value in line.items() if value is not None}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -13,38 +12,29 @@ import pyarrow as pa
 import pyarrow.fs
 import ray.data
 
-from .._errors import BesraWarning, FileError
-from .._pictures import begins_as_picture
+from .. import _native
+from .._arguments import encoded
+from .._errors import FileError, warn, without_secrets
+from .._progress import Observer
 from ._locations import file_uri, local_path, open_location, shown
 
-# Formats that are not read are here too, so that they give errors and are not missed in silence.
-_EXTENSIONS = tuple(
-    "." + name
-    for name in "jpg jpeg jpe jfif png webp bmp heic heif avif tif tiff jxl".split()  # noqa: SIM905
-)
 BLOCK_ROWS, _MOST_BLOCKS = 64, 4096
 
 
-def _walk(folder: str, above: tuple[str, ...] = ()) -> Iterator[str | None]:
-    """Each picture's path, and None for each other file."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: os.fsencode(entry.name))
-    except OSError:
-        yield folder  # Reading it gives the error row.
-        return
-    for entry in entries:
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, (*above, real))
-        elif not entry.is_file() and os.path.exists(entry):
-            yield None  # Reading a pipe would never end.
-        else:
-            is_picture = entry.name.lower().endswith(_EXTENSIONS) or begins_as_picture(entry.path)
-            yield entry.path if is_picture else None
+def _walk(folder: str) -> Iterator[str | None]:
+    """Each picture's path, and None for each other file. Reading what could not be listed gives
+    its error row."""
+    observer = Observer(say=lambda notice: None)  # find_images gives one count for all.
+    sources = observer.follow(_native.sources_list, observer.handle, [folder])
+    listed = _native.sources_info(sources)
+    if listed["count"] == listed["failed"] == 1 and os.access(folder, os.R_OK | os.X_OK):
+        failed = _native.sources_get(sources, 0)["path"]
+        if os.path.normpath(failed) == os.path.normpath(folder):
+            return  # It holds no picture.
+    for index in range(listed["count"]):
+        source = _native.sources_get(sources, index)
+        yield source["path"] if source["kind"] in ("picture", "failed") else None
+    yield from [None] * listed["passed_over"]
 
 
 def _walk_bucket(uri: str) -> Iterator[str | None]:
@@ -55,12 +45,12 @@ def _walk_bucket(uri: str) -> Iterator[str | None]:
             return
         found = system.get_file_info(pyarrow.fs.FileSelector(root, recursive=True))
     except OSError as error:
-        raise FileError(f"{shown(uri)}: cannot be listed: {error}") from None
+        raise FileError(f"{shown(uri)}: cannot be listed: {without_secrets(error)}") from None
     parts = urlsplit(uri)
     for name in sorted(info.path[len(root) :] for info in found if info.is_file):
         if "/." not in name:
             inner = parts._replace(path=parts.path.rstrip("/") + quote(name)).geturl()
-            yield inner if name.lower().endswith(_EXTENSIONS) else None
+            yield inner if _native.is_picture_name(encoded(name)) else None
 
 
 def _pictures_of(location: str) -> Iterator[tuple[str, str] | None]:
@@ -79,10 +69,10 @@ def find_images(*locations: str | os.PathLike[str]) -> Any:
     rows = [row for row in found if row]
     if not rows:
         places = ", ".join(shown(os.fsdecode(location)) for location in locations)
-        raise FileError(f"{places}: no pictures were found; expected JPEG, PNG, WebP or BMP files")
+        raise FileError(f"{places}: no pictures were found; expected files such as JPEG or PNG")
     if len(rows) < len(found):
         passed_over = len(found) - len(rows)
-        warnings.warn(f"files passed over, being no pictures: {passed_over}", BesraWarning, 3)
+        warn(f"files passed over, being no pictures: {passed_over}")
     return pa.table(list(map(list, zip(*rows))), names=["source", "location"])
 
 

@@ -11,14 +11,16 @@ from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 import pyarrow as pa
 import pyarrow.fs
 
-from .._errors import FileError
+from .. import _native
+from .._arguments import encoded
+from .._errors import FileError, without_secrets
 
 
 def local_path(location: str) -> str | None:
     """None if it is in a bucket."""
     if location.startswith("file://"):
         return os.fsdecode(unquote_to_bytes(location.removeprefix("file://")))
-    return None if re.match(r"[a-z][a-z0-9+]*://", location) else location
+    return None if re.match(r"[a-zA-Z][a-zA-Z0-9+]*://", location) else location
 
 
 def file_uri(path: str) -> str:
@@ -26,13 +28,21 @@ def file_uri(path: str) -> str:
     return "file://" + quote(os.fsencode(os.path.join(os.getcwd(), path)))
 
 
+def _is_ambiguous(uri: str) -> bool:
+    """A secret key may hold a / that was not escaped, and then looks like a part of the path."""
+    authority, rest = re.findall(r"://([^/?#]*)(.*)", uri, re.S)[0]
+    return ":" in authority and "@" in rest or "[" in authority.rpartition("@")[0]
+
+
 def shown(location: str) -> str:
-    """As valid text, without a URI's credentials and options."""
-    path = local_path(location)
-    if path is not None:
-        return os.fsencode(path).decode(errors="replace")
-    parts = urlsplit(location)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{unquote(parts.path)}"
+    """A row's source: a path, or an object's URI without the credentials and options to open it."""
+    name = local_path(location)
+    if name is None and not _is_ambiguous(location):
+        parts = urlsplit(location)
+        name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{unquote(parts.path)}"
+    else:
+        name = _native.hide_secrets(name or location)
+    return _native.escape(encoded(name), False)
 
 
 @functools.cache
@@ -45,12 +55,16 @@ def open_location(location: str) -> tuple[Any, str]:
     path = local_path(location)
     if path is not None:
         return pyarrow.fs.LocalFileSystem(), os.path.abspath(path)
+    if _is_ambiguous(location):
+        raise FileError(
+            f"{shown(location)}: has a secret or a name with one of / ? # [ @; write those as "
+            "%2F %3F %23 %5B %40"
+        )
     parts = urlsplit(location)
     try:
         system, root = _bucket(parts._replace(path="").geturl())
     except (OSError, pa.ArrowException) as error:
-        cause = str(error).replace(parts.netloc, parts.hostname or "")
-        raise FileError(f"{shown(location)}: cannot be opened: {cause}") from None
+        raise FileError(f"{shown(location)}: cannot be opened: {without_secrets(error)}") from None
     return system, root.rstrip("/") + unquote(parts.path).rstrip("/")
 
 
@@ -63,5 +77,5 @@ def fetch(location: str) -> str | bytes | FileError:
         system, path = open_location(location)
         with system.open_input_stream(path, compression=None) as stream:
             return bytes(stream.read())
-    except OSError as error:
-        return FileError(f"the picture: cannot be read: {error}")
+    except (OSError, pa.ArrowException) as error:
+        return FileError(f"the picture: cannot be read: {without_secrets(error)}")

@@ -11,32 +11,39 @@ import ray
 import ray.data
 from ray.data.block import BlockAccessor
 
+from .. import _native
 from .._detector import Detector
 from .._errors import ArgumentError, BesraError, DeviceError
 from .._models import DEFAULT_MODEL
+from .._pictures import shown as shown_to_users
 from .._result import Result
 from ._listing import BLOCK_ROWS
-from ._locations import fetch, shown
+from ._locations import fetch, local_path, shown
 
-_DETECTION = pa.struct(
-    [
+
+def _schema(has_keypoints: bool) -> Any:
+    detection = [
         ("class_id", pa.int32()),
         ("label", pa.string()),
         ("score", pa.float32()),
         ("box", pa.list_(pa.float32())),
     ]
-)
-SCHEMA = pa.schema(
-    [
-        ("source", pa.string()),
-        ("frame", pa.int32()),
-        ("width", pa.int32()),
-        ("height", pa.int32()),
-        ("truncated", pa.bool_()),
-        ("detections", pa.list_(_DETECTION)),
-        ("error", pa.string()),
-    ]
-)
+    if has_keypoints:
+        detection.append(("keypoints", pa.list_(pa.list_(pa.float32()))))
+    return pa.schema(
+        [
+            ("source", pa.string()),
+            ("frame", pa.int32()),
+            ("width", pa.int32()),
+            ("height", pa.int32()),
+            ("truncated", pa.bool_()),
+            ("detections", pa.list_(pa.struct(detection))),
+            ("error", pa.string()),
+        ]
+    )
+
+
+SCHEMA = _schema(has_keypoints=False)
 _COLUMNS = ("image", "bytes", "location", "path", "source")
 _FILE_OPTIONS = ("model", "weights", "names", "settings", "priors")
 _DOWNLOADS = 16
@@ -51,10 +58,14 @@ def _assigned_device() -> str:
     return f"cuda:{visible.split(',').index(str(gpus[0])) if visible else gpus[0]}"
 
 
+def _may_hold_secrets(source: str) -> bool:
+    return local_path(source) is None and any(mark in source for mark in "@?#")
+
+
 def _row(source: str | None, picture: Any, outcome: Result | BesraError) -> dict[str, Any]:
     if isinstance(outcome, Result):
         return outcome.to_dict() | {"source": source}
-    named = picture if isinstance(picture, str) else "the picture"
+    named = shown_to_users(picture) if isinstance(picture, str) else "the picture"
     cause = str(outcome).removeprefix(f"{named}: ")
     return {"source": source, "error": f"{source or 'the picture'}: {cause}"}
 
@@ -80,6 +91,8 @@ class Detect:
             cores = ray.get_runtime_context().get_assigned_resources().get("CPU", 1)
             options["threads"] = max(int(cores), 1)
         self._detector = Detector(model, device=_assigned_device(), **options)
+        model_info = _native.model_info(self._detector._engines.require_open())
+        self._schema = _schema(has_keypoints=model_info["keypoint_count"] > 0)
         self._column, self._downloads = column, ThreadPoolExecutor(_DOWNLOADS)
 
     def __call__(self, batch: Any) -> Any:
@@ -95,15 +108,13 @@ class Detect:
         sources = self._sources(table, pictures)
         if any(isinstance(picture, str) for picture in pictures):
             pictures = list(self._downloads.map(lambda at: at and fetch(at), pictures))
-        outcomes = self._detector.stream(
-            [picture for picture in pictures if not isinstance(picture, BesraError)],
-            return_errors=True,
-        )
+        fetched = [picture for picture in pictures if not isinstance(picture, BesraError)]
+        outcomes = iter(self._detector._detect_all(fetched, {}, return_errors=True))
         rows = [
             _row(source, picture, picture if isinstance(picture, BesraError) else next(outcomes))
             for source, picture in zip(sources, pictures)
         ]
-        found = pa.Table.from_pylist(rows, SCHEMA)
+        found = pa.Table.from_pylist(rows, self._schema)
         for name in table.column_names:
             if name != column and name not in SCHEMA.names:
                 found = found.append_column(table.field(name), table[name])
@@ -113,7 +124,8 @@ class Detect:
     def _sources(table: Any, pictures: list[Any]) -> list[str | None]:
         for name in ("source", "path"):
             if name in table.column_names:
-                return list(table[name].cast(pa.string()).to_pylist())
+                given = table[name].cast(pa.string()).to_pylist()
+                return [shown(one) if one and _may_hold_secrets(one) else one for one in given]
         return [shown(picture) if isinstance(picture, str) else None for picture in pictures]
 
 

@@ -1,0 +1,89 @@
+"""A detector's engines, which its calls and streams share."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from . import _models, _native
+from ._errors import ArgumentError, BesraError
+
+if TYPE_CHECKING:
+    from ._native import Handle
+
+EngineSet = tuple["Handle", ...]
+"""An engine on each device."""
+
+
+class Engines:
+    """A stream has its engines to itself until it ends, which its caller may put off for ever. So
+    whoever comes meanwhile gets another set, which is compiled then and kept."""
+
+    def __init__(self, model: Handle, device: object, options: dict[str, Any]) -> None:
+        names = device if isinstance(device, (list, tuple)) else [device]
+        self.devices = tuple(",".join(map(_models.device_name, names)).split(","))
+        self.lock = threading.RLock()
+        """Held while the set that is not lent detects, and to lend it."""
+        self.at_hand: list[Handle] = []
+        """That set, or nothing. The detector's quickest call looks into this very list."""
+        self._model: Handle | None = model
+        self._options = options
+        self._idle: dict[int, list[EngineSet]] = {}  # By batch.
+        self._in_flight = self._suggestion(None)[1]
+        self.at_hand.extend(self._compile(options["batch"]))
+        self.info = _models.describe_engine(self.at_hand[0])
+        self.devices = tuple(_native.engine_info(engine)["device"] for engine in self.at_hand)
+
+    def require_open(self) -> Handle:
+        """Gives the model."""
+        if self._model is None:
+            raise ArgumentError("the detector is closed; make a new one")
+        return self._model
+
+    def ready(self) -> EngineSet:
+        """For use while the lock is held."""
+        if not self.at_hand:
+            self.at_hand.extend(self._take_idle(self.info["batch"]))
+        return tuple(self.at_hand)
+
+    @contextlib.contextmanager
+    def lend(self, sources: Handle | None) -> Iterator[EngineSet]:
+        """Engines that suit a job. Only without a batch of the user's may theirs be larger."""
+        with self.lock:
+            batch = 0 if self._options["batch"] else self._suggestion(sources)[0]
+            engines: EngineSet = ()
+            if batch > self.info["batch"]:
+                # It may be more than the model or the memory allows.
+                with contextlib.suppress(BesraError):
+                    engines = self._take_idle(batch)
+            if not engines:
+                batch, engines = self.info["batch"], self.ready()
+                self.at_hand.clear()
+            idle = self._idle.setdefault(batch, [])
+        try:
+            yield engines
+        finally:
+            idle.append(engines)  # Without the lock, since a garbage collection may get here.
+
+    def close(self) -> None:
+        with self.lock:
+            self.at_hand.clear()
+            self._idle = {}
+            self._model = None
+
+    def _suggestion(self, sources: Handle | None) -> tuple[int, int]:
+        """The batch and the batches in flight that the program would choose."""
+        width, height = self._options["width"], self._options["height"]
+        devices = ",".join(self.devices)
+        return _native.pipeline_choose_engine(self.require_open(), sources, devices, width, height)
+
+    def _take_idle(self, batch: int) -> EngineSet:
+        idle = self._idle.get(batch)
+        return idle.pop() if idle else self._compile(batch)
+
+    def _compile(self, batch: int) -> EngineSet:
+        options = self._options | {"batch": batch, "in_flight": self._in_flight}
+        model = self.require_open()
+        return tuple(_native.engine_create(model, name, options, []) for name in self.devices)

@@ -1,0 +1,185 @@
+#include "results.h"
+
+#include <structmember.h>
+
+#include "arrays.h"
+
+enum { CORNERS = 4, FIRST_TRANSPOSING_ORIENTATION = 5 };
+enum { CLASS_IDS, BOXES, SCORES, KEYPOINTS, PICTURE, OPTIONS, MODEL, COLUMNS, OBJECTS };
+
+typedef struct {
+    PyObject base;
+    /* COLUMNS is a bytearray with the class ids, the boxes and the scores: the widest type first,
+     * to keep them aligned. NumPy is slow to make an array, so each is made when first read. */
+    PyObject *objects[OBJECTS];
+    size_t count;
+    unsigned width, height;
+    char truncated;
+} detections;
+
+static PyObject *the_class;
+
+static size_t boxes_offset(size_t count) { return count * sizeof(int64_t); }
+static size_t scores_offset(size_t count) {
+    return boxes_offset(count) + count * CORNERS * sizeof(float);
+}
+
+static PyObject *make_column(const detections *self, intptr_t column) {
+    PyObject *bytes = self->objects[COLUMNS];
+    if (!bytes)
+        return PyErr_Format(PyExc_AttributeError, "the result is empty; a Detector makes them");
+    int64_t dims[] = {(int64_t)self->count, CORNERS};
+    if (column == CLASS_IDS) return array_over(bytes, 0, BESRA_I64, dims, 1);
+    if (column == BOXES) return array_over(bytes, boxes_offset(self->count), BESRA_F32, dims, 2);
+    return array_over(bytes, scores_offset(self->count), BESRA_F32, dims, 1);
+}
+
+static PyObject *get_column(PyObject *object, void *column) {
+    detections *self = (detections *)object;
+    PyObject **array = &self->objects[(intptr_t)column];
+    if (!*array) *array = make_column(self, (intptr_t)column);
+    Py_XINCREF(*array);
+    return *array;
+}
+
+static int set_column(PyObject *object, PyObject *value, void *column) {
+    PyObject **array = &((detections *)object)->objects[(intptr_t)column];
+    PyObject *earlier = *array;
+    Py_XINCREF(value);
+    *array = value;
+    Py_XDECREF(earlier);
+    return 0;
+}
+
+static int traverse(PyObject *object, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(object));
+    for (int i = 0; i < OBJECTS; i++) Py_VISIT(((detections *)object)->objects[i]);
+    return 0;
+}
+
+static int clear(PyObject *object) {
+    for (int i = 0; i < OBJECTS; i++) Py_CLEAR(((detections *)object)->objects[i]);
+    return 0;
+}
+
+static void deallocate(PyObject *object) {
+    PyObject_GC_UnTrack(object);
+    clear(object);
+    free_instance(object);
+}
+
+static PyGetSetDef columns[] = {
+    {.name = "class_ids", .get = get_column, .set = set_column, .closure = (void *)CLASS_IDS},
+    {.name = "boxes", .get = get_column, .set = set_column, .closure = (void *)BOXES},
+    {.name = "scores", .get = get_column, .set = set_column, .closure = (void *)SCORES},
+    {0},
+};
+
+/* An object that is NULL reads as None. */
+static PyMemberDef members[] = {
+    {.name = "keypoints", .type = T_OBJECT, .offset = offsetof(detections, objects[KEYPOINTS])},
+    {.name = "_picture", .type = T_OBJECT, .offset = offsetof(detections, objects[PICTURE])},
+    {.name = "_options", .type = T_OBJECT, .offset = offsetof(detections, objects[OPTIONS])},
+    {.name = "_model", .type = T_OBJECT, .offset = offsetof(detections, objects[MODEL])},
+    {.name = "width", .type = T_UINT, .offset = offsetof(detections, width)},
+    {.name = "height", .type = T_UINT, .offset = offsetof(detections, height)},
+    {.name = "truncated", .type = T_BOOL, .offset = offsetof(detections, truncated)},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {.slot = Py_tp_getset, .pfunc = columns},     {.slot = Py_tp_members, .pfunc = members},
+    {.slot = Py_tp_traverse, .pfunc = traverse},  {.slot = Py_tp_clear, .pfunc = clear},
+    {.slot = Py_tp_dealloc, .pfunc = deallocate}, {0},
+};
+
+PyType_Spec detections_type = {
+    .name = "besra._native.Detections",
+    .basicsize = sizeof(detections),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = slots,
+};
+
+void results_use_class(PyObject *result_class) { the_class = new_reference(result_class); }
+
+static PyObject *pack_columns(const besra_detection *found, size_t count) {
+    /* One byte more, since an empty bytearray has no aligned memory to point to. */
+    size_t size = scores_offset(count) + count * sizeof(float) + 1;
+    PyObject *bytes = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (!bytes) return NULL;
+    char *memory = PyByteArray_AsString(bytes);
+    int64_t *class_ids = (int64_t *)memory;
+    float *boxes = (float *)(memory + boxes_offset(count));
+    float *scores = (float *)(memory + scores_offset(count));
+    for (size_t i = 0; i < count; i++) {
+        float corners[CORNERS] = {found[i].x1, found[i].y1, found[i].x2, found[i].y2};
+        memcpy(boxes + i * CORNERS, corners, sizeof corners);
+        class_ids[i] = found[i].class_id;
+        scores[i] = found[i].score;
+    }
+    return bytes;
+}
+
+static bool copy_field(const besra_results *results, size_t frame, besra_field name,
+                       PyObject **array) {
+    besra_field_view view;
+    if (!besra_results_field(results, frame, name, &view, sizeof view)) return true;
+    *array = array_copy(view.data, view.size, view.type, view.dims, view.rank);
+    return *array != NULL;
+}
+
+PyObject *result_new(const besra_results *results, size_t frame, uint32_t width, uint32_t height) {
+    PyObject *result = PyType_GenericAlloc((PyTypeObject *)the_class, 0);
+    if (!result) return NULL;
+    detections *self = (detections *)result;
+    self->width = width;
+    self->height = height;
+    self->truncated = (char)(besra_results_truncated(results, frame) != 0);
+    const besra_detection *found = besra_results_detections(results, frame, &self->count);
+    self->objects[COLUMNS] = pack_columns(found, self->count);
+    if (!self->objects[COLUMNS] ||
+        !copy_field(results, frame, BESRA_FIELD_KEYPOINTS, &self->objects[KEYPOINTS]))
+        Py_CLEAR(result);
+    return result;
+}
+
+PyObject *result_of_frame(const besra_results *results, size_t index, const besra_frame *frame) {
+    if (frame->orientation >= FIRST_TRANSPOSING_ORIENTATION)
+        return result_new(results, index, frame->height, frame->width);
+    return result_new(results, index, frame->width, frame->height);
+}
+
+void result_set_origin(PyObject *result, PyObject *picture, PyObject *options, PyObject *model) {
+    detections *self = (detections *)result;
+    self->objects[PICTURE] = new_reference(picture);
+    self->objects[OPTIONS] = new_reference(options);
+    self->objects[MODEL] = new_reference(model);
+}
+
+PyObject *detections_of(PyObject *boxes, PyObject *scores, PyObject *class_ids, size_t *count) {
+    besra_output box_span, score_span, id_span;
+    if (!read_span(boxes, &box_span) || !read_span(scores, &score_span) ||
+        !read_span(class_ids, &id_span))
+        return NULL;
+    *count = score_span.size / sizeof(float);
+    if (box_span.size != score_span.size * CORNERS || id_span.size != *count * sizeof(int64_t)) {
+        refuse("boxes, scores and class_ids differ in length; expected a row in each");
+        return NULL;
+    }
+    PyObject *bytes =
+        PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(*count * sizeof(besra_detection)));
+    if (!bytes) return NULL;
+    besra_detection *rows = (besra_detection *)PyByteArray_AsString(bytes);
+    for (size_t i = 0; i < *count; i++) {
+        const float *box = (const float *)box_span.data + i * CORNERS;
+        rows[i] = (besra_detection){
+            .x1 = box[0],
+            .y1 = box[1],
+            .x2 = box[2],
+            .y2 = box[3],
+            .score = ((const float *)score_span.data)[i],
+            .class_id = (int32_t)((const int64_t *)id_span.data)[i],
+        };
+    }
+    return bytes;
+}

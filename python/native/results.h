@@ -1,0 +1,20 @@
+/* From one frame of besra_results to a besra.Result. */
+#ifndef PYTHON_RESULTS_H
+#define PYTHON_RESULTS_H
+
+#include "native.h"
+
+/* Result's base class. */
+extern PyType_Spec detections_type;
+
+/* Names the class that result_new makes. */
+void results_use_class(PyObject *result_class);
+PyObject *result_new(const besra_results *results, size_t frame, uint32_t width, uint32_t height);
+/* The same, with the frame's upright size. */
+PyObject *result_of_frame(const besra_results *results, size_t index, const besra_frame *frame);
+/* Adds what it was detected in, with which options (or NULL), and by which model. */
+void result_set_origin(PyObject *result, PyObject *picture, PyObject *options, PyObject *model);
+/* The other way: a bytearray of besra_detection, from dense boxes, scores and class ids. */
+PyObject *detections_of(PyObject *boxes, PyObject *scores, PyObject *class_ids, size_t *count);
+
+#endif
