@@ -24,6 +24,7 @@ def _detect(
     engines, chosen = detector._engines, detector._options(options)
     chosen.require_no_geometry("the dataset")
     pictures = observer.follow(_native.evaluation_begin, evaluation, engines.require_open())
+    _native.evaluation_keep_classes(evaluation, chosen.selection.get("classes", b""))
     tally = Tally(observer, _native.sources_info(pictures)["count"])
     threads = detector._decoder_threads
     with open_pipeline(engines, pictures, chosen, tally, decoder_threads=threads) as pipeline:

@@ -71,6 +71,17 @@ static PyObject *evaluation_begin(UNUSED PyObject *module, PyObject *arguments) 
                                      : NULL;
 }
 
+/* The ids are the bytes that find_classes gave. */
+static PyObject *evaluation_keep_classes(UNUSED PyObject *module, PyObject *arguments) {
+    besra_evaluation *evaluation;
+    PyObject *bytes;
+    if (!PyArg_ParseTuple(arguments, "O&S", read_evaluation, &evaluation, &bytes)) return NULL;
+    const int32_t *ids = (const int32_t *)PyBytes_AsString(bytes);
+    size_t count = (size_t)PyBytes_Size(bytes) / sizeof *ids;
+    besra_error error;
+    return none_or_raise(besra_evaluation_keep_classes(evaluation, ids, count, &error), &error);
+}
+
 static PyObject *evaluation_add(UNUSED PyObject *module, PyObject *arguments) {
     besra_evaluation *evaluation;
     PyObject *pipeline;
@@ -103,7 +114,8 @@ static PyObject *evaluation_report(UNUSED PyObject *module, PyObject *arguments)
     return succeeded(status, &error) ? PyBytes_FromString(html) : NULL;
 }
 
-PyMethodDef eval_functions[] = {
-    FUNCTION(evaluation_threshold),    FUNCTION(evaluation_open),   FUNCTION(evaluation_file),
-    FUNCTION(evaluation_read_results), FUNCTION(evaluation_begin),  FUNCTION(evaluation_add),
-    FUNCTION(evaluation_score),        FUNCTION(evaluation_report), {0}};
+PyMethodDef eval_functions[] = {FUNCTION(evaluation_threshold), FUNCTION(evaluation_open),
+                                FUNCTION(evaluation_file),      FUNCTION(evaluation_read_results),
+                                FUNCTION(evaluation_begin),     FUNCTION(evaluation_keep_classes),
+                                FUNCTION(evaluation_add),       FUNCTION(evaluation_score),
+                                FUNCTION(evaluation_report),    {0}};

@@ -188,6 +188,7 @@ def dataset(folder):
     return {"images": folder, "labels": folder.parent / "labels"}
 
 
+@pytest.mark.filterwarnings("ignore:.*names no classes")
 def test_evaluate_gives_the_programs_figures(spotter, device, dataset, tmp_path):
     flags = "--images", dataset["images"], "--labels", dataset["labels"], "--json"
     expected = json.loads(places.besra("eval", "-m", spotter, "--device", device, *flags).stdout)
@@ -213,6 +214,15 @@ def test_evaluate_gives_the_programs_figures(spotter, device, dataset, tmp_path)
     for input_file in stored, dataset["labels"] / "0/1.txt":
         with pytest.raises(besra.ExistsError):
             besra.evaluate(results=stored, report=input_file, overwrite=True, **dataset)
+
+
+@pytest.mark.filterwarnings("ignore:.*names no classes")
+def test_classes_that_are_left_out_are_not_scored(spotter, dataset):
+    alone = besra.evaluate(spotter, device="cpu", **dataset)["AP"]
+    with open(dataset["labels"] / "0/0.txt", "a") as labels:
+        labels.write("1 0.5 0.5 0.2 0.2\n")
+    assert besra.evaluate(spotter, device="cpu", **dataset)["AP"] == pytest.approx(alone / 2, 0.01)
+    assert besra.evaluate(spotter, device="cpu", classes=0, **dataset)["AP"] == alone > 0
 
 
 def test_a_part_of_a_dataset_is_not_taken_for_the_whole(spotter, dataset):
