@@ -1,13 +1,11 @@
-/* The one write-then-rename. A draft has no name at all where the file system allows that
+/* Write-then-rename for users' files. A draft has no name at all where the file system allows that
  * (O_TMPFILE), so that a killed job leaves nothing behind. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +13,7 @@
 #include "base/files.h"
 #include "base/folders.h"
 #include "base/ownership.h"
+#include "base/replace.h"
 
 typedef enum { DRAFT_UNNAMED, DRAFT_NAMED, DRAFT_IN_PLACE } draft_state;
 
@@ -31,15 +30,6 @@ static int folder_length(const besra_draft *draft) {
     return (int)(besra_path_name(draft->path) - draft->path);
 }
 
-static bool make_temporary_name(const besra_draft *draft, char name[PATH_MAX]) {
-    uint64_t number;
-    if (getrandom(&number, sizeof number, 0) != sizeof number) return false;
-    int length = snprintf(name, PATH_MAX, "%.*s.besra-%016" PRIx64 ".part", folder_length(draft),
-                          draft->path, number);
-    errno = ENAMETOOLONG;
-    return length < PATH_MAX;
-}
-
 static bool open_unnamed(besra_draft *draft) {
     snprintf(draft->current, PATH_MAX, "%.*s.", folder_length(draft), draft->path);
     draft->file = open(draft->current, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
@@ -54,7 +44,7 @@ static bool open_unnamed(besra_draft *draft) {
 
 static bool open_temporary(besra_draft *draft) {
     if (open_unnamed(draft)) return true;
-    if (!make_temporary_name(draft, draft->current)) return false;
+    if (!besra_temporary_name(draft->path, draft->current)) return false;
     draft->file = open(draft->current, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
     if (draft->file >= 0) draft->state = DRAFT_NAMED;
     return draft->file >= 0;
@@ -130,7 +120,7 @@ static bool replace(besra_draft *draft) {
         fchmod(draft->file, (old.st_mode & ACCESSPERMS) | S_IWUSR);
     if (draft->state == DRAFT_UNNAMED) {
         char name[PATH_MAX];
-        if (!make_temporary_name(draft, name) || !link_as(draft, name)) return false;
+        if (!besra_temporary_name(draft->path, name) || !link_as(draft, name)) return false;
         memcpy(draft->current, name, sizeof name);
         draft->state = DRAFT_NAMED;
     }

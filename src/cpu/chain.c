@@ -1,3 +1,5 @@
+/* Depth-first execution: each stage makes only the rows that the next one is about to read, into a
+ * line buffer in the thread's scratch memory. */
 #include "cpu/chain.h"
 
 #include "base/clock.h"
@@ -137,7 +139,7 @@ static besra_map buffered(const stage *s, char *scratch, held_rows held) {
     return map;
 }
 
-/* Makes room for the wanted rows, keeps those that are there, and returns the first that is not. */
+/* Slides the buffer over the wanted rows. Returns the first of them that it did not hold. */
 static int64_t slide(const stage *s, char *scratch, held_rows *held, held_rows wanted) {
     if (wanted.first < held->first || wanted.first >= held->end) {
         *held = (held_rows){.first = wanted.first, .end = wanted.first};

@@ -27,10 +27,7 @@ typedef struct {
     int32_t groups;
     besra_activation activation;     /* One of the common ones. */
     besra_activation after_residual; /* Piecewise linear. */
-    union {
-        float input_scale;
-        float input_step;
-    };
+    float input_scale;
 } besra_conv_attrs;
 
 /* A real map to INT8. Its attributes are the scale, a float. */

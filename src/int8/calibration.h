@@ -28,7 +28,12 @@ const char *besra_describe_pixels(besra_region *region, const besra_model *model
 /* Free the region whether this fails or not. */
 besra_status besra_calibration_read(const char *path, besra_calibration *calibration,
                                     besra_error *error);
-/* The file appears whole or not at all. */
+/* For a calibration that has only its path so far. It keeps pointers into the text. */
+besra_status besra_calibration_parse(char *text, besra_calibration *calibration,
+                                     besra_error *error);
+/* Only an empty file or an earlier calibration may be replaced. */
+besra_status besra_calibration_check_output(const char *path, besra_error *error);
+/* The file appears complete or not at all. */
 besra_status besra_calibration_write(const char *path, const besra_calibration *calibration,
                                      const besra_calibration_info *measured, besra_error *error);
 besra_status besra_calibration_check(besra_calibration *calibration, const besra_model *model,

@@ -2,38 +2,53 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
+#include "base/replace.h"
 #include "base/text.h"
 #include "int8/calibration.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 1, HASH_DIGITS = 16 };
 #define FIRST_WORD "besra-calibration"
+#define LEAST_SCALE 1e-18
+#define MOST_SCALE 1e18
 
 /* As one word: what would end it is written %XX, as in a URL. */
 static void write_name(FILE *file, const char *name) {
-    for (const unsigned char *at = (const unsigned char *)name; *at; at++)
-        fprintf(file, *at <= ' ' || *at == '%' || *at > '~' ? "%%%02X" : "%c", *at);
+    for (const unsigned char *at = (const unsigned char *)name; *at; at++) {
+        if (*at <= ' ' || *at == '%' || *at > '~')
+            fprintf(file, "%%%02X", *at);
+        else
+            fputc(*at, file);
+    }
     fputc('\n', file);
 }
 
 static char *read_name(char *word) {
     char *to = word;
-    for (const char *at = word; *at; at++) {
-        bool is_escape =
-            *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
-        *to++ = (char)(is_escape ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
-        if (is_escape) at += 2;
+    for (const char *at = word; *at; to++) {
+        if (*at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
+            const char digits[] = {at[1], at[2], '\0'};
+            *to = (char)strtol(digits, NULL, 16);
+            at += 3;
+        } else {
+            *to = *at++;
+        }
     }
     *to = '\0';
     return word;
 }
 
-static void write_lines(FILE *file, const besra_calibration *c,
-                        const besra_calibration_info *measured) {
+typedef struct {
+    const besra_calibration *calibration;
+    const besra_calibration_info *measured;
+} file_content;
+
+static void write_lines(FILE *file, const void *content) {
+    const besra_calibration *c = ((const file_content *)content)->calibration;
+    const besra_calibration_info *measured = ((const file_content *)content)->measured;
     fprintf(file, FIRST_WORD " %d\nmodel ", VERSION);
     write_name(file, c->model_name);
     fprintf(file, "weights %016" PRIx64 "\npixels %s\n", c->weights_hash, c->pixels);
@@ -49,19 +64,32 @@ static void write_lines(FILE *file, const besra_calibration *c,
     fputs("end\n", file);
 }
 
+static bool is_calibration(const char *path) {
+    enum { BYTE_ORDER_MARK_BYTES = 3 };
+    size_t length = strlen(FIRST_WORD);
+    besra_bytes start;
+    if (besra_file_load_start(path, BYTE_ORDER_MARK_BYTES + length, &start, NULL) != BESRA_OK)
+        return false;
+    bool has_word = memmem(start.data, start.size, FIRST_WORD, length) != NULL;
+    besra_file_unload(&start);
+    return has_word;
+}
+
+besra_status besra_calibration_check_output(const char *path, besra_error *error) {
+    struct stat old;
+    if (lstat(path, &old) != 0) return BESRA_OK;
+    if (S_ISREG(old.st_mode) && (old.st_size == 0 || is_calibration(path))) return BESRA_OK;
+    return BESRA_FAIL(
+        error, BESRA_ERR_IO,
+        "%s: exists, and is not a calibration file; choose another name, or remove it", path);
+}
+
 besra_status besra_calibration_write(const char *path, const besra_calibration *calibration,
                                      const besra_calibration_info *measured, besra_error *error) {
-    char draft[PATH_MAX + 32];
-    snprintf(draft, sizeof draft, "%s.%ld.part", path, (long)getpid());
-    FILE *file = fopen(draft, "wxe");
-    if (file) {
-        write_lines(file, calibration, measured);
-        bool is_whole = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
-        if (fclose(file) == 0 && is_whole && rename(draft, path) == 0) return BESRA_OK;
-    }
-    int cause = errno;
-    if (file) unlink(draft);
-    return BESRA_FAIL(error, BESRA_ERR_IO, "%s: cannot be written: %s", path, strerror(cause));
+    BESRA_TRY(besra_calibration_check_output(path, error));
+    file_content content = {.calibration = calibration, .measured = measured};
+    if (besra_file_replace(path, write_lines, &content)) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_IO, "%s: cannot be written: %s", path, strerror(errno));
 }
 
 /* Ends the first word, and returns the rest. */
@@ -75,27 +103,47 @@ static bool read_layer(bool is_int8, char *rest, besra_int8_layer *layer) {
     char *name = split_word(rest);
     double scale;
     const char *end = besra_text_number(rest, &scale);
-    if (!end || *end || scale < 1e-18 || scale > 1e18) return false;
+    if (!end || *end || scale < LEAST_SCALE || scale > MOST_SCALE) return false;
     *layer = (besra_int8_layer){.name = read_name(name), .scale = (float)scale, .is_int8 = is_int8};
     return true;
 }
 
+typedef struct {
+    besra_calibration *calibration;
+    bool has_hash, has_end;
+} reader;
+
 /* Returns what the line should have been, or NULL. */
-static const char *read_line(besra_calibration *c, const char *key, char *rest, bool *has_hash) {
-    switch (besra_text_choice(key, "model|weights|pixels|int8|float")) {
-    case 0: c->model_name = read_name(rest); return NULL;
-    case 1:
+static const char *read_line(reader *r, const char *key, char *rest) {
+    enum { MODEL, WEIGHTS, PIXELS, INT8, FLOAT, END };
+    besra_calibration *c = r->calibration;
+    if (r->has_end) return "nothing after `end`";
+    int kind = besra_text_choice(key, "model|weights|pixels|int8|float|end");
+    switch (kind) {
+    case MODEL: c->model_name = read_name(rest); return NULL;
+    case WEIGHTS:
+        if (strlen(rest) != HASH_DIGITS || strspn(rest, "0123456789abcdefABCDEF") != HASH_DIGITS)
+            return "16 hexadecimal digits after `weights`";
         c->weights_hash = strtoull(rest, NULL, 16);
-        *has_hash = strlen(rest) == 16 && strspn(rest, "0123456789abcdefABCDEF") == 16;
-        return *has_hash ? NULL : "16 hexadecimal digits after `weights`";
-    case 2: c->pixels = rest; return NULL;
-    case 3:
-    case 4:
-        return read_layer(*key == 'i', rest, &c->layers[c->layer_count++])
-                   ? NULL
-                   : "a scale above 0, and then the layer's name";
+        r->has_hash = true;
+        return NULL;
+    case PIXELS: c->pixels = rest; return NULL;
+    case INT8:
+    case FLOAT:
+        if (!read_layer(kind == INT8, rest, &c->layers[c->layer_count]))
+            return "a scale above 0, and then the layer's name";
+        c->layer_count++;
+        return NULL;
+    case END: r->has_end = true; return NULL;
     default: return "model, weights, pixels, int8, float or end";
     }
+}
+
+static const char *missing_line(const reader *r) {
+    if (!r->has_end) return "end";
+    if (!r->has_hash) return "weights";
+    if (!r->calibration->pixels) return "pixels";
+    return r->calibration->model_name ? NULL : "model";
 }
 
 static besra_status check_version(const char *path, char *line, besra_error *error) {
@@ -112,39 +160,40 @@ static besra_status check_version(const char *path, char *line, besra_error *err
         path, version, VERSION);
 }
 
-besra_status besra_calibration_read(const char *path, besra_calibration *c, besra_error *error) {
-    *c = (besra_calibration){.path = path};
-    char *text;
-    BESRA_TRY(besra_text_read(&c->region, path, &text, error));
-    size_t most = 1;
-    for (const char *at = text; *at; at++) most += *at == '\n';
-    if (!(c->layers = BESRA_NEW(&c->region, besra_int8_layer, most)))
-        return BESRA_OUT_OF_MEMORY(error);
-    bool has_version = false, has_hash = false, has_end = false;
+besra_status besra_calibration_parse(char *text, besra_calibration *c, besra_error *error) {
+    size_t line_count = 1;
+    for (const char *at = text; *at; at++) line_count += *at == '\n';
+    c->layers = BESRA_NEW(&c->region, besra_int8_layer, line_count);
+    if (!c->layers) return BESRA_OUT_OF_MEMORY(error);
+    reader r = {.calibration = c};
+    bool has_version = false;
     int number = 1;
     for (char *line; (line = besra_text_next_line(&text)); number++) {
-        if (!*(line = besra_text_trim(line)) || *line == '#') continue;
+        line = besra_text_trim(line);
+        if (!*line || *line == '#') continue;
         if (!has_version) {
-            BESRA_TRY(check_version(path, line, error));
+            BESRA_TRY(check_version(c->path, line, error));
             has_version = true;
             continue;
         }
         char *rest = split_word(line);
-        const char *expected = has_end                    ? "nothing after `end`"
-                               : strcmp(line, "end") == 0 ? NULL
-                                                          : read_line(c, line, rest, &has_hash);
+        const char *expected = read_line(&r, line, rest);
         if (expected)
             return BESRA_FAIL(
                 error, BESRA_ERR_MALFORMED,
-                "%s, line %d: has `%.40s %.40s`; expected %s. Run `besra calibrate` again", path,
+                "%s, line %d: has `%.40s %.40s`; expected %s. Run `besra calibrate` again", c->path,
                 number, line, rest, expected);
-        has_end = strcmp(line, "end") == 0;
     }
-    if (has_end && has_hash && c->model_name && c->pixels) return BESRA_OK;
+    const char *missing = missing_line(&r);
+    if (!missing) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                      "%s: has no `%s` line; is it complete? Run `besra calibrate` again", path,
-                      !has_end    ? "end"
-                      : !has_hash ? "weights"
-                      : c->pixels ? "model"
-                                  : "pixels");
+                      "%s: has no `%s` line; is it complete? Run `besra calibrate` again", c->path,
+                      missing);
+}
+
+besra_status besra_calibration_read(const char *path, besra_calibration *c, besra_error *error) {
+    *c = (besra_calibration){.path = path};
+    char *text;
+    BESRA_TRY(besra_text_read(&c->region, path, &text, error));
+    return besra_calibration_parse(text, c, error);
 }

@@ -20,20 +20,21 @@ void besra_histogram_add(besra_histogram *histogram, const float *numbers, size_
         histogram->counts[(besra_float_bits(numbers[i]) & INT32_MAX) >> SHIFT]++;
 }
 
-void besra_histogram_merge(besra_histogram *whole, const besra_histogram *part) {
+void besra_histogram_merge(besra_histogram *total, const besra_histogram *part) {
     double energy = 0;
     for (int bin = 0; bin < FINITE_BINS; bin++)
         energy += part->counts[bin] * size_of_bin(bin) * size_of_bin(bin);
     for (int bin = 0; bin < FINITE_BINS && energy > 0; bin++)
-        whole->counts[bin] += part->counts[bin] / energy;
+        total->counts[bin] += part->counts[bin] / energy;
 }
 
 static double squared_error(const besra_histogram *histogram, int first, int last, double limit) {
-    double scale = limit / INT8_MAX, error = 0;
+    double scale = limit / INT8_MAX;
+    double rounding_error = scale / sqrt(12); /* The deviation of a uniform distribution. */
+    double error = 0;
     for (int bin = first; bin <= last; bin++) {
         double size = size_of_bin(bin);
-        double miss =
-            scale / sqrt(12); /* The deviation of an error that is uniform over one unit. */
+        double miss = rounding_error;
         if (size > limit)
             miss = size - limit;
         else if (size < scale / 2)

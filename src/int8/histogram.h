@@ -13,7 +13,7 @@ typedef struct {
 
 void besra_histogram_add(besra_histogram *histogram, const float *numbers, size_t count);
 /* So that each part's error counts in relation to its own size. */
-void besra_histogram_merge(besra_histogram *whole, const besra_histogram *part);
+void besra_histogram_merge(besra_histogram *total, const besra_histogram *part);
 /* The one whose rounding and clipping give the least squared error. */
 float besra_histogram_best_scale(const besra_histogram *histogram);
 

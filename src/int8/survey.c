@@ -17,15 +17,19 @@ static besra_status add_sample(besra_graph *graph, besra_value *value, int64_t w
     for (int axis = BESRA_AXIS_H; axis <= BESRA_AXIS_W; axis++) {
         double excess = (double)besra_shape_count(&value->shape) / (double)wanted;
         int64_t length = value->shape.dims[axis];
-        int64_t step = BESRA_MIN((int64_t)(axis == BESRA_AXIS_H ? sqrt(excess) : excess), length);
-        if (step < 2) continue;
+        if (axis == BESRA_AXIS_H) excess = sqrt(excess); /* The width takes the rest. */
+        int64_t stride = BESRA_MIN((int64_t)excess, length);
+        if (stride < 2) continue;
         besra_slice_attrs slice = {.axis = axis,
-                                   .start = step / 2,
-                                   .length = besra_ceil_div(length - step / 2, step),
-                                   .step = step};
-        BESRA_TRY(besra_graph_add_node(
-            graph, (besra_node_spec){&besra_op_slice, value->name, &slice, &value, 1}, &value,
-            error));
+                                   .start = stride / 2,
+                                   .length = besra_ceil_div(length - stride / 2, stride),
+                                   .step = stride};
+        besra_node_spec spec = {.op = &besra_op_slice,
+                                .name = value->name,
+                                .attrs = &slice,
+                                .inputs = &value,
+                                .input_count = 1};
+        BESRA_TRY(besra_graph_add_node(graph, spec, &value, error));
     }
     *port =
         (besra_port){.name = value->name, .type = BESRA_F32, .value = value, .channels_last = true};

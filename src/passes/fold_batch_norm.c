@@ -52,7 +52,8 @@ besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error) 
             continue;
         }
         besra_node *conv = node->inputs[0]->producer;
-        BESRA_TRY(fold(graph, node, (besra_shape){1, {node->output->shape.dims[BESRA_AXIS_C]}},
+        BESRA_TRY(fold(graph, node,
+                       (besra_shape){.rank = 1, .dims = {node->output->shape.dims[BESRA_AXIS_C]}},
                        &conv->inputs[BESRA_CONV_SCALE], &conv->inputs[BESRA_CONV_BIAS], error));
         absorb(graph, conv, node);
     }

@@ -43,7 +43,7 @@ static float scale_for(const besra_node *node, int input) {
     return node->op != &besra_op_conv && node->output->scale ? node->output->scale : WANTS_REALS;
 }
 
-static void gather_wishes(besra_graph *graph, const besra_target *target) {
+static void propagate_wanted_scales(besra_graph *graph, const besra_target *target) {
     for (besra_value *value = graph->values; value; value = value->next) {
         value->twin = NULL;
         value->wanted_scale = 0;
@@ -64,7 +64,7 @@ static void gather_wishes(besra_graph *graph, const besra_target *target) {
 }
 
 /* With real inputs alone, it is less work to quantise its output. */
-static bool is_too_early(const besra_node *node) {
+static bool has_only_real_inputs(const besra_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->scale) return false;
     return node->op != &besra_op_conv && node->op != &besra_op_upsample;
@@ -91,9 +91,9 @@ static besra_status quantise_input(besra_graph *graph, besra_node *node, int inp
 
 besra_status besra_pass_int8_maps(besra_graph *graph, const besra_target *target,
                                   besra_error *error) {
-    gather_wishes(graph, target);
+    propagate_wanted_scales(graph, target);
     BESRA_EACH_NODE (node, graph) {
-        if (is_too_early(node)) node->output->scale = 0;
+        if (has_only_real_inputs(node)) node->output->scale = 0;
         if (node->output->scale) node->output->type = BESRA_I8;
         for (int i = 0; i < node->input_count; i++)
             if (scale_for(node, i) > 0 && !node->inputs[i]->scale)
@@ -121,12 +121,12 @@ static double quantising_ms(const besra_value *input, const besra_target *target
     return LAUNCH_MS + bytes / target->bytes_per_ms;
 }
 
-/* A stretch is a group of layers that pass INT8 maps on, or share a quantised input. */
+/* A region is a group of layers that pass INT8 maps on, or share a quantised input. */
 void besra_pass_keep_fast_int8(besra_graph *graph, const besra_target *target) {
     if (target->bytes_per_ms <= 0) return;
-    gather_wishes(graph, target);
+    propagate_wanted_scales(graph, target);
     BESRA_EACH_NODE (node, graph) {
-        if (is_too_early(node)) node->output->scale = 0;
+        if (has_only_real_inputs(node)) node->output->scale = 0;
         if (besra_is_int8_conv(node)) node->output->gain_ms = (float)saved_ms(node, target);
         for (int i = 0; i < node->input_count; i++) {
             besra_value *input = node->inputs[i];

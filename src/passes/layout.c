@@ -79,8 +79,7 @@ static bool is_fit_map(besra_value *value, besra_type type) {
     return value->offset % alignment_of(value) == 0 && pitch % alignment_of(value) == 0;
 }
 
-/* A map on the alignment that the fast kernels need: in INT8 if it is, or else of the node's type.
- */
+/* Copies an input unless it is an aligned map, in INT8 or else of the node's type. */
 static besra_status require_map(const layout_pass *pass, besra_node *node, int input) {
     besra_value *value = node->inputs[input];
     if (!value) return BESRA_OK;
@@ -114,16 +113,16 @@ static bool can_write_anywhere(const besra_value *value) {
 static void place_concat_inputs(const layout_pass *pass) {
     for (besra_node *node = pass->graph->last; node; node = node->previous) {
         if (node->op != &besra_op_concat) continue;
-        besra_value *whole = node->output;
+        besra_value *joined = node->output;
         bool joins_channels = ((const besra_concat_attrs *)node->attrs)->axis == BESRA_AXIS_C;
-        arrange(whole, whole->feeds_conv || joins_channels);
-        if (!besra_value_is_map(whole) || !joins_channels || !holds_reals(whole)) continue;
+        arrange(joined, joined->feeds_conv || joins_channels);
+        if (!besra_value_is_map(joined) || !joins_channels || !holds_reals(joined)) continue;
         int64_t start = 0;
         for (int i = 0; i < node->input_count; i++) {
             besra_value *part = node->inputs[i];
-            if (!part->base && can_write_anywhere(part) && part->type == whole->type &&
-                start % alignment_of(whole) == 0)
-                place_inside(part, whole, BESRA_AXIS_C, start);
+            if (!part->base && can_write_anywhere(part) && part->type == joined->type &&
+                start % alignment_of(joined) == 0)
+                place_inside(part, joined, BESRA_AXIS_C, start);
             start += part->shape.dims[BESRA_AXIS_C];
         }
     }

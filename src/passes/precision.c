@@ -1,7 +1,6 @@
-/* Chooses which real values take the target's type, if that is narrower than FP32:
- * convolutions' results, and the maps between them. Whatever
- * may need more range or precision stays FP32, and so does all that follows the last convolutions.
- */
+/* Chooses which real values take the target's type, if that is narrower than FP32: the results of
+ * convolutions, and the maps between them. Whatever may need more range or precision stays FP32,
+ * and so does all that follows the last convolutions. */
 #include "passes/passes.h"
 
 #define HUGE_NUMBER 3e4f /* Under half of FP16's largest, so that a sum of two fits. */

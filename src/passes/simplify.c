@@ -2,7 +2,7 @@
 #include "passes/match.h"
 
 /* The input of an activation of this kind, or NULL. An FP16 file rounds its parameters. */
-static besra_value *under(const besra_value *value, besra_activation f) {
+static besra_value *activation_input(const besra_value *value, besra_activation f) {
     const besra_node *node = producer_if(value, &besra_op_activation);
     if (!node) return NULL;
     const besra_activation *found = node->attrs;
@@ -17,7 +17,7 @@ static bool is_number(const besra_value *value, float number) {
 }
 
 /* The other input of a binary op with this number, or NULL. */
-static besra_value *beside(const besra_value *value, int32_t kind, float number) {
+static besra_value *other_operand(const besra_value *value, int32_t kind, float number) {
     const besra_node *node = producer_if(value, &besra_op_binary);
     if (!is_binary(node, kind)) return NULL;
     if (is_number(node->inputs[1], number)) return node->inputs[0];
@@ -26,32 +26,34 @@ static besra_value *beside(const besra_value *value, int32_t kind, float number)
 }
 
 static besra_value *sixth_of(const besra_value *value) {
-    besra_value *whole = beside(value, BESRA_BINARY_DIVIDE, 6);
-    return whole ? whole : beside(value, BESRA_BINARY_MULTIPLY, 1.0f / 6);
+    besra_value *x = other_operand(value, BESRA_BINARY_DIVIDE, 6);
+    return x ? x : other_operand(value, BESRA_BINARY_MULTIPLY, 1.0f / 6);
 }
 
-static besra_value *under_shifted_relu6(const besra_value *value) {
-    return beside(under(value, (besra_activation){.kind = BESRA_ACT_CLAMP, .a = 0, .b = 6}),
-                  BESRA_BINARY_ADD, 3);
+static besra_value *shifted_relu6_input(const besra_value *value) {
+    return other_operand(
+        activation_input(value, (besra_activation){.kind = BESRA_ACT_CLAMP, .a = 0, .b = 6}),
+        BESRA_BINARY_ADD, 3);
 }
 
 /* The x of 1 + erf(x / sqrt(2)), or NULL. */
-static besra_value *under_error_gate(const besra_value *value) {
-    besra_value *scaled =
-        under(beside(value, BESRA_BINARY_ADD, 1), (besra_activation){.kind = BESRA_ACT_ERF});
-    besra_value *x = beside(scaled, BESRA_BINARY_DIVIDE, 1.4142135f);
-    return x ? x : beside(scaled, BESRA_BINARY_MULTIPLY, 0.70710678f);
+static besra_value *erf_gate_input(const besra_value *value) {
+    besra_value *scaled = activation_input(other_operand(value, BESRA_BINARY_ADD, 1),
+                                           (besra_activation){.kind = BESRA_ACT_ERF});
+    besra_value *x = other_operand(scaled, BESRA_BINARY_DIVIDE, 1.4142135f);
+    return x ? x : other_operand(scaled, BESRA_BINARY_MULTIPLY, 0.70710678f);
 }
 
 /* Exporters multiply x, its gate and a half in every order. */
-static besra_value *under_gelu(const besra_value *value) {
-    const besra_value *doubled = beside(value, BESRA_BINARY_MULTIPLY, 0.5f);
+static besra_value *gelu_input(const besra_value *value) {
+    const besra_value *doubled = other_operand(value, BESRA_BINARY_MULTIPLY, 0.5f);
     const besra_node *product = (doubled ? doubled : value)->producer;
     for (int side = 0; side < 2 && is_binary(product, BESRA_BINARY_MULTIPLY); side++) {
         besra_value *x = product->inputs[side], *gate = product->inputs[1 - side];
-        besra_value *whole = doubled ? x : beside(x, BESRA_BINARY_MULTIPLY, 0.5f);
-        if (whole && under_error_gate(gate) == whole) return whole;
-        if (!doubled && under_error_gate(beside(gate, BESRA_BINARY_MULTIPLY, 0.5f)) == x) return x;
+        besra_value *input = doubled ? x : other_operand(x, BESRA_BINARY_MULTIPLY, 0.5f);
+        if (input && erf_gate_input(gate) == input) return input;
+        if (!doubled && erf_gate_input(other_operand(gate, BESRA_BINARY_MULTIPLY, 0.5f)) == x)
+            return x;
     }
     return NULL;
 }
@@ -61,31 +63,33 @@ static const besra_activation hard_sigmoid = {
 
 /* The input of the activation that this value is, spelled out; or NULL. */
 static besra_value *find_activation(const besra_value *value, besra_activation *f) {
-    besra_value *x =
-        under(beside(under(value, (besra_activation){.kind = BESRA_ACT_LOG}), BESRA_BINARY_ADD, 1),
-              (besra_activation){.kind = BESRA_ACT_EXP});
+    besra_value *x = activation_input(
+        other_operand(activation_input(value, (besra_activation){.kind = BESRA_ACT_LOG}),
+                      BESRA_BINARY_ADD, 1),
+        (besra_activation){.kind = BESRA_ACT_EXP});
     *f = (besra_activation){.kind = BESRA_ACT_SOFTPLUS};
     if (x) return x;
     f->kind = BESRA_ACT_GELU;
-    if ((x = under_gelu(value))) return x;
+    if ((x = gelu_input(value))) return x;
     *f = hard_sigmoid;
-    if ((x = under_shifted_relu6(sixth_of(value)))) return x;
+    if ((x = shifted_relu6_input(sixth_of(value)))) return x;
     const besra_node *product = value->producer;
     const besra_node *inner = producer_if(sixth_of(value), &besra_op_binary);
     for (int side = 0; side < 2; side++) {
         *f = (besra_activation){.kind = BESRA_ACT_HARD_SWISH};
         if (is_binary(inner, BESRA_BINARY_MULTIPLY) &&
-            under_shifted_relu6(inner->inputs[1 - side]) == inner->inputs[side])
+            shifted_relu6_input(inner->inputs[1 - side]) == inner->inputs[side])
             return inner->inputs[side];
         if (!is_binary(product, BESRA_BINARY_MULTIPLY)) continue;
         const besra_value *gate = product->inputs[1 - side];
         x = product->inputs[side];
-        if (under(gate, hard_sigmoid) == x) return x;
+        if (activation_input(gate, hard_sigmoid) == x) return x;
         f->kind = BESRA_ACT_SWISH;
-        if (under(gate, (besra_activation){.kind = BESRA_ACT_SIGMOID}) == x) return x;
+        if (activation_input(gate, (besra_activation){.kind = BESRA_ACT_SIGMOID}) == x) return x;
         f->kind = BESRA_ACT_MISH;
-        if (under(under(gate, (besra_activation){.kind = BESRA_ACT_TANH, .a = 1}),
-                  (besra_activation){.kind = BESRA_ACT_SOFTPLUS}) == x)
+        if (activation_input(
+                activation_input(gate, (besra_activation){.kind = BESRA_ACT_TANH, .a = 1}),
+                (besra_activation){.kind = BESRA_ACT_SOFTPLUS}) == x)
             return x;
     }
     return NULL;
@@ -105,8 +109,10 @@ static void name_activation(besra_builder *b, besra_node *node) {
  * scale. */
 static void fold_affine(besra_builder *b, besra_node *node) {
     int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
-    bool swaps = node->inputs[0]->constant && kind <= BESRA_BINARY_MULTIPLY;
-    besra_value *map = node->inputs[swaps], *terms = node->inputs[!swaps];
+    bool commutes = kind == BESRA_BINARY_ADD || kind == BESRA_BINARY_MULTIPLY;
+    int map_side = commutes && node->inputs[0]->constant ? 1 : 0;
+    besra_value *map = node->inputs[map_side];
+    besra_value *terms = node->inputs[1 - map_side];
     if (kind > BESRA_BINARY_DIVIDE || !terms->constant || !is_private_output(map, &besra_op_conv) ||
         !is_bare_conv(map->producer) ||
         besra_shape_count(&terms->shape) != terms->shape.dims[BESRA_AXIS_C] ||
@@ -121,10 +127,13 @@ static void fold_affine(besra_builder *b, besra_node *node) {
         const besra_value *old = conv->inputs[input];
         float *values;
         conv->inputs[input] = besra_build_blank(b, BESRA_F32, each, &values);
-        for (int64_t c = 0; c < each.dims[0]; c++)
-            values[c] = besra_combine_reals(
-                kind, old ? ((const float *)old->constant)[c] : (float)(input == BESRA_CONV_SCALE),
-                besra_get_real(terms->constant, terms->type, c % terms->shape.dims[BESRA_AXIS_C]));
+        float if_absent = input == BESRA_CONV_SCALE ? 1 : 0;
+        for (int64_t c = 0; c < each.dims[0]; c++) {
+            float before = old ? ((const float *)old->constant)[c] : if_absent;
+            float term =
+                besra_get_real(terms->constant, terms->type, c % terms->shape.dims[BESRA_AXIS_C]);
+            values[c] = besra_combine_reals(kind, before, term);
+        }
     }
     absorb(b->graph, conv, node);
 }
@@ -133,8 +142,8 @@ static void fold_affine(besra_builder *b, besra_node *node) {
  * affine blocks can: the ReLU becomes a clamp with other bounds. Returns the op in its new place.
  */
 static besra_node *move_before_clamp(besra_builder *b, besra_node *node) {
-    int side = node->inputs[0]->constant != NULL;
-    besra_value *number = node->inputs[!side];
+    int side = node->inputs[0]->constant ? 1 : 0;
+    besra_value *number = node->inputs[1 - side];
     if (!(is_binary(node, BESRA_BINARY_ADD) || is_binary(node, BESRA_BINARY_MULTIPLY)) ||
         !is_single(number) || !is_private_output(node->inputs[side], &besra_op_activation))
         return node;
@@ -202,9 +211,9 @@ static void fold_focus(besra_builder *b, besra_node *conv) {
         attrs->window.y.dilation != 1 || attrs->window.x.dilation != 1)
         return;
     int64_t firsts[4][2];
-    besra_value *whole = every_other_cell_of(concat->inputs[0], firsts[0]);
+    besra_value *map = every_other_cell_of(concat->inputs[0], firsts[0]);
     for (int part = 1; part < 4; part++)
-        if (!whole || every_other_cell_of(concat->inputs[part], firsts[part]) != whole) return;
+        if (!map || every_other_cell_of(concat->inputs[part], firsts[part]) != map) return;
     const besra_value *given = conv->inputs[BESRA_CONV_WEIGHTS];
     const int64_t *dims = given->shape.dims;
     int64_t channels = dims[1] / 4, at[BESRA_MAX_RANK] = {0};
@@ -226,7 +235,7 @@ static void fold_focus(besra_builder *b, besra_node *conv) {
                                     .pad_before = 2 * axis->pad_before,
                                     .pad_after = 2 * axis->pad_after};
     }
-    conv->inputs[0] = whole;
+    conv->inputs[0] = map;
 }
 
 void besra_pass_fold_affine(besra_builder *b) {

@@ -82,9 +82,9 @@ static void trace_step(tracer *t, const besra_step *step, besra_lifetime time) {
 static size_t peak_live_size(const tracer *t, const besra_graph *graph, int64_t *changes, int end) {
     for (const besra_value *root = graph->values; root; root = root->next) {
         const buffer_parts *parts = &t->parts[root->id];
-        const tensor whole = {.value = root,
-                              .life = parts->buffer ? parts->buffer->life : (besra_lifetime){0}};
-        for (const tensor *part = parts->count > MOST_PARTS ? &whole : parts->latest; part;
+        const tensor entire = {.value = root,
+                               .life = parts->buffer ? parts->buffer->life : (besra_lifetime){0}};
+        for (const tensor *part = parts->count > MOST_PARTS ? &entire : parts->latest; part;
              part = part->earlier) {
             changes[part->life.first] += (int64_t)dense_size(part->value);
             changes[part->life.last + 1] -= (int64_t)dense_size(part->value);

@@ -1,7 +1,7 @@
 """The CPU's kernel table, and which of its sets a processor's features allow."""
 
 import pytest
-from support.cmocka import run_cmocka
+from support.cmocka import case_by_case
 from support.engine import Engine, Model
 from support.library import BesraError, query
 from support.places import BUILD, execute
@@ -23,8 +23,7 @@ def test_cpu_kernels(kernel_verdicts, kernels):
     assert f"{kernels}: passed" in kernel_verdicts
 
 
-def test_cpu_frames_and_threads(tmp_path):
-    run_cmocka("test_cpu_parts", cwd=tmp_path)
+test_cpu_parts = case_by_case("test_cpu_parts")
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,10 @@ static void check_mix(const besra_model *model, int mix) {
     CHECK(besra_instance_create(model, (besra_binding){0}, &instance, &last_error));
     CHECK(besra_passes_fuse(&instance.graph, &last_error));
     give_scales(&instance.graph, mix);
-    if (mix % 3 == 0) besra_pass_drop_slow_int8(&instance.graph, 8e11, 3e9);
     besra_target target = besra_cuda_target(&(besra_cuda_device){.architecture = 90}, BESRA_F16);
+    target.flops_per_ms = 8e11;
+    target.bytes_per_ms = 3e9;
+    if (mix % 3 == 0) besra_pass_keep_fast_int8(&instance.graph, &target);
     CHECK(besra_passes_lower_for(&instance.graph, &target, &last_error));
     CHECK(besra_plan_for(&instance.graph, &target, &plan, &last_error));
     choose_kernels(&plan);

@@ -1,6 +1,8 @@
 """The GPU's kernel table."""
 
-from support.cmocka import run_cmocka
+from support.cmocka import case_by_case, run_cmocka
+
+test_tuning_files = case_by_case("test_cuda_tuning")
 
 
 def test_every_mix_of_int8_has_gpu_kernels(data):

@@ -94,6 +94,19 @@ def names(folder):
     yield b"item { id: 1 name: 'a' }\nitem { id: 3 name: 'c' }\n"
 
 
+@seeds
+def calibration(folder):
+    head = (
+        b"besra-calibration 1\nmodel a%20b.cfg\nweights 683383906f051e06\npixels rgb mean 0,0,0\n"
+    )
+    yield head + b"# A comment\nint8 0.016855314 layer1.conv\nfloat 3.9e-2 %2Fa%zz\nend\n"
+
+
+@seeds
+def tuning(folder):
+    yield b"besra-tuning 1\nwgmma_64x64_1/patch/roomy 1\nmma_64x32_1 12\nmax_pool_2x2 1\n"
+
+
 def write_seeds(target, folder):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:

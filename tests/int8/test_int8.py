@@ -175,7 +175,8 @@ def test_a_harmless_layer_is_not_kept_out_for_its_rank(tmp_path):
 def test_a_collapse_is_refused_and_the_old_file_stays(folder, tmp_path):
     (path := tmp_path / "kept.int8").write_text("earlier")
     assert (
-        "agrees with FP32 by only 0." in calibrate(folder, path, "--agreement", 1, expect=1).stderr
+        "agrees with FP32 by only 0."
+        in calibrate(folder, path, "--agreement", 1, "--overwrite", expect=1).stderr
     )
     assert [one.read_text() for one in tmp_path.iterdir()] == ["earlier"]
 
@@ -194,7 +195,7 @@ def test_bad_pictures_and_outputs_are_named(folder, tmp_path):
     (tmp_path / "few/cut.png").write_bytes((tmp_path / "few/0.png").read_bytes()[:99])
     assert "cut.png" in besra(*model, "-o", tmp_path / "out", expect=1).stderr
     assert "-o is missing" in besra(*model, expect=2).stderr
-    assert "input" in besra(*model, "-o", folder / "model.weights", expect=2).stderr
+    assert "input" in besra(*model, "-o", folder / "model.weights", expect=1).stderr
 
 
 def test_a_calibration_for_something_else_is_refused(folder):

@@ -1,7 +1,4 @@
-import pytest
-from support.cmocka import run_cmocka
+from support.cmocka import case_by_case
 
-
-@pytest.mark.parametrize("program", ["test_rewrites", "test_lowering"])
-def test_passes(program):
-    run_cmocka(program)
+test_rewrites = case_by_case("test_rewrites")
+test_lowering = case_by_case("test_lowering")

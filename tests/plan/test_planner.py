@@ -1,5 +1,3 @@
-from support.cmocka import run_cmocka
+from support.cmocka import case_by_case
 
-
-def test_planner():
-    run_cmocka("test_plan")
+test_planner = case_by_case("test_plan")

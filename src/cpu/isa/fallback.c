@@ -1,6 +1,6 @@
 #include "cpu/isa/fallback.h"
 
-enum { LEAST_TASK_WORK = 4096 };
+enum { LEAST_TASK_WORK = 4096, SHORT_AXIS = 8 };
 
 static besra_status as_one_task(besra_cpu_layer *layer, besra_error *error) {
     (void)error;
@@ -37,8 +37,9 @@ static void walk_task(const void *context, int64_t task, int worker) {
 /* Moves FP32 a plane of the two fastest axes at a time, with the longer of them innermost. */
 static void copy_planes(const besra_walk *walk, int64_t first, int64_t end) {
     const besra_operand *to = &walk->operands[0], *from = &walk->operands[1];
-    int inner = walk->dims[0].value < 8 && walk->dims[1].value > walk->dims[0].value;
-    int outer = !inner;
+    bool swaps_axes = walk->dims[0].value < SHORT_AXIS && walk->dims[1].value > walk->dims[0].value;
+    int inner = swaps_axes ? 1 : 0;
+    int outer = swaps_axes ? 0 : 1;
     int64_t length = walk->dims[inner].value;
     int64_t to_stride = to->strides[inner];
     int64_t from_stride = from->strides[inner];

@@ -6,8 +6,11 @@ enum {
     INPUT_BLOCK_FLOATS = 40 * 1024,
     LEAST_TASK_MULTIPLIES = 1 << 18,
     LEAST_TASK_TILES = 6,
-    STRIP_PIXELS = 480
+    STRIP_PIXELS = 480,
+    LARGE_WINDOW_TAPS = 64,
+    WEIGHTS_PER_INPUT = 8 /* Past this ratio, threads share out filters in place of pixels. */
 };
+#define POINTER_CYCLES 4.0 /* To fill one entry of the table. */
 
 typedef struct {
     besra_conv_shape conv;
@@ -20,7 +23,7 @@ typedef struct {
 
 static double gemm_cost(const besra_node *node) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
-    return panel_cycles(&conv, conv.taps) + 4.0 * conv.pixels * conv.taps;
+    return panel_cycles(&conv, conv.taps) + POINTER_CYCLES * conv.pixels * conv.taps;
 }
 
 /* Threads take a part of the pixels each, which they then find in their own cache. Where the
@@ -34,17 +37,20 @@ static void divide_work(besra_cpu_layer *layer, gemm_state *s) {
     s->tile_rows =
         TILE_ROWS(s->panels.count_in_group > 1 ? s->panels.vectors : s->panels.last_vectors);
     s->tiles = besra_ceil_div(conv->pixels, s->tile_rows);
-    int64_t bands = threads;
-    while (bands % 2 == 0 && 2 * threads / bands <= s->panels.count &&
-           (weights * bands > 8 * inputs * (threads / bands) || s->tiles < 2 * bands))
+    int64_t bands = threads; /* Of pixels. */
+    while (bands % 2 == 0 && 2 * threads / bands <= s->panels.count) {
+        bool weights_dominate = weights * bands > WEIGHTS_PER_INPUT * inputs * (threads / bands);
+        bool has_few_tiles = s->tiles < 2 * bands;
+        if (!weights_dominate && !has_few_tiles) break;
         bands /= 2;
+    }
     int64_t tasks =
         besra_cpu_task_count(layer, s->tiles * s->tile_rows * weights, LEAST_TASK_MULTIPLIES);
     s->filter_shares = tasks > 1 ? threads / bands : 1;
 
     int64_t read_floats = BESRA_MIN(inputs / conv->pixels + 1, s->panels.length * conv->groups);
     int64_t cached = INPUT_BLOCK_FLOATS / (s->tile_rows * (read_floats + 2 * (int64_t)conv->taps));
-    int64_t least = conv->taps > 64 ? 1 : LEAST_TASK_TILES;
+    int64_t least = conv->taps > LARGE_WINDOW_TAPS ? 1 : LEAST_TASK_TILES;
     /* Small weights stay cached, so they cost nothing to go through again. */
     int64_t blocks = besra_ceil_div(
         s->tiles, BESRA_MAX(cached, weights > INPUT_BLOCK_FLOATS ? 4 * least : least));

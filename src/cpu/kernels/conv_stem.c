@@ -3,13 +3,14 @@
 #include "cpu/kernels/panels.h"
 #include "cpu/kernels/rows.h"
 
-enum { MOST_CHANNELS = 16, MOST_SIZE = 16 };
+enum { MOST_CHANNELS = 16, MOST_SIZE = 16, PIECE = 4 };
+#define CYCLES_PER_TAP 0.25 /* An estimate, beside one cycle for each piece that is copied. */
 
 typedef struct {
     besra_conv_shape conv;
     conv_panels panels;
     int64_t columns;     /* Of a padded row. */
-    int64_t line_floats; /* With capacity for a last whole piece. */
+    int64_t line_floats; /* With capacity for a last full piece. */
 } stem_state;
 
 static bool stem_supports(const besra_node *node) {
@@ -22,9 +23,10 @@ static bool stem_supports(const besra_node *node) {
 
 static double stem_cost(const besra_node *node) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
-    double copied = (double)conv.window.x.stride * conv.window.y.stride + 0.25 * conv.taps;
-    return panel_cycles(&conv, conv.window.y.size) +
-           conv.pixels * copied * (double)besra_ceil_div(conv.in.c, 4);
+    double strides = (double)conv.window.x.stride * conv.window.y.stride;
+    double piece_cycles = strides + CYCLES_PER_TAP * conv.taps;
+    double copy_cycles = conv.pixels * piece_cycles * (double)besra_ceil_div(conv.in.c, PIECE);
+    return panel_cycles(&conv, conv.window.y.size) + copy_cycles;
 }
 
 /* Rows that the next output row needs again move to the front only when the lines run out. */
@@ -38,7 +40,7 @@ static besra_status stem_prepare(besra_cpu_layer *layer, besra_error *error) {
     s->conv = besra_conv_shape_of(layer->node, layer->program->arena);
     const besra_window *window = &s->conv.window;
     s->columns = (int64_t)(s->conv.out.w - 1) * window->x.stride + window->x.size;
-    s->line_floats = besra_round_up(s->columns * s->conv.in.c + 4, 4);
+    s->line_floats = besra_round_up(s->columns * s->conv.in.c + PIECE, PIECE);
     layer->state = s;
     layer->scratch_size = layer->strip_scratch_size =
         (size_t)(s->line_floats * line_count(&window->y)) * sizeof(float) +
@@ -47,7 +49,7 @@ static besra_status stem_prepare(besra_cpu_layer *layer, besra_error *error) {
     return pack_panels(layer, &s->conv, &s->panels, error);
 }
 
-/* Pixels go in pieces of four floats, and each overwrites what the last one had too much. */
+/* Pixels are copied in pieces of fixed size. Each overwrites the excess of the one before. */
 static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line) {
     const besra_map in = s->conv.in;
     int64_t before = BESRA_MIN(s->conv.window.x.pad_before, s->columns);
@@ -55,13 +57,13 @@ static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line
     float *to = line + before * in.c;
     memset(line, 0, (size_t)(before * in.c) * sizeof(float));
     const float *from = (const float *)in.data + (count ? (image * in.h + y) * in.w * in.pitch : 0);
-    if (in.c <= 4)
+    if (in.c <= PIECE)
         for (int64_t x = 0; x < count; x++, to += in.c)
-            memcpy(to, from + x * in.pitch, 4 * sizeof(float));
+            memcpy(to, from + x * in.pitch, PIECE * sizeof(float));
     else
         for (int64_t x = 0; x < count; x++, to += in.c)
-            for (int c = 0; c < in.c; c += 4)
-                memcpy(to + c, from + x * in.pitch + c, 4 * sizeof(float));
+            for (int c = 0; c < in.c; c += PIECE)
+                memcpy(to + c, from + x * in.pitch + c, PIECE * sizeof(float));
     memset(to, 0, (size_t)((s->columns - before - count) * in.c) * sizeof(float));
 }
 

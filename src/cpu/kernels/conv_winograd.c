@@ -1,7 +1,9 @@
-/* 3x3 convolution in fewer multiplies: for a 4x4 tile of outputs and a pair of channels, 36 at
- * stride 1 and 81 at stride 2, instead of 144. A task transforms a block of tiles, multiplies at
- * each point, and transforms back, all within its own scratch memory. It transforms the weights
- * too, a chunk of channels at a time: stored, they would take four times as long to read. */
+/* 3x3 convolution by Winograd's F(4x4, 3x3), as in Lavin and Gray, "Fast Algorithms for
+ * Convolutional Neural Networks" (2015). The multiplies are, for a 4x4 tile of outputs and a pair
+ * of channels, 36 at stride 1 and 81 at stride 2, instead of 144. A task transforms a block of
+ * tiles, multiplies at each point, and transforms back, all within its own scratch memory. It
+ * transforms the weights too, a chunk of channels at a time: stored, they would take four times as
+ * long to read. */
 #include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/tile.h"
 #include "cpu/kernels/winograd.h"
@@ -13,7 +15,16 @@ enum {
     CHUNK = 64,
     BLOCK_FLOATS = 64 * 1024,
     LEAST_BLOCK_TILES = 54,
-    MOST_BLOCK_TILES = 96
+    MOST_BLOCK_TILES = 96,
+    TAPS = 9
+};
+
+/* Estimated cycles for one vector, on a core with two FMA units. */
+#define FMA_CYCLES 0.57
+enum {
+    INPUT_TRANSFORM_CYCLES = 5,  /* At each point. */
+    OUTPUT_TRANSFORM_CYCLES = 4, /* Likewise. */
+    WEIGHT_TRANSFORM_CYCLES = 70 /* For all points. */
 };
 
 typedef struct {
@@ -45,8 +56,11 @@ static double winograd_cost(const besra_node *node) {
     double tiles = BESRA_MAX(count_tiles(&conv.out), ROWS - 1);
     double inputs = (double)besra_ceil_div(conv.in.c, LANES);
     double outputs = (double)besra_ceil_div(conv.out.c, WIDTH) * VECTORS;
-    return tiles * side * side * ((0.57 * conv.in.c + 4) * outputs + 5 * inputs) +
-           70 * ceil(tiles / LEAST_BLOCK_TILES) * conv.in.c * outputs;
+    double point_cycles = (FMA_CYCLES * conv.in.c + OUTPUT_TRANSFORM_CYCLES) * outputs +
+                          INPUT_TRANSFORM_CYCLES * inputs;
+    double blocks = ceil(tiles / LEAST_BLOCK_TILES);
+    double weight_cycles = WEIGHT_TRANSFORM_CYCLES * blocks * conv.in.c * outputs;
+    return tiles * side * side * point_cycles + weight_cycles;
 }
 
 static void divide_work(besra_cpu_layer *layer, winograd_state *s) {
@@ -56,10 +70,12 @@ static void divide_work(besra_cpu_layer *layer, winograd_state *s) {
     s->tile_blocks = besra_ceil_div(s->tile_count, BESRA_MAX(cached, LEAST_BLOCK_TILES));
     /* Threads that share tiles each transform them, and those that share filters, the weights. */
     int64_t bands = threads;
-    while (bands % 2 == 0 && 2 * threads / bands <= s->panel_count && s->tile_blocks < bands &&
-           s->tile_count * points * 5 * (threads / bands) <
-               70 * (bands / 2) * (int64_t)s->conv.out.c)
+    while (bands % 2 == 0 && 2 * threads / bands <= s->panel_count && s->tile_blocks < bands) {
+        int64_t added_cycles = s->tile_count * points * INPUT_TRANSFORM_CYCLES * (threads / bands);
+        int64_t saved_cycles = WEIGHT_TRANSFORM_CYCLES * (bands / 2) * (int64_t)s->conv.out.c;
+        if (added_cycles >= saved_cycles) break;
         bands /= 2;
+    }
     s->tile_blocks =
         BESRA_MIN(besra_round_up(s->tile_blocks, bands), besra_ceil_div(s->tile_count, ROWS - 1));
     s->panel_blocks = threads > 1 && s->tile_blocks < 4 * threads ? s->panel_count : 1;
@@ -86,16 +102,16 @@ static besra_status winograd_prepare(besra_cpu_layer *layer, besra_error *error)
     state->tile_count = count_tiles(&conv->out);
     state->panel_count = (int)besra_ceil_div(conv->out.c, WIDTH);
     int64_t channels = conv->in.c, filters = (int64_t)state->panel_count * WIDTH;
-    float *panels = besra_cpu_weights(layer, filters * channels * 9);
+    float *panels = besra_cpu_weights(layer, filters * channels * TAPS);
     float *bias = besra_cpu_weights(layer, filters);
     if (!panels || !bias) return BESRA_OUT_OF_MEMORY(error);
     if (conv->bias) memcpy(bias, conv->bias, (size_t)conv->out.c * sizeof(float));
     float factor = weight_factor(conv->window.x.stride);
     for (int64_t first = 0; first < conv->out.c; first += LANES) {
         for (int64_t c = 0; c < channels; c++) {
-            float *taps = panels + ((first / WIDTH * channels + c) * WIDTH + first % WIDTH) * 9;
+            float *taps = panels + ((first / WIDTH * channels + c) * WIDTH + first % WIDTH) * TAPS;
             for (int64_t lane = 0; lane < BESRA_MIN(LANES, conv->out.c - first); lane++)
-                for (int64_t tap = 0; tap < 9; tap++)
+                for (int64_t tap = 0; tap < TAPS; tap++)
                     taps[tap * LANES + lane] =
                         besra_conv_weight(conv, first + lane, c, tap) * factor;
         }
@@ -154,7 +170,7 @@ VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile
 
 VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels, float *out,
                                 int64_t point_stride) {
-    for (int64_t i = 0; i < channels * VECTORS; i++, taps += (int64_t)9 * LANES, out += LANES) {
+    for (int64_t i = 0; i < channels * VECTORS; i++, taps += (int64_t)TAPS * LANES, out += LANES) {
         vec columns[3][WEIGHT_POINTS], points[WEIGHT_POINTS];
         UNROLLED for (int64_t x = 0; x < 3; x++)
             transform_weights(stride, vec_load(taps + x * LANES), vec_load(taps + (3 + x) * LANES),
@@ -207,7 +223,7 @@ static __attribute__((noinline)) void multiply_point(chunk_job *job, const float
 VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, int tiles,
                                float *scratch) {
     const int side = point_count(stride);
-    const int64_t channels = s->conv.in.c, per_channel = (int64_t)9 * WIDTH;
+    const int64_t channels = s->conv.in.c, per_channel = (int64_t)TAPS * WIDTH;
     const float *taps = s->panels + panel * channels * per_channel, *inputs = scratch;
     const float *end = s->panels + s->panel_count * channels * per_channel;
     float *weights = scratch + s->weights_start;
@@ -294,9 +310,14 @@ VEC_INLINE void run_task(int stride, const besra_cpu_layer *layer, int64_t task,
     static void symbol##_task(const void *layer, int64_t task, int worker) {                       \
         run_task(stride, layer, task, worker);                                                     \
     }                                                                                              \
-    const besra_cpu_kernel ISA_SYMBOL(                                                             \
-        symbol) = {#symbol,       &besra_op_conv,   symbol##_supports,                             \
-                   winograd_cost, winograd_prepare, symbol##_task}
+    const besra_cpu_kernel ISA_SYMBOL(symbol) = {                                                  \
+        .name = #symbol,                                                                           \
+        .op = &besra_op_conv,                                                                      \
+        .supports = symbol##_supports,                                                             \
+        .cost = winograd_cost,                                                                     \
+        .prepare = winograd_prepare,                                                               \
+        .task = symbol##_task,                                                                     \
+    }
 
 WINOGRAD_KERNEL(winograd, 1);
 WINOGRAD_KERNEL(winograd_strided, 2);

@@ -32,7 +32,8 @@ VEC_INLINE vec load_run(const float *line, int32_t stride, int at, int length) {
 
 VEC_INLINE vec combine(int32_t kind, vec a, vec b) {
     if (kind == BESRA_BINARY_ADD) return a + b;
-    return kind == BESRA_BINARY_MULTIPLY ? a * b : kind == BESRA_BINARY_SUBTRACT ? a - b : a / b;
+    if (kind == BESRA_BINARY_MULTIPLY) return a * b;
+    return kind == BESRA_BINARY_SUBTRACT ? a - b : a / b;
 }
 
 static void elementwise_task(const void *context, int64_t task, int worker) {

@@ -8,7 +8,7 @@ enum {
     CACHED_FLOATS = 4096,        /* Of weights, in the first-level cache. */
     STREAMED_FLOATS = 64 * 1024, /* In the second. */
     LARGE_OUTPUT = 1 << 20,
-    FAR_FLOATS = 2048 /* A panel of this size is worth fetching ahead. */
+    FAR_FLOATS = 2048 /* A panel of this size is worth prefetching. */
 };
 
 /* Without data. */
@@ -68,12 +68,19 @@ besra_status pack_panels(besra_cpu_layer *layer, const besra_conv_shape *conv, c
     return BESRA_OK;
 }
 
+/* Estimated cycles for a vector of accumulators, on a core with two FMA units. */
+#define FMA_CYCLES 0.55
+#define NARROW_FMA_CYCLES 0.6 /* In a panel of one vector, which is bound by its loads. */
+#define RUN_START_CYCLES 0.7
+#define EPILOGUE_CYCLES 2
+
 double panel_cycles(const besra_conv_shape *conv, int runs) {
     conv_panels panels = shape_panels(conv);
+    double pixels = (double)besra_round_up(conv->pixels, TILE_ROWS(panels.vectors));
     double vectors = (double)besra_ceil_div(conv->group_filters, LANES) * conv->groups;
-    double pace = panels.vectors == 1 ? 0.6 : 0.55;
-    return (double)besra_round_up(conv->pixels, TILE_ROWS(panels.vectors)) * vectors *
-           (pace * (double)panels.length + 0.7 * runs + 2);
+    double fma_cycles = panels.vectors == 1 ? NARROW_FMA_CYCLES : FMA_CYCLES;
+    return pixels * vectors *
+           (fma_cycles * (double)panels.length + RUN_START_CYCLES * runs + EPILOGUE_CYCLES);
 }
 
 /* Each tile of pixels goes through `count` panels that lie together. */

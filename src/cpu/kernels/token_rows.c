@@ -42,15 +42,15 @@ static void layer_norm_task(const void *context, int64_t task, int worker) {
     besra_view in = besra_value_view(node->inputs[0], layer->program->arena);
     besra_view out = besra_value_view(node->output, layer->program->arena);
     const float *scale = node->inputs[1]->constant, *bias = node->inputs[2]->constant;
-    int64_t length = row_length(node), whole = length / LANES * LANES;
+    int64_t length = row_length(node), in_vectors = length / LANES * LANES;
     for (int64_t row = first_row(layer, task), end = first_row(layer, task + 1); row < end; row++) {
         const float *from = row_in(&in, in.shape.rank - 1, row);
         vec sums = vec_all(0), squares = vec_all(0);
         for (int64_t i = 0; i < length; i += LANES) sums += vec_load_within(from + i, length - i);
         float mean = vec_total(sums) / (float)length, rest = 0;
-        for (int64_t i = 0; i < whole; i += LANES)
+        for (int64_t i = 0; i < in_vectors; i += LANES)
             squares += (vec_load(from + i) - mean) * (vec_load(from + i) - mean);
-        for (int64_t i = whole; i < length; i++) rest += (from[i] - mean) * (from[i] - mean);
+        for (int64_t i = in_vectors; i < length; i++) rest += (from[i] - mean) * (from[i] - mean);
         float factor =
             1 / sqrtf((vec_total(squares) + rest) / (float)length + *(const float *)node->attrs);
         for (int64_t i = 0; i < length; i += LANES) {

@@ -15,9 +15,9 @@ static besra_status along_infer(const besra_node *node, besra_shape *shape, besr
 static void along_walk(const besra_node *node, const besra_view *in, const besra_view *out,
                        besra_walk *walk) {
     const besra_along_attrs *attrs = node->attrs;
-    int32_t kind = node->op == &besra_op_reduce    ? BESRA_WALK_reduce
-                   : node->op == &besra_op_softmax ? BESRA_WALK_softmax
-                                                   : BESRA_WALK_normalise;
+    int32_t kind = BESRA_WALK_normalise;
+    if (node->op == &besra_op_reduce) kind = BESRA_WALK_reduce;
+    if (node->op == &besra_op_softmax) kind = BESRA_WALK_softmax;
     besra_walk_begin(walk, kind, &out->shape, out, in, 1);
     walk->variant = attrs->kind;
     walk->epsilon = attrs->epsilon;

@@ -54,7 +54,7 @@ static besra_status deform_infer(const besra_node *node, besra_shape *shape, bes
                           deform->groups, (long long)taps, (long long)shape->dims[BESRA_AXIS_C]);
     for (int i = 1; i < 3 && node->inputs[i]; i++) {
         besra_shape expected = *shape;
-        expected.dims[BESRA_AXIS_C] = deform->groups * taps * (3 - i);
+        expected.dims[BESRA_AXIS_C] = deform->groups * taps * (i == 1 ? 2 : 1);
         if (!besra_shape_equal(&node->inputs[i]->shape, &expected))
             return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "its %s %s; expected %s",
                               i == 1 ? "offsets are" : "mask is",
@@ -65,39 +65,64 @@ static besra_status deform_infer(const besra_node *node, besra_shape *shape, bes
     return BESRA_OK;
 }
 
+/* The axes of a deform's walk. The last four lie within the channels of its operands. */
+enum { IMAGE, ROW, COLUMN, GROUP, CHANNEL, TAP_ROW, TAP_COLUMN, DEFORM_RANK };
+
+/* How many of an operand's channels each of those four axes moves by. */
+typedef struct {
+    int64_t group, channel, tap_row, tap_column;
+} channel_strides;
+
+static besra_view deform_operand(const besra_view *map, besra_shape shape, channel_strides by) {
+    const int64_t channel = map->strides[BESRA_AXIS_C];
+    besra_view view = *map;
+    view.shape = shape;
+    view.strides[ROW] = map->strides[BESRA_AXIS_H];
+    view.strides[COLUMN] = map->strides[BESRA_AXIS_W];
+    view.strides[GROUP] = by.group * channel;
+    view.strides[CHANNEL] = by.channel * channel;
+    view.strides[TAP_ROW] = by.tap_row * channel;
+    view.strides[TAP_COLUMN] = by.tap_column * channel;
+    return view;
+}
+
 static void deform_walk(const besra_node *node, const besra_view *in, const besra_view *out,
                         besra_walk *walk) {
     const besra_deform_attrs *deform = node->attrs;
     const besra_window *window = &deform->window;
-    const int64_t *dims = out->shape.dims;
-    int64_t channels = in->shape.dims[BESRA_AXIS_C], each = channels / deform->groups;
-    int64_t width = window->x.size, taps = window->y.size * width;
-    /* Image, row, column; then group, channel, tap row and tap column, as strides in channels. */
-    besra_shape shape = {
-        .rank = 7,
-        .dims = {dims[0], dims[2], dims[3], deform->groups, each, window->y.size, width}};
-    const int64_t in_channels[4][4] = {{each, 1, width * channels, channels},
-                                       {each, 1, 0, 0},
-                                       {2 * taps, 0, 2 * width, 2},
-                                       {taps, 0, width, 1}};
-    besra_view views[4] = {*out, in[0], in[1], in[2]};
-    for (int i = 0; i < 4; i++) {
-        const int64_t *strides = i ? in[i - 1].strides : out->strides;
-        views[i].shape = shape;
-        views[i].strides[1] = i == 1 ? 0 : strides[BESRA_AXIS_H];
-        views[i].strides[2] = i == 1 ? 0 : strides[BESRA_AXIS_W];
-        for (int k = 0; k < 4; k++)
-            views[i].strides[3 + k] = in_channels[i][k] * strides[BESRA_AXIS_C];
-    }
-    besra_walk_begin(walk, BESRA_WALK_deform, &shape, views, views + 1, 3);
+    int64_t channels = in->shape.dims[BESRA_AXIS_C];
+    int64_t group_channels = channels / deform->groups;
+    int64_t width = window->x.size;
+    int64_t taps = window->y.size * width;
+    besra_shape shape = {.rank = DEFORM_RANK,
+                         .dims = {[IMAGE] = out->shape.dims[BESRA_AXIS_N],
+                                  [ROW] = out->shape.dims[BESRA_AXIS_H],
+                                  [COLUMN] = out->shape.dims[BESRA_AXIS_W],
+                                  [GROUP] = deform->groups,
+                                  [CHANNEL] = group_channels,
+                                  [TAP_ROW] = window->y.size,
+                                  [TAP_COLUMN] = width}};
+    channel_strides of_output = {
+        .group = group_channels, .channel = 1, .tap_row = width * channels, .tap_column = channels};
+    channel_strides of_map = {.group = group_channels, .channel = 1};
+    channel_strides of_offsets = {.group = 2 * taps, .tap_row = 2 * width, .tap_column = 2};
+    channel_strides of_mask = {.group = taps, .tap_row = width, .tap_column = 1};
+    besra_view output = deform_operand(out, shape, of_output);
+    besra_view inputs[] = {deform_operand(&in[0], shape, of_map),
+                           deform_operand(&in[1], shape, of_offsets),
+                           deform_operand(&in[2], shape, of_mask)};
+    /* Each item finds its own cells of the map. */
+    inputs[0].strides[ROW] = 0;
+    inputs[0].strides[COLUMN] = 0;
+    besra_walk_begin(walk, BESRA_WALK_deform, &shape, &output, inputs, BESRA_COUNT(inputs));
     sample_map(walk, in);
     walk->operands[2].inner_stride = (int32_t)in[1].strides[BESRA_AXIS_C];
     for (int i = 0; i < 2; i++) {
         const besra_window_axis *axis = i ? &window->x : &window->y;
         besra_operand *position = &walk->operands[4 + i];
         position->inner_stride = -axis->pad_before;
-        position->strides[1 + i] = axis->stride;
-        position->strides[5 + i] = axis->dilation;
+        position->strides[ROW + i] = axis->stride;
+        position->strides[TAP_ROW + i] = axis->dilation;
         walk->sizes[i] = (int32_t)in->shape.dims[BESRA_AXIS_H + i];
     }
     besra_walk_end(walk);
