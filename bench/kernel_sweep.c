@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/engine.h"
-#include "cuda/runner.h"
+#include "cuda/state.h"
+#include "engine/engine.h"
 
 enum { CHAIN = 24, SHORT_CHAIN = 4, RUNS = 3, LONG_KERNEL_US = 40 };
 #define DEAREST_TRIAL 1.5 /* Times the cost of the kernel that the model chooses. */
@@ -49,7 +49,7 @@ static double time_choice(const sweep *s, const besra_cuda_step *step) {
         besra_cuda_prefetch(step, &launches[i], s->pool + (size_t)(i + 1) % places * size, size);
     }
     CUgraphExec graph = NULL;
-    check(besra_cuda_graph_create(device, queue, launches, length, &graph, &error));
+    check(besra_cuda_graph_create(device, launches, length, &graph, &error));
     double best = INFINITY, time;
     for (int run = 0; run < RUNS; run++) {
         /* Evicts the weights, and keeps the GPU busy while the graph is launched. */
@@ -72,7 +72,7 @@ static bool same_layer(const besra_node *a, const besra_node *b) {
 }
 
 static void sweep_layer(const sweep *s, int index) {
-    const besra_cuda_program *program = &s->runner->program;
+    const besra_cuda_program *program = &s->runner->slots->executable->code;
     const besra_cuda_step *chosen = &program->steps[index];
     int repeats = 0;
     for (int i = 0; i < program->plan->step_count; i++) {
@@ -116,12 +116,14 @@ int main(int argc, char **argv) {
     besra_engine *engine;
     check(besra_model_load(argv[1], &weights, &model, &error));
     check(besra_engine_create(model, "cuda", &options, &engine, &error));
-    besra_cuda_runner *runner = (besra_cuda_runner *)engine->runner;
+    const besra_network *network = besra_engine_network(engine);
+    besra_cuda_executable *executable = (besra_cuda_executable *)network->program;
+    besra_cuda_runner *runner = besra_cuda_runner_of(executable);
     check(besra_cuda_enter(&runner->device, &error));
 
     /* Small numbers of both signs, in every tensor and weight: zeros would run faster. */
     sweep s = {runner, .pool_size = (size_t)256 << 20};
-    besra_cuda_program enlarged = runner->program;
+    besra_cuda_program enlarged = executable->code;
     enlarged.partial_bytes = (size_t)512 << 20;
     enlarged.arrival_bytes = 1 << 20;
     CUstream stream = runner->slots->queue.stream;
@@ -133,15 +135,15 @@ int main(int argc, char **argv) {
             besra_float_to_half((float)(int32_t)(seed = seed * 1664525 + 1013904223) * 0x1p-36f);
     for (size_t at = 0; at < s.pool_size; at += sizeof noise)
         check(besra_cuda_copy(s.pool + at, noise, sizeof noise, stream, &error));
-    for (size_t at = 0, size = engine->plan.arena_size; at < size; at += s.pool_size)
+    for (size_t at = 0, size = network->plan.arena_size; at < size; at += s.pool_size)
         check(besra_cuda_copy(s.workspace.arena + at, s.pool, BESRA_MIN(s.pool_size, size - at),
                               stream, &error));
 
 #define COLUMN(name) "," #name
     puts("step,layers,batch,height,width,channels,filters,size,stride,activation,kernel,"
          "predicted_us,measured_us" BESRA_CONV_WORK(COLUMN));
-    for (int i = 0; i < engine->plan.step_count; i++)
-        if (runner->program.steps[i].kernel->work) sweep_layer(&s, i);
+    for (int i = 0; i < network->plan.step_count; i++)
+        if (executable->code.steps[i].kernel->work) sweep_layer(&s, i);
     besra_cuda_workspace_release(&s.workspace);
     besra_cuda_release(BESRA_MEMORY_DEVICE, s.pool);
     besra_cuda_leave(BESRA_OK);

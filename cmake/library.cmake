@@ -7,7 +7,7 @@ function(besra_objects name)
 endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(base/|cuda/|cpu/kernels/|api/device.c)")
+list(FILTER core_sources EXCLUDE REGEX "/src/(base/|cuda/|cpu/kernels/|backend/cuda_code.c)")
 besra_objects(besra_core ${core_sources})
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
 besra_objects(besra_base ${base_sources})
@@ -15,7 +15,7 @@ besra_objects(besra_base ${base_sources})
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 # Apart, so that other architectures do not compile the whole core again.
-besra_objects(besra_device src/api/device.c)
+besra_objects(besra_device src/backend/cuda_code.c)
 target_compile_definitions(besra_device PRIVATE BESRA_CUDA_CODE="${cuda_code}")
 
 # An archive has no hidden symbols, so the one for users is a single object in which they are made

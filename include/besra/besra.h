@@ -229,8 +229,7 @@ typedef struct {
     uint32_t struct_size;
     uint32_t batch; /* The most frames in one call. Default 0: the model's own, usually 1. */
     /* Network input in pixels. Default 0: the model's own. For a model with a short_side, the
-     * engine then compiles itself anew for each shape of picture, and keeps the latest few.
-     * Pictures that do not need its first size are detected inside besra_engine_submit. */
+     * engine then compiles itself anew for each shape of picture, and keeps the latest. */
     uint32_t width, height;
     besra_precision precision;
     uint32_t threads;   /* On the CPU. Default 0: one for each core that the process may use. */
@@ -301,7 +300,8 @@ typedef struct {
 } besra_detect_options;
 
 BESRA_API void besra_detect_options_init(besra_detect_options *options, size_t size);
-/* Applies to every later call. Nothing may be in flight. NULL restores the defaults. */
+/* Applies to every later call. NULL restores the defaults. A change of the thresholds alone costs
+ * nothing, and may be made at any time; for any other, nothing may be in flight. */
 BESRA_API besra_status besra_engine_set_detect_options(besra_engine *engine,
                                                        const besra_detect_options *options,
                                                        besra_error *error);
@@ -411,8 +411,8 @@ BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_fra
                                            besra_error *error);
 /* Starts a batch. Its pixels must stay unchanged until it has been waited for. A GPU queues the
  * work and overlaps up to `in_flight` batches, but this call copies pixels that are not page-locked
- * before it returns. The whole work is done inside this call on the CPU, for a model that
- * detects_on_host, and for pictures that need another input size than the engine's first. */
+ * before it returns. The whole work is done inside this call on the CPU, and for a model that
+ * detects_on_host. If the frames need several input sizes, this call waits for all but the last. */
 BESRA_API besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_error *error);
 /* Non-zero if the oldest submitted batch is done or has failed, so that waiting would not block. */

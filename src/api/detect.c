@@ -1,62 +1,61 @@
-/* Detecting: batches in flight. */
-#include <stdio.h>
+/* Detecting: its options, and batches in flight. */
+#include "base/sized.h"
+#include "engine/engine.h"
+#include "engine/inspect.h"
 
-#include "api/engine.h"
+void besra_detect_options_init(besra_detect_options *options, size_t size) {
+    besra_sized_init(options, size, &besra_default_detect_options, sizeof *options);
+}
 
-besra_status besra_engine_require_detection(const besra_engine *engine, besra_error *error) {
-    if (!engine->cannot_detect) return BESRA_OK;
-    return BESRA_FAIL(
-        error, BESRA_ERR_UNSUPPORTED,
-        "%s cannot detect, because %s; `besra run` and besra_engine_run give its tensors",
-        engine->model->name, engine->cannot_detect);
+static besra_status check_threshold(const char *name, float value, besra_error *error) {
+    BESRA_REQUIRE(error, value == -1 || (value >= 0 && value <= 1),
+                  "%s is %g; expected 0 to 1, or -1 for the model's", name, value);
+    return BESRA_OK;
+}
+
+static besra_status check_options(const besra_model *model, const besra_detect_options *options,
+                                  besra_error *error) {
+    if (model->head.from_tail && (options->agnostic || options->skip_nms))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s has its NMS inside, which fixes whether classes suppress each other, "
+                          "and gives no candidates; export it without NMS to change those",
+                          model->name);
+    BESRA_TRY(check_threshold("score_threshold", options->score_threshold, error));
+    BESRA_TRY(check_threshold("iou_threshold", options->iou_threshold, error));
+    BESRA_REQUIRE(error, !options->classes == !options->class_count,
+                  "class_count is %zu; expected the length of classes, or 0 with NULL for all",
+                  options->class_count);
+    int32_t last = model->head.class_count ? model->head.class_count - 1 : INT32_MAX;
+    for (size_t i = 0; i < options->class_count; i++)
+        BESRA_REQUIRE(error, options->classes[i] >= 0 && options->classes[i] <= last,
+                      "classes has the id %d; expected 0 to %d", options->classes[i], last);
+    return BESRA_OK;
+}
+
+besra_status besra_engine_set_detect_options(besra_engine *engine,
+                                             const besra_detect_options *options,
+                                             besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, engine);
+    const besra_network *network = besra_engine_network(engine);
+    BESRA_TRY(besra_network_require_detection(network, error));
+    besra_detect_options checked = besra_default_detect_options;
+    if (options) BESRA_TRY(besra_sized_read(&checked, sizeof checked, options, "options", error));
+    BESRA_TRY(check_options(network->model, &checked, error));
+    return besra_engine_configure(engine, &checked, error);
 }
 
 besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames, size_t count,
                                  besra_error *error) {
     BESRA_REQUIRE_POINTER(error, engine);
-    int slots = engine->network.in_flight;
-    BESRA_REQUIRE(error, engine->pending < slots,
-                  "%d batches are in flight already; call besra_engine_wait, or create the engine "
-                  "with a larger in_flight",
-                  engine->pending);
-    besra_batch batch;
-    BESRA_TRY(besra_engine_take_frames(engine, frames, count, &batch, error));
-    int slot = (engine->oldest + engine->pending) % slots;
-    besra_results *finished = &engine->finished[slot];
-    besra_results_clear(finished);
-    if (engine->model->head.from_tail)
-        BESRA_TRY(besra_engine_detect_with_tail(engine, batch, finished, error));
-    else if (besra_engine_needs_other_sizes(engine, batch))
-        BESRA_TRY(besra_engine_detect_at_other_sizes(engine, batch, finished, error));
-    else
-        BESRA_TRY(engine->runner->backend->submit(engine->runner, slot, batch, error));
-    engine->pending++;
-    return BESRA_OK;
+    return besra_engine_enqueue(engine, frames, count, error);
 }
+
+int besra_engine_poll(besra_engine *engine) { return engine && besra_engine_is_ready(engine); }
 
 besra_status besra_engine_wait(besra_engine *engine, besra_results *results, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, engine);
     BESRA_REQUIRE_POINTER(error, results);
-    besra_results_clear(results);
-    BESRA_REQUIRE(error, engine->pending > 0,
-                  "nothing is in flight; call besra_engine_submit first");
-    int slot = engine->oldest;
-    engine->oldest = (slot + 1) % engine->network.in_flight;
-    engine->pending--;
-    besra_status status = BESRA_OK;
-    if (engine->finished[slot].frame_count)
-        besra_results_swap(results, &engine->finished[slot]);
-    else
-        status = engine->runner->backend->wait(engine->runner, slot, results, error);
-    if (status != BESRA_OK) besra_results_clear(results);
-    for (size_t i = 0; i < results->frame_count; i++) {
-        if (!results->frames[i].not_finite) continue;
-        char where[48] = "for this frame";
-        if (results->frame_count > 1)
-            snprintf(where, sizeof where, "for frame %zu of the batch", i);
-        return besra_engine_not_finite(engine, where, error);
-    }
-    return status;
+    return besra_engine_dequeue(engine, results, error);
 }
 
 besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames, size_t count,
@@ -65,12 +64,16 @@ besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames
     BESRA_REQUIRE_POINTER(error, results);
     besra_results_clear(results);
     BESRA_TRY(besra_engine_require_idle(engine, error));
-    BESRA_TRY(besra_engine_submit(engine, frames, count, error));
-    return besra_engine_wait(engine, results, error);
+    BESRA_TRY(besra_engine_enqueue(engine, frames, count, error));
+    return besra_engine_dequeue(engine, results, error);
 }
 
-int besra_engine_poll(besra_engine *engine) {
-    if (!engine || !engine->pending) return 0;
-    return engine->finished[engine->oldest].frame_count ||
-           engine->runner->backend->poll(engine->runner, engine->oldest);
+besra_status besra_engine_profile(besra_engine *engine, const besra_frame *frames, size_t count,
+                                  double *times, size_t time_count, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, engine);
+    BESRA_REQUIRE_POINTER(error, times);
+    int expected = besra_network_layer_count(besra_engine_network(engine)) + 2;
+    BESRA_REQUIRE(error, time_count == (size_t)expected,
+                  "time_count is %zu; expected %d, the layer count plus 2", time_count, expected);
+    return besra_engine_time_stages(engine, frames, count, times, error);
 }

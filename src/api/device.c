@@ -1,9 +1,9 @@
 /* The version, the list of devices, and buffers on them. */
-#include "api/device.h"
-
 #include <stdlib.h>
 
+#include "backend/cuda_code.h"
 #include "base/sized.h"
+#include "engine/devices.h"
 
 #define QUOTED(number) #number
 #define VERSION_TEXT(major, minor, patch) QUOTED(major) "." QUOTED(minor) "." QUOTED(patch)
@@ -12,7 +12,7 @@ const char *besra_version(void) {
     return VERSION_TEXT(BESRA_VERSION_MAJOR, BESRA_VERSION_MINOR, BESRA_VERSION_PATCH);
 }
 
-const char *besra_cuda_architectures(void) { return BESRA_CUDA_CODE; }
+const char *besra_cuda_architectures(void) { return besra_cuda_code; }
 
 besra_status besra_cuda_check(besra_error *error) {
     int count;
@@ -36,24 +36,6 @@ besra_status besra_device_get_info(size_t index, besra_device_info *info, size_t
     return BESRA_OK;
 }
 
-besra_status besra_device_find(const char *name, besra_device *out, besra_error *error) {
-    BESRA_REQUIRE(error, name, "the device is NULL; expected cpu, cuda or cuda:N");
-    *out = (besra_device){&besra_cpu_backend, 0};
-    if (strcmp(name, "cpu") == 0) return BESRA_OK;
-    size_t digits = strncmp(name, "cuda:", 5) == 0 ? strspn(name + 5, "0123456789") : 0;
-    BESRA_REQUIRE(error,
-                  strcmp(name, "cuda") == 0 || (digits >= 1 && digits <= 4 && !name[5 + digits]),
-                  "the device is `%s`; expected cpu, cuda or cuda:N, or auto for an engine", name);
-    *out = (besra_device){&besra_cuda_backend, digits ? (int)strtol(name + 5, NULL, 10) : 0};
-    int count;
-    BESRA_TRY(out->backend->count(&count, error));
-    if (out->index < count) return BESRA_OK;
-    return BESRA_FAIL(
-        error, BESRA_ERR_DEVICE,
-        "there is no %s; the driver shows cuda:0 to cuda:%d. `besra doctor` lists them", name,
-        count - 1);
-}
-
 struct besra_buffer {
     const besra_services *services;
     void *device, *data;
@@ -72,9 +54,10 @@ besra_status besra_buffer_create(const char *device, besra_memory memory, size_t
     besra_buffer buffer = {.services = found.backend->services, .memory = memory, .size = size};
     BESRA_TRY(buffer.services->open(found.index, false, &buffer.device, error));
     besra_buffer *copy = malloc(sizeof *copy);
-    besra_status status = copy ? buffer.services->allocate(buffer.device, memory,
-                                                           BESRA_MAX(size, 1), &buffer.data, error)
-                               : BESRA_OUT_OF_MEMORY(error);
+    besra_status status = copy
+                              ? buffer.services->allocate(buffer.device, memory, BESRA_MAX(size, 1),
+                                                          "the buffer", &buffer.data, error)
+                              : BESRA_OUT_OF_MEMORY(error);
     if (status != BESRA_OK) {
         free(copy);
         buffer.services->close(buffer.device);

@@ -1,11 +1,10 @@
-/* The handle of post.h, its shared checks, and compaction. */
+/* The handle of post.h, compaction and NMS. */
 #include "api/post.h"
 
 #include <stdlib.h>
 
-#include "api/device.h"
-
-enum { MAX_BATCH = 65535 };
+#include "engine/devices.h"
+#include "post/nms_call.h"
 
 besra_status besra_post_create(const char *device, besra_post **out, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, out);
@@ -29,46 +28,14 @@ void besra_post_destroy(besra_post *post) {
     free(post);
 }
 
+static besra_memory_checker checker_of(const besra_post *post) {
+    return (besra_memory_checker){.check = post->services->check, .device = post->device};
+}
+
 besra_status besra_post_check_arrays(const besra_post *post, const besra_array_rule *rules,
                                      size_t count, besra_error *error) {
     BESRA_REQUIRE(error, post, "post is NULL");
-    for (const besra_array_rule *rule = rules; rule < rules + count; rule++) {
-        size_t needed = (size_t)rule->elements * rule->element_size;
-        if (needed == 0 || (rule->is_optional && !rule->data && !rule->size)) continue;
-        BESRA_REQUIRE(error, rule->data, "%s.data is NULL; expected %zu bytes", rule->name, needed);
-        BESRA_REQUIRE(error, rule->size >= needed,
-                      "%s.size is %zu; expected at least %zu bytes, for %lld elements of %zu",
-                      rule->name, rule->size, needed, (long long)rule->elements,
-                      rule->element_size);
-        BESRA_REQUIRE(error, (uintptr_t)rule->data % rule->element_size == 0,
-                      "%s.data is not aligned to %zu bytes", rule->name, rule->element_size);
-        besra_status status = post->services->check(post->device, rule->data, needed, error);
-        if (status == BESRA_OK) continue;
-        besra_error_prefix(error, "%s", rule->name);
-        return status;
-    }
-    return BESRA_OK;
-}
-
-besra_status besra_post_check_batch(besra_type type, uint32_t batch, besra_error *error) {
-    BESRA_REQUIRE(error, type == BESRA_F32 || type == BESRA_F16,
-                  "type is %d; expected BESRA_F32 or BESRA_F16", type);
-    BESRA_REQUIRE(error, batch >= 1 && batch <= MAX_BATCH, "batch is %u; expected 1 to %d", batch,
-                  MAX_BATCH);
-    return BESRA_OK;
-}
-
-besra_status besra_post_count(const char *what, uint64_t a, uint64_t b, uint64_t c, int64_t *out,
-                              besra_error *error) {
-    uint64_t product;
-    bool overflows =
-        __builtin_mul_overflow(a, b, &product) || __builtin_mul_overflow(product, c, &product);
-    /* A little under 2^31, so that a kernel can step past the end without overflowing. */
-    const uint64_t limit = 2000000000;
-    BESRA_REQUIRE(error, !overflows && product <= limit && a <= limit && b <= limit && c <= limit,
-                  "%s is over the limit of %llu for one image", what, (unsigned long long)limit);
-    *out = (int64_t)product;
-    return BESRA_OK;
+    return besra_check_arrays(checker_of(post), rules, count, error);
 }
 
 static besra_status read_compaction(const besra_compaction *given, besra_compaction *c,
@@ -76,11 +43,11 @@ static besra_status read_compaction(const besra_compaction *given, besra_compact
     int64_t elements;
     *c = (besra_compaction){0};
     BESRA_TRY(besra_sized_read(c, sizeof *c, given, "compaction", error));
-    BESRA_TRY(besra_post_check_batch(c->type, c->batch, error));
+    BESRA_TRY(besra_check_batch(c->type, c->batch, error));
     if (!c->capacity) c->capacity = c->row_count;
-    BESRA_TRY(besra_post_count("row_count or capacity times column_count",
-                               BESRA_MAX(c->row_count, c->capacity), c->column_count, 1, &elements,
-                               error));
+    BESRA_TRY(besra_count_elements("row_count or capacity times column_count",
+                                   BESRA_MAX(c->row_count, c->capacity), c->column_count, 1,
+                                   &elements, error));
     BESRA_REQUIRE(error,
                   c->first_tested < c->column_count &&
                       c->tested_count <= c->column_count - c->first_tested,
@@ -107,7 +74,7 @@ besra_status besra_compact(const besra_post *post, const besra_compaction *compa
     size_t workspace_size;
     BESRA_TRY(read_compaction(compaction, &c, &workspace_size, error));
     int64_t batch = c.batch;
-    size_t real = besra_type_size(c.type);
+    int real = besra_real_size(c.type);
     const besra_array_rule rules[] = {
         BESRA_REQUIRED(c, rows, batch * c.row_count * c.column_count, real),
         BESRA_REQUIRED(c, counts, batch, 4),
@@ -126,13 +93,46 @@ besra_status besra_compact(const besra_post *post, const besra_compaction *compa
         .indices = c.indices.data,
         .truncated = c.truncated.data,
         .marks = c.workspace.data,
-        .is_half = c.type == BESRA_F16,
+        .type = c.type,
         .row_count = (int32_t)c.row_count,
         .column_count = (int32_t)c.column_count,
         .first_tested = (int32_t)c.first_tested,
         .tested_count = (int32_t)c.tested_count,
         .capacity = (int32_t)c.capacity,
-        .threshold = {c.threshold, c.inclusive != 0},
+        .threshold = {.value = c.threshold, .inclusive = c.inclusive != 0},
     };
     return post->services->compact(post->device, &job, (int)c.batch, stream, error);
+}
+
+besra_status besra_nms_options_init(besra_nms_options *options, size_t size,
+                                    besra_nms_preset preset, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, options);
+    besra_nms_options ours;
+    BESRA_TRY(besra_nms_preset_options(preset, &ours, error));
+    besra_sized_init(options, size, &ours, sizeof ours);
+    return BESRA_OK;
+}
+
+besra_status besra_nms_sizes(const besra_post *post, const besra_nms_options *options,
+                             size_t *workspace_size, size_t *output_rows, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, post);
+    return besra_nms_measure(options, workspace_size, output_rows, error);
+}
+
+besra_status besra_nms(const besra_post *post, const besra_nms_options *options,
+                       const besra_nms_arrays *arrays, void *stream, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, post);
+    besra_nms_call call;
+    BESRA_TRY(besra_nms_prepare(checker_of(post), options, arrays, &call, error));
+    return post->services->nms(post->device, &call, stream, error);
+}
+
+besra_status besra_nms_time(const besra_post *post, const besra_nms_options *options,
+                            const besra_nms_arrays *arrays, double *times, size_t count,
+                            besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, post);
+    BESRA_REQUIRE_POINTER(error, times);
+    besra_nms_call call;
+    BESRA_TRY(besra_nms_prepare(checker_of(post), options, arrays, &call, error));
+    return post->services->time_nms(post->device, &call, times, count, error);
 }

@@ -12,10 +12,10 @@ besra_status besra_decode_ssd(const besra_post *post, const besra_ssd_decode *de
     besra_ssd_decode d = {0};
     int64_t values;
     BESRA_TRY(besra_sized_read(&d, sizeof d, decode, "decode", error));
-    BESRA_TRY(besra_post_check_batch(d.type, d.batch, error));
+    BESRA_TRY(besra_check_batch(d.type, d.batch, error));
     if (!d.boxes_per_prior) d.boxes_per_prior = 1;
-    BESRA_TRY(besra_post_count("prior_count times boxes_per_prior", d.prior_count,
-                               d.boxes_per_prior, 4, &values, error));
+    BESRA_TRY(besra_count_elements("prior_count times boxes_per_prior", d.prior_count,
+                                   d.boxes_per_prior, 4, &values, error));
     BESRA_REQUIRE(error, d.code >= 0 && d.code <= BESRA_SSD_TF_CENTRE,
                   "code is %d; expected a BESRA_SSD_ value", d.code);
     BESRA_REQUIRE(error,
@@ -28,7 +28,7 @@ besra_status besra_decode_ssd(const besra_post *post, const besra_ssd_decode *de
                       d.variance[i]);
     int64_t prior_values = (int64_t)(d.priors_per_image ? d.batch : 1) * d.prior_count * 4;
     const besra_array_rule rules[] = {
-        BESRA_REQUIRED(d, offsets, d.batch * values, besra_type_size(d.type)),
+        BESRA_REQUIRED(d, offsets, d.batch * values, besra_real_size(d.type)),
         BESRA_REQUIRED(d, priors, prior_values, 4),
         BESRA_OPTIONAL(d, variances, prior_values, 4),
         BESRA_REQUIRED(d, boxes, d.batch * values, 4),
@@ -40,7 +40,7 @@ besra_status besra_decode_ssd(const besra_post *post, const besra_ssd_decode *de
                 .priors = d.priors.data,
                 .variances = d.variances.data,
                 .boxes = d.boxes.data,
-                .is_half = d.type == BESRA_F16,
+                .type = d.type,
                 .prior_count = (int32_t)d.prior_count,
                 .boxes_per_prior = (int32_t)d.boxes_per_prior,
                 .priors_per_image = d.priors_per_image != 0,
@@ -65,7 +65,7 @@ besra_status besra_decode_scores(const besra_post *post, const besra_score_decod
                                  void *stream, besra_error *error) {
     besra_score_decode d = {0};
     BESRA_TRY(besra_sized_read(&d, sizeof d, decode, "decode", error));
-    BESRA_TRY(besra_post_check_batch(d.type, 1, error));
+    BESRA_TRY(besra_check_batch(d.type, 1, error));
     BESRA_TRY(check_function("function", d.function, d.class_count, error));
     BESRA_REQUIRE(error, d.row_count <= UINT32_MAX, "row_count is %zu; expected under 2^32",
                   d.row_count);
@@ -73,14 +73,17 @@ besra_status besra_decode_scores(const besra_post *post, const besra_score_decod
                   "scores is the same memory as logits, which only works for BESRA_F32");
     int64_t elements = (int64_t)d.row_count * d.class_count;
     const besra_array_rule rules[] = {
-        BESRA_REQUIRED(d, logits, elements, besra_type_size(d.type)),
+        BESRA_REQUIRED(d, logits, elements, besra_real_size(d.type)),
         BESRA_REQUIRED(d, scores, elements, 4),
     };
     besra_decode_job job = {
         .kind = BESRA_DECODE_SCORES,
         .item_count = d.function == BESRA_SCORES_SOFTMAX ? (int64_t)d.row_count : elements,
-        .scores = {d.logits.data, d.scores.data, d.type == BESRA_F16, (int32_t)d.class_count,
-                   d.function},
+        .scores = {.logits = d.logits.data,
+                   .scores = d.scores.data,
+                   .type = d.type,
+                   .class_count = (int32_t)d.class_count,
+                   .function = d.function},
     };
     return run(post, rules, BESRA_COUNT(rules), &job, stream, error);
 }
@@ -121,30 +124,31 @@ static besra_status read_yolo_level(const besra_yolo_decode *d, besra_level *lev
                            .cell_width = d->stride_x,
                            .cell_height = d->stride_y};
     BESRA_TRY(read_yolo_form(d, &level->form, error));
-    int32_t fields = besra_level_fields(&level->form), channels = level->form.anchor_count * fields;
+    int32_t fields = besra_level_fields(&level->form);
+    int32_t channels = level->form.anchor_count * fields;
     BESRA_REQUIRE(error, d->grid.width && d->grid.height, "grid is %ux%u; expected at least 1x1",
                   d->grid.width, d->grid.height);
-    BESRA_TRY(besra_post_count("the head's size", d->grid.width, d->grid.height, (uint64_t)channels,
-                               elements, error));
-    int32_t cells = level->cell_count = (int32_t)(d->grid.width * d->grid.height);
+    BESRA_TRY(besra_count_elements("the head's size", d->grid.width, d->grid.height,
+                                   (uint64_t)channels, elements, error));
+    int32_t cells = (int32_t)(d->grid.width * d->grid.height);
+    level->cell_count = cells;
     BESRA_REQUIRE(
         error,
         !d->image_stride || (d->image_stride >= (size_t)*elements && d->image_stride <= INT32_MAX),
         "image_stride is %zu; expected at least this level's %lld elements, and under 2^31",
         d->image_stride, (long long)*elements);
-    besra_plane plane = {.is_half = d->type == BESRA_F16};
+    besra_plane plane = {.type = d->type};
     plane.image_stride = d->image_stride ? (int64_t)d->image_stride : *elements;
     BESRA_REQUIRE(error, d->layout >= 0 && d->layout <= BESRA_YOLO_AHWF,
                   "layout is %d; expected a besra_yolo_layout value", d->layout);
     plane.anchor_stride = d->layout == BESRA_YOLO_HWAF ? fields : cells * fields;
     plane.field_stride = d->layout == BESRA_YOLO_AFHW ? cells : 1;
-    plane.cell_stride = d->layout == BESRA_YOLO_AFHW   ? 1
-                        : d->layout == BESRA_YOLO_HWAF ? channels
-                                                       : fields;
+    plane.cell_stride = d->layout == BESRA_YOLO_HWAF ? channels : fields;
+    if (d->layout == BESRA_YOLO_AFHW) plane.cell_stride = 1;
     for (int64_t i = 0, first = 0; i < BESRA_PLANE_COUNT; i++) {
         if (d->head.data)
-            plane.data =
-                (const char *)d->head.data + first * plane.field_stride * (plane.is_half ? 2 : 4);
+            plane.data = (const char *)d->head.data +
+                         first * plane.field_stride * besra_real_size(plane.type);
         level->planes[i] = plane;
         first += besra_level_plane_fields(&level->form, (int)i);
     }
@@ -158,18 +162,19 @@ besra_status besra_decode_yolo(const besra_post *post, const besra_yolo_decode *
     besra_level *level = &job.yolo.level;
     int64_t elements, pairs;
     BESRA_TRY(besra_sized_read(&d, sizeof d, decode, "decode", error));
-    BESRA_TRY(besra_post_check_batch(d.type, d.batch, error));
+    BESRA_TRY(besra_check_batch(d.type, d.batch, error));
     BESRA_TRY(read_yolo_level(&d, level, &elements, error));
-    int64_t batch = d.batch, rows = (int64_t)level->cell_count * level->form.anchor_count;
+    int64_t batch = d.batch;
+    int64_t rows = (int64_t)level->cell_count * level->form.anchor_count;
     if (!d.row_count) d.row_count = (uint32_t)rows;
     BESRA_REQUIRE(error, d.first_row + rows <= d.row_count,
                   "row_count is %u; expected room for this level's %lld rows from first_row, %u",
                   d.row_count, (long long)rows, d.first_row);
-    BESRA_TRY(besra_post_count("row_count times class_count", d.row_count, d.class_count, 1, &pairs,
-                               error));
+    BESRA_TRY(besra_count_elements("row_count times class_count", d.row_count, d.class_count, 1,
+                                   &pairs, error));
     const besra_array_rule rules[] = {
         BESRA_REQUIRED(d, head, (batch - 1) * level->planes[0].image_stride + elements,
-                       besra_type_size(d.type)),
+                       besra_real_size(d.type)),
         BESRA_REQUIRED(d, boxes, batch * d.row_count * 4, 4),
         BESRA_REQUIRED(d, scores, batch * pairs, 4),
     };
@@ -187,15 +192,15 @@ besra_status besra_decode_centernet(const besra_post *post, const besra_centerne
     besra_centernet_decode d = {0};
     int64_t elements;
     BESRA_TRY(besra_sized_read(&d, sizeof d, decode, "decode", error));
-    BESRA_TRY(besra_post_check_batch(d.type, d.batch, error));
-    BESRA_TRY(besra_post_count("the heat map's size", d.grid.width, d.grid.height, d.class_count,
-                               &elements, error));
+    BESRA_TRY(besra_check_batch(d.type, d.batch, error));
+    BESRA_TRY(besra_count_elements("the heat map's size", d.grid.width, d.grid.height,
+                                   d.class_count, &elements, error));
     BESRA_REQUIRE(error, elements > 0, "grid is %ux%u and class_count %u; expected each at least 1",
                   d.grid.width, d.grid.height, d.class_count);
     BESRA_REQUIRE(error, d.stride > 0, "stride is %g; expected the size of a cell, usually 4",
                   d.stride);
     int64_t cells = (int64_t)d.batch * d.grid.width * d.grid.height;
-    size_t real = besra_type_size(d.type);
+    int real = besra_real_size(d.type);
     const besra_array_rule rules[] = {
         BESRA_REQUIRED(d, heat, d.batch * elements, real),
         BESRA_REQUIRED(d, sizes, 2 * cells, real),
@@ -206,9 +211,17 @@ besra_status besra_decode_centernet(const besra_post *post, const besra_centerne
     besra_decode_job job = {
         .kind = BESRA_DECODE_CENTERNET,
         .item_count = d.batch * elements,
-        .centernet = {d.heat.data, d.sizes.data, d.offsets.data, d.boxes.data, d.scores.data,
-                      d.type == BESRA_F16, (int32_t)d.class_count, (int32_t)d.grid.width,
-                      (int32_t)d.grid.height, d.activated != 0, d.stride},
+        .centernet = {.heat = d.heat.data,
+                      .sizes = d.sizes.data,
+                      .offsets = d.offsets.data,
+                      .boxes = d.boxes.data,
+                      .scores = d.scores.data,
+                      .type = d.type,
+                      .class_count = (int32_t)d.class_count,
+                      .width = (int32_t)d.grid.width,
+                      .height = (int32_t)d.grid.height,
+                      .activated = d.activated != 0,
+                      .stride = d.stride},
     };
     return run(post, rules, BESRA_COUNT(rules), &job, stream, error);
 }

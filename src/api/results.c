@@ -1,4 +1,5 @@
-#include "backend/results.h"
+/* Reading results. */
+#include "engine/results.h"
 
 #include <stdlib.h>
 
@@ -23,8 +24,8 @@ size_t besra_results_frame_count(const besra_results *results) {
 const besra_detection *besra_results_detections(const besra_results *results, size_t frame,
                                                 size_t *count) {
     bool exists = frame < besra_results_frame_count(results);
-    if (count) *count = exists ? results->frames[frame].count : 0;
-    return exists ? results->detections + results->frames[frame].first : NULL;
+    if (count) *count = exists ? results->frames[frame].row_count : 0;
+    return exists ? besra_results_rows(results, frame, BESRA_COLUMN_DETECTIONS) : NULL;
 }
 
 int besra_results_truncated(const besra_results *results, size_t frame) {
@@ -47,38 +48,14 @@ besra_status besra_results_copy_frame(const besra_results *from, size_t frame, b
     BESRA_REQUIRE(error, frame < besra_results_frame_count(from),
                   "frame is %zu; expected less than the %zu frames of the results", frame,
                   besra_results_frame_count(from));
-    const besra_frame_result *given = &from->frames[frame];
-    besra_nms_tally tally = {.kept_count = (int32_t)given->count,
-                             .truncated = given->truncated,
-                             .not_finite = given->not_finite};
-    besra_results_clear(to);
-    to->keypoint_count = from->keypoint_count;
-    to->milliseconds = from->milliseconds;
-    besra_detection *detections;
-    size_t count;
-    BESRA_TRY(besra_results_add_frame(to, tally, &detections, &count, error));
-    memcpy(detections, from->detections + given->first, count * sizeof *detections);
-    size_t row = 3 * (size_t)from->keypoint_count;
-    memcpy(to->keypoints, from->keypoints + given->first * row, count * row * sizeof(float));
-    return BESRA_OK;
+    return besra_results_take_frame(from, frame, to, error);
 }
 
 int besra_results_field(const besra_results *results, size_t frame, besra_field field,
                         besra_field_view *view, size_t size) {
     besra_field_view found = {0};
-    bool exists = frame < besra_results_frame_count(results) && field == BESRA_FIELD_KEYPOINTS &&
-                  results->keypoint_count;
-    if (exists) {
-        const besra_frame_result *given = &results->frames[frame];
-        size_t row = 3 * (size_t)results->keypoint_count;
-        found = (besra_field_view){.data = results->keypoints + given->first * row,
-                                   .size = given->count * row * sizeof(float),
-                                   .type = BESRA_F32,
-                                   .per_detection = 1,
-                                   .rank = 3,
-                                   .dims = {(int64_t)given->count, results->keypoint_count, 3},
-                                   .to_source = {1, 0, 0, 0, 1, 0}};
-    }
+    if (frame < besra_results_frame_count(results) && field >= 0 && field < BESRA_COLUMN_DETECTIONS)
+        found = besra_results_view(results, frame, field);
     besra_sized_write(view, size, &found, sizeof found);
-    return exists;
+    return found.rank > 0;
 }

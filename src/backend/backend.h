@@ -1,91 +1,91 @@
-/* The seam between the engine and a device. */
+/* The seam between the engine and a device: target, compile, bind, submit, poll, wait.
+ *
+ * A backend knows no task. It compiles a plan, and has a kernel for each kind of stage. The engine
+ * says which stages a batch goes through, in what order, and owns the memory that they write. */
 #ifndef BESRA_BACKEND_BACKEND_H
 #define BESRA_BACKEND_BACKEND_H
 
-#include "backend/frame.h"
-#include "backend/results.h"
+#include "backend/services.h"
 #include "plan/plan.h"
-#include "post/compact.h"
-#include "post/decode.h"
+#include "post/frame.h"
 
-/* Where in the arena a level's planes start. */
+/* Each has a job in post/stages.h, except the network. */
+typedef enum {
+    BESRA_STAGE_RESIZE,
+    BESRA_STAGE_NETWORK, /* The plan's steps of detecting. */
+    BESRA_STAGE_SELECT,
+    BESRA_STAGE_GATHER
+} besra_stage_kind;
+
 typedef struct {
-    size_t of[BESRA_PLANE_COUNT];
-} besra_plane_offsets;
+    besra_stage_kind kind;
+    const void *job;
+} besra_stage;
 
-/* A network ready to be compiled. It outlives the runner. */
-typedef struct {
-    const besra_plan *plan;
-    int batch, threads, in_flight;
-    const char *tuning_folder; /* As in the engine's options. */
-
-    /* For detecting on the device; level_count is 0 otherwise. */
-    besra_normaliser normaliser;
-    const besra_level *levels; /* Without their planes' data. */
-    const besra_plane_offsets *plane_offsets;
-    int level_count;
-} besra_network;
-
-static inline besra_level besra_network_level(const besra_network *network, int index,
-                                              const char *arena) {
-    besra_level level = network->levels[index];
-    for (int i = 0; i < BESRA_PLANE_COUNT; i++)
-        level.planes[i].data = arena + network->plane_offsets[index].of[i];
-    return level;
-}
-
-/* Which candidates become detections. The job's pointers are for the backend to fill in. */
-typedef struct {
-    besra_picker picker;
-    besra_nms_job nms;
-} besra_selection;
-
-/* A checked batch. */
+/* Checked frames, with their defaults filled in. The jobs point into the frames' own memory. */
 typedef struct {
     const besra_frame *frames;
     const besra_frame_job *jobs;
     int count;
 } besra_batch;
 
+static inline int besra_pixel_size(besra_pixel_format format) {
+    if (format == BESRA_PIXELS_RGBA || format == BESRA_PIXELS_BGRA) return 4;
+    return format == BESRA_PIXELS_RGB || format == BESRA_PIXELS_BGR ? 3 : 1;
+}
+
+typedef struct {
+    int index; /* Among the backend's devices. */
+    int threads;
+    int slot_count; /* A slot holds one batch in flight. */
+} besra_open_options;
+
+typedef struct {
+    const besra_plan *plan; /* It outlives the program. */
+    int image_count;        /* Of the plan's first input; a batch has at most so many frames. */
+    const char *tuning_folder;
+    bool may_run_rarely; /* Preparation that pays only after several runs is deferred. */
+} besra_compile_options;
+
+typedef struct {
+    const besra_stage *stages; /* The first resizes. */
+    int count;
+    /* From 1. Stages that were bound with the same program, slot and version are the same. */
+    uint64_t version;
+} besra_stage_list;
+
+/* Where a slot's stages find the network's values and the batch's frames, on the device. */
+typedef struct {
+    char *arena;
+    const besra_frame_job *frames;
+} besra_slot_memory;
+
+typedef struct {
+    double milliseconds;
+    besra_flags not_finite; /* Valid until the slot's next batch. */
+} besra_completion;
+
 typedef struct besra_backend besra_backend;
 
-/* A backend's own state begins with this. */
+/* A device with its threads, slots and packed weights, which all its programs share. A backend's
+ * own state begins with this. */
 typedef struct {
     const besra_backend *backend;
+    void *services_device; /* For the services' allocate and release. */
     char device[16], device_name[128];
-    const char *kernels;
-    bool has_half, prefers_half;
-    int timed_step_count; /* By tuning, for want of a stored result. */
-    int threads;
-    size_t weight_bytes;
+    bool is_host;            /* Its memory is the host's. */
+    besra_type default_type; /* Of the feature maps. */
+    besra_type narrow_type;  /* The narrowest real type that it has. */
+    int threads, slot_count;
 } besra_runner;
 
-/* A whole call of besra_nms, checked. */
+/* A plan compiled for a runner. Likewise. */
 typedef struct {
-    int batch;
-    besra_nms_job job;
-    besra_nms_source source;
-    besra_nms_sink sink;
-} besra_nms_call;
-
-/* The device's memory, and the steps of post.h. `device` is what open gave. */
-typedef struct {
-    besra_status (*open)(int index, bool with_kernels, void **device, besra_error *error);
-    void (*close)(void *device);
-    besra_status (*allocate)(void *device, besra_memory memory, size_t size, void **out,
-                             besra_error *error);
-    void (*release)(void *device, besra_memory memory, void *data);
-    besra_status (*copy)(void *device, void *to, const void *from, size_t size, besra_error *error);
-    /* Whether kernels can reach all of it. */
-    besra_status (*check)(void *device, const void *data, size_t size, besra_error *error);
-    besra_status (*decode)(void *device, const besra_decode_job *job, void *stream,
-                           besra_error *error);
-    besra_status (*compact)(void *device, const besra_compact_job *job, int batch, void *stream,
-                            besra_error *error);
-    besra_status (*nms)(void *device, const besra_nms_call *call, void *stream, besra_error *error);
-    besra_status (*time_nms)(void *device, const besra_nms_call *call, double *times, size_t count,
-                             besra_error *error);
-} besra_services;
+    besra_runner *runner;
+    const char *kernels;
+    int timed_step_count; /* By tuning, for want of a stored result. */
+    size_t weight_bytes;
+} besra_program;
 
 struct besra_backend {
     /* Fails, with the reason, if there is no device. */
@@ -93,24 +93,40 @@ struct besra_backend {
     besra_status (*describe)(int index, besra_device_info *info, besra_error *error);
     const besra_services *services;
 
-    besra_status (*open)(int index, int threads, besra_runner **out, besra_error *error);
-    void (*close)(besra_runner *runner);
+    besra_status (*open)(const besra_open_options *options, besra_runner **out, besra_error *error);
+    void (*close)(besra_runner *runner); /* After its programs have been discarded. */
     besra_target (*target)(const besra_runner *runner, besra_type type);
-    bool (*poll)(besra_runner *runner, int slot);
-    besra_status (*compile)(besra_runner *runner, const besra_network *network, besra_error *error);
-    const char *(*kernel_name)(const besra_runner *runner, int step);
-    /* If it fails, the runner must not detect until it has succeeded. */
-    besra_status (*select)(besra_runner *runner, const besra_selection *selection,
-                           besra_error *error);
-    /* Slots count up to in_flight. */
-    besra_status (*submit)(besra_runner *runner, int slot, besra_batch batch, besra_error *error);
-    besra_status (*wait)(besra_runner *runner, int slot, besra_results *results,
+
+    /* Other programs may be in flight during these two. */
+    besra_status (*compile)(besra_runner *runner, const besra_compile_options *options,
+                            besra_program **out, besra_error *error);
+    void (*discard)(besra_program *program);
+    const char *(*kernel_name)(const besra_program *program, int node);
+
+    /* Makes an idle slot large enough for the program. If it grows, it must be bound again. */
+    besra_status (*reserve)(besra_program *program, int slot, besra_slot_memory *memory,
+                            besra_error *error);
+    /* Blocks. The slot is idle, and no other work of the process is waited for. */
+    besra_status (*copy)(besra_runner *runner, int slot, void *to, const void *from, size_t size,
                          besra_error *error);
-    /* Gives the graph's outputs but for the planes. With frames, those fill the first input. Sets
-     * *not_finite to the first output that holds an infinity or a NaN, or to -1. */
-    besra_status (*run)(besra_runner *runner, const besra_batch *frames, const besra_tensor *inputs,
-                        const besra_tensor *outputs, int *not_finite, besra_error *error);
-    besra_status (*profile)(besra_runner *runner, besra_batch batch, double *times,
+    /* Gives a reserved slot its program and stages, which must last until the next call. If it
+     * fails, the slot takes no batch until it has succeeded. */
+    besra_status (*bind)(besra_program *program, int slot, besra_stage_list stages,
+                         besra_error *error);
+    besra_status (*submit)(besra_runner *runner, int slot, besra_batch batch, besra_error *error);
+    bool (*poll)(besra_runner *runner, int slot); /* Whether waiting would not block. */
+    besra_status (*wait)(besra_runner *runner, int slot, besra_completion *completion,
+                         besra_error *error);
+
+    /* These two use the first slot, which is reserved, and bound if there are frames. They block.
+     * Running gives the graph's outputs but for the planes. With frames, the first stage fills the
+     * first input. It sets *not_finite to the first output that holds an infinity or a NaN, or to
+     * -1. */
+    besra_status (*run)(besra_program *program, const besra_batch *frames,
+                        const besra_tensor *inputs, const besra_tensor *outputs, int *not_finite,
+                        besra_error *error);
+    /* The times are of the first stage, each of the network's nodes, and all later stages. */
+    besra_status (*profile)(besra_program *program, besra_batch batch, double *times,
                             besra_error *error);
 };
 

@@ -1,6 +1,7 @@
 #include "cpu/preprocess.h"
 
 #include <endian.h>
+#include <stdlib.h>
 
 enum { ROWS_PER_TASK = 16, COLUMNS_AT_ONCE = 256 };
 
@@ -22,7 +23,7 @@ typedef struct {
 } vector_recipe;
 
 typedef struct {
-    int32_t first, second; /* In bytes. */
+    int64_t first, second; /* In bytes. */
     float weight;
 } column_taps;
 
@@ -36,9 +37,23 @@ static __attribute__((flatten)) void fill_plainly(besra_frame_job frame,
     }
 }
 
+/* The vectors read a word at each pixel. */
 static bool suits_vectors(const besra_frame_job *frame, const besra_normaliser *normaliser) {
-    return frame->data && frame->pixel_size >= 3 && !normaliser->grey &&
-           !(normaliser->averages && (frame->x.step != 1 || frame->y.step != 1));
+    bool has_colours = frame->format != BESRA_PIXELS_GREY && frame->format != BESRA_PIXELS_NV12;
+    return frame->data && has_colours && !frame->passes_edge && !normaliser->grey &&
+           !besra_frame_is_averaged(frame, normaliser);
+}
+
+/* Whether the axis follows the stored rows. Equal strides mean rows of one pixel. */
+static bool runs_along_rows(const besra_frame_axis *axis, const besra_frame_axis *other) {
+    int32_t own = abs(axis->stride);
+    return own < abs(other->stride) || (own == abs(other->stride) && axis->source_size == 1);
+}
+
+/* Whether a word may be read at these pixels: not at the last of a stored row. */
+static bool has_word(const besra_frame_axis *axis, const besra_frame_axis *other, besra_taps taps) {
+    if (!runs_along_rows(axis, other)) return true;
+    return axis->stride > 0 ? taps.second + 1 < axis->source_size : taps.first > 0;
 }
 
 static vector_recipe make_recipe(const besra_frame_job *frame, const besra_normaliser *normaliser) {
@@ -47,8 +62,10 @@ static vector_recipe make_recipe(const besra_frame_job *frame, const besra_norma
     vector_recipe recipe = {.rounds = normaliser->rounds};
     for (int c = 0; c < 3; c++) {
         int shift = 8 * (is_reversed ? 2 - c : c);
-        recipe.masks[c] = 0xff << shift, recipe.units[c] = 1 / (float)(1 << shift);
-        recipe.scale[c] = normaliser->scale[c], recipe.offset[c] = normaliser->offset[c];
+        recipe.masks[c] = 0xff << shift;
+        recipe.units[c] = 1 / (float)(1 << shift);
+        recipe.scale[c] = normaliser->scale[c];
+        recipe.offset[c] = normaliser->offset[c];
     }
     return recipe;
 }
@@ -68,9 +85,9 @@ static inline colour sample_line(const uint8_t *line, column_taps taps, colour_b
 static void fill_with_vectors(const besra_frame_job *frame, vector_recipe recipe, int y,
                               const column_taps *columns, int count, float *out) {
     besra_taps down = besra_frame_taps(&frame->y, y);
-    const uint8_t *upper = frame->data + down.first * frame->stride;
-    const uint8_t *lower = frame->data + down.second * frame->stride;
-    bool is_unscaled = frame->x.step == 1 && frame->x.origin == 0 && down.weight == 0;
+    const uint8_t *upper = frame->data + (int64_t)down.first * frame->y.stride;
+    const uint8_t *lower = frame->data + (int64_t)down.second * frame->y.stride;
+    bool is_unscaled = frame->x.ratio == 1 && frame->x.origin == 0 && down.weight == 0;
     for (int64_t i = 0; i < count; i++) {
         colour c;
         if (is_unscaled) {
@@ -87,45 +104,67 @@ static void fill_with_vectors(const besra_frame_job *frame, vector_recipe recipe
     }
 }
 
-/* From `first` on. They stop before the source's last pixel, after which a word may not be read. */
-static int list_columns(const besra_frame_job *frame, int first, int end, column_taps *columns) {
-    int count = 0;
-    for (; count < COLUMNS_AT_ONCE && first + count < end; count++) {
-        besra_taps taps = besra_frame_taps(&frame->x, first + count);
-        if (taps.second + 1 == frame->x.source_size) break;
-        columns[count] = (column_taps){taps.first * frame->pixel_size,
-                                       taps.second * frame->pixel_size, taps.weight};
+static bool column_has_word(const besra_frame_job *frame, int x) {
+    return has_word(&frame->x, &frame->y, besra_frame_taps(&frame->x, x));
+}
+
+static bool row_takes_vectors(const besra_frame_job *frame, int y) {
+    return besra_frame_covers(&frame->y, y) &&
+           has_word(&frame->y, &frame->x, besra_frame_taps(&frame->y, y));
+}
+
+typedef struct {
+    int first, end;
+} span;
+
+static span vector_columns(const besra_frame_job *frame, int width) {
+    span columns = {.first = BESRA_MAX(frame->x.start, 0),
+                    .end = BESRA_MIN(frame->x.start + frame->x.size, width)};
+    while (columns.first < columns.end && !column_has_word(frame, columns.first)) columns.first++;
+    while (columns.first < columns.end && !column_has_word(frame, columns.end - 1)) columns.end--;
+    return columns;
+}
+
+static void fill_block(const besra_frame_job *frame, vector_recipe recipe, span columns, span rows,
+                       float *image, int64_t row_floats) {
+    column_taps taps[COLUMNS_AT_ONCE];
+    for (int first = columns.first; first < columns.end; first += COLUMNS_AT_ONCE) {
+        int count = BESRA_MIN(columns.end - first, COLUMNS_AT_ONCE);
+        for (int i = 0; i < count; i++) {
+            besra_taps across = besra_frame_taps(&frame->x, first + i);
+            taps[i] = (column_taps){.first = (int64_t)across.first * frame->x.stride,
+                                    .second = (int64_t)across.second * frame->x.stride,
+                                    .weight = across.weight};
+        }
+        for (int y = rows.first; y < rows.end; y++)
+            if (row_takes_vectors(frame, y))
+                fill_with_vectors(frame, recipe, y, taps, count,
+                                  image + y * row_floats + (int64_t)first * 4);
     }
-    return count;
 }
 
 static void preprocess_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const preprocessing *work = context;
     const besra_map *input = &work->input;
-    int64_t per_image = besra_ceil_div(input->h, ROWS_PER_TASK), image = task / per_image;
-    int top = (int)(task % per_image) * ROWS_PER_TASK,
-        bottom = BESRA_MIN(top + ROWS_PER_TASK, input->h);
-    const besra_frame_job *frame = &work->frames[image];
+    int64_t tasks_per_image = besra_ceil_div(input->h, ROWS_PER_TASK);
+    int64_t index = task / tasks_per_image;
+    span rows = {.first = (int)(task % tasks_per_image) * ROWS_PER_TASK};
+    rows.end = BESRA_MIN(rows.first + ROWS_PER_TASK, input->h);
+    const besra_frame_job *frame = &work->frames[index];
     int64_t row_floats = (int64_t)input->w * input->pitch;
-    float *rows = (float *)input->data + image * input->h * row_floats;
+    float *image = (float *)input->data + index * input->h * row_floats;
 
-    int first = BESRA_MAX(frame->x.start, 0), end = first;
+    span columns = {0};
     if (suits_vectors(frame, work->normaliser)) {
-        vector_recipe recipe = make_recipe(frame, work->normaliser);
-        column_taps columns[COLUMNS_AT_ONCE];
-        int limit = BESRA_MIN(frame->x.start + frame->x.size, input->w);
-        for (int count; (count = list_columns(frame, end, limit, columns)); end += count)
-            for (int y = top; y < bottom; y++)
-                if (besra_frame_covers(&frame->y, y))
-                    fill_with_vectors(frame, recipe, y, columns, count,
-                                      rows + y * row_floats + (int64_t)end * 4);
+        columns = vector_columns(frame, input->w);
+        fill_block(frame, make_recipe(frame, work->normaliser), columns, rows, image, row_floats);
     }
-    for (int y = top; y < bottom; y++) {
-        float *row = rows + y * row_floats;
-        fill_plainly(*frame, *work->normaliser, y, 0, first, row);
-        fill_plainly(*frame, *work->normaliser, y, besra_frame_covers(&frame->y, y) ? end : first,
-                     input->w, row);
+    for (int y = rows.first; y < rows.end; y++) {
+        float *row = image + y * row_floats;
+        int rest = row_takes_vectors(frame, y) ? columns.end : columns.first;
+        fill_plainly(*frame, *work->normaliser, y, 0, columns.first, row);
+        fill_plainly(*frame, *work->normaliser, y, rest, input->w, row);
     }
 }
 

@@ -4,22 +4,31 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "backend/backend.h"
 #include "base/clock.h"
 #include "cpu/post.h"
 #include "cpu/preprocess.h"
 #include "cpu/program.h"
 
-enum { CELLS_PER_TASK = 128 };
+typedef struct {
+    besra_program base;
+    besra_cpu_program code;
+    int image_count;
+    besra_frame_job *frames;
+} cpu_program;
+
+/* A batch is done as it is submitted, so a slot needs no arena of its own. */
+typedef struct {
+    cpu_program *program;
+    besra_stage_list stages;
+    besra_completion completion;
+    int flag_capacity;
+} cpu_slot;
 
 typedef struct {
     besra_runner base;
     besra_cpu_device device;
-    const besra_network *network;
-    besra_cpu_program program;
-    besra_level *levels;
-    besra_results *slots;
-    besra_region selection_region;
-    besra_selection selection;
+    cpu_slot slots[];
 } cpu_runner;
 
 static besra_status cpu_count(int *count, besra_error *error) {
@@ -55,171 +64,169 @@ static besra_status cpu_describe(int index, besra_device_info *info, besra_error
     return BESRA_OK;
 }
 
-static besra_status cpu_open(int index, int threads, besra_runner **out, besra_error *error) {
-    (void)index;
+static besra_status cpu_open(const besra_open_options *options, besra_runner **out,
+                             besra_error *error) {
     besra_cpu_device device;
-    BESRA_TRY(besra_cpu_device_init(&device, threads, error));
-    cpu_runner *runner = calloc(1, sizeof *runner);
+    BESRA_TRY(besra_cpu_device_init(&device, options->threads, error));
+    cpu_runner *runner = calloc(1, sizeof *runner + (size_t)options->slot_count * sizeof(cpu_slot));
     if (!runner) return BESRA_OUT_OF_MEMORY(error);
     runner->base = (besra_runner){.backend = &besra_cpu_backend,
                                   .device = "cpu",
-                                  .kernels = besra_cpu_kernels_name(&device),
-                                  .threads = device.threads};
+                                  .is_host = true,
+                                  .default_type = BESRA_F32,
+                                  .narrow_type = BESRA_F32,
+                                  .threads = device.threads,
+                                  .slot_count = options->slot_count};
     runner->device = device;
     read_processor_name(runner->base.device_name, sizeof runner->base.device_name);
     *out = &runner->base;
     return BESRA_OK;
 }
 
-static void cpu_close(besra_runner *base) {
-    cpu_runner *runner = (cpu_runner *)base;
-    for (int i = 0; runner->slots && i < runner->network->in_flight; i++)
-        besra_results_release(&runner->slots[i]);
-    besra_region_free(&runner->selection_region);
-    besra_cpu_program_release(&runner->program);
+static cpu_slot *slot_of(besra_runner *runner, int slot) {
+    return &((cpu_runner *)runner)->slots[slot];
+}
+
+static void cpu_close(besra_runner *runner) {
+    for (int i = 0; i < runner->slot_count; i++)
+        free(slot_of(runner, i)->completion.not_finite.of_image);
     free(runner);
 }
 
-static besra_status cpu_compile(besra_runner *base, const besra_network *network,
+static besra_target cpu_target(const besra_runner *runner, besra_type type) {
+    (void)type;
+    return besra_cpu_target(&((const cpu_runner *)runner)->device);
+}
+
+static void cpu_discard(besra_program *base) {
+    cpu_program *program = (cpu_program *)base;
+    besra_cpu_program_release(&program->code);
+    free(program);
+}
+
+static besra_status compile(cpu_runner *runner, const besra_compile_options *options,
+                            cpu_program *program, besra_error *error) {
+    besra_cpu_program *code = &program->code;
+    BESRA_TRY(besra_cpu_program_compile(code, options->plan, &runner->device, error));
+    program->base = (besra_program){.runner = &runner->base,
+                                    .kernels = besra_cpu_kernels_name(&runner->device),
+                                    .weight_bytes = code->weight_bytes};
+    program->image_count = options->image_count;
+    program->frames = BESRA_NEW(&code->region, besra_frame_job, (size_t)options->image_count);
+    return program->frames ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+}
+
+static besra_status cpu_compile(besra_runner *runner, const besra_compile_options *options,
+                                besra_program **out, besra_error *error) {
+    cpu_program *program = calloc(1, sizeof *program);
+    if (!program) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = compile((cpu_runner *)runner, options, program, error);
+    if (status == BESRA_OK)
+        *out = &program->base;
+    else
+        cpu_discard(&program->base);
+    return status;
+}
+
+static const char *cpu_kernel_name(const besra_program *program, int node) {
+    return besra_cpu_kernel_name(&((const cpu_program *)program)->code, node);
+}
+
+static besra_status cpu_reserve(besra_program *base, int index, besra_slot_memory *memory,
                                 besra_error *error) {
-    cpu_runner *runner = (cpu_runner *)base;
-    besra_cpu_program *program = &runner->program;
-    runner->network = network;
-    BESRA_TRY(besra_cpu_program_compile(program, network->plan, &runner->device, error));
-    base->weight_bytes = program->weight_bytes;
-    runner->slots = BESRA_NEW(&program->region, besra_results, (size_t)network->in_flight);
-    runner->levels = BESRA_NEW(&program->region, besra_level, (size_t)network->level_count);
-    if (!runner->slots || !runner->levels) return BESRA_OUT_OF_MEMORY(error);
-    for (int i = 0; i < network->level_count; i++)
-        runner->levels[i] = besra_network_level(network, i, program->arena);
+    const cpu_program *program = (const cpu_program *)base;
+    cpu_slot *slot = slot_of(base->runner, index);
+    besra_flags *flags = &slot->completion.not_finite;
+    *memory = (besra_slot_memory){.arena = program->code.arena, .frames = program->frames};
+    int count = program->code.not_finite.count;
+    if (count <= slot->flag_capacity) return BESRA_OK;
+    int32_t *larger = realloc(flags->of_image, (size_t)count * sizeof *larger);
+    if (!larger) return BESRA_OUT_OF_MEMORY(error);
+    flags->of_image = larger;
+    slot->flag_capacity = count;
     return BESRA_OK;
 }
 
-static const char *cpu_kernel_name(const besra_runner *base, int step) {
-    return besra_cpu_kernel_name(&((const cpu_runner *)base)->program, step);
+static besra_status cpu_copy(besra_runner *runner, int slot, void *to, const void *from,
+                             size_t size, besra_error *error) {
+    (void)runner, (void)slot;
+    return besra_cpu_services.copy(NULL, to, from, size, error);
 }
 
-static besra_status cpu_select(besra_runner *base, const besra_selection *selection,
+static besra_status cpu_bind(besra_program *program, int index, besra_stage_list stages,
+                             besra_error *error) {
+    (void)error;
+    cpu_slot *slot = slot_of(program->runner, index);
+    slot->program = (cpu_program *)program;
+    slot->stages = stages;
+    return BESRA_OK;
+}
+
+static void resize(cpu_program *program, const besra_resize_job *job, besra_batch batch) {
+    besra_cpu_program *code = &program->code;
+    memset(program->frames, 0, (size_t)program->image_count * sizeof *program->frames);
+    memcpy(program->frames, batch.jobs, (size_t)batch.count * sizeof *program->frames);
+    if (job->tallies) memset(job->tallies, 0, (size_t)batch.count * sizeof *job->tallies);
+    besra_flags_clear(&code->not_finite);
+    besra_cpu_preprocess(code->threads, job->frames, &job->normaliser,
+                         besra_value_map(code->plan->graph->inputs[0].value, code->arena));
+}
+
+static void run_stage(cpu_program *program, const besra_stage *stage, besra_batch batch) {
+    besra_cpu_program *code = &program->code;
+    switch (stage->kind) {
+    case BESRA_STAGE_RESIZE: resize(program, stage->job, batch); break;
+    case BESRA_STAGE_NETWORK: besra_cpu_program_run(code, code->plan->detect_step_count); break;
+    case BESRA_STAGE_SELECT: besra_cpu_select(code->threads, stage->job, batch.count); break;
+    case BESRA_STAGE_GATHER:
+        for (int image = 0; image < batch.count; image++)
+            besra_gather_items(stage->job, image, 0, 1);
+        break;
+    }
+}
+
+static besra_status cpu_submit(besra_runner *runner, int index, besra_batch batch,
                                besra_error *error) {
-    cpu_runner *runner = (cpu_runner *)base;
-    besra_region *region = &runner->selection_region;
-    besra_nms_job *job = &runner->selection.nms;
-    size_t batch = (size_t)runner->network->batch;
-    besra_region_free(region);
-    runner->selection = *selection;
-    job->boxes = BESRA_NEW(region, besra_box, batch * (size_t)job->box_count);
-    job->keys = BESRA_NEW(region, uint64_t, batch * (size_t)job->key_capacity);
-    job->kept = BESRA_NEW(region, besra_kept, batch * (size_t)job->max_kept);
-    job->tallies = BESRA_NEW(region, besra_nms_tally, batch);
-    bool cuts_classes = job->top_k_per_class != INT32_MAX || job->max_per_class != INT32_MAX;
-    size_t classes = (size_t)job->class_count;
-    if (cuts_classes) {
-        job->class_tallies = BESRA_NEW(region, int32_t, batch * classes);
-        job->class_cutoffs = BESRA_NEW(region, uint64_t, batch * classes);
-    }
-    const uint8_t *wanted = selection->picker.class_wanted;
-    if (wanted) runner->selection.picker.class_wanted = besra_region_copy(region, wanted, classes);
-    bool has_all = job->boxes && job->keys && job->kept && job->tallies &&
-                   (!cuts_classes || (job->class_tallies && job->class_cutoffs)) &&
-                   (!wanted || runner->selection.picker.class_wanted);
-    return has_all ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+    (void)error;
+    cpu_slot *slot = slot_of(runner, index);
+    double start = besra_clock_ms();
+    for (int i = 0; i < slot->stages.count; i++)
+        run_stage(slot->program, &slot->stages.stages[i], batch);
+    const besra_flags *raised = &slot->program->code.not_finite;
+    besra_flags *kept = &slot->completion.not_finite;
+    kept->count = raised->count;
+    for (int image = 0; image < raised->count; image++)
+        kept->of_image[image] = raised->of_image[image];
+    slot->completion.milliseconds = besra_clock_ms() - start;
+    return BESRA_OK;
 }
 
-typedef struct {
-    const besra_selection *selection;
-    const besra_frame_job *frames;
-    const besra_level *level;
-} gathering;
-
-static void gather_task(const void *context, int64_t task, int worker) {
-    (void)worker;
-    const gathering *work = context;
-    int cells = work->level->cell_count, per_image = (int)besra_ceil_div(cells, CELLS_PER_TASK);
-    int image = (int)(task / per_image), first = (int)(task % per_image) * CELLS_PER_TASK;
-    besra_cpu_gather_yolo(work->selection, work->level, &work->frames[image], image, first,
-                          BESRA_MIN(CELLS_PER_TASK, cells - first));
-}
-
-static void suppress_task(const void *context, int64_t task, int worker) {
-    (void)worker;
-    besra_cpu_suppress(context, (int)task);
-}
-
-static void find_boxes(cpu_runner *runner, besra_batch batch) {
-    const besra_nms_job *job = &runner->selection.nms;
-    memset(job->tallies, 0, (size_t)batch.count * sizeof *job->tallies);
-    for (int i = 0; i < runner->network->level_count; i++) {
-        gathering work = {&runner->selection, batch.jobs, &runner->levels[i]};
-        besra_threads_run(runner->program.threads,
-                          batch.count * besra_ceil_div(work.level->cell_count, CELLS_PER_TASK),
-                          gather_task, &work);
-    }
-    besra_threads_run(runner->program.threads, batch.count, suppress_task, job);
-}
-
-static void resize(cpu_runner *runner, besra_batch batch) {
-    besra_cpu_program *program = &runner->program;
-    const besra_network *network = runner->network;
-    besra_cpu_preprocess(program->threads, batch.jobs, &network->normaliser,
-                         besra_value_map(network->plan->graph->inputs[0].value, program->arena));
-}
-
-static besra_target cpu_target(const besra_runner *base, besra_type type) {
-    (void)type;
-    return besra_cpu_target(&((const cpu_runner *)base)->device);
-}
-
-static bool cpu_poll(besra_runner *base, int slot) {
-    (void)base, (void)slot;
+static bool cpu_poll(besra_runner *runner, int slot) {
+    (void)runner, (void)slot;
     return true;
 }
 
-static besra_status cpu_submit(besra_runner *base, int slot, besra_batch batch,
-                               besra_error *error) {
-    cpu_runner *runner = (cpu_runner *)base;
-    const besra_nms_job *job = &runner->selection.nms;
-    besra_results *results = &runner->slots[slot];
-    double start = besra_clock_ms();
-    besra_flags_clear(&runner->program.not_finite);
-    resize(runner, batch);
-    besra_cpu_program_run(&runner->program, runner->network->plan->detect_step_count);
-    find_boxes(runner, batch);
-    besra_results_clear(results);
-    for (int image = 0; image < batch.count; image++) {
-        besra_detection *room;
-        size_t count;
-        job->tallies[image].not_finite |= besra_flags_has(&runner->program.not_finite, image);
-        BESRA_TRY(besra_results_add_frame(results, job->tallies[image], &room, &count, error));
-        const besra_kept *kept = job->kept + (int64_t)image * job->max_kept;
-        for (size_t i = 0; i < count; i++)
-            room[i] = besra_frame_detection(&batch.jobs[image], job, image, kept[i].key);
-    }
-    results->milliseconds = besra_clock_ms() - start;
-    return BESRA_OK;
-}
-
-static besra_status cpu_wait(besra_runner *base, int slot, besra_results *results,
+static besra_status cpu_wait(besra_runner *runner, int slot, besra_completion *completion,
                              besra_error *error) {
     (void)error;
-    besra_results_swap(results, &((cpu_runner *)base)->slots[slot]);
+    *completion = slot_of(runner, slot)->completion;
     return BESRA_OK;
 }
 
-static besra_status cpu_run(besra_runner *base, const besra_batch *frames,
+static besra_status cpu_run(besra_program *base, const besra_batch *frames,
                             const besra_tensor *inputs, const besra_tensor *outputs,
                             int *not_finite, besra_error *error) {
     (void)error;
-    cpu_runner *runner = (cpu_runner *)base;
-    besra_cpu_program *program = &runner->program;
-    const besra_graph *graph = runner->network->plan->graph;
+    besra_cpu_program *program = &((cpu_program *)base)->code;
+    const besra_graph *graph = program->plan->graph;
     besra_flags_clear(&program->not_finite);
-    if (frames) resize(runner, *frames);
+    if (frames) run_stage((cpu_program *)base, slot_of(base->runner, 0)->stages.stages, *frames);
     for (int i = frames != NULL; i < graph->input_count; i++) {
         besra_view to = besra_port_view(&graph->inputs[i], program->arena);
         besra_view from = besra_dense_view(inputs[i].data, graph->inputs[i].type, &to.shape);
         besra_cpu_copy_view(&from, &to);
     }
-    besra_cpu_program_run(program, runner->network->plan->step_count);
+    besra_cpu_program_run(program, program->plan->step_count);
     *not_finite =
         besra_flags_any(&program->not_finite, frames ? frames->count : INT32_MAX) ? 0 : -1;
     for (int i = graph->output_count - graph->plane_count - 1; i >= 0; i--) {
@@ -230,17 +237,23 @@ static besra_status cpu_run(besra_runner *base, const besra_batch *frames,
     return BESRA_OK;
 }
 
-static besra_status cpu_profile(besra_runner *base, besra_batch batch, double *times,
+static besra_status cpu_profile(besra_program *base, besra_batch batch, double *times,
                                 besra_error *error) {
     (void)error;
-    cpu_runner *runner = (cpu_runner *)base;
-    double start = besra_clock_ms();
-    resize(runner, batch);
-    times[0] = besra_clock_ms() - start;
-    besra_cpu_program_profile(&runner->program, times + 1);
-    start = besra_clock_ms();
-    find_boxes(runner, batch);
-    times[runner->network->plan->detect_node_count + 1] = besra_clock_ms() - start;
+    cpu_program *program = (cpu_program *)base;
+    besra_stage_list list = slot_of(base->runner, 0)->stages;
+    double *after_network = &times[program->code.plan->detect_node_count + 1];
+    times[0] = *after_network = 0;
+    for (int i = 0; i < list.count; i++) {
+        if (list.stages[i].kind == BESRA_STAGE_NETWORK) {
+            besra_cpu_program_profile(&program->code, times + 1);
+            continue;
+        }
+        double start = besra_clock_ms();
+        run_stage(program, &list.stages[i], batch);
+        double *time = i == 0 ? &times[0] : after_network;
+        *time += besra_clock_ms() - start;
+    }
     return BESRA_OK;
 }
 
@@ -254,7 +267,10 @@ const besra_backend besra_cpu_backend = {
     .poll = cpu_poll,
     .compile = cpu_compile,
     .kernel_name = cpu_kernel_name,
-    .select = cpu_select,
+    .discard = cpu_discard,
+    .reserve = cpu_reserve,
+    .copy = cpu_copy,
+    .bind = cpu_bind,
     .submit = cpu_submit,
     .wait = cpu_wait,
     .run = cpu_run,

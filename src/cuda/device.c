@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/cuda_code.h"
+
 const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT] = {"simt", "mma75", "mma", "wgmma"};
 
 besra_status besra_cuda_count(int *count, besra_error *error) {
@@ -33,7 +35,7 @@ static besra_status code_status(const besra_cuda_device *device, CUresult result
         error, BESRA_ERR_DEVICE,
         "cuda:%d, the %s, is sm_%d, and this build has no code for it, only for %s%s; "
         "build again with -DBESRA_CUDA_ARCHITECTURES=%d%s",
-        device->index, device->name, device->architecture, besra_cuda_architectures(),
+        device->index, device->name, device->architecture, besra_cuda_code,
         result == CUDA_ERROR_NO_BINARY_FOR_GPU ? "" : " (and the driver cannot compile its PTX)",
         device->architecture, device->architecture < 75 ? " and a CUDA 12 toolkit" : "");
 }
@@ -76,6 +78,22 @@ static besra_status cap_family(besra_cuda_device *device, besra_error *error) {
                       "BESRA_CUDA_FAMILY is `%s`; expected simt, mma75, mma or wgmma", cap);
 }
 
+/* The TU116 and TU117 chips are sm_75 without tensor cores: they take mma.sync, but run it slowly.
+ * The driver has no attribute for that, so they are known by their products' names. */
+static bool lacks_tensor_cores(const char *name, int architecture) {
+    static const char *const products[] = {"GTX 16", "MX450",  "MX550", "CMP 30HX",
+                                           " T400",  " T500",  " T550", " T600",
+                                           " T1000", " T1200", " T2000"};
+    for (size_t i = 0; architecture == 75 && i < sizeof products / sizeof *products; i++)
+        if (strstr(name, products[i])) return true;
+    return false;
+}
+
+besra_cuda_family besra_cuda_best_family(const char *name, int architecture, int compiled_for) {
+    if (compiled_for < 75 || lacks_tensor_cores(name, architecture)) return BESRA_FAMILY_SIMT;
+    return compiled_for >= 80 ? BESRA_FAMILY_MMA : BESRA_FAMILY_MMA75;
+}
+
 /* What kernels can do follows from the code that the driver chose, which may be PTX for an older
  * GPU than this one. */
 static besra_status probe_code(besra_cuda_device *device, besra_error *error) {
@@ -83,9 +101,7 @@ static besra_status probe_code(besra_cuda_device *device, besra_error *error) {
     int compiled_for;
     BESRA_TRY(besra_cuda_function(device, BESRA_MODULE_pack, "pack", &any, error));
     BESRA_CUDA_TRY(error, cuFuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, any);
-    device->family = compiled_for >= 80   ? BESRA_FAMILY_MMA
-                     : compiled_for >= 75 ? BESRA_FAMILY_MMA75
-                                          : BESRA_FAMILY_SIMT;
+    device->family = besra_cuda_best_family(device->name, device->architecture, compiled_for);
     bool has_hopper_calls = CUDA_VERSION >= 12030 && besra_driver.version >= 12030;
     if (BESRA_HAS_WGMMA && has_hopper_calls && device->architecture == 90)
         device->family = BESRA_FAMILY_WGMMA;

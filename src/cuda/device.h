@@ -35,6 +35,9 @@ typedef struct {
 besra_status besra_cuda_count(int *count, besra_error *error);
 besra_status besra_cuda_describe(int index, besra_device_info *info, besra_error *error);
 
+/* The fastest family for a GPU of this name and architecture, with code compiled for that one. */
+besra_cuda_family besra_cuda_best_family(const char *name, int architecture, int compiled_for);
+
 /* Close the device whether this fails or not. With code, it fails if none suits the GPU. */
 besra_status besra_cuda_device_open(besra_cuda_device *device, int index, bool with_code,
                                     besra_error *error);
@@ -58,6 +61,15 @@ besra_status besra_cuda_allocate(besra_memory memory, size_t size, const char *p
 void besra_cuda_release(besra_memory memory, void *data); /* NULL is allowed. */
 besra_status besra_cuda_copy(void *to, const void *from, size_t size, CUstream stream,
                              besra_error *error);
+besra_status besra_cuda_copy_and_wait(void *to, const void *from, size_t size, CUstream stream,
+                                      besra_error *error);
+/* Memory that grows to the most that was asked of it. What it held is then lost. */
+typedef struct {
+    void *data;
+    size_t size;
+} besra_cuda_buffer;
+besra_status besra_cuda_buffer_reserve(besra_cuda_buffer *buffer, besra_memory memory, size_t size,
+                                       besra_error *error);
 /* Whether this GPU's kernels can reach all of it. */
 besra_status besra_cuda_check_memory(const besra_cuda_device *device, const void *data, size_t size,
                                      besra_error *error);

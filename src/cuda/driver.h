@@ -38,14 +38,16 @@
     X(cuStreamDestroy, "_v2")                                                                      \
     X(cuStreamSynchronize, "")                                                                     \
     X(cuStreamWaitEvent, "")                                                                       \
-    X(cuStreamBeginCapture, "_v2")                                                                 \
-    X(cuStreamEndCapture, "")                                                                      \
     X(cuEventCreate, "")                                                                           \
     X(cuEventDestroy, "_v2")                                                                       \
     X(cuEventRecord, "")                                                                           \
     X(cuEventQuery, "")                                                                            \
     X(cuEventSynchronize, "")                                                                      \
     X(cuEventElapsedTime, "")                                                                      \
+    X(cuGraphCreate, "")                                                                           \
+    X(cuGraphAddKernelNode, "_v2")                                                                 \
+    X(cuGraphAddEmptyNode, "")                                                                     \
+    X(cuGraphKernelNodeSetAttribute, "")                                                           \
     X(cuGraphInstantiateWithFlags, "")                                                             \
     X(cuGraphDestroy, "")                                                                          \
     X(cuGraphExecDestroy, "")                                                                      \
@@ -54,7 +56,8 @@
 
 /* Present from CUDA 12.3, and otherwise NULL. */
 #define BESRA_HOPPER_FUNCTIONS(X)                                                                  \
-    X(cuLaunchKernelEx, "") X(cuTensorMapEncodeTiled, "") X(cuTensorMapEncodeIm2col, "")
+    X(cuLaunchKernelEx, "")                                                                        \
+    X(cuGraphAddDependencies_v2, "") X(cuTensorMapEncodeTiled, "") X(cuTensorMapEncodeIm2col, "")
 
 typedef struct {
     int version; /* 12030 for CUDA 12.3. */

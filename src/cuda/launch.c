@@ -29,19 +29,13 @@ static besra_status enqueue(const besra_cuda_launch *launch, bool starts_early, 
                       stream, arguments, NULL);
 }
 
-besra_status besra_cuda_launch_on(const besra_cuda_device *device, const besra_cuda_launch *launch,
-                                  bool follows_ours, CUstream stream, besra_error *error) {
-    return launch->grid_x
-               ? enqueue(launch, follows_ours && device->overlaps_launches, stream, error)
-               : BESRA_OK;
-}
-
 besra_status besra_cuda_enqueue(const besra_cuda_device *device, const besra_cuda_launch *launches,
                                 int count, CUstream stream, besra_error *error) {
     bool follows_ours = false;
     for (int i = 0; i < count; i++) {
-        BESRA_TRY(besra_cuda_launch_on(device, &launches[i], follows_ours, stream, error));
-        follows_ours |= launches[i].grid_x != 0;
+        if (!launches[i].grid_x) continue;
+        BESRA_TRY(enqueue(&launches[i], follows_ours && device->overlaps_launches, stream, error));
+        follows_ours = true;
     }
     return BESRA_OK;
 }
@@ -83,47 +77,4 @@ besra_status besra_cuda_queue_finish(const besra_cuda_queue *queue, double *mill
     BESRA_CUDA_TRY(error, cuEventElapsedTime, &elapsed, queue->start, queue->end);
     *milliseconds = elapsed;
     return BESRA_OK;
-}
-
-besra_status besra_cuda_capture_begin(const besra_cuda_queue *queue, CUgraphExec *graph,
-                                      besra_error *error) {
-    besra_cuda_graph_release(graph);
-    return BESRA_CUDA(error, cuStreamBeginCapture, queue->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
-}
-
-besra_status besra_cuda_capture_end(const besra_cuda_queue *queue, besra_status status,
-                                    CUgraphExec *graph, besra_error *error) {
-    CUgraph captured = NULL;
-    CUresult ended = besra_driver.cuStreamEndCapture(queue->stream, &captured);
-    if (status == BESRA_OK) status = besra_cuda_status(ended, "cuStreamEndCapture", error);
-    if (status == BESRA_OK)
-        status = BESRA_CUDA(error, cuGraphInstantiateWithFlags, graph, captured, 0);
-    if (captured) besra_driver.cuGraphDestroy(captured);
-    return status;
-}
-
-besra_status besra_cuda_graph_create(const besra_cuda_device *device, const besra_cuda_queue *queue,
-                                     const besra_cuda_launch *launches, int count,
-                                     CUgraphExec *graph, besra_error *error) {
-    BESRA_TRY(besra_cuda_capture_begin(queue, graph, error));
-    return besra_cuda_capture_end(
-        queue, besra_cuda_enqueue(device, launches, count, queue->stream, error), graph, error);
-}
-
-void besra_cuda_graph_release(CUgraphExec *graph) {
-    if (*graph) besra_driver.cuGraphExecDestroy(*graph);
-    *graph = NULL;
-}
-
-besra_status besra_cuda_time(const besra_cuda_device *device, const besra_cuda_queue *queue,
-                             const besra_cuda_launch *launches, int count, double *times,
-                             size_t runs, besra_error *error) {
-    CUgraphExec graph = NULL;
-    besra_status status = besra_cuda_graph_create(device, queue, launches, count, &graph, error);
-    for (size_t i = 0; i < runs && status == BESRA_OK; i++) {
-        status = besra_cuda_queue_replay(queue, graph, error);
-        if (status == BESRA_OK) status = besra_cuda_queue_finish(queue, &times[i], error);
-    }
-    besra_cuda_graph_release(&graph);
-    return status;
 }

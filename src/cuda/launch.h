@@ -26,8 +26,8 @@ typedef struct {
         besra_attention_params attention;
         besra_deformable_params deformable;
         besra_preprocess_params preprocess;
-        besra_gather_params gather;
-        besra_detect_params detect;
+        besra_select_job select;
+        besra_gather_job gather;
         besra_nms_params nms;
         besra_decode_job decode;
         besra_compact_job compact;
@@ -37,9 +37,6 @@ typedef struct {
 /* Sets a grid with a thread for each item. */
 void besra_cuda_cover(besra_cuda_launch *launch, int64_t items);
 
-/* After a kernel of ours, it may start early. */
-besra_status besra_cuda_launch_on(const besra_cuda_device *device, const besra_cuda_launch *launch,
-                                  bool follows_ours, CUstream stream, besra_error *error);
 /* The first waits for everything before it on the stream; the others may start early. */
 besra_status besra_cuda_enqueue(const besra_cuda_device *device, const besra_cuda_launch *launches,
                                 int count, CUstream stream, besra_error *error);
@@ -62,21 +59,5 @@ besra_status besra_cuda_queue_replay(const besra_cuda_queue *queue, CUgraphExec 
 /* Waits for the last replay, and gives its time. */
 besra_status besra_cuda_queue_finish(const besra_cuda_queue *queue, double *milliseconds,
                                      besra_error *error);
-
-/* What is queued between these two replaces *graph. The second takes how that went, and passes it
- * on. */
-besra_status besra_cuda_capture_begin(const besra_cuda_queue *queue, CUgraphExec *graph,
-                                      besra_error *error);
-besra_status besra_cuda_capture_end(const besra_cuda_queue *queue, besra_status status,
-                                    CUgraphExec *graph, besra_error *error);
-/* Replaces *graph, which may be NULL. The queue must be idle. */
-besra_status besra_cuda_graph_create(const besra_cuda_device *device, const besra_cuda_queue *queue,
-                                     const besra_cuda_launch *launches, int count,
-                                     CUgraphExec *graph, besra_error *error);
-void besra_cuda_graph_release(CUgraphExec *graph);
-/* Makes a graph of the launches, and times `runs` replays of it, one at a time. */
-besra_status besra_cuda_time(const besra_cuda_device *device, const besra_cuda_queue *queue,
-                             const besra_cuda_launch *launches, int count, double *times,
-                             size_t runs, besra_error *error);
 
 #endif

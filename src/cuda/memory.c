@@ -1,6 +1,7 @@
 /* Allocating, copying and checking memory for a GPU. */
 #include <string.h>
 
+#include "base/portable.h"
 #include "cuda/device.h"
 
 besra_status besra_cuda_allocate(besra_memory memory, size_t size, const char *purpose, void *out,
@@ -31,11 +32,28 @@ void besra_cuda_release(besra_memory memory, void *data) {
     if (data && memory != BESRA_MEMORY_HOST) besra_driver.cuMemFree(besra_cuda_address(data));
 }
 
+besra_status besra_cuda_buffer_reserve(besra_cuda_buffer *buffer, besra_memory memory, size_t size,
+                                       besra_error *error) {
+    if (size <= buffer->size) return BESRA_OK;
+    size = BESRA_MAX(size, buffer->size + buffer->size / 2);
+    besra_cuda_release(memory, buffer->data);
+    buffer->size = 0;
+    BESRA_TRY(besra_cuda_allocate(memory, size, "inputs and outputs", &buffer->data, error));
+    buffer->size = size;
+    return BESRA_OK;
+}
+
 besra_status besra_cuda_copy(void *to, const void *from, size_t size, CUstream stream,
                              besra_error *error) {
     if (size == 0) return BESRA_OK;
     return BESRA_CUDA(error, cuMemcpyAsync, besra_cuda_address(to), besra_cuda_address(from), size,
                       stream);
+}
+
+besra_status besra_cuda_copy_and_wait(void *to, const void *from, size_t size, CUstream stream,
+                                      besra_error *error) {
+    BESRA_TRY(besra_cuda_copy(to, from, size, stream, error));
+    return BESRA_CUDA(error, cuStreamSynchronize, stream);
 }
 
 besra_status besra_cuda_check_memory(const besra_cuda_device *device, const void *data, size_t size,

@@ -225,31 +225,3 @@ void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
     conv->later_weights = weights;
     conv->later_weight_bytes = (int32_t)BESRA_MIN(size, MOST_BYTES);
 }
-
-besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
-                                         const besra_cuda_program *program, CUstream stream,
-                                         besra_error *error) {
-    size_t lanes = (size_t)BESRA_MAX(program->plan->lane_count, 1);
-    size_t arena_size = program->plan->arena_size;
-    size_t zeroed = aligned(arena_size) + lanes * program->arrival_bytes;
-    *workspace = (besra_cuda_workspace){0};
-    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, zeroed + lanes * program->partial_bytes,
-                                  "the activations", &workspace->arena, error));
-    if (program->plan->flag_count) {
-        BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_HOST,
-                                      (size_t)program->plan->flag_count * sizeof(int32_t),
-                                      "the flags of INT8", &workspace->not_finite.of_image, error));
-        workspace->not_finite.count = program->plan->flag_count;
-        besra_flags_clear(&workspace->not_finite);
-    }
-    workspace->arrivals = (uint32_t *)(workspace->arena + aligned(arena_size));
-    workspace->partials = (float *)(workspace->arena + zeroed);
-    return BESRA_CUDA(error, cuMemsetD8Async, besra_cuda_address(workspace->arena), 0, zeroed,
-                      stream);
-}
-
-void besra_cuda_workspace_release(besra_cuda_workspace *workspace) {
-    besra_cuda_release(BESRA_MEMORY_DEVICE, workspace->arena);
-    besra_cuda_release(BESRA_MEMORY_HOST, workspace->not_finite.of_image);
-    *workspace = (besra_cuda_workspace){0};
-}

@@ -2,7 +2,7 @@
 #ifndef BESRA_CUDA_PROGRAM_H
 #define BESRA_CUDA_PROGRAM_H
 
-#include "cuda/launch.h"
+#include "cuda/graph.h"
 #include "cuda/ops/cost_models.h"
 #include "graph/conv_shape.h"
 #include "plan/plan.h"
@@ -26,7 +26,10 @@ typedef struct {
     char *arena;
     float *partials;
     uint32_t *arrivals;
-    besra_flags not_finite; /* In page-locked host memory. */
+    besra_flags not_finite;                        /* In page-locked host memory. */
+    size_t arena_size, partial_size, arrival_size; /* Its capacities. */
+    int flag_capacity;
+    uint64_t version; /* It changes when the memory moves. */
 } besra_cuda_workspace;
 
 typedef struct {
@@ -100,6 +103,10 @@ void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
 besra_status besra_cuda_workspace_create(besra_cuda_workspace *workspace,
                                          const besra_cuda_program *program, CUstream stream,
                                          besra_error *error);
+/* Likewise for one that is zeroed or was made for other programs. It grows if need be. */
+besra_status besra_cuda_workspace_reserve(besra_cuda_workspace *workspace,
+                                          const besra_cuda_program *program, CUstream stream,
+                                          besra_error *error);
 void besra_cuda_workspace_release(besra_cuda_workspace *workspace);
 
 #endif

@@ -1,13 +1,13 @@
 /* Memory and the steps of post.h on a GPU. */
 #include <stdlib.h>
 
-#include "cuda/runner.h"
+#include "cuda/state.h"
 
 // clang-format off
 #define POST_KERNELS(X) \
     X(steps, decode) X(steps, mark_rows) X(steps, place_rows) X(steps, clear_tallies) \
     X(steps, select_f32) X(steps, select_f16) X(steps, select_best) \
-    X(nms, cut_classes) X(nms, nms_to_arrays) X(nms, write_onnx_rows)
+    X(nms, cut_classes) X(nms, nms_to_arrays) X(nms, nms_to_long_arrays) X(nms, write_onnx_rows)
 // clang-format on
 
 /* Kernels are found when it is opened, so that calls change nothing and can be captured. */
@@ -44,10 +44,9 @@ static besra_status gpu_open(int index, bool with_kernels, void **device, besra_
     return status;
 }
 
-static besra_status gpu_allocate(void *device, besra_memory memory, size_t size, void **out,
-                                 besra_error *error) {
-    return BESRA_CUDA_WITHIN(device, error,
-                             besra_cuda_allocate(memory, size, "the buffer", out, error));
+static besra_status gpu_allocate(void *device, besra_memory memory, size_t size,
+                                 const char *purpose, void **out, besra_error *error) {
+    return BESRA_CUDA_WITHIN(device, error, besra_cuda_allocate(memory, size, purpose, out, error));
 }
 
 static void gpu_release(void *device, besra_memory memory, void *data) {
@@ -56,14 +55,9 @@ static void gpu_release(void *device, besra_memory memory, void *data) {
     besra_cuda_leave(BESRA_OK);
 }
 
-static besra_status copy_and_wait(void *to, const void *from, size_t size, besra_error *error) {
-    BESRA_TRY(besra_cuda_copy(to, from, size, NULL, error));
-    return BESRA_CUDA(error, cuStreamSynchronize, NULL);
-}
-
 static besra_status gpu_copy(void *device, void *to, const void *from, size_t size,
                              besra_error *error) {
-    return BESRA_CUDA_WITHIN(device, error, copy_and_wait(to, from, size, error));
+    return BESRA_CUDA_WITHIN(device, error, besra_cuda_copy_and_wait(to, from, size, NULL, error));
 }
 
 static besra_status gpu_check(void *device, const void *data, size_t size, besra_error *error) {
@@ -99,7 +93,7 @@ static void plan_nms(const post_device *post, const besra_nms_call *call,
     besra_cuda_cover(&launches[0], batch);
     /* One piece more, for scores that do not start on one. */
     int64_t scores = (int64_t)job->box_count * job->class_count + 7;
-    launches[1] = (besra_cuda_launch){job->is_half ? post->select_f16 : post->select_f32,
+    launches[1] = (besra_cuda_launch){job->type == BESRA_F16 ? post->select_f16 : post->select_f32,
                                       besra_ceil_div(scores, BESRA_SELECT_PER_BLOCK), batch,
                                       BESRA_CUDA_BLOCK};
     if (call->source.best_class) {
@@ -109,7 +103,10 @@ static void plan_nms(const post_device *post, const besra_nms_call *call,
     launches[2] = (besra_cuda_launch){
         post->cut_classes, job->top_k_per_class < job->key_capacity ? job->class_count : 0, batch,
         BESRA_NMS_BLOCK};
-    launches[3] = (besra_cuda_launch){post->nms_to_arrays, batch, 1, BESRA_NMS_BLOCK};
+    launches[3] = (besra_cuda_launch){.function = job->index_heads ? post->nms_to_long_arrays
+                                                                   : post->nms_to_arrays,
+                                      .grid_x = batch,
+                                      .threads = BESRA_NMS_BLOCK};
     launches[4] = (besra_cuda_launch){post->write_onnx_rows, call->sink.onnx_rows ? batch : 0, 1,
                                       BESRA_CUDA_BLOCK};
     for (int i = 0; i < MOST_NMS_LAUNCHES; i++)

@@ -1,16 +1,26 @@
 /* Raw tensors through the network. */
-#include "cuda/ops/ops.h"
-#include "cuda/runner.h"
+#include <stdlib.h>
 
-static besra_status prepare(besra_cuda_runner *runner, besra_error *error) {
-    const besra_plan *plan = runner->network->plan;
-    if (!runner->not_finite)
-        BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_HOST,
-                                      ((size_t)plan->graph->output_count + 1) * sizeof(uint32_t),
-                                      "the results", &runner->not_finite, error));
-    if (runner->network_graph || plan->step_count == 0) return BESRA_OK;
-    return besra_cuda_graph_create(&runner->device, &runner->slots->queue, runner->slots->steps,
-                                   plan->step_count, &runner->network_graph, error);
+#include "cuda/ops/ops.h"
+#include "cuda/state.h"
+
+static besra_status prepare(besra_cuda_executable *executable, besra_error *error) {
+    besra_cuda_runner *runner = besra_cuda_runner_of(executable);
+    const besra_cuda_workspace *workspace = &runner->slots->workspace;
+    const besra_plan *plan = executable->code.plan;
+    BESRA_TRY(besra_cuda_buffer_reserve(&runner->not_finite, BESRA_MEMORY_HOST,
+                                        (size_t)plan->graph->output_count * sizeof(uint32_t),
+                                        error));
+    if (executable->network_memory_version == workspace->version || plan->step_count == 0)
+        return BESRA_OK;
+    besra_cuda_launch *launches = calloc((size_t)plan->step_count, sizeof *launches);
+    if (!launches) return BESRA_OUT_OF_MEMORY(error);
+    besra_cuda_program_emit(&executable->code, workspace, launches);
+    besra_status status = besra_cuda_graph_create(&runner->device, launches, plan->step_count,
+                                                  &executable->network_graph, error);
+    free(launches);
+    if (status == BESRA_OK) executable->network_memory_version = workspace->version;
+    return status;
 }
 
 /* Host tensors take turns in the staging memory. */
@@ -19,7 +29,8 @@ static besra_status admit(besra_cuda_runner *runner, const char *role, const bes
     besra_cuda_slot *slot = runner->slots;
     for (int i = 0; i < count; i++) {
         if (tensors[i].memory == BESRA_MEMORY_HOST) {
-            BESRA_TRY(besra_cuda_stage(&slot->staging, tensors[i].size, error));
+            BESRA_TRY(besra_cuda_buffer_reserve(&slot->staging, BESRA_MEMORY_DEVICE,
+                                                tensors[i].size, error));
             continue;
         }
         besra_status status =
@@ -36,7 +47,8 @@ static besra_status convert(besra_cuda_runner *runner, const besra_port *port,
                             const besra_tensor *tensor, uint32_t *not_finite, besra_error *error) {
     besra_cuda_slot *slot = runner->slots;
     CUstream stream = slot->queue.stream;
-    bool is_staged = tensor->memory == BESRA_MEMORY_HOST, is_output = not_finite != NULL;
+    bool is_staged = tensor->memory == BESRA_MEMORY_HOST;
+    bool is_output = not_finite != NULL;
     besra_view inside = besra_port_view(port, slot->workspace.arena);
     besra_view outside =
         besra_dense_view(is_staged ? slot->staging.data : tensor->data, port->type, &inside.shape);
@@ -55,26 +67,31 @@ static besra_status convert(besra_cuda_runner *runner, const besra_port *port,
                : BESRA_OK;
 }
 
-besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_batch *frames,
+besra_status besra_cuda_run(besra_cuda_executable *executable, const besra_batch *frames,
                             const besra_tensor *inputs, const besra_tensor *outputs,
                             int *not_finite, besra_error *error) {
-    const besra_graph *graph = runner->network->plan->graph;
+    besra_cuda_runner *runner = besra_cuda_runner_of(executable);
+    const besra_graph *graph = executable->code.plan->graph;
     CUstream stream = runner->slots->queue.stream;
-    BESRA_TRY(prepare(runner, error));
+    BESRA_TRY(prepare(executable, error));
+    uint32_t *flags = runner->not_finite.data;
     besra_flags_clear(&runner->slots->workspace.not_finite);
-    int first = frames != NULL, output_count = graph->output_count - graph->plane_count;
+    int first = frames != NULL;
+    int output_count = graph->output_count - graph->plane_count;
     BESRA_TRY(admit(runner, "inputs", inputs + first, graph->input_count - first, error));
     BESRA_TRY(admit(runner, "outputs", outputs, output_count, error));
     if (frames) {
-        BESRA_TRY(besra_cuda_send_frames(runner, runner->slots, *frames, error));
-        BESRA_TRY(besra_cuda_enqueue(&runner->device, runner->slots->launches, 1, stream, error));
+        BESRA_TRY(besra_cuda_send_frames(runner, 0, *frames, error));
+        BESRA_TRY(
+            besra_cuda_enqueue(&runner->device, executable->bindings->launches, 1, stream, error));
     }
     for (int i = first; i < graph->input_count; i++)
         BESRA_TRY(convert(runner, &graph->inputs[i], &inputs[i], NULL, error));
-    if (runner->network_graph) BESRA_CUDA_TRY(error, cuGraphLaunch, runner->network_graph, stream);
+    if (executable->network_graph)
+        BESRA_CUDA_TRY(error, cuGraphLaunch, executable->network_graph, stream);
     for (int i = 0; i < output_count; i++) {
-        runner->not_finite[i] = 0;
-        BESRA_TRY(convert(runner, &graph->outputs[i], &outputs[i], &runner->not_finite[i], error));
+        flags[i] = 0;
+        BESRA_TRY(convert(runner, &graph->outputs[i], &outputs[i], &flags[i], error));
     }
     BESRA_CUDA_TRY(error, cuStreamSynchronize, stream);
     *not_finite =
@@ -82,6 +99,6 @@ besra_status besra_cuda_run(besra_cuda_runner *runner, const besra_batch *frames
             ? 0
             : -1;
     for (int i = output_count - 1; i >= 0; i--)
-        if (runner->not_finite[i]) *not_finite = i;
+        if (flags[i]) *not_finite = i;
     return BESRA_OK;
 }

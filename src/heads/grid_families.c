@@ -325,7 +325,7 @@ static void centernet_read(const besra_reading *r) {
                         !besra_made_by(maps[HEAT], &besra_op_conv);
     besra_head_level *level = besra_new_level(r->b, r->head);
     *level = (besra_head_level){
-        {.box = BESRA_YOLO_CENTRES,
+        {.box = BESRA_CODE_CENTRES,
          .class_function = is_activated ? BESRA_SCORES_RAW : BESRA_SCORES_SIGMOID,
          .peaks = 1,
          .anchor_count = 1,

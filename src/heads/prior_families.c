@@ -153,7 +153,7 @@ static void retina_read(const besra_reading *r) {
                             (const float[]){1, 1, 1, 1});
     besra_add_rows(
         r->b, r->hints,
-        (besra_rows){{pair.boxes, NULL, pair.scores}, {BESRA_YOLO_CORNERS}, .expects_logits = true},
+        (besra_rows){{pair.boxes, NULL, pair.scores}, {BESRA_CODE_CORNERS}, .expects_logits = true},
         r->head);
 }
 
@@ -173,7 +173,7 @@ static void read_ssd(const besra_reading *r, bool y_first) {
         pair.scores = BESRA_BUILD(r->b, softmax, &(besra_along_attrs){2}, pair.scores);
     besra_add_rows(r->b, r->hints,
                    (besra_rows){{pair.boxes, NULL, besra_without_class(r->b, pair.scores, 0)},
-                                {BESRA_YOLO_CORNERS},
+                                {BESRA_CODE_CORNERS},
                                 .expects_logits = are_logits && y_first,
                                 .as_given = true},
                    r->head);

@@ -131,7 +131,7 @@ static void add_level(const besra_reading *r, const queries *q, besra_score_func
     besra_head *head = r->head;
     besra_head_level *level = besra_new_level(r->b, head);
     *level =
-        (besra_head_level){{q->are_corners ? BESRA_YOLO_CORNERS : BESRA_YOLO_DECODED, function,
+        (besra_head_level){{q->are_corners ? BESRA_CODE_CORNERS : BESRA_YOLO_DECODED, function,
                             .anchor_count = 1, .class_count = head->class_count = (int32_t)dims[2]},
                            .columns = (int32_t)dims[1],
                            .cell_count = (int32_t)dims[1]};

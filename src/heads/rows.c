@@ -155,7 +155,7 @@ static bool decodes_alike(besra_value *boxes, bool are_corners, const span *s, c
 /* Tries the engine's own kinds of box against what the graph computes, and takes one that agrees.
  */
 static bool find_decoder(besra_value *boxes, span *s, source *found) {
-    bool are_corners = s->level.form.box == BESRA_YOLO_CORNERS;
+    bool are_corners = s->level.form.box == BESRA_CODE_CORNERS;
     span trial = *s;
     besra_level_form *form = &trial.level.form;
     besra_probe probe = {0};
@@ -215,7 +215,7 @@ static bool add_plane(besra_builder *b, const besra_rows *rows, span *s, int pla
                       (!found.passed_sigmoid ||
                        (plane != BESRA_PLANE_BOXES && !(rows->as_given && rows->expects_logits)));
     if (!is_located && plane == BESRA_PLANE_BOXES &&
-        (box == BESRA_YOLO_DECODED || box == BESRA_YOLO_CORNERS))
+        (box == BESRA_YOLO_DECODED || box == BESRA_CODE_CORNERS))
         is_located = find_decoder(tensor, s, &found);
     if (is_located)
         besra_set_plane_of_map(b, &s->level, plane, found.map, found.first, found.step);

@@ -33,7 +33,7 @@ static void read_ssd(besra_builder *b, const besra_hints *hints, besra_head *hea
     if (!is_softmax) scores = besra_build_slice(b, scores, 2, ssd->has_background, classes);
     besra_rows rows = {
         .tensors = {[BESRA_PLANE_BOXES] = hints->ssd.offsets, [BESRA_PLANE_CLASSES] = scores},
-        .form = {.box = BESRA_YOLO_PRIORS, .priors = ssd->rule},
+        .form = {.box = BESRA_CODE_PRIORS, .priors = ssd->rule},
         .expects_logits = ssd->function != BESRA_SCORES_RAW,
         .as_given = true};
     *head = ssd->head;

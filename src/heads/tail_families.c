@@ -68,7 +68,7 @@ static void plugin_read(const besra_reading *r) {
         r->b, r->hints,
         (besra_rows){
             {boxes, NULL, besra_without_class(r->b, nms->scores, o->background_class)},
-            {o->box_format == BESRA_BOXES_CENTRE ? BESRA_YOLO_DECODED : BESRA_YOLO_CORNERS},
+            {o->box_format == BESRA_BOXES_CENTRE ? BESRA_YOLO_DECODED : BESRA_CODE_CORNERS},
             .expects_logits = o->logits,
             .as_given = true},
         head);
@@ -112,7 +112,7 @@ static bool take_over_top_k(const besra_reading *r) {
     }
     if (!boxes || hints->tail_has_nms || scores->type != BESRA_F32) return false;
     besra_add_rows(r->b, hints,
-                   (besra_rows){{boxes, NULL, scores}, {BESRA_YOLO_CORNERS}, .as_given = true},
+                   (besra_rows){{boxes, NULL, scores}, {BESRA_CODE_CORNERS}, .as_given = true},
                    r->head);
     r->head->overlap.measure = BESRA_OVERLAP_NONE;
     r->head->nms_description = "none; it was trained to need none";

@@ -23,20 +23,17 @@ BESRA_INLINE besra_box besra_box_of(float x1, float y1, float x2, float y2) {
 }
 
 BESRA_INLINE besra_box besra_box_from_centre(float x, float y, float width, float height) {
-    besra_box box = {x - width * 0.5f, y - height * 0.5f, x + width * 0.5f, y + height * 0.5f};
-    return box;
+    return besra_box_of(x - width * 0.5f, y - height * 0.5f, x + width * 0.5f, y + height * 0.5f);
 }
 
 BESRA_INLINE besra_box besra_box_sorted(besra_box b) {
-    besra_box box = {BESRA_MIN(b.x1, b.x2), BESRA_MIN(b.y1, b.y2), BESRA_MAX(b.x1, b.x2),
-                     BESRA_MAX(b.y1, b.y2)};
-    return box;
+    return besra_box_of(BESRA_MIN(b.x1, b.x2), BESRA_MIN(b.y1, b.y2), BESRA_MAX(b.x1, b.x2),
+                        BESRA_MAX(b.y1, b.y2));
 }
 
 BESRA_INLINE besra_box besra_box_clipped(besra_box b, float width, float height) {
-    besra_box box = {besra_clamp(b.x1, 0, width), besra_clamp(b.y1, 0, height),
-                     besra_clamp(b.x2, 0, width), besra_clamp(b.y2, 0, height)};
-    return box;
+    return besra_box_of(besra_clamp(b.x1, 0, width), besra_clamp(b.y1, 0, height),
+                        besra_clamp(b.x2, 0, width), besra_clamp(b.y2, 0, height));
 }
 
 /* Whether any of its area lies within 0..1. */
@@ -45,11 +42,11 @@ BESRA_INLINE bool besra_box_is_in_view(besra_box b) {
     return b.x1 != b.x2 && b.y1 != b.y2;
 }
 
-/* An SSD's box. `moves` are its offsets times their variances: x, y, width, height. */
+/* An SSD's box. `deltas` are its offsets times their variances: x, y, width, height. */
 BESRA_INLINE besra_box besra_box_from_prior(float x, float y, float width, float height,
-                                            const float *moves) {
-    return besra_box_from_centre(x + moves[0] * width, y + moves[1] * height,
-                                 width * besra_exp(moves[2]), height * besra_exp(moves[3]));
+                                            const float *deltas) {
+    return besra_box_from_centre(x + deltas[0] * width, y + deltas[1] * height,
+                                 width * besra_exp(deltas[2]), height * besra_exp(deltas[3]));
 }
 
 BESRA_INLINE float besra_iou(const besra_overlap_rule *rule, besra_box a, besra_box b) {
@@ -67,7 +64,8 @@ BESRA_INLINE float besra_iou(const besra_overlap_rule *rule, besra_box a, besra_
 BESRA_INLINE float besra_distance_penalty(besra_box a, besra_box b, float beta) {
     float width = BESRA_MAX(a.x2, b.x2) - BESRA_MIN(a.x1, b.x1);
     float height = BESRA_MAX(a.y2, b.y2) - BESRA_MIN(a.y1, b.y1);
-    float dx = ((a.x1 + a.x2) - (b.x1 + b.x2)) * 0.5f, dy = ((a.y1 + a.y2) - (b.y1 + b.y2)) * 0.5f;
+    float dx = ((a.x1 + a.x2) - (b.x1 + b.x2)) * 0.5f;
+    float dy = ((a.y1 + a.y2) - (b.y1 + b.y2)) * 0.5f;
     float ratio = (dx * dx + dy * dy) / (width * width + height * height);
     return ratio > 1e-30f ? besra_exp(beta * besra_log(ratio)) : 0;
 }

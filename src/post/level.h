@@ -6,14 +6,15 @@
 
 #include "post/nms.h"
 
-/* Kinds of box that only the engine has. */
+/* How a row's numbers become a box: one of post.h's besra_yolo_box, or one of these. */
+typedef int32_t besra_box_code;
 enum {
-    BESRA_YOLO_CORNERS = 64, /* Ready to use. */
-    BESRA_YOLO_CENTRES,      /* CenterNet: centre = (t + cell) * stride, size = t * stride */
-    BESRA_YOLO_PRIORS        /* SSD: offsets from a prior, which each row has in a plane. */
+    BESRA_CODE_CORNERS = 64, /* Ready to use. */
+    BESRA_CODE_CENTRES,      /* CenterNet: centre = (t + cell) * stride, size = t * stride */
+    BESRA_CODE_PRIORS        /* SSD: offsets from a prior, which each row has in a plane. */
 };
 
-/* For BESRA_YOLO_PRIORS, whose boxes are in 0..1. */
+/* For BESRA_CODE_PRIORS, whose boxes are in 0..1. */
 typedef struct {
     float variances[4]; /* x first */
     int32_t y_first;    /* Of the offsets. */
@@ -22,7 +23,7 @@ typedef struct {
 
 /* What does not depend on the input's size. */
 typedef struct {
-    besra_yolo_box box;
+    besra_box_code box;
     besra_score_function class_function;
     int32_t activated; /* The network has applied the sigmoids of the box. */
     int32_t objectness, objectness_activated;
@@ -30,8 +31,9 @@ typedef struct {
     int32_t bins;  /* For each side of BESRA_YOLO_DISTANCES. */
     int32_t anchor_count, class_count;
     float scale_xy;
-    float point_shift; /* From the predicted point to the centre, in box sizes; for distances,
- from the cell's centre to the point, in cells. */
+    /* From the predicted point to the centre, in box sizes; for distances, from the cell's centre
+     * to the point, in cells. */
+    float point_shift;
     float anchors[BESRA_YOLO_MAX_ANCHORS][2];
     besra_prior_rule priors;
     int32_t background; /* 1 if a field before the classes takes part in their softmax. */
@@ -42,7 +44,7 @@ typedef struct {
     const void *data;
     int64_t image_stride;
     int32_t cell_stride, anchor_stride, field_stride;
-    int32_t is_half;
+    besra_type type;
 } besra_plane;
 
 enum { BESRA_PLANE_BOXES, BESRA_PLANE_OBJECTNESS, BESRA_PLANE_CLASSES, BESRA_PLANE_COUNT };
@@ -73,10 +75,9 @@ BESRA_INLINE int32_t besra_level_fields(const besra_level_form *form) {
 }
 
 BESRA_INLINE int32_t besra_level_plane_fields(const besra_level_form *form, int plane) {
-    return plane == BESRA_PLANE_BOXES       ? besra_level_box_fields(form)
-           : plane == BESRA_PLANE_CLASSES   ? form->background + form->class_count
-           : form->box == BESRA_YOLO_PRIORS ? 4
-                                            : form->objectness;
+    if (plane == BESRA_PLANE_BOXES) return besra_level_box_fields(form);
+    if (plane == BESRA_PLANE_CLASSES) return form->background + form->class_count;
+    return form->box == BESRA_CODE_PRIORS ? 4 : form->objectness;
 }
 
 /* A cell's fields in one plane, as runs that start at its first anchors. */
@@ -86,18 +87,30 @@ typedef struct {
 
 BESRA_INLINE besra_plane_runs besra_level_runs(const besra_level *level, int plane) {
     const besra_level_form *form = &level->form;
-    besra_plane_runs runs = {form->anchor_count, besra_level_plane_fields(form, plane)};
+    besra_plane_runs runs = {.count = form->anchor_count,
+                             .length = besra_level_plane_fields(form, plane)};
     if (level->is_packed) runs.length = plane == BESRA_PLANE_BOXES ? besra_level_fields(form) : 0;
-    if (level->planes[plane].anchor_stride == runs.length * level->planes[plane].field_stride)
-        runs.length *= runs.count, runs.count = 1;
+    if (level->planes[plane].anchor_stride == runs.length * level->planes[plane].field_stride) {
+        runs.length *= runs.count;
+        runs.count = 1;
+    }
     if (runs.length == 0) runs.count = 0;
     return runs;
 }
 
-BESRA_INLINE int64_t besra_level_start(besra_level_row row, int plane) {
-    const besra_plane *p = &row.level->planes[plane];
-    return row.image * p->image_stride + (int64_t)row.cell * p->cell_stride +
-           (int64_t)row.anchor * p->anchor_stride;
+/* The index of a row's first field. */
+BESRA_INLINE int64_t besra_plane_start(const besra_plane *plane, besra_level_row row) {
+    return row.image * plane->image_stride + (int64_t)row.cell * plane->cell_stride +
+           (int64_t)row.anchor * plane->anchor_stride;
+}
+
+BESRA_INLINE float besra_plane_read(const besra_plane *plane, besra_level_row row, int32_t field) {
+    return besra_load_real(plane->data, plane->type,
+                           besra_plane_start(plane, row) + (int64_t)field * plane->field_stride);
+}
+
+BESRA_INLINE int32_t besra_level_row_count(const besra_level *level) {
+    return level->cell_count * level->form.anchor_count;
 }
 
 BESRA_INLINE int32_t besra_level_row_number(besra_level_row row) {
@@ -107,10 +120,19 @@ BESRA_INLINE int32_t besra_level_row_number(besra_level_row row) {
                                    : row.cell * level->form.anchor_count + row.anchor);
 }
 
+/* The inverse of besra_level_row_number, among all levels. */
+BESRA_INLINE besra_level_row besra_level_find_row(const besra_level *level, int image,
+                                                  int32_t number) {
+    while (number >= level->first_row + besra_level_row_count(level)) level++;
+    int32_t own = number - level->first_row;
+    besra_level_row row = {.level = level, .image = image};
+    row.cell = level->anchors_apart ? own % level->cell_count : own / level->form.anchor_count;
+    row.anchor = level->anchors_apart ? own / level->cell_count : own % level->form.anchor_count;
+    return row;
+}
+
 BESRA_INLINE float besra_level_read(besra_level_row row, int plane, int32_t field) {
-    const besra_plane *p = &row.level->planes[plane];
-    return besra_load_real(p->data, p->is_half,
-                           besra_level_start(row, plane) + (int64_t)field * p->field_stride);
+    return besra_plane_read(&row.level->planes[plane], row, field);
 }
 
 BESRA_INLINE float besra_level_field(besra_level_row row, int32_t field) {
@@ -125,8 +147,8 @@ BESRA_INLINE float besra_level_unit_field(besra_level_row row, int32_t field) {
 BESRA_INLINE besra_softmax_terms besra_level_softmax(besra_level_row row, int plane, int32_t first,
                                                      int32_t count) {
     const besra_plane *p = &row.level->planes[plane];
-    return besra_softmax_over(p->data, p->is_half,
-                              besra_level_start(row, plane) + (int64_t)first * p->field_stride,
+    return besra_softmax_over(p->data, p->type,
+                              besra_plane_start(p, row) + (int64_t)first * p->field_stride,
                               p->field_stride, count);
 }
 
@@ -144,23 +166,26 @@ BESRA_INLINE float besra_level_distance(besra_level_row row, int32_t side) {
 /* With the same bits as besra_decode_ssd. */
 BESRA_INLINE besra_box besra_level_prior_corners(besra_level_row row) {
     const besra_prior_rule *rule = &row.level->form.priors;
-    float p[4], moves[4];
+    float p[4], deltas[4];
     for (int32_t i = 0; i < 4; i++) {
         p[i] = besra_level_read(row, BESRA_PLANE_PRIORS, i);
-        moves[i] = besra_level_field(row, i ^ rule->y_first) * rule->variances[i];
+        int32_t other_axis = i ^ 1;
+        deltas[i] = besra_level_field(row, rule->y_first ? other_axis : i) * rule->variances[i];
     }
     besra_box box = besra_box_from_prior((p[0] + p[2]) * 0.5f, (p[1] + p[3]) * 0.5f, p[2] - p[0],
-                                         p[3] - p[1], moves);
+                                         p[3] - p[1], deltas);
     return rule->clips ? besra_box_clipped(box, 1, 1) : box;
 }
 
 BESRA_INLINE besra_box besra_level_corners(besra_level_row row) {
     const besra_level *level = row.level;
     const besra_level_form *form = &level->form;
-    if (form->box == BESRA_YOLO_PRIORS) return besra_level_prior_corners(row);
-    int32_t grid_row = row.cell / level->columns, step = form->box == BESRA_YOLO_GAUSSIAN ? 2 : 1;
+    if (form->box == BESRA_CODE_PRIORS) return besra_level_prior_corners(row);
+    int32_t grid_row = row.cell / level->columns;
+    int32_t stride = form->box == BESRA_YOLO_GAUSSIAN ? 2 : 1; /* Past each uncertainty. */
     float cell[2] = {(float)(row.cell % level->columns), (float)grid_row};
-    float unit[2] = {level->cell_width, level->cell_height}, low[2], high[2];
+    float unit[2] = {level->cell_width, level->cell_height};
+    float low[2], high[2];
     for (int32_t axis = 0; axis < 2; axis++) {
         if (form->box == BESRA_YOLO_DISTANCES) {
             float point = cell[axis] + 0.5f + form->point_shift;
@@ -168,17 +193,18 @@ BESRA_INLINE besra_box besra_level_corners(besra_level_row row) {
             high[axis] = (point + besra_level_distance(row, 2 + axis)) * unit[axis];
             continue;
         }
-        float centre = besra_level_field(row, axis),
-              size = besra_level_field(row, (2 + axis) * step);
-        if (form->box == BESRA_YOLO_CORNERS) {
-            low[axis] = centre, high[axis] = size;
+        float centre = besra_level_field(row, axis);
+        float size = besra_level_field(row, (2 + axis) * stride);
+        if (form->box == BESRA_CODE_CORNERS) {
+            low[axis] = centre;
+            high[axis] = size;
             continue;
         }
-        if (form->box == BESRA_YOLO_OFFSETS || form->box == BESRA_YOLO_CENTRES) {
+        if (form->box == BESRA_YOLO_OFFSETS || form->box == BESRA_CODE_CENTRES) {
             centre = (centre + cell[axis]) * unit[axis];
             size = (form->box == BESRA_YOLO_OFFSETS ? besra_exp(size) : size) * unit[axis];
         } else if (form->box != BESRA_YOLO_DECODED) {
-            float offset = besra_level_unit_field(row, axis * step) * form->scale_xy;
+            float offset = besra_level_unit_field(row, axis * stride) * form->scale_xy;
             centre = (cell[axis] + offset - (form->scale_xy - 1) * 0.5f) * unit[axis];
             if (form->box == BESRA_YOLO_SQUARED) {
                 float root = 2 * besra_level_unit_field(row, 2 + axis);
@@ -192,8 +218,7 @@ BESRA_INLINE besra_box besra_level_corners(besra_level_row row) {
         low[axis] = centre + size * (form->point_shift - 0.5f);
         high[axis] = centre + size * (form->point_shift + 0.5f);
     }
-    besra_box box = {low[0], low[1], high[0], high[1]};
-    return box;
+    return besra_box_of(low[0], low[1], high[0], high[1]);
 }
 
 BESRA_INLINE float besra_level_objectness(besra_level_row row) {
@@ -207,16 +232,16 @@ BESRA_INLINE float besra_level_objectness(besra_level_row row) {
 typedef struct {
     float factor;
     besra_softmax_terms softmax;
-
 } besra_level_scorer;
 
 BESRA_INLINE besra_level_scorer besra_level_scorer_for(besra_level_row row, float objectness) {
     const besra_level_form *form = &row.level->form;
-    besra_level_scorer scorer = {objectness, {0, 1}};
+    besra_level_scorer scorer = {.factor = objectness, .softmax = {.largest = 0, .sum = 1}};
     if (form->box == BESRA_YOLO_GAUSSIAN) {
-        float doubt = 0;
-        for (int32_t field = 1; field < 8; field += 2) doubt += besra_level_unit_field(row, field);
-        scorer.factor *= 1 - doubt * 0.25f;
+        float uncertainty = 0;
+        for (int32_t field = 1; field < 8; field += 2)
+            uncertainty += besra_level_unit_field(row, field);
+        scorer.factor *= 1 - uncertainty * 0.25f;
     }
     if (form->priors.skips_outside && !besra_box_is_in_view(besra_level_prior_corners(row)))
         scorer.factor = 0;
@@ -227,8 +252,10 @@ BESRA_INLINE besra_level_scorer besra_level_scorer_for(besra_level_row row, floa
 }
 
 BESRA_INLINE bool besra_level_is_peak(besra_level_row row, int32_t class_id, float value) {
-    int32_t width = row.level->columns, height = row.level->cell_count / width;
-    int32_t x = row.cell % width, y = row.cell / width;
+    int32_t width = row.level->columns;
+    int32_t height = row.level->cell_count / width;
+    int32_t x = row.cell % width;
+    int32_t y = row.cell / width;
     for (int32_t line = BESRA_MAX(y - 1, 0); line <= BESRA_MIN(y + 1, height - 1); line++) {
         for (int32_t column = BESRA_MAX(x - 1, 0); column <= BESRA_MIN(x + 1, width - 1);
              column++) {
@@ -249,11 +276,11 @@ BESRA_INLINE float besra_level_score(besra_level_row row, besra_level_scorer sco
     return scorer.factor * value;
 }
 
-/* The best of the classes first, first + step, ..., as a key whose pair is the class. */
+/* The best of the classes first, first + stride, ..., as a key whose pair is the class. */
 BESRA_INLINE uint64_t besra_level_best_class(besra_level_row row, besra_level_scorer scorer,
-                                             int32_t first, int32_t step) {
+                                             int32_t first, int32_t stride) {
     uint64_t best = 0;
-    for (int32_t class_id = first; class_id < row.level->form.class_count; class_id += step) {
+    for (int32_t class_id = first; class_id < row.level->form.class_count; class_id += stride) {
         uint64_t key = besra_key(besra_level_score(row, scorer, class_id), (uint32_t)class_id);
         best = BESRA_MAX(best, key);
     }
@@ -266,20 +293,6 @@ BESRA_INLINE bool besra_level_may_pass(const besra_level_form *form, float objec
                                        float threshold) {
     return objectness >= threshold ||
            (form->class_function == BESRA_SCORES_RAW && !form->objectness_activated);
-}
-
-/* Which of a row's classes become candidates. */
-typedef struct {
-    besra_threshold threshold;
-    float least_logit; /* A little under the threshold's own. */
-    int32_t best_class;
-    const uint8_t *class_wanted; /* One for each class; NULL for all. */
-} besra_picker;
-
-/* Without objectness, a class whose value is under this cannot pass. */
-BESRA_INLINE float besra_picker_floor(const besra_picker *picker, const besra_level_form *form) {
-    if (form->class_function == BESRA_SCORES_SOFTMAX) return -INFINITY;
-    return form->class_function == BESRA_SCORES_RAW ? picker->threshold.value : picker->least_logit;
 }
 
 #endif

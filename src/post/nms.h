@@ -30,6 +30,10 @@ typedef struct {
     uint32_t truncated; /* BESRA_TRUNCATED_ bits. */
 } besra_nms_tally;
 
+/* The walk's time is the candidates times the boxes kept. A job that may keep more than a few has
+ * the memory for post/box_index.h, which makes it linear, and a limit, which bounds it. */
+enum { BESRA_FEW_KEPT = 2048, BESRA_MOST_KEYS_FOR_MANY = 1 << 26 };
+
 /* Arrays hold the images one after another. */
 typedef struct {
     const void *boxes;        /* [box_count, 1 or class_count, 4] */
@@ -39,9 +43,12 @@ typedef struct {
     besra_nms_tally *tallies;
     int32_t *class_tallies;  /* [class_count], or NULL if classes are not counted. */
     uint64_t *class_cutoffs; /* [class_count], for top_k_per_class. */
+    uint64_t *spare_keys;    /* [key_capacity], or NULL if few boxes are kept. */
+    int32_t *index_heads;    /* Likewise. */
     int32_t box_count, class_count, key_capacity, max_kept;
     int32_t top_k, top_k_per_class, max_per_class; /* INT32_MAX for no limit. */
-    int32_t is_half, boxes_per_class, centre_boxes, sort_corners, agnostic, logits;
+    besra_type type;                               /* Of the boxes and the scores. */
+    int32_t boxes_per_class, centre_boxes, sort_corners, agnostic, logits;
     besra_overlap_rule overlap;
     besra_soft_nms soft;
     float soft_sigma;
@@ -80,10 +87,10 @@ BESRA_INLINE besra_box besra_key_corners(const besra_nms_job *job, int image, ui
     int64_t at = (int64_t)image * job->box_count;
     at = job->boxes_per_class ? at * job->class_count + besra_key_pair(key)
                               : at + besra_key_box(job, key);
-    besra_box box = {besra_load_real(job->boxes, job->is_half, at * 4),
-                     besra_load_real(job->boxes, job->is_half, at * 4 + 1),
-                     besra_load_real(job->boxes, job->is_half, at * 4 + 2),
-                     besra_load_real(job->boxes, job->is_half, at * 4 + 3)};
+    besra_box box = besra_box_of(besra_load_real(job->boxes, job->type, at * 4),
+                                 besra_load_real(job->boxes, job->type, at * 4 + 1),
+                                 besra_load_real(job->boxes, job->type, at * 4 + 2),
+                                 besra_load_real(job->boxes, job->type, at * 4 + 3));
     return job->centre_boxes ? besra_box_from_centre(box.x1, box.y1, box.x2, box.y2) : box;
 }
 
@@ -98,16 +105,15 @@ BESRA_INLINE uint64_t besra_soft_start(const besra_nms_job *job, uint64_t key) {
     return job->logits ? besra_key(besra_sigmoid(besra_key_score(key)), besra_key_pair(key)) : key;
 }
 
-/* A candidate's key after `kept` was taken; 0 if it drops out. */
+/* A candidate's key after `kept` was taken; 0 if it drops out (Bodla et al., Soft-NMS, 2017). */
 BESRA_INLINE uint64_t besra_soft_decay(const besra_nms_job *job, int image, uint64_t kept,
                                        uint64_t key) {
     if (key == kept) return 0;
     if (besra_key_group(job, image, key) != besra_key_group(job, image, kept)) return key;
     float iou = besra_iou(&job->overlap, besra_key_shape(job, image, kept),
                           besra_key_shape(job, image, key));
-    float weight = job->soft == BESRA_SOFT_GAUSSIAN ? besra_exp(-(iou * iou) / job->soft_sigma)
-                   : besra_overlap_is_over(&job->overlap, iou) ? 1 - iou
-                                                               : 1;
+    float weight = besra_overlap_is_over(&job->overlap, iou) ? 1 - iou : 1;
+    if (job->soft == BESRA_SOFT_GAUSSIAN) weight = besra_exp(-(iou * iou) / job->soft_sigma);
     if (weight == 1) return key;
     float score = besra_key_score(key) * weight;
     return besra_passes(job->soft_threshold, score) ? besra_key(score, besra_key_pair(key)) : 0;

@@ -20,6 +20,14 @@ typedef struct {
     besra_type class_type;
 } besra_nms_sink;
 
+/* A whole call of besra_nms, checked. */
+typedef struct {
+    besra_nms_job job;
+    besra_nms_source source;
+    besra_nms_sink sink;
+    int32_t batch;
+} besra_nms_call;
+
 BESRA_INLINE int32_t besra_source_boxes(const besra_nms_job *job, const besra_nms_source *source,
                                         int image) {
     return source->box_counts ? BESRA_MIN(source->box_counts[image], job->box_count)
@@ -41,36 +49,37 @@ BESRA_INLINE uint64_t besra_source_key(const besra_nms_job *job, const besra_nms
     return is_background ? 0 : key;
 }
 
-/* The best key among the classes first, first + step, ... of a box; 0 if there is none. */
+/* The best key among the classes first, first + stride, ... of a box; 0 if there is none. */
 BESRA_INLINE uint64_t besra_source_best_key(const besra_nms_job *job,
                                             const besra_nms_source *source, int image, int32_t box,
-                                            int32_t first, int32_t step) {
+                                            int32_t first, int32_t stride) {
     int64_t start = (int64_t)image * job->box_count * job->class_count;
     uint64_t best = 0;
-    for (int32_t column = first; column < job->class_count; column += step) {
+    for (int32_t column = first; column < job->class_count; column += stride) {
         int32_t element =
             source->by_class ? column * job->box_count + box : box * job->class_count + column;
-        float score = besra_load_real(source->scores, job->is_half, start + element);
+        float score = besra_load_real(source->scores, job->type, start + element);
         uint64_t key = besra_source_key(job, source, image, (uint32_t)element, score);
         best = BESRA_MAX(best, key);
     }
     return best;
 }
 
-BESRA_INLINE void besra_store_box(void *data, bool is_half, int64_t at, besra_box box) {
-    besra_store_real(data, is_half, at, box.x1);
-    besra_store_real(data, is_half, at + 1, box.y1);
-    besra_store_real(data, is_half, at + 2, box.x2);
-    besra_store_real(data, is_half, at + 3, box.y2);
+BESRA_INLINE void besra_store_box(void *data, besra_type type, int64_t at, besra_box box) {
+    besra_store_real(data, type, at, box.x1);
+    besra_store_real(data, type, at + 1, box.y1);
+    besra_store_real(data, type, at + 2, box.x2);
+    besra_store_real(data, type, at + 3, box.y2);
 }
 
 /* Writes one of an image's K output rows, which is padding from kept_count on. */
 BESRA_INLINE void besra_sink_row(const besra_nms_job *job, const besra_nms_sink *sink, int image,
                                  int32_t row, int32_t kept_count) {
     int64_t at = (int64_t)image * job->max_kept + row;
-    besra_box box = {0, 0, 0, 0};
+    besra_box box = besra_box_of(0, 0, 0, 0);
     float score = 0;
-    int32_t class_id = sink->padding_class, index = -1;
+    int32_t class_id = sink->padding_class;
+    int32_t index = -1;
     if (row < kept_count) {
         uint64_t key = job->kept[at].key;
         box = besra_key_corners(job, image, key);
@@ -79,17 +88,17 @@ BESRA_INLINE void besra_sink_row(const besra_nms_job *job, const besra_nms_sink 
         class_id = besra_key_class(job, image, key);
         index = besra_key_box(job, key);
     }
-    if (sink->boxes) besra_store_box(sink->boxes, job->is_half, at * 4, box);
-    if (sink->scores) besra_store_real(sink->scores, job->is_half, at, score);
+    if (sink->boxes) besra_store_box(sink->boxes, job->type, at * 4, box);
+    if (sink->scores) besra_store_real(sink->scores, job->type, at, score);
     if (sink->indices) sink->indices[at] = index;
     if (sink->classes && sink->class_type == BESRA_I32) ((int32_t *)sink->classes)[at] = class_id;
     if (sink->classes && sink->class_type != BESRA_I32)
-        besra_store_real(sink->classes, sink->class_type == BESRA_F16, at, (float)class_id);
+        besra_store_real(sink->classes, sink->class_type, at, (float)class_id);
     if (!sink->ssd_rows) return;
-    besra_store_real(sink->ssd_rows, job->is_half, at * 7, (float)image);
-    besra_store_real(sink->ssd_rows, job->is_half, at * 7 + 1, (float)class_id);
-    besra_store_real(sink->ssd_rows, job->is_half, at * 7 + 2, score);
-    besra_store_box(sink->ssd_rows, job->is_half, at * 7 + 3, box);
+    besra_store_real(sink->ssd_rows, job->type, at * 7, (float)image);
+    besra_store_real(sink->ssd_rows, job->type, at * 7 + 1, (float)class_id);
+    besra_store_real(sink->ssd_rows, job->type, at * 7 + 2, score);
+    besra_store_box(sink->ssd_rows, job->type, at * 7 + 3, box);
 }
 
 /* Where an image's ONNX rows go: its real ones, and its share of the padding after all those. */
@@ -111,7 +120,8 @@ BESRA_INLINE besra_onnx_place besra_sink_onnx_place(const besra_nms_job *job, in
         tallies[class_id] = start;
         start += count;
     }
-    besra_onnx_place place = {before, total + (int64_t)image * job->max_kept - before};
+    besra_onnx_place place = {.first_real = before,
+                              .first_padding = total + (int64_t)image * job->max_kept - before};
     return place;
 }
 

@@ -20,9 +20,24 @@ static besra_frame_axis any_axis(int32_t network) {
     besra_frame_axis axis = {.size = between(1, network)};
     axis.start = between(0, network - axis.size);
     axis.source_size = between(0, 2) ? between(1, 3 * network) : axis.size;
-    axis.step = (float)axis.source_size / (float)axis.size;
-    axis.origin = between(0, 1) ? (axis.step - 1) / 2 : 0;
+    axis.ratio = (float)axis.source_size / (float)axis.size;
+    axis.origin = between(0, 1) ? (axis.ratio - 1) / 2 : 0;
     return axis;
+}
+
+/* Dense pixels in one of the eight orientations. */
+static void lay_out_pixels(besra_frame_job *frame, int32_t pixel_size, const uint8_t *pixels) {
+    bool is_transposed = between(0, 1);
+    besra_frame_axis *axes[] = {is_transposed ? &frame->y : &frame->x,
+                                is_transposed ? &frame->x : &frame->y};
+    axes[0]->stride = pixel_size;
+    axes[1]->stride = pixel_size * axes[0]->source_size;
+    frame->data = pixels;
+    for (int i = 0; i < 2; i++) {
+        if (between(0, 1)) continue;
+        frame->data += (int64_t)(axes[i]->source_size - 1) * axes[i]->stride;
+        axes[i]->stride = -axes[i]->stride;
+    }
 }
 
 static void vectors_resize_as_the_definition_does(void **state) {
@@ -34,16 +49,16 @@ static void vectors_resize_as_the_definition_does(void **state) {
     besra_threads *threads;
     CHECK(besra_threads_create(2, &threads, &last_error));
     for (int round = 0; round < 200; round++) {
-        besra_frame_job frame = {.x = any_axis(WIDTH),
-                                 .y = any_axis(HEIGHT),
-                                 .format = formats[round % 4],
-                                 .pixel_size = 3 + round % 4 / 2};
+        besra_frame_job frame = {
+            .x = any_axis(WIDTH), .y = any_axis(HEIGHT), .format = formats[round % 4]};
         besra_normaliser rule = {{0.1f, 0.2f, 0.3f}, {-1, 2, 3},    {114, 50, 7},  between(0, 1),
                                  !between(0, 7),     between(0, 1), !between(0, 3)};
-        frame.stride = (int64_t)frame.x.source_size * frame.pixel_size;
-        size_t size = (size_t)(frame.stride * frame.y.source_size);
+        int32_t pixel_size = 3 + round % 4 / 2;
+        size_t size =
+            (size_t)pixel_size * (size_t)frame.x.source_size * (size_t)frame.y.source_size;
         uint8_t *pixels = malloc(size);
-        REQUIRE((frame.data = pixels), "out of memory");
+        REQUIRE(pixels, "out of memory");
+        lay_out_pixels(&frame, pixel_size, pixels);
         for (size_t i = 0; i < size; i++) pixels[i] = (uint8_t)between(0, 255);
         memset(found, 0xff, sizeof found);
         besra_cpu_preprocess(threads, &frame, &rule, (besra_map){found, 1, HEIGHT, WIDTH, 3, 4});

@@ -1,8 +1,8 @@
 /* Any mix of INT8 and FP16 layers has kernels, in each family. It needs no GPU. The arguments are
  * model files. */
-#include "api/engine.h"
 #include "cuda/program.h"
 #include "cuda/target.h"
+#include "engine/instance.h"
 #include "passes/passes.h"
 #include "support/check.h"
 
@@ -59,7 +59,20 @@ static void every_mix_has_kernels(void **state) {
     }
 }
 
+static void gpus_without_tensor_cores_get_simt(void **state) {
+    (void)state;
+    const char *const without[] = {"NVIDIA GeForce GTX 1660 SUPER", "NVIDIA GeForce MX450",
+                                   "NVIDIA T400 4GB", "Quadro T2000"};
+    const char *const with[] = {"Tesla T4", "NVIDIA GeForce RTX 2060", "Quadro RTX 4000",
+                                "Tesla T40"};
+    for (size_t i = 0; i < BESRA_COUNT(without); i++) {
+        assert_int_equal(besra_cuda_best_family(without[i], 75, 75), BESRA_FAMILY_SIMT);
+        assert_int_equal(besra_cuda_best_family(with[i], 75, 75), BESRA_FAMILY_MMA75);
+    }
+}
+
 int main(int argc, char **argv) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_mix_has_kernels, argv + 1)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(every_mix_has_kernels, argv + 1),
+                                       cmocka_unit_test(gpus_without_tensor_cores_get_simt)};
     return argc < 2 || cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,5 @@
 """The engine's API, on a model whose answers can be worked out by hand."""
 
-import ctypes
 import re
 
 import numpy as np
@@ -252,7 +251,7 @@ def test_a_model_from_memory(spotter, device):
 def test_structs_of_other_ages(spotter):
     model, older = Model(spotter), struct("engine_options", batch=3, threads=9999, struct_size=8)
     call("engine_destroy", create("engine_create", model.handle, "cpu", older))
-    size = ctypes.sizeof(older)
+    size = len(older)
     newer = bytearray(struct("engine_options", struct_size=size + 8)) + bytes(8)
     call("engine_destroy", create("engine_create", model.handle, "cpu", bytes(newer)))
     newer[size] = 1

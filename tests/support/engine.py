@@ -64,6 +64,12 @@ class Results(Handle):
             found.append(np.frombuffer(data, DETECTION))
         return found
 
+    def keypoints(self, frame):
+        view = query("results_field", "field_view", self.handle, frame, constant("FIELD_KEYPOINTS"))
+        if not view.rank:
+            return None
+        return np.frombuffer(bytes_at(view.data, view.size), "f4").reshape(shape_of(view))
+
     def truncated(self, frame=0):
         return bool(call("results_truncated", self.handle, frame))
 

@@ -1,4 +1,4 @@
-/* From pixels to the network's input, and from a YOLO head to candidates. */
+/* From pixels to the network's input, from a head to candidates, and from kept rows to fields. */
 #include "cuda/kernels/pieces.cuh"
 #include "cuda/post_params.h"
 
@@ -6,14 +6,14 @@
 template <bool AVERAGES> BESRA_DEVICE void make_input(const besra_preprocess_params &p) {
     /* Backwards, so that the first layer starts with what is still in the cache. */
     int image = gridDim.y - 1 - blockIdx.y, top = blockIdx.x * blockDim.x + threadIdx.x;
-    const besra_frame_job frame = p.frames[image];
+    const besra_frame_job frame = p.job.frames[image];
     await_earlier_kernels();
-    if (top == 0) p.tallies[image] = {};
+    if (top == 0 && p.job.tallies) p.job.tallies[image] = {};
     int x = take_remainder(top, p.width);
     top *= BESRA_PREPROCESS_LINES;
     if (top >= p.input.h) return;
     besra_colour colours[BESRA_PREPROCESS_LINES];
-    besra_normaliser normaliser = p.normaliser;
+    besra_normaliser normaliser = p.job.normaliser;
     normaliser.averages = AVERAGES;
 #pragma unroll
     for (int i = 0; i < BESRA_PREPROCESS_LINES; i++)
@@ -22,7 +22,7 @@ template <bool AVERAGES> BESRA_DEVICE void make_input(const besra_preprocess_par
     for (int i = 0; i < BESRA_PREPROCESS_LINES; i++) {
         float values[4] = {colours[i].r, colours[i].g, colours[i].b, 0};
         unsigned offset = cell_offset(p.input, image, min(top + i, p.input.h - 1), x);
-        if (p.is_half)
+        if (p.type == BESRA_F16)
             Piece<half, 4>::of(values).store(p.input.data, offset, 4);
         else
             Piece<float>::of(values).store(p.input.data, offset, 4);
@@ -44,14 +44,14 @@ struct Scan {
 
     template <class T> BESRA_DEVICE void add_run(const T *fields, int count, int stride) {
         constexpr int lanes = Piece<T>::lanes;
-        int whole = stride == 1 && (uintptr_t)fields % 16 == 0 ? count / lanes * lanes : 0;
-        if (whole + lane_id() < count) {
+        int vector_end = stride == 1 && (uintptr_t)fields % 16 == 0 ? count / lanes * lanes : 0;
+        if (vector_end + lane_id() < count) {
 #pragma unroll 4
-            for (int field = whole + lane_id(); field < count; field += 32)
+            for (int field = vector_end + lane_id(); field < count; field += 32)
                 add(fields[(int64_t)field * stride]);
         }
 #pragma unroll 2
-        for (int first = lane_id() * lanes; first < whole; first += 32 * lanes) {
+        for (int first = lane_id() * lanes; first < vector_end; first += 32 * lanes) {
             Piece<T> piece = Piece<T>::load(fields, first);
 #pragma unroll
             for (int i = 0; i < lanes; i++) add(piece[i]);
@@ -64,8 +64,8 @@ struct Scan {
         largest = -INFINITY;
 #pragma unroll 1
         for (row.anchor = 0; row.anchor < runs.count; row.anchor++) {
-            int64_t start = besra_level_start(row, which);
-            if (plane.is_half)
+            int64_t start = besra_plane_start(&plane, row);
+            if (plane.type == BESRA_F16)
                 add_run(static_cast<const half *>(plane.data) + start, runs.length,
                         plane.field_stride);
             else
@@ -77,8 +77,8 @@ struct Scan {
 
 /* A block's keys. An image has one counter, at which thousands of warps would otherwise queue. */
 struct KeyStore {
-    static constexpr int room = 128;
-    uint64_t keys[room];
+    static constexpr int capacity = 128;
+    uint64_t keys[capacity];
     unsigned count;
 
     static BESRA_DEVICE uint64_t *claim(const besra_nms_job &job, int image, unsigned count) {
@@ -92,13 +92,14 @@ struct KeyStore {
         unsigned first =
             __shfl_sync(WHOLE_WARP, lane_id() == 0 ? atomicAdd(&count, __popc(passed)) : 0, 0);
         unsigned mine = first + __popc(passed & ((1u << lane_id()) - 1)),
-                 end = first + __popc(passed), spilled = max(first, room);
-        uint64_t *outside = end > room ? claim(job, image, end - spilled) : nullptr;
-        if (passed >> lane_id() & 1) *(mine < room ? &keys[mine] : &outside[mine - spilled]) = key;
+                 end = first + __popc(passed), spilled = max(first, capacity);
+        uint64_t *outside = end > capacity ? claim(job, image, end - spilled) : nullptr;
+        if (passed >> lane_id() & 1)
+            *(mine < capacity ? &keys[mine] : &outside[mine - spilled]) = key;
     }
 
     BESRA_DEVICE void flush(const besra_nms_job &job, int image) {
-        unsigned stored = min(count, room);
+        unsigned stored = min(count, capacity);
         uint64_t *to = stored ? claim(job, image, stored) : nullptr;
         for (unsigned i = lane_id(); i < stored; i += 32) to[i] = keys[i];
     }
@@ -128,12 +129,12 @@ BESRA_DEVICE besra_box corners_from_bins(besra_level_row row) {
             __shfl_sync(WHOLE_WARP, edge, 16), __shfl_sync(WHOLE_WARP, edge, 24)};
 }
 
-BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besra_level_row row,
-                             float objectness) {
-    const besra_nms_job &job = p.job;
+BESRA_DEVICE void decode_row(const besra_select_job &p, KeyStore &store, besra_threshold threshold,
+                             besra_level_row row, float objectness) {
+    const besra_nms_job &job = p.nms;
     besra_level_scorer scorer = besra_level_scorer_for(row, objectness);
     int number = besra_level_row_number(row), first = 0, end = job.class_count;
-    if (p.picker.best_class) {
+    if (p.best_class) {
         uint64_t best = besra_level_best_class(row, scorer, lane_id(), 32);
         for (int step = 16; step; step /= 2)
             best = max(best, __shfl_xor_sync(WHOLE_WARP, best, step));
@@ -142,9 +143,9 @@ BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besr
     bool any_passed = false;
     for (; first < end; first += 32) {
         int class_id = first + lane_id();
-        bool wanted = class_id < end && (!p.picker.class_wanted || p.picker.class_wanted[class_id]);
+        bool wanted = class_id < end && besra_select_wants(&p, class_id);
         float score = wanted ? besra_level_score(row, scorer, class_id) : 0;
-        bool passes = wanted && besra_passes(p.picker.threshold, score);
+        bool passes = wanted && besra_passes(threshold, score);
         unsigned passed = __ballot_sync(WHOLE_WARP, passes);
         if (passed)
             store.add(job, row.image, passed,
@@ -160,39 +161,47 @@ BESRA_DEVICE void gather_row(const besra_gather_params &p, KeyStore &store, besr
             besra_frame_candidate(&p.frames[row.image], box);
 }
 
-BESRA_DEVICE void gather_cell(const besra_gather_params &p, KeyStore &store, besra_level_row row) {
+BESRA_DEVICE void decode_cell(const besra_select_job &p, KeyStore &store,
+                              besra_frame_thresholds thresholds, besra_level_row row) {
     const besra_level *level = row.level;
+    besra_threshold threshold = besra_select_threshold(&p, thresholds);
     bool has_anchor = lane_id() < level->form.anchor_count;
     float objectness = has_anchor ? besra_level_objectness(row) : 0;
     Scan scan;
 #pragma unroll 1
     for (int plane = 0; plane < (level->is_packed ? 1 : BESRA_PLANE_COUNT); plane++)
         scan.add_plane(row, plane, besra_level_runs(level, plane));
-    if (scan.zero != 0) p.job.tallies[row.image].not_finite = 1;
+    if (scan.zero != 0) p.nms.tallies[row.image].not_finite = 1;
     if (!level->form.objectness &&
-        !__any_sync(WHOLE_WARP, scan.largest >= besra_picker_floor(&p.picker, &level->form)))
+        !__any_sync(WHOLE_WARP, scan.largest >= besra_select_floor(&level->form, thresholds)))
         return;
-    unsigned anchors =
-        __ballot_sync(WHOLE_WARP, has_anchor && besra_level_may_pass(&level->form, objectness,
-                                                                     p.picker.threshold.value));
+    unsigned anchors = __ballot_sync(
+        WHOLE_WARP, has_anchor && besra_level_may_pass(&level->form, objectness, threshold.value));
     for (; anchors; anchors &= anchors - 1) {
         row.anchor = __ffs(anchors) - 1;
-        gather_row(p, store, row, __shfl_sync(WHOLE_WARP, objectness, row.anchor));
+        decode_row(p, store, threshold, row, __shfl_sync(WHOLE_WARP, objectness, row.anchor));
     }
 }
 
 /* A warp for each cell. Turing holds only four such blocks. */
 BESRA_KERNEL(BESRA_CUDA_BLOCK, __CUDA_ARCH__ == 750 ? 4 : 6)
-gather_yolo(const __grid_constant__ besra_gather_params p) {
+decode_levels(const __grid_constant__ besra_select_job p) {
     int image = blockIdx.y, cell = blockIdx.x * (BESRA_CUDA_BLOCK / 32) + threadIdx.x / 32;
     bool has_work = cell < p.cell_count && p.frames[image].data;
+    besra_frame_thresholds thresholds = p.frames[image].thresholds;
     const besra_level *level = p.levels;
     while (has_work && cell >= level->cell_count) cell -= level++->cell_count;
     __shared__ KeyStore store;
     if (threadIdx.x == 0) store.count = 0;
     __syncthreads();
     await_earlier_kernels();
-    if (has_work) gather_cell(p, store, {level, image, cell, lane_id()});
+    if (has_work) decode_cell(p, store, thresholds, {level, image, cell, lane_id()});
     __syncthreads();
-    if (threadIdx.x < 32) store.flush(p.job, image);
+    if (threadIdx.x < 32) store.flush(p.nms, image);
+}
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK) gather_field(const __grid_constant__ besra_gather_job p) {
+    await_earlier_kernels();
+    besra_gather_items(&p, blockIdx.y, blockIdx.x * BESRA_CUDA_BLOCK + threadIdx.x,
+                       gridDim.x * BESRA_CUDA_BLOCK);
 }

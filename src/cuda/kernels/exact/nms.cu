@@ -1,5 +1,5 @@
 /* The suppression kernels. Each has a block for each image, unless it says otherwise. */
-#include "cuda/kernels/exact/nms_walk.cuh"
+#include "cuda/kernels/exact/nms_index.cuh"
 
 /* For top_k_per_class. The grid is classes by images. */
 BESRA_KERNEL(BESRA_NMS_BLOCK) cut_classes(const besra_nms_params p) {
@@ -21,11 +21,11 @@ BESRA_KERNEL(BESRA_NMS_BLOCK) cut_classes(const besra_nms_params p) {
         job.class_cutoffs[(int64_t)blockIdx.y * job.class_count + blockIdx.x] = cutoff;
 }
 
-BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_arrays(const besra_nms_params p) {
+template <bool KEEPS_MANY> BESRA_DEVICE void find_rows(const besra_nms_params &p) {
     await_earlier_kernels();
     int image = blockIdx.x;
     Walk walk(p.job, image);
-    walk.run();
+    suppress<KEEPS_MANY>(walk);
     for (int row = threadIdx.x; row < p.job.max_kept; row += BESRA_NMS_BLOCK)
         besra_sink_row(&p.job, &p.sink, image, row, walk.kept_count);
     if (threadIdx.x != 0) return;
@@ -33,6 +33,9 @@ BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_arrays(const besra_nms_params p) {
     if (p.sink.counts) p.sink.counts[image] = walk.kept_count;
     if (p.sink.truncated) p.sink.truncated[image] = walk.truncated;
 }
+
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_arrays(const besra_nms_params p) { find_rows<false>(p); }
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_long_arrays(const besra_nms_params p) { find_rows<true>(p); }
 
 BESRA_KERNEL(BESRA_CUDA_BLOCK) write_onnx_rows(const besra_nms_params p) {
     __shared__ besra_onnx_place place;
@@ -43,19 +46,22 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) write_onnx_rows(const besra_nms_params p) {
         besra_sink_onnx_row(&p.job, &p.sink, blockIdx.x, row, place);
 }
 
-template <bool counts_classes> BESRA_DEVICE void find_detections(const besra_detect_params &p) {
+template <bool COUNTS_CLASSES, bool KEEPS_MANY>
+BESRA_DEVICE void find_detections(const besra_select_job &p) {
     int image = blockIdx.x;
     const besra_frame_job frame = p.frames[image];
     await_earlier_kernels();
-    besra_nms_job job = p.job;
+    besra_nms_job job = p.nms;
+    besra_frame_set_overlap(&frame, &job.overlap);
     /* The engine uses none of these, and saying so drops their code. */
     job.class_ids = nullptr;
-    if (!counts_classes) job.class_tallies = nullptr;
-    job.soft = job.is_half = job.centre_boxes = job.boxes_per_class = 0;
+    if (!COUNTS_CLASSES) job.class_tallies = nullptr;
+    job.type = BESRA_F32;
+    job.soft = job.centre_boxes = job.boxes_per_class = 0;
 
     Walk walk(job, image);
     unsigned not_finite = job.tallies[image].not_finite;
-    walk.run();
+    suppress<KEEPS_MANY>(walk);
     /* Scattered stores would each cross the bus alone, so a warp's rows leave as whole lines. */
     constexpr int words = sizeof(besra_detection) / 4;
     static_assert(sizeof(Chunk) >= BESRA_NMS_BLOCK * sizeof(besra_detection));
@@ -72,16 +78,21 @@ template <bool counts_classes> BESRA_DEVICE void find_detections(const besra_det
             to[word] = reinterpret_cast<int *>(rows)[word];
         __syncwarp();
     }
-    if (threadIdx.x == 0)
-        *reinterpret_cast<uint4 *>(&p.tallies[image]) = {0, not_finite, (unsigned)walk.kept_count,
-                                                         walk.truncated};
+    if (threadIdx.x != 0) return;
+    job.tallies[image].kept_count = walk.kept_count;
+    *reinterpret_cast<uint4 *>(&p.reports[image]) = {0, not_finite, (unsigned)walk.kept_count,
+                                                     walk.truncated};
 }
 
-BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_detect_params p) {
-    find_detections<false>(p);
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_detections(const besra_select_job p) {
+    find_detections<false, false>(p);
 }
 
 /* For max_per_class. */
-BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_few_of_a_class(const besra_detect_params p) {
-    find_detections<true>(p);
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_few_of_a_class(const besra_select_job p) {
+    find_detections<true, false>(p);
+}
+
+BESRA_KERNEL(BESRA_NMS_BLOCK) nms_to_many_detections(const besra_select_job p) {
+    find_detections<true, true>(p);
 }

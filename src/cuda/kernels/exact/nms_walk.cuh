@@ -4,8 +4,10 @@
 
 #include "cuda/kernels/exact/key_search.cuh"
 #include "cuda/kernels/exact/quick_overlap.cuh"
+#include "post/box_index.h"
 
 constexpr int CHUNK = 512, WORDS = CHUNK / 32, BUCKETS = 64;
+constexpr int VISIT_COST = 8, INDEX_COST = 200; /* For besra_index_pays. */
 
 /* Sets of the chunk's places are bits in words. Row i of `suppressors` is the earlier places that
  * would suppress i; it has no bits past word i / 32, so the rows are stored as a triangle. */
@@ -280,18 +282,19 @@ struct Walk {
         return range;
     }
 
-    BESRA_DEVICE void walk_greedily(KeyRange range) {
+    /* Returns how many keys are left for the index, which is none unless it would be quicker. */
+    template <bool HAS_INDEX> BESRA_DEVICE int walk_greedily(KeyRange range) {
         Chunk &chunk = block_chunk();
         static_assert(WORDS * BUCKETS == BESRA_NMS_BLOCK && 2 * CHUNK == BESRA_NMS_BLOCK);
         for (int carried = 0, round = 1; range.count > 0; round++) {
-            int room = CHUNK - carried, kept_before = kept_count - carried;
-            bool is_last = range.count <= room;
+            int capacity = CHUNK - carried, kept_before = kept_count - carried;
+            bool is_last = range.count <= capacity;
             uint64_t cutoff = is_last ? 1
-                                      : find_cutoff(list, range, room * 3 / 4, room,
+                                      : find_cutoff(list, range, capacity * 3 / 4, capacity,
                                                     [](uint64_t) { return true; });
             take_chunk(chunk, carried, cutoff, range.high);
             int taken = chunk.count - carried;
-            if (!keep_survivors(chunk, carried, settle(chunk, carried)) || is_last) return;
+            if (!keep_survivors(chunk, carried, settle(chunk, carried)) || is_last) return 0;
             /* With the output nearly full, few more keys are needed. It is then cheaper to carry
              * the survivors into the next chunk than to test all the rest against them. */
             carried = kept_count - kept_before;
@@ -299,10 +302,18 @@ struct Walk {
                 job.max_kept - kept_count <= 2 * carried) {
                 range.high = cutoff - 1, range.count -= taken;
             } else {
+                int count_before = range.count;
                 range = drop_suppressed(chunk, cutoff);
+                besra_walk_progress progress = {.kept = carried,
+                                                .removed = count_before - range.count,
+                                                .left = range.count,
+                                                .output_left = job.max_kept - kept_count};
+                if (HAS_INDEX && besra_index_pays(&job, progress, VISIT_COST, INDEX_COST))
+                    return range.count;
                 carried = 0;
             }
         }
+        return 0;
     }
 
     BESRA_DEVICE void walk_softly() {
@@ -325,16 +336,5 @@ struct Walk {
                                : 0};
             kept_count++;
         }
-    }
-
-    BESRA_DEVICE void run() {
-        for (int i = threadIdx.x; class_tallies && i < job.class_count; i += BESRA_NMS_BLOCK)
-            class_tallies[i] = 0;
-        KeyRange range = limit_candidates();
-        if (job.soft)
-            walk_softly();
-        else
-            walk_greedily(range);
-        __syncthreads();
     }
 };

@@ -1,9 +1,11 @@
-/* The NMS of post.h: presets, checks, and the layout of its workspace. */
-#include "api/post.h"
+#include "post/nms_call.h"
+
+#include "base/sized.h"
 
 enum { WORKSPACE_ALIGNMENT = 16, LARGEST_EXACT_HALF = 2048 };
 
 static const besra_nms_options default_options = {
+    .struct_size = sizeof default_options,
     .batch = 1,
     .score_threshold = 0.25f,
     .background_class = -1,
@@ -16,9 +18,8 @@ static const besra_nms_options default_options = {
     .class_type = BESRA_I32,
 };
 
-besra_status besra_nms_options_init(besra_nms_options *options, size_t size,
-                                    besra_nms_preset preset, besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, options);
+besra_status besra_nms_preset_options(besra_nms_preset preset, besra_nms_options *options,
+                                      besra_error *error) {
     besra_nms_options o = default_options;
     switch (preset) {
     case BESRA_NMS_DEFAULT: break;
@@ -46,7 +47,7 @@ besra_status besra_nms_options_init(besra_nms_options *options, size_t size,
         return BESRA_FAIL(error, BESRA_ERR_ARGUMENT, "preset is %d; expected a BESRA_NMS_ value",
                           preset);
     }
-    besra_sized_init(options, size, &o, sizeof o);
+    *options = o;
     return BESRA_OK;
 }
 
@@ -80,11 +81,11 @@ static besra_status read_options(const besra_nms_options *given, besra_nms_optio
     int64_t count;
     *o = default_options;
     BESRA_TRY(besra_sized_read(o, sizeof *o, given, "options", error));
-    BESRA_TRY(besra_post_check_batch(o->type, o->batch, error));
+    BESRA_TRY(besra_check_batch(o->type, o->batch, error));
     BESRA_REQUIRE(error, o->class_count >= 1, "class_count is 0; expected at least 1");
-    BESRA_TRY(besra_post_count("box_count times class_count", o->box_count, o->class_count, 1,
-                               &count, error));
-    BESRA_TRY(besra_post_count("max_detections", o->max_detections, 1, 1, &count, error));
+    BESRA_TRY(besra_count_elements("box_count times class_count", o->box_count, o->class_count, 1,
+                                   &count, error));
+    BESRA_TRY(besra_count_elements("max_detections", o->max_detections, 1, 1, &count, error));
     BESRA_REQUIRE(error,
                   o->box_format == BESRA_BOXES_CORNERS || o->box_format == BESRA_BOXES_CENTRE,
                   "box_format is %d; expected a BESRA_BOXES_ value", o->box_format);
@@ -104,19 +105,18 @@ static int32_t limit_of(uint32_t limit) {
 
 static besra_nms_job job_for(const besra_nms_options *o) {
     int32_t candidates = (int32_t)(o->box_count * (o->best_class ? 1 : o->class_count));
+    int64_t class_limits = (int64_t)limit_of(o->max_per_class) * o->class_count;
     return (besra_nms_job){
         .box_count = (int32_t)o->box_count,
         .class_count = (int32_t)o->class_count,
         .key_capacity = candidates,
-        .max_kept = o->max_detections
-                        ? (int32_t)o->max_detections
-                        : (int32_t)BESRA_MIN(candidates,
-                                             (int64_t)limit_of(o->max_per_class) * o->class_count),
+        .max_kept =
+            (int32_t)(o->max_detections ? o->max_detections : BESRA_MIN(candidates, class_limits)),
         .top_k = limit_of(o->top_k),
         .top_k_per_class =
             o->top_k_per_class < o->box_count ? limit_of(o->top_k_per_class) : INT32_MAX,
         .max_per_class = limit_of(o->max_per_class),
-        .is_half = o->type == BESRA_F16,
+        .type = o->type,
         .boxes_per_class = o->boxes_per_class != 0,
         .centre_boxes = o->box_format == BESRA_BOXES_CENTRE,
         .sort_corners = o->sort_corners != 0,
@@ -130,37 +130,58 @@ static besra_nms_job job_for(const besra_nms_options *o) {
                     .inclusive = o->iou_inclusive != 0},
         .soft = o->soft,
         .soft_sigma = o->soft_sigma,
-        .soft_threshold = {o->score_threshold, o->score_inclusive != 0},
+        .soft_threshold = {.value = o->score_threshold, .inclusive = o->score_inclusive != 0},
     };
 }
 
-/* Returns the workspace's size. With a workspace, also points the job into it. */
-static size_t lay_out_workspace(besra_nms_job *job, size_t batch, char *workspace) {
-    size_t classes = (size_t)job->class_count, offsets[6] = {0};
-    const size_t sizes[] = {sizeof *job->tallies, (size_t)job->key_capacity * sizeof *job->keys,
-                            (size_t)job->max_kept * sizeof *job->kept,
-                            classes * sizeof *job->class_tallies,
-                            classes * sizeof *job->class_cutoffs};
-    for (size_t i = 0; i < BESRA_COUNT(sizes); i++)
-        offsets[i + 1] =
-            offsets[i] + (size_t)besra_round_up((int64_t)(batch * sizes[i]), WORKSPACE_ALIGNMENT);
-    if (workspace) {
-        job->tallies = (void *)workspace;
-        job->keys = (void *)(workspace + offsets[1]);
-        job->kept = (void *)(workspace + offsets[2]);
-        job->class_tallies = (void *)(workspace + offsets[3]);
-        job->class_cutoffs = (void *)(workspace + offsets[4]);
-    }
-    return offsets[5];
+void *besra_bump_allocate(besra_bump_allocator *allocator, size_t count, size_t size) {
+    void *part = allocator->base ? allocator->base + allocator->used : NULL;
+    allocator->used +=
+        (size_t)besra_round_up((int64_t)(count * size), (int64_t)allocator->alignment);
+    return part;
 }
 
-besra_status besra_nms_sizes(const besra_post *post, const besra_nms_options *options,
-                             size_t *workspace_size, size_t *output_rows, besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, post);
+static bool may_keep_many(const besra_nms_job *job) {
+    return BESRA_MIN(BESRA_MIN(job->max_kept, job->top_k), job->key_capacity) > BESRA_FEW_KEPT;
+}
+
+void besra_nms_lay_out(besra_nms_job *job, int batch, bool counts_classes,
+                       besra_bump_allocator *workspace) {
+    size_t images = (size_t)batch;
+    size_t keys = images * (size_t)job->key_capacity;
+    size_t classes = images * (size_t)job->class_count;
+    job->tallies = besra_bump_allocate(workspace, images, sizeof *job->tallies);
+    job->keys = besra_bump_allocate(workspace, keys, sizeof *job->keys);
+    job->kept = besra_bump_allocate(workspace, images * (size_t)job->max_kept, sizeof *job->kept);
+    job->class_cutoffs = besra_bump_allocate(workspace, classes, sizeof *job->class_cutoffs);
+    job->class_tallies = besra_bump_allocate(workspace, classes, sizeof *job->class_tallies);
+    if (!counts_classes) job->class_tallies = NULL;
+    if (job->soft || !may_keep_many(job)) return;
+    job->spare_keys = besra_bump_allocate(workspace, keys, sizeof *job->spare_keys);
+    job->index_heads = besra_bump_allocate(workspace, keys, sizeof *job->index_heads);
+}
+
+besra_status besra_nms_check_size(const besra_nms_job *job, besra_error *error) {
+    BESRA_REQUIRE(error, job->key_capacity <= BESRA_MOST_KEYS_FOR_MANY || !may_keep_many(job),
+                  "there are %d boxes times classes in one image, and over %d of them may be kept; "
+                  "expected at most %d for that. Set `max_detections` from 1 to %d",
+                  job->key_capacity, BESRA_FEW_KEPT, BESRA_MOST_KEYS_FOR_MANY, BESRA_FEW_KEPT);
+    return BESRA_OK;
+}
+
+static size_t workspace_size_of(besra_nms_job job, uint32_t batch) {
+    besra_bump_allocator sizes = {.alignment = WORKSPACE_ALIGNMENT};
+    besra_nms_lay_out(&job, (int)batch, true, &sizes);
+    return sizes.used;
+}
+
+besra_status besra_nms_measure(const besra_nms_options *options, size_t *workspace_size,
+                               size_t *output_rows, besra_error *error) {
     besra_nms_options o;
     BESRA_TRY(read_options(options, &o, error));
     besra_nms_job job = job_for(&o);
-    if (workspace_size) *workspace_size = lay_out_workspace(&job, o.batch, NULL);
+    BESRA_TRY(besra_nms_check_size(&job, error));
+    if (workspace_size) *workspace_size = workspace_size_of(job, o.batch);
     if (output_rows) *output_rows = (size_t)job.max_kept;
     return BESRA_OK;
 }
@@ -169,8 +190,8 @@ static bool counts_classes(const besra_nms_options *o, const besra_nms_arrays *a
     return o->max_per_class || o->top_k_per_class || a->onnx_rows.data;
 }
 
-static besra_status check_arrays(const besra_post *post, const besra_nms_options *o,
-                                 const besra_nms_arrays *a, besra_nms_job *job,
+static besra_status check_arrays(besra_memory_checker checker, const besra_nms_options *o,
+                                 const besra_nms_arrays *a, const besra_nms_job *job,
                                  besra_error *error) {
     BESRA_REQUIRE(error, !a->reserved, "reserved is %u; expected 0", a->reserved);
     BESRA_REQUIRE(
@@ -179,15 +200,17 @@ static besra_status check_arrays(const besra_post *post, const besra_nms_options
     BESRA_REQUIRE(error, a->class_ids.data || o->background_class < (int64_t)o->class_count,
                   "background_class is %d; expected less than class_count, %u, or -1",
                   o->background_class, o->class_count);
-    bool classes_in_half =
-        (a->kept_classes.data && o->class_type == BESRA_F16) || (a->ssd_rows.data && job->is_half);
+    bool classes_in_half = (a->kept_classes.data && o->class_type == BESRA_F16) ||
+                           (a->ssd_rows.data && job->type == BESRA_F16);
     BESRA_REQUIRE(error,
                   !classes_in_half || (!a->class_ids.data && o->class_count <= LARGEST_EXACT_HALF),
                   "class_type or ssd_rows would hold classes as FP16, which is exact only up to "
                   "%d; use BESRA_I32",
                   LARGEST_EXACT_HALF);
-    int64_t batch = o->batch, boxes = batch * o->box_count, rows = batch * job->max_kept;
-    size_t real = besra_type_size(o->type);
+    int64_t batch = o->batch;
+    int64_t boxes = batch * o->box_count;
+    int64_t rows = batch * job->max_kept;
+    int real = besra_real_size(o->type);
     const besra_array_rule rules[] = {
         BESRA_REQUIRED(*a, boxes, boxes * (o->boxes_per_class ? o->class_count : 1) * 4, real),
         BESRA_REQUIRED(*a, scores, boxes * o->class_count, real),
@@ -197,27 +220,32 @@ static besra_status check_arrays(const besra_post *post, const besra_nms_options
         BESRA_OPTIONAL(*a, truncated, batch, 4),
         BESRA_OPTIONAL(*a, kept_boxes, rows * 4, real),
         BESRA_OPTIONAL(*a, kept_scores, rows, real),
-        BESRA_OPTIONAL(*a, kept_classes, rows, besra_type_size(o->class_type)),
+        BESRA_OPTIONAL(*a, kept_classes, rows, o->class_type == BESRA_F16 ? 2 : 4),
         BESRA_OPTIONAL(*a, kept_indices, rows, 4),
         BESRA_OPTIONAL(*a, ssd_rows, rows * 7, real),
         BESRA_OPTIONAL(*a, onnx_rows, rows * 3, 8),
         BESRA_REQUIRED(*a, workspace,
-                       (int64_t)lay_out_workspace(job, o->batch, NULL) / WORKSPACE_ALIGNMENT,
+                       (int64_t)workspace_size_of(*job, o->batch) / WORKSPACE_ALIGNMENT,
                        WORKSPACE_ALIGNMENT),
     };
-    return besra_post_check_arrays(post, rules, BESRA_COUNT(rules), error);
+    return besra_check_arrays(checker, rules, BESRA_COUNT(rules), error);
+}
+
+static float logit_of(double probability) {
+    if (probability <= 0) return -INFINITY;
+    if (probability >= 1) return INFINITY;
+    return (float)log(probability / (1 - probability));
 }
 
 /* Logits are compared with the threshold's own logit, so that only kept scores need a sigmoid. */
 static besra_threshold source_threshold(const besra_nms_options *o) {
-    double t = o->score_threshold;
-    if (o->logits) t = t <= 0 ? -INFINITY : t >= 1 ? INFINITY : log(t / (1 - t));
-    return (besra_threshold){(float)t, o->score_inclusive != 0};
+    return (besra_threshold){.value = o->logits ? logit_of(o->score_threshold) : o->score_threshold,
+                             .inclusive = o->score_inclusive != 0};
 }
 
-static besra_status prepare_call(const besra_post *post, const besra_nms_options *options,
-                                 const besra_nms_arrays *arrays, besra_nms_call *call,
-                                 besra_error *error) {
+besra_status besra_nms_prepare(besra_memory_checker checker, const besra_nms_options *options,
+                               const besra_nms_arrays *arrays, besra_nms_call *call,
+                               besra_error *error) {
     besra_nms_options o;
     besra_nms_arrays a = {0};
     BESRA_TRY(read_options(options, &o, error));
@@ -225,8 +253,13 @@ static besra_status prepare_call(const besra_post *post, const besra_nms_options
     *call = (besra_nms_call){
         .batch = (int)o.batch,
         .job = job_for(&o),
-        .source = {a.scores.data, a.box_counts.data, source_threshold(&o), o.scores_by_class != 0,
-                   o.best_class != 0, o.background_class, o.skip_outside != 0},
+        .source = {.scores = a.scores.data,
+                   .box_counts = a.box_counts.data,
+                   .threshold = source_threshold(&o),
+                   .by_class = o.scores_by_class != 0,
+                   .best_class = o.best_class != 0,
+                   .background_class = o.background_class,
+                   .skip_outside = o.skip_outside != 0},
         .sink = {.counts = a.counts.data,
                  .truncated = a.truncated.data,
                  .indices = a.kept_indices.data,
@@ -239,26 +272,11 @@ static besra_status prepare_call(const besra_post *post, const besra_nms_options
                  .padding_class = o.padding_class,
                  .class_type = o.class_type},
     };
-    BESRA_TRY(check_arrays(post, &o, &a, &call->job, error));
+    BESRA_TRY(besra_nms_check_size(&call->job, error));
+    BESRA_TRY(check_arrays(checker, &o, &a, &call->job, error));
     call->job.boxes = a.boxes.data;
     call->job.class_ids = a.class_ids.data;
-    lay_out_workspace(&call->job, o.batch, a.workspace.data);
-    if (!counts_classes(&o, &a)) call->job.class_tallies = NULL;
+    besra_bump_allocator workspace = {.base = a.workspace.data, .alignment = WORKSPACE_ALIGNMENT};
+    besra_nms_lay_out(&call->job, call->batch, counts_classes(&o, &a), &workspace);
     return BESRA_OK;
-}
-
-besra_status besra_nms(const besra_post *post, const besra_nms_options *options,
-                       const besra_nms_arrays *arrays, void *stream, besra_error *error) {
-    besra_nms_call call;
-    BESRA_TRY(prepare_call(post, options, arrays, &call, error));
-    return post->services->nms(post->device, &call, stream, error);
-}
-
-besra_status besra_nms_time(const besra_post *post, const besra_nms_options *options,
-                            const besra_nms_arrays *arrays, double *times, size_t count,
-                            besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, times);
-    besra_nms_call call;
-    BESRA_TRY(prepare_call(post, options, arrays, &call, error));
-    return post->services->time_nms(post->device, &call, times, count, error);
 }

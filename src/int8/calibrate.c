@@ -1,13 +1,15 @@
-/* besra_calibrate: steps from a survey, each layer's harm, and then the layers to keep out. */
+/* besra_calibrate: scales from a survey, each layer's harm, and then the layers to keep out. */
+#include "int8/calibrate.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "api/engine.h"
+#include "engine/engine.h"
 #include "int8/agreement.h"
 #include "int8/survey.h"
+#include "passes/passes.h"
 
 enum {
-    HELD_OUT_EVERY = 4,
     MOST_HELD_OUT = 64,
     MOST_PROBES = 8, /* Pictures on which each layer's harm is measured. */
     SAMPLES = 8 << 20,
@@ -15,8 +17,6 @@ enum {
 };
 #define LEAST_SHARE 0.1
 #define SCORE_FLOOR 0.1f
-
-static const besra_calibrate_options default_options = {.least_agreement = 0.88};
 
 /* Pictures, with what FP32 finds in them. */
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
     besra_engine_options engine_options;
     besra_error *error;
     besra_engine *engine; /* The latest. */
-    besra_results *results;
+    besra_results results;
     char device_id[16];
     besra_survey survey;
     besra_calibration calibration;
@@ -44,10 +44,6 @@ typedef struct {
     ranked_layer *ranking;
     besra_calibration_info info;
 } calibration_job;
-
-void besra_calibrate_options_init(besra_calibrate_options *options, size_t size) {
-    besra_sized_init(options, size, &default_options, sizeof default_options);
-}
 
 static void show_progress(const calibration_job *job, const char *stage, size_t done,
                           size_t total) {
@@ -62,26 +58,33 @@ static besra_status read_frame(const calibration_job *job, size_t index, besra_f
     return status == BESRA_OK ? status : BESRA_FAIL(job->error, status, "%s", error.message);
 }
 
+/* `fuse` may be NULL. Its context is the job. */
 static besra_status replace_engine(calibration_job *job, besra_precision precision,
-                                   const besra_graph_edit *edit) {
+                                   besra_status (*fuse)(void *, const besra_fuse_request *,
+                                                        besra_error *)) {
+    besra_engine_spec spec = {.model = job->model,
+                              .device = job->device,
+                              .options = job->engine_options,
+                              .fuser = {.fuse = fuse, .context = job}};
+    spec.options.precision = precision;
     besra_engine *engine;
-    job->engine_options.precision = precision;
     /* The last one keeps a GPU's context alive meanwhile. */
-    BESRA_TRY(besra_engine_create_edited(job->model, job->device, &job->engine_options, edit,
-                                         &engine, job->error));
-    besra_engine_destroy(job->engine);
+    BESRA_TRY(besra_engine_open(&spec, &engine, job->error));
+    besra_engine_close(job->engine);
     job->engine = engine;
-    besra_detect_options detecting;
-    besra_detect_options_init(&detecting, sizeof detecting);
-    detecting.score_threshold = SCORE_FLOOR / 2, detecting.max_detections = BESRA_MOST_COMPARED;
-    return besra_engine_set_detect_options(engine, &detecting, job->error);
+    besra_detect_options detecting = besra_default_detect_options;
+    detecting.score_threshold = SCORE_FLOOR / 2;
+    detecting.max_detections = BESRA_MOST_COMPARED;
+    return besra_engine_configure(engine, &detecting, job->error);
 }
 
 static besra_status detect(calibration_job *job, size_t index, besra_detection_list *found) {
     besra_frame frame;
     BESRA_TRY(read_frame(job, index, &frame));
-    BESRA_TRY(besra_engine_detect(job->engine, &frame, 1, job->results, job->error));
-    found->items = besra_results_detections(job->results, 0, &found->count);
+    BESRA_TRY(besra_engine_enqueue(job->engine, &frame, 1, job->error));
+    BESRA_TRY(besra_engine_dequeue(job->engine, &job->results, job->error));
+    found->items = besra_results_rows(&job->results, 0, BESRA_COLUMN_DETECTIONS);
+    found->count = job->results.row_count;
     return BESRA_OK;
 }
 
@@ -94,7 +97,7 @@ static bool is_held_out(const calibration_job *job, size_t index) {
 /* Both sets are spread over the whole list. */
 static void choose_pictures(calibration_job *job) {
     size_t count = job->options.frame_count,
-           held = BESRA_MIN(count / HELD_OUT_EVERY, MOST_HELD_OUT);
+           held = BESRA_MIN(count / BESRA_HELD_OUT_EVERY, MOST_HELD_OUT);
     job->held_out.count = held, job->probes.count = BESRA_MIN(count - held, MOST_PROBES);
     for (size_t i = 0; i < held; i++) job->held_out.indices[i] = count * (i + 1) / held - 1;
     for (size_t i = 0, index = 0; i < job->probes.count; i++, index++) {
@@ -117,11 +120,12 @@ static besra_status find_expected(calibration_job *job, picture_set *set) {
 
 static besra_status run_in_fp32(calibration_job *job) {
     BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, NULL));
-    snprintf(job->device_id, sizeof job->device_id, "%s", job->engine->runner->device);
+    const besra_network *network = besra_engine_network(job->engine);
+    snprintf(job->device_id, sizeof job->device_id, "%s", network->compiler->runner->device);
     job->device = job->device_id;
-    if (job->engine->follows_pictures) {
-        job->engine_options.width = (uint32_t)job->engine->width,
-        job->engine_options.height = (uint32_t)job->engine->height;
+    if (besra_engine_shapes(job->engine)->follows_pictures) {
+        job->engine_options.width = (uint32_t)network->width;
+        job->engine_options.height = (uint32_t)network->height;
         BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, NULL));
     }
     BESRA_TRY(find_expected(job, &job->held_out));
@@ -139,22 +143,24 @@ static besra_status run_in_fp32(calibration_job *job) {
                       job->model->name, job->held_out.count, job->options.least_agreement);
 }
 
-static besra_status attach_survey(void *survey, besra_graph *graph, besra_error *error) {
-    return besra_survey_attach(survey, graph, error);
+static besra_status attach_survey(void *context, const besra_fuse_request *request,
+                                  besra_error *error) {
+    calibration_job *job = context;
+    job->calibration.weights_hash = besra_weights_hash(request->graph);
+    BESRA_TRY(besra_passes_fuse(request->graph, error));
+    return besra_survey_attach(&job->survey, request->graph, error);
 }
 
 static besra_status survey_picture(calibration_job *job, size_t index,
                                    const besra_tensor *samples) {
     besra_engine *engine = job->engine;
     besra_frame frame;
-    besra_batch batch;
     int not_finite;
     BESRA_TRY(read_frame(job, index, &frame));
-    BESRA_TRY(besra_engine_take_frames(engine, &frame, 1, &batch, job->error));
-    BESRA_TRY(engine->runner->backend->run(engine->runner, &batch, NULL, samples, &not_finite,
-                                           job->error));
+    BESRA_TRY(besra_engine_run_frame(engine, &frame, samples, &not_finite, job->error));
     if (not_finite >= 0)
-        return besra_engine_not_finite(engine, "while it was calibrated", job->error);
+        return besra_network_not_finite(besra_engine_network(engine), "while it was calibrated",
+                                        job->error);
     for (int i = 0; i < job->survey.layer_count; i++)
         besra_histogram_add(&job->survey.layers[i].input, samples[i].data,
                             samples[i].size / sizeof(float));
@@ -165,10 +171,8 @@ static besra_status survey_inputs(calibration_job *job) {
     besra_survey *survey = &job->survey;
     size_t count = job->options.frame_count;
     survey->samples_per_picture = (int64_t)BESRA_MAX(SAMPLES / count, LEAST_SAMPLES);
-    BESRA_TRY(
-        replace_engine(job, BESRA_PRECISION_FP32,
-                       &(besra_graph_edit){attach_survey, survey, &job->calibration.weights_hash}));
-    const besra_graph *graph = &job->engine->instance.graph;
+    BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, attach_survey));
+    const besra_graph *graph = &besra_engine_network(job->engine)->instance.graph;
     if (!survey->layer_count || graph->input_count > 1)
         return BESRA_FAIL(job->error, BESRA_ERR_UNSUPPORTED,
                           "%s cannot be calibrated, because %s; use fp16", job->model->name,
@@ -189,14 +193,16 @@ static besra_status survey_inputs(calibration_job *job) {
     return besra_survey_choose_steps(survey, &job->calibration, job->error);
 }
 
-static besra_status apply_calibration(void *calibration, besra_graph *graph, besra_error *error) {
-    return besra_calibration_apply(calibration, graph, false, error);
+static besra_status apply_calibration(void *context, const besra_fuse_request *request,
+                                      besra_error *error) {
+    calibration_job *job = context;
+    BESRA_TRY(besra_passes_fuse(request->graph, error));
+    return besra_calibration_apply(&job->calibration, request->graph, false, error);
 }
 
 /* Of the calibration as it stands. A picture that overflows has no boxes. */
 static besra_status measure(calibration_job *job, const picture_set *set, double *share) {
-    BESRA_TRY(replace_engine(job, BESRA_PRECISION_INT8,
-                             &(besra_graph_edit){apply_calibration, &job->calibration}));
+    BESRA_TRY(replace_engine(job, BESRA_PRECISION_INT8, apply_calibration));
     besra_agreement agreement = {0};
     for (size_t i = 0; i < set->count; i++) {
         besra_detection_list found = {0};
@@ -277,7 +283,8 @@ static besra_status choose_layers(calibration_job *job) {
             job->error, BESRA_ERR_NUMERIC,
             "%s agrees with FP32 by only %.3f with every layer in INT8, and by %.3f with %.0f%% of "
             "the multiplies; "
-            "expected %g. Use fp16, pictures like those that it will see, or a lower --agreement",
+            "expected %g. Use fp16, pictures like those that it will see, or a lower "
+            "`least_agreement`",
             job->model->name, with_all, job->info.agreement, 100 * job->info.int8_share, wanted);
     while (enough - too_few > 1) {
         show_progress(job, "choosing the layers", (size_t)(count - (enough - too_few)),
@@ -285,23 +292,26 @@ static besra_status choose_layers(calibration_job *job) {
         int middle = (too_few + enough) / 2;
         keep_out(job, middle);
         BESRA_TRY(measure(job, &job->held_out, &share));
-        if (share >= wanted) job->info.agreement = share;
-        *(share >= wanted ? &enough : &too_few) = middle;
+        if (share >= wanted) {
+            job->info.agreement = share;
+            enough = middle;
+        } else {
+            too_few = middle;
+        }
     }
     keep_out(job, enough);
     return take_back(job, enough);
 }
 
 static besra_status calibrate(calibration_job *job, const char *path) {
-    besra_engine_options_init(&job->engine_options, sizeof job->engine_options);
-    job->engine_options.width = job->options.width,
-    job->engine_options.height = job->options.height;
-    job->engine_options.threads = job->options.threads;
+    job->engine_options = (besra_engine_options){.width = job->options.width,
+                                                 .height = job->options.height,
+                                                 .threads = job->options.threads,
+                                                 .in_flight = 1};
     job->calibration =
         (besra_calibration){.path = path, .model_name = besra_path_name(job->model->name)};
     if (!(job->calibration.pixels = besra_describe_pixels(&job->calibration.region, job->model)))
         return BESRA_OUT_OF_MEMORY(job->error);
-    BESRA_TRY(besra_results_create(&job->results, job->error));
     choose_pictures(job);
     BESRA_TRY(run_in_fp32(job));
     BESRA_TRY(survey_inputs(job));
@@ -309,25 +319,14 @@ static besra_status calibrate(calibration_job *job, const char *path) {
     return besra_calibration_write(path, &job->calibration, &job->info, job->error);
 }
 
-besra_status besra_calibrate(const besra_model *model, const char *device,
-                             const besra_calibrate_options *options, const char *path,
-                             besra_calibration_info *info, size_t info_size, besra_error *error) {
-    BESRA_REQUIRE_POINTER(error, model);
-    BESRA_REQUIRE_POINTER(error, options);
-    BESRA_REQUIRE_POINTER(error, path);
-    calibration_job job = {model, device, default_options, .error = error};
-    BESRA_TRY(besra_sized_read(&job.options, sizeof job.options, options, "options", error));
-    BESRA_REQUIRE(error, job.options.read_frame, "options.read_frame is NULL; expected a function");
-    BESRA_REQUIRE(error,
-                  job.options.frame_count >= HELD_OUT_EVERY && job.options.frame_count <= INT32_MAX,
-                  "there are %zu pictures; expected at least %d, and best a few hundred",
-                  job.options.frame_count, HELD_OUT_EVERY);
-    BESRA_REQUIRE(error, job.options.least_agreement >= 0 && job.options.least_agreement <= 1,
-                  "least_agreement is %g; expected 0 to 1", job.options.least_agreement);
+besra_status besra_calibration_make(const besra_model *model, const char *device,
+                                    const besra_calibrate_options *options, const char *path,
+                                    besra_calibration_info *info, besra_error *error) {
+    calibration_job job = {.model = model, .device = device, .options = *options, .error = error};
     besra_status status = calibrate(&job, path);
-    if (info) besra_sized_write(info, info_size, &job.info, sizeof job.info);
-    besra_engine_destroy(job.engine);
-    besra_results_destroy(job.results);
+    *info = job.info;
+    besra_engine_close(job.engine);
+    besra_results_release(&job.results);
     besra_region_free(&job.survey.region);
     besra_region_free(&job.calibration.region);
     return status;

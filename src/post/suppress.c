@@ -1,9 +1,12 @@
-/* Greedy and soft NMS over keys. The greedy walk sorts only a chunk of the best keys, then drops
- * from the rest whatever that chunk's survivors suppress, so its time is linear in the number of
- * candidates for a given number kept. */
-#include "cpu/post.h"
+/* The greedy walk sorts only a chunk of the best keys, then drops from the rest whatever that
+ * chunk's survivors suppress, so its time is linear in the number of candidates for a given number
+ * kept. When that would take many rounds, post/box_index.h takes over. */
+#include "post/suppress.h"
+
+#include "post/box_index.h"
 
 enum { CHUNK = 512, BUCKETS = 128, SMALL_SORT = 16 };
+enum { VISIT_COST = 8, INDEX_COST = 200 }; /* For besra_index_pays. */
 
 static void insertion_sort(uint64_t *keys, int64_t count) {
     for (int64_t i = 1; i < count; i++) {
@@ -33,7 +36,7 @@ static int64_t partition(uint64_t *keys, int64_t count) {
     return above;
 }
 
-/* Puts the `wanted` largest keys first, in falling order. */
+/* Puts the `wanted` largest keys first, in falling order: a partial quicksort. */
 static void sort_best(uint64_t *keys, int64_t count, int64_t wanted) {
     while (count > SMALL_SORT && wanted > 0) {
         int64_t pivot = partition(keys, count);
@@ -134,12 +137,43 @@ static void add_survivor(const image_walk *walk, survivors *kept, uint64_t key) 
     *head = (int16_t)at;
 }
 
+static void add_to_index(besra_box_index *index, const besra_index_box *own, uint64_t key) {
+    besra_index_place place = besra_index_place_of(index, own);
+    index->entries[index->entry_count++] = besra_index_entry(key, index->heads[place.slot]);
+    index->heads[place.slot] = index->entry_count;
+    index->lowest_level = BESRA_MIN(index->lowest_level, place.level);
+    index->highest_level = BESRA_MAX(index->highest_level, place.level);
+}
+
+/* For keys that nothing kept so far suppresses. The limits on the output only cut the list of
+ * survivors short, so they are applied afterwards. */
+static void walk_with_index(image_walk *walk) {
+    const besra_nms_job *job = walk->job;
+    uint64_t *keys = walk->keys;
+    besra_box_index index = besra_index_for(job, walk->image, true);
+    memset(index.heads, 0, (size_t)job->key_capacity * sizeof *index.heads);
+    for (int64_t i = 0; i < walk->count; i++) keys[i] = besra_index_pack(&index, job, keys[i]);
+    sort_best(keys, walk->count, walk->count);
+    int64_t survivor_count = 0;
+    for (int64_t i = 0; i < walk->count; i++) {
+        uint64_t key = besra_index_unpack(&index, job, keys[i]);
+        besra_index_box own = besra_index_box_of(job, walk->image, key);
+        if (besra_index_suppresses(&index, job, walk->image, &own)) continue;
+        if (own.can_overlap) add_to_index(&index, &own, key);
+        keys[survivor_count++] = key;
+    }
+    if (index.by_class) sort_best(keys, survivor_count, survivor_count);
+    for (int64_t i = 0; i < survivor_count; i++)
+        if (!class_is_full(walk, keys[i]) && !keep(walk, keys[i])) return;
+}
+
 static void walk_greedily(image_walk *walk) {
     bool suppresses = walk->job->overlap.measure != BESRA_OVERLAP_NONE;
     int64_t chunk_size = suppresses ? CHUNK : (int64_t)walk->job->max_kept + 1;
     survivors kept;
     while (walk->count > 0) {
-        int64_t chunk = BESRA_MIN(walk->count, chunk_size), left = 0;
+        int64_t chunk = BESRA_MIN(walk->count, chunk_size);
+        int64_t left = 0;
         sort_best(walk->keys, walk->count, chunk);
         memset(kept.heads, -1, sizeof kept.heads);
         kept.count = 0;
@@ -153,7 +187,16 @@ static void walk_greedily(image_walk *walk) {
             else if (suppresses)
                 add_survivor(walk, &kept, key);
         }
+        besra_walk_progress progress = {.kept = kept.count,
+                                        .removed = (int32_t)(walk->count - left),
+                                        .left = (int32_t)left,
+                                        .output_left =
+                                            walk->job->max_kept - walk->tally->kept_count};
         walk->count = left;
+        if (besra_index_pays(walk->job, progress, VISIT_COST, INDEX_COST)) {
+            walk_with_index(walk);
+            return;
+        }
     }
 }
 
@@ -176,13 +219,12 @@ static void walk_softly(image_walk *walk) {
     }
 }
 
-void besra_cpu_suppress(const besra_nms_job *job, int image) {
-    image_walk walk = {job,
-                       image,
-                       &job->tallies[image],
-                       NULL,
-                       job->keys + (int64_t)image * job->key_capacity,
-                       job->tallies[image].key_count};
+void besra_host_suppress(const besra_nms_job *job, int image) {
+    image_walk walk = {.job = job,
+                       .image = image,
+                       .tally = &job->tallies[image],
+                       .keys = job->keys + (int64_t)image * job->key_capacity,
+                       .count = job->tallies[image].key_count};
     if (job->class_tallies)
         walk.class_tallies = job->class_tallies + (int64_t)image * job->class_count;
     walk.tally->kept_count = 0;

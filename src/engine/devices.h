@@ -1,6 +1,6 @@
 /* Device names. */
-#ifndef BESRA_API_DEVICE_H
-#define BESRA_API_DEVICE_H
+#ifndef BESRA_ENGINE_DEVICES_H
+#define BESRA_ENGINE_DEVICES_H
 
 #include "backend/backend.h"
 

@@ -1,0 +1,3 @@
+#include "backend/cuda_code.h"
+
+const char besra_cuda_code[] = BESRA_CUDA_CODE;

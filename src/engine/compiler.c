@@ -1,0 +1,63 @@
+#include "engine/compiler.h"
+
+#include "engine/devices.h"
+
+/* False if memory ran out. */
+static bool keep_text(besra_compiler *compiler, const char *text, const char **copy) {
+    *copy = text ? besra_region_format(&compiler->region, "%s", text) : NULL;
+    return *copy || !text;
+}
+
+static besra_status open_named(besra_compiler *compiler, const char *name,
+                               const besra_engine_options *options, besra_error *error) {
+    besra_device device;
+    BESRA_TRY(besra_device_find(name, &device, error));
+    besra_open_options opening = {.index = device.index,
+                                  .threads = (int)options->threads,
+                                  .slot_count = (int)options->in_flight};
+    return device.backend->open(&opening, &compiler->runner, error);
+}
+
+static besra_status open_device(besra_compiler *compiler, const besra_engine_spec *spec,
+                                besra_error *error) {
+    if (spec->device && strcmp(spec->device, "auto") != 0)
+        return open_named(compiler, spec->device, &spec->options, error);
+    besra_error why;
+    besra_status status = open_named(compiler, "cuda", &spec->options, &why);
+    if (status == BESRA_OK) return BESRA_OK;
+    if (status == BESRA_ERR_ARGUMENT) return BESRA_FAIL(error, status, "%s", why.message);
+    if (!keep_text(compiler, why.message, &compiler->fallback)) return BESRA_OUT_OF_MEMORY(error);
+    return open_named(compiler, "cpu", &spec->options, error);
+}
+
+static besra_status choose_target(besra_compiler *compiler, besra_precision precision,
+                                  besra_error *error) {
+    const besra_runner *runner = compiler->runner;
+    if (precision == BESRA_PRECISION_FP16 && runner->narrow_type != BESRA_F16)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "fp16 needs a GPU, and the device is the CPU; use fp32%s%s",
+                          compiler->fallback ? ". No GPU was used because " : "",
+                          compiler->fallback ? compiler->fallback : "");
+    if (precision == BESRA_PRECISION_DEFAULT)
+        precision = runner->default_type == BESRA_F16 ? BESRA_PRECISION_FP16 : BESRA_PRECISION_FP32;
+    compiler->precision = precision;
+    besra_type type = precision == BESRA_PRECISION_FP32 ? BESRA_F32 : runner->narrow_type;
+    compiler->target = runner->backend->target(runner, type);
+    return BESRA_OK;
+}
+
+besra_status besra_compiler_open(besra_compiler *compiler, const besra_engine_spec *spec,
+                                 besra_error *error) {
+    compiler->model = spec->model;
+    compiler->fuser = spec->fuser;
+    if (!keep_text(compiler, spec->options.tuning_folder, &compiler->tuning_folder) ||
+        !keep_text(compiler, spec->options.calibration_path, &compiler->calibration_path))
+        return BESRA_OUT_OF_MEMORY(error);
+    BESRA_TRY(open_device(compiler, spec, error));
+    return choose_target(compiler, spec->options.precision, error);
+}
+
+void besra_compiler_release(besra_compiler *compiler) {
+    if (compiler->runner) compiler->runner->backend->close(compiler->runner);
+    besra_region_free(&compiler->region);
+}

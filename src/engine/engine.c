@@ -1,0 +1,270 @@
+#include "engine/engine.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/frames.h"
+#include "engine/slot.h"
+#include "engine/tail.h"
+
+enum { USUAL_MAX_DETECTIONS = 300 };
+
+/* A batch in flight. */
+typedef struct {
+    besra_slot *slot;
+    besra_results finished; /* Of its first frames, if they were done as it was submitted. */
+    bool is_running;        /* The others are on the device. */
+} flight;
+
+struct besra_engine {
+    besra_compiler compiler;
+    besra_shapes shapes;
+    const besra_network *network; /* The first. */
+    besra_selection selection;    /* It owns its classes. */
+    uint64_t last_version;
+    besra_frame *frames; /* The batch being submitted, checked. */
+    flight *flights;     /* A ring. */
+    int slot_count, oldest, pending;
+};
+
+const besra_detect_options besra_default_detect_options = {
+    .score_threshold = -1, .iou_threshold = -1, .max_detections = BESRA_MODELS_OWN};
+
+static besra_status build(besra_engine *engine, const besra_engine_spec *spec, besra_error *error) {
+    BESRA_TRY(besra_compiler_open(&engine->compiler, spec, error));
+    BESRA_TRY(besra_shapes_open(&engine->shapes, &engine->compiler, &spec->options, error));
+    const besra_network *network = engine->shapes.first;
+    besra_runner *runner = engine->compiler.runner;
+    engine->network = network;
+    engine->frames = calloc((size_t)network->batch, sizeof *engine->frames);
+    engine->flights = calloc((size_t)runner->slot_count, sizeof *engine->flights);
+    if (!engine->frames || !engine->flights) return BESRA_OUT_OF_MEMORY(error);
+    engine->slot_count = runner->slot_count;
+    for (int i = 0; i < engine->slot_count; i++)
+        BESRA_TRY(besra_slot_create(runner, i, network->batch, &engine->flights[i].slot, error));
+    if (network->cannot_detect) return besra_slot_reserve(engine->flights->slot, network, error);
+    return besra_engine_configure(engine, &besra_default_detect_options, error);
+}
+
+besra_status besra_engine_open(const besra_engine_spec *spec, besra_engine **out,
+                               besra_error *error) {
+    besra_engine *engine = calloc(1, sizeof *engine);
+    if (!engine) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = build(engine, spec, error);
+    if (status == BESRA_OK)
+        *out = engine;
+    else
+        besra_engine_close(engine);
+    return status;
+}
+
+void besra_engine_close(besra_engine *engine) {
+    if (!engine) return;
+    besra_results unwanted = {0};
+    while (engine->pending) besra_engine_dequeue(engine, &unwanted, NULL);
+    besra_results_release(&unwanted);
+    for (int i = 0; i < engine->slot_count; i++) {
+        besra_results_release(&engine->flights[i].finished);
+        besra_slot_destroy(engine->flights[i].slot);
+    }
+    besra_shapes_release(&engine->shapes);
+    besra_compiler_release(&engine->compiler);
+    free((void *)engine->selection.options.classes);
+    free(engine->flights);
+    free(engine->frames);
+    free(engine);
+}
+
+const besra_network *besra_engine_network(const besra_engine *engine) { return engine->network; }
+
+const besra_shapes *besra_engine_shapes(const besra_engine *engine) { return &engine->shapes; }
+
+besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *error) {
+    BESRA_REQUIRE(error, engine->pending == 0,
+                  "%d batches are in flight; call besra_engine_wait for them first",
+                  engine->pending);
+    return BESRA_OK;
+}
+
+static besra_detect_options with_defaults(const besra_head *head, besra_detect_options options) {
+    if (options.score_threshold == -1) options.score_threshold = head->score.value;
+    if (options.iou_threshold == -1) options.iou_threshold = head->overlap.threshold;
+    if (options.max_detections == BESRA_MODELS_OWN)
+        options.max_detections = head->max_detections ? head->max_detections : USUAL_MAX_DETECTIONS;
+    return options;
+}
+
+static bool differ_only_in_thresholds(const besra_detect_options *a,
+                                      const besra_detect_options *b) {
+    if (a->max_detections != b->max_detections || !a->agnostic != !b->agnostic ||
+        !a->skip_nms != !b->skip_nms || a->class_count != b->class_count)
+        return false;
+    return !a->class_count || !memcmp(a->classes, b->classes, a->class_count * sizeof *a->classes);
+}
+
+/* If it fails the old selection stays, and is bound again for the next batch. */
+static besra_status replace_selection(besra_engine *engine, besra_detect_options options,
+                                      besra_error *error) {
+    BESRA_TRY(besra_engine_require_idle(engine, error));
+    int32_t *classes = NULL;
+    if (options.class_count) {
+        classes = calloc(options.class_count, sizeof *classes);
+        if (!classes) return BESRA_OUT_OF_MEMORY(error);
+        memcpy(classes, options.classes, options.class_count * sizeof *classes);
+    }
+    options.classes = classes;
+    besra_selection selection = {.options = options, .version = ++engine->last_version};
+    /* Where shapes vary, the first network may never run, and one slot shows that it could. */
+    int bound_count = engine->shapes.follows_pictures ? 1 : engine->slot_count;
+    besra_status status = BESRA_OK;
+    for (int i = 0; i < bound_count && status == BESRA_OK; i++)
+        status = besra_slot_bind(engine->flights[i].slot, engine->shapes.first, &selection, error);
+    if (status != BESRA_OK) {
+        free(classes);
+        return status;
+    }
+    free((void *)engine->selection.options.classes);
+    engine->selection = selection;
+    return BESRA_OK;
+}
+
+besra_status besra_engine_configure(besra_engine *engine, const besra_detect_options *options,
+                                    besra_error *error) {
+    BESRA_TRY(besra_network_require_detection(engine->network, error));
+    besra_detect_options wanted = with_defaults(&engine->network->model->head, *options);
+    BESRA_TRY(besra_tail_check_iou(engine->network->model, wanted.iou_threshold, error));
+    besra_detect_options *current = &engine->selection.options;
+    if (!engine->selection.version || !differ_only_in_thresholds(current, &wanted))
+        return replace_selection(engine, wanted, error);
+    current->score_threshold = wanted.score_threshold;
+    current->iou_threshold = wanted.iou_threshold;
+    return BESRA_OK;
+}
+
+static besra_status read_frames(besra_engine *engine, const besra_frame *frames, size_t count,
+                                besra_error *error) {
+    BESRA_TRY(besra_network_require_detection(engine->network, error));
+    BESRA_REQUIRE(error, count >= 1 && count <= (size_t)engine->network->batch,
+                  "%zu frames were passed; expected 1 to the engine's batch of %d", count,
+                  engine->network->batch);
+    for (size_t i = 0; i < count; i++)
+        BESRA_TRY(besra_frame_read(frames, i, &engine->frames[i], error));
+    return BESRA_OK;
+}
+
+/* Frames of one input size go together. All such runs but the last are waited for here. */
+static besra_status start_batch(besra_engine *engine, flight *own, int count, besra_error *error) {
+    const besra_detect_options *options = &engine->selection.options;
+    besra_results_clear(&own->finished);
+    own->is_running = false;
+    for (int first = 0, taken; first < count; first += taken) {
+        const besra_frame *frames = &engine->frames[first];
+        if (first > 0) BESRA_TRY(besra_slot_wait(own->slot, &own->finished, error));
+        besra_network *network;
+        BESRA_TRY(
+            besra_shapes_choose(&engine->shapes, frames, count - first, &network, &taken, error));
+        BESRA_TRY(besra_slot_bind(own->slot, network, &engine->selection, error));
+        besra_batch batch = besra_slot_describe(own->slot, options, frames, taken);
+        BESRA_TRY(besra_slot_submit(own->slot, batch, error));
+    }
+    own->is_running = true;
+    return BESRA_OK;
+}
+
+/* For the calls that block, which use the first slot and the first network. */
+static besra_status prepare_first_slot(besra_engine *engine, int count, besra_batch *batch,
+                                       besra_error *error) {
+    besra_slot *slot = engine->flights->slot;
+    BESRA_TRY(besra_slot_bind(slot, engine->shapes.first, &engine->selection, error));
+    *batch = besra_slot_describe(slot, &engine->selection.options, engine->frames, count);
+    return BESRA_OK;
+}
+
+static besra_status detect_on_host(besra_engine *engine, flight *own, int count,
+                                   besra_error *error) {
+    besra_batch batch;
+    besra_results_clear(&own->finished);
+    BESRA_TRY(prepare_first_slot(engine, count, &batch, error));
+    return besra_tail_detect(engine->network, &engine->selection.options, batch, &own->finished,
+                             error);
+}
+
+besra_status besra_engine_enqueue(besra_engine *engine, const besra_frame *frames, size_t count,
+                                  besra_error *error) {
+    BESRA_REQUIRE(error, engine->pending < engine->slot_count,
+                  "%d batches are in flight already; call besra_engine_wait, or create the engine "
+                  "with a larger in_flight",
+                  engine->pending);
+    BESRA_TRY(read_frames(engine, frames, count, error));
+    flight *own = &engine->flights[(engine->oldest + engine->pending) % engine->slot_count];
+    if (engine->network->model->head.from_tail)
+        BESRA_TRY(detect_on_host(engine, own, (int)count, error));
+    else
+        BESRA_TRY(start_batch(engine, own, (int)count, error));
+    engine->pending++;
+    return BESRA_OK;
+}
+
+bool besra_engine_is_ready(besra_engine *engine) {
+    if (!engine->pending) return false;
+    besra_runner *runner = engine->compiler.runner;
+    return !engine->flights[engine->oldest].is_running ||
+           runner->backend->poll(runner, engine->oldest);
+}
+
+static besra_status require_finite(const besra_network *network, const besra_results *results,
+                                   besra_error *error) {
+    for (size_t i = 0; i < results->frame_count; i++) {
+        if (!results->frames[i].not_finite) continue;
+        char where[48] = "for this frame";
+        if (results->frame_count > 1)
+            snprintf(where, sizeof where, "for frame %zu of the batch", i);
+        return besra_network_not_finite(network, where, error);
+    }
+    return BESRA_OK;
+}
+
+besra_status besra_engine_dequeue(besra_engine *engine, besra_results *results,
+                                  besra_error *error) {
+    besra_results_clear(results);
+    BESRA_REQUIRE(error, engine->pending > 0,
+                  "nothing is in flight; call besra_engine_submit first");
+    flight *own = &engine->flights[engine->oldest];
+    engine->oldest = (engine->oldest + 1) % engine->slot_count;
+    engine->pending--;
+    if (own->finished.frame_count) besra_results_swap(results, &own->finished);
+    besra_status status = own->is_running ? besra_slot_wait(own->slot, results, error) : BESRA_OK;
+    if (status == BESRA_OK) return require_finite(engine->network, results, error);
+    besra_results_clear(results);
+    return status;
+}
+
+besra_status besra_engine_time_stages(besra_engine *engine, const besra_frame *frames, size_t count,
+                                      double *times, besra_error *error) {
+    const besra_network *network = engine->network;
+    besra_batch batch;
+    BESRA_TRY(besra_engine_require_idle(engine, error));
+    BESRA_TRY(read_frames(engine, frames, count, error));
+    BESRA_TRY(prepare_first_slot(engine, (int)count, &batch, error));
+    if (network->model->head.from_tail)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s has its NMS inside, which cannot be profiled; export it without",
+                          network->model->name);
+    return engine->compiler.runner->backend->profile(network->program, batch, times, error);
+}
+
+besra_status besra_engine_run_frame(besra_engine *engine, const besra_frame *frame,
+                                    const besra_tensor *outputs, int *not_finite,
+                                    besra_error *error) {
+    const besra_backend *backend = engine->compiler.runner->backend;
+    besra_batch batch;
+    BESRA_TRY(read_frames(engine, frame, 1, error));
+    BESRA_TRY(prepare_first_slot(engine, 1, &batch, error));
+    return backend->run(engine->network->program, &batch, NULL, outputs, not_finite, error);
+}
+
+besra_status besra_engine_run_tensors(besra_engine *engine, const besra_tensor *inputs,
+                                      const besra_tensor *outputs, besra_error *error) {
+    BESRA_TRY(besra_slot_reserve(engine->flights->slot, engine->network, error));
+    return besra_network_run(engine->network, inputs, outputs, error);
+}

@@ -1,0 +1,154 @@
+#include "engine/geometry.h"
+
+#include <float.h>
+
+#include "engine/frames.h"
+
+/* A class's logit is tested before its sigmoid is computed, with a margin for that one's rounding.
+ */
+#define LOGIT_MARGIN 0.01f
+#define LARGEST_TESTED_LOGIT 10
+
+besra_normaliser besra_normaliser_of(const besra_model *model) {
+    const besra_preprocess *rule = &model->preprocess;
+    besra_normaliser normaliser = {.swap_red_blue = rule->channel_order == BESRA_CHANNELS_BGR,
+                                   .grey = model->channels == 1,
+                                   .rounds = rule->sampling == BESRA_SAMPLE_AS_OPENCV ||
+                                             rule->sampling == BESRA_SAMPLE_AS_PILLOW,
+                                   .averages = rule->sampling == BESRA_SAMPLE_AS_PILLOW};
+    for (int c = 0; c < 3; c++) {
+        normaliser.scale[c] = 1 / rule->std[c];
+        normaliser.offset[c] = -rule->mean[c] / rule->std[c];
+        normaliser.pad[normaliser.swap_red_blue ? 2 - c : c] =
+            rule->pad_value < 0 ? rule->mean[c] : rule->pad_value;
+    }
+    return normaliser;
+}
+
+static besra_yuv_matrix yuv_matrix_of(besra_yuv yuv) {
+    bool is_709 = yuv == BESRA_YUV_BT709 || yuv == BESRA_YUV_BT709_FULL;
+    bool is_full = yuv == BESRA_YUV_BT601_FULL || yuv == BESRA_YUV_BT709_FULL;
+    float red = is_709 ? 0.2126f : 0.299f;
+    float blue = is_709 ? 0.0722f : 0.114f;
+    float green = 1 - red - blue;
+    float chroma_scale = is_full ? 1 : 255.0f / 224;
+    besra_yuv_matrix matrix = {.luma_offset = is_full ? 0 : 16,
+                               .luma_scale = is_full ? 1 : 255.0f / 219,
+                               .red_v = 2 * (1 - red) * chroma_scale,
+                               .blue_u = 2 * (1 - blue) * chroma_scale};
+    matrix.green_v = -matrix.red_v * red / green;
+    matrix.green_u = -matrix.blue_u * blue / green;
+    return matrix;
+}
+
+/* The source is pasted at an integer position. Darknet brings boxes back by the exact half of the
+ * margin all the same. `unit` is the network's side in the units of its boxes. */
+static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, int64_t size,
+                                 int64_t network, float unit) {
+    size = BESRA_MAX(size, 1);
+    bool as_darknet = rule->sampling == BESRA_SAMPLE_AS_DARKNET;
+    int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX ? network - size : 0;
+    int64_t start = margin / 2;
+    besra_frame_axis axis = {
+        .source_size = (int32_t)source,
+        .start = (int32_t)start,
+        .size = (int32_t)size,
+        .ratio = (float)source / (float)size,
+        .box_offset = (float)(as_darknet ? margin : 2 * start) / (float)(2 * network) * unit,
+        .box_scale = (float)network / (float)size / unit,
+    };
+    if (as_darknet)
+        axis.ratio = size > 1 ? (float)(source - 1) / (float)(size - 1) : 0;
+    else if (rule->sampling != BESRA_SAMPLE_AS_TENSORFLOW)
+        axis.origin = (axis.ratio - 1) / 2;
+    return axis;
+}
+
+/* One side of a letterbox, where the other is scaled from `source` to `network`. */
+static int64_t scaled_side(const besra_preprocess *rule, int64_t side, int64_t source,
+                           int64_t network) {
+    return (side * network + (rule->rounds_size ? source / 2 : 0)) / source;
+}
+
+static void fit_region(const besra_network *network, const besra_frame *frame,
+                       besra_frame_job *job) {
+    const besra_preprocess *rule = &network->model->preprocess;
+    int64_t width = network->width;
+    int64_t height = network->height;
+    if (rule->resize != BESRA_RESIZE_STRETCH) {
+        if (width * frame->region_height < height * frame->region_width)
+            height = scaled_side(rule, frame->region_height, frame->region_width, width);
+        else
+            width = scaled_side(rule, frame->region_width, frame->region_height, height);
+    }
+    const float *unit = network->instance.layout.unit;
+    job->x = fit_axis(rule, frame->region_width, width, network->width, unit[0]);
+    job->y = fit_axis(rule, frame->region_height, height, network->height, unit[1]);
+    job->compares_in_source = rule->sampling == BESRA_SAMPLE_AS_DARKNET;
+}
+
+/* An axis of the stored pixels. */
+typedef struct {
+    int32_t size, stride, chroma_stride;
+} stored_axis;
+
+/* Lays an axis of the region along one of the stored pixels, and moves the job to its first pixel.
+ */
+static void address_axis(besra_frame_job *job, besra_frame_axis *axis, int32_t region_start,
+                         stored_axis stored, bool is_mirrored) {
+    int32_t first = BESRA_MAX(region_start, 0);
+    int32_t end = BESRA_MIN(region_start + axis->source_size, stored.size);
+    axis->region_start = region_start;
+    axis->first_inside = first - region_start;
+    axis->inside_count = end - first;
+    job->passes_edge |= axis->inside_count < axis->source_size;
+
+    int32_t first_stored = is_mirrored ? stored.size - 1 - first : first;
+    axis->stride = is_mirrored ? -stored.stride : stored.stride;
+    job->data += (int64_t)first_stored * stored.stride;
+    if (job->format != BESRA_PIXELS_NV12) return;
+    axis->chroma_stride = is_mirrored ? -stored.chroma_stride : stored.chroma_stride;
+    axis->chroma_phase = is_mirrored ? 1 - first_stored % 2 : first_stored % 2;
+    job->chroma += (int64_t)(first_stored / 2) * stored.chroma_stride;
+}
+
+static void address_pixels(const besra_frame *frame, besra_frame_job *job) {
+    /* By EXIF's orientation: whether an upright axis runs against the stored one that it follows.
+     */
+    static const bool mirrors_x[9] = {[2] = true, [3] = true, [6] = true, [7] = true};
+    static const bool mirrors_y[9] = {[3] = true, [4] = true, [7] = true, [8] = true};
+    stored_axis across = {.size = (int32_t)frame->width,
+                          .stride = besra_pixel_size(frame->format),
+                          .chroma_stride = 2};
+    stored_axis down = {.size = (int32_t)frame->height,
+                        .stride = (int32_t)frame->stride,
+                        .chroma_stride = (int32_t)frame->chroma_stride};
+    bool is_transposed = besra_frame_is_transposed(frame);
+    job->format = frame->format;
+    job->data = frame->data;
+    if (frame->format == BESRA_PIXELS_NV12) {
+        job->chroma = frame->chroma;
+        job->yuv = yuv_matrix_of(frame->yuv);
+    }
+    address_axis(job, &job->x, frame->region_x, is_transposed ? down : across,
+                 mirrors_x[frame->orientation]);
+    address_axis(job, &job->y, frame->region_y, is_transposed ? across : down,
+                 mirrors_y[frame->orientation]);
+}
+
+static float threshold_of(float frames_own, float engines) {
+    if (frames_own == 0) return engines;
+    return frames_own <= FLT_MIN ? 0 : frames_own;
+}
+
+void besra_frame_describe(const besra_network *network, const besra_frame *frame,
+                          const besra_detect_options *options, besra_frame_job *job) {
+    memset(job, 0, sizeof *job); /* With its padding, since a backend compares the bytes. */
+    fit_region(network, frame, job);
+    address_pixels(frame, job);
+    job->thresholds.iou = threshold_of(frame->iou_threshold, options->iou_threshold);
+    job->thresholds.score = threshold_of(frame->score_threshold, options->score_threshold);
+    double score = job->thresholds.score;
+    double logit = fmin(log(score / (1 - score)), LARGEST_TESTED_LOGIT);
+    job->thresholds.least_logit = (float)logit - LOGIT_MARGIN;
+}

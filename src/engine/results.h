@@ -1,0 +1,51 @@
+/* The results of one batch: a table with a row for each detection, stored by column. */
+#ifndef BESRA_ENGINE_RESULTS_H
+#define BESRA_ENGINE_RESULTS_H
+
+#include "base/error.h"
+#include "base/portable.h"
+
+/* A field's column has the field's number, and the detections' own comes after those. */
+enum { BESRA_COLUMN_DETECTIONS = BESRA_FIELD_KEYPOINTS + 1, BESRA_COLUMN_COUNT };
+
+typedef struct {
+    size_t size; /* In bytes; 0 if the results have no such column. */
+    besra_type type;
+    uint32_t rank;
+    int64_t dims[BESRA_MAX_RANK - 1];
+} besra_row_format;
+
+typedef struct {
+    besra_row_format row;
+    char *data;
+    size_t capacity; /* In bytes. */
+} besra_result_column;
+
+typedef struct {
+    size_t first_row, row_count;
+    bool truncated, not_finite;
+} besra_frame_result;
+
+/* A zeroed one is empty. */
+struct besra_results {
+    besra_frame_result *frames;
+    size_t frame_count, frames_capacity; /* The capacity is in bytes. */
+    besra_result_column columns[BESRA_COLUMN_COUNT];
+    size_t row_count;
+    double milliseconds;
+};
+
+/* Leaves no frames and no fields, but keeps the memory. */
+void besra_results_clear(besra_results *results);
+void besra_results_release(besra_results *results);
+void besra_results_swap(besra_results *a, besra_results *b);
+/* Adds a frame, whose rows the caller then fills. One that is not finite has none. */
+besra_status besra_results_add_frame(besra_results *results, besra_frame_result frame,
+                                     besra_error *error);
+void *besra_results_rows(const besra_results *results, size_t frame, int column);
+besra_status besra_results_take_frame(const besra_results *from, size_t frame, besra_results *to,
+                                      besra_error *error);
+/* Zeroed if the results have no such field. */
+besra_field_view besra_results_view(const besra_results *results, size_t frame, besra_field field);
+
+#endif

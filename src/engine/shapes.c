@@ -1,0 +1,108 @@
+#include "engine/shapes.h"
+
+/* A network that is not kept is soon compiled again, which matters little beside a CPU's pace. */
+enum { KEPT_ON_HOST = 3, KEPT_ON_GPU = 8 };
+
+besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compiler,
+                               const besra_engine_options *options, besra_error *error) {
+    besra_binding binding = {.batch = options->batch,
+                             .width = options->width,
+                             .height = options->height,
+                             .shapes = options->input_shapes,
+                             .outputs = options->outputs,
+                             .shape_count = (int)options->input_shape_count,
+                             .output_count = (int)options->output_count};
+    const besra_model *model = compiler->model;
+    bool has_given_size = options->width || options->input_shape_count;
+    shapes->follows_pictures =
+        model->preprocess.short_side && !has_given_size && !model->head.from_tail;
+    return besra_network_create(compiler, binding, BESRA_NETWORK_FIRST, &shapes->first, error);
+}
+
+void besra_shapes_release(besra_shapes *shapes) {
+    for (int i = 0; i < shapes->recent_count; i++) besra_network_destroy(shapes->recent[i]);
+    besra_network_destroy(shapes->first);
+}
+
+besra_input_size besra_shapes_size_for(const besra_shapes *shapes, uint32_t width,
+                                       uint32_t height) {
+    const besra_network *first = shapes->first;
+    besra_input_size size = {.width = first->width, .height = first->height};
+    if (shapes->follows_pictures)
+        besra_preprocess_size(&first->model->preprocess, width, height, &size.width, &size.height);
+    return size;
+}
+
+static int count_of_size(const besra_shapes *shapes, besra_input_size size,
+                         const besra_frame *frames, int count) {
+    for (int i = 0; i < count; i++) {
+        besra_input_size own =
+            besra_shapes_size_for(shapes, frames[i].region_width, frames[i].region_height);
+        if (own.width != size.width || own.height != size.height) return i;
+    }
+    return count;
+}
+
+/* A GPU gains by batches. Powers of two keep the networks few, and their unused images under half.
+ */
+static int batch_for(const besra_network *first, int count) {
+    if (first->compiler->runner->is_host) return count == first->batch ? count : 1;
+    int batch = 1;
+    while (batch < count) batch *= 2;
+    return BESRA_MIN(batch, first->batch);
+}
+
+static bool serves(const besra_network *network, besra_input_size size, int batch) {
+    return network->width == size.width && network->height == size.height &&
+           network->batch == batch;
+}
+
+static besra_network *take_out(besra_shapes *shapes, int at) {
+    besra_network *network = shapes->recent[at];
+    shapes->recent_count--;
+    for (int i = at; i < shapes->recent_count; i++) shapes->recent[i] = shapes->recent[i + 1];
+    return network;
+}
+
+static void put_first(besra_shapes *shapes, besra_network *network) {
+    for (int i = shapes->recent_count; i > 0; i--) shapes->recent[i] = shapes->recent[i - 1];
+    shapes->recent[0] = network;
+    shapes->recent_count++;
+}
+
+static void evict_if_full(besra_shapes *shapes) {
+    int capacity = shapes->first->compiler->runner->is_host ? KEPT_ON_HOST : KEPT_ON_GPU;
+    for (int at = shapes->recent_count - 1; at >= 0 && shapes->recent_count >= capacity; at--)
+        if (!shapes->recent[at]->users) besra_network_destroy(take_out(shapes, at));
+}
+
+static besra_status find_or_compile(besra_shapes *shapes, besra_input_size size, int batch,
+                                    besra_network **network, besra_error *error) {
+    *network = shapes->first;
+    if (serves(shapes->first, size, batch)) return BESRA_OK;
+    int at = 0;
+    while (at < shapes->recent_count && !serves(shapes->recent[at], size, batch)) at++;
+    if (at < shapes->recent_count) {
+        *network = take_out(shapes, at);
+    } else {
+        besra_binding binding = {.batch = batch, .width = size.width, .height = size.height};
+        BESRA_TRY(besra_network_create(shapes->first->compiler, binding, BESRA_NETWORK_FOR_SHAPE,
+                                       network, error));
+        evict_if_full(shapes);
+    }
+    put_first(shapes, *network);
+    return besra_network_require_detection(*network, error);
+}
+
+besra_status besra_shapes_choose(besra_shapes *shapes, const besra_frame *frames, int count,
+                                 besra_network **network, int *taken, besra_error *error) {
+    *network = shapes->first;
+    *taken = count;
+    if (!shapes->follows_pictures) return BESRA_OK;
+    besra_input_size size =
+        besra_shapes_size_for(shapes, frames->region_width, frames->region_height);
+    int alike = count_of_size(shapes, size, frames, count);
+    int batch = batch_for(shapes->first, alike);
+    *taken = BESRA_MIN(alike, batch);
+    return find_or_compile(shapes, size, batch, network, error);
+}

@@ -1,0 +1,144 @@
+#include "engine/task.h"
+
+#include "post/nms_call.h"
+
+static besra_plane plane_in(const besra_network *network, const char *arena, int number) {
+    enum { IMAGES, CELLS, ANCHORS, FIELDS };
+    const besra_graph *graph = &network->instance.graph;
+    const besra_value *view =
+        graph->outputs[graph->output_count - graph->plane_count + number].value;
+    const int64_t *dims = view->shape.dims;
+    /* An axis of length 1 may have any stride, which would hide that planes are packed. */
+    return (besra_plane){.data = arena + view->arena_offset,
+                         .image_stride = dims[IMAGES] > 1 ? view->strides[IMAGES] : 0,
+                         .cell_stride = dims[CELLS] > 1 ? (int32_t)view->strides[CELLS] : 0,
+                         .anchor_stride = dims[ANCHORS] > 1 ? (int32_t)view->strides[ANCHORS] : 0,
+                         .field_stride = dims[FIELDS] > 1 ? (int32_t)view->strides[FIELDS] : 1,
+                         .type = view->type};
+}
+
+static bool is_packed(const besra_level *level) {
+    if (!level->form.objectness) return false;
+    const besra_plane *boxes = &level->planes[BESRA_PLANE_BOXES];
+    const char *next = boxes->data;
+    for (int i = 0; i < BESRA_PLANE_COUNT; i++) {
+        const besra_plane *plane = &level->planes[i];
+        if (plane->data != next || plane->field_stride != 1 || plane->type != boxes->type ||
+            plane->cell_stride != boxes->cell_stride ||
+            plane->anchor_stride != boxes->anchor_stride ||
+            plane->image_stride != boxes->image_stride)
+            return false;
+        next += (int64_t)besra_level_plane_fields(&level->form, i) * besra_real_size(plane->type);
+    }
+    return true;
+}
+
+void besra_task_levels(const besra_network *network, const char *arena, besra_level *levels) {
+    const besra_head_layout *layout = &network->instance.layout;
+    int32_t first_row = 0;
+    for (int i = 0; i < layout->level_count; i++) {
+        const besra_head_level *given = &layout->levels[i];
+        besra_level *level = &levels[i];
+        *level = (besra_level){.columns = given->columns,
+                               .cell_count = given->cell_count,
+                               .first_row = first_row,
+                               .anchors_apart = given->anchors_apart,
+                               .cell_width = given->cell_size[0],
+                               .cell_height = given->cell_size[1],
+                               .form = given->form};
+        for (int plane = 0; plane < BESRA_PLANE_COUNT; plane++)
+            if (besra_level_plane_fields(&level->form, plane))
+                level->planes[plane] = plane_in(network, arena, given->planes[plane]);
+        level->is_packed = is_packed(level);
+        first_row += besra_level_row_count(level);
+    }
+}
+
+void besra_task_field_planes(const besra_network *network, const char *arena, int field,
+                             besra_plane *planes) {
+    const besra_head_layout *layout = &network->instance.layout;
+    for (int i = 0; i < layout->level_count; i++)
+        planes[i] = plane_in(network, arena, layout->levels[i].field_planes[field]);
+}
+
+static int32_t limit_of(uint32_t limit) {
+    return limit && limit < INT32_MAX ? (int32_t)limit : INT32_MAX;
+}
+
+static besra_nms_job nms_for(const besra_head *head, const besra_detect_options *options,
+                             int32_t row_count) {
+    int32_t pair_count = head->best_class ? row_count : row_count * head->class_count;
+    besra_nms_job nms = {.type = BESRA_F32,
+                         .box_count = row_count,
+                         .class_count = head->class_count,
+                         .key_capacity = pair_count,
+                         .max_kept = BESRA_MIN(limit_of(options->max_detections), pair_count),
+                         .top_k = INT32_MAX,
+                         .top_k_per_class = INT32_MAX,
+                         .max_per_class = INT32_MAX,
+                         .sort_corners = head->sorts_corners,
+                         .agnostic = options->agnostic || head->agnostic,
+                         .overlap = head->overlap};
+    if (options->skip_nms) {
+        nms.overlap.measure = BESRA_OVERLAP_NONE;
+        return nms;
+    }
+    nms.top_k = limit_of(head->top_k);
+    if (head->top_k_per_class < (uint32_t)row_count)
+        nms.top_k_per_class = limit_of(head->top_k_per_class);
+    /* A caller who sets a limit replaces both of the model's. */
+    if (options->max_detections == head->max_detections &&
+        head->max_per_class < head->max_detections && !options->agnostic)
+        nms.max_per_class = limit_of(head->max_per_class);
+    return nms;
+}
+
+static besra_status plan_selector(const besra_network *network, const besra_detect_options *options,
+                                  besra_select_job *selector, besra_error *error) {
+    const besra_head *head = &network->model->head;
+    const besra_head_layout *layout = &network->instance.layout;
+    int64_t cell_count = 0;
+    int64_t row_count = 0;
+    for (int i = 0; i < layout->level_count; i++) {
+        const besra_head_level *level = &layout->levels[i];
+        cell_count += level->cell_count;
+        row_count += (int64_t)level->cell_count * level->form.anchor_count;
+        if (row_count * head->class_count > INT32_MAX)
+            return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                              "its boxes times its classes are over the limit of %d; use a smaller "
+                              "input size",
+                              INT32_MAX);
+    }
+    *selector = (besra_select_job){.nms = nms_for(head, options, (int32_t)row_count),
+                                   .level_count = layout->level_count,
+                                   .cell_count = (int32_t)cell_count,
+                                   .best_class = head->best_class,
+                                   .score_inclusive = head->score.inclusive};
+    return besra_nms_check_size(&selector->nms, error);
+}
+
+static besra_task_field keypoints_field(const besra_head_field *given) {
+    besra_row_format row = {.size = (size_t)given->count * BESRA_KEYPOINT_VALUES * sizeof(float),
+                            .type = BESRA_F32,
+                            .rank = 2,
+                            .dims = {given->count, BESRA_KEYPOINT_VALUES}};
+    return (besra_task_field){.id = BESRA_FIELD_KEYPOINTS,
+                              .row = row,
+                              .job = {.item_count = given->count, .item_width = given->width}};
+}
+
+besra_status besra_task_plan_for(const besra_network *network, const besra_detect_options *options,
+                                 besra_task_plan *task, besra_error *error) {
+    const besra_head *head = &network->model->head;
+    *task = (besra_task_plan){.has_selector = !head->from_tail};
+    if (!task->has_selector) return BESRA_OK;
+    task->field_count = head->field_count;
+    for (int i = 0; i < head->field_count; i++) {
+        switch (head->fields[i].kind) {
+        case BESRA_HEAD_KEYPOINTS: task->fields[i] = keypoints_field(&head->fields[i]); break;
+        }
+    }
+    besra_status status = plan_selector(network, options, &task->selector, error);
+    if (status != BESRA_OK) besra_error_prefix(error, "%s", network->model->name);
+    return status;
+}
