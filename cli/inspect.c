@@ -5,6 +5,7 @@
 
 #include "cli/load.h"
 #include "cli/npy.h"
+#include "cli/settings.h"
 
 static bool lacks_weights(const cli_options *options) {
     const char *extension = options->model ? strrchr(options->model, '.') : NULL;
@@ -38,6 +39,12 @@ static void print_preprocessing(const besra_model_info *model) {
                                           [BESRA_RESIZE_STRETCH] = "stretch",
                                           [BESRA_RESIZE_LETTERBOX] = "letterbox",
                                           [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
+    if (model->preprocessing_problem) {
+        fputs("preprocessing  unknown: ", stdout);
+        cli_settings_translate(model->preprocessing_problem, stdout);
+        putchar('\n');
+        return;
+    }
     printf("preprocessing  %s, %s, mean %g,%g,%g, std %g,%g,%g", resizes[model->resize],
            colours_of(model), model->mean[0], model->mean[1], model->mean[2], model->std[0],
            model->std[1], model->std[2]);
@@ -50,6 +57,8 @@ static void print_preprocessing(const besra_model_info *model) {
     if (model->short_side)
         printf("               to each picture's shape, with sides of %u and at most %u\n",
                model->short_side, model->long_side_limit);
+    if (model->head && model->preprocessing_source)
+        cli_print("               from %s\n", model->preprocessing_source);
     if (model->settings_path) cli_print("settings       %s\n", model->settings_path);
 }
 

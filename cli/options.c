@@ -50,7 +50,8 @@ static const option table[] = {
     {"--random-weights", NULL, WITH_MODEL, FLAG, AT(random_weights),
      "Make up weights, to time a model without them"},
     {"--names", "FILE", WITH_MODEL | FOR_NMS, TEXT, AT(names),
-     "Class names, one a line, or a Darknet .data file. Default: look beside the model"},
+     "Class names, one a line; a Darknet .data file; or coco or voc. Default: look beside the "
+     "model"},
     {"--device", "auto|cpu|cuda[:N][,...]", FOR_DETECT | FOR_EVAL, DEVICES, AT(device),
      "Only auto, the default, falls back to the CPU. cuda:0,cuda:1 shares the work"},
     {"--device", "auto|cpu|cuda[:N]", ON_DEVICE & ~(FOR_DETECT | FOR_EVAL), DEVICE, AT(device),

@@ -115,8 +115,9 @@ typedef struct {
         *weights_path;   /* Default NULL: the .weights beside a .cfg, or the .pb beside a .pbtxt. */
     const void *weights; /* Or the weights in memory. They are copied. */
     size_t weights_size;
-    const char *names_path; /* A .names, .data or label map. Default NULL: look beside the model. */
-    const char *names;      /* Or the class names themselves, one a line. */
+    /* A .names, .data or label map; or "coco" or "voc". Default NULL: look beside the model. */
+    const char *names_path;
+    const char *names; /* Or the class names themselves, one a line. */
     besra_resize resize;
     besra_channel_order channel_order;
     /* Three values each, or NULL for the model's own. The network is given
@@ -180,6 +181,9 @@ typedef struct {
     uint32_t short_side, long_side_limit;
     besra_task task;
     uint32_t keypoint_count; /* Of each detection; 0 unless the task is BESRA_TASK_POSE. */
+    /* What said how it takes pixels: a path, or words such as "its metadata". NULL if nothing did.
+     * It then cannot detect, and the problem lists the options of each known variant. */
+    const char *preprocessing_source, *preprocessing_problem;
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);

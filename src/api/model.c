@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
+
 #include "engine/load.h"
 #include "import/onnx/operators.h"
 
@@ -124,6 +125,8 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .iou_threshold = model->head.overlap.threshold,
             .pad_value = model->preprocess.pad_value,
             .head_problem = model->head.problem,
+            .preprocessing_source = model->preprocess_source,
+            .preprocessing_problem = model->preprocess_problem,
             .settings_path = model->settings.path,
             .short_side = (uint32_t)model->preprocess.short_side,
             .task = task_of(&model->head),

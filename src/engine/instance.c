@@ -98,6 +98,12 @@ static bool is_fatal(const besra_model *model, besra_status status) {
 static void recognise(besra_builder *b, void *context) {
     instance_job *job = context;
     besra_recognise_head(b, &job->hints, &job->model->settings, &job->head);
+    if (!job->head.from_tail) return;
+    besra_own_thresholds own = job->hints.tail_thresholds;
+    job->head.takes_thresholds = own.can_be_replaced;
+    job->head.overlap.threshold = besra_clamp(own.iou, 0, 1);
+    job->head.least_score = own.least_score;
+    job->head.score.value = fmaxf(job->head.score.value, own.least_score);
 }
 
 /* The head's strings may lie in the graph that it was learnt from. */

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "import/tensorflow/label_map.h"
+#include "model/dataset_names.h"
 
 /* What a list of names is for. */
 typedef struct {
@@ -115,12 +116,17 @@ static besra_status follow_data_file(besra_region *region, const char **path, be
 typedef struct {
     const char **names;
     const char *source, *data_path;
+    bool is_built_in;
 } name_list;
 
 static besra_status read_names(name_request request, const char *path, name_list *out,
                                besra_error *error) {
     char *text;
     *out = (name_list){0};
+    if (besra_is_dataset_name(path) && !besra_file_exists(path)) {
+        *out = (name_list){.source = "Besra's own list", .is_built_in = true};
+        return besra_dataset_names(request.region, path, request.class_count, &out->names, error);
+    }
     if (besra_path_has_extension(path, ".data")) {
         out->data_path = path;
         BESRA_TRY(follow_data_file(request.region, &path, error));
@@ -257,7 +263,7 @@ besra_status besra_model_find_names(besra_model *model, const char *path,
         list = search_beside(model, path);
     }
     if (list.data_path) BESRA_TRY(besra_file_list_add(&model->files, list.data_path, error));
-    if (list.source && !options->names)
+    if (list.source && !options->names && !list.is_built_in)
         BESRA_TRY(besra_file_list_add(&model->files, list.source, error));
     model->class_names = list.names;
     model->names_source = list.source;

@@ -66,6 +66,7 @@ typedef struct {
     bool from_tail; /* Then it has rows, and no levels. */
     besra_final_rows rows;
     bool takes_thresholds; /* The tail's NMS follows besra_tail.thresholds. */
+    float least_score;     /* The tail drops scores up to this one. */
 
     besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
     int field_count;

@@ -36,6 +36,13 @@ typedef struct {
     besra_value *priors;           /* A constant of [N,4] corners, x first. */
 } besra_ssd_hint;
 
+/* The thresholds inside a tail. */
+typedef struct {
+    float iou;
+    float least_score;    /* Lower scores are dropped, whatever the caller asks for. */
+    bool can_be_replaced; /* Its NMS follows besra_tail.thresholds. */
+} besra_own_thresholds;
+
 typedef struct {
     /* For the passes that run before the head is looked for. */
     bool needs_simplifying; /* An exporter spelled its layers out. */
@@ -49,6 +56,7 @@ typedef struct {
     const besra_port *boundary; /* What the tail reads. */
     int boundary_count;
     bool has_tail, tail_has_nms, takes_scale_factor;
+    besra_own_thresholds tail_thresholds;
     bool takes_mask; /* Of the pixels that are no padding. */
 
     /* A head that the file states needs no recognising. Darknet's has a level for each output. */

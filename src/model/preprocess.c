@@ -154,7 +154,7 @@ unsigned besra_resolve_preprocess(const besra_settings *settings, const char *va
     besra_preprocess given;
     unsigned given_parts = read_settings(settings, &given);
     besra_state_preprocess(stated, &given, given_parts,
-                           settings->path ? settings->path : "options");
+                           settings->path ? settings->path : "the options");
 
     /* A user's mean and std may single out one of a family's variants. */
     unsigned disputed;

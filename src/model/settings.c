@@ -1,9 +1,11 @@
 #include "model/settings.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/portable.h"
 #include "base/text.h"
+#include "model/dataset_names.h"
 
 enum { VERSION = 1, MAX_NUMBERS = 1024 };
 enum { SIZE, MEAN, STD, PAD, CONF, IOU, VARIANCES, ANCHORS, LIST_COUNT }; /* As in `lists`. */
@@ -97,7 +99,8 @@ static besra_status read_setting(besra_file_list *files, const char *key, char *
     if (!path) return BESRA_OUT_OF_MEMORY(error);
     if (strcmp(key, "priors") == 0) return besra_priors_read(files, path, &settings->priors, error);
     if (strcmp(key, "names") == 0)
-        settings->names_path = path;
+        settings->names_path =
+            besra_is_dataset_name(value) && !besra_file_exists(path) ? value : path;
     else if (strcmp(key, "head") == 0)
         settings->head = lowered(value);
     else
@@ -208,6 +211,39 @@ static besra_status take_options(besra_file_list *files, const besra_model_optio
     return take_list(region, o->priors, 4 * (size_t)o->prior_count, &s->priors, error);
 }
 
+static bool are_fractions(besra_numbers list) {
+    for (int64_t i = 0; i < list.count; i++)
+        if (!(list.values[i] > 0 && list.values[i] < 1)) return false;
+    return list.count > 0;
+}
+
+static void write_in_pixels(const char *name, besra_numbers list, char *text, size_t size) {
+    /* DeepStream and OpenCV multiply by a scale factor, such as 0.0039 or 0.017. */
+    const float largest_factor = 0.02f;
+    float values[3];
+    if (!list.count) return;
+    for (int c = 0; c < 3; c++) {
+        float value = list.values[c];
+        if (value <= 1) value = value > 0 && value < largest_factor ? 1 / value : 255 * value;
+        values[c] = roundf(value * 1000) / 1000;
+    }
+    snprintf(text, size, " `%s=%s,%s,%s`", name, besra_text_of_float(values[0]).text,
+             besra_text_of_float(values[1]).text, besra_text_of_float(values[2]).text);
+}
+
+/* PyTorch's are for pixels from 0 to 1. */
+static besra_status check_pixel_units(const besra_settings *settings, besra_error *error) {
+    if (!are_fractions(settings->mean) && !are_fractions(settings->std)) return BESRA_OK;
+    char mean[128] = "";
+    char std[128] = "";
+    write_in_pixels("mean", settings->mean, mean, sizeof mean);
+    write_in_pixels("std", settings->std, std, sizeof std);
+    return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                      "the mean and std are for pixels from 0 to 255, as (pixel - mean) / std, and "
+                      "these look like another program's; give%s%s",
+                      mean, std);
+}
+
 besra_status besra_settings_gather(besra_file_list *files, const char *model_path,
                                    const besra_model_options *options, besra_settings *settings,
                                    besra_error *error) {
@@ -228,5 +264,6 @@ besra_status besra_settings_gather(besra_file_list *files, const char *model_pat
         BESRA_TRY(besra_settings_parse(files, text, settings, error));
         BESRA_TRY(besra_file_list_add(files, settings->path, error));
     }
-    return take_options(files, options, settings, error);
+    BESRA_TRY(take_options(files, options, settings, error));
+    return check_pixel_units(settings, error);
 }

@@ -43,7 +43,7 @@ def onnx(folder):
     from support.onnx_detectors import with_nms, yolov8
 
     yield from (case.file() for case in CASES)
-    yield yolov8(metadata={"task": "detect", "stride": "32", "names": "{0: 'a', 1: '\\u00e9'}"})
+    yield yolov8(metadata={"task": "detect", "stride": "32", "names": "{0: 'a', 3: '\\u00e9'}"})
     yield with_nms()
 
 
@@ -71,6 +71,14 @@ def safetensors(folder):
 @seeds
 def json(folder):
     yield rb'{"a": [1, -2.5e3, true, null, NaN, {"b": "\u00e9\ud83d\udc26\n"}], "c": {}}'
+
+
+@seeds
+def yaml(folder):
+    from support.onnx_detectors import PADDLE_CONFIG
+
+    yield PADDLE_CONFIG.encode()
+    yield b"---\na: !!tuple\n  - - {b: [1, 'it''s',\n  2], c: ~}\n  - d: true # note\n"
 
 
 @seeds

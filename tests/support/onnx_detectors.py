@@ -7,16 +7,16 @@ from support.onnx_files import model, node, noise
 F = np.float32
 PICTURE = {"images": np.zeros((1, 3, 32, 32), F)}
 STRIDES = 8, 16, 32
-CLASSES = 2
+CLASSES = 4
 
 
 def yolov8_nodes(picture="images"):
-    """Gives `boxes`, [1,4,21] centres and sizes in pixels, and `scores`, [1,2,21]."""
+    """Gives `boxes`, [1,4,21] centres and sizes in pixels, and `scores`, [1,4,21]."""
     nodes, constants = [], {"two": F(2), "halves": [2, 2]}
     for stride in STRIDES:
         for name, fields, gain, bias in ("sides", 4, 1 / 8, 1.5), ("logits", CLASSES, 1, 0):
             level = f"{name}{stride}"
-            constants[f"w{level}"] = noise(fields, 3, stride, stride) * F(gain / stride)
+            constants[f"w{level}"] = noise(fields, 3, 1, 1, seed=stride) * F(gain)
             constants |= {f"b{level}": np.full(fields, F(bias)), f"flat{name}": [1, fields, -1]}
             nodes += [
                 node("Conv", f"{picture} w{level} b{level}", f"m{level}", strides=[stride] * 2),
@@ -40,11 +40,12 @@ def yolov8_nodes(picture="images"):
     return nodes, constants
 
 
-def yolov8(first_nodes=(), first_constants=None, **options):
+def yolov8(first_nodes=(), first_constants=None, picture="images", **options):
     """The first nodes, if there are any, lead from `images` to `x`."""
-    nodes, constants = yolov8_nodes("x" if first_nodes else "images")
+    nodes, constants = yolov8_nodes("x" if first_nodes else picture)
     nodes = [*first_nodes, *nodes, node("Concat", "boxes scores", "output0", axis=1)]
-    return model(nodes, PICTURE, "output0", constants | (first_constants or {}), **options)
+    constants |= first_constants or {}
+    return model(nodes, {picture: PICTURE["images"]}, "output0", constants, **options)
 
 
 def with_nms(score=0.6, iou=0.3, **options):
@@ -66,3 +67,33 @@ def with_nms(score=0.6, iou=0.3, **options):
         node("Concat", "image kept_boxes class score_column", "output", axis=1),
     ]
     return model(nodes, PICTURE, "output", constants | {"zero": [0]}, **options)
+
+
+# As PaddleDetection's export writes it.
+PADDLE_CONFIG = r"""mode: paddle
+draw_threshold: 0.5
+use_dynamic_shape: false
+size: &id001
+- 32
+- 32
+Preprocess:
+- interp: 2
+  keep_ratio: false
+  target_size: *id001
+  type: Resize
+- is_scale: true
+  mean:
+  - 0.5
+  - 0.4
+  - 0.2
+  std: [0.1, 0.2, 0.4]
+  type: NormalizeImage
+- type: Permute
+label_list:
+- traffic light
+- 7
+- no entry
+- "\u72D7"
+NMS:
+  name: MultiClassNMS
+"""

@@ -22,6 +22,7 @@ typedef struct {
 
     const besra_cfg_section *section;
     int layer;
+    bool joins_unequal_maps;     /* Why the layer failed. */
     besra_value **layer_outputs; /* NULL for a head. */
     besra_value *value;          /* The previous layer's output, then this one's so far. */
 } besra_darknet_builder;

@@ -8,10 +8,10 @@ static besra_status require_same_size(besra_darknet_builder *builder, const besr
     const int64_t *first = a->shape.dims, *second = b->shape.dims;
     if (first[BESRA_AXIS_H] == second[BESRA_AXIS_H] && first[BESRA_AXIS_W] == second[BESRA_AXIS_W])
         return BESRA_OK;
+    builder->joins_unequal_maps = true;
     return BESRA_FAIL(builder->error, BESRA_ERR_MALFORMED,
-                      "%s is %s but %s is %s; expected equal heights and widths. Are the input's "
-                      "sides multiples of the network's stride, usually 32?",
-                      a->name, besra_shape_format(&a->shape).text, b->name,
+                      "%s is %s but %s is %s; expected equal heights and widths", a->name,
+                      besra_shape_format(&a->shape).text, b->name,
                       besra_shape_format(&b->shape).text);
 }
 

@@ -1,5 +1,7 @@
 #include "import/darknet/network.h"
 
+#include "import/input_size.h"
+
 static besra_status pass_through(besra_darknet_builder *builder) {
     (void)builder;
     return BESRA_OK;
@@ -84,6 +86,7 @@ besra_status besra_darknet_build(const besra_model *model, besra_darknet_builder
         if (status == BESRA_OK) continue;
         besra_error_prefix(builder->error, "%s line %d, layer %d [%s]", model->name,
                            builder->section->line, builder->layer, builder->section->name);
+        if (builder->joins_unequal_maps) besra_blame_input_size(graph, builder->error);
         return status;
     }
     if (graph->output_count == 0)

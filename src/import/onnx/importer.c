@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "import/onnx/operators.h"
-#include "import/transformers/config.h"
 
 enum { USUAL_SIDE = 640 };
 
@@ -72,13 +71,10 @@ static void read_file(besra_builder *b, void *context) {
 }
 
 /* An export from the transformers library has that library's configs beside it. */
-static besra_status apply_configs(besra_model *model, const onnx_model *source, const char *path,
-                                  besra_error *error) {
-    besra_configs configs = {0};
-    if (path && source->file.graph.output_count == 2 &&
-        strcmp(source->file.tensors[source->file.graph.inputs[0].tensor].name, "pixel_values") == 0)
-        BESRA_TRY(besra_configs_read(model, path, &configs, error));
-    return besra_configs_apply(&configs, model, error);
+static besra_status read_configs(besra_model *model, onnx_model *source, const char *path,
+                                 besra_error *error) {
+    if (!path || !onnx_has_input(&source->file, "pixel_values")) return BESRA_OK;
+    return besra_configs_read(model, path, &source->configs, error);
 }
 
 static besra_status onnx_load(besra_model *model, const char *path, besra_bytes file,
@@ -101,29 +97,7 @@ static besra_status onnx_load(besra_model *model, const char *path, besra_bytes 
     BESRA_TRY(status);
     if (!source->takes_picture)
         model->head.problem = "its first input is no picture of 1 or 3 channels";
-    return BESRA_OK;
-}
-
-/* Ultralytics' exporters write the stride and the names. */
-static void read_ultralytics_metadata(besra_model *model, const onnx_file *file) {
-    bool has_stride = onnx_property_of(file, "stride") && onnx_property_of(file, "names");
-    if (!has_stride && !onnx_property_of(file, "task")) return;
-    model->head.preprocessings = model->head.has_queries ? "ultralytics-rt-detr" : "ultralytics";
-    if (!model->stated.source) model->stated.source = "its metadata";
-}
-
-static besra_status onnx_describe(besra_model *model, const char *path, besra_error *error) {
-    const onnx_model *source = model->source;
-    read_ultralytics_metadata(model, &source->file);
-    if (model->head.has_queries) BESRA_TRY(apply_configs(model, source, path, error));
-    if (!source->name_count) return BESRA_OK;
-    if (model->head.class_count == 0) model->head.class_count = source->name_count;
-    if (source->name_count == model->head.class_count)
-        model->class_names = source->names, model->names_source = "its metadata";
-    else
-        besra_model_warn(model, "%s: its metadata names %d classes, and its head has %d",
-                         model->name, source->name_count, model->head.class_count);
-    return BESRA_OK;
+    return read_configs(model, source, path, error);
 }
 
 /* Every writer starts with the version of the format, which is field 1. */

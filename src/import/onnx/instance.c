@@ -1,4 +1,5 @@
 /* From a parsed file to a graph with static shapes, its tail and its hints. */
+#include "import/input_size.h"
 #include "import/onnx/source.h"
 
 typedef struct {
@@ -149,10 +150,16 @@ static void give_hints(job *j) {
     besra_hints *hints = j->hints;
     hints->needs_simplifying = true;
     hints->task = onnx_property_of(t->file, "task");
+    hints->named_head = besra_configs_head(&j->source->configs);
     hints->name_count = j->source->name_count;
     hints->takes_scale_factor =
         graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
         besra_shape_equal(&graph->inputs[1].value->shape, &(besra_shape){2, {1, 2}});
+    if (hints->nms_count)
+        hints->tail_thresholds = (besra_own_thresholds){.iou = hints->nms.options.iou_threshold,
+                                                        .can_be_replaced = true};
+    else if (j->instance->tail)
+        hints->tail_thresholds = onnx_find_thresholds(t->b, t->file);
     for (int i = 0; i < t->tail_count; i++)
         hints->tail_has_nms |= besra_text_choice(t->tail[i]->op, "NonMaxSuppression|If") >= 0;
 }
@@ -185,6 +192,10 @@ besra_status onnx_build(const besra_model *model, besra_binding binding, besra_i
     besra_status status = besra_build_run(&b, translate_all, &j);
     if (status == BESRA_OK) return BESRA_OK;
     onnx_blame(&j.translator, error);
+    const onnx_node *failed = j.translator.node;
+    if (model->has_open_shapes && model->channels && failed &&
+        besra_text_choice(failed->op, "Concat|Add|Sum|Mul") >= 0)
+        besra_blame_input_size(&instance->graph, error);
     besra_error_prefix(error, "%s", model->name);
     return status;
 }

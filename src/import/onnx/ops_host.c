@@ -142,6 +142,9 @@ static void non_max_suppression(onnx_translator *t) {
     o.iou_threshold = (float)onnx_number(t, 3, 0);
     o.score_threshold = (float)onnx_number(t, 4, -INFINITY);
     o.score_inclusive = !onnx_optional(t, 4);
+    if (t->thresholds) o.iou_threshold = t->thresholds->iou;
+    /* A negative threshold is for logits, or is none. */
+    if (t->thresholds && o.score_threshold >= 0) o.score_threshold = t->thresholds->score;
     int64_t most = dims[0] * dims[1] * o.max_per_class, total = 0, *rows;
     besra_value *selected = besra_build_blank(t->b, BESRA_I64, (besra_shape){2, {most, 3}}, &rows);
     besra_nms_arrays arrays = {

@@ -199,7 +199,11 @@ static besra_output give_blank(onnx_translator *t, int output, besra_type type, 
 
 static void nms(onnx_translator *t) {
     besra_nms_plugin plugin = read_nms(t);
-    const besra_nms_options *o = &plugin.options;
+    besra_nms_options *o = &plugin.options;
+    if (t->thresholds) {
+        o->score_threshold = t->thresholds->score;
+        o->iou_threshold = t->thresholds->iou;
+    }
     int64_t batch = o->batch, kept = o->max_detections;
     besra_nms_arrays arrays = {
         .boxes = {plugin.boxes->constant, (size_t)besra_shape_count(&plugin.boxes->shape) * 4},

@@ -31,6 +31,7 @@ static void compute(besra_builder *b, void *context) {
     onnx_tail *tail = run->tail;
     onnx_translator *t = &run->translator;
     t->b = b, t->hints = NULL, t->node = NULL;
+    t->thresholds = tail->base.thresholds;
     t->slots = memcpy(BESRA_BUILD_NEW(b, onnx_slot, t->file->tensor_count), t->slots,
                       (size_t)t->file->tensor_count * sizeof *t->slots);
     for (int i = 0; i < tail->boundary_count; i++) {

@@ -25,7 +25,8 @@ typedef struct {
     onnx_slot *slots;
     const onnx_node **tail;
     int tail_count;
-    besra_hints *hints; /* NULL while the tail runs. */
+    besra_hints *hints;                      /* NULL while the tail runs. */
+    const besra_tail_thresholds *thresholds; /* For its NMS, or NULL for the file's own. */
 
     const onnx_node *node; /* The one being translated. */
     const onnx_operator *op;

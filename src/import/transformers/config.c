@@ -1,8 +1,8 @@
 #include "import/transformers/config.h"
 
-#include <stdlib.h>
+#include "import/config_values.h"
 
-enum { PILLOW_BILINEAR = 2, LONGEST_SIDE = 1 << 14 };
+enum { PILLOW_BILINEAR = 2, LONGEST_SIDE = 1 << 14, YOLOS_PATCH = 16 };
 
 static besra_status read_if_there(besra_model *model, const char *path, const besra_json **out,
                                   besra_error *error) {
@@ -29,34 +29,25 @@ besra_status besra_configs_read(besra_model *model, const char *path, besra_conf
     return read_if_there(model, configs->processor_path, &configs->processor, error);
 }
 
-static double number_or(const besra_json *object, const char *key, double fallback) {
-    const besra_json *found = besra_json_get(object, key);
-    return !found ? fallback : found->kind <= BESRA_JSON_NUMBER ? found->number : NAN;
-}
-
-/* One number stands for all three. `values` has the defaults, in 0..1. */
+/* `values` has the defaults, in 0..1. */
 static besra_status read_colours(const besra_json *processor, const char *key, double scale,
                                  float *values, besra_error *error) {
-    const besra_json *given = besra_json_get(processor, key),
-                     *item = given && given->count ? given->first : given;
-    for (int c = 0; c < 3; c++, item = item && given->count ? item->next : item) {
-        if (given && (!item || item->kind != BESRA_JSON_NUMBER || given->count > 3 ||
-                      !isfinite((float)(item->number / scale))))
-            return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "`%s` is no list of three numbers", key);
-        values[c] = (float)((given ? item->number : values[c]) / scale);
-    }
+    const besra_json *given = besra_json_get(processor, key);
+    if (given && !besra_config_numbers(given, values, 3))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "`%s` is no list of three numbers", key);
+    for (int c = 0; c < 3; c++) values[c] = (float)(values[c] / scale);
     return BESRA_OK;
 }
 
 static besra_status read_normalising(const besra_json *processor, besra_preprocess *rule,
                                      besra_error *error) {
-    double scale = number_or(processor, "do_rescale", 1) != 0
-                       ? number_or(processor, "rescale_factor", 1.0 / 255)
+    double scale = besra_config_number(processor, "do_rescale", 1) != 0
+                       ? besra_config_number(processor, "rescale_factor", 1.0 / 255)
                        : 1;
     if (!(scale > 1e-9 && scale < 1e9))
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "`rescale_factor` is %g; expected about 0.0039", scale);
-    bool normalises = number_or(processor, "do_normalize", rule->mean[0] != 0) != 0;
+    bool normalises = besra_config_number(processor, "do_normalize", rule->mean[0] != 0) != 0;
     static const float imagenet[2][3] = {{0.485f, 0.456f, 0.406f}, {0.229f, 0.224f, 0.225f}};
     for (int c = 0; c < 3; c++)
         rule->mean[c] = normalises ? imagenet[0][c] : 0,
@@ -69,16 +60,24 @@ static besra_status read_normalising(const besra_json *processor, besra_preproce
     return BESRA_OK;
 }
 
+static bool is_yolos(const besra_configs *configs) {
+    return strcmp(besra_config_text(configs->model, "model_type"), "yolos") == 0 ||
+           strstr(besra_config_text(configs->processor, "image_processor_type"), "Yolos") ||
+           strstr(besra_config_text(configs->processor, "feature_extractor_type"), "Yolos");
+}
+
 /* Old files have `size` and `max_size` as plain numbers. */
-static besra_status read_size(const besra_json *processor, besra_model *model, besra_error *error) {
+static besra_status read_size(const besra_configs *configs, besra_model *model,
+                              besra_error *error) {
+    const besra_json *processor = configs->processor;
     const besra_json *size = besra_json_get(processor, "size");
     if (!size) return BESRA_OK;
     bool is_fixed = besra_json_get(size, "height");
     double first = size->kind == BESRA_JSON_NUMBER
                        ? size->number
-                       : number_or(size, is_fixed ? "width" : "shortest_edge", 0);
-    double second = number_or(size, is_fixed ? "height" : "longest_edge",
-                              number_or(processor, "max_size", 1333));
+                       : besra_config_number(size, is_fixed ? "width" : "shortest_edge", 0);
+    double second = besra_config_number(size, is_fixed ? "height" : "longest_edge",
+                                        besra_config_number(processor, "max_size", 1333));
     if (!(first >= 1 && second >= 1 && first <= LONGEST_SIDE && second <= LONGEST_SIDE))
         return BESRA_FAIL(
             error, BESRA_ERR_UNSUPPORTED,
@@ -87,6 +86,7 @@ static besra_status read_size(const besra_json *processor, besra_model *model, b
             LONGEST_SIDE);
     besra_preprocess rule = {.short_side = is_fixed ? 0 : (int)first,
                              .long_side_limit = is_fixed ? 0 : (int)second};
+    if (is_yolos(configs)) rule.size_divisor = YOLOS_PATCH;
     besra_state_preprocess(&model->stated, &rule, BESRA_PREPROCESS_SIZE_RULE, NULL);
     if (is_fixed) model->width = (int)first, model->height = (int)second;
     return BESRA_OK;
@@ -96,14 +96,14 @@ static besra_status apply_processor(const besra_configs *configs, besra_model *m
                                     besra_error *error) {
     const besra_json *processor = configs->processor;
     if (model->has_open_size && !model->settings.size.count)
-        BESRA_TRY(read_size(processor, model, error));
-    if (number_or(processor, "resample", PILLOW_BILINEAR) != PILLOW_BILINEAR ||
-        number_or(processor, "do_resize", 1) == 0)
+        BESRA_TRY(read_size(configs, model, error));
+    if (besra_config_number(processor, "resample", PILLOW_BILINEAR) != PILLOW_BILINEAR ||
+        besra_config_number(processor, "do_resize", 1) == 0)
         besra_model_warn(
             model,
             "%s asks for another resizing than bilinear, which Besra does; scores may differ",
             configs->processor_path);
-    if (besra_json_get(processor, "pad_size") && number_or(processor, "do_pad", 1) != 0 &&
+    if (besra_json_get(processor, "pad_size") && besra_config_number(processor, "do_pad", 1) != 0 &&
         !model->settings.resize)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "has a `pad_size`, which Besra does not follow; say how pictures fit "
@@ -116,32 +116,18 @@ static besra_status apply_processor(const besra_configs *configs, besra_model *m
     return BESRA_OK;
 }
 
-static besra_status apply_labels(const besra_configs *configs, besra_model *model,
-                                 besra_error *error) {
-    const besra_json *labels = besra_json_get(configs->model, "id2label");
-    if (!labels) return BESRA_OK;
-    const char **names = BESRA_NEW(&model->region, const char *, (size_t)model->head.class_count);
-    if (!names) return BESRA_OUT_OF_MEMORY(error);
-    BESRA_EACH_JSON (label, labels) {
-        char *end;
-        long id = strtol(label->key, &end, 10);
-        if (end == label->key || *end || id < 0 || id >= model->head.class_count) {
-            besra_model_warn(model,
-                             "%s: `id2label` has the id `%.20s`, and the model has %d classes; its "
-                             "names are not used",
-                             configs->model_path, label->key, model->head.class_count);
-            return BESRA_OK;
-        }
-        names[id] = *label->text ? label->text : NULL;
-    }
-    model->class_names = names, model->names_source = configs->model_path;
-    return BESRA_OK;
-}
-
 besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
                                  besra_error *error) {
     besra_status status = configs->processor ? apply_processor(configs, model, error) : BESRA_OK;
     if (status != BESRA_OK) besra_error_prefix(error, "%s", configs->processor_path);
     BESRA_TRY(status);
-    return apply_labels(configs, model, error);
+    return besra_config_class_names(model, besra_json_get(configs->model, "id2label"),
+                                    configs->model_path, error);
+}
+
+const char *besra_configs_head(const besra_configs *configs) {
+    const char *type = besra_config_text(configs->model, "model_type");
+    if (besra_text_choice(type, "conditional_detr|dab-detr|deformable_detr") >= 0)
+        return "conditional-detr";
+    return NULL;
 }

@@ -19,4 +19,7 @@ besra_status besra_configs_read(besra_model *model, const char *path, besra_conf
 besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
                                  besra_error *error);
 
+/* The family that the config names, where a graph alone looks like another's; or NULL. */
+const char *besra_configs_head(const besra_configs *configs);
+
 #endif
