@@ -40,8 +40,9 @@ static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
 static bool keep_as_yuv(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
     pipeline_work *work = &slot->work;
     if (!media_video_frame_as_nv12(&work->video_frame, &work->frame)) return false;
-    work->item.width = work->frame.width;
-    work->item.height = work->frame.height;
+    bool is_transposed = work->frame.orientation >= MEDIA_FIRST_TRANSPOSED;
+    work->item.width = is_transposed ? work->frame.height : work->frame.width;
+    work->item.height = is_transposed ? work->frame.width : work->frame.height;
     besra_error error;
     besra_status status =
         ring->options.needs_pixels ? convert(ring, slot, converter, &error) : BESRA_OK;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 enum { ROWS_PER_TASK = 16, COLUMNS_AT_ONCE = 256 };
+enum { LEVELS = 256, NEUTRAL_CHROMA = 128 };
 
 /* A pixel in the network's order of channels. */
 typedef float colour __attribute__((vector_size(16)));
@@ -37,11 +38,9 @@ static __attribute__((flatten)) void fill_plainly(besra_frame_job frame,
     }
 }
 
-/* The vectors read a word at each pixel. */
 static bool suits_vectors(const besra_frame_job *frame, const besra_normaliser *normaliser) {
-    bool has_colours = frame->format != BESRA_PIXELS_GREY && frame->format != BESRA_PIXELS_NV12;
-    return frame->data && has_colours && !frame->passes_edge && !normaliser->grey &&
-           !besra_frame_is_averaged(frame, normaliser);
+    return frame->data && frame->format != BESRA_PIXELS_GREY && !frame->passes_edge &&
+           !normaliser->grey && !besra_frame_is_averaged(frame, normaliser);
 }
 
 /* Whether the axis follows the stored rows. Equal strides mean rows of one pixel. */
@@ -82,6 +81,10 @@ static inline colour sample_line(const uint8_t *line, column_taps taps, colour_b
     return first + (load_pixel(line + taps.second, masks) - first) * taps.weight;
 }
 
+static inline colour rounded(colour c) {
+    return __builtin_convertvector(__builtin_convertvector(c + 0.5f, colour_bits), colour);
+}
+
 static void fill_with_vectors(const besra_frame_job *frame, vector_recipe recipe, int y,
                               const column_taps *columns, int count, float *out) {
     besra_taps down = besra_frame_taps(&frame->y, y);
@@ -96,9 +99,71 @@ static void fill_with_vectors(const besra_frame_job *frame, vector_recipe recipe
             c = sample_line(upper, columns[i], recipe.masks);
             c = (c + (sample_line(lower, columns[i], recipe.masks) - c) * down.weight) *
                 recipe.units;
-            if (recipe.rounds)
-                c = __builtin_convertvector(__builtin_convertvector(c + 0.5f, colour_bits), colour);
+            if (recipe.rounds) c = rounded(c);
         }
+        c = c * recipe.scale + recipe.offset;
+        memcpy(out + i * 4, &c, sizeof c);
+    }
+}
+
+/* What each value of Y, U and V adds to a pixel. Summed in that order, they give the bits of
+ * besra_yuv_to_rgb. */
+typedef struct {
+    colour y[LEVELS], u[LEVELS], v[LEVELS];
+} yuv_tables;
+
+static void fill_tables(const besra_yuv_matrix *matrix, bool swaps_red_blue, yuv_tables *tables) {
+    for (int level = 0; level < LEVELS; level++) {
+        float luma = ((float)level - matrix->luma_offset) * matrix->luma_scale;
+        float chroma = (float)level - NEUTRAL_CHROMA;
+        tables->y[level] = (colour){luma, luma, luma, 0};
+        tables->u[level] = (colour){0, matrix->green_u * chroma, 0, 0};
+        tables->v[level] = (colour){0, matrix->green_v * chroma, 0, 0};
+        tables->u[level][swaps_red_blue ? 0 : 2] = matrix->blue_u * chroma;
+        tables->v[level][swaps_red_blue ? 2 : 0] = matrix->red_v * chroma;
+    }
+}
+
+static inline colour load_yuv(const yuv_tables *tables, const uint8_t *luma,
+                              const uint8_t *chroma) {
+    const colour white = {LEVELS - 1, LEVELS - 1, LEVELS - 1, 0};
+    colour c = tables->y[*luma] + tables->u[chroma[0]] + tables->v[chroma[1]];
+    colour_bits is_over = c > white;
+    return (colour)(((colour_bits)c & (c > 0) & ~is_over) | ((colour_bits)white & is_over));
+}
+
+/* Where a row's or a column's two source pixels are, in bytes. */
+typedef struct {
+    int64_t luma[2], chroma[2];
+    float weight;
+} yuv_taps;
+
+static yuv_taps find_yuv_taps(const besra_frame_axis *axis, int position) {
+    besra_taps taps = besra_frame_taps(axis, position);
+    return (yuv_taps){
+        .luma = {(int64_t)taps.first * axis->stride, (int64_t)taps.second * axis->stride},
+        .chroma = {besra_chroma_offset(axis, taps.first), besra_chroma_offset(axis, taps.second)},
+        .weight = taps.weight};
+}
+
+static inline colour sample_yuv_line(const yuv_tables *tables, const uint8_t *luma,
+                                     const uint8_t *chroma, const yuv_taps *across) {
+    colour first = load_yuv(tables, luma + across->luma[0], chroma + across->chroma[0]);
+    colour second = load_yuv(tables, luma + across->luma[1], chroma + across->chroma[1]);
+    return first + (second - first) * across->weight;
+}
+
+static void fill_from_yuv(const besra_frame_job *frame, vector_recipe recipe,
+                          const yuv_tables *tables, int y, const yuv_taps *columns, int count,
+                          float *out) {
+    yuv_taps down = find_yuv_taps(&frame->y, y);
+    const uint8_t *luma[] = {frame->data + down.luma[0], frame->data + down.luma[1]};
+    const uint8_t *chroma[] = {frame->chroma + down.chroma[0], frame->chroma + down.chroma[1]};
+    for (int64_t i = 0; i < count; i++) {
+        colour c = sample_yuv_line(tables, luma[0], chroma[0], &columns[i]);
+        if (down.weight != 0)
+            c += (sample_yuv_line(tables, luma[1], chroma[1], &columns[i]) - c) * down.weight;
+        if (recipe.rounds) c = rounded(c);
         c = c * recipe.scale + recipe.offset;
         memcpy(out + i * 4, &c, sizeof c);
     }
@@ -143,6 +208,22 @@ static void fill_block(const besra_frame_job *frame, vector_recipe recipe, span 
     }
 }
 
+static void fill_yuv_block(const besra_frame_job *frame, const besra_normaliser *normaliser,
+                           span columns, span rows, float *image, int64_t row_floats) {
+    vector_recipe recipe = make_recipe(frame, normaliser);
+    yuv_tables tables;
+    fill_tables(&frame->yuv, normaliser->swap_red_blue, &tables);
+    yuv_taps taps[COLUMNS_AT_ONCE];
+    for (int first = columns.first; first < columns.end; first += COLUMNS_AT_ONCE) {
+        int count = BESRA_MIN(columns.end - first, COLUMNS_AT_ONCE);
+        for (int i = 0; i < count; i++) taps[i] = find_yuv_taps(&frame->x, first + i);
+        for (int y = rows.first; y < rows.end; y++)
+            if (row_takes_vectors(frame, y))
+                fill_from_yuv(frame, recipe, &tables, y, taps, count,
+                              image + y * row_floats + (int64_t)first * 4);
+    }
+}
+
 static void preprocess_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const preprocessing *work = context;
@@ -158,7 +239,11 @@ static void preprocess_task(const void *context, int64_t task, int worker) {
     span columns = {0};
     if (suits_vectors(frame, work->normaliser)) {
         columns = vector_columns(frame, input->w);
-        fill_block(frame, make_recipe(frame, work->normaliser), columns, rows, image, row_floats);
+        if (frame->format == BESRA_PIXELS_NV12)
+            fill_yuv_block(frame, work->normaliser, columns, rows, image, row_floats);
+        else
+            fill_block(frame, make_recipe(frame, work->normaliser), columns, rows, image,
+                       row_floats);
     }
     for (int y = rows.first; y < rows.end; y++) {
         float *row = image + y * row_floats;

@@ -40,26 +40,48 @@ static void lay_out_pixels(besra_frame_job *frame, int32_t pixel_size, const uin
     }
 }
 
+/* Its chroma is a picture of half the size, with two bytes a pixel. Returns memory to free. */
+static uint8_t *add_chroma(besra_frame_job *frame) {
+    frame->x.chroma_phase = between(0, 1);
+    frame->y.chroma_phase = between(0, 1);
+    besra_frame_job half = {.x.source_size = (frame->x.source_size + frame->x.chroma_phase + 1) / 2,
+                            .y.source_size =
+                                (frame->y.source_size + frame->y.chroma_phase + 1) / 2};
+    size_t size = 2 * (size_t)half.x.source_size * (size_t)half.y.source_size;
+    uint8_t *chroma = malloc(size);
+    REQUIRE(chroma, "out of memory");
+    for (size_t i = 0; i < size; i++) chroma[i] = (uint8_t)between(0, 255);
+    lay_out_pixels(&half, 2, chroma);
+    frame->chroma = half.data;
+    frame->x.chroma_stride = half.x.stride;
+    frame->y.chroma_stride = half.y.stride;
+    frame->yuv = (besra_yuv_matrix){16, 1.164f, 1.793f, -0.213f, -0.533f, 2.112f};
+    return chroma;
+}
+
 static void vectors_resize_as_the_definition_does(void **state) {
     (void)state;
     static const besra_pixel_format formats[] = {BESRA_PIXELS_RGB, BESRA_PIXELS_BGR,
-                                                 BESRA_PIXELS_RGBA, BESRA_PIXELS_BGRA};
+                                                 BESRA_PIXELS_RGBA, BESRA_PIXELS_BGRA,
+                                                 BESRA_PIXELS_NV12};
+    static const int32_t pixel_sizes[] = {3, 3, 4, 4, 1};
     enum { WIDTH = 600, HEIGHT = 19 };
     static float found[HEIGHT][WIDTH][4];
     besra_threads *threads;
     CHECK(besra_threads_create(2, &threads, &last_error));
     for (int round = 0; round < 200; round++) {
         besra_frame_job frame = {
-            .x = any_axis(WIDTH), .y = any_axis(HEIGHT), .format = formats[round % 4]};
+            .x = any_axis(WIDTH), .y = any_axis(HEIGHT), .format = formats[round % 5]};
         besra_normaliser rule = {{0.1f, 0.2f, 0.3f}, {-1, 2, 3},    {114, 50, 7},  between(0, 1),
                                  !between(0, 7),     between(0, 1), !between(0, 3)};
-        int32_t pixel_size = 3 + round % 4 / 2;
+        int32_t pixel_size = pixel_sizes[round % 5];
         size_t size =
             (size_t)pixel_size * (size_t)frame.x.source_size * (size_t)frame.y.source_size;
         uint8_t *pixels = malloc(size);
         REQUIRE(pixels, "out of memory");
         lay_out_pixels(&frame, pixel_size, pixels);
         for (size_t i = 0; i < size; i++) pixels[i] = (uint8_t)between(0, 255);
+        uint8_t *chroma = frame.format == BESRA_PIXELS_NV12 ? add_chroma(&frame) : NULL;
         memset(found, 0xff, sizeof found);
         besra_cpu_preprocess(threads, &frame, &rule, (besra_map){found, 1, HEIGHT, WIDTH, 3, 4});
         for (int i = 0; i < HEIGHT * WIDTH; i++) {
@@ -68,6 +90,7 @@ static void vectors_resize_as_the_definition_does(void **state) {
             REQUIRE(got[0] == want.r && got[1] == want.g && got[2] == want.b && got[3] == 0,
                     "round %d, pixel %d", round, i);
         }
+        free(chroma);
         free(pixels);
     }
     besra_threads_destroy(threads);

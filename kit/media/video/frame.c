@@ -105,7 +105,7 @@ bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) {
     bool is_420 = layout.format == AV_PIX_FMT_YUV420P || layout.format == AV_PIX_FMT_NV12;
     bool is_square = layout.shown_width == layout.width && layout.shown_height == layout.height;
     if (!is_420 || !(is_bt709 || is_bt601) || !is_square || media_is_hdr(planes) ||
-        frame->orientation != 1 || planes->linesize[0] < 0)
+        planes->linesize[0] < 0)
         return false;
     *view = (besra_frame){.struct_size = sizeof *view,
                           .format = BESRA_PIXELS_NV12,
@@ -114,7 +114,8 @@ bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) {
                           .data = planes->data[0],
                           .stride = (size_t)planes->linesize[0],
                           .size = (size_t)planes->linesize[0] * (size_t)planes->height,
-                          .yuv = is_bt709 ? BESRA_YUV_BT709 : BESRA_YUV_BT601};
+                          .yuv = is_bt709 ? BESRA_YUV_BT709 : BESRA_YUV_BT601,
+                          .orientation = (uint32_t)frame->orientation};
     if (layout.is_full_range) view->yuv = is_bt709 ? BESRA_YUV_BT709_FULL : BESRA_YUV_BT601_FULL;
     return view_chroma(frame, view);
 }

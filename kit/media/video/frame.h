@@ -21,8 +21,8 @@ static inline bool media_video_frame_is_empty(const media_video_frame *frame) {
 
 void media_video_frame_free(media_video_frame *frame); /* A zeroed one is allowed. */
 
-/* Describes the frame for an engine, if it is upright and needs no conversion of colours or
- * shape. The view lasts as long as the frame. */
+/* Describes the frame for an engine, with its orientation, if it needs no conversion of colours
+ * or shape. The view lasts as long as the frame. */
 bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view);
 
 /* Each thread has a converter of its own, which starts as NULL. */
