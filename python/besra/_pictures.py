@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 CONTENTS = (bytes, bytearray, memoryview)
 _CHANNEL_COUNTS = (1, 3, 4)
 _OPAQUE = 255
-_MODES_WITH_ALPHA = ("RGBA", "RGBa", "LA", "La", "PA")
+_MODES_WITH_ALPHA = ("RGBA", "RGBa", "LA", "La", "PA", "P")  # A palette may hold alpha too.
 _EXIF_ORIENTATION = 0x0112
 # By EXIF's orientation: whether the sides swap, and then the steps along rows and columns.
 _TURNS = {

@@ -75,7 +75,7 @@ def test_wrong_jobs_end_before_ray_starts(environment, workplace, monkeypatch, c
         ("photos -o theirs", 1, "replace it with --overwrite"),
         ("theirs/a.parquet -o theirs --overwrite", 1, "a.parquet"),
         ("fotos -o out", 1, "fotos: does not exist"),
-        ("photos -o out --classes cat", 2, "classes has 'cat'"),
+        ("photos -o out --classes cat", 2, 'no class "cat"; give --classes'),
     ]:
         monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "yolov4.cfg", *arguments.split()])
         assert _ray_command.main() == status and words in capsys.readouterr().err
