@@ -132,7 +132,9 @@ besra_status besra_engine_configure(besra_engine *engine, const besra_detect_opt
                                     besra_error *error) {
     BESRA_TRY(besra_network_require_detection(engine->network, error));
     besra_detect_options wanted = with_defaults(&engine->network->model->head, *options);
-    BESRA_TRY(besra_tail_check_iou(engine->network->model, wanted.iou_threshold, error));
+    besra_tail_thresholds thresholds = {.score = wanted.score_threshold,
+                                        .iou = wanted.iou_threshold};
+    BESRA_TRY(besra_tail_check_thresholds(engine->network->model, thresholds, error));
     besra_detect_options *current = &engine->selection.options;
     if (!engine->selection.version || !differ_only_in_thresholds(current, &wanted))
         return replace_selection(engine, wanted, error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "graph/element.h"
 
 static int64_t rows_in(const besra_tail *tail, besra_column column) {
@@ -90,15 +91,21 @@ static besra_status add_frame(const besra_network *network, const besra_detect_o
     return BESRA_OK;
 }
 
-besra_status besra_tail_check_iou(const besra_model *model, float iou, besra_error *error) {
+besra_status besra_tail_check_thresholds(const besra_model *model, besra_tail_thresholds wanted,
+                                         besra_error *error) {
     const besra_head *head = &model->head;
-    if (!head->from_tail || head->takes_thresholds || iou == head->overlap.threshold)
-        return BESRA_OK;
-    return BESRA_FAIL(
-        error, BESRA_ERR_UNSUPPORTED,
-        "%s has its NMS inside, and its IoU threshold is fixed; export it without NMS "
-        "to change that",
-        model->name);
+    if (!head->from_tail) return BESRA_OK;
+    if (!head->takes_thresholds && wanted.iou != head->overlap.threshold)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s has its NMS inside, and its IoU threshold is fixed; export it "
+                          "without NMS to change that",
+                          model->name);
+    if (wanted.score >= head->least_score) return BESRA_OK;
+    besra_number_text least = besra_text_of_float(head->least_score);
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                      "%s drops scores up to %s by itself, so a lower threshold would miss boxes. "
+                      "Export it with a lower one, or give `score_threshold=%s`",
+                      model->name, least.text, least.text);
 }
 
 /* One frame at a time. A second input is PaddleDetection's scale factor: ones leave the boxes in
@@ -114,8 +121,10 @@ besra_status besra_tail_detect(const besra_network *network, const besra_detect_
         besra_tail_thresholds thresholds = {.score = job->thresholds.score,
                                             .iou = job->thresholds.iou};
         int not_finite;
-        BESRA_TRY(besra_tail_check_iou(network->model, thresholds.iou, error));
-        BESRA_TRY(besra_network_run_tail(network, &one, inputs, &thresholds, &not_finite, error));
+        BESRA_TRY(besra_tail_check_thresholds(network->model, thresholds, error));
+        BESRA_TRY(besra_network_run_tail(network, &one, inputs,
+                                         network->model->head.takes_thresholds ? &thresholds : NULL,
+                                         &not_finite, error));
         BESRA_TRY(add_frame(network, options, job, not_finite >= 0, results, error));
     }
     results->milliseconds += besra_clock_ms() - start;

@@ -5,8 +5,9 @@
 #include "engine/network.h"
 #include "engine/results.h"
 
-/* Refuses an IoU threshold that the model's own NMS cannot be given. */
-besra_status besra_tail_check_iou(const besra_model *model, float iou, besra_error *error);
+/* Refuses thresholds that the model's own NMS cannot be given. */
+besra_status besra_tail_check_thresholds(const besra_model *model, besra_tail_thresholds wanted,
+                                         besra_error *error);
 /* Adds the batch's frames and time to the results. The runner's first slot must be bound. */
 besra_status besra_tail_detect(const besra_network *network, const besra_detect_options *options,
                                besra_batch batch, besra_results *results, besra_error *error);

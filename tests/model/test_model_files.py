@@ -11,7 +11,7 @@ from support.detr import write_detr
 from support.engine import Engine, Model
 from support.library import BesraError, call
 from support.models import spotted, write_model
-from support.onnx_detectors import yolov8
+from support.onnx_detectors import with_nms, yolov8
 from support.places import ROOT, besra
 
 REWRITE = """
@@ -116,3 +116,17 @@ def test_the_settings_that_the_release_stored(data):
     assert [one["label"] for one in found] == [one["label"] for one in wanted] != []
     for key, tolerance in ("box", 0.1), ("score", 1e-3):
         np.testing.assert_allclose([d[key] for d in found], [d[key] for d in wanted], 0, tolerance)
+
+
+def test_thresholds_replace_those_of_an_exported_nms(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 256, (32, 32, 3), "u1")
+    given = {"resize": "RESIZE_STRETCH", "channel_order": "CHANNELS_RGB"}
+    given |= {"mean": np.zeros(3, "f4"), "std": np.full(3, 255, "f4")}
+    strict, lenient = (
+        Engine(Model(save(tmp_path / "m.onnx", with_nms(*thresholds)), **given))
+        for thresholds in [(0.6, 0.2), (0.3, 0.7)]
+    )
+    assert strict.model.info.iou_threshold == pytest.approx(0.2)
+    few, wanted = strict.detect(picture)[0], lenient.set(score_threshold=0.3).detect(picture)[0]
+    found = strict.set(score_threshold=0.3, iou_threshold=0.7).detect(picture)[0]
+    assert len(few) < len(wanted) and found.tobytes() == wanted.tobytes()

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "import/onnx/ops.h"
+#include "post/host.h"
 
 static void branch(onnx_translator *t) {
     const besra_attribute *yes = besra_attr(&t->attrs, "then_branch"),
@@ -108,20 +109,14 @@ static void top_k(onnx_translator *t) {
 }
 
 void onnx_run_nms(onnx_translator *t, const besra_nms_options *options, besra_nms_arrays *arrays) {
-    besra_post *post;
     size_t size, rows;
-    BESRA_BUILD_CHECK(t->b, besra_post_create("cpu", &post, t->b->error));
-    besra_status status = besra_nms_sizes(post, options, &size, &rows, t->b->error);
-    besra_post_destroy(post);
-    BESRA_BUILD_CHECK(t->b, status);
+    BESRA_BUILD_CHECK(t->b, besra_nms_measure(options, &size, &rows, t->b->error));
     besra_build_spend(t->b, (int64_t)fmin((double)options->batch * options->box_count *
                                               (options->class_count + (double)rows),
                                           0x1p62));
     arrays->struct_size = sizeof *arrays;
     arrays->workspace = (besra_output){besra_build_alloc(t->b, (int64_t)size + 256, 1), size};
-    BESRA_BUILD_CHECK(t->b, besra_post_create("cpu", &post, t->b->error));
-    status = besra_nms(post, options, arrays, NULL, t->b->error);
-    besra_post_destroy(post);
+    besra_status status = besra_host_nms(options, arrays, t->b->error);
     BESRA_BUILD_CHECK(t->b, status == BESRA_ERR_ARGUMENT ? BESRA_ERR_MALFORMED : status);
 }
 
@@ -134,7 +129,7 @@ static void non_max_suppression(onnx_translator *t) {
                  "has boxes of %s and scores of %s; expected BxNx4 and BxCxN",
                  besra_shape_format(&boxes->shape).text, besra_shape_format(&scores->shape).text);
     besra_nms_options o;
-    besra_nms_options_init(&o, sizeof o, BESRA_NMS_ONNX, NULL);
+    besra_nms_preset_options(BESRA_NMS_ONNX, &o, NULL);
     o.batch = (uint32_t)dims[0], o.class_count = (uint32_t)dims[1], o.box_count = (uint32_t)dims[2];
     o.box_format =
         besra_attr_int(&t->attrs, "center_point_box", 0) ? BESRA_BOXES_CENTRE : BESRA_BOXES_CORNERS;

@@ -1,6 +1,7 @@
 /* TensorRT's detection plugins. Each also tells the head what it would do, so that detecting can
  * stay on the device. */
 #include "import/onnx/ops.h"
+#include "post/nms_call.h"
 #include "post/priors.h"
 
 static const besra_attribute *required(onnx_translator *t, const char *name, int64_t least_count) {
@@ -59,7 +60,7 @@ static void take_tensors(onnx_translator *t, besra_nms_plugin *nms, besra_value 
 /* What BatchedNMS_TRT and NMS_TRT share. */
 static void read_caffe_options(onnx_translator *t, besra_nms_options *o, const char *score,
                                const char *iou) {
-    besra_nms_options_init(o, sizeof *o, BESRA_NMS_BATCHED_TRT, NULL);
+    besra_nms_preset_options(BESRA_NMS_BATCHED_TRT, o, NULL);
     o->boxes_per_class = !count_of(t, "shareLocation", 0);
     o->background_class = (int32_t)count_of(t, "backgroundLabelId", -1);
     o->top_k_per_class = count_of(t, "topK", 1);
@@ -92,7 +93,7 @@ static void read_efficient(onnx_translator *t, besra_nms_plugin *nms) {
     besra_nms_options *o = &nms->options;
     besra_value *boxes = onnx_real_input(t, 0, 3), *scores = onnx_real_input(t, 1, 3),
                 *anchors = onnx_optional(t, 2);
-    besra_nms_options_init(o, sizeof *o, BESRA_NMS_EFFICIENT_TRT, NULL);
+    besra_nms_preset_options(BESRA_NMS_EFFICIENT_TRT, o, NULL);
     o->score_threshold = number_of(t, "score_threshold");
     o->iou_threshold = number_of(t, "iou_threshold");
     o->max_detections = count_of(t, "max_output_boxes", 1);

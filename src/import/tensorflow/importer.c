@@ -179,9 +179,13 @@ static besra_status tensorflow_describe(besra_model *model, const char *path, be
     (void)error;
     const tf_model *source = model->source;
     if (has_signed_unit_extractor(&source->graph)) model->head.preprocessings = "tensorflow";
-    if (size_is_guessed(model))
-        besra_model_warn(model, "%s does not say its input size; assuming `size=%dx%d`",
-                         model->name, model->width, model->height);
+    /* Priors that a user gives confirm the size by their number. A text graph's follow any size. */
+    const char *variants = model->head.preprocessings;
+    bool is_face_detector = variants && strcmp(variants, "opencv-face") == 0;
+    if (size_is_guessed(model) && source->detector.prior_boxes.node && !is_face_detector)
+        model->preprocess_problem =
+            "nothing says its input size. Its pipeline.config has that; for "
+            "most SSDs, give `size=300x300`";
     return BESRA_OK;
 }
 

@@ -1,5 +1,7 @@
-/* The outputs of a graph's own NMS, for besra_engine_run. post.h computes them on the host. */
+/* The outputs of a graph's own NMS, for besra_engine_run. They are computed on the host. */
 #include "import/tensorflow/source.h"
+#include "post/decode.h"
+#include "post/host.h"
 
 typedef enum { BOXES, SCORES, CLASSES, COUNTS, ROLE_COUNT } role;
 
@@ -29,30 +31,27 @@ static role role_of(tf_ending ending, const char *name) {
     return ending == TF_LITE_OUTPUTS ? of_lite[index] : (role)index;
 }
 
-static besra_status suppress(const nms_tail *n, const besra_post *post, const besra_tensor *given,
-                             besra_error *error) {
-    const tf_detector *d = n->detector;
-    const besra_nms_options *o = &n->options;
-    besra_ssd_decode boxes = {sizeof boxes,
-                              .batch = o->batch,
-                              .prior_count = o->box_count,
-                              .code =
-                                  d->ssd.rule.y_first ? BESRA_SSD_TF_CENTRE : BESRA_SSD_CENTRE_SIZE,
-                              .offsets = {given[0].data, given[0].size},
-                              .priors = {d->priors, 16 * (size_t)o->box_count},
-                              .boxes = {(void *)n->arrays.boxes.data, n->arrays.boxes.size},
-                              .clip = (uint32_t)d->ssd.rule.clips};
-    memcpy(boxes.variance, d->ssd.rule.variances, sizeof boxes.variance);
-    besra_score_decode scores = {sizeof scores,
-                                 BESRA_F32,
-                                 d->ssd.function,
-                                 o->class_count,
-                                 (size_t)o->batch * o->box_count,
-                                 {given[1].data, given[1].size},
-                                 {(void *)n->arrays.scores.data, n->arrays.scores.size}};
-    BESRA_TRY(besra_decode_ssd(post, &boxes, NULL, error));
-    BESRA_TRY(besra_decode_scores(post, &scores, NULL, error));
-    return besra_nms(post, o, &n->arrays, NULL, error);
+static void decode(const nms_tail *n, const void *offsets, const void *logits) {
+    const besra_ssd_head *ssd = &n->detector->ssd;
+    int64_t rows = (int64_t)n->options.batch * n->options.box_count;
+    besra_ssd_job boxes = {.offsets = offsets,
+                           .priors = n->detector->priors,
+                           .boxes = (float *)n->arrays.boxes.data,
+                           .type = BESRA_F32,
+                           .prior_count = (int32_t)ssd->row_count,
+                           .boxes_per_prior = 1,
+                           .clip = ssd->rule.clips,
+                           .code = ssd->rule.y_first ? BESRA_SSD_TF_CENTRE : BESRA_SSD_CENTRE_SIZE};
+    memcpy(boxes.variance, ssd->rule.variances, sizeof boxes.variance);
+    for (int64_t row = 0; row < rows; row++) besra_ssd_item(&boxes, row);
+
+    besra_scores_job scores = {.logits = logits,
+                               .scores = (float *)n->arrays.scores.data,
+                               .type = BESRA_F32,
+                               .class_count = (int32_t)ssd->column_count,
+                               .function = ssd->function};
+    int64_t items = ssd->function == BESRA_SCORES_SOFTMAX ? rows : rows * ssd->column_count;
+    for (int64_t item = 0; item < items; item++) besra_scores_item(&scores, item);
 }
 
 static besra_status run(besra_tail *tail, const besra_tensor *given, besra_error *error) {
@@ -60,10 +59,8 @@ static besra_status run(besra_tail *tail, const besra_tensor *given, besra_error
     const tf_detector *d = n->detector;
     for (int i = 0; i < n->passed_count; i++)
         memcpy((void *)n->passed[i]->constant, given[i].data, given[i].size);
-    besra_post *post;
-    BESRA_TRY(besra_post_create("cpu", &post, error));
-    besra_status status = suppress(n, post, given + n->passed_count, error);
-    besra_post_destroy(post);
+    decode(n, given[n->passed_count].data, given[n->passed_count + 1].data);
+    BESRA_TRY(besra_host_nms(&n->options, &n->arrays, error));
     /* The API's classes count from 1, and Lite's from 0. Padding has the first class. */
     float first_class = d->ending == TF_DETECTION_API_OUTPUTS ? 1 : 0;
     for (size_t row = 0; row < (size_t)n->options.batch * n->options.max_detections; row++) {
@@ -73,12 +70,12 @@ static besra_status run(besra_tail *tail, const besra_tensor *given, besra_error
         n->results[CLASSES][row] += first_class - (float)d->ssd.has_background;
     }
     for (uint32_t i = 0; i < n->options.batch; i++) n->results[COUNTS][i] = (float)n->counts[i];
-    return status;
+    return BESRA_OK;
 }
 
 static void set_options(besra_builder *b, const tf_detector *d, int64_t batch,
                         besra_nms_options *o) {
-    BESRA_BUILD_CHECK(b, besra_nms_options_init(o, sizeof *o, BESRA_NMS_DEFAULT, b->error));
+    BESRA_BUILD_CHECK(b, besra_nms_preset_options(BESRA_NMS_DEFAULT, o, b->error));
     o->batch = (uint32_t)batch;
     o->box_count = (uint32_t)d->ssd.row_count, o->class_count = (uint32_t)d->ssd.column_count;
     o->score_threshold = d->ssd.head.score.value,
@@ -92,8 +89,8 @@ static void set_options(besra_builder *b, const tf_detector *d, int64_t batch,
     o->class_type = BESRA_F32;
 }
 
-static besra_output room_for(besra_builder *b, int64_t words) {
-    return (besra_output){BESRA_BUILD_NEW(b, float, words + 64), (size_t)words * 4};
+static besra_output allocate_words(besra_builder *b, int64_t count) {
+    return (besra_output){BESRA_BUILD_NEW(b, float, count + 64), (size_t)count * 4};
 }
 
 static void make_arrays(besra_builder *b, nms_tail *n, besra_value **results) {
@@ -107,18 +104,15 @@ static void make_arrays(besra_builder *b, nms_tail *n, besra_value **results) {
         if (i != COUNTS)
             *into[i] = (besra_output){n->results[i], 4 * (size_t)besra_shape_count(&shapes[i])};
     }
-    besra_post *post;
     size_t workspace = 0;
-    BESRA_BUILD_CHECK(b, besra_post_create("cpu", &post, b->error));
-    besra_status status = besra_nms_sizes(post, &n->options, &workspace, NULL, b->error);
-    besra_post_destroy(post);
-    BESRA_BUILD_CHECK(b, status);
-    besra_output boxes = room_for(b, 4 * rows), scores = room_for(b, rows * n->options.class_count);
+    BESRA_BUILD_CHECK(b, besra_nms_measure(&n->options, &workspace, NULL, b->error));
+    besra_output boxes = allocate_words(b, 4 * rows),
+                 scores = allocate_words(b, rows * n->options.class_count);
     n->arrays.struct_size = sizeof n->arrays;
     n->arrays.boxes = (besra_input){boxes.data, boxes.size};
     n->arrays.scores = (besra_input){scores.data, scores.size};
-    n->arrays.workspace = room_for(b, (int64_t)workspace / 4 + 1);
-    n->arrays.counts = room_for(b, batch);
+    n->arrays.workspace = allocate_words(b, (int64_t)workspace / 4 + 1);
+    n->arrays.counts = allocate_words(b, batch);
     n->counts = n->arrays.counts.data;
 }
 
