@@ -28,6 +28,12 @@ const cli_command cli_commands[] = {
      "with FP32's on pictures that are held out. The file serves any device, size and batch.\n\n"
      "  besra calibrate -m yolov4.cfg --images photos/ -o yolov4.int8\n"
      "  besra detect -m yolov4.cfg --precision int8 --calibration yolov4.int8 photo.jpg\n"},
+    {"probe", FOR_PROBE, cli_probe, 1, SIZE_MAX, "-m MODEL PICTURES...",
+     "Find out how a model takes its pixels, from unlabelled pictures",
+     "Tries the known scalings and channel orders, and shows the evidence and a contact sheet for\n"
+     "each. Give about 60 different pictures that show what the model detects.\n\n"
+     "  besra probe -m model.onnx photos/\n"
+     "  besra probe -m model.onnx photos/ --resize letterbox --write\n"},
     {"run", FOR_RUN, cli_run, 0, 0, "-m MODEL --input FILE.npy --output-dir DIR",
      "Run the network alone, from tensors to tensors",
      "There is no preprocessing, decode or NMS. The batch and size are the input's. A Darknet "

@@ -19,9 +19,7 @@ const char *cli_precision_name(besra_precision precision) {
 
 static const float *numbers(const cli_numbers *list) { return list->count ? list->values : NULL; }
 
-int cli_load_model(const cli_options *options, cli_detector *detector) {
-    if (!options->model)
-        return cli_say(EXIT_USAGE, "the model is missing; name it with -m, as in -m yolov4.cfg");
+besra_model_options cli_model_options(const cli_options *options) {
     besra_model_options loading;
     besra_model_options_init(&loading, sizeof loading);
     loading.weights_path = options->weights;
@@ -40,6 +38,13 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
     loading.variances = numbers(&options->variances);
     loading.anchors = numbers(&options->anchors);
     loading.anchor_count = options->anchors.count / 2;
+    return loading;
+}
+
+int cli_load_model(const cli_options *options, cli_detector *detector) {
+    if (!options->model)
+        return cli_say(EXIT_USAGE, "the model is missing; name it with -m, as in -m yolov4.cfg");
+    besra_model_options loading = cli_model_options(options);
     besra_error error;
     char *path = cli_find_model(options->model);
     if (!path) return EXIT_FAILED;

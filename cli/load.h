@@ -48,6 +48,7 @@ void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info);
  * `names`. */
 int cli_find_classes(const cli_options *options, const besra_model *model, const besra_names *names,
                      uint32_t class_count, int32_t **ids, size_t *id_count);
+besra_model_options cli_model_options(const cli_options *options);
 besra_picture_options cli_picture_options(const cli_options *options);
 
 const char *cli_precision_name(besra_precision precision);

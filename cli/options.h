@@ -21,6 +21,7 @@ enum {
     FOR_COMPARE = 256,
     FOR_HELP = 512,
     FOR_CALIBRATE = 1024,
+    FOR_PROBE = 2048,
 };
 
 typedef struct {
@@ -51,7 +52,7 @@ typedef struct {
     cli_size size;
     cli_numbers mean, std, pad, variances, anchors;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        resume, overwrite, quiet, tune, help;
+        resume, overwrite, quiet, tune, write, help;
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
     cli_list shaping;
 } cli_options;
@@ -73,6 +74,7 @@ int cli_detect(const cli_options *options);
 int cli_eval(const cli_options *options);
 int cli_compare(const cli_options *options);
 int cli_calibrate(const cli_options *options);
+int cli_probe(const cli_options *options);
 int cli_run(const cli_options *options);
 int cli_nms(const cli_options *options);
 int cli_bench(const cli_options *options);

@@ -39,7 +39,7 @@ function(besra_optional name)
   target_link_libraries(besra_kit_objects PUBLIC ${with_LINK})
 endfunction()
 
-besra_kit_sources(kit/base/*.c kit/eval/*.c kit/formats/labels/*.c kit/pipeline/*.c)
+besra_kit_sources(kit/base/*.c kit/eval/*.c kit/eval/probe/*.c kit/formats/labels/*.c kit/pipeline/*.c)
 pkg_check_modules(CURL QUIET IMPORTED_TARGET libcurl>=7.66)
 besra_optional(curl NEEDS CURL_FOUND DEFINE KIT_HAS_CURL LINK PkgConfig::CURL
   OTHERWISE "libcurl4-openssl-dev is missing, so HTTP and TLS addresses will be refused")

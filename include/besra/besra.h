@@ -194,6 +194,22 @@ BESRA_API const char *besra_model_class_name(const besra_model *model, int32_t c
  */
 BESRA_API const char *besra_model_file(const besra_model *model, size_t index);
 
+/* A way in which a training framework turns a picture into the network's input. Its strings are
+ * static, and its other fields are values for besra_model_options. */
+typedef struct {
+    const char *name;  /* "yolox" */
+    const char *users; /* The frameworks and models that have it, in words. */
+    besra_resize resize;
+    besra_channel_order channel_order;
+    float mean[3], std[3];
+    float pad_value;   /* -1 for the mean. */
+    uint32_t is_usual; /* Non-zero: the family of the model that was asked about uses it. */
+} besra_preprocessing;
+
+/* Gives each known one in turn, and returns 0 past the last. model may be NULL. */
+BESRA_API int besra_known_preprocessing(const besra_model *model, size_t index,
+                                        besra_preprocessing *preprocessing, size_t size);
+
 /* The name of each ONNX operator that Besra computes, in turn, and NULL past the last. If limits is
  * not NULL, it gets what is not supported of the operator, or NULL. */
 BESRA_API const char *besra_onnx_operator(size_t index, const char **limits);

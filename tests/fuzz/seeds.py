@@ -115,6 +115,33 @@ def tuning(folder):
     yield b"besra-tuning 1\nwgmma_64x64_1/patch/roomy 1\nmma_64x32_1 12\nmax_pool_2x2 1\n"
 
 
+@seeds
+def jpeg_scan(folder):
+    from support.picture_files import photo, saved
+
+    yield saved(photo(64, 64), "JPEG", quality=30)
+    yield saved(photo(72, 66), "JPEG", quality=90, optimize=True, subsampling=0)
+    # One restart interval, of all 16 MCUs.
+    yield saved(photo(64, 64), "JPEG").replace(b"\xff\xda", b"\xff\xdd\0\4\0\x10\xff\xda", 1)
+
+
+@seeds
+def picture(folder):
+    from PIL import Image, ImageCms
+    from support.picture_files import photo, png16, saved, tiff
+
+    pixels = photo(12, 8)
+    frames = {"save_all": True, "append_images": [Image.fromarray(pixels[::-1])]}
+    yield from (saved(pixels, kind) for kind in ("JPEG", "PNG", "WEBP", "BMP", "GIF", "PPM"))
+    yield from (saved(pixels, kind, **frames) for kind in ("PNG", "WEBP", "GIF", "TIFF"))
+    yield saved(pixels, "JPEG", progressive=True)
+    yield saved(pixels, "TIFF", compression="tiff_adobe_deflate")
+    yield png16(pixels * np.uint16(16), sBIT=b"\x0c" * 3)
+    yield tiff(np.float32(pixels / 255), ">", planar=True, tile=16)
+    yield b"P7\nWIDTH 1\nHEIGHT 1\nDEPTH 2\nMAXVAL 255\nTUPLTYPE GRAYSCALE_ALPHA\nENDHDR\nab"
+    yield ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
 def write_seeds(target, folder):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
