@@ -10,7 +10,7 @@ typedef struct {
     const char *name;
     const char *package; /* What a build needs to read it. NULL for a format that is never read. */
     bool (*is_animation)(besra_bytes file);
-    bool may_be_followed; /* By more of its kind, which as a picture it ignores like any trailer. */
+    bool may_be_followed; /* By attachments of its kind, which its decoder tells from frames. */
     media_decoder *decode;
     const media_page_reader *pages; /* Without `decode`, it reads single pictures too. */
     media_encoder *encode;

@@ -9,6 +9,7 @@
 #include <jerror.h>
 
 #include "base/portable.h"
+#include "media/pictures/containers.h"
 #include "media/pictures/jpeg_scan.h"
 
 enum { QUALITY = 92, INKS = 4 };
@@ -268,10 +269,27 @@ static besra_status check_coded_data(decoder *d) {
     return damaged(d);
 }
 
+/* What follows at the same size is the next frame. At another, it is a preview or a depth map. */
+static bool has_more_frames(const decoder *d, size_t end) {
+    if (!media_text_at(d->file, end, "\xff\xd8\xff") || !media_jpeg_is_stream(d->file))
+        return false;
+    decoder next;
+    bool is_alike = read_header(&next, (besra_bytes){d->file.data + end, d->file.size - end},
+                                NULL) == BESRA_OK &&
+                    next.jpeg.image_width == d->jpeg.image_width &&
+                    next.jpeg.image_height == d->jpeg.image_height;
+    jpeg_destroy_decompress(&next.jpeg);
+    return is_alike;
+}
+
 static besra_status decode(decoder *d, besra_picture *picture, besra_error *error) {
     BESRA_TRY(media_picture_allocate(picture, d->jpeg.image_width, d->jpeg.image_height, error));
     BESRA_TRY(read_rows(d, picture));
     BESRA_TRY(check_coded_data(d));
+    if (has_more_frames(d, position_of(d)))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "holds several frames, where one JPEG picture was expected; name it "
+                          ".mjpeg, to have it read as a video");
     BESRA_TRY(media_apply_transfer(picture, d->transfer, error));
     return media_turn_upright(picture, d->orientation, error);
 }
@@ -325,7 +343,8 @@ bool media_jpeg_is_plain(besra_bytes *file, size_t max_pixels, uint32_t *width, 
     bool is_plain = read_header(&d, *file, NULL) == BESRA_OK && has_plain_header(&d) &&
                     (size_t)d.jpeg.image_width * d.jpeg.image_height <= max_pixels &&
                     describe_scan(&d, &scan) &&
-                    media_jpeg_check_scan(&scan, &scan_size) == MEDIA_SCAN_EXACT;
+                    media_jpeg_check_scan(&scan, &scan_size) == MEDIA_SCAN_EXACT &&
+                    !has_more_frames(&d, d.scan_start + scan_size);
     if (is_plain) file->size = d.scan_start + scan_size;
     *width = d.jpeg.image_width;
     *height = d.jpeg.image_height;

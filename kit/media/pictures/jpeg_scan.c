@@ -74,7 +74,7 @@ static code_group group_of(const huffman_table *table, uint32_t bits) {
 }
 
 static bool build_table(const uint8_t *definition, bool is_dc, huffman_table *table) {
-    enum { MAX_SYMBOLS = 256 };
+    enum { MAX_SYMBOLS = 256, MAX_DC_SYMBOL = 15 };
     if (table->symbols) return true;
     if (!definition) return false;
     *table = (huffman_table){.symbols = definition + LONGEST_CODE, .is_dc = is_dc};
@@ -90,6 +90,8 @@ static bool build_table(const uint8_t *definition, bool is_dc, huffman_table *ta
                 table->codes[value << (LOOKUP_BITS - length) | i] =
                     code_of(table, length, table->symbols[place]);
     }
+    for (uint32_t i = 0; is_dc && i < place; i++)
+        if (table->symbols[i] > MAX_DC_SYMBOL) return false;
     for (uint32_t bits = 0; !is_dc && bits < 1 << LOOKUP_BITS; bits++)
         table->groups[bits] = group_of(table, bits);
     return true;

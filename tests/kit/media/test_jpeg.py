@@ -110,6 +110,16 @@ def test_a_scan_that_lost_its_header(read):
         read(jpeg[:at] + bytes(2) + jpeg[at + 2 :])
 
 
+def test_frames_are_not_taken_for_a_trailer(tmp_path):
+    with_preview = JPEG + saved(PHOTO[::4, ::4], "JPEG")
+    assert verdicts([JPEG + JPEG, with_preview], tmp_path) == [(False, False), (True, True)]
+
+
+def test_an_impossible_symbol_in_a_table(tmp_path):
+    damaged = JPEG.replace(bytes(range(12)), bytes([*range(11), 0x9A]), 1)
+    assert verdicts([damaged], tmp_path) == [(False, False)]
+
+
 def test_nvjpeg_gets_only_what_every_decoder_reads_alike(tmp_path):
     rotated = b"Exif\0\0II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0\0\0\0\0"
     plain = [JPEG, JPEG + b"trailer", saved(PHOTO, "JPEG", optimize=True, subsampling=1)]
