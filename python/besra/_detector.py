@@ -146,13 +146,9 @@ class Detector(_native.Caller):
         self._default = Options({"skip_nms": not nms}, {}).but(loaded, defaults).for_engine()
         self._decoder_threads = threads or 0
         self._engines = Engines(loaded, device, engine_options)
-        at_hand, lock, selection = (
-            self._engines.at_hand,
-            self._engines.lock,
-            self._default.selection,
-        )
+        at_hand, selection = self._engines.at_hand, self._default.selection
         _native.select_detections(at_hand[0], selection)
-        super().__init__(at_hand, lock.acquire, lock.release, selection, self._model)
+        super().__init__(at_hand, self._engines.lock, selection, self._model)
         info = self._engines.info
         self.device, self.devices = info["device"], self._engines.devices
         self.precision, self.batch = info["precision"], info["batch"]

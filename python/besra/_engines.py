@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,7 @@ class Engines:
     def __init__(self, model: Handle, device: object, options: dict[str, Any]) -> None:
         names = device if isinstance(device, (list, tuple)) else [device]
         self.devices = tuple(",".join(map(_models.device_name, names)).split(","))
-        self.lock = threading.RLock()
+        self.lock = _native.Lock()
         """Held while the set that is not lent detects, and to lend it."""
         self.at_hand: list[Handle] = []
         """That set, or nothing. The detector's quickest call looks into this very list."""

@@ -1,7 +1,7 @@
 """The C API, from python/native. A dict stands for a struct; None leaves a field's default."""
 
 from types import ModuleType
-from typing import Any, Callable, NewType, overload
+from typing import Any, NewType, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,12 +36,15 @@ class Detections:
     _options: dict[str, Any] | None
 
 # caller.c
+class Lock:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
+
 class Caller:
     def __init__(
         self,
         engines: list[Handle],
-        acquire: Callable[[], object],
-        release: Callable[[], object],
+        lock: Lock,
         selection: _Struct,
         model: ModelFacts,
         /,

@@ -4,21 +4,16 @@
 
 #include "frames.h"
 #include "handles.h"
+#include "lock.h"
 #include "results.h"
 
 /* None of these refers back to the detector, so the garbage collector need not see them. */
 typedef struct {
     PyObject base;
-    PyObject *ready;             /* A list of engines, which is empty while a stream has them. */
-    PyObject *acquire, *release; /* The methods of the lock that guards it. */
+    PyObject *ready; /* A list of engines, which is empty while a stream has them. */
+    PyObject *lock;  /* The Lock that guards it. */
     PyObject *selection, *model;
 } caller;
-
-static bool call_method(PyObject *method) {
-    PyObject *returned = PyObject_CallObject(method, NULL);
-    Py_XDECREF(returned);
-    return returned != NULL;
-}
 
 /* None if there is no engine. */
 static PyObject *detect_locked(const caller *self, const besra_frame *frame) {
@@ -31,25 +26,18 @@ static PyObject *detect_locked(const caller *self, const besra_frame *frame) {
     return succeeded(status, &error) ? result_of_frame(state->results, 0, frame) : NULL;
 }
 
-static bool release_after_failure(const caller *self) {
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    bool is_released = call_method(self->release);
-    PyErr_Restore(type, value, traceback);
-    return is_released;
-}
-
-/* None if the picture or the options need more work. */
+/* None if the picture or the options need more work, or if another thread has the engine. */
 static PyObject *detect_in_place(const caller *self, PyObject *picture, PyObject *options) {
     byte_array array;
     if (!view_host_bytes(picture, &array)) return new_reference(Py_None);
     besra_frame frame;
     frame_outcome outcome = frame_over(&array, options, &frame);
     if (outcome == FRAME_NOT_IN_PLACE) return new_reference(Py_None);
-    if (outcome == FRAME_FAILED || !call_method(self->acquire)) return NULL;
+    if (outcome == FRAME_FAILED) return NULL;
+    pthread_mutex_t *mutex = &((lock_object *)self->lock)->mutex;
+    if (pthread_mutex_trylock(mutex) != 0) return new_reference(Py_None);
     PyObject *result = detect_locked(self, &frame);
-    bool is_released = result ? call_method(self->release) : release_after_failure(self);
-    if (!is_released) Py_CLEAR(result);
+    pthread_mutex_unlock(mutex);
     if (result && result != Py_None) result_set_origin(result, picture, options, self->model);
     return result;
 }
@@ -69,21 +57,19 @@ static PyObject *call(PyObject *object, PyObject *arguments, PyObject *options) 
 
 static void release_members(caller *self) {
     Py_CLEAR(self->ready);
-    Py_CLEAR(self->acquire);
-    Py_CLEAR(self->release);
+    Py_CLEAR(self->lock);
     Py_CLEAR(self->selection);
     Py_CLEAR(self->model);
 }
 
 static int initialise(PyObject *object, PyObject *arguments, UNUSED PyObject *keywords) {
-    PyObject *ready, *acquire, *release, *selection, *model;
-    if (!PyArg_ParseTuple(arguments, "O!OOO!O", &PyList_Type, &ready, &acquire, &release,
-                          &PyDict_Type, &selection, &model))
+    PyObject *ready, *lock, *selection, *model;
+    if (!PyArg_ParseTuple(arguments, "O!OO!O", &PyList_Type, &ready, &lock, &PyDict_Type,
+                          &selection, &model))
         return -1;
     caller *self = (caller *)object;
     release_members(self);
-    self->acquire = new_reference(acquire);
-    self->release = new_reference(release);
+    self->lock = new_reference(lock);
     self->selection = new_reference(selection);
     self->model = new_reference(model);
     self->ready = new_reference(ready);

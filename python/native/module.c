@@ -1,4 +1,5 @@
 #include "caller.h"
+#include "lock.h"
 #include "results.h"
 
 /* Each file's functions. */
@@ -25,8 +26,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof tables / sizeof(PyMethodDef *); i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0) Py_CLEAR(module);
-    if (module && !(add_type(module, "Caller", &caller_type) &&
-                    add_type(module, "Detections", &detections_type)))
+    if (module &&
+        !(add_type(module, "Caller", &caller_type) && add_type(module, "Lock", &lock_type) &&
+          add_type(module, "Detections", &detections_type)))
         Py_CLEAR(module);
     return module;
 }

@@ -273,7 +273,8 @@ def test_a_model_by_name(spotter, tmp_path, monkeypatch, capsys):
 
 def test_threads_share_a_detector(detector):
     def work(number):
-        return number_of(detector(numbered_picture(number), max_det=1 + number % 2).to_dict())
+        options = {"max_det": number % 3} if number % 3 else {}
+        return number_of(detector(numbered_picture(number), **options).to_dict())
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(32))) == list(range(32))
@@ -293,7 +294,8 @@ def test_calls_release_the_gil(spotter):
     sys.setswitchinterval(60)
     try:
         worker.start()
-        is_inside = not detector._engines.lock.acquire(blocking=False)
+        caller = sys._current_frames().get(worker.ident)
+        is_inside = caller is not None and caller.f_code is work.__code__
     finally:
         sys.setswitchinterval(interval)
         seen.set()
