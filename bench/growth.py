@@ -15,6 +15,7 @@ import onnx
 from common import PROGRAM, print_table
 from onnx import helper, numpy_helper
 from PIL import Image
+from tensorflow_graphs import field, node_message, shape_message, tensor_message
 
 USUAL_NODES, NODES_NEAR_LIMIT = 2_000, 26_000
 SHAPE = (1, 16, 4, 4)
@@ -56,6 +57,11 @@ def cross_stage(graph: Graph, x: str) -> str:
     return graph.conv(graph.add("Concat", *parts, axis=1), "halving")
 
 
+def quantised_conv(graph: Graph, x: str) -> str:
+    products = graph.add("ConvInteger", graph.add("DynamicQuantizeLinear", x), "bytes")
+    return graph.add("Cast", products, to=onnx.TensorProto.FLOAT)
+
+
 def views(graph: Graph, count: int) -> list[str]:
     """Each view is of the one before, and each is read."""
     view = total = "x"
@@ -88,6 +94,7 @@ def onnx_job(build: Callable[[Graph, int], list[str]], folder: Path, count: int)
     constants = {
         "weights": same,
         "others": same[::-1],
+        "bytes": same.astype("u1"),
         "halving": np.concatenate([same, same], 1) / 2,
         "last": np.array([-1]),
         "first": np.array([-SHAPE[3] - 1]),
@@ -99,6 +106,33 @@ def onnx_job(build: Callable[[Graph, int], list[str]], folder: Path, count: int)
     onnx.save(helper.make_model(whole, opset_imports=[helper.make_opsetid("", 17)]), model)
     np.save(x, np.ones(SHAPE, "f4"))
     return ["run", "-m", model, "--input", x, "--output-dir", folder / "out"]
+
+
+def tensorflow_job(folder: Path, count: int) -> list[object]:
+    """Residual blocks of a convolution, a bias and an activation."""
+    shape, floats = (1, 4, 4, 3), field(6, 1)
+    nodes = [
+        node_message(
+            "x", "Placeholder", [], {"dtype": floats, "shape": field(7, shape_message(shape))}
+        )
+    ]
+
+    def add(operator: str, *inputs: str, **attributes: bytes) -> str:
+        name = f"n{len(nodes)}"
+        nodes.append(node_message(name, operator, list(inputs), attributes))
+        return name
+
+    def zeros(*dims: int) -> str:
+        return add("Const", dtype=floats, value=field(8, tensor_message(np.zeros(dims, "f4"))))
+
+    x, window = "x", {"padding": field(2, "SAME"), "strides": field(1, field(3, 1) * 4)}
+    while len(nodes) < count:
+        layer = add("BiasAdd", add("Conv2D", x, zeros(1, 1, 3, 3), **window), zeros(3))
+        x = add("Add", x, add("Relu6", layer))
+    model, given = folder / "model.pb", folder / "x.npy"
+    model.write_bytes(b"".join(field(1, node) for node in nodes))
+    np.save(given, np.ones(shape, "f4"))
+    return ["run", "-m", model, "--input", given, "--output-dir", folder / "out"]
 
 
 def write_darknet(folder: Path, layers: int = 1, classes: int = 1, width: int = 16) -> list[object]:
@@ -150,6 +184,7 @@ def list_jobs(nodes: int) -> dict[str, tuple[Job, int]]:
         "a chain of convolutions": partial(chain, Graph.conv),
         "a chain of pools": partial(chain, Graph.pool),
         "a chain of concat blocks": partial(chain, cross_stage),
+        "a chain of quantised convolutions": partial(chain, quantised_conv),
         "views of views": views,
         "one wide concat": wide_concat,
         "one wide sum": wide_sum,
@@ -158,6 +193,7 @@ def list_jobs(nodes: int) -> dict[str, tuple[Job, int]]:
         f"ONNX nodes: {name}": (partial(onnx_job, build), nodes) for name, build in graphs.items()
     }
     return jobs | {
+        "TensorFlow nodes": (tensorflow_job, USUAL_NODES),
         "Darknet layers": (darknet_layers, 400),
         "Calibrated layers": (calibrated_layers, 100),
         "Classes, with every box kept": (lambda folder, n: every_box(folder, n, 64), 80),

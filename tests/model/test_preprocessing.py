@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.detr import write_detr
 from support.engine import Engine, Model
-from support.library import BesraError, constant
+from support.library import BesraError, call, constant
 from support.onnx_detectors import PADDLE_CONFIG, yolov8
 from support.onnx_files import node
 from support.places import besra
@@ -55,6 +55,17 @@ def test_first_nodes(steps, channels, normalising, tmp_path):
     constants = {f"c{i}": F(terms).reshape(-1, 1, 1) for i, (_, terms) in enumerate(steps)}
     model = load(tmp_path / "m.onnx", yolov8(nodes, constants))
     assert_takes(model, "LETTERBOX", channels, normalising, "its first nodes")
+
+
+def test_rf_detrs_metadata(tmp_path):
+    stated = {"schema_version": 1, "means": [0.5] * 3, "stds": [0.25] * 3, "num_select": 9}
+    stated["class_id_to_name"] = {"1": "cat", "3": "dog"}
+    model = load(tmp_path / "m.onnx", yolov8(metadata={"rfdetr_inference": json.dumps(stated)}))
+    assert_takes(model, "STRETCH", "RGB", ([127.5] * 3, [63.75] * 3), "its metadata")
+    names = [call("model_class_name", model.handle, i) for i in range(4)]
+    assert names == [None, b"cat", None, b"dog"]
+    with pytest.raises(BesraError, match="`rfdetr_inference`: expected a schema_version of 1"):
+        load(tmp_path / "m.onnx", yolov8(metadata={"rfdetr_inference": '{"schema_version": 2}'}))
 
 
 def test_a_learnt_scale_says_nothing(tmp_path):

@@ -41,9 +41,8 @@ def launcher(tmp_path_factory):
 def workplace(tmp_path, monkeypatch):
     """The working folder, with the files that the manual's examples name."""
     monkeypatch.chdir(tmp_path)
-    for suffix in (".cfg", ".weights"):
-        models.write_spotter(tmp_path).with_suffix(suffix).rename("yolov4" + suffix)
-    (tmp_path / "yolov4.names").write_text("dog\nperson\ncar\n")
+    models.write_spotter(tmp_path)
+    (tmp_path / "model.names").write_text("dog\nperson\ncar\n")
     Image.fromarray(PICTURE).save("dog.jpg")
     for number in range(3):
         write_numbered(tmp_path / f"photos/{number}.png", number)

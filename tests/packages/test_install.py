@@ -57,7 +57,7 @@ def test_the_manuals_program_builds_in_each_way(prefix, workplace):
 
 def test_the_kits_example_builds_in_each_way(prefix, workplace):
     execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "2", "video.mp4")
-    expected = execute(BUILD / "example_video", "yolov4.cfg", "video.mp4").stdout
+    expected = execute(BUILD / "example_video", "model.cfg", "video.mp4").stdout
     assert "0.04 s: class 0" in expected
     shutil.copy(prefix / "share/doc/besra/examples/video.c", "find.c")
     (project,) = examples("c.md", "cmake")
@@ -71,7 +71,7 @@ def test_the_kits_example_builds_in_each_way(prefix, workplace):
         ),
     ]:
         shell(script, env=env)
-        assert execute("./find", "yolov4.cfg", "video.mp4", env=env).stdout == expected
+        assert execute("./find", "model.cfg", "video.mp4", env=env).stdout == expected
         assert str(folder) in re.search("libbesra-kit.*", execute("ldd", "find", env=env).stdout)[0]
         os.remove("find")
 
@@ -136,7 +136,7 @@ def test_packages_hold_the_installed_files(prefix, packages, workplace):
     assert files_in(workplace / "deb/usr") == in_debian
     assert execute("dpkg-deb", "-f", deb, "Version").stdout == VERSION + "\n"
     for root in (unpacked, workplace / "deb/usr"):
-        assert "dog" in execute(root / "bin/besra", "detect", "-m", "yolov4.cfg", "dog.jpg").stdout
+        assert "dog" in execute(root / "bin/besra", "detect", "-m", "model.cfg", "dog.jpg").stdout
 
 
 def test_the_deb_brings_every_library_that_is_linked_or_loaded(prefix, packages):
@@ -165,8 +165,8 @@ def test_the_manuals_job_on_two_devices(prefix, workplace):
 
 def test_the_commands_for_those_who_migrate(prefix, workplace):
     execute("ffmpeg", "-loop", "1", "-i", "dog.jpg", "-frames:v", "3", "video.mp4")
-    shutil.copy("yolov4.weights", "best.weights")
-    (workplace / "coco.data").write_text("classes=3\nnames=yolov4.names\n")
+    shutil.copy("model.weights", "best.weights")
+    (workplace / "coco.data").write_text("classes=3\nnames=model.names\n")
     (workplace / "train.txt").write_text("dog.jpg\n")
     (workplace / "labels").mkdir()
     (workplace / "labels/dog.txt").write_text("0 0.1875 0.375 0.09375 0.125\n")
@@ -175,6 +175,8 @@ def test_the_commands_for_those_who_migrate(prefix, workplace):
     commands = re.findall("`(besra [^`]*)`", " ".join(ours))
     assert len(commands) > 10
     for command in commands:
+        # Only the options are checked, so any Darknet model will do.
+        command = command.replace("yolov4.cfg", "model.cfg")
         shell(command, env={"PATH": f"{prefix}/bin:{os.environ['PATH']}"})
     known = set(re.findall(r"--[\w-]+", besra("manual").stdout.replace("\\-", "-")))
     assert set(re.findall(r"--[\w-]+", " ".join(ours))) <= known

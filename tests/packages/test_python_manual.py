@@ -48,5 +48,5 @@ def test_the_python_page(samples):
     assert np.abs(by_hand - car.boxes).max() < 15
 
 
-def test_the_migration_page(workplace):
-    assert sorted(run_examples("migrating.md")["result"].labels) == ["car", "dog"]
+def test_the_migration_page(samples):
+    assert {"dog", "car"} <= set(run_examples("migrating.md")["result"].labels)

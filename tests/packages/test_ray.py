@@ -62,7 +62,7 @@ def rows_in(folder):
 
 def test_the_command_starts_ray_by_itself(environment, workplace):
     done = shell(examples("scale-out.md", "sh")[1])
-    assert rows_in("results") == by_source(detect("-m", "yolov4.cfg", "photos", "--device", "cpu"))
+    assert rows_in("results") == by_source(detect("-m", "model.cfg", "photos", "--device", "cpu"))
     assert "using the CPU, because" in done.stderr and "4 rows in results" in done.stderr
 
 
@@ -77,7 +77,7 @@ def test_wrong_jobs_end_before_ray_starts(environment, workplace, monkeypatch, c
         ("fotos -o out", 1, "fotos: does not exist"),
         ("photos -o out --classes cat", 2, 'no class "cat"; give --classes'),
     ]:
-        monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "yolov4.cfg", *arguments.split()])
+        monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "model.cfg", *arguments.split()])
         assert _ray_command.main() == status and words in capsys.readouterr().err
 
 
@@ -118,13 +118,13 @@ def test_no_secret_of_a_uri_is_shown(environment, workplace, monkeypatch, capsys
     uris = ["none://key:hunter2@b/in", "none://key:hunter2/hunter2@b/in", "none://b/in?k=hunter2"]
     for uri in uris:
         for arguments in [uri, "-o", "out"], ["photos", "-o", uri], ["photos", "-o", "out", uri]:
-            monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "yolov4.cfg", *arguments])
+            monkeypatch.setattr(sys, "argv", ["besra-ray", "-m", "model.cfg", *arguments])
             with pytest.raises(SystemExit):
                 sys.exit(_ray_command.main())
             said = capsys.readouterr().err
             assert "b/in" in said and "hunter2" not in said
     monkeypatch.setattr(ray, "get_gpu_ids", list)
-    rows = besra.ray.Detect("yolov4.cfg", threads=1)({"path": uris}).to_pylist()
+    rows = besra.ray.Detect("model.cfg", threads=1)({"path": uris}).to_pylist()
     assert all("b/in" in row["error"] for row in rows) and "hunter2" not in str(rows)
 
 
@@ -167,7 +167,7 @@ def test_a_bucket(cluster, workplace):
     with serve_bucket(files | {"in/gone.png": None, "other/4.png": b""}) as server:
         options = f"region=test&scheme=http&endpoint_override={server.url.removeprefix('http://')}"
         pictures = besra.ray.list_images(f"s3://key:secret@bucket/in?{options}")
-        *rows, gone = by_source(besra.ray.detect(pictures, "yolov4.cfg", actors=1).take_all())
+        *rows, gone = by_source(besra.ray.detect(pictures, "model.cfg", actors=1).take_all())
     assert [row["source"] for row in rows] == ["s3://bucket/" + name for name in files]
     assert list(map(number_of, rows)) == [0, 1, 2]
     assert gone["error"].startswith("s3://bucket/in/gone.png: cannot be read")
@@ -177,7 +177,7 @@ def test_the_manuals_pipelines(cluster, workplace):
     names = {}
     for example in examples("scale-out.md", "python"):
         exec(example, names)
-    expected = by_source(detect("-m", "yolov4.cfg", "photos", "--device", "cpu"))
+    expected = by_source(detect("-m", "model.cfg", "photos", "--device", "cpu"))
     assert rows_in("found") == expected
     assert [row["detections"] for row in by_source(names["rows"])] == [
         row["detections"] for row in expected
@@ -186,7 +186,7 @@ def test_the_manuals_pipelines(cluster, workplace):
 
 def test_arrays_as_pictures_and_other_columns(cluster, workplace):
     pictures = [numbered_picture(5), PICTURE, PICTURE.astype("f4")]
-    stage = ray.remote(besra.ray.Detect).remote(workplace / "yolov4.cfg", column="frames")
+    stage = ray.remote(besra.ray.Detect).remote(workplace / "model.cfg", column="frames")
     for batch, widths in (pictures[:2], [64, 640]), (pictures[2:], [None]):
         table = ray.get(stage.__call__.remote({"frames": batch, "camera": [7] * len(batch)}))
         assert table.column_names == [*besra.ray.SCHEMA.names, "camera"]
@@ -221,7 +221,7 @@ def test_killing_a_worker_loses_and_repeats_nothing(cluster, workplace, monkeypa
     folder = workplace / "many"
     paths = [str(write_numbered(folder / f"{number:03}.png", number)) for number in range(640)]
     monkeypatch.setattr(_stage, "Detect", Stalling)
-    job = besra.ray.detect(besra.ray.list_images(folder), "yolov4.cfg", threads=2)
+    job = besra.ray.detect(besra.ray.list_images(folder), "model.cfg", threads=2)
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(
             job.write_parquet, str(workplace / "out"), ray_remote_args={"num_cpus": 0}

@@ -16,7 +16,7 @@ CLEAN = {"PYTHONPATH": ""}
 QUICK = {"CMAKE_ARGS": "-DBESRA_CUDA=OFF -DCMAKE_C_FLAGS_RELEASE=-O0"}
 USE = """import besra, json, sys
 assert besra.__file__.startswith(sys.prefix)
-print(json.dumps(besra.Detector("yolov4.cfg", device="cpu")("dog.jpg").to_dict()))"""
+print(json.dumps(besra.Detector("model.cfg", device="cpu")("dog.jpg").to_dict()))"""
 
 
 def install(folder, python, *arguments, env=CLEAN):
@@ -58,7 +58,7 @@ def wheel(from_git):
 
 
 def assert_works(environment):
-    flags = "-m", "yolov4.cfg", "dog.jpg", "--device", "cpu"
+    flags = "-m", "model.cfg", "dog.jpg", "--device", "cpu"
     (expected,) = detect(*flags)
     printed = execute(environment / "bin/besra", "detect", *flags, "--format", "jsonl").stdout
     assert json.loads(printed) == expected and expected["detections"]

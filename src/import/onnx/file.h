@@ -23,8 +23,9 @@ typedef struct {
 typedef struct {
     const char *name;
     const onnx_constant *constant; /* If it is an initializer. */
-    bool feeds_layer; /* A convolution or a matrix product depends on it. Set once the file is
-                         parsed. */
+    /* Set once the file is parsed. */
+    bool feeds_layer; /* A convolution or a matrix product depends on it. */
+    bool feeds_integer_product, feeds_other_node; /* Which nodes read it directly. */
 } onnx_tensor;
 
 typedef struct onnx_graph onnx_graph;

@@ -7,14 +7,19 @@
 
 enum { USUAL_SIDE = 640 };
 
-static void mark_layer_inputs(onnx_file *file) {
+static void mark_readers(onnx_file *file) {
     for (int i = file->graph.node_count - 1; i >= 0; i--) {
         const onnx_node *node = &file->graph.nodes[i];
         bool feeds = besra_text_choice(node->op, "Conv|Gemm|MatMul") >= 0;
         for (int j = 0; j < node->output_count; j++)
             feeds |= node->outputs[j] && file->tensors[node->outputs[j]].feeds_layer;
-        for (int j = 0; j < node->input_count; j++)
-            file->tensors[node->inputs[j]].feeds_layer |= feeds;
+        bool is_integer_product = besra_text_choice(node->op, "ConvInteger|MatMulInteger") >= 0;
+        for (int j = 0; j < node->input_count; j++) {
+            onnx_tensor *input = &file->tensors[node->inputs[j]];
+            input->feeds_layer |= feeds;
+            input->feeds_integer_product |= is_integer_product;
+            input->feeds_other_node |= !is_integer_product;
+        }
     }
 }
 
@@ -58,7 +63,7 @@ static void read_file(besra_builder *b, void *context) {
     onnx_model *source = l->source;
     onnx_parse(b, &l->parser);
     onnx_resolve_operators(b, &source->file);
-    mark_layer_inputs(&source->file);
+    mark_readers(&source->file);
     const char *names = onnx_property_of(&source->file, "names");
     if (names) source->name_count = onnx_read_names(b, names, &source->names);
     if (names && !source->name_count)

@@ -85,20 +85,6 @@ static void dequantise(onnx_translator *t) {
     onnx_give(t, 0, onnx_dequantised(t, 0, read_axis(t)));
 }
 
-static bool feeds_only_integer_products(const onnx_translator *t) {
-    const onnx_graph *graph = &t->file->graph;
-    int readers = 0;
-    besra_build_spend(t->b, graph->node_count);
-    for (const onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        for (int i = 0; i < node->input_count; i++) {
-            if (node->inputs[i] != t->node->outputs[0]) continue;
-            if (besra_text_choice(node->op, "ConvInteger|MatMulInteger") < 0) return false;
-            readers++;
-        }
-    }
-    return readers > 0;
-}
-
 static besra_value *extreme(onnx_translator *t, besra_value *x, int32_t kind) {
     besra_value *all =
         besra_build_reshape(t->b, x, (besra_shape){1, {besra_shape_count(&x->shape)}});
@@ -112,7 +98,8 @@ static besra_value *extreme(onnx_translator *t, besra_value *x, int32_t kind) {
 static void quantise_dynamically(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 0), *scale = besra_build_scalar(t->b, BESRA_F32, 1),
                 *zero = besra_build_scalar(t->b, BESRA_U8, 0);
-    if (onnx_wants(t, 0) && feeds_only_integer_products(t)) {
+    const onnx_tensor *result = onnx_wants(t, 0) ? &t->file->tensors[t->node->outputs[0]] : NULL;
+    if (result && result->feeds_integer_product && !result->feeds_other_node) {
         onnx_give(t, 0, x);
     } else {
         besra_value *least = extreme(t, x, BESRA_BINARY_MINIMUM);

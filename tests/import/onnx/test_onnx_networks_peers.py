@@ -1,6 +1,7 @@
 """Whole networks with seeded weights, exported by PyTorch."""
 
 import functools
+import json
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import pytest
 import torch
 import torchvision
 from networks import RetinaHeads, YoloV8, export, seeded
+from PIL import Image
 from support.boxes import unmatched
 from support.engine import Engine, Model
 from support.library import BesraError
@@ -41,7 +43,7 @@ def exported_whole(name, folder):
     torch.manual_seed(0)
     options = {"weights_backbone": None, "num_classes": 7}
     if name == "ssdlite":
-        model = detection.ssdlite320_mobilenet_v3_large(**options)
+        model = detection.ssdlite320_mobilenet_v3_large(**options | {"num_classes": 91})
         for layer in model.head.classification_head.module_list:
             nn.init.normal_(layer[1].weight, 0, 0.1)
     else:
@@ -59,21 +61,39 @@ def exported_whole(name, folder):
 def test_torchvision_with_its_nms(device, folder, name):
     path, (boxes, scores, labels) = exported_whole(name, folder)
     pixels, tensor = picture(200, 300)
+    least = {"retinanet": 0.05, "fcos": 0.2, "ssdlite": 0.001}[name]  # As torchvision sets it.
     model = Model(path)
     assert (model.info.head[:11], model.info.class_count) == (
         b"torchvision",
-        7 - (name == "ssdlite"),
+        90 if name == "ssdlite" else 7,
     )
     ours = Engine(model, device, precision="PRECISION_FP32").run(tensor)
     assert [(one.dtype, one.shape) for one in ours] == [
         (one.dtype, one.shape) for one in (boxes, scores, labels)
     ]
     np.testing.assert_allclose(ours[1], scores, atol=1e-3)
-    engine = Engine(model, device, batch=2).set(score_threshold=0)
+    engine = Engine(model, device, batch=2).set(score_threshold=least)
     found = engine.detect(picture(200, 300, 1)[0], pixels)
     assert_same_boxes(found[1], np.column_stack([labels - (name == "ssdlite"), scores, boxes]))
-    with pytest.raises(BesraError, match="has its NMS inside"):
-        engine.set(iou_threshold=0.7)
+    with pytest.raises(BesraError, match=f"drops scores up to {least} by itself"):
+        engine.set(score_threshold=0)
+    stricter = engine.set(score_threshold=least, iou_threshold=0.1).detect(pixels)[0]
+    for class_id in set(stricter["class_id"]):
+        kept = torch.tensor(stricter["box"][stricter["class_id"] == class_id])
+        assert torchvision.ops.box_iou(kept, kept).triu(1).nan_to_num().max() <= 0.101
+
+
+@pytest.mark.parametrize("names", [None, 90, 91])
+def test_torchvisions_ssd_has_cocos_own_ids(folder, names, tmp_path):
+    path, (_, _, labels) = exported_whole("ssdlite", folder)
+    Image.fromarray(picture(200, 300)[0]).save(tmp_path / "1.png")
+    listed = torchvision.models._meta._COCO_CATEGORIES
+    flags = ["--conf", 0.001, "--format", "coco", "--device", "cpu"]
+    if names:
+        (tmp_path / "names.txt").write_text("\n".join(listed[-names:]))
+        flags += ["--names", tmp_path / "names.txt"]
+    found = json.loads(besra("detect", "-m", path, tmp_path / "1.png", *flags).stdout)
+    assert [one["category_id"] for one in found[:10]] == labels[:10].tolist()
 
 
 @pytest.mark.parametrize("name", ["resnet50", "lraspp"])

@@ -260,6 +260,17 @@ def opencv_text_for(ssd, **changes):
     return text
 
 
+def test_a_text_graph_of_an_open_size_must_be_told_it(tmp_path):
+    ssd = Ssd(clips_first=False, fused=True, upsampling="op", total=30)
+    g = ssd.bare()
+    del g.nodes[0][3]["shape"]
+    opencv_text_for(ssd).save(tmp_path / "ssd.pbtxt")
+    with pytest.raises(BesraError, match="its input size.* give "):
+        detect(g, tmp_path / "ssd.pb")
+    found = detect(g, tmp_path / "ssd.pb", width=WIDTH, height=HEIGHT)
+    assert_finds(found, ssd.expected(), 30, 2e-3, 0.99)
+
+
 def test_opencv_text_graph(device, tmp_path):
     ssd = Ssd(clips_first=False, fused=True, upsampling="op", total=30)
     g = ssd.bare()

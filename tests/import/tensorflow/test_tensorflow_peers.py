@@ -1,6 +1,9 @@
 """Graphs of the model zoo with seeded weights, against TensorFlow running them whole."""
 
 import os
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +14,18 @@ from support.places import besra
 from tensorflow_graphs import OUTPUTS, freeze
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-tf = pytest.importorskip("tensorflow", reason="needs TensorFlow: pip install tensorflow-cpu")
+
+# In a process of its own, since its libraries clash with PyTorch's.
+RUN = """
+import pickle, sys
+import tensorflow as tf
+graph, names, pictures = pickle.load(sys.stdin.buffer)
+with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    tf.import_graph_def(tf.compat.v1.GraphDef.FromString(graph), name="")
+    wanted = {name: name + ":0" for name in names}
+    results = [session.run(wanted, {"image_tensor:0": x[None]}) for x in pictures]
+pickle.dump(results, sys.stdout.buffer)
+"""
 
 ANCHORS = {"v1": "MultipleGridAnchorGenerator/Identity", "v2": "Concatenate/concat"}
 
@@ -23,10 +37,9 @@ def zoo(request, data, tmp_path_factory):
     path.write_bytes(freeze(next(data.glob(f"tensorflow/graphs/*_{request.param}_*.meta.xz"))))
     names = [*OUTPUTS, "Squeeze", "concat_1", ANCHORS[request.param]]
     pictures = [np.asarray(Image.open(one)) for one in sorted(data.glob("images/*.jpg"))]
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
-        wanted = {name: name + ":0" for name in names}
-        return path, [(x, session.run(wanted, {"image_tensor:0": x[None]})) for x in pictures]
+    job = pickle.dumps((path.read_bytes(), names, pictures))
+    results = subprocess.check_output([sys.executable, "-c", RUN], input=job)
+    return path, list(zip(pictures, pickle.loads(results), strict=True))
 
 
 def test_detections(zoo, target):
