@@ -62,6 +62,14 @@ static void print_preprocessing(const besra_model_info *model) {
     if (model->settings_path) cli_print("settings       %s\n", model->settings_path);
 }
 
+static void print_columns(const char *lines) {
+    for (const char *title = "columns"; lines && *lines; title = "") {
+        size_t length = strcspn(lines, "\n");
+        cli_print("%-15s%.*s\n", title, (int)length, lines);
+        lines += length + (lines[length] == '\n');
+    }
+}
+
 static void print_head(const besra_model_info *model) {
     cli_print("head           %s\n",
               model->head ? model->head : "none; `besra run` gives its tensors");
@@ -71,6 +79,7 @@ static void print_head(const besra_model_info *model) {
         cli_print("               %s\n", problem);
     }
     if (!model->head) return;
+    print_columns(model->head_columns);
     if (model->task == BESRA_TASK_POSE)
         printf("task           pose, with %u keypoints\n", model->keypoint_count);
     else

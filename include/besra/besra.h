@@ -184,6 +184,9 @@ typedef struct {
     /* What said how it takes pixels: a path, or words such as "its metadata". NULL if nothing did.
      * It then cannot detect, and the problem lists the options of each known variant. */
     const char *preprocessing_source, *preprocessing_problem;
+    /* What the columns of each output were found to be, a line for each; NULL if the file states
+     * its head. */
+    const char *head_columns;
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);

@@ -129,6 +129,7 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .preprocessing_problem = model->preprocess_problem,
             .settings_path = model->settings.path,
             .short_side = (uint32_t)model->preprocess.short_side,
+            .head_columns = model->head.columns,
             .task = task_of(&model->head),
             .keypoint_count = keypoint_count(&model->head),
             .long_side_limit = (uint32_t)model->preprocess.long_side_limit,

@@ -226,6 +226,25 @@ static besra_status require_finite(const besra_network *network, const besra_res
     return BESRA_OK;
 }
 
+/* A score above 1 shows that a column was taken for what it is not. Those below 0 pass no
+ * threshold. */
+static besra_status require_probabilities(const besra_network *network, besra_results *results,
+                                          besra_error *error) {
+    const float most = 1.01f; /* A quantised sigmoid may end a step above 1. */
+    const besra_detection *found =
+        (besra_detection *)results->columns[BESRA_COLUMN_DETECTIONS].data;
+    for (size_t i = 0; i < results->row_count; i++) {
+        float score = found[i].score;
+        if (score <= most) continue;
+        besra_results_clear(results);
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s: gave a score of %g; expected 0 to 1. Its scores are no "
+                          "probabilities, so a sigmoid or a softmax may be missing from its export",
+                          network->model->name, (double)score);
+    }
+    return BESRA_OK;
+}
+
 besra_status besra_engine_dequeue(besra_engine *engine, besra_results *results,
                                   besra_error *error) {
     besra_results_clear(results);
@@ -236,9 +255,12 @@ besra_status besra_engine_dequeue(besra_engine *engine, besra_results *results,
     engine->pending--;
     if (own->finished.frame_count) besra_results_swap(results, &own->finished);
     besra_status status = own->is_running ? besra_slot_wait(own->slot, results, error) : BESRA_OK;
-    if (status == BESRA_OK) return require_finite(engine->network, results, error);
-    besra_results_clear(results);
-    return status;
+    if (status != BESRA_OK) {
+        besra_results_clear(results);
+        return status;
+    }
+    BESRA_TRY(require_probabilities(engine->network, results, error));
+    return require_finite(engine->network, results, error);
 }
 
 besra_status besra_engine_time_stages(besra_engine *engine, const besra_frame *frames, size_t count,

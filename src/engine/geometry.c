@@ -11,11 +11,13 @@
 
 besra_normaliser besra_normaliser_of(const besra_model *model) {
     const besra_preprocess *rule = &model->preprocess;
+    bool averages =
+        rule->sampling == BESRA_SAMPLE_AS_PILLOW || rule->sampling == BESRA_SAMPLE_BY_AREA;
     besra_normaliser normaliser = {.swap_red_blue = rule->channel_order == BESRA_CHANNELS_BGR,
                                    .grey = model->channels == 1,
-                                   .rounds = rule->sampling == BESRA_SAMPLE_AS_OPENCV ||
-                                             rule->sampling == BESRA_SAMPLE_AS_PILLOW,
-                                   .averages = rule->sampling == BESRA_SAMPLE_AS_PILLOW};
+                                   .rounds = rule->sampling == BESRA_SAMPLE_AS_OPENCV || averages,
+                                   .averages = averages,
+                                   .by_area = rule->sampling == BESRA_SAMPLE_BY_AREA};
     for (int c = 0; c < 3; c++) {
         normaliser.scale[c] = 1 / rule->std[c];
         normaliser.offset[c] = -rule->mean[c] / rule->std[c];

@@ -59,7 +59,7 @@ static void simplify(besra_builder *b, void *context) {
 static void describe_ports(const besra_instance *instance, besra_hints *hints) {
     const besra_graph *graph = &instance->graph;
     const besra_tail *tail = instance->tail;
-    hints->has_tail = tail != NULL;
+    hints->tail = tail;
     hints->outputs = tail ? tail->outputs : graph->outputs;
     hints->output_count = tail ? tail->output_count : graph->output_count;
     hints->boundary = graph->outputs;
@@ -109,7 +109,7 @@ static void recognise(besra_builder *b, void *context) {
 /* The head's strings may lie in the graph that it was learnt from. */
 static besra_status keep_head(besra_model *model, besra_head head, besra_error *error) {
     const char **strings[] = {&head.description, &head.nms_description, &head.warning,
-                              &head.problem};
+                              &head.problem, &head.columns};
     for (size_t i = 0; i < BESRA_COUNT(strings); i++) {
         if (!*strings[i]) continue;
         *strings[i] = besra_region_format(&model->region, "%s", *strings[i]);

@@ -88,7 +88,7 @@ static besra_nms_job nms_for(const besra_head *head, const besra_detect_options 
         nms.top_k_per_class = limit_of(head->top_k_per_class);
     /* A caller who sets a limit replaces both of the model's. */
     if (options->max_detections == head->max_detections &&
-        head->max_per_class < head->max_detections && !options->agnostic)
+        head->max_per_class < (uint32_t)limit_of(head->max_detections) && !options->agnostic)
         nms.max_per_class = limit_of(head->max_per_class);
     return nms;
 }
@@ -124,7 +124,11 @@ static besra_task_field keypoints_field(const besra_head_field *given) {
                             .dims = {given->count, BESRA_KEYPOINT_VALUES}};
     return (besra_task_field){.id = BESRA_FIELD_KEYPOINTS,
                               .row = row,
-                              .job = {.item_count = given->count, .item_width = given->width}};
+                              .job = {.item_count = given->count,
+                                      .item_width = given->width,
+                                      .code = {.is_decoded = given->is_decoded,
+                                               .cells_per_unit = given->cells_per_unit,
+                                               .has_logits = given->has_logits}}};
 }
 
 besra_status besra_task_plan_for(const besra_network *network, const besra_detect_options *options,

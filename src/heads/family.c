@@ -1,20 +1,19 @@
 #include "heads/family.h"
 
-besra_value *besra_output_of_rank(const besra_hints *hints, int index, int rank) {
-    besra_value *value =
-        index < hints->output_count && !hints->has_tail ? hints->outputs[index].value : NULL;
-    return value && value->type == BESRA_F32 && value->shape.rank == rank ? value : NULL;
+enum { YOLOV8_BINS = 16 };
+
+void besra_read_rows(const besra_reading *r, besra_rows rows) {
+    besra_add_rows(r->evidence->formula, r->hints, rows, r->head);
 }
 
-int64_t besra_pyramid_of(const besra_hints *hints, int64_t cells, int *levels) {
-    static const int64_t finest[] = {8, 4, 16};
-    for (size_t i = 0; i < BESRA_COUNT(finest); i++) {
-        int64_t total = besra_cells_at(hints, finest[i]);
-        for (*levels = 2; finest[i] << (*levels - 1) <= 128; ++*levels)
-            if ((total += besra_cells_at(hints, finest[i] << (*levels - 1))) == cells)
-                return finest[i];
-    }
-    return 0;
+void besra_in_fractions(besra_head *head) { head->unit[0] = head->unit[1] = 1; }
+
+bool besra_graph_has_activation(const besra_graph *graph, int32_t kind) {
+    BESRA_EACH_NODE (node, graph)
+        if (besra_is_activation(node->output, kind) &&
+            (kind != BESRA_ACT_LEAKY || ((const besra_activation *)node->attrs)->a != 0))
+            return true;
+    return false;
 }
 
 besra_value *besra_without_class(besra_builder *b, besra_value *scores, int64_t class_id) {
@@ -26,4 +25,218 @@ besra_value *besra_without_class(besra_builder *b, besra_value *scores, int64_t 
     return besra_build_concat(b, sides, 2, 2);
 }
 
-void besra_in_fractions(besra_head *head) { head->unit[0] = head->unit[1] = 1; }
+bool besra_is_named(const besra_reading *r, const besra_traced_column *column, const char *words) {
+    const char *name = r->hints->outputs[column->output].name;
+    for (size_t length; *words; words += length + (words[length] == '|')) {
+        length = strcspn(words, "|");
+        for (const char *at = name; *at; at++)
+            if (strncmp(at, words, length) == 0) return true;
+    }
+    return false;
+}
+
+void besra_add_keypoints(besra_head *head, besra_head_field field) {
+    field.kind = BESRA_HEAD_KEYPOINTS;
+    head->fields[0] = field;
+    head->field_count = 1;
+}
+
+/* ---- Boxes that the graph decodes */
+
+bool besra_decodes_as(const besra_reading *r, besra_decode_kind kind) {
+    return r->evidence->decoded && r->evidence->decoded->decode == kind;
+}
+
+bool besra_decodes_as_yolov8(const besra_reading *r) {
+    const float tolerance = 0.1f;
+    const besra_decoded *decoded = r->evidence->decoded;
+    return besra_decodes_as(r, BESRA_DECODE_DISTANCES) &&
+           (decoded->bins == YOLOV8_BINS || decoded->bins == 1) &&
+           fabsf(decoded->point - 0.5f) < tolerance;
+}
+
+bool besra_has_yolo_outputs(const besra_reading *r) {
+    const besra_evidence *evidence = r->evidence;
+    return evidence->decoded && !evidence->picks && !r->hints->takes_scale_factor &&
+           (evidence->box_output_count == 1 || evidence->decoded->gives_best_class ||
+            r->hints->task);
+}
+
+/* PaddleDetection divides its boxes by a second input. With ones for it, they stay in the
+ * network's pixels, so the nodes that read it are made again with those. */
+static besra_value *without_scale_factor(besra_builder *b, besra_value *boxes) {
+    besra_graph *graph = b->graph;
+    if (!besra_needs_other_inputs(graph, boxes)) return boxes;
+    besra_value **copies = BESRA_BUILD_NEW(b, besra_value *, graph->value_count);
+    const besra_value *factor = graph->inputs[1].value;
+    copies[factor->id] =
+        besra_build_broadcast(b, besra_build_scalar(b, BESRA_F32, 1), factor->shape);
+    for (const besra_node *node = graph->first; !copies[boxes->id]; node = node->next) {
+        if (!node->output->needs_other_inputs) continue;
+        besra_value **inputs = BESRA_BUILD_NEW(b, besra_value *, node->input_count);
+        for (int i = 0; i < node->input_count; i++) {
+            besra_value *input = node->inputs[i];
+            inputs[i] = input && copies[input->id] ? copies[input->id] : input;
+        }
+        copies[node->output->id] =
+            besra_build_node(b, node->op, node->attrs, inputs, node->input_count);
+    }
+    return copies[boxes->id];
+}
+
+besra_rows besra_rows_of_decoded(const besra_reading *r, const besra_decoded *decoded) {
+    besra_builder *b = r->b;
+    besra_value *boxes = besra_join_columns(b, decoded->box);
+    return (besra_rows){
+        .boxes = r->hints->takes_scale_factor ? without_scale_factor(b, boxes) : boxes,
+        .objectness = besra_join_columns(b, decoded->objectness),
+        .classes = besra_join_columns(b, decoded->classes),
+        .keypoints = besra_join_columns(b, decoded->keypoints),
+        .form = {.box = decoded->has_corners ? BESRA_CODE_CORNERS : BESRA_YOLO_DECODED},
+        .are_logits = decoded->are_logits};
+}
+
+static void pick_on_host(const besra_reading *r) {
+    besra_head *head = r->head;
+    head->from_tail = true;
+    head->rows = r->evidence->final_rows;
+    head->has_background = head->rows.has_background;
+    head->class_count = (int)r->evidence->final_class_count;
+    head->nms_description = "the model's own, on the CPU";
+}
+
+static void pick_as_the_file(besra_head *head, const besra_selection_rule *rule) {
+    head->score.value = besra_clamp(rule->score_threshold, head->score.value, 1);
+    head->top_k = rule->top_k;
+    head->max_per_class = rule->max_per_class;
+    head->max_detections = rule->max_detections;
+    if (!rule->has_nms) return;
+    head->overlap.threshold = rule->iou_threshold;
+    head->agnostic = rule->is_agnostic;
+    head->nms_description = rule->is_agnostic ? "IoU across classes, in place of the model's own"
+                                              : "IoU, in place of the model's own";
+}
+
+void besra_read_decoded(const besra_reading *r) {
+    const besra_evidence *evidence = r->evidence;
+    const besra_decoded *decoded = evidence->decoded;
+    besra_head *head = r->head;
+    if (decoded->in_fractions) besra_in_fractions(head);
+    if (decoded->has_masks) head->warning = "only its boxes are read, not its masks";
+    if (evidence->picks_on_host) {
+        if (decoded->keypoints.count) head->warning = "only its boxes are read, not its keypoints";
+        pick_on_host(r);
+        return;
+    }
+    head->has_background = decoded->has_background;
+    head->best_class = decoded->gives_best_class || (head->best_class && !evidence->picks);
+    if (evidence->picks) pick_as_the_file(head, &evidence->rule);
+    if (decoded->keypoints.count)
+        besra_add_keypoints(head, (besra_head_field){.count = (int)decoded->keypoints.count /
+                                                              decoded->keypoint_width,
+                                                     .width = decoded->keypoint_width,
+                                                     .is_decoded = true,
+                                                     .has_logits = decoded->has_keypoint_logits});
+    for (int i = 0; i < evidence->decoded_count; i++)
+        besra_read_rows(r, besra_rows_of_decoded(r, &decoded[i]));
+}
+
+/* ---- Boxes that it does not */
+
+/* Classes are numbered as the outputs have them and as their layer has them, so both must agree. */
+static bool is_in_order(besra_columns columns) {
+    for (int64_t i = 1; i < columns.count; i++)
+        if (columns.at[i] < columns.at[i - 1]) return false;
+    return true;
+}
+
+static bool is_alike(const besra_parts *a, const besra_parts *b) {
+    return a->boxes.count == b->boxes.count && a->objectness.count == b->objectness.count &&
+           a->classes.count == b->classes.count && a->keypoints.count == b->keypoints.count &&
+           a->classes.at[0]->passed == b->classes.at[0]->passed;
+}
+
+const besra_parts *besra_match_tables(const besra_reading *r, besra_matcher matcher) {
+    const besra_evidence *evidence = r->evidence;
+    if (!evidence->blocks || evidence->tables.count == 0) return NULL;
+    besra_parts *all = BESRA_BUILD_NEW(r->b, besra_parts, evidence->tables.count);
+    for (int i = 0; i < evidence->tables.count; i++) {
+        besra_blocks blocks = evidence->blocks[i];
+        besra_parts *parts = &all[i];
+        parts->table = &evidence->tables.at[i];
+        matcher(r, &blocks, parts);
+        if (blocks.count || !parts->boxes.count || !parts->classes.count ||
+            !is_in_order(parts->classes) || !is_in_order(parts->keypoints) || !is_alike(all, parts))
+            return NULL;
+    }
+    return all;
+}
+
+const besra_parts *besra_match_levels(const besra_reading *r, besra_matcher matcher,
+                                      int64_t anchors) {
+    if (!r->evidence->level_count || (anchors && r->evidence->anchors != anchors)) return NULL;
+    return besra_match_tables(r, matcher);
+}
+
+bool besra_parts_are_distinct(const besra_parts *parts) {
+    return !besra_are_logits(parts->classes) || parts->classes.count != parts->boxes.count;
+}
+
+besra_rows besra_rows_of_parts(const besra_reading *r, const besra_parts *parts,
+                               besra_level_form form) {
+    besra_set_role(parts->boxes, BESRA_ROLE_OFFSET);
+    besra_set_role(parts->objectness, BESRA_ROLE_OBJECTNESS);
+    besra_set_role(parts->classes, BESRA_ROLE_CLASS);
+    besra_set_role(parts->keypoints, BESRA_ROLE_KEYPOINT);
+    return (besra_rows){.boxes = besra_join_columns(r->b, parts->boxes),
+                        .objectness = besra_join_columns(r->b, parts->objectness),
+                        .classes = besra_join_columns(r->b, parts->classes),
+                        .keypoints = besra_join_columns(r->b, parts->keypoints),
+                        .form = form,
+                        .are_logits = besra_are_logits(parts->classes),
+                        .grids = parts->table->grids,
+                        .grid_count = parts->table->grid_count};
+}
+
+void besra_read_levels(const besra_reading *r, besra_matcher matcher, besra_level_form form) {
+    const besra_parts *parts = besra_match_tables(r, matcher);
+    for (int i = 0; i < r->evidence->tables.count; i++)
+        besra_read_rows(r, besra_rows_of_parts(r, &parts[i], form));
+}
+
+besra_value *besra_split_anchors(besra_builder *b, besra_value *tensor, int64_t anchors) {
+    const int64_t *dims = tensor->shape.dims;
+    return besra_build_reshape(b, tensor,
+                               (besra_shape){3, {dims[0], dims[1] * anchors, dims[2] / anchors}});
+}
+
+besra_value *besra_row_constants(const besra_reading *r, const besra_table *table, int64_t fields,
+                                 float (*number)(const besra_reading *r, besra_row_cell row,
+                                                 int64_t field)) {
+    float *next;
+    besra_value *constants =
+        besra_build_blank(r->b, BESRA_F32, (besra_shape){3, {1, table->row_count, fields}}, &next);
+    for (const besra_level_grid *grid = table->grids; grid < table->grids + table->grid_count;
+         grid++) {
+        int64_t cells = grid->columns * grid->rows;
+        for (int64_t i = 0; i < cells * grid->anchors; i++) {
+            int64_t cell = grid->anchors_apart ? i % cells : i / grid->anchors;
+            int64_t line = cell / grid->columns;
+            besra_row_cell row = {.grid = grid,
+                                  .anchor = grid->anchors_apart ? i / cells : i % grid->anchors,
+                                  .cell = {(float)(cell % grid->columns), (float)line}};
+            for (int64_t field = 0; field < fields; field++) *next++ = number(r, row, field);
+        }
+    }
+    return constants;
+}
+
+float besra_cell_corner(const besra_reading *r, besra_row_cell row, int64_t field) {
+    (void)r;
+    return row.cell[field % 2] * row.grid->stride[field % 2];
+}
+
+float besra_cell_centre(const besra_reading *r, besra_row_cell row, int64_t field) {
+    (void)r;
+    return (row.cell[field % 2] + 0.5f) * row.grid->stride[field % 2];
+}

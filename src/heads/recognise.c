@@ -1,49 +1,33 @@
 #include "heads/recognise.h"
 
-#include <stdio.h>
-
+#include "heads/describe.h"
 #include "heads/family.h"
 #include "heads/stated.h"
 
-static const besra_family *family_at(size_t index) {
-    static const besra_family *const lists[] = {besra_grid_families, besra_prior_families,
-                                                besra_tail_families, besra_query_families};
-    for (size_t i = 0; i < BESRA_COUNT(lists); i++)
-        for (const besra_family *family = lists[i]; family->name; family++)
-            if (index-- == 0) return family;
-    return NULL;
-}
+/* Each is defined in a file in families/. */
+/* clang-format off */
+#define EACH_FAMILY(X)                                                                             \
+    X(yolov5) X(yolov8) X(yolov3) X(yolox) X(yolo_end2end) X(yolov7_nms) X(pytorch_yolov4)         \
+    X(yolo_nas) X(ppyoloe) X(picodet_nms) X(mmdeploy) X(torchvision) X(rtmdet) X(rtmdet_mmyolo)    \
+    X(nanodet) X(nanodet_plus) X(picodet) X(fastestdet) X(yolo_fastest_v2) X(centernet)            \
+    X(yolov5_face) X(yunet) X(scrfd) X(retinaface) X(blazeface)                                    \
+    X(ssd) X(ssd_xy) X(ssd_yx) X(retinanet)                                                        \
+    X(detr) X(conditional_detr) X(rt_detr) X(rf_detr)                                              \
+    X(yolo_layer) X(nms_plugin) X(generic)
+/* clang-format on */
 
-static bool is_query_head(const char *kind) {
-    const besra_family *family = besra_query_families;
-    while (family->name && !(kind && strcmp(family->name, kind) == 0)) family++;
-    return family->name != NULL;
-}
-
-typedef struct {
-    char text[400];
-    size_t length;
-} phrase;
-
-static void append(phrase *to, const char *separator, const char *word) {
-    if (to->length < sizeof to->text)
-        to->length += (size_t)snprintf(to->text + to->length, sizeof to->text - to->length, "%s%s",
-                                       to->length ? separator : "", word);
-}
-
-static phrase describe_outputs(const besra_hints *hints) {
-    phrase shapes = {""};
-    for (int i = 0; i < hints->output_count; i++)
-        append(&shapes, ", ", besra_shape_format(&hints->outputs[i].value->shape).text);
-    return shapes;
-}
+#define DECLARE(name) extern const besra_family besra_family_##name;
+#define POINT_TO(name) &besra_family_##name,
+EACH_FAMILY(DECLARE)
+static const besra_family *const families[] = {EACH_FAMILY(POINT_TO)};
 
 static void check_inputs(const besra_reading *r) {
     besra_graph *graph = r->b->graph;
     bool from_tail = r->head->from_tail;
     bool needs_more = from_tail && graph->input_count > 1 && !r->hints->takes_scale_factor;
     for (int i = graph->output_count - graph->plane_count; i < graph->output_count; i++)
-        needs_more |= besra_needs_other_inputs(graph, graph->outputs[i].value);
+        needs_more |=
+            graph->input_count > 1 && besra_needs_other_inputs(graph, graph->outputs[i].value);
     BESRA_SUPPORT(r->b, !needs_more, "it has an input besides the picture, `%s`",
                   graph->inputs[1].name);
     int64_t batch = graph->inputs[0].value->shape.dims[0];
@@ -52,8 +36,23 @@ static void check_inputs(const besra_reading *r) {
                   (long long)batch);
 }
 
-static void read_family(const besra_reading *r, const besra_family *family) {
+static void refuse_unused(besra_builder *b, const besra_settings *settings, const besra_head *head,
+                          unsigned used) {
+    const char *unused = NULL;
+    if (settings->variances.count && !(used & BESRA_USES_VARIANCES)) unused = "variances";
+    if (settings->priors.count && !(used & BESRA_USES_PRIORS)) unused = "priors_path";
+    if (settings->anchors.count && !(used & BESRA_USES_ANCHORS)) unused = "anchors";
+    if (unused)
+        BESRA_BUILD_FAIL(b, BESRA_ERR_ARGUMENT,
+                         "its %s head has all that it needs to make its boxes; leave out `%s`",
+                         head->kind, unused);
+}
 
+static const char *kept_text(besra_builder *b, const besra_phrase *phrase) {
+    return memcpy(BESRA_BUILD_NEW(b, char, phrase->length + 1), phrase->text, phrase->length);
+}
+
+static void read_family(const besra_reading *r, const besra_family *family) {
     *r->head = (besra_head){.kind = family->name,
                             .description = family->description,
                             .nms_description = "IoU",
@@ -64,58 +63,106 @@ static void read_family(const besra_reading *r, const besra_family *family) {
                             .unit = {(float)r->hints->width, (float)r->hints->height}};
     family->read(r);
     check_inputs(r);
+    refuse_unused(r->b, r->settings, r->head, *r->used_settings);
+    if (r->head->columns || r->evidence->tables.count == 0) return;
+    besra_phrase columns = {0};
+    besra_describe_columns(r->hints, r->evidence->tables, "\n", &columns);
+    r->head->columns = kept_text(r->b, &columns);
 }
 
-static void choose_family(besra_builder *b, const besra_hints *hints,
-                          const besra_settings *settings, besra_head *head) {
-    const besra_reading r = {b, hints, settings, head};
-    const besra_family *family, *chosen = NULL;
-    phrase all = {""}, names[BESRA_FITS + 1] = {{""}};
-    int fitting = 0;
-    bool has_queries = besra_has_queries(&r);
-    for (size_t i = 0; (family = family_at(i)); i++) {
-        besra_fit fit = has_queries && !settings->head && !is_query_head(family->name)
-                            ? BESRA_MISFIT
-                            : family->fit(&r);
-        append(&all, ", ", family->name);
-        append(&names[fit], " or ", family->name);
-        if (settings->head ? strcmp(settings->head, family->name) != 0 : fit != BESRA_FITS)
-            continue;
-        if (fit == BESRA_MISFIT)
-            BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED,
-                             "its outputs (%s) are not those of a %s head for an input of "
-                             "%lldx%lld; docs/onnx.md has each kind's",
-                             describe_outputs(hints).text, family->name, (long long)hints->width,
-                             (long long)hints->height);
-        chosen = family, fitting++;
+static besra_fit best_fit(const besra_fit *fits) {
+    besra_fit best = BESRA_MISFIT;
+    for (size_t i = 0; i < BESRA_COUNT(families); i++) best = BESRA_MAX(best, fits[i]);
+    return best;
+}
+
+/* What is missing comes first, since a message is cut where it is too long. */
+static const char *explain_refusal(const besra_reading *r, const besra_fit *fits) {
+    besra_phrase text = {0};
+    besra_fit best = best_fit(fits);
+    for (size_t i = 0; i < BESRA_COUNT(families) && best != BESRA_MISFIT; i++) {
+        const char *condition = families[i]->condition;
+        if (fits[i] != best || (best == BESRA_ALLOWED && !condition)) continue;
+        besra_phrase_add(&text, ", or ", "%s`head=%s`%s%s",
+                         text.length ? "" : "the graph does not show which head it has; give ",
+                         families[i]->name, condition ? " " : "", condition ? condition : "");
     }
-    if (fitting == 1) {
-        read_family(&r, chosen);
-        return;
+    if (!text.length)
+        besra_phrase_add(
+            &text, "", "%s",
+            r->evidence->problem
+                ? r->evidence->problem
+                : "its outputs hold no decoded boxes, and are no detection head that Besra knows");
+    besra_phrase columns = {0};
+    besra_describe_columns(r->hints, r->evidence->tables, "; ", &columns);
+    besra_phrase_add(&text, ". ", "Its outputs are %.400s", columns.text);
+    return kept_text(r->b, &text);
+}
+
+static void read_named_family(const besra_reading *r, const besra_fit *fits) {
+    const char *name = r->settings->head;
+    besra_phrase all = {0};
+    besra_phrase shown = {0};
+    bool is_known = false;
+    for (size_t i = 0; i < BESRA_COUNT(families); i++) {
+        bool is_named = strcmp(families[i]->name, name) == 0;
+        if (is_named && fits[i] != BESRA_MISFIT) {
+            read_family(r, families[i]);
+            return;
+        }
+        is_known |= is_named;
+        besra_phrase_add(&all, ", ", "%s", families[i]->name);
+        if (fits[i] == BESRA_SHOWN) besra_phrase_add(&shown, " or ", "%s", families[i]->name);
     }
-    if (settings->head)
-        BESRA_BUILD_FAIL(b, BESRA_ERR_ARGUMENT, "the head is `%.60s`; expected one of %s",
-                         settings->head, all.text);
-    const phrase *candidates = &names[fitting ? BESRA_FITS : BESRA_READABLE];
-    const char *problem =
-        candidates->length
-            ? besra_region_format(&b->graph->region,
-                                  "its outputs (%s) may be a %s head; say which with `head`",
-                                  describe_outputs(hints).text, candidates->text)
-            : besra_region_format(&b->graph->region,
-                                  "its outputs (%s) are no detection head that Besra knows",
-                                  describe_outputs(hints).text);
-    if (!problem) besra_build_stop(b, BESRA_OUT_OF_MEMORY(b->error));
-    *head = (besra_head){.problem = problem};
+    if (!is_known)
+        BESRA_BUILD_FAIL(r->b, BESRA_ERR_ARGUMENT, "the head is `%.60s`; expected one of %s", name,
+                         all.text);
+    BESRA_SUPPORT(r->b, !shown.length,
+                  "its outputs are not those of a %s head, but of a %s head; leave out `head`",
+                  name, shown.text);
+    BESRA_BUILD_FAIL(r->b, BESRA_ERR_UNSUPPORTED, "its outputs are not those of a %s head: %s",
+                     name, explain_refusal(r, fits));
+}
+
+static void choose_family(const besra_reading *r) {
+    besra_fit fits[BESRA_COUNT(families)];
+    const besra_family *shown = NULL;
+    int shown_count = 0;
+    for (size_t i = 0; i < BESRA_COUNT(families); i++) {
+        fits[i] = families[i]->fit(r);
+        /* The last is for what no other claims. */
+        if (families[i] == &besra_family_generic && shown_count)
+            fits[i] = BESRA_MIN(fits[i], BESRA_ALLOWED);
+        if (fits[i] != BESRA_SHOWN) continue;
+        shown = families[i];
+        shown_count++;
+    }
+    if (r->settings->head)
+        read_named_family(r, fits);
+    else if (shown_count == 1)
+        read_family(r, shown);
+    else
+        *r->head = (besra_head){.problem = explain_refusal(r, fits)};
 }
 
 void besra_recognise_head(besra_builder *b, const besra_hints *hints,
                           const besra_settings *settings, besra_head *head) {
     BESRA_SUPPORT(b, !hints->problem, "%s", hints->problem);
-    if (besra_read_stated_head(b, hints, settings, head)) return;
+    if (besra_read_stated_head(b, hints, settings, head)) {
+        /* TensorFlow's importer takes the priors and variances that its file lacks. */
+        refuse_unused(b, settings, head, BESRA_USES_PRIORS | BESRA_USES_VARIANCES);
+        return;
+    }
     besra_settings named = *settings;
     if (!named.head) named.head = hints->named_head;
-    choose_family(b, hints, &named, head);
+    besra_evidence evidence = besra_gather_evidence(b, hints, settings->priors.count / 4);
+    unsigned used_settings = 0;
+    choose_family(&(besra_reading){.b = b,
+                                   .hints = hints,
+                                   .settings = &named,
+                                   .evidence = &evidence,
+                                   .head = head,
+                                   .used_settings = &used_settings});
 }
 
 void besra_lay_out_head(besra_builder *b, const besra_hints *hints, const besra_model *model,

@@ -1,6 +1,5 @@
 #include "heads/rows.h"
 
-#include "graph/trace.h"
 #include "heads/planes.h"
 
 enum { SAMPLES = 24, MOST_BOX_FIELDS = 256 };
@@ -11,10 +10,6 @@ besra_head_level *besra_new_level(besra_builder *b, besra_head *head) {
         BESRA_BUILD_FAIL(b, BESRA_ERR_UNSUPPORTED, "its head has more levels than the limit of %d",
                          BESRA_MAX_LEVELS);
     return &head->levels[head->level_count++];
-}
-
-int64_t besra_cells_at(const besra_hints *hints, int64_t stride) {
-    return besra_ceil_div(hints->width, stride) * besra_ceil_div(hints->height, stride);
 }
 
 /* A level, and where its rows start in the tensors. */
@@ -106,12 +101,12 @@ static bool locate(besra_value *tensor, const span *s, source *found) {
     return true;
 }
 
-/* The engine's box for one row of the probe's made-up map. */
+/* The engine's box for one row of a map of arbitrary numbers. */
 static besra_box decode(const besra_head_level *level, const source *from, int64_t cell,
                         int64_t anchor) {
     float fields[MOST_BOX_FIELDS];
     for (int i = 0; i < besra_level_box_fields(&level->form); i++)
-        fields[i] = besra_probe_input(from->first + anchor * from->step + i, cell);
+        fields[i] = besra_arbitrary_number(from->first + anchor * from->step + i, cell);
     besra_level bound = {{{fields, .field_stride = 1}},
                          .columns = level->columns,
                          .cell_width = level->cell_size[0],
@@ -120,70 +115,88 @@ static besra_box decode(const besra_head_level *level, const source *from, int64
     return besra_level_corners((besra_level_row){&bound, 0, (int32_t)cell, (int32_t)anchor});
 }
 
-static besra_box probe_box(besra_probe *probe, besra_value *boxes, bool are_corners, int64_t row) {
+/* The boxes that the graph decodes, computed for arbitrary results of its layers. */
+typedef struct {
+    besra_formula *formula;
+    besra_value *boxes;
+    bool are_corners;
+    besra_source first; /* The least channel that was read, of the first layer. */
+    bool has_failed;    /* A formula was too long, or read several layers. */
+} probe;
+
+static float probe_field(probe *p, int64_t row, int64_t field) {
+    besra_formula *formula = p->formula;
+    p->has_failed |= !besra_formula_of(formula, (besra_place){p->boxes, {0, row, field}});
+    for (int i = 0; i < formula->source_count; i++) {
+        const besra_source *read = &formula->sources[i];
+        if (!p->first.layer) p->first = *read;
+        p->has_failed |= read->layer != p->first.layer || !read->has_cell;
+        p->first.channel = BESRA_MIN(p->first.channel, read->channel);
+    }
+    return p->has_failed ? NAN
+                         : besra_formula_evaluate(formula, (besra_trial){.is_arbitrary = true});
+}
+
+static besra_box probe_box(probe *p, int64_t row) {
     float v[4];
-    for (int i = 0; i < 4; i++) v[i] = besra_probe_at(probe, (besra_place){boxes, {0, row, i}});
-    return are_corners ? (besra_box){v[0], v[1], v[2], v[3]}
-                       : besra_box_from_centre(v[0], v[1], v[2], v[3]);
+    for (int i = 0; i < 4; i++) v[i] = probe_field(p, row, i);
+    return p->are_corners ? (besra_box){v[0], v[1], v[2], v[3]}
+                          : besra_box_from_centre(v[0], v[1], v[2], v[3]);
 }
 
-bool besra_boxes_are_pixels(besra_value *boxes, bool fallback) {
-    besra_probe probe = {0};
-    besra_box last = probe_box(&probe, boxes, true, boxes->shape.dims[1] - 1);
-    bool is_decoded = !besra_made_by(trace_row(boxes, 0, 0).value, &besra_op_conv);
-    return probe.has_failed || !is_decoded
-               ? fallback
-               : fmaxf(fabsf(last.x1) + fabsf(last.y1), fabsf(last.x2) + fabsf(last.y2)) > 16;
-}
-
-static bool decodes_alike(besra_value *boxes, bool are_corners, const span *s, const source *from) {
-    besra_probe probe = {0};
+static bool decodes_alike(probe *p, const span *s, const source *from) {
+    const float tolerance = 0.004f; /* In cells, over all four sides. */
     if (!fits(from, &s->level, besra_level_box_fields(&s->level.form))) return false;
     for (int i = 0; i < SAMPLES; i++) {
-        int64_t cell = sample(i, 4, s->level.cell_count), anchor = i % s->level.form.anchor_count;
-        besra_box theirs = probe_box(&probe, boxes, are_corners, row_of(s, cell, anchor)),
-                  ours = decode(&s->level, from, cell, anchor);
+        int64_t cell = sample(i, 4, s->level.cell_count);
+        int64_t anchor = i % s->level.form.anchor_count;
+        besra_box theirs = probe_box(p, row_of(s, cell, anchor));
+        besra_box ours = decode(&s->level, from, cell, anchor);
         float apart = fabsf(ours.x1 - theirs.x1) + fabsf(ours.y1 - theirs.y1) +
                       fabsf(ours.x2 - theirs.x2) + fabsf(ours.y2 - theirs.y2);
-        if (probe.has_failed || probe.reads_several || probe.map != from->map ||
-            !(apart < 0.004f * s->level.cell_size[0]))
-            return false;
+        if (!(apart < tolerance * s->level.cell_size[0])) return false;
     }
     return true;
 }
 
-/* Tries the engine's own kinds of box against what the graph computes, and takes one that agrees.
- */
-static bool find_decoder(besra_value *boxes, span *s, source *found) {
-    bool are_corners = s->level.form.box == BESRA_CODE_CORNERS;
-    span trial = *s;
-    besra_level_form *form = &trial.level.form;
-    besra_probe probe = {0};
-    probe_box(&probe, boxes, are_corners, s->first_row);
-    if (probe.has_failed || !probe.map || probe.map->shape.dims[0] != boxes->shape.dims[0])
-        return false;
-    int64_t channels = probe.map->shape.dims[BESRA_AXIS_C];
-    *found = (source){probe.map, probe.least_channel, channels / form->anchor_count};
-    form->box = BESRA_YOLO_SQUARED, form->scale_xy = 2;
+/* The anchors are whatever makes YOLOv5's box as large as the graph's. */
+static void measure_anchors(probe *p, span *s, const source *from) {
+    besra_level_form *form = &s->level.form;
+    form->box = BESRA_YOLO_SQUARED;
+    form->scale_xy = 2;
     for (int a = 0; a < form->anchor_count; a++) {
         form->anchors[a][0] = form->anchors[a][1] = 1;
-        besra_box unit = decode(&trial.level, found, 0, a),
-                  theirs = probe_box(&probe, boxes, are_corners, row_of(s, 0, a));
-        form->anchors[a][0] = (theirs.x2 - theirs.x1) / (unit.x2 - unit.x1),
+        besra_box unit = decode(&s->level, from, 0, a);
+        besra_box theirs = probe_box(p, row_of(s, 0, a));
+        form->anchors[a][0] = (theirs.x2 - theirs.x1) / (unit.x2 - unit.x1);
         form->anchors[a][1] = (theirs.y2 - theirs.y1) / (unit.y2 - unit.y1);
     }
+}
+
+/* Tries the engine's own box codes against what the graph computes, and takes one that agrees. */
+static bool find_decoder(besra_formula *formula, besra_value *boxes, span *s, source *found) {
+    probe p = {
+        .formula = formula, .boxes = boxes, .are_corners = s->level.form.box == BESRA_CODE_CORNERS};
+    probe_box(&p, s->first_row);
+    besra_value *map = p.first.layer;
+    if (p.has_failed || !map || map->shape.dims[0] != boxes->shape.dims[0]) return false;
+    span trial = *s;
+    besra_level_form *form = &trial.level.form;
+    int64_t channels = map->shape.dims[BESRA_AXIS_C];
+    *found = (source){.map = map, .first = p.first.channel, .step = channels / form->anchor_count};
+    measure_anchors(&p, &trial, found);
     const struct {
         besra_yolo_box box;
         int64_t bins;
-    } kinds[] = {{BESRA_YOLO_SQUARED, 1},
-                 {BESRA_YOLO_OFFSETS, 1},
-                 {BESRA_YOLO_DISTANCES, 1},
-                 {BESRA_YOLO_DISTANCES, 16},
-                 {BESRA_YOLO_DISTANCES, channels / 4}};
-    for (size_t i = 0; i < BESRA_COUNT(kinds); i++) {
-        form->box = kinds[i].box, form->bins = (int32_t)kinds[i].bins;
-        if (form->bins < 1 || 4 * form->bins > MOST_BOX_FIELDS ||
-            !decodes_alike(boxes, are_corners, &trial, found))
+        float point_shift;
+    } codes[] = {{BESRA_YOLO_SQUARED, 1},    {BESRA_YOLO_OFFSETS, 1},
+                 {BESRA_YOLO_DISTANCES, 1},  {BESRA_YOLO_DISTANCES, 1, -0.5f},
+                 {BESRA_YOLO_DISTANCES, 16}, {BESRA_YOLO_DISTANCES, channels / 4}};
+    for (size_t i = 0; i < BESRA_COUNT(codes); i++) {
+        form->box = codes[i].box;
+        form->bins = (int32_t)codes[i].bins;
+        form->point_shift = codes[i].point_shift;
+        if (form->bins < 1 || 4 * form->bins > MOST_BOX_FIELDS || !decodes_alike(&p, &trial, found))
             continue;
         *s = trial;
         return true;
@@ -202,27 +215,29 @@ static besra_value *slice_rows(besra_builder *b, besra_value *tensor, const span
     return apart ? besra_build_move_axis(b, view, 1, 2) : view;
 }
 
-/* Returns whether the plane holds logits. */
-static bool add_plane(besra_builder *b, const besra_rows *rows, span *s, int plane) {
-    besra_value *tensor = rows->tensors[plane];
-    besra_yolo_box box = s->level.form.box;
-    besra_place origin = trace_row(tensor, s->first_row, 0);
-    bool is_raw =
-        !origin.passed_sigmoid &&
-        (rows->expects_logits || (!rows->as_given && besra_made_by(origin.value, &besra_op_conv)));
+static void add_boxes(besra_formula *formula, besra_value *boxes, span *s) {
+    besra_builder *b = formula->b;
+    besra_level_form *form = &s->level.form;
     source found;
-    bool is_located = locate(tensor, s, &found) &&
-                      (!found.passed_sigmoid ||
-                       (plane != BESRA_PLANE_BOXES && !(rows->as_given && rows->expects_logits)));
-    if (!is_located && plane == BESRA_PLANE_BOXES &&
-        (box == BESRA_YOLO_DECODED || box == BESRA_CODE_CORNERS))
-        is_located = find_decoder(tensor, s, &found);
+    bool is_located = locate(boxes, s, &found) && (!found.passed_sigmoid || form->activated);
+    if (is_located && found.passed_sigmoid) form->activated = 0;
+    if (!is_located && (form->box == BESRA_YOLO_DECODED || form->box == BESRA_CODE_CORNERS))
+        is_located = find_decoder(formula, boxes, s, &found);
     if (is_located)
-        besra_set_plane_of_map(b, &s->level, plane, found.map, found.first, found.step);
+        besra_set_plane_of_map(b, &s->level, BESRA_PLANE_BOXES, found.map, found.first, found.step);
     else
-        besra_set_plane(b, &s->level, plane, slice_rows(b, tensor, s));
-    return is_raw || (is_located && found.passed_sigmoid) ||
-           (rows->as_given && rows->expects_logits);
+        besra_set_plane(b, &s->level, BESRA_PLANE_BOXES, slice_rows(b, boxes, s));
+}
+
+/* Returns whether the plane holds logits. */
+static bool add_scores(besra_builder *b, besra_value *scores, bool are_logits, span *s, int plane) {
+    source found;
+    if (!locate(scores, s, &found) || (found.passed_sigmoid && are_logits)) {
+        besra_set_plane(b, &s->level, plane, slice_rows(b, scores, s));
+        return are_logits;
+    }
+    besra_set_plane_of_map(b, &s->level, plane, found.map, found.first, found.step);
+    return are_logits || found.passed_sigmoid;
 }
 
 static int add_field(besra_builder *b, besra_value *tensor, const span *s) {
@@ -233,46 +248,57 @@ static int add_field(besra_builder *b, besra_value *tensor, const span *s) {
                                                 tensor->shape.dims[2]));
 }
 
-static span next_span(const besra_hints *hints, const besra_rows *rows, int64_t first_row,
-                      int64_t stride, bool is_last) {
-    besra_value *classes = rows->tensors[BESRA_PLANE_CLASSES];
-    span s = {{rows->form}, first_row}, traced = s;
-    besra_head_level *level = &s.level;
-    source unused;
-    if (!stride && !is_last && trace_grid(classes, &traced) && locate(classes, &traced, &unused)) {
-        traced.level.cell_size[0] = (float)hints->width / (float)traced.level.columns;
-        traced.level.cell_size[1] =
-            (float)hints->height * (float)traced.level.columns / (float)traced.level.cell_count;
-        return traced;
-    }
-    level->form.anchor_count = 1;
-    level->cell_count =
-        (int32_t)(stride ? besra_cells_at(hints, stride) : classes->shape.dims[1] - first_row);
-    level->columns = stride ? (int32_t)besra_ceil_div(hints->width, stride) : level->cell_count;
-    level->cell_size[0] = level->cell_size[1] = (float)stride;
+static span span_of_grid(const besra_rows *rows, const besra_level_grid *grid, int64_t first_row) {
+    span s = {.level = {.form = rows->form,
+                        .anchors_apart = grid->anchors_apart,
+                        .columns = (int32_t)grid->columns,
+                        .cell_count = (int32_t)(grid->columns * grid->rows),
+                        .cell_size = {grid->stride[0], grid->stride[1]}},
+              .first_row = first_row};
+    s.level.form.anchor_count = (int32_t)grid->anchors;
     return s;
 }
 
-void besra_add_rows(besra_builder *b, const besra_hints *hints, besra_rows rows, besra_head *head) {
-    const int64_t *dims = rows.tensors[BESRA_PLANE_CLASSES]->shape.dims;
+/* The next map's rows; or all that are left, as one level without a grid. */
+static span traced_span(const besra_hints *hints, const besra_rows *rows, int64_t first_row,
+                        bool is_last) {
+    span s = {.level = {.form = rows->form}, .first_row = first_row};
+    span traced = s;
+    besra_head_level *level = &traced.level;
+    source unused;
+    if (!is_last && trace_grid(rows->classes, &traced) && locate(rows->classes, &traced, &unused)) {
+        level->cell_size[0] = (float)hints->width / (float)level->columns;
+        level->cell_size[1] =
+            (float)hints->height * (float)level->columns / (float)level->cell_count;
+        return traced;
+    }
+    s.level.form.anchor_count = 1;
+    s.level.cell_count = (int32_t)(rows->classes->shape.dims[1] - first_row);
+    s.level.columns = s.level.cell_count;
+    return s;
+}
+
+void besra_add_rows(besra_formula *formula, const besra_hints *hints, besra_rows rows,
+                    besra_head *head) {
+    besra_builder *b = formula->b;
+    const int64_t *dims = rows.classes->shape.dims;
     rows.form.class_count = head->class_count = (int32_t)dims[2];
-    rows.form.objectness = rows.tensors[BESRA_PLANE_OBJECTNESS] != NULL;
+    rows.form.objectness = rows.objectness != NULL;
     besra_build_spend(b, dims[2] * 1024);
-    for (int64_t row = 0, stride = rows.first_stride; row < dims[1]; stride *= 2) {
-        span s = next_span(hints, &rows, row, stride, head->level_count == BESRA_MAX_LEVELS - 1);
-        row += (int64_t)s.level.cell_count * s.level.form.anchor_count;
-        if (row > dims[1])
-            BESRA_BUILD_FAIL(
-                b, BESRA_ERR_MALFORMED,
-                "its head has %lld rows, which do not make whole grids over an input of %lldx%lld",
-                (long long)dims[1], (long long)hints->width, (long long)hints->height);
-        add_plane(b, &rows, &s, BESRA_PLANE_BOXES);
-        if (rows.form.objectness)
-            s.level.form.objectness_activated = !add_plane(b, &rows, &s, BESRA_PLANE_OBJECTNESS);
-        s.level.form.class_function =
-            add_plane(b, &rows, &s, BESRA_PLANE_CLASSES) ? BESRA_SCORES_SIGMOID : BESRA_SCORES_RAW;
-        for (int i = 0; i < head->field_count; i++)
-            s.level.field_planes[i] = add_field(b, rows.fields[i], &s);
+    const besra_level_grid *grid = rows.grids;
+    for (int64_t row = 0; row < dims[1];) {
+        span s = rows.grid_count
+                     ? span_of_grid(&rows, grid++, row)
+                     : traced_span(hints, &rows, row, head->level_count == BESRA_MAX_LEVELS - 1);
+        besra_level_form *form = &s.level.form;
+        row += (int64_t)s.level.cell_count * form->anchor_count;
+        add_boxes(formula, rows.boxes, &s);
+        if (rows.objectness)
+            form->objectness_activated =
+                !add_scores(b, rows.objectness, rows.are_logits, &s, BESRA_PLANE_OBJECTNESS);
+        bool are_logits = add_scores(b, rows.classes, rows.are_logits, &s, BESRA_PLANE_CLASSES);
+        form->class_function = are_logits ? BESRA_SCORES_SIGMOID : BESRA_SCORES_RAW;
+        if (rows.keypoints) s.level.field_planes[0] = add_field(b, rows.keypoints, &s);
         *besra_new_level(b, head) = s.level;
     }
 }

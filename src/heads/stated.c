@@ -31,15 +31,14 @@ static void read_ssd(besra_builder *b, const besra_hints *hints, besra_head *hea
     /* A softmax needs the background's column. */
     besra_value *scores = hints->ssd.scores;
     if (!is_softmax) scores = besra_build_slice(b, scores, 2, ssd->has_background, classes);
-    besra_rows rows = {
-        .tensors = {[BESRA_PLANE_BOXES] = hints->ssd.offsets, [BESRA_PLANE_CLASSES] = scores},
-        .form = {.box = BESRA_CODE_PRIORS, .priors = ssd->rule},
-        .expects_logits = ssd->function != BESRA_SCORES_RAW,
-        .as_given = true};
+    besra_rows rows = {.boxes = hints->ssd.offsets,
+                       .classes = scores,
+                       .form = {.box = BESRA_CODE_PRIORS, .priors = ssd->rule},
+                       .are_logits = ssd->function != BESRA_SCORES_RAW};
     *head = ssd->head;
     head->kind = "ssd";
     head->unit[0] = head->unit[1] = 1;
-    besra_add_rows(b, hints, rows, head);
+    besra_add_rows(besra_formula_create(b), hints, rows, head);
     head->class_count = (int)classes;
     head->has_background = ssd->has_background;
     for (int i = 0; i < head->level_count && is_softmax; i++) {

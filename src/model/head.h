@@ -6,16 +6,16 @@
 
 enum { BESRA_HEAD_MAX_FIELDS = 4 };
 
-typedef enum {
-    /* In cells from the corner of the row's own: x = (t + column) * cell_size[0]. */
-    BESRA_HEAD_KEYPOINTS
-} besra_head_field_kind;
+typedef enum { BESRA_HEAD_KEYPOINTS } besra_head_field_kind;
 
 /* What each row has beside its box and scores: `count` items of `width` numbers. A keypoint is x
  * and y, and with a width of 3 a score. */
 typedef struct {
     besra_head_field_kind kind;
     int count, width;
+    bool is_decoded;      /* They are in the boxes' units. */
+    float cells_per_unit; /* Otherwise: x = (t * cells_per_unit + column) * cell_size[0]. */
+    bool has_logits;      /* The scores need a sigmoid. */
 } besra_head_field;
 
 typedef struct {
@@ -51,6 +51,7 @@ typedef struct {
 typedef struct {
     const char *kind; /* NULL if there is no head. */
     const char *description, *nms_description, *warning;
+    const char *columns; /* What each output's columns are, a line for each; or NULL. */
     const char *problem; /* Why there is none, if there is more to say. */
     /* The known preprocessings that its family uses, by name, between |. NULL if it tells none. */
     const char *preprocessings;

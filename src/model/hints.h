@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "model/head.h"
+#include "model/tail.h"
 
 enum { BESRA_MAX_LEVELS = 16 };
 
@@ -55,7 +56,8 @@ typedef struct {
     int output_count;
     const besra_port *boundary; /* What the tail reads. */
     int boundary_count;
-    bool has_tail, tail_has_nms, takes_scale_factor;
+    const besra_tail *tail; /* NULL for none. */
+    bool tail_has_nms, takes_scale_factor;
     besra_own_thresholds tail_thresholds;
     bool takes_mask; /* Of the pixels that are no padding. */
 

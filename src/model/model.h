@@ -17,23 +17,6 @@ typedef struct {
     bool only_shapes; /* The graph will not run, so its weights need no values. */
 } besra_binding;
 
-typedef struct {
-    float score, iou;
-} besra_tail_thresholds;
-
-/* The nodes whose shapes depend on data. They run on the host, after the graph. */
-typedef struct besra_tail besra_tail;
-struct besra_tail {
-    /* Takes the graph's outputs, and replaces the values of its own. */
-    besra_status (*run)(besra_tail *tail, const besra_tensor *given, besra_error *error);
-    besra_port *outputs; /* Their values are constants of the ports' types, in `results`. */
-    bool *is_variable;   /* For each output: its shape may differ from run to run. */
-    int output_count, node_count;
-    besra_graph results;
-    /* For the next run, in place of those of the file's NMS. NULL leaves the file's own. */
-    const besra_tail_thresholds *thresholds;
-};
-
 /* A model with static shapes. */
 typedef struct {
     besra_graph graph; /* It may point into the model. */

@@ -14,6 +14,7 @@ typedef enum {
     BESRA_SAMPLE_AS_DARKNET,    /* Aligned corners; boxes come back by Darknet's rule too. */
     BESRA_SAMPLE_AS_PILLOW,     /* As OpenCV, but a picture that shrinks is averaged. */
     BESRA_SAMPLE_AS_TENSORFLOW, /* The first pixels are aligned, and the result is not rounded. */
+    BESRA_SAMPLE_BY_AREA,       /* A picture that shrinks is averaged as by OpenCV's INTER_AREA. */
 } besra_sampling;
 
 /* How the training framework turned a picture into the network's input. */

@@ -52,6 +52,7 @@ typedef struct {
     int32_t swap_red_blue, grey;
     int32_t rounds;   /* The resized picture has 8 bits. */
     int32_t averages; /* Shrinking weighs every pixel under a triangle, as Pillow does. */
+    int32_t by_area;  /* Or by how much of it is covered, as OpenCV's INTER_AREA does. */
 } besra_normaliser;
 
 typedef struct {
@@ -153,16 +154,19 @@ BESRA_INLINE besra_colour besra_frame_linear(const besra_frame_job *frame,
 /* The source pixels under the triangle filter that averages them into one network pixel. */
 typedef struct {
     int32_t first, end;
-    float centre, slope;
+    float centre, height, slope; /* What is above 1 is cut off. */
 } besra_triangle;
 
-BESRA_INLINE besra_triangle besra_frame_triangle(const besra_frame_axis *axis, int32_t position) {
+BESRA_INLINE besra_triangle besra_frame_triangle(const besra_frame_axis *axis, int32_t position,
+                                                 bool by_area) {
     float centre = besra_frame_sample_point(axis, position);
     float support = BESRA_MAX(axis->ratio, 1);
+    if (by_area) support = (support + 1) * 0.5f;
     besra_triangle triangle = {.first = BESRA_MAX((int32_t)(centre - support + 1), 0),
                                .end = BESRA_MIN((int32_t)(centre + support + 1), axis->source_size),
                                .centre = centre,
-                               .slope = 1 / support};
+                               .height = by_area ? support : 1,
+                               .slope = by_area ? 1 : 1 / support};
     return triangle;
 }
 
@@ -173,7 +177,8 @@ typedef struct {
 
 BESRA_INLINE void besra_average_add(besra_average *average, besra_triangle triangle, int32_t at,
                                     besra_colour c) {
-    float weight = BESRA_MAX(1 - fabsf((float)at - triangle.centre) * triangle.slope, 0);
+    float weight = triangle.height - fabsf((float)at - triangle.centre) * triangle.slope;
+    weight = BESRA_MIN(BESRA_MAX(weight, 0), 1);
     average->sum.r += c.r * weight;
     average->sum.g += c.g * weight;
     average->sum.b += c.b * weight;
@@ -190,8 +195,8 @@ BESRA_INLINE besra_colour besra_average_rounded(besra_average average) {
 BESRA_INLINE besra_colour besra_frame_average(const besra_frame_job *frame,
                                               const besra_normaliser *normaliser, int32_t x,
                                               int32_t y) {
-    besra_triangle across = besra_frame_triangle(&frame->x, x);
-    besra_triangle down = besra_frame_triangle(&frame->y, y);
+    besra_triangle across = besra_frame_triangle(&frame->x, x, normaliser->by_area);
+    besra_triangle down = besra_frame_triangle(&frame->y, y, normaliser->by_area);
     besra_average rows = {.weight = 0};
     for (int32_t row = down.first; row < down.end; row++) {
         besra_average pixels = {.weight = 0};

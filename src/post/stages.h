@@ -44,27 +44,40 @@ BESRA_INLINE float besra_select_floor(const besra_level_form *form, besra_frame_
 
 enum { BESRA_KEYPOINT_VALUES = 3 }; /* x, y and score */
 
+/* How a plane holds keypoints. */
+typedef struct {
+    int32_t is_decoded;   /* In the boxes' units. */
+    float cells_per_unit; /* Otherwise they are offsets from the corner of the row's cell. */
+    int32_t has_logits;   /* In place of probabilities. */
+} besra_keypoint_code;
+
 /* From the planes of one field to its rows, for the kept detections only. An item is a keypoint. */
 typedef struct {
     besra_select_job selected;
     const besra_plane *planes; /* One for each level. */
     int32_t item_count;        /* In a row. */
     int32_t item_width;        /* An item's values in the plane. */
-    float *rows;               /* [batch, max_kept, item_count, BESRA_KEYPOINT_VALUES] */
+    besra_keypoint_code code;
+    float *rows; /* [batch, max_kept, item_count, BESRA_KEYPOINT_VALUES] */
 } besra_gather_job;
 
-/* As YuNet has them: an offset in cells from the cell's corner, and perhaps a probability. */
-BESRA_INLINE void besra_decode_keypoint(const besra_frame_job *frame, besra_level_row row,
-                                        const besra_plane *plane, int32_t first, int32_t width,
-                                        float *keypoint) {
+BESRA_INLINE void besra_decode_keypoint(const besra_gather_job *job, besra_level_row row,
+                                        int32_t first, float *keypoint) {
     const besra_level *level = row.level;
-    int32_t grid_column = row.cell % level->columns;
-    int32_t grid_row = row.cell / level->columns;
-    float x = (besra_plane_read(plane, row, first) + (float)grid_column) * level->cell_width;
-    float y = (besra_plane_read(plane, row, first + 1) + (float)grid_row) * level->cell_height;
+    const besra_plane *plane = &job->planes[level - job->selected.levels];
+    const besra_frame_job *frame = &job->selected.frames[row.image];
+    float x = besra_plane_read(plane, row, first);
+    float y = besra_plane_read(plane, row, first + 1);
+    if (!job->code.is_decoded) {
+        int32_t grid_column = row.cell % level->columns;
+        int32_t grid_row = row.cell / level->columns;
+        x = (x * job->code.cells_per_unit + (float)grid_column) * level->cell_width;
+        y = (y * job->code.cells_per_unit + (float)grid_row) * level->cell_height;
+    }
     keypoint[0] = besra_frame_in_picture(&frame->x, besra_frame_fraction(&frame->x, x));
     keypoint[1] = besra_frame_in_picture(&frame->y, besra_frame_fraction(&frame->y, y));
-    keypoint[2] = width > 2 ? besra_plane_read(plane, row, first + 2) : 1;
+    keypoint[2] = job->item_width > 2 ? besra_plane_read(plane, row, first + 2) : 1;
+    if (job->code.has_logits) keypoint[2] = besra_sigmoid(keypoint[2]);
 }
 
 /* Gathers the items first, first + stride, ... of an image's kept rows. */
@@ -79,9 +92,8 @@ BESRA_INLINE void besra_gather_items(const besra_gather_job *job, int image, int
         besra_level_row row =
             besra_level_find_row(selected->levels, image, besra_key_box(nms, key));
         float values[BESRA_KEYPOINT_VALUES];
-        besra_decode_keypoint(
-            &selected->frames[image], row, &job->planes[row.level - selected->levels],
-            (int32_t)(item % job->item_count) * job->item_width, job->item_width, values);
+        besra_decode_keypoint(job, row, (int32_t)(item % job->item_count) * job->item_width,
+                              values);
         float *to = job->rows + (first_row * job->item_count + item) * BESRA_KEYPOINT_VALUES;
         for (int i = 0; i < BESRA_KEYPOINT_VALUES; i++) {
             to[i] = values[i];

@@ -154,7 +154,8 @@ static void give_hints(job *j) {
     hints->name_count = j->source->name_count;
     hints->takes_scale_factor =
         graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
-        besra_shape_equal(&graph->inputs[1].value->shape, &(besra_shape){2, {1, 2}});
+        besra_shape_equal(&graph->inputs[1].value->shape,
+                          &(besra_shape){2, {graph->inputs[0].value->shape.dims[0], 2}});
     if (hints->nms_count)
         hints->tail_thresholds = (besra_own_thresholds){.iou = hints->nms.options.iou_threshold,
                                                         .can_be_replaced = true};

@@ -20,6 +20,8 @@ besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_va
 besra_value *onnx_dequantised(onnx_translator *t, int input, int axis);
 void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale, besra_value *zero,
                          besra_type type, int axis);
+/* For a sketch: translates a node that would have been deferred. False for any other. */
+bool onnx_sketch_choice(onnx_translator *t);
 void onnx_run_nms(onnx_translator *t, const besra_nms_options *options, besra_nms_arrays *arrays);
 
 #endif

@@ -1,5 +1,6 @@
 /* Running the nodes that were deferred. */
 
+#include "import/onnx/ops.h"
 #include "import/onnx/source.h"
 
 typedef struct {
@@ -26,14 +27,38 @@ besra_type onnx_output_type(onnx_translator *t, const onnx_port *port, const bes
     return port->element ? declared : value ? value->type : BESRA_F32;
 }
 
+static void start_again(onnx_translator *t, besra_builder *b) {
+    t->b = b;
+    t->hints = NULL;
+    t->node = NULL;
+    t->slots = memcpy(BESRA_BUILD_NEW(b, onnx_slot, t->file->tensor_count), t->slots,
+                      (size_t)t->file->tensor_count * sizeof *t->slots);
+}
+
+static void draw_sketch(const besra_tail *base, besra_builder *b, const besra_port *boundary,
+                        besra_sketch *sketch) {
+    const onnx_tail *tail = (const onnx_tail *)base;
+    onnx_translator t = tail->translator;
+    start_again(&t, b);
+    t.sketch = sketch;
+    t.sketch_choice = onnx_sketch_choice;
+    sketch->choices = BESRA_BUILD_NEW(b, besra_choice, t.file->node_count);
+    sketch->outputs = BESRA_BUILD_NEW(b, besra_value *, base->output_count);
+    for (int i = 0; i < tail->boundary_count; i++)
+        t.slots[tail->boundary[i]] = (onnx_slot){boundary[i].value};
+    for (int i = 0; i < t.tail_count; i++) onnx_translate(&t, t.tail[i]);
+    for (int i = 0; i < base->output_count; i++) {
+        sketch->outputs[i] = onnx_value(&t, tail->ports[i].tensor);
+        BESRA_EXPECT(b, sketch->outputs[i], "no node gives its output");
+    }
+}
+
 static void compute(besra_builder *b, void *context) {
     tail_run *run = context;
     onnx_tail *tail = run->tail;
     onnx_translator *t = &run->translator;
-    t->b = b, t->hints = NULL, t->node = NULL;
+    start_again(t, b);
     t->thresholds = tail->base.thresholds;
-    t->slots = memcpy(BESRA_BUILD_NEW(b, onnx_slot, t->file->tensor_count), t->slots,
-                      (size_t)t->file->tensor_count * sizeof *t->slots);
     for (int i = 0; i < tail->boundary_count; i++) {
         const besra_value *like = &tail->shapes[i];
         void *zeros;
@@ -106,6 +131,7 @@ besra_tail *onnx_make_tail(onnx_translator *t, const onnx_port *outputs, int out
     onnx_tail *tail = BESRA_BUILD_NEW(b, onnx_tail, 1);
     tail->base = (besra_tail){run_tail, BESRA_BUILD_NEW(b, besra_port, output_count),
                               BESRA_BUILD_NEW(b, bool, output_count), output_count, t->tail_count};
+    tail->base.sketch = draw_sketch;
     tail->ports = outputs;
     for (int i = 0; i < output_count; i++) {
         const besra_value *value = onnx_value(t, outputs[i].tensor);

@@ -87,6 +87,7 @@ void onnx_translate(onnx_translator *t, const onnx_node *node) {
                      t->file->tensors[node->outputs[i]].name);
     }
     if (t->hints && defers(t)) return;
+    if (t->sketch_choice && t->sketch_choice(t)) return;
     if (moves_quantised_numbers(t))
         translate_with_reals(t);
     else

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct onnx_operator onnx_operator;
 
-typedef struct {
+typedef struct onnx_translator {
     besra_builder *b;
     const onnx_file *file;
     onnx_slot *slots;
@@ -27,6 +27,9 @@ typedef struct {
     int tail_count;
     besra_hints *hints;                      /* NULL while the tail runs. */
     const besra_tail_thresholds *thresholds; /* For its NMS, or NULL for the file's own. */
+    /* While the tail is sketched: what takes the nodes that would have been deferred. */
+    bool (*sketch_choice)(struct onnx_translator *t);
+    besra_sketch *sketch;
 
     const onnx_node *node; /* The one being translated. */
     const onnx_operator *op;

@@ -1,5 +1,6 @@
 /* What a graph does between its last convolutions and its NMS. Exporters spell this in many ways,
  * so it is not matched but measured: made-up offsets go in, and the boxes tell the rest. */
+#include "graph/formula.h"
 #include "import/tensorflow/source.h"
 
 /* The first input that depends on the picture, or none. */
@@ -40,7 +41,7 @@ static tf_ref find_offsets(tf_translator *t, tf_ref boxes) {
 }
 
 static float made_up(int64_t element) {
-    return element < 4 ? 1 : besra_probe_input(element % 4, element / 4);
+    return element < 4 ? 1 : besra_arbitrary_number(element % 4, element / 4);
 }
 
 static const float *boxes_for(tf_translator *t, tf_ref boxes, const tf_detector *d, bool moves) {

@@ -1,5 +1,6 @@
 /* The way from a graph's placeholder to its first layer: the resizing and normalising that the
  * engine takes over. */
+#include "graph/formula.h"
 #include "import/tensorflow/source.h"
 
 enum { USUAL_SIDE = 300, LONGEST_WAY = 64 };
@@ -157,15 +158,16 @@ static bool fits_corner(tf_translator *t, tf_node *entry, tf_ref end, int64_t wi
         resized->producer->inputs[1]->shape.dims[1] != 2 ||
         besra_trace((besra_place){resized->producer->inputs[0]}).value != besra_nchw_under(given))
         return false;
+    besra_formula *formula = besra_formula_create(t->b);
     for (int c = 0; c < 3 && width != height; c++) {
-        besra_probe probe = {0};
-        float fill = besra_probe_at(&probe, (besra_place){made, {0, dims[1] - 1, dims[2] - 1, c}}),
-              pad = (float)((fill - p->shift[c]) / p->scale[c]);
+        const besra_term *fill =
+            besra_formula_of(formula, (besra_place){made, {0, dims[1] - 1, dims[2] - 1, c}});
+        if (!fill || fill->value_kind != BESRA_VALUE_CONSTANT) return false;
+        float pad = (float)((fill->number - p->shift[c]) / p->scale[c]);
         if (!picture->resizes) picture->preprocess.pad_value = pad;
         if (!picture->resizes) picture->height = dims[1], picture->width = dims[2];
         picture->resizes = true;
-        if (probe.has_failed || !(pad >= 0 && fabsf(pad - picture->preprocess.pad_value) < 0.01f))
-            return false;
+        if (!(pad >= 0 && fabsf(pad - picture->preprocess.pad_value) < 0.01f)) return false;
     }
     tf_ref resize = tf_find(t->graph, resized->name);
     if (!resize.node) return false;

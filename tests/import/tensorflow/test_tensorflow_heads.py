@@ -220,8 +220,11 @@ def test_raw_outputs_with_priors(prefix, head, y_first, tmp_path):
     ssd.threshold, ssd.iou = (0.3, 0.6) if y_first else (0.5, 0.45)
     g = ssd.bare(prefix)
     g.add("Identity", ssd.logits, name="scores")
+    if prefix != "BoxPredictor":
+        with pytest.raises(BesraError, match="`head=ssd-xy` for an SSD from Caffe.*`head=ssd-yx`"):
+            detect(g, tmp_path / "ssd.pb")
     with pytest.raises(BesraError, match="offsets from 240 priors .* `priors_path"):
-        detect(g, tmp_path / "ssd.pb")
+        detect(g, tmp_path / "ssd.pb", head=head)
     np.save(tmp_path / "priors.npy", ssd.centres[:, [1, 0, 3, 2]])
     found = detect(g, tmp_path / "ssd.pb", head=head, priors_path=tmp_path / "priors.npy")
     assert_finds(found, ssd.expected(y_first), 3, 2e-3, 0.99)

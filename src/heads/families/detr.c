@@ -1,5 +1,6 @@
 /* The heads of transformers, which give a box for each of their queries and need no NMS. */
 #include "heads/family.h"
+#include "heads/planes.h"
 
 enum { DEEPEST_SEARCH = 8, LEAST_PATCH = 8 };
 
@@ -35,10 +36,16 @@ static bool passed_sigmoid(besra_value *boxes) {
     return besra_trace((besra_place){boxes}).passed_sigmoid;
 }
 
+/* The output, if it holds real numbers and has three axes; otherwise NULL. */
+static besra_value *output_table(const besra_hints *hints, int index) {
+    besra_value *value =
+        index < hints->output_count && !hints->tail ? hints->outputs[index].value : NULL;
+    return value && value->type == BESRA_F32 && value->shape.rank == 3 ? value : NULL;
+}
+
 /* With three classes or four, only the names or the way that they were made tell the two apart. */
 static bool find_in_two_outputs(const besra_hints *hints, queries *q) {
-    besra_value *first = besra_output_of_rank(hints, 0, 3),
-                *second = besra_output_of_rank(hints, 1, 3);
+    besra_value *first = output_table(hints, 0), *second = output_table(hints, 1);
     if (!first || !second || hints->output_count != 2) return false;
     const char *name = hints->outputs[0].name;
     bool boxes_lead = !is_table(second, 4) ||
@@ -51,7 +58,7 @@ static bool find_in_two_outputs(const besra_hints *hints, queries *q) {
 /* The last TopK runs over all pairs, and its boxes may have been scaled by the second input. */
 static bool find_before_top_k(const besra_reading *r, queries *q) {
     const besra_hints *hints = r->hints;
-    if (!hints->has_tail || hints->tail_has_nms || hints->nms_count) return false;
+    if (!hints->tail || hints->tail_has_nms || hints->nms_count) return false;
     for (int i = 0; i < hints->boundary_count; i++) {
         besra_value *value = hints->boundary[i].value;
         if (value->shape.rank == 2 && besra_made_by(value, &besra_op_reshape))
@@ -72,10 +79,42 @@ static bool find_before_top_k(const besra_reading *r, queries *q) {
     return r->b->graph->input_count > 1 || !q->are_corners;
 }
 
+static besra_place origin_of(besra_value *table, int64_t field) {
+    return besra_trace((besra_place){.value = table, .at = {0, 0, field}});
+}
+
+/* Whether those of its columns that are computed together are still in that order. */
+static bool is_in_order(besra_value *table, bool from_one_value) {
+    for (int64_t field = 1; field < table->shape.dims[2]; field++) {
+        besra_place before = origin_of(table, field - 1);
+        besra_place own = origin_of(table, field);
+        if (own.value == before.value ? besra_place_index(own) <= besra_place_index(before)
+                                      : from_one_value || own.value->id < before.value->id)
+            return false;
+    }
+    return true;
+}
+
+static bool is_binary(const besra_value *value, int32_t kind) {
+    return besra_made_by(value, &besra_op_binary) &&
+           ((const besra_binary_attrs *)value->producer->attrs)->kind == kind;
+}
+
+/* A model's own boxes are centres and sizes in 0..1. A right side is a sum, which no size is; and
+ * boxes that were scaled come from one product. */
+static bool are_centres_and_sizes(besra_value *boxes) {
+    besra_place width = origin_of(boxes, 2);
+    if (width.passed_sigmoid) return true;
+    if (is_binary(width.value, BESRA_BINARY_MULTIPLY))
+        return width.value != origin_of(boxes, 0).value;
+    return is_binary(width.value, BESRA_BINARY_SUBTRACT);
+}
+
 static bool find_queries(const besra_reading *r, queries *q) {
     const besra_graph *graph = r->b->graph;
-    besra_value *joined = r->hints->output_count == 1 ? besra_output_of_rank(r->hints, 0, 3) : NULL;
+    besra_value *joined = r->hints->output_count == 1 ? output_table(r->hints, 0) : NULL;
     *q = (queries){0};
+    if (r->evidence->decoded) return false;
     if (!graph_has(graph, &besra_op_matmul) && !graph_has(graph, &besra_op_attention)) return false;
     if (joined && joined->shape.dims[2] > 4 &&
         besra_trace((besra_place){joined, {0, 0, 4}}).passed_sigmoid) {
@@ -87,7 +126,8 @@ static bool find_queries(const besra_reading *r, queries *q) {
     }
     return is_table(q->boxes, 4) && is_table(q->classes, q->classes->shape.dims[2]) &&
            memcmp(q->boxes->shape.dims, q->classes->shape.dims, 2 * sizeof(int64_t)) == 0 &&
-           linear_origin(q->classes);
+           linear_origin(q->classes) && is_in_order(q->classes, true) &&
+           (q->kept || (is_in_order(q->boxes, false) && are_centres_and_sizes(q->boxes)));
 }
 
 static bool starts_with_patches(const besra_graph *graph) {
@@ -109,8 +149,8 @@ static besra_fit detr_fit(const besra_reading *r) {
         (besra_shape_count(&bias->inputs[1]->shape) == 4 && bias->inputs[1]->constant);
     return passed_sigmoid(q.boxes) && is_plain && linear_origin(raw) &&
                    !graph_has(r->b->graph, &besra_op_sample)
-               ? BESRA_FITS
-               : BESRA_READABLE;
+               ? BESRA_SHOWN
+               : BESRA_ALLOWED;
 }
 
 static besra_fit sigmoid_fit(const besra_reading *r, bool has_patches) {
@@ -119,12 +159,23 @@ static besra_fit sigmoid_fit(const besra_reading *r, bool has_patches) {
     const besra_graph *graph = r->b->graph;
     return graph_has(graph, &besra_op_top_k) && !r->hints->takes_mask &&
                    starts_with_patches(graph) == has_patches
-               ? BESRA_FITS
-               : BESRA_READABLE;
+               ? BESRA_SHOWN
+               : BESRA_ALLOWED;
 }
 
 static besra_fit rt_detr_fit(const besra_reading *r) { return sigmoid_fit(r, false); }
 static besra_fit rf_detr_fit(const besra_reading *r) { return sigmoid_fit(r, true); }
+
+static void name_columns(const besra_reading *r, const queries *q) {
+    const besra_tables tables = r->evidence->tables;
+    for (int i = 0; i < tables.count && !q->kept; i++) {
+        BESRA_EACH_COLUMN (column, &tables.at[i]) {
+            bool is_box = q->is_ultralytics ? column->field < 4
+                                            : r->hints->outputs[column->output].value == q->boxes;
+            column->role = is_box ? BESRA_ROLE_CENTRE_X + column->field % 4 : BESRA_ROLE_CLASS;
+        }
+    }
+}
 
 static void add_level(const besra_reading *r, const queries *q, besra_score_function function) {
     const int64_t *dims = q->classes->shape.dims;
@@ -142,6 +193,7 @@ static void add_level(const besra_reading *r, const queries *q, besra_score_func
         r->b, level, BESRA_PLANE_CLASSES,
         besra_build_reshape(r->b, q->classes, (besra_shape){4, {dims[0], dims[1], 1, dims[2]}}));
     besra_in_fractions(head);
+    name_columns(r, q);
     head->has_queries = true;
     head->overlap.measure = BESRA_OVERLAP_NONE;
     head->nms_description = "none; it was trained to need none";
@@ -167,11 +219,60 @@ static void sigmoid_read(const besra_reading *r) {
     r->head->score.value = 0.25f;
 }
 
-const besra_family besra_query_families[] = {
-    {"detr", "detr", detr_fit, detr_read, "detr", 0.5f, 1, true},
-    {"rt-detr", "rt-detr: RT-DETR or D-FINE", rt_detr_fit, sigmoid_read, "rt-detr", 0.5f, 1},
-    {"rf-detr", "rf-detr: RF-DETR or LW-DETR", rf_detr_fit, sigmoid_read, "rf-detr", 0.5f, 1},
-    {0},
+/* Conditional DETR, DAB-DETR and Deformable DETR: as transformers' post_process_object_detection.
+ */
+static besra_fit conditional_fit(const besra_reading *r) {
+    queries q;
+    return besra_fit_of(find_queries(r, &q) && !q.kept && !q.is_ultralytics, false);
+}
+
+static void conditional_read(const besra_reading *r) {
+    enum { KEPT_PAIRS = 100 };
+    sigmoid_read(r);
+    r->head->max_detections = KEPT_PAIRS;
+}
+
+const besra_family besra_family_detr = {
+    .name = "detr",
+    .description = "detr",
+    .condition = "if its last class is \"no object\"",
+    .fit = detr_fit,
+    .read = detr_read,
+    .preprocessings = "detr",
+    .score_threshold = 0.5f,
+    .iou_threshold = 1,
+    .best_class = true,
 };
 
-bool besra_has_queries(const besra_reading *r) { return find_queries(r, &(queries){0}); }
+const besra_family besra_family_conditional_detr = {
+    .name = "conditional-detr",
+    .description = "conditional-detr: Conditional or Deformable DETR",
+    .condition = "for Conditional or Deformable DETR",
+    .fit = conditional_fit,
+    .read = conditional_read,
+    .preprocessings = "detr",
+    .score_threshold = 0.5f,
+    .iou_threshold = 1,
+};
+
+const besra_family besra_family_rt_detr = {
+    .name = "rt-detr",
+    .description = "rt-detr: RT-DETR or D-FINE",
+    .condition = "for RT-DETR or D-FINE",
+    .fit = rt_detr_fit,
+    .read = sigmoid_read,
+    .preprocessings = "rt-detr",
+    .score_threshold = 0.5f,
+    .iou_threshold = 1,
+};
+
+const besra_family besra_family_rf_detr = {
+    .name = "rf-detr",
+    .description = "rf-detr: RF-DETR or LW-DETR",
+    .condition = "for RF-DETR or LW-DETR",
+    .fit = rf_detr_fit,
+    .read = sigmoid_read,
+    .preprocessings = "rf-detr",
+    .score_threshold = 0.5f,
+    .iou_threshold = 1,
+};

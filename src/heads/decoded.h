@@ -1,0 +1,43 @@
+/* A table whose boxes the graph has decoded. If all its columns are explained it can be read,
+ * whatever their order, and whether or not its family is known. */
+#ifndef BESRA_HEADS_DECODED_H
+#define BESRA_HEADS_DECODED_H
+
+#include "heads/table.h"
+
+/* How the graph makes a box of its layers' results. It tells the family. */
+typedef enum {
+    BESRA_DECODE_DISTANCES,   /* To the four sides: YOLOv8, FCOS. */
+    BESRA_DECODE_SQUARED,     /* YOLOv5. */
+    BESRA_DECODE_EXPONENTIAL, /* A sigmoid for the centre, and exp for the size: YOLOv3. */
+    BESRA_DECODE_OFFSETS,     /* A plain centre, and exp for the size: YOLOX, SSD. */
+    BESRA_DECODE_OTHER
+} besra_decode_kind;
+
+typedef struct {
+    besra_table *table;
+    const char *problem; /* What is missing or unexplained; NULL if it can be read. */
+
+    besra_columns box; /* x, y, x, y for corners; otherwise x, y, width, height. */
+    bool has_corners, in_fractions;
+    besra_decode_kind decode;
+    int64_t bins; /* For each of the distances. */
+    float point;  /* Where in its cell a box lies if the layers give zeros: 0.5 is the centre. */
+
+    besra_columns objectness, classes; /* The classes are without a softmax's background. */
+    bool are_logits, has_background;
+    bool gives_best_class; /* Its outputs have each row's best score, and not every class's. */
+
+    besra_columns keypoints; /* Of each: x, y and, with a width of 3, a score. */
+    int keypoint_width;
+    bool has_keypoint_logits, has_masks;
+} besra_decoded;
+
+#define BESRA_ROTATED_BOXES "it gives rotated boxes, which Besra does not read"
+
+bool besra_has_coordinates(const besra_table *table);
+/* Gives each column its role. `others` may hold a mask's prototypes. */
+besra_decoded besra_explain_table(besra_formula *formula, const besra_hints *hints,
+                                  besra_table *table, besra_tables others);
+
+#endif

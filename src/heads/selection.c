@@ -1,0 +1,231 @@
+#include "heads/selection.h"
+
+#include <stdlib.h>
+
+enum { TRIED_SCORES = 4 };
+
+typedef struct {
+    const besra_hints *hints;
+    besra_sketch *sketch;
+} sketch_job;
+
+static void draw_sketch(besra_builder *b, void *context) {
+    sketch_job *job = context;
+    job->hints->tail->sketch(job->hints->tail, b, job->hints->boundary, job->sketch);
+}
+
+const char *besra_trace_tail(besra_formula *formula, const besra_hints *hints, besra_sketch *sketch,
+                             besra_tables *tables) {
+    besra_builder *b = formula->b;
+    if (!hints->tail->sketch) return "its last nodes cannot be traced";
+    besra_error why;
+    besra_builder trial = *b;
+    trial.error = &why;
+    besra_status status = besra_build_run(&trial, draw_sketch, &(sketch_job){hints, sketch});
+    if (status == BESRA_ERR_MEMORY) besra_build_stop(b, BESRA_OUT_OF_MEMORY(b->error));
+    if (status != BESRA_OK) return "the way in which it picks its boxes cannot be traced";
+    *tables = besra_trace_tables(formula, hints, sketch->outputs, hints->output_count);
+    for (int i = 0; i < tables->count; i++) tables->at[i].is_selected = true;
+    return NULL;
+}
+
+static bool is_constant(const besra_traced_column *column) {
+    return column->role == BESRA_ROLE_CONSTANT || column->role == BESRA_ROLE_ROW_CONSTANT;
+}
+
+/* Steps over a cast, or over a choice that the sketch has made. */
+static bool step_through(besra_place *place) {
+    if (besra_made_by(place->value, &besra_op_convert)) {
+        *place = besra_place_in_input(*place, 0);
+        return true;
+    }
+    if (!besra_made_by(place->value, &besra_op_select)) return false;
+    besra_place condition = besra_place_in_input(*place, 0);
+    const besra_value *flags = condition.value;
+    if (!flags->constant) return false;
+    bool holds = besra_get_whole(flags->constant, flags->type, besra_place_index(condition));
+    *place = besra_place_in_input(*place, holds ? 1 : 2);
+    return true;
+}
+
+static besra_value *moved_from(besra_place place, int first_id) {
+    while (place.value->id >= first_id)
+        if (!besra_step_back(&place) && !step_through(&place)) return NULL;
+    return place.value;
+}
+
+int besra_find_candidates(const besra_table *table, int first_id, besra_value **tensors) {
+    int count = 0;
+    BESRA_EACH_COLUMN (column, table) {
+        if (is_constant(column)) continue;
+        besra_value *tensor = moved_from(besra_column_place(column, table->samples[0]), first_id);
+        if (!tensor || column->role == BESRA_ROLE_UNKNOWN) return 0;
+        for (int i = 1; i < table->sample_count; i++)
+            if (moved_from(besra_column_place(column, table->samples[i]), first_id) != tensor)
+                return 0;
+        int index = 0;
+        while (index < count && tensors[index] != tensor) index++;
+        if (index == BESRA_MOST_OUTPUTS) return 0;
+        tensors[index] = tensor;
+        count = BESRA_MAX(count, index + 1);
+    }
+    return count;
+}
+
+static const besra_term *first_element(besra_formula *formula, besra_value *value) {
+    if (besra_shape_count(&value->shape) == 0) return NULL;
+    return besra_formula_of(formula, (besra_place){.value = value});
+}
+
+static bool read_mask(besra_formula *formula, const besra_choice *mask,
+                      besra_selection_rule *rule) {
+    const besra_term *test = first_element(formula, mask->operand);
+    if (!test || test->kind != BESRA_TERM_BINARY || test->binary_kind < BESRA_BINARY_LESS ||
+        test->operands[0]->value_kind != BESRA_VALUE_CONSTANT ||
+        test->operands[1]->value_kind != BESRA_VALUE_PROBABILITY)
+        return false;
+    rule->score_threshold = fmaxf(rule->score_threshold, test->operands[0]->number);
+    return true;
+}
+
+/* A limit on rows is not one on pairs of row and class. Going without it loses no box. */
+static bool read_top_k(besra_formula *formula, const besra_choice *top_k, bool ranks_rows,
+                       besra_selection_rule *rule) {
+    const besra_shape *shape = &top_k->operand->shape;
+    int64_t length = shape->dims[top_k->axis];
+    int64_t batch = formula->b->graph->inputs[0].value->shape.dims[0];
+    const besra_term *score = first_element(formula, top_k->operand);
+    if (!score || score->value_kind != BESRA_VALUE_PROBABILITY ||
+        besra_shape_count(shape) > batch * length)
+        return false;
+    if (!rule->has_nms && ranks_rows && top_k->limit < length) rule->top_k = (uint32_t)top_k->limit;
+    return true;
+}
+
+/* One list of scores is suppressed across classes, unless each class's boxes were moved apart. */
+static bool read_nms(besra_formula *formula, const besra_choice *nms, bool ranks_rows,
+                     besra_selection_rule *rule) {
+    const int64_t *dims = nms->operand->shape.dims;
+    const besra_term *score = first_element(formula, nms->operand);
+    if (!score || score->value_kind != BESRA_VALUE_PROBABILITY || nms->limit <= 0) return false;
+    const besra_term *corner = first_element(formula, nms->boxes);
+    if (!corner || (dims[1] == 1 && !ranks_rows)) return false;
+    rule->has_nms = true;
+    rule->is_agnostic = dims[1] == 1 && !(corner->passed & BESRA_PASSED_POSITION);
+    rule->iou_threshold = besra_clamp(nms->iou_threshold, 0, 1);
+    rule->score_threshold = fmaxf(rule->score_threshold, nms->score_threshold);
+    if (nms->limit < dims[2])
+        *(dims[1] == 1 ? &rule->max_detections : &rule->max_per_class) = (uint32_t)nms->limit;
+    return true;
+}
+
+static bool limits_rows(const besra_choice *last, int64_t row_count) {
+    if (row_count != last->kept) return true;
+    return last->kind == BESRA_CHOICE_TOP_K && last->limit < last->operand->shape.dims[last->axis];
+}
+
+bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketch,
+                               const besra_table *kept, const besra_decoded *candidates,
+                               besra_selection_rule *rule) {
+    bool ranks_rows = candidates->gives_best_class || candidates->classes.count == 1;
+    int64_t nms_left = formula->b->graph->inputs[0].value->shape.dims[0];
+    const besra_choice *end = sketch->choices + sketch->choice_count;
+    *rule = (besra_selection_rule){0};
+    for (const besra_choice *choice = sketch->choices; choice < end; choice++) {
+        bool is_read = false;
+        if (choice->kind == BESRA_CHOICE_MASK) is_read = read_mask(formula, choice, rule);
+        if (choice->kind == BESRA_CHOICE_TOP_K)
+            is_read = read_top_k(formula, choice, ranks_rows, rule);
+        if (choice->kind == BESRA_CHOICE_NMS)
+            is_read = nms_left-- > 0 && read_nms(formula, choice, ranks_rows, rule);
+        if (!is_read) return false;
+    }
+    if (sketch->choice_count && limits_rows(end - 1, kept->row_count) &&
+        (!rule->max_detections || kept->row_count < rule->max_detections))
+        rule->max_detections = (uint32_t)kept->row_count;
+    return true;
+}
+
+/* A score's channel is its class, plus a multiple of the number of channels for an anchor. So the
+ * channels less the right labels have that number as a common divisor, which exceeds each label. */
+static bool are_labels_of(besra_formula *formula, const besra_table *table,
+                          const besra_traced_column *scores, besra_labels *labels) {
+    int64_t period = 0;
+    int64_t first_offset = 0;
+    int64_t largest = 0;
+    for (int i = 0; i < table->sample_count; i++) {
+        besra_traced_column score = {.tensor = scores->tensor, .field = scores->field};
+        const besra_term *label =
+            besra_formula_of(formula, besra_column_place(labels->column, table->samples[i]));
+        if (!label || !(fabsf(label->number) < 0x1p24f)) return false;
+        int64_t number = (int64_t)label->number;
+        if (!besra_trace_source(formula, &score, table->samples[i])) return false;
+        if (!score.source.has_cell) return true;
+        int64_t offset = score.source.channel - number;
+        if (i == 0) first_offset = offset;
+        period = besra_common_divisor(period, score.source.layer->shape.dims[BESRA_AXIS_C]);
+        period = besra_common_divisor(period, llabs(offset - first_offset));
+        largest = BESRA_MAX(largest, number);
+    }
+    if (period == 0 || largest > period) return false;
+    bool is_shifted = first_offset == -1 || (first_offset + 1) % period == 0;
+    bool is_softmax = scores->source.bins != 0;
+    labels->starts_at_one = is_softmax ? first_offset % period == 0 : is_shifted && largest > 0;
+    if (is_shifted || first_offset % period == 0) labels->class_count = period - is_softmax;
+    return true;
+}
+
+static bool find_labels_of_role(besra_formula *formula, const besra_table *kept, besra_role role,
+                                besra_labels *labels) {
+    BESRA_EACH_COLUMN (column, kept) {
+        int tried = 0;
+        BESRA_EACH_COLUMN (scores, kept) {
+            if (column->role != role || tried == TRIED_SCORES) break;
+            if (scores->role != BESRA_ROLE_PROBABILITY) continue;
+            tried++;
+            *labels = (besra_labels){.column = column};
+            if (are_labels_of(formula, kept, scores, labels)) return true;
+        }
+    }
+    return false;
+}
+
+besra_labels besra_find_labels(besra_formula *formula, const besra_table *kept) {
+    besra_labels labels = {.column = besra_find_column(kept, BESRA_ROLE_CLASS_INDEX)};
+    if (labels.column) {
+        besra_place place = besra_column_place(labels.column, kept->samples[0]);
+        labels.class_count = besra_formula_of(formula, place)->bin;
+        return labels;
+    }
+    if (find_labels_of_role(formula, kept, BESRA_ROLE_ROW_CONSTANT, &labels)) return labels;
+    bool has_one_class =
+        find_labels_of_role(formula, kept, BESRA_ROLE_CONSTANT, &labels) && labels.class_count == 1;
+    return has_one_class ? labels : (besra_labels){0};
+}
+
+/* The tail's outputs are read as they lie in memory, a row after another. */
+static bool locate(const besra_sketch *sketch, const besra_traced_column *column,
+                   besra_column *place) {
+    const besra_shape *shape = &sketch->outputs[column->output]->shape;
+    int64_t fields = column->tensor->shape.dims[2];
+    *place =
+        (besra_column){.output = column->output, .first = (int)column->field, .width = (int)fields};
+    return fields == 1 || shape->dims[shape->rank - 1] == fields;
+}
+
+const char *besra_locate_final_rows(const besra_sketch *sketch, const besra_decoded *kept,
+                                    besra_labels labels, besra_final_rows *rows) {
+    *rows = (besra_final_rows){.has_background = labels.starts_at_one};
+    besra_traced_column **box = kept->box.at;
+    bool is_in_order = kept->has_corners;
+    for (int i = 1; i < 4; i++)
+        is_in_order &= box[i]->tensor == box[0]->tensor && box[i]->field == box[0]->field + i;
+    if (!labels.column) return "the classes of the boxes that it keeps are not among its outputs";
+    if (kept->classes.count != 1 || kept->objectness.count || kept->are_logits)
+        return "it does not give one score from 0 to 1 for each box that it keeps";
+    if (!is_in_order || !locate(sketch, box[0], &rows->boxes) ||
+        !locate(sketch, kept->classes.at[0], &rows->scores) ||
+        !locate(sketch, labels.column, &rows->classes))
+        return "it computes its boxes after it picks them, and not as rows of x1, y1, x2, y2";
+    return NULL;
+}
