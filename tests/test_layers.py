@@ -29,7 +29,7 @@ BELOW = {
     "kit/base": ["src/base"],
     "kit/media": ["kit/base"],
     "kit/hub": ["kit/base"],
-    "kit/pipeline": ["kit/media"],
+    "kit/pipeline": ["kit/media", "kit/hub"],
     "kit/formats": ["kit/pipeline"],
     "kit/eval": ["kit/formats"],
     "cli": [],

@@ -65,7 +65,7 @@ static long measure_nanoseconds(besra_engine *engine, const besra_engine_info *i
 static char *record_path(const besra_engine_info *info) {
     char *folder, *path;
     if (besra_hub_tuning_folder(&folder, NULL) != BESRA_OK) return NULL;
-    int length = asprintf(&path, "%s/pace-%016" PRIx64 "-%" PRIu64 "-%u-%d", folder,
+    int length = asprintf(&path, "%s/pace-v1-%016" PRIx64 "-%" PRIu64 "-%u-%d", folder,
                           hash_text(info->device_name), info->flops, info->batch, info->precision);
     free(folder);
     return length < 0 ? NULL : path;
