@@ -492,6 +492,7 @@ BESRA_API besra_status besra_engine_run(besra_engine *engine, const besra_tensor
 typedef besra_status besra_frame_reader(void *context, size_t index, besra_frame *frame,
                                         besra_error *error);
 typedef void besra_progress_callback(void *context, const char *stage, size_t done, size_t total);
+typedef besra_status besra_text_sink(void *context, const char *text, besra_error *error);
 
 typedef struct {
     uint32_t struct_size;
@@ -506,6 +507,7 @@ typedef struct {
     besra_frame_reader *read_frame;
     besra_progress_callback *show_progress; /* May be NULL. */
     void *context;
+    besra_text_sink *store_text; /* Not NULL: it gets the file's text, and no file is written. */
 } besra_calibrate_options;
 
 typedef struct {
@@ -513,6 +515,7 @@ typedef struct {
     double int8_share;                      /* Of the convolutions' multiplies. */
     uint32_t layer_count, int8_layer_count; /* Those that can be INT8, and those that are. */
     uint32_t held_out_count, object_count;  /* The objects are those that FP32 finds in them. */
+    size_t frame_count;
 } besra_calibration_info;
 
 BESRA_API void besra_calibrate_options_init(besra_calibrate_options *options, size_t size);

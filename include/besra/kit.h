@@ -3,6 +3,7 @@
 #ifndef BESRA_KIT_H
 #define BESRA_KIT_H
 
+#include <besra/kit/calibrate.h>
 #include <besra/kit/eval.h>
 #include <besra/kit/files.h>
 #include <besra/kit/formats.h>

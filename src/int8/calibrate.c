@@ -303,7 +303,18 @@ static besra_status choose_layers(calibration_job *job) {
     return take_back(job, enough);
 }
 
+static besra_status store(calibration_job *job, const char *path) {
+    if (!job->options.store_text)
+        return besra_calibration_write(path, &job->calibration, &job->info, job->error);
+    char *text = besra_calibration_text(&job->calibration, &job->info);
+    if (!text) return BESRA_OUT_OF_MEMORY(job->error);
+    besra_status status = job->options.store_text(job->options.context, text, job->error);
+    free(text);
+    return status;
+}
+
 static besra_status calibrate(calibration_job *job, const char *path) {
+    job->info.frame_count = job->options.frame_count;
     job->engine_options = (besra_engine_options){.width = job->options.width,
                                                  .height = job->options.height,
                                                  .threads = job->options.threads,
@@ -316,7 +327,7 @@ static besra_status calibrate(calibration_job *job, const char *path) {
     BESRA_TRY(run_in_fp32(job));
     BESRA_TRY(survey_inputs(job));
     BESRA_TRY(choose_layers(job));
-    return besra_calibration_write(path, &job->calibration, &job->info, job->error);
+    return store(job, path);
 }
 
 besra_status besra_calibration_make(const besra_model *model, const char *device,

@@ -36,6 +36,9 @@ besra_status besra_calibration_check_output(const char *path, besra_error *error
 /* The file appears complete or not at all. */
 besra_status besra_calibration_write(const char *path, const besra_calibration *calibration,
                                      const besra_calibration_info *measured, besra_error *error);
+/* The file's text, to free; NULL if memory ran out. */
+char *besra_calibration_text(const besra_calibration *calibration,
+                             const besra_calibration_info *measured);
 besra_status besra_calibration_check(besra_calibration *calibration, const besra_model *model,
                                      uint64_t weights_hash, besra_error *error);
 

@@ -64,6 +64,19 @@ static void write_lines(FILE *file, const void *content) {
     fputs("end\n", file);
 }
 
+char *besra_calibration_text(const besra_calibration *calibration,
+                             const besra_calibration_info *measured) {
+    char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    if (!file) return NULL;
+    write_lines(file, &(file_content){.calibration = calibration, .measured = measured});
+    bool is_complete = !ferror(file);
+    if (fclose(file) == 0 && is_complete) return text;
+    free(text);
+    return NULL;
+}
+
 static bool is_calibration(const char *path) {
     enum { BYTE_ORDER_MARK_BYTES = 3 };
     size_t length = strlen(FIRST_WORD);
