@@ -24,6 +24,7 @@ static int open_pipeline(cli_job *job, const besra_sources *sources, const cli_s
     besra_pipeline_options opening;
     besra_pipeline_options_init(&opening, sizeof opening);
     opening.needs_pixels = job->needs_pixels;
+    opening.keeps_yuv = options->keep_yuv;
     opening.first_source = job->first_source;
     opening.devices = options->device;
     opening.engine = &setup->engine;

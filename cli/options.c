@@ -121,6 +121,8 @@ static const option table[] = {
      "Show the frames to a browser. Default host 127.0.0.1"},
     {"--max-frames", "N", FOR_DETECT | FOR_COMPARE, POSITIVE, AT(max_frames),
      "End each video or stream after N frames"},
+    {"--keep-yuv", NULL, FOR_DETECT, FLAG, AT(keep_yuv),
+     "Give video to the engine without making RGB. Faster; scores move slightly"},
     {"--reconnect", "SECONDS", FOR_DETECT, AMOUNT, AT(reconnect),
      "How long to wait for a live source that is lost. Default: for ever"},
     {"--jpeg-decoder", "auto|cpu|nvjpeg", WITH_PICTURES, CHOICE, AT(jpeg_decoder),

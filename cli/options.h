@@ -52,7 +52,7 @@ typedef struct {
     cli_size size;
     cli_numbers mean, std, pad, variances, anchors;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        resume, overwrite, quiet, tune, write, help;
+        resume, overwrite, quiet, tune, write, keep_yuv, help;
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
     cli_list shaping;
 } cli_options;

@@ -120,6 +120,9 @@ typedef struct {
     size_t first_source;      /* Those before it are skipped, to resume a job. Default 0. */
     const besra_picture_options *picture; /* Default NULL. */
     const besra_video_options *video;     /* Its observer is not used. Default NULL. */
+    /* Non-zero: 8-bit 4:2:0 video goes to the engine as NV12, which is faster. Its chroma is then
+     * not interpolated, so scores differ slightly from those of the RGB frame. Default 0. */
+    uint64_t keeps_yuv;
 } besra_pipeline_options;
 
 BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
