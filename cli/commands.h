@@ -1,4 +1,4 @@
-/* The program's commands, for running and for describing them. */
+/* The program's commands, as the help describes them. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
@@ -7,7 +7,6 @@
 typedef struct {
     const char *name;
     int bit;
-    int (*run)(const cli_options *options);
     size_t least_arguments, most_arguments;
     const char *usage, *summary, *details;
 } cli_command;

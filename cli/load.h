@@ -6,6 +6,7 @@
 #include <besra/kit/picture.h>
 
 #include "cli/options.h"
+#include "cli/terminal.h"
 
 typedef struct {
     besra_model *model;

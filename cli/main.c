@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/load.h"
+#include "cli/parse.h"
 
 static void print_overview(FILE *to) {
     fputs("Besra runs object detectors from their stock model files.\n\nusage: besra COMMAND "
@@ -16,6 +17,24 @@ static void print_overview(FILE *to) {
         "`besra COMMAND --help` has its options and examples, and `besra --version` the version.\n"
         "Exit status: 0 all done; 1 a model, input or device failed; 2 wrong usage.\n",
         to);
+}
+
+static int run(int command, const cli_options *options) {
+    switch (command) {
+    case FOR_DETECT: return cli_detect(options);
+    case FOR_EVAL: return cli_eval(options);
+    case FOR_COMPARE: return cli_compare(options);
+    case FOR_CALIBRATE: return cli_calibrate(options);
+    case FOR_PROBE: return cli_probe(options);
+    case FOR_RUN: return cli_run(options);
+    case FOR_NMS: return cli_nms(options);
+    case FOR_BENCH: return cli_bench(options);
+    case FOR_INSPECT: return cli_inspect(options);
+    case FOR_DOCTOR: return cli_doctor(options);
+    case FOR_MODELS: return cli_models(options);
+    case FOR_COMPLETIONS: return cli_completions(options);
+    default: return cli_manual(options);
+    }
 }
 
 static int run_command(const cli_command *c, const cli_options *options) {
@@ -35,8 +54,9 @@ static int run_command(const cli_command *c, const cli_options *options) {
                        options->arguments.items[c->most_arguments], c->name, c->usage);
     if (count < c->least_arguments)
         return cli_say(EXIT_USAGE, "%s is missing; usage: besra %s %s",
-                       c->bit == FOR_HELP ? "the shell" : "an input file", c->name, c->usage);
-    return c->run(options);
+                       c->bit == FOR_COMPLETIONS ? "the shell" : "an input file", c->name,
+                       c->usage);
+    return run(c->bit, options);
 }
 
 static int dispatch(int count, char **words) {

@@ -8,6 +8,7 @@
 
 #include "cli/options.h"
 #include "cli/signals.h"
+#include "cli/terminal.h"
 
 static void show_download(void *context, const char *file, size_t done, size_t total) {
     (void)context;

@@ -1,12 +1,11 @@
-/* The command line. */
+/* The options of every command: their table, and their values once parsed. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
 #include <besra/besra.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
-
-#include "cli/terminal.h"
 
 /* The commands, as bits. */
 enum {
@@ -19,9 +18,10 @@ enum {
     FOR_MODELS = 64,
     FOR_EVAL = 128,
     FOR_COMPARE = 256,
-    FOR_HELP = 512,
+    FOR_COMPLETIONS = 512,
     FOR_CALIBRATE = 1024,
     FOR_PROBE = 2048,
+    FOR_MANUAL = 4096,
 };
 
 typedef struct {
@@ -57,10 +57,36 @@ typedef struct {
     cli_list shaping;
 } cli_options;
 
-/* The first word is the command. Prints what is wrong, and returns an exit status. Free the options
- * either way. */
-int cli_parse(int command, int count, char **words, cli_options *options);
-void cli_options_free(cli_options *options);
+typedef enum {
+    FLAG,
+    TEXT,
+    LIST,
+    CHOICE,
+    COUNT,
+    POSITIVE,
+    NUMBER,
+    AMOUNT,
+    FRACTION,
+    SIZE,
+    NUMBERS,
+    DEVICE,
+    DEVICES
+} value_kind;
+
+typedef struct {
+    const char *name;
+    const char *value; /* As the help shows it; for a choice, the choices. */
+    int commands;
+    value_kind kind;
+    size_t offset;
+    const char *help;
+} cli_option;
+
+#define AT(field) offsetof(cli_options, field)
+
+enum { CLI_MAX_OPTIONS = 128 };
+extern const cli_option cli_option_table[]; /* Ends with a NULL name. */
+
 void cli_print_options(int command);
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/terminal.h"
 
 static void print_line(const char *text, size_t length) {
     fputs("\\&", stdout); /* A leading dot would be a request. */

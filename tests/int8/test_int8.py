@@ -205,7 +205,7 @@ def test_a_calibration_for_something_else_is_refused(folder):
         in_int8(Model(folder / "model.cfg", channel_order="CHANNELS_BGR"), folder / "all.int8")
     with pytest.raises(BesraError, match="needs a calibration"):
         Engine(Model(folder / "model.cfg"), precision="PRECISION_INT8")
-    with pytest.raises(BesraError, match="add --precision int8"):
+    with pytest.raises(BesraError, match="add `precision=int8`"):
         Engine(Model(folder / "model.cfg"), calibration_path=folder / "all.int8")
 
 

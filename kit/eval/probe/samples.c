@@ -5,6 +5,7 @@
 
 #include "base/observer.h"
 #include "base/portable.h"
+#include "eval/selection.h"
 #include "media/picture.h"
 
 /* Larger pictures are kept smaller. Few networks see more. */
@@ -55,11 +56,21 @@ static besra_status read_picture(kit_samples *samples, const char *path,
     return status;
 }
 
-static void tell_of_other_source(const besra_source *source, const besra_observer *observer) {
+typedef struct {
+    kit_samples *samples;
+    const besra_probe_options *options;
+} sample_reader;
+
+static besra_status visit_source(void *context, const besra_source *source, besra_error *error) {
+    const sample_reader *reader = context;
+    if (source->kind == BESRA_SOURCE_PICTURE)
+        return read_picture(reader->samples, source->path, reader->options, error);
+    reader->samples->failed++;
     char shown[sizeof(besra_error)];
     besra_address_show(source->path, shown, sizeof shown);
-    kit_notice(observer, "%s: %s", shown,
+    kit_notice(reader->options->observer, "%s: %s", shown,
                source->failure ? source->failure : "is not a picture file, so it is left out");
+    return BESRA_OK;
 }
 
 besra_status kit_samples_read(kit_samples *samples, besra_sources *sources,
@@ -67,26 +78,12 @@ besra_status kit_samples_read(kit_samples *samples, besra_sources *sources,
                               besra_error *error) {
     besra_sources_info all;
     besra_sources_get_info(sources, &all, sizeof all);
-    for (size_t i = 0; files && i < all.list_file_count; i++)
-        BESRA_TRY(besra_files_protect(files, all.list_files[i], error));
     size_t wanted = BESRA_MIN(options->max_pictures, all.pictures);
     samples->pictures = calloc(wanted + 1, sizeof *samples->pictures);
     samples->thumbnails = calloc(wanted + 1, sizeof *samples->thumbnails);
     if (!samples->pictures || !samples->thumbnails) return BESRA_OUT_OF_MEMORY(error);
-    size_t seen = 0;
-    size_t taken = 0;
-    for (size_t i = 0; i < all.count; i++) {
-        besra_source source;
-        BESRA_TRY(besra_sources_get(sources, i, &source, sizeof source, error));
-        if (files) BESRA_TRY(besra_files_protect(files, source.path, error));
-        if (source.kind != BESRA_SOURCE_PICTURE) {
-            samples->failed++;
-            tell_of_other_source(&source, options->observer);
-        } else if (seen++ * wanted >= taken * all.pictures) {
-            taken++;
-            BESRA_TRY(read_picture(samples, source.path, options, error));
-        }
-    }
+    sample_reader reader = {.samples = samples, .options = options};
+    BESRA_TRY(kit_select_pictures(sources, wanted, files, visit_source, &reader, error));
     if (samples->count) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_IO, "there is no picture to try the model on");
 }
