@@ -94,16 +94,16 @@ static besra_status add_lanes(const graph_builder *builder, const besra_plan *pl
     done[0] = ends[0].node;
     int after_steps = 1 + plan->detect_step_count;
     for (int i = 1; i < after_steps; i++) {
-        const besra_turn *turn = &plan->turns[i - 1];
-        lane_end *end = &ends[turn->lane];
+        const besra_step_order *order = &plan->order[i - 1];
+        lane_end *end = &ends[order->lane];
         dependencies other_lanes = {0};
         for (int lane = 0; lane < plan->lane_count; lane++) {
-            int needed = 1 + turn->after[lane];
+            int needed = 1 + order->after[lane];
             bool forks_from_it = !end->node && lane == 0;
-            if (lane == turn->lane || (needed <= awaited[turn->lane][lane] && !forks_from_it))
+            if (lane == order->lane || (needed <= awaited[order->lane][lane] && !forks_from_it))
                 continue;
             depend_on(&other_lanes, done[needed]);
-            awaited[turn->lane][lane] = needed;
+            awaited[order->lane][lane] = needed;
         }
         BESRA_TRY(append(builder, &launches[i], other_lanes, end));
         done[i] = end->node;
@@ -116,7 +116,7 @@ static besra_status add_lanes(const graph_builder *builder, const besra_plan *pl
 
 static besra_status add_launches(const graph_builder *builder, const besra_plan *plan,
                                  const besra_cuda_launch *launches, int count) {
-    if (!plan || !plan->turns) return append_row(builder, launches, count, &(lane_end){0});
+    if (!plan || !plan->order) return append_row(builder, launches, count, &(lane_end){0});
     CUgraphNode *done = calloc((size_t)count, sizeof(CUgraphNode));
     if (!done) return BESRA_OUT_OF_MEMORY(builder->error);
     besra_status status = add_lanes(builder, plan, launches, count, done);

@@ -198,7 +198,7 @@ void besra_cuda_program_emit(const besra_cuda_program *program,
     const besra_cuda_launch *next_launches[BESRA_MOST_LANES] = {0};
     for (int i = plan->step_count - 1; i >= 0; i--) {
         const besra_cuda_step *step = &program->steps[i];
-        size_t lane = plan->turns && i < plan->detect_step_count ? (size_t)plan->turns[i].lane : 0;
+        size_t lane = plan->order && i < plan->detect_step_count ? (size_t)plan->order[i].lane : 0;
         besra_cuda_workspace own = *workspace;
         own.partials += lane * program->partial_bytes / sizeof *own.partials;
         own.arrivals += lane * program->arrival_bytes / sizeof *own.arrivals;

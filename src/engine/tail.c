@@ -19,13 +19,13 @@ static int64_t count_rows(const besra_tail *tail, const besra_final_rows *rows) 
     int64_t count = BESRA_MIN(rows_in(tail, rows->boxes), rows_in(tail, rows->scores));
     count = BESRA_MIN(count, rows_in(tail, rows->classes));
     if (!rows->count.width) return count;
-    int64_t stated = besra_real_to_whole(field_at(tail, rows->count, 0, 0));
+    int64_t stated = besra_real_to_integer(field_at(tail, rows->count, 0, 0));
     return BESRA_MIN(count, BESRA_MAX(stated, 0));
 }
 
 /* -1 for padding and for the background. */
 static int32_t class_of(const besra_tail *tail, const besra_final_rows *rows, int64_t row) {
-    int64_t class_id = besra_real_to_whole(field_at(tail, rows->classes, row, 0));
+    int64_t class_id = besra_real_to_integer(field_at(tail, rows->classes, row, 0));
     if (class_id < 0 || class_id > INT32_MAX) return -1;
     if (!rows->has_background || class_id < rows->background) return (int32_t)class_id;
     return class_id == rows->background ? -1 : (int32_t)class_id - 1;

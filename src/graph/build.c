@@ -132,9 +132,9 @@ besra_value *besra_build_node(besra_builder *b, const besra_op *op, const void *
 
 int besra_build_output(besra_builder *b, besra_port port) {
     besra_graph *graph = b->graph;
-    if (graph->output_count >= graph->output_room) {
-        graph->output_room = 2 * graph->output_count + 8;
-        besra_port *outputs = BESRA_BUILD_NEW(b, besra_port, graph->output_room);
+    if (graph->output_count >= graph->output_capacity) {
+        graph->output_capacity = 2 * graph->output_count + 8;
+        besra_port *outputs = BESRA_BUILD_NEW(b, besra_port, graph->output_capacity);
         for (int i = 0; i < graph->output_count; i++) outputs[i] = graph->outputs[i];
         graph->outputs = outputs;
     }

@@ -19,14 +19,8 @@ struct besra_value {
     int readers;          /* As besra_graph_count_readers last saw; an output counts as one. */
 
     /* Not 0 for an INT8 map that stands for real numbers: what 1 is worth. */
-    union {
-        float scale;
-        float step;
-    };
-    union {
-        float stated_scale;
-        float stated_step;
-    }; /* By the file, for a real value that it quantises; or 0. */
+    float scale;
+    float stated_scale; /* By the file, for a real value that it quantises; or 0. */
 
     /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
     bool feeds_conv, feeds_position;
@@ -97,11 +91,7 @@ typedef struct {
     besra_value *values;
     int value_count;
     besra_port *inputs, *outputs;
-    int input_count, output_count;
-    union {
-        int output_capacity;
-        int output_room;
-    };
+    int input_count, output_count, output_capacity;
     int plane_count; /* So many of the last outputs are for the detection head, not the caller. */
 } besra_graph;
 

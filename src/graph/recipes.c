@@ -108,7 +108,7 @@ besra_value *besra_build_range(besra_builder *b, besra_type type, double start, 
         if (type == BESRA_F32)
             ((float *)data)[i] = (float)value;
         else
-            besra_set_whole(data, type, i, (int64_t)fmax(fmin(value, 0x1p62), -0x1p62));
+            besra_set_integer(data, type, i, (int64_t)fmax(fmin(value, 0x1p62), -0x1p62));
     }
     return list;
 }
@@ -127,7 +127,7 @@ besra_value *besra_build_gather_elements(besra_builder *b, besra_value *x, int a
     BESRA_EXPECT(b, indices->type != BESRA_F32, "its indices are real numbers; expected integers");
     int64_t known = indices->constant ? besra_shape_count(&indices->shape) : 0;
     for (int64_t i = 0; i < known; i++)
-        besra_checked_index(b, besra_get_whole(indices->constant, indices->type, i),
+        besra_checked_index(b, besra_get_integer(indices->constant, indices->type, i),
                             x->shape.dims[axis]);
     return BESRA_BUILD(b, gather, &(besra_along_attrs){axis}, x, indices);
 }
@@ -137,7 +137,7 @@ besra_value *besra_build_take(besra_builder *b, besra_value *x, int axis, besra_
     for (int i = 0; i < shape.rank; i++)
         shape.dims[i] = i == axis ? besra_shape_count(&indices->shape) : 1;
     if (shape.dims[axis] == 1 && indices->constant) {
-        int64_t index = besra_get_whole(indices->constant, indices->type, 0);
+        int64_t index = besra_get_integer(indices->constant, indices->type, 0);
         return besra_build_slice(b, x, axis, besra_checked_index(b, index, x->shape.dims[axis]), 1);
     }
     return besra_build_gather_elements(b, x, axis, besra_build_reshape(b, indices, shape));

@@ -4,6 +4,11 @@
 
 #include "graph/graph.h"
 
+/* Views and pitches fall on this many bytes, which vector loads and tensor copies need. */
+enum { BESRA_VIEW_ALIGNMENT = 16 };
+/* An input of up to this many channels has this pitch, whatever its type. */
+enum { BESRA_IMAGE_PITCH = 4 };
+
 typedef struct besra_target besra_target;
 
 struct besra_target {

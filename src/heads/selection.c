@@ -43,7 +43,7 @@ static bool step_through(besra_place *place) {
     besra_place condition = besra_place_in_input(*place, 0);
     const besra_value *flags = condition.value;
     if (!flags->constant) return false;
-    bool holds = besra_get_whole(flags->constant, flags->type, besra_place_index(condition));
+    bool holds = besra_get_integer(flags->constant, flags->type, besra_place_index(condition));
     *place = besra_place_in_input(*place, holds ? 1 : 2);
     return true;
 }

@@ -14,7 +14,7 @@ void besra_attribute_set_int(besra_attribute *attribute, int64_t index, int64_t 
 }
 
 void besra_attribute_set_real(besra_attribute *attribute, int64_t index, float value) {
-    attribute->ints[index] = besra_real_to_whole(value);
+    attribute->ints[index] = besra_real_to_integer(value);
     attribute->reals[index] = value;
     attribute->is_real = true;
 }

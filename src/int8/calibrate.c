@@ -96,13 +96,14 @@ static bool is_held_out(const calibration_job *job, size_t index) {
 
 /* Both sets are spread over the whole list. */
 static void choose_pictures(calibration_job *job) {
-    size_t count = job->options.frame_count,
-           held = BESRA_MIN(count / BESRA_HELD_OUT_EVERY, MOST_HELD_OUT);
-    job->held_out.count = held, job->probes.count = BESRA_MIN(count - held, MOST_PROBES);
+    size_t count = job->options.frame_count;
+    size_t held = BESRA_MIN(count / BESRA_HELD_OUT_EVERY, MOST_HELD_OUT);
+    job->held_out.count = held;
+    job->probes.count = BESRA_MIN(count - held, MOST_PROBES);
     for (size_t i = 0; i < held; i++) job->held_out.indices[i] = count * (i + 1) / held - 1;
     for (size_t i = 0, index = 0; i < job->probes.count; i++, index++) {
         index = BESRA_MAX(index, (count - held) * i / job->probes.count);
-        index += is_held_out(job, index);
+        if (is_held_out(job, index)) index++;
         job->probes.indices[i] = index;
     }
 }
@@ -130,17 +131,19 @@ static besra_status run_in_fp32(calibration_job *job) {
     }
     BESRA_TRY(find_expected(job, &job->held_out));
     job->info.held_out_count = (uint32_t)job->held_out.count;
-    for (size_t i = 0; i < job->held_out.count; i++)
-        for (size_t j = 0; j < job->held_out.expected[i].count; j++)
-            job->info.object_count += job->held_out.expected[i].items[j].score >=
-                                      fmaxf(SCORE_FLOOR, job->model->head.score.value);
+    float threshold = fmaxf(SCORE_FLOOR, job->model->head.score.value);
+    for (size_t i = 0; i < job->held_out.count; i++) {
+        const besra_detection_list *list = &job->held_out.expected[i];
+        for (size_t j = 0; j < list->count; j++)
+            if (list->items[j].score >= threshold) job->info.object_count++;
+    }
     if (job->info.object_count || job->options.least_agreement == 0)
         return find_expected(job, &job->probes);
-    return BESRA_FAIL(job->error, BESRA_ERR_NUMERIC,
-                      "%s finds no object in the %zu pictures that were held out, so its measured "
-                      "agreement is 0; expected %g. "
-                      "Calibrate on pictures like those that it will see",
-                      job->model->name, job->held_out.count, job->options.least_agreement);
+    return BESRA_FAIL(
+        job->error, BESRA_ERR_NUMERIC,
+        "%s finds no object in the %zu pictures that were held out, so its measured "
+        "agreement is 0; expected %g. Calibrate on pictures like those that it will see",
+        job->model->name, job->held_out.count, job->options.least_agreement);
 }
 
 static besra_status attach_survey(void *context, const besra_fuse_request *request,
@@ -190,7 +193,7 @@ static besra_status survey_inputs(calibration_job *job) {
         show_progress(job, "measuring the layers' inputs", index, count);
         if (!is_held_out(job, index)) BESRA_TRY(survey_picture(job, index, samples));
     }
-    return besra_survey_choose_steps(survey, &job->calibration, job->error);
+    return besra_survey_choose_scales(survey, &job->calibration, job->error);
 }
 
 static besra_status apply_calibration(void *context, const besra_fuse_request *request,
@@ -216,7 +219,8 @@ static besra_status measure(calibration_job *job, const picture_set *set, double
 
 static int most_harmful_first(const void *left, const void *right) {
     const ranked_layer *a = left, *b = right;
-    return a->harm != b->harm ? (a->harm < b->harm ? 1 : -1) : a->index - b->index;
+    if (a->harm == b->harm) return a->index - b->index;
+    return a->harm < b->harm ? 1 : -1;
 }
 
 /* Errors of separate layers add up as their squares do. */
@@ -227,8 +231,9 @@ static besra_status rank_layers(calibration_job *job) {
         for (int j = 0; j < count; j++) job->calibration.layers[j].is_int8 = i == j;
         double share;
         BESRA_TRY(measure(job, &job->probes, &share));
-        job->ranking[i] =
-            (ranked_layer){i, (1 - share) * (1 - share) / (double)job->survey.layers[i].flops};
+        double loss = 1 - share;
+        double flops = (double)job->survey.layers[i].flops;
+        job->ranking[i] = (ranked_layer){.index = i, .harm = loss * loss / flops};
     }
     qsort(job->ranking, (size_t)count, sizeof *job->ranking, most_harmful_first);
     return BESRA_OK;
@@ -236,10 +241,13 @@ static besra_status rank_layers(calibration_job *job) {
 
 static void count_int8_layers(calibration_job *job) {
     uint64_t flops = 0;
-    job->info.layer_count = (uint32_t)job->calibration.layer_count, job->info.int8_layer_count = 0;
-    for (int i = 0; i < job->calibration.layer_count; i++)
-        if (job->calibration.layers[i].is_int8)
-            job->info.int8_layer_count++, flops += job->survey.layers[i].flops;
+    job->info.layer_count = (uint32_t)job->calibration.layer_count;
+    job->info.int8_layer_count = 0;
+    for (int i = 0; i < job->calibration.layer_count; i++) {
+        if (!job->calibration.layers[i].is_int8) continue;
+        job->info.int8_layer_count++;
+        flops += job->survey.layers[i].flops;
+    }
     job->info.int8_share = (double)flops / (double)job->survey.flops;
 }
 
@@ -258,38 +266,48 @@ static besra_status take_back(calibration_job *job, int kept) {
         show_progress(job, "trying the layers kept out", (size_t)(kept - 2 - i), (size_t)kept - 1);
         layer->is_int8 = true;
         BESRA_TRY(measure(job, &job->held_out, &share));
-        if ((layer->is_int8 = share >= job->options.least_agreement)) job->info.agreement = share;
+        layer->is_int8 = share >= job->options.least_agreement;
+        if (layer->is_int8) job->info.agreement = share;
     }
     count_int8_layers(job);
     return BESRA_OK;
 }
 
 static besra_status choose_layers(calibration_job *job) {
-    int count = job->calibration.layer_count, too_few = 0, enough = count - 1;
-    double wanted = job->options.least_agreement, with_all, share;
-    if (!(job->ranking = BESRA_NEW(&job->calibration.region, ranked_layer, (size_t)count)))
-        return BESRA_OUT_OF_MEMORY(job->error);
+    int count = job->calibration.layer_count;
+    double wanted = job->options.least_agreement;
+    job->ranking = BESRA_NEW(&job->calibration.region, ranked_layer, (size_t)count);
+    if (!job->ranking) return BESRA_OUT_OF_MEMORY(job->error);
     for (int i = 0; i < count; i++) job->ranking[i].index = i;
     keep_out(job, 0);
+    double with_all;
     BESRA_TRY(measure(job, &job->held_out, &with_all));
-    if ((job->info.agreement = with_all) >= wanted) return BESRA_OK;
+    job->info.agreement = with_all;
+    if (with_all >= wanted) return BESRA_OK;
 
+    /* A bisection for how many of the most harmful layers must be kept out. */
     BESRA_TRY(rank_layers(job));
-    for (keep_out(job, enough); enough > 0 && job->info.int8_share < LEAST_SHARE;)
-        keep_out(job, --enough);
+    int too_few = 0;
+    int enough = count - 1;
+    keep_out(job, enough);
+    while (enough > 0 && job->info.int8_share < LEAST_SHARE) {
+        enough--;
+        keep_out(job, enough);
+    }
     BESRA_TRY(measure(job, &job->held_out, &job->info.agreement));
     if (job->info.agreement < wanted)
         return BESRA_FAIL(
             job->error, BESRA_ERR_NUMERIC,
             "%s agrees with FP32 by only %.3f with every layer in INT8, and by %.3f with %.0f%% of "
-            "the multiplies; "
-            "expected %g. Use fp16, pictures like those that it will see, or a lower "
+            "the multiplies; expected %g. Use fp16, pictures like those that it will see, or a "
+            "lower "
             "`least_agreement`",
             job->model->name, with_all, job->info.agreement, 100 * job->info.int8_share, wanted);
     while (enough - too_few > 1) {
         show_progress(job, "choosing the layers", (size_t)(count - (enough - too_few)),
                       (size_t)count);
         int middle = (too_few + enough) / 2;
+        double share;
         keep_out(job, middle);
         BESRA_TRY(measure(job, &job->held_out, &share));
         if (share >= wanted) {
@@ -315,14 +333,15 @@ static besra_status store(calibration_job *job, const char *path) {
 
 static besra_status calibrate(calibration_job *job, const char *path) {
     job->info.frame_count = job->options.frame_count;
+    if (!job->options.store_text) BESRA_TRY(besra_calibration_check_output(path, job->error));
     job->engine_options = (besra_engine_options){.width = job->options.width,
                                                  .height = job->options.height,
                                                  .threads = job->options.threads,
                                                  .in_flight = 1};
     job->calibration =
         (besra_calibration){.path = path, .model_name = besra_path_name(job->model->name)};
-    if (!(job->calibration.pixels = besra_describe_pixels(&job->calibration.region, job->model)))
-        return BESRA_OUT_OF_MEMORY(job->error);
+    job->calibration.pixels = besra_describe_pixels(&job->calibration.region, job->model);
+    if (!job->calibration.pixels) return BESRA_OUT_OF_MEMORY(job->error);
     choose_pictures(job);
     BESRA_TRY(run_in_fp32(job));
     BESRA_TRY(survey_inputs(job));

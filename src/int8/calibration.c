@@ -101,7 +101,7 @@ static bool only_clamps_to_int8(const besra_node *node, float scale) {
     return f && f->kind == BESRA_ACT_CLAMP && f->a <= -reach && f->b >= reach;
 }
 
-bool besra_apply_stated_steps(besra_graph *graph) {
+bool besra_apply_stated_scales(besra_graph *graph) {
     bool has_any = false;
     BESRA_EACH_NODE (node, graph) {
         besra_value **input = &node->inputs[BESRA_CONV_INPUT];

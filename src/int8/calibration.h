@@ -45,6 +45,6 @@ besra_status besra_calibration_check(besra_calibration *calibration, const besra
 /* These give the convolutions of a fused graph their input scales. Part of a graph lacks layers. */
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
                                      bool is_part, besra_error *error);
-bool besra_apply_stated_steps(besra_graph *graph); /* False if the file states none. */
+bool besra_apply_stated_scales(besra_graph *graph); /* False if the file states none. */
 
 #endif

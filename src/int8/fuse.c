@@ -5,19 +5,20 @@
 #include "passes/passes.h"
 
 /* Chosen outputs may need only some of the weights. */
-static besra_status hash_whole_model(const besra_fuse_request *request, uint64_t *hash,
+static besra_status hash_all_weights(const besra_fuse_request *request, uint64_t *hash,
                                      besra_error *error) {
     besra_binding binding = request->binding;
     if (!binding.output_count) {
         *hash = besra_weights_hash(request->graph);
         return BESRA_OK;
     }
-    besra_instance whole = {0};
+    besra_instance complete = {0};
     binding.outputs = NULL;
     binding.output_count = 0;
-    besra_status status = besra_instance_create(request->compiler->model, binding, &whole, error);
-    if (status == BESRA_OK) *hash = besra_weights_hash(&whole.graph);
-    besra_instance_release(&whole);
+    besra_status status =
+        besra_instance_create(request->compiler->model, binding, &complete, error);
+    if (status == BESRA_OK) *hash = besra_weights_hash(&complete.graph);
+    besra_instance_release(&complete);
     return status;
 }
 
@@ -26,7 +27,7 @@ static besra_status use_calibration(const besra_fuse_request *request,
     const besra_compiler *compiler = request->compiler;
     uint64_t hash;
     BESRA_TRY(besra_calibration_read(compiler->calibration_path, calibration, error));
-    BESRA_TRY(hash_whole_model(request, &hash, error));
+    BESRA_TRY(hash_all_weights(request, &hash, error));
     BESRA_TRY(besra_calibration_check(calibration, compiler->model, hash, error));
     besra_status status = besra_passes_fuse(request->graph, error);
     if (status == BESRA_OK)
@@ -34,9 +35,8 @@ static besra_status use_calibration(const besra_fuse_request *request,
                                          request->binding.output_count > 0, error);
     if (status != BESRA_OK)
         besra_error_prefix(error, "%s", compiler->model->name);
-    else if (compiler->target.bytes_per_ms > 0)
-        besra_pass_drop_slow_int8(request->graph, compiler->target.flops_per_ms,
-                                  compiler->target.bytes_per_ms);
+    else
+        besra_pass_keep_fast_int8(request->graph, &compiler->target);
     return status;
 }
 
@@ -51,7 +51,7 @@ besra_status besra_fuse_for_int8(void *context, const besra_fuse_request *reques
         return status;
     }
     BESRA_TRY(besra_passes_fuse(request->graph, error));
-    BESRA_REQUIRE(error, besra_apply_stated_steps(request->graph) || request->binding.output_count,
+    BESRA_REQUIRE(error, besra_apply_stated_scales(request->graph) || request->binding.output_count,
                   "%s states no scales, so int8 needs a calibration; make one with `besra "
                   "calibrate`, and give it as `calibration_path`",
                   compiler->model->name);

@@ -68,8 +68,8 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
     return BESRA_OK;
 }
 
-besra_status besra_survey_choose_steps(const besra_survey *survey, besra_calibration *calibration,
-                                       besra_error *error) {
+besra_status besra_survey_choose_scales(const besra_survey *survey, besra_calibration *calibration,
+                                        besra_error *error) {
     besra_histogram *merged = BESRA_NEW(&calibration->region, besra_histogram, 1);
     besra_int8_layer *layers =
         BESRA_NEW(&calibration->region, besra_int8_layer, (size_t)survey->layer_count);

@@ -24,7 +24,7 @@ typedef struct {
 /* Lists a fused graph's layers, and makes a sample of each one's input the graph's outputs. */
 besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra_error *error);
 /* Gives the calibration its layers, all in INT8. */
-besra_status besra_survey_choose_steps(const besra_survey *survey, besra_calibration *calibration,
-                                       besra_error *error);
+besra_status besra_survey_choose_scales(const besra_survey *survey, besra_calibration *calibration,
+                                        besra_error *error);
 
 #endif

@@ -5,11 +5,6 @@
 #include "graph/build.h"
 #include "graph/target.h"
 
-/* Views and pitches fall on this many bytes, which vector loads and tensor copies need. */
-enum { BESRA_VIEW_ALIGNMENT = 16 };
-/* An input of up to this many channels has this pitch, whatever its type. */
-enum { BESRA_IMAGE_PITCH = 4 };
-
 /* Together these run them all. Between them, the convolutions are final, and can be given input
  * scales. Afterwards every value has its type and strides, and every node needs a kernel. */
 besra_status besra_passes_fuse(besra_graph *graph, besra_error *error);
@@ -18,15 +13,9 @@ besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *targ
 
 /* Whether it is a convolution that may be given an input scale. */
 bool besra_suits_int8(const besra_node *node);
-/* Takes the input scales from each stretch of INT8 layers that would save less time than quantising
+/* Takes the input scales from each region of INT8 layers that would save less time than quantising
  * its inputs costs. It changes nothing for a target whose rates are not known. */
 void besra_pass_keep_fast_int8(besra_graph *graph, const besra_target *target);
-static inline void besra_pass_drop_slow_int8(besra_graph *graph, double flops, double bytes) {
-    besra_pass_keep_fast_int8(graph, &(besra_target){.type = BESRA_F16,
-                                                     .stem_writes_int8 = true,
-                                                     .flops_per_ms = flops,
-                                                     .bytes_per_ms = bytes});
-}
 /* Whether it only moves or picks numbers of maps, and so can do that in INT8. */
 bool besra_keeps_scale(const besra_node *node);
 

@@ -32,7 +32,7 @@ typedef struct {
     const besra_plan *plan;
     int count;
     step_facts *steps;
-    besra_turn *turns;
+    besra_step_order *order;
     buffer_accesses *buffers; /* By the id of the buffer's value. */
     access *next_access;
     int *edges, edge_count, comparisons_left;
@@ -70,7 +70,7 @@ static void find_edges(ordering *o, int index) {
     }
     note_access(o, index, besra_step_last(step)->output, true);
     facts->end_edge = o->edge_count;
-    o->turns[index].lane = UNPLACED;
+    o->order[index].lane = UNPLACED;
 }
 
 /* Marks the unplaced steps that `last` needs, itself too, and returns how long they take. */
@@ -82,7 +82,7 @@ static double mark_needed(const ordering *o, int last) {
         if (!facts->is_needed) continue;
         total += facts->duration;
         for (int edge = facts->first_edge; edge < facts->end_edge; edge++)
-            if (o->turns[o->edges[edge]].lane == UNPLACED)
+            if (o->order[o->edges[edge]].lane == UNPLACED)
                 o->steps[o->edges[edge]].is_needed = true;
     }
     return total;
@@ -93,7 +93,7 @@ static int longest_end(const ordering *o) {
     int best = -1;
     double most = 0;
     for (int step = 0; step < o->count; step++) {
-        if (o->steps[step].is_followed || o->turns[step].lane != UNPLACED) continue;
+        if (o->steps[step].is_followed || o->order[step].lane != UNPLACED) continue;
         double duration = mark_needed(o, step);
         if (duration <= most) continue;
         best = step;
@@ -102,23 +102,23 @@ static int longest_end(const ordering *o) {
     return best;
 }
 
-static void come_after(const ordering *o, besra_turn *turn, int earlier) {
-    const besra_turn *other = &o->turns[earlier];
+static void come_after(const ordering *o, besra_step_order *order, int earlier) {
+    const besra_step_order *other = &o->order[earlier];
     for (int lane = 0; lane < BESRA_MOST_LANES; lane++)
-        turn->after[lane] = BESRA_MAX(turn->after[lane], other->after[lane]);
-    turn->after[other->lane] = BESRA_MAX(turn->after[other->lane], earlier);
+        order->after[lane] = BESRA_MAX(order->after[lane], other->after[lane]);
+    order->after[other->lane] = BESRA_MAX(order->after[other->lane], earlier);
 }
 
 static void note_dependencies(const ordering *o) {
     int latest[BESRA_MOST_LANES];
     for (int lane = 0; lane < BESRA_MOST_LANES; lane++) latest[lane] = -1;
     for (int step = 0; step < o->count; step++) {
-        besra_turn *turn = &o->turns[step];
-        for (int lane = 0; lane < BESRA_MOST_LANES; lane++) turn->after[lane] = -1;
+        besra_step_order *order = &o->order[step];
+        for (int lane = 0; lane < BESRA_MOST_LANES; lane++) order->after[lane] = -1;
         for (int edge = o->steps[step].first_edge; edge < o->steps[step].end_edge; edge++)
-            come_after(o, turn, o->edges[edge]);
-        if (latest[turn->lane] >= 0) come_after(o, turn, latest[turn->lane]);
-        latest[turn->lane] = step;
+            come_after(o, order, o->edges[edge]);
+        if (latest[order->lane] >= 0) come_after(o, order, latest[order->lane]);
+        latest[order->lane] = step;
     }
 }
 
@@ -132,12 +132,12 @@ besra_status besra_plan_lanes(besra_region *scratch, besra_region *kept, besra_p
     ordering o = {.plan = plan,
                   .count = count,
                   .steps = BESRA_NEW(scratch, step_facts, (size_t)count),
-                  .turns = BESRA_NEW(kept, besra_turn, (size_t)count),
+                  .order = BESRA_NEW(kept, besra_step_order, (size_t)count),
                   .buffers = BESRA_NEW(scratch, buffer_accesses, (size_t)plan->graph->value_count),
                   .next_access = BESRA_NEW(scratch, access, accesses),
                   .edges = BESRA_NEW(scratch, int, (size_t)count *COMPARISONS_PER_STEP),
                   .comparisons_left = count * COMPARISONS_PER_STEP};
-    if (!o.steps || !o.turns || !o.buffers || !o.next_access || !o.edges)
+    if (!o.steps || !o.order || !o.buffers || !o.next_access || !o.edges)
         return BESRA_OUT_OF_MEMORY(error);
     for (int step = 0; step < count; step++) find_edges(&o, step);
     int ends = 0;
@@ -147,10 +147,10 @@ besra_status besra_plan_lanes(besra_region *scratch, besra_region *kept, besra_p
     for (int i = 0; i < ends; i++) {
         mark_needed(&o, longest_end(&o));
         for (int step = 0; step < count; step++)
-            if (o.steps[step].is_needed) o.turns[step].lane = BESRA_MIN(i, BESRA_MOST_LANES - 1);
+            if (o.steps[step].is_needed) o.order[step].lane = BESRA_MIN(i, BESRA_MOST_LANES - 1);
     }
     note_dependencies(&o);
-    plan->turns = o.turns;
+    plan->order = o.order;
     plan->lane_count = BESRA_MIN(ends, BESRA_MOST_LANES);
     return BESRA_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "plan/steps.h"
 
-/* Sets the plan's count of lanes, and its turns, which go in `kept`. */
+/* Sets the plan's count of lanes, and its order, which goes in `kept`. */
 besra_status besra_plan_lanes(besra_region *scratch, besra_region *kept, besra_plan *plan,
                               besra_error *error);
 

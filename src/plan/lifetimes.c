@@ -63,8 +63,8 @@ static void note_write(tracer *t, besra_value *value, besra_lifetime life) {
 /* Time 0 is before the first step. In another lane than the first, a step may run at any time
  * after what it depends on. */
 static besra_lifetime time_of_step(const besra_plan *plan, int step) {
-    if (plan->turns && step < plan->detect_step_count && plan->turns[step].lane > 0)
-        return (besra_lifetime){.first = plan->turns[step].after[0] + 2,
+    if (plan->order && step < plan->detect_step_count && plan->order[step].lane > 0)
+        return (besra_lifetime){.first = plan->order[step].after[0] + 2,
                                 .last = plan->detect_step_count};
     return (besra_lifetime){.first = step + 1, .last = step + 1};
 }

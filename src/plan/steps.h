@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     int lane;
     int after[BESRA_MOST_LANES]; /* The last step of each lane that it depends on, or -1. */
-} besra_turn;
+} besra_step_order;
 
 typedef struct {
     const besra_graph *graph;
@@ -26,7 +26,7 @@ typedef struct {
     const besra_step *steps;
     int node_count, step_count;
     int detect_node_count, detect_step_count; /* Detecting needs only so many of the first. */
-    const besra_turn *turns; /* For the steps of detecting; NULL if they are all in lane 0. */
+    const besra_step_order *order; /* For the steps of detecting; NULL if they are all in lane 0. */
     int lane_count;
     int flag_count; /* For the besra_flags of a run. */
     size_t arena_size;

@@ -56,7 +56,7 @@ static void create_plan(besra_graph *graph, const besra_target *target, besra_pl
 
 static bool is_ready(const besra_plan *plan, int step, const bool *is_done) {
     for (int lane = 0; lane < BESRA_MOST_LANES; lane++)
-        if (plan->turns[step].after[lane] >= 0 && !is_done[plan->turns[step].after[lane]])
+        if (plan->order[step].after[lane] >= 0 && !is_done[plan->order[step].after[lane]])
             return false;
     return !is_done[step];
 }
@@ -70,7 +70,7 @@ static int *order_of_lanes(besra_graph *graph, const besra_plan *plan, int sign)
         int best = -1;
         for (int step = 0; step < plan->step_count; step++) {
             if (!is_ready(plan, step, is_done)) continue;
-            if (best < 0 || sign * plan->turns[step].lane > sign * plan->turns[best].lane)
+            if (best < 0 || sign * plan->order[step].lane > sign * plan->order[best].lane)
                 best = step;
         }
         REQUIRE(best >= 0, "the lanes wait for each other");
@@ -93,11 +93,11 @@ static int check_random_graphs(besra_target target) {
         assert_true(plan.live_size > 0);
         graph_check_outputs(&plain, expected, &planned, graph_run_plan(&planned, &plan, NULL),
                             1e-4);
-        for (int sign = -1; plan.turns && sign <= 1; sign += 2) {
+        for (int sign = -1; plan.order && sign <= 1; sign += 2) {
             char *found = graph_run_plan(&planned, &plan, order_of_lanes(&planned, &plan, sign));
             graph_check_outputs(&plain, expected, &planned, found, 1e-4);
         }
-        special += plan.turns || plan.step_count < plan.node_count;
+        special += plan.order || plan.step_count < plan.node_count;
         besra_graph_free(&plain);
         besra_graph_free(&planned);
     }

@@ -2,7 +2,7 @@
 #ifndef BESRA_CUDA_OPS_OPS_H
 #define BESRA_CUDA_OPS_OPS_H
 
-#include "cuda/program.h"
+#include "cuda/kernel.h"
 #include "cuda/tiles.h"
 
 enum { BESRA_CUDA_RESERVED_SHARED_BYTES = 1024 }; /* By the driver, for each block. */

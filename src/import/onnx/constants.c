@@ -83,8 +83,8 @@ static void store(void *data, int64_t element, int64_t at, uint64_t bits) {
             fabs(wide) > 0x1.fffffep127 ? (float)copysign(INFINITY, wide) : (float)wide;
         break;
     default:
-        besra_set_whole(data, elements[element].inner, at,
-                        element == INT16 ? (int16_t)bits : (int64_t)bits);
+        besra_set_integer(data, elements[element].inner, at,
+                          element == INT16 ? (int16_t)bits : (int64_t)bits);
     }
 }
 

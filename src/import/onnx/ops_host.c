@@ -84,7 +84,7 @@ static besra_value *top_k_of_constant(onnx_translator *t, const besra_value *x, 
             int64_t at = (row / inner * length + i) * inner + row % inner;
             int64_t rank = x->type == BESRA_F32
                                ? (int64_t)(besra_key(((const float *)x->constant)[at], 0) >> 32)
-                               : besra_get_whole(x->constant, x->type, at);
+                               : besra_get_integer(x->constant, x->type, at);
             order[i] = (ranked){largest ? rank : ~rank, i};
         }
         qsort(order, (size_t)length, sizeof *order, best_first);

@@ -129,7 +129,7 @@ static besra_value *shifted(onnx_translator *t, besra_value *x, int axis, int64_
 static void cumulative_sum(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0);
     int axis =
-        besra_checked_axis(t->b, besra_real_to_whole((float)onnx_number(t, 1, 0)), x->shape.rank);
+        besra_checked_axis(t->b, besra_real_to_integer((float)onnx_number(t, 1, 0)), x->shape.rank);
     bool reverses = besra_attr_int(&t->attrs, "reverse", 0);
     if (besra_attr_int(&t->attrs, "exclusive", 0)) x = shifted(t, x, axis, 1, reverses);
     for (int64_t shift = 1; shift < x->shape.dims[axis]; shift *= 2)

@@ -45,7 +45,7 @@ static void read_sizes(onnx_translator *t, bool is_old, besra_resize_axis *plans
             sizes.count ? (double)sizes.at[i] : besra_get_real(scales->constant, scales->type, i);
         plan->denominator = sizes.count ? (double)plan->in : 1;
         plan->out = sizes.count ? sizes.at[i]
-                                : besra_real_to_whole((float)plan->numerator * (float)plan->in);
+                                : besra_real_to_integer((float)plan->numerator * (float)plan->in);
         BESRA_EXPECT(t->b, plan->out >= 1 && plan->out <= INT32_MAX,
                      "gives an axis of %lld; expected 1 to %d", (long long)plan->out, INT32_MAX);
         double scale = plan->numerator / plan->denominator;

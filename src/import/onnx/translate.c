@@ -154,7 +154,7 @@ double onnx_number(onnx_translator *t, int input, double fallback) {
                  "its input %d is %s; expected one number", input,
                  besra_shape_format(&value->shape).text);
     return value->type == BESRA_F32 ? *(const float *)value->constant
-                                    : (double)besra_get_whole(value->constant, value->type, 0);
+                                    : (double)besra_get_integer(value->constant, value->type, 0);
 }
 
 besra_value *onnx_along(onnx_translator *t, besra_value *terms, const besra_value *x, int axis) {

@@ -49,8 +49,8 @@ static void store(const storage *stored, void *data, int64_t at, uint64_t bits) 
     if (stored->inner == BESRA_F32)
         ((float *)data)[at] = real_of(stored->data_type, bits);
     else
-        besra_set_whole(data, stored->inner, at,
-                        stored->data_type == TF_INT32 ? (int32_t)bits : (int64_t)bits);
+        besra_set_integer(data, stored->inner, at,
+                          stored->data_type == TF_INT32 ? (int32_t)bits : (int64_t)bits);
 }
 
 static besra_shape parse_shape(besra_builder *b, besra_bytes message) {
