@@ -26,11 +26,12 @@ static bool has_odd_spread(const kit_trial *trial) {
 
 static bool is_steady(const kit_trial *trial) { return trial->shown.agreement >= LEAST_AGREEMENT; }
 
-/* An odd spread alone could be the model's nature. */
-static bool is_broken(const kit_trial *trial, size_t picture_count) {
+/* An odd spread could be the model's nature, if no trial has a usual one or if it finds objects. */
+static bool is_broken(const kit_trial *trial, bool any_has_usual_spread, size_t picture_count) {
     bool is_noise =
         trial->shown.agreement < NOISE_AGREEMENT && trial->found > (double)picture_count;
-    return trial->has_failed || is_noise || (has_odd_spread(trial) && !is_steady(trial));
+    return trial->has_failed || is_noise ||
+           (any_has_usual_spread && has_odd_spread(trial) && !is_steady(trial));
 }
 
 static size_t count_evidence(const kit_trial *trial, size_t picture_count) {
@@ -69,9 +70,12 @@ static kit_trial *find_leader(kit_trial *trials, size_t count) {
 }
 
 static const char *give_verdicts(kit_trial *trials, size_t count, size_t picture_count) {
+    bool any_has_usual_spread = false;
+    for (size_t i = 0; i < count; i++) any_has_usual_spread |= !has_odd_spread(&trials[i]);
     for (kit_trial *trial = trials; trial < trials + count; trial++)
-        trial->shown.verdict =
-            is_broken(trial, picture_count) ? BESRA_VERDICT_BROKEN : BESRA_VERDICT_POSSIBLE;
+        trial->shown.verdict = is_broken(trial, any_has_usual_spread, picture_count)
+                                   ? BESRA_VERDICT_BROKEN
+                                   : BESRA_VERDICT_POSSIBLE;
     if (count == 1 && trials->shown.verdict == BESRA_VERDICT_POSSIBLE) {
         trials->shown.verdict = BESRA_VERDICT_CHOSEN; /* The options left no other. */
         return NULL;

@@ -69,7 +69,7 @@ besra_status media_allocate_samples(besra_samples *layout, uint8_t **memory, bes
     BESRA_TRY(media_picture_check_size(layout->width, layout->height, error));
     layout->stride = row_size(layout);
     layout->size = layout->stride * layout->height;
-    layout->data = *memory = calloc(layout->size, 1);
+    layout->data = *memory = calloc(layout->size + MEDIA_SPARE_BYTES, 1);
     return *memory ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
