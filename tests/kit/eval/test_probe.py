@@ -101,6 +101,16 @@ def test_writing_the_settings(probe, spotter, tmp_path):
     assert settings.read_text() == changed
 
 
+def test_an_unknown_resize_is_never_guessed(probe, data, tmp_path):
+    model = shutil.copy(data / "heads/yolo-nas-boxes-scores/model.onnx", tmp_path)
+    picture = write_numbered(tmp_path / "a.png", 3)
+    assert "besra probe" in besra("detect", "-m", model, picture, expect=1).stderr
+    assert "Add --resize" in probe("-m", model, picture, *UNIT, "--write", expect=1).stdout
+    assert not (tmp_path / "model.besra").exists()
+    probe("-m", model, picture, *UNIT, "--resize", "letterbox", "--write")
+    assert detect("-m", model, picture)[0]["width"] == 64
+
+
 def test_sheets_replace_no_picture_and_become_no_input(probe, spotter, tmp_path):
     original = write_numbered(tmp_path / "in/a.png", 3)
     for _ in range(2):
