@@ -4,7 +4,6 @@ import besra
 import numpy as np
 import pytest
 import torch
-import torchvision
 from besra import _pictures
 from besra._options import Options
 from numpy.testing import assert_array_equal
@@ -88,6 +87,7 @@ def test_alpha_and_deep_samples(library, spotter):
 
 @pytest.mark.parametrize("count", [0, 1, 3000])
 def test_batched_nms_equals_torchvisions(library, count):
+    torchvision = pytest.importorskip("torchvision")
     rng = np.random.default_rng(count)
     boxes, scores = random_boxes(count), rng.permutation(count).astype("f4")
     classes = rng.choice([-5, 0, 1, 2, 70000], count)

@@ -225,6 +225,7 @@ def test_classes_that_are_left_out_are_not_scored(spotter, dataset):
     assert besra.evaluate(spotter, device="cpu", classes=0, **dataset)["AP"] == alone > 0
 
 
+@pytest.mark.filterwarnings("ignore:.*names no classes")
 def test_a_part_of_a_dataset_is_not_taken_for_the_whole(spotter, dataset):
     picture = dataset["images"] / "0/1.png"
     picture.write_bytes(picture.read_bytes()[:60])
