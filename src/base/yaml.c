@@ -55,7 +55,7 @@ static char *unescape(yaml_parser *p, char *to) {
     char letter = *p->at++;
     size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
     if (!digits || strspn(p->at, "0123456789abcdefABCDEF") < digits) {
-        *to = strchr("ntr", letter) ? ' ' : letter;
+        *to = (char)(strchr("ntr", letter) ? ' ' : letter);
         return to + 1;
     }
     char number[9] = "";

@@ -85,6 +85,8 @@ static besra_place origin_of(besra_value *table, int64_t field) {
 
 /* Whether those of its columns that are computed together are still in that order. */
 static bool is_in_order(besra_value *table, bool from_one_value) {
+    /* Nothing was moved after it. Before it, Conditional DETR adds to its centres in place. */
+    if (!from_one_value && besra_made_by(table, &besra_op_activation)) return true;
     for (int64_t field = 1; field < table->shape.dims[2]; field++) {
         besra_place before = origin_of(table, field - 1);
         besra_place own = origin_of(table, field);

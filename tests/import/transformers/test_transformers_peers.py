@@ -241,6 +241,45 @@ def test_detr_exported_with_its_mask_and_configs(device, tmp_path):
     assert relative_error(model(tensor).logits.numpy(), wanted) > 1e-3
 
 
+class OnlyPixels(networks.Plain):
+    def forward(self, pixels):
+        outputs = self.model(pixels)
+        return outputs.logits, outputs.pred_boxes
+
+
+@pytest.mark.parametrize("name", ["Yolos", "ConditionalDetr"])
+def test_relatives_of_detr_are_told_by_their_configs(device, tmp_path, name):
+    small = {"num_labels": 5, "hidden_size": 48, "intermediate_size": 64, "num_hidden_layers": 1}
+    config = transformers.YolosConfig(image_size=[96, 128], num_detection_tokens=20, **small)
+    if name == "ConditionalDetr":
+        config = transformers.ConditionalDetrConfig(
+            backbone_config=networks.detr().backbone_config,
+            **{"num_labels": 5, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 30},
+        )
+    tensor = picture(112, 144)[1]
+    model = networks.seeded(config, tensor)
+    for parameter_name, parameter in model.named_parameters():
+        if parameter_name.endswith(("detection_tokens", "position_embeddings")):
+            nn.init.normal_(parameter)
+    axes = {"pixel_values": [2, 3]}
+    export(
+        OnlyPixels(model), tensor, tmp_path / "model.onnx", input_names=[*axes], dynamic_axes=axes
+    )
+    size = {"shortest_edge": 106, "longest_edge": 300}
+    processor = getattr(transformers, name + "ImageProcessor")(size=size)
+    processor.save_pretrained(tmp_path)
+    model.config.save_pretrained(tmp_path)
+    pixels = picture(301, 222)[0]
+    ours = Model(tmp_path)
+    photo = processor(images=Image.new("RGB", (640, 480)), return_tensors="pt").pixel_values
+    assert (ours.info.height, ours.info.width) == photo.shape[2:]
+    found = Engine(ours, device).set(score_threshold=0).detect(pixels)[0]
+    wanted = by_the_library(model, processor, pixels, 0)
+    assert len(found) == len(wanted)
+    np.testing.assert_allclose(found["score"], np.sort(wanted[:, 1])[::-1], atol=0.01)
+    assert_alike(found, wanted, 0)
+
+
 class LoudBlock(nn.Module):
     """Its tokens fit FP16, but neither their squares nor their attention scores do."""
 
