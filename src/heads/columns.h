@@ -97,6 +97,9 @@ static inline bool besra_source_is_of_map(const besra_source *source) {
     return source->has_cell && source->layer->shape.dims[BESRA_AXIS_H] > 1;
 }
 
+static inline int64_t besra_batch_of(const besra_graph *graph) {
+    return graph->inputs[0].value->shape.dims[BESRA_AXIS_N];
+}
 static inline besra_place besra_column_place(const besra_traced_column *column, int64_t row) {
     return (besra_place){.value = column->tensor, .at = {0, row, column->field}};
 }

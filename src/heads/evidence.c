@@ -109,7 +109,8 @@ static besra_table *table_of_picked(besra_tables tables) {
 static bool take_over(besra_evidence *evidence, const besra_hints *hints,
                       const besra_sketch *sketch, const besra_table *picked, int first_id) {
     besra_value *tensors[BESRA_MOST_OUTPUTS];
-    int count = besra_find_candidates(picked, first_id, tensors);
+    int count = besra_find_candidates(picked, first_id, besra_batch_of(evidence->formula->b->graph),
+                                      tensors);
     if (count == 0) return false;
     besra_tables candidates = besra_trace_tables(evidence->formula, hints, tensors, count);
     if (candidates.count != 1) return false;

@@ -30,7 +30,7 @@ static void check_inputs(const besra_reading *r) {
             graph->input_count > 1 && besra_needs_other_inputs(graph, graph->outputs[i].value);
     BESRA_SUPPORT(r->b, !needs_more, "it has an input besides the picture, `%s`",
                   graph->inputs[1].name);
-    int64_t batch = graph->inputs[0].value->shape.dims[0];
+    int64_t batch = besra_batch_of(graph);
     BESRA_SUPPORT(r->b, !from_tail || batch == 1,
                   "its own NMS is for a batch of %lld; export it for a batch of 1",
                   (long long)batch);

@@ -282,6 +282,11 @@ void besra_add_rows(besra_formula *formula, const besra_hints *hints, besra_rows
                     besra_head *head) {
     besra_builder *b = formula->b;
     const int64_t *dims = rows.classes->shape.dims;
+    int64_t batch = besra_batch_of(b->graph);
+    BESRA_SUPPORT(b, dims[0] == batch && rows.boxes->shape.dims[0] == batch,
+                  "its outputs have no axis for a batch of %lld; use a batch of 1, or export it "
+                  "with that axis",
+                  (long long)batch);
     rows.form.class_count = head->class_count = (int32_t)dims[2];
     rows.form.objectness = rows.objectness != NULL;
     besra_build_spend(b, dims[2] * 1024);

@@ -48,20 +48,38 @@ static bool step_through(besra_place *place) {
     return true;
 }
 
-static besra_value *moved_from(besra_place place, int first_id) {
-    while (place.value->id >= first_id)
+static bool is_flat(const besra_value *value, int64_t batch) {
+    int64_t count = besra_shape_count(&value->shape);
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        if (value->shape.dims[axis] == count || value->shape.dims[axis] * batch == count)
+            return true;
+    return false;
+}
+
+/* Exporters take one image out of the batch, or flatten their scores, before they pick. */
+static bool has_lost_axis(const besra_value *value, int64_t batch) {
+    if (batch > 1 && (value->shape.rank == 0 || value->shape.dims[0] != batch)) return true;
+    return besra_made_by(value, &besra_op_reshape) && is_flat(value, batch) &&
+           !is_flat(value->producer->inputs[0], batch);
+}
+
+static besra_value *moved_from(besra_place place, int first_id, int64_t batch) {
+    while (place.value->id >= first_id || has_lost_axis(place.value, batch))
         if (!besra_step_back(&place) && !step_through(&place)) return NULL;
     return place.value;
 }
 
-int besra_find_candidates(const besra_table *table, int first_id, besra_value **tensors) {
+int besra_find_candidates(const besra_table *table, int first_id, int64_t batch,
+                          besra_value **tensors) {
     int count = 0;
     BESRA_EACH_COLUMN (column, table) {
         if (is_constant(column)) continue;
-        besra_value *tensor = moved_from(besra_column_place(column, table->samples[0]), first_id);
+        besra_value *tensor =
+            moved_from(besra_column_place(column, table->samples[0]), first_id, batch);
         if (!tensor || column->role == BESRA_ROLE_UNKNOWN) return 0;
         for (int i = 1; i < table->sample_count; i++)
-            if (moved_from(besra_column_place(column, table->samples[i]), first_id) != tensor)
+            if (moved_from(besra_column_place(column, table->samples[i]), first_id, batch) !=
+                tensor)
                 return 0;
         int index = 0;
         while (index < count && tensors[index] != tensor) index++;
@@ -93,7 +111,7 @@ static bool read_top_k(besra_formula *formula, const besra_choice *top_k, bool r
                        besra_selection_rule *rule) {
     const besra_shape *shape = &top_k->operand->shape;
     int64_t length = shape->dims[top_k->axis];
-    int64_t batch = formula->b->graph->inputs[0].value->shape.dims[0];
+    int64_t batch = besra_batch_of(formula->b->graph);
     const besra_term *score = first_element(formula, top_k->operand);
     if (!score || score->value_kind != BESRA_VALUE_PROBABILITY ||
         besra_shape_count(shape) > batch * length)
@@ -128,7 +146,7 @@ bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketc
                                const besra_table *kept, const besra_decoded *candidates,
                                besra_selection_rule *rule) {
     bool ranks_rows = candidates->gives_best_class || candidates->classes.count == 1;
-    int64_t nms_left = formula->b->graph->inputs[0].value->shape.dims[0];
+    int64_t nms_left = besra_batch_of(formula->b->graph);
     const besra_choice *end = sketch->choices + sketch->choice_count;
     *rule = (besra_selection_rule){0};
     for (const besra_choice *choice = sketch->choices; choice < end; choice++) {

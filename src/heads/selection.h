@@ -17,7 +17,8 @@ const char *besra_trace_tail(besra_formula *formula, const besra_hints *hints, b
                              besra_tables *tables);
 /* The network's tensors from which a table's rows are taken. Returns how many; 0 if the tail
  * computes any of its columns. `first_id` is that of the sketch's first value. */
-int besra_find_candidates(const besra_table *table, int first_id, besra_value **tensors);
+int besra_find_candidates(const besra_table *table, int first_id, int64_t batch,
+                          besra_value **tensors);
 /* False if the tail does anything that the engine's own selection would not. */
 bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketch,
                                const besra_table *kept, const besra_decoded *candidates,

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 enum { HALVINGS = 10, KEY_COLUMNS = 8 };
+/* More than any head has classes. An output that is wider is something else, such as a picture. */
+enum { MOST_FIELDS = 1 << 15 };
 
 static int64_t cells_of(const besra_source *source) {
     const int64_t *dims = source->layer->shape.dims;
@@ -35,7 +37,7 @@ static bool changes_cell(besra_formula *formula, besra_value *value, int axis) {
 
 /* With the batch first, and no other axis of length 1. */
 static besra_value *squeezed(besra_builder *b, besra_value *value) {
-    int64_t batch = b->graph->inputs[0].value->shape.dims[0];
+    int64_t batch = besra_batch_of(b->graph);
     bool has_batch = value->shape.rank > 0 && value->shape.dims[0] == batch;
     besra_shape shape = {1, {has_batch ? batch : 1}};
     for (int axis = has_batch; axis < value->shape.rank && shape.rank < BESRA_MAX_RANK; axis++)
@@ -279,6 +281,8 @@ besra_tables besra_trace_tables(besra_formula *formula, const besra_hints *hints
     for (int i = 0; i < output_count; i++)
         if (tensors[i] && tensors[i]->shape.dims[1] == 1)
             tensors[i] = besra_as_rows(formula, outputs[i], usual_rows);
+    for (int i = 0; i < output_count; i++)
+        if (tensors[i] && tensors[i]->shape.dims[2] > MOST_FIELDS) tensors[i] = NULL;
     besra_tables tables = {.at = BESRA_BUILD_NEW(b, besra_table, output_count)};
     for (int i = 0; i < output_count; i++)
         if (tensors[i])

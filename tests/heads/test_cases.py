@@ -67,6 +67,16 @@ def test_a_case_without_its_flags(data, name):
     assert_boxes(line, case["detections"], case["conf"], overlap=0.85)
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSALS])
+def test_the_second_picture_of_a_batch_gets_the_same_boxes(data, device, name):
+    case = case_of(data, name)
+    *arguments, picture = case["arguments"]
+    arguments += [*case["flags"], "--conf", case["conf"] - 0.05, "--device", device]
+    (alone,) = detect(*arguments, picture)
+    _, second = detect(*arguments, "--batch", 2, data / "images" / "person.jpg", picture)
+    assert_boxes(second, alone["detections"], case["conf"] - 0.05, 0.005, 0.99)
+
+
 @pytest.mark.parametrize("name", REFUSALS)
 def test_a_refusal_says_what_is_missing(data, name):
     case = case_of(data, name)

@@ -49,7 +49,7 @@ def seeded_yolo(name):
     for branches in ("cv3", "one2one_cv3"):
         for branch in getattr(head, branches, None) or []:
             nn.init.normal_(branch[-1].weight, 0, 0.3)
-            nn.init.constant_(branch[-1].bias, -3 if head.nc > 1 else -1)
+            nn.init.constant_(branch[-1].bias, -3 if head.nc > 1 else 0)
     return model
 
 
@@ -126,6 +126,15 @@ def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monke
     assert min(row[1] for row in rows_of(found[1])) < 0.6
 
 
+@pytest.mark.parametrize("options", [{"batch": 2}, {"dynamic": True}], ids=str)
+def test_an_exported_nms_reads_each_picture_of_a_batch(device, tmp_path, monkeypatch, options):
+    path = exported_yolo("yolov8n", tmp_path, monkeypatch, nms=True, **options)
+    engine = Engine(Model(path), device, batch=2)
+    first, second = engine.detect(*PICTURES[::2])
+    swapped = engine.detect(*PICTURES[::-2])
+    assert rows_of(first) == rows_of(swapped[1]) != rows_of(second) == rows_of(swapped[0]) != []
+
+
 @pytest.mark.parametrize("name, options", [("yolov8n-obb", {}), ("yolo26n-obb", {"nms": False})])
 def test_rotated_boxes_are_refused_without_their_metadata_too(tmp_path, monkeypatch, name, options):
     path = exported_yolo(name, tmp_path, monkeypatch, **options)
@@ -152,7 +161,6 @@ def test_rf_detr(device, tmp_path):
     nn.init.normal_(network.class_embed.weight, 0, 0.1)
     nn.init.constant_(network.class_embed.bias, -1)
     nn.init.normal_(network.bbox_embed.layers[-1].weight, 0, 0.05)
-    nn.init.normal_(network.query_feat.weight)
     answers = [theirs.predict(pixels.copy(), threshold=CONF) for pixels in PICTURES]
     theirs.export(output_dir=str(tmp_path), verbose=False)
     (path,) = tmp_path.glob("*.onnx")

@@ -226,7 +226,8 @@ def test_rtmdet(device, tmp_path, form):
     check(device, path, kind, boxes, scores, 0.65, **({"head": kind} if form == "strides" else {}))
 
 
-def test_mmdeploys_nms_with_its_top_k_and_padding(device, tmp_path):
+@pytest.mark.parametrize("top_k", [400, None])
+def test_mmdeploys_nms_with_its_top_k_and_padding(device, tmp_path, top_k):
     class Nms(torch.autograd.Function):
         @staticmethod
         def forward(context, boxes, scores):
@@ -240,8 +241,10 @@ def test_mmdeploys_nms_with_its_top_k_and_padding(device, tmp_path):
 
     def finish(levels):
         boxes, scores = (x[None] for x in from_distances(levels, 16))
-        best = scores.amax(2).topk(400).indices[0]
-        boxes, scores = boxes[:, best], scores[:, best].transpose(1, 2)
+        if top_k:
+            best = scores.amax(2).topk(top_k).indices[0]
+            boxes, scores = boxes[:, best], scores[:, best]
+        scores = scores.transpose(1, 2)
         image, classes, kept = Nms.apply(boxes, scores).unbind(1)
         dets = torch.cat([boxes[image, kept], scores[image, classes, kept][:, None]], 1)[None]
         dets = dets.where((image[None] == 0)[..., None], torch.zeros(1))

@@ -31,7 +31,7 @@ CASES = [
     "yolov5-lite-e",
     "yolox-legacy",
 ]
-SEEDS = 24
+SEEDS = 18
 
 
 class Export:

@@ -38,7 +38,7 @@ static besra_fit fit(const besra_reading *r) {
 
 /* Only YOLOv5-Lite's export joins the sigmoids of its levels and leaves out the decode. */
 static bool is_lite(const besra_reading *r) {
-    return r->hints->output_count == 1 && r->evidence->level_count > 1 &&
+    return r->evidence->tables.count == 1 && r->evidence->level_count > 1 &&
            !besra_are_logits(besra_match_darknet_levels(r)->classes);
 }
 
