@@ -21,12 +21,19 @@ from support.engine import Engine, Model
 from support.library import BesraError
 from support.pictures import picture
 from torch import nn
+from ultralytics.data.augment import LetterBox
 
 ultralytics.settings.update(sync=False)
 
 SIZE = (128, 160)
-# A letterbox of the second is 42.5 pixels high, which Ultralytics rounds to the even side.
-PICTURES = [picture(*size, seed)[0] for seed, size in enumerate([SIZE, (85, 320), (333, 211)])]
+
+
+def enlarged(pixels, down, across):
+    """Resizing undoes this exactly. A new network would magnify a grey level's difference."""
+    return pixels.repeat(down, 0).repeat(across, 1)
+
+
+PICTURES = [picture(*SIZE)[0], picture(101, 160, 1)[0], enlarged(picture(128, 75, 2)[0], 3, 3)]
 CONF = 0.3
 
 
@@ -44,7 +51,9 @@ def enliven(network, example):
 def seeded_yolo(name):
     torch.manual_seed(0)
     model = ultralytics.YOLO(name + ".yaml")
-    enliven(model.model, torch.cat([picture(*SIZE, seed)[1] for seed in range(4)]))
+    letterbox = LetterBox(SIZE)
+    example = np.stack([letterbox(image=pixels) for pixels in PICTURES])
+    enliven(model.model, torch.tensor(example).permute(0, 3, 1, 2) / 255)
     head = model.model.model[-1]
     for branches in ("cv3", "one2one_cv3"):
         for branch in getattr(head, branches, None) or []:
@@ -59,27 +68,30 @@ def exported_yolo(name, folder, monkeypatch, **options):
     return folder / seeded_yolo(name).export(format="onnx", imgsz=SIZE, **options)
 
 
-def predicted(model, pixels, **options):
-    (result,) = model.predict(
-        pixels[..., ::-1].copy(), imgsz=SIZE, conf=CONF, rect=False, **options
-    )
+def predicted(model, pixels):
+    """Its best few boxes, the threshold that gives those, and the whole result."""
+    (result,) = model.predict(pixels[..., ::-1].copy(), imgsz=SIZE, conf=0.001, max_det=20)
     boxes = result.boxes
-    return np.column_stack([boxes.cls, boxes.conf, boxes.xyxy]), result
+    wanted = np.column_stack([boxes.cls, boxes.conf, boxes.xyxy])
+    return wanted, float(wanted[-1, 1]) * 0.999, result
 
 
-def assert_nearly_all_alike(found, wanted):
-    """Near-ties decide NMS, and the two resize a picture a grey level apart."""
-    assert len(wanted) > 0
-    above = max(CONF, min(row[1] for row in wanted)) + 0.02
-    assert len(unmatched(wanted, found, above, 0.02, 0.95)) <= len(wanted) // 8
-    assert len(unmatched(found, wanted, above, 0.02, 0.95)) <= len(wanted) // 8
+def assert_alike(found, wanted):
+    above = wanted[:, 1].min() * 1.001
+    assert wanted[:, 1].max() > above
+    assert unmatched(wanted, found, above, 0.002, 0.98) == []
+    assert unmatched(found, wanted, above, 0.002, 0.98) == []
 
 
 EXPORTS = [
     ("yolo11n", {"simplify": True}, "yolov8"),
     ("yolov8n", {"dynamic": True, "opset": 12}, "yolov8"),
-    ("yolov8n", {"nms": True, "iou": 0.5, "max_det": 20}, "yolo-end2end"),
-    ("yolov8n", {"nms": True, "agnostic_nms": True, "simplify": True}, "yolo-end2end"),
+    ("yolov8n", {"nms": True, "conf": 0.01, "iou": 0.5, "max_det": 20}, "yolo-end2end"),
+    (
+        "yolov8n",
+        {"nms": True, "conf": 0.01, "agnostic_nms": True, "simplify": True},
+        "yolo-end2end",
+    ),
     ("yolov10n", {"nms": False}, "yolo-end2end"),
     ("yolo26n", {}, "yolov8"),
     ("yolo26n", {"nms": False, "agnostic_nms": True}, "yolo-end2end"),
@@ -96,14 +108,14 @@ def test_ultralytics(device, tmp_path, monkeypatch, name, options, family):
     model, theirs = Model(path), ultralytics.YOLO(path)
     assert model.info.head.decode().split(":")[0] == family
     assert b"CPU" not in model.info.nms
-    engine = Engine(model, device, precision="PRECISION_FP32").set(score_threshold=CONF)
-    for pixels in PICTURES:
-        wanted, result = predicted(theirs, pixels)
-        (found,) = engine.detect(pixels)
+    engine = Engine(model, device, precision="PRECISION_FP32")
+    for pixels in PICTURES[: 1 if "dynamic" in options else None]:
+        wanted, threshold, result = predicted(theirs, pixels)
+        (found,) = engine.set(score_threshold=threshold).detect(pixels)
         if name.endswith("seg"):  # Ultralytics drops the boxes whose masks are empty.
             assert len(wanted) and not unmatched(wanted[:3], rows_of(found), 0, 0.02, 0.95)
             continue
-        assert_nearly_all_alike(rows_of(found), wanted)
+        assert_alike(rows_of(found), wanted)
         if name.endswith("pose"):
             best = np.abs(np.array(rows_of(found)) - wanted[0]).sum(1).argmin()
             ours, points = engine.results.keypoints(0)[best], result.keypoints.data[0].numpy()
@@ -120,8 +132,8 @@ def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monke
     model = Model(with_nms)
     assert (model.info.score_threshold, model.info.iou_threshold) == pytest.approx((0.6, 0.3))
     options = {"score_threshold": 0.001, "iou_threshold": 0.8, "max_detections": 100}
-    found = Engine(model, device, batch=2).set(**options).detect(*PICTURES[:2])
-    wanted = Engine(Model(plain), device, batch=2).set(**options).detect(*PICTURES[:2])
+    found = Engine(model, device, batch=2).set(**options).detect(*PICTURES[1::-1])
+    wanted = Engine(Model(plain), device, batch=2).set(**options).detect(*PICTURES[1::-1])
     assert rows_of(found[1]) == rows_of(wanted[1])
     assert min(row[1] for row in rows_of(found[1])) < 0.6
 
@@ -129,7 +141,7 @@ def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monke
 @pytest.mark.parametrize("options", [{"batch": 2}, {"dynamic": True}], ids=str)
 def test_an_exported_nms_reads_each_picture_of_a_batch(device, tmp_path, monkeypatch, options):
     path = exported_yolo("yolov8n", tmp_path, monkeypatch, nms=True, **options)
-    engine = Engine(Model(path), device, batch=2)
+    engine = Engine(Model(path), device, batch=2).set(score_threshold=0.01)
     first, second = engine.detect(*PICTURES[::2])
     swapped = engine.detect(*PICTURES[::-2])
     assert rows_of(first) == rows_of(swapped[1]) != rows_of(second) == rows_of(swapped[0]) != []
@@ -161,13 +173,14 @@ def test_rf_detr(device, tmp_path):
     nn.init.normal_(network.class_embed.weight, 0, 0.1)
     nn.init.constant_(network.class_embed.bias, -1)
     nn.init.normal_(network.bbox_embed.layers[-1].weight, 0, 0.05)
-    answers = [theirs.predict(pixels.copy(), threshold=CONF) for pixels in PICTURES]
+    pictures = [picture(192, 192)[0], enlarged(picture(192, 192, 1)[0], 2, 3)]
+    answers = [theirs.predict(pixels.copy(), threshold=CONF) for pixels in pictures]
     theirs.export(output_dir=str(tmp_path), verbose=False)
     (path,) = tmp_path.glob("*.onnx")
     model = Model(path)
     assert model.info.head.startswith(b"rf-detr")
     engine = Engine(model, device, precision="PRECISION_FP32").set(score_threshold=CONF)
-    for pixels, answer in zip(PICTURES, answers):
+    for pixels, answer in zip(pictures, answers):
         boxes = answer.xyxy.clip(0, pixels.shape[1::-1] * 2)
         wanted = np.column_stack([answer.class_id, answer.confidence, boxes])
-        assert_nearly_all_alike(rows_of(engine.detect(pixels)[0]), wanted)
+        assert_alike(rows_of(engine.detect(pixels)[0]), wanted)

@@ -213,7 +213,14 @@ def with_batched_nms(source, anchors, class_type, path):
 )
 def test_retinanet_with_an_appended_plugin(device, folder, tmp_path, declared, dtype):
     path, pixels, normal, boxes, scores, anchors = retina_heads(folder)
-    engine = Engine(Model(with_batched_nms(path, anchors, declared, tmp_path / "nms.onnx")), device)
+    as_imagenet = {
+        "resize": "RESIZE_LETTERBOX_TOP_LEFT",
+        "channel_order": "CHANNELS_RGB",
+        "mean": np.array([123.675, 116.28, 103.53], "f4"),
+        "std": np.array([58.395, 57.12, 57.375], "f4"),
+    }
+    path = with_batched_nms(path, anchors, declared, tmp_path / "nms.onnx")
+    engine = Engine(Model(path, **as_imagenet), device)
     assert engine.output_shapes() == [(1,), (1, 100, 4), (1, 100), (1, 100)]
     count, corners, best, classes = engine.run(normal)
     assert (count.dtype, count[0], classes.dtype) == ("i4", 100, dtype)
