@@ -10,6 +10,7 @@ if(has_cuda)
 endif()
 
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS test_*.c probe_*.c fuzz_*.c)
+list(APPEND programs ../bench/shapes.c)
 if(has_cuda)
   list(APPEND programs ../bench/kernel_sweep.c)
 else()

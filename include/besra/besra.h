@@ -251,8 +251,8 @@ typedef struct {
 typedef struct {
     uint32_t struct_size;
     uint32_t batch; /* The most frames in one call. Default 0: the model's own, usually 1. */
-    /* Network input in pixels. Default 0: the model's own. For a model with a short_side, the
-     * engine then compiles itself anew for each shape of picture, and keeps the latest. */
+    /* Network input in pixels. Default 0: the model's own. For a model with a short_side, and an
+     * Ultralytics export with an open size, it then follows the shape of each frame. */
     uint32_t width, height;
     besra_precision precision;
     uint32_t threads;   /* On the CPU. Default 0: one for each core that the process may use. */
@@ -302,6 +302,8 @@ typedef struct {
     uint32_t host_node_count, detects_on_host;
     uint64_t timed_layer_count; /* By tuning. 0 if an earlier outcome was used. */
     uint64_t int8_flops;        /* The part of flops that is done in INT8. */
+    /* Non-zero: the input's size follows each frame's shape. See besra_engine_input_size. */
+    uint64_t follows_frames;
 } besra_engine_info;
 
 BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,
@@ -428,6 +430,11 @@ typedef struct {
 BESRA_API int besra_results_field(const besra_results *results, size_t frame, besra_field field,
                                   besra_field_view *view, size_t size);
 
+/* The size of the network's input for this frame. If the engine follows_frames, frames of equal
+ * size run together, and a GPU is fastest with a whole batch or a power of two of them. */
+BESRA_API besra_status besra_engine_input_size(const besra_engine *engine, const besra_frame *frame,
+                                               uint32_t *width, uint32_t *height,
+                                               besra_error *error);
 /* Detects in 1 to `batch` frames, and blocks until done. Nothing may be in flight. */
 BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_results *results,

@@ -138,6 +138,7 @@ void *pipeline_decode(void *argument) {
 
 static bool engine_is_starving(const pipeline_worker *worker) {
     const pipeline_ring *ring = worker->ring;
+    if (worker->offered < worker->submitted + worker->window * ring->worker_count) return true;
     size_t coming = 0;
     for (size_t i = worker->submitted; i < worker->offered; i += ring->worker_count) {
         const pipeline_slot *slot = pipeline_slot_at(ring, i);

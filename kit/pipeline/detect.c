@@ -5,38 +5,70 @@
 #include "pipeline/stages.h"
 
 typedef struct {
-    size_t start, end, frame_count;
+    pipeline_slot **slots;
+    size_t count;
+    size_t start, end; /* In the ring. */
     besra_status status;
     besra_error error;
 } batch;
 
-/* A part of a batch goes only when the engine is idle and no more frames are on their way. */
+/* A frame that the engine refuses gets no size, and fails when it is submitted. */
+static void ask_input_size(const pipeline_worker *worker, pipeline_slot *slot) {
+    if (slot->input_width) return;
+    slot->input_height = 0;
+    besra_engine_input_size(worker->engine, &slot->work.frame, &slot->input_width,
+                            &slot->input_height, NULL);
+}
+
+static bool can_join(const pipeline_worker *worker, const batch *b, pipeline_slot *slot) {
+    if (!worker->info.follows_frames) return true;
+    ask_input_size(worker, slot);
+    return b->count == 0 || (slot->input_width == b->slots[0]->input_width &&
+                             slot->input_height == b->slots[0]->input_height);
+}
+
+/* The oldest frame and the next of its input size, up to the first slot that is being decoded.
+ * Returns whether waiting could bring no more. */
+static bool collect_alike(const pipeline_worker *worker, size_t capacity, batch *b) {
+    const pipeline_ring *ring = worker->ring;
+    size_t step = ring->worker_count;
+    size_t window_end = worker->window ? b->start + worker->window * step : SIZE_MAX;
+    b->count = 0;
+    for (b->end = b->start; b->count < capacity && b->end < window_end; b->end += step) {
+        if (b->end >= ring->taken) return ring->has_all_inputs && b->end >= ring->added;
+        pipeline_slot *slot = pipeline_slot_at(ring, b->end);
+        if (slot->state < SLOT_READY) return false;
+        if (slot->state > SLOT_READY || !pipeline_has_frame(slot)) continue;
+        if (can_join(worker, b, slot))
+            b->slots[b->count++] = slot;
+        else if (!worker->window)
+            break;
+    }
+    return true;
+}
+
+/* A part of a batch goes when no more frames can join it, or the engine is idle and none is on its
+ * way. A GPU's sums depend on the size of the batch, so with a window that must not depend on
+ * timing: it goes early only if memory is short. */
 static bool gather(const pipeline_worker *worker, bool is_idle, batch *b) {
     const pipeline_ring *ring = worker->ring;
     size_t capacity = worker->submitted < worker->singles_end ? 1 : worker->info.batch;
     b->start = worker->submitted;
-    b->frame_count = 0;
-    for (b->end = b->start; b->end < ring->taken && b->frame_count < capacity;
-         b->end += ring->worker_count) {
-        const pipeline_slot *slot = pipeline_slot_at(ring, b->end);
-        if (slot->state != SLOT_READY) break;
-        b->frame_count += pipeline_has_frame(slot);
+    bool is_complete = collect_alike(worker, capacity, b);
+    bool may_go_early = is_idle && pipeline_runs_dry_at(ring, b->end) &&
+                        (!worker->window || ring->held_bytes > PIPELINE_PIXEL_BUDGET);
+    if (worker->window && b->count < capacity) {
+        /* The engine pads to a power of two. The rest may find company in a later window. */
+        while (b->count & (b->count - 1)) b->count--;
     }
-    if (b->end == b->start) return false;
-    return b->frame_count == capacity || (is_idle && pipeline_runs_dry_at(ring, b->end));
+    return b->count > 0 && (is_complete || may_go_early);
 }
 
 /* False if the engine refused the whole batch, which may be for the sake of one frame. */
 static bool submit(const pipeline_worker *worker, batch *b) {
-    const pipeline_ring *ring = worker->ring;
-    size_t count = 0;
-    for (size_t i = b->start; i < b->end; i += ring->worker_count) {
-        const pipeline_slot *slot = pipeline_slot_at(ring, i);
-        if (pipeline_has_frame(slot)) worker->frames[count++] = slot->work.frame;
-    }
-    b->status = BESRA_OK;
-    if (count) b->status = besra_engine_submit(worker->engine, worker->frames, count, &b->error);
-    return b->status == BESRA_OK || b->status == BESRA_ERR_DEVICE || count == 1;
+    for (size_t i = 0; i < b->count; i++) worker->frames[i] = b->slots[i]->work.frame;
+    b->status = besra_engine_submit(worker->engine, worker->frames, b->count, &b->error);
+    return b->status == BESRA_OK || b->status == BESRA_ERR_DEVICE || b->count == 1;
 }
 
 static void keep_results(pipeline_ring *ring, pipeline_slot *slot, const besra_results *results,
@@ -53,7 +85,7 @@ static void keep_results(pipeline_ring *ring, pipeline_slot *slot, const besra_r
 
 static void collect(const pipeline_worker *worker, batch *b) {
     pipeline_ring *ring = worker->ring;
-    bool is_running = b->frame_count && b->status == BESRA_OK;
+    bool is_running = b->status == BESRA_OK;
     if (is_running) b->status = besra_engine_wait(worker->engine, worker->results, &b->error);
     if (b->status == BESRA_ERR_DEVICE) { /* No later batch would survive it. */
         besra_error_prefix(&b->error, "%s", worker->info.device);
@@ -61,31 +93,40 @@ static void collect(const pipeline_worker *worker, batch *b) {
         return;
     }
     bool has_results = is_running && (b->status == BESRA_OK || b->status == BESRA_ERR_NUMERIC);
-    for (size_t i = b->start, frame = 0; i < b->end; i += ring->worker_count) {
-        pipeline_slot *slot = pipeline_slot_at(ring, i);
-        if (!pipeline_has_frame(slot)) continue;
+    for (size_t frame = 0; frame < b->count; frame++) {
+        pipeline_slot *slot = b->slots[frame];
         if (has_results && besra_results_status(worker->results, frame) == BESRA_OK)
             keep_results(ring, slot, worker->results, frame);
         else
             pipeline_work_fail(ring, &slot->work, b->status, b->error.message);
-        frame++;
     }
 }
 
-/* The caller gets the slots up to the first that another engine still has. */
-static void finish(pipeline_ring *ring, const batch *b) {
-    for (size_t i = b->start; i < b->end; i += ring->worker_count)
-        pipeline_slot_at(ring, i)->state = SLOT_DETECTED;
+/* The caller gets the slots up to the first that is not done. */
+static void publish(pipeline_ring *ring) {
+    size_t before = ring->finished;
     while (ring->finished < ring->taken &&
            pipeline_slot_at(ring, ring->finished)->state == SLOT_DETECTED)
         ring->finished++;
-    pthread_cond_signal(&ring->for_caller);
+    if (ring->finished > before) pthread_cond_signal(&ring->for_caller);
+}
+
+/* Moves `submitted` to the next slot that the engine has yet to get. */
+static void pass_submitted(pipeline_worker *worker) {
+    pipeline_ring *ring = worker->ring;
+    for (; worker->submitted < ring->taken; worker->submitted += ring->worker_count) {
+        pipeline_slot *slot = pipeline_slot_at(ring, worker->submitted);
+        if (slot->state == SLOT_READY && !pipeline_has_frame(slot)) slot->state = SLOT_DETECTED;
+        if (slot->state < SLOT_SUBMITTED) break;
+    }
+    publish(ring);
 }
 
 /* These two are called with the lock held, and let go of it while the engine works. */
 static bool send_batch(pipeline_worker *worker, batch *b) {
     pipeline_ring *ring = worker->ring;
-    worker->submitted = b->end;
+    for (size_t i = 0; i < b->count; i++) b->slots[i]->state = SLOT_SUBMITTED;
+    pass_submitted(worker);
     pthread_cond_signal(&worker->for_gpu);
     pthread_mutex_unlock(&ring->lock);
     double start = besra_clock_seconds();
@@ -93,6 +134,7 @@ static bool send_batch(pipeline_worker *worker, batch *b) {
     pipeline_spend(ring, STAGE_DETECT, start);
     pthread_mutex_lock(&ring->lock);
     if (is_sent) return true;
+    for (size_t i = 0; i < b->count; i++) b->slots[i]->state = SLOT_READY;
     worker->submitted = b->start;
     worker->singles_end = b->end;
     return false;
@@ -106,7 +148,9 @@ static void receive_batch(pipeline_worker *worker, batch *b) {
     collect(worker, b);
     pipeline_spend(ring, STAGE_DETECT, start);
     pthread_mutex_lock(&ring->lock);
-    if (!pipeline_is_stopping(ring)) finish(ring, b);
+    if (pipeline_is_stopping(ring)) return;
+    for (size_t i = 0; i < b->count; i++) b->slots[i]->state = SLOT_DETECTED;
+    publish(ring);
 }
 
 void *pipeline_detect(void *argument) {
@@ -115,8 +159,12 @@ void *pipeline_detect(void *argument) {
     batch flying[PIPELINE_MAX_IN_FLIGHT];
     size_t limit = BESRA_MIN(worker->info.in_flight, PIPELINE_MAX_IN_FLIGHT);
     size_t sent = 0, received = 0;
+    for (size_t i = 0; i < limit; i++) flying[i].slots = worker->batches + i * worker->info.batch;
     pthread_mutex_lock(&ring->lock);
     for (;;) {
+        size_t before = worker->submitted;
+        pass_submitted(worker);
+        if (worker->submitted != before) pthread_cond_signal(&worker->for_gpu);
         bool is_idle = sent == received;
         bool is_ending = pipeline_is_stopping(ring) ||
                          (ring->has_all_inputs && worker->submitted >= ring->added);

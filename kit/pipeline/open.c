@@ -12,6 +12,8 @@
 enum {
     MANY_PICTURES = 256, /* That repay a batch; and that a core decodes while nvJPEG starts. */
     MAX_BATCH = 32,
+    MAX_BATCH_OF_ONE_SHAPE = 8, /* Where the input has the picture's very shape, few are alike. */
+    SHAPE_WINDOW = 128,
     MAX_BATCH_PIXELS = MAX_BATCH * 640 * 640,
     MAX_DECODERS = 32
 };
@@ -52,34 +54,23 @@ static uint32_t suitable_batch(const besra_model_info *model, const besra_source
     size_t area = (size_t)model->width * model->height;
     if (!sources || !area) return 0;
     size_t batch = BESRA_MIN(MAX_BATCH_PIXELS / area, MAX_BATCH);
+    if (model->short_side) batch = BESRA_MIN(batch, MAX_BATCH_OF_ONE_SHAPE);
     size_t streams = sources->info.addresses + sources->info.cameras;
     if (sources->info.pictures < MANY_PICTURES)
         batch = BESRA_MIN(batch, divide_up(streams, count_devices(devices)));
     return batch > 1 ? (uint32_t)batch : 0;
 }
 
-static void choose_engine(const besra_model *model, const besra_sources *sources,
-                          const char *devices, besra_engine_options *options,
-                          const besra_observer *observer) {
+void besra_pipeline_choose_engine(const besra_model *model, const besra_sources *sources,
+                                  const char *devices, besra_engine_options *options) {
+    if (!model || !options) return;
     bool is_one_picture = sources && sources->info.count == 1 && sources->info.pictures == 1;
     bool overlaps = is_gpu(devices) && !is_one_picture;
     options->in_flight = overlaps ? PIPELINE_MAX_IN_FLIGHT : 1;
     if (options->batch || !overlaps) return;
     besra_model_info info;
     besra_model_get_info(model, &info, sizeof info);
-    uint32_t batch = suitable_batch(&info, sources, devices);
-    if (!info.short_side)
-        options->batch = batch;
-    else if (batch)
-        kit_notice(observer,
-                   "this model is compiled anew for each shape of picture; with `size=%ux%u` it "
-                   "takes batches, and is much faster",
-                   info.width, info.height);
-}
-
-void besra_pipeline_choose_engine(const besra_model *model, const besra_sources *sources,
-                                  const char *devices, besra_engine_options *options) {
-    if (model && options) choose_engine(model, sources, devices, options, NULL);
+    options->batch = suitable_batch(&info, sources, devices);
 }
 
 /* A batch that was chosen here is meant for a GPU, and may be more than the model or the memory
@@ -189,6 +180,12 @@ static besra_status prepare_worker(besra_pipeline *pipeline, size_t index, besra
     worker->offered = index;
     worker->device_pool.device = info->device;
     worker->device_pool.memory = BESRA_MEMORY_DEVICE;
+    const besra_sources *sources = pipeline->ring.sources;
+    bool has_only_pictures = sources && sources->info.pictures == sources->info.count;
+    if (info->follows_frames && info->batch > 1 && has_only_pictures) worker->window = SHAPE_WINDOW;
+    worker->batches =
+        BESRA_NEW(&pipeline->memory, pipeline_slot *, (size_t)PIPELINE_MAX_IN_FLIGHT * info->batch);
+    if (!worker->batches) return BESRA_OUT_OF_MEMORY(error);
     worker->frames = BESRA_NEW(&pipeline->memory, besra_frame, info->batch);
     if (!worker->frames) return BESRA_OUT_OF_MEMORY(error);
     if (worker->gpu_jpeg) pipeline->counts.uses_nvjpeg = true;
@@ -204,6 +201,7 @@ static besra_status lay_out_ring(besra_pipeline *pipeline, besra_error *error) {
     /* Besides what is in flight, a batch is being gathered and one is being consumed. */
     size_t batches = BESRA_MIN(first->info.in_flight, PIPELINE_MAX_IN_FLIGHT) + 2;
     size_t per_worker = batches * first->info.batch + 2 * divide_up(ring->decoder_count, workers);
+    per_worker += 2 * first->window;
     if (pipeline->counts.uses_nvjpeg)
         per_worker += (size_t)(MEDIA_GPU_JPEG_LANES + 1) * MEDIA_GPU_JPEG_BATCH;
     size_t threads = ring->decoder_count + workers * (1 + MEDIA_GPU_JPEG_LANES) + 1;
@@ -230,7 +228,7 @@ static besra_status create_engines(besra_pipeline *pipeline, const besra_model *
     char *devices = besra_region_copy(&pipeline->memory, given, strlen(given));
     if (!devices) return BESRA_OUT_OF_MEMORY(error);
     uint32_t given_batch = options.batch;
-    choose_engine(model, ring->sources, devices, &options, &ring->observer);
+    besra_pipeline_choose_engine(model, ring->sources, devices, &options);
     pipeline->owns_engines = true;
     for (size_t i = 0; i < ring->worker_count; i++) {
         pipeline_worker *worker = &ring->workers[i];

@@ -105,6 +105,7 @@ static bool keep_strings(pipeline_slot *slot, besra_item *item) {
 static void fill_slot(pipeline_ring *ring, pipeline_slot *slot, const pipeline_work *work) {
     slot->work = *work;
     slot->held_bytes = 0;
+    slot->input_width = 0;
     if (work->share) ++*work->share;
     /* A pushed frame needs no decoder, unless it must queue behind a picture that does. */
     if (work->frame.struct_size && ring->taken == ring->added) {

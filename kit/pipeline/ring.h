@@ -36,7 +36,8 @@ typedef struct {
 
 typedef struct {
     pipeline_work work;
-    enum { SLOT_WAITING, SLOT_FOR_GPU, SLOT_READY, SLOT_DETECTED } state;
+    enum { SLOT_WAITING, SLOT_FOR_GPU, SLOT_READY, SLOT_SUBMITTED, SLOT_DETECTED } state;
+    uint32_t input_width, input_height; /* That the engine gives its frame; 0 until asked. */
     besra_picture picture;
     media_gpu_picture on_gpu;
     size_t held_bytes;
@@ -63,6 +64,10 @@ typedef struct {
     media_gpu_jpeg *gpu_jpeg;
     pipeline_pool device_pool;
     pthread_cond_t for_gpu, for_engine;
+    pipeline_slot **batches; /* The slots of each batch in flight. */
+    /* If not 0, frames of one input size are gathered from among so many slots. Slots past
+     * `submitted` may then be submitted too. */
+    size_t window;
     size_t submitted, offered, lanes_taken;
     size_t singles_end; /* Slots before it are submitted one at a time. */
     bool is_done;

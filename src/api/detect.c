@@ -1,6 +1,7 @@
 /* Detecting: its options, and batches in flight. */
 #include "base/sized.h"
 #include "engine/engine.h"
+#include "engine/frames.h"
 #include "engine/inspect.h"
 
 void besra_detect_options_init(besra_detect_options *options, size_t size) {
@@ -42,6 +43,20 @@ besra_status besra_engine_set_detect_options(besra_engine *engine,
     if (options) BESRA_TRY(besra_sized_read(&checked, sizeof checked, options, "options", error));
     BESRA_TRY(check_options(network->model, &checked, error));
     return besra_engine_configure(engine, &checked, error);
+}
+
+besra_status besra_engine_input_size(const besra_engine *engine, const besra_frame *frame,
+                                     uint32_t *width, uint32_t *height, besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, engine);
+    BESRA_REQUIRE_POINTER(error, width);
+    BESRA_REQUIRE_POINTER(error, height);
+    besra_frame checked;
+    BESRA_TRY(besra_frame_read(frame, 0, &checked, error));
+    besra_input_size size = besra_shapes_size_for(besra_engine_shapes(engine), checked.region_width,
+                                                  checked.region_height);
+    *width = (uint32_t)size.width;
+    *height = (uint32_t)size.height;
+    return BESRA_OK;
 }
 
 besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames, size_t count,

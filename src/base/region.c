@@ -11,6 +11,7 @@ enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, LARGE_SIZE = 256, SHARED_BLOCK_SIZ
 
 struct besra_region_block {
     struct besra_region_block *next;
+    size_t size; /* From the start of this header. */
 };
 
 /* Huge pages are faster to get and to reach, where the system grants them on request. */
@@ -23,6 +24,7 @@ static void prefer_huge_pages(char *start, size_t size) {
 static char *add_block(besra_region *region, size_t size) {
     struct besra_region_block *block = calloc(1, sizeof *block + CACHE_LINE + size);
     if (!block) return NULL;
+    block->size = sizeof *block + CACHE_LINE + size;
     block->next = region->blocks;
     region->blocks = block;
     char *start = (char *)(block + 1);
@@ -63,6 +65,12 @@ char *besra_region_format(besra_region *region, const char *format, ...) {
     vsnprintf(text, (size_t)length + 1, format, arguments);
     va_end(arguments);
     return text;
+}
+
+bool besra_region_contains(const besra_region *region, const void *address) {
+    for (const struct besra_region_block *block = region->blocks; block; block = block->next)
+        if ((uintptr_t)address - (uintptr_t)block < block->size) return true;
+    return false;
 }
 
 void besra_region_free(besra_region *region) {

@@ -2,6 +2,7 @@
 #ifndef BESRA_BASE_REGION_H
 #define BESRA_BASE_REGION_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {
@@ -17,6 +18,8 @@ void *besra_region_alloc(besra_region *region, size_t count, size_t size);
 void *besra_region_copy(besra_region *region, const void *data, size_t size);
 char *besra_region_format(besra_region *region, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* It takes a step for each large allocation. */
+bool besra_region_contains(const besra_region *region, const void *address);
 /* Takes over all that `other` holds, and leaves it empty. */
 void besra_region_adopt(besra_region *region, besra_region *other);
 void besra_region_free(besra_region *region);

@@ -1,5 +1,7 @@
 #include "cpu/kernel.h"
 
+#include "graph/constants.h"
+
 enum { TASKS_PER_THREAD = 8, SCRATCH_ALIGNMENT = 256 };
 
 /* At the end of each worker's scratch memory. */
@@ -28,9 +30,20 @@ void besra_cpu_run_tasks(besra_cpu_program *program, int64_t count, besra_thread
     besra_threads_run(program->threads, count, task, context);
 }
 
-float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count) {
-    layer->program->weight_bytes += (size_t)count * sizeof(float);
-    return BESRA_NEW(&layer->program->region, float, (size_t)count);
+float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count, bool *has_packed) {
+    besra_cpu_program *program = layer->program;
+    const besra_conv_attrs *attrs = layer->node->attrs;
+    uint64_t key = besra_hash_word((uintptr_t)layer->kernel, (uint64_t)count);
+    key = besra_hash_word(key, (uint64_t)attrs->groups);
+    key = besra_hash_word(key, (uint64_t)attrs->window.x.stride);
+    key = besra_conv_constants_key(program->plan->graph, key, layer->node);
+    bool is_new;
+    besra_packed_weights *packed = besra_weights_take(&program->weights, key, &is_new);
+    *has_packed = !is_new;
+    if (!packed) return NULL;
+    if (is_new) packed->data = BESRA_NEW(&packed->block->region, float, (size_t)count);
+    program->weight_bytes += (size_t)count * sizeof(float);
+    return packed->data;
 }
 
 int64_t besra_cpu_share(const besra_cpu_layer *layer, int64_t count, int64_t least) {

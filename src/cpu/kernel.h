@@ -2,6 +2,7 @@
 #ifndef BESRA_CPU_KERNEL_H
 #define BESRA_CPU_KERNEL_H
 
+#include "backend/weights.h"
 #include "base/threads.h"
 #include "graph/conv_shape.h"
 #include "plan/plan.h"
@@ -15,6 +16,7 @@ typedef struct {
     besra_region region;
     const besra_plan *plan;
     besra_threads *threads;
+    besra_weight_lease weights;
     char *arena, *scratch;
     size_t scratch_stride, weight_bytes;
     besra_flags not_finite;
@@ -65,8 +67,10 @@ size_t besra_cpu_scratch_stride(size_t most_needed);
 void besra_cpu_run_tasks(besra_cpu_program *program, int64_t count, besra_thread_task *task,
                          const void *context);
 
-/* For kernels. */
-float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count);
+/* Memory for a convolution's packed weights, once for a layer; NULL if there is none. Unless
+ * another program *has_packed them, it is zeroed. The packing may depend on the kernel, the
+ * constants, the groups and the stride, and on nothing else. */
+float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count, bool *has_packed);
 /* How many of `count` items to put in a task, given the least that is worth a task. */
 int64_t besra_cpu_share(const besra_cpu_layer *layer, int64_t count, int64_t least);
 /* How many tasks to make of so much work: one, or a multiple of the threads. */

@@ -24,17 +24,36 @@ static besra_status prepare_step(besra_cpu_program *program, const besra_cpu_dev
     return besra_cpu_chain_create(layers, step->node_count, &program->chains[index], error);
 }
 
+void besra_cpu_shared_release(besra_cpu_shared *shared) {
+    besra_threads_destroy(shared->threads);
+    besra_region_free(&shared->arenas);
+}
+
+/* NULL if memory ran out. */
+static char *reserve_arena(besra_cpu_shared *shared, size_t size) {
+    if (size <= shared->arena_size) return shared->arena;
+    size = BESRA_MAX(size, 2 * shared->arena_size);
+    char *larger = BESRA_NEW(&shared->arenas, char, size);
+    if (!larger) return NULL;
+    shared->arena = larger;
+    shared->arena_size = size;
+    return larger;
+}
+
 besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_plan *plan,
-                                       const besra_cpu_device *device, besra_error *error) {
+                                       const besra_cpu_device *device, besra_cpu_shared *shared,
+                                       besra_error *error) {
     *program = (besra_cpu_program){.plan = plan, .not_finite.count = plan->flag_count};
+    if (plan->graph->store) program->weights.cache = &shared->weights;
     besra_region *region = &program->region;
     program->layers = BESRA_NEW(region, besra_cpu_layer, (size_t)plan->node_count);
     program->chains = BESRA_NEW(region, besra_cpu_chain *, (size_t)plan->step_count);
     program->not_finite.of_image = BESRA_NEW(region, int32_t, (size_t)plan->flag_count);
-    program->arena = BESRA_NEW(region, char, plan->arena_size + VECTOR_SLACK);
+    program->arena = reserve_arena(shared, plan->arena_size + VECTOR_SLACK);
     if (!program->layers || !program->chains || !program->not_finite.of_image || !program->arena)
         return BESRA_OUT_OF_MEMORY(error);
-    BESRA_TRY(besra_threads_create(device->threads, &program->threads, error));
+    if (!shared->threads) BESRA_TRY(besra_threads_create(device->threads, &shared->threads, error));
+    program->threads = shared->threads;
     for (int step = 0; step < plan->step_count; step++)
         BESRA_TRY(prepare_step(program, device, step, error));
 
@@ -47,7 +66,7 @@ besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_p
 }
 
 void besra_cpu_program_release(besra_cpu_program *program) {
-    besra_threads_destroy(program->threads);
+    besra_weights_return(&program->weights, NULL);
     besra_region_free(&program->region);
 }
 

@@ -5,9 +5,23 @@
 #include "cpu/kernel.h"
 #include "cpu/target.h"
 
+/* What the programs of one runner share, since they run one at a time. It starts zeroed. */
+typedef struct {
+    besra_threads *threads;
+    besra_weight_cache weights;
+    /* The arena is the last of these. Older programs stay in those that were outgrown, which add up
+     * to less than it. */
+    besra_region arenas;
+    char *arena;
+    size_t arena_size;
+} besra_cpu_shared;
+
+void besra_cpu_shared_release(besra_cpu_shared *shared); /* After its programs. */
+
 /* The plan is for the device's target. Release the program whether this fails or not. */
 besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_plan *plan,
-                                       const besra_cpu_device *device, besra_error *error);
+                                       const besra_cpu_device *device, besra_cpu_shared *shared,
+                                       besra_error *error);
 void besra_cpu_program_release(besra_cpu_program *program);
 /* Runs so many of the plan's first steps. */
 void besra_cpu_program_run(besra_cpu_program *program, int step_count);

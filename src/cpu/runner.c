@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     besra_runner base;
     besra_cpu_device device;
+    besra_cpu_shared shared;
     cpu_slot slots[];
 } cpu_runner;
 
@@ -90,6 +91,7 @@ static cpu_slot *slot_of(besra_runner *runner, int slot) {
 static void cpu_close(besra_runner *runner) {
     for (int i = 0; i < runner->slot_count; i++)
         free(slot_of(runner, i)->completion.not_finite.of_image);
+    besra_cpu_shared_release(&((cpu_runner *)runner)->shared);
     free(runner);
 }
 
@@ -107,7 +109,8 @@ static void cpu_discard(besra_program *base) {
 static besra_status compile(cpu_runner *runner, const besra_compile_options *options,
                             cpu_program *program, besra_error *error) {
     besra_cpu_program *code = &program->code;
-    BESRA_TRY(besra_cpu_program_compile(code, options->plan, &runner->device, error));
+    BESRA_TRY(
+        besra_cpu_program_compile(code, options->plan, &runner->device, &runner->shared, error));
     program->base = (besra_program){.runner = &runner->base,
                                     .kernels = besra_cpu_kernels_name(&runner->device),
                                     .weight_bytes = code->weight_bytes};

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backend/cuda_code.h"
+#include "base/hash.h"
 
 const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT] = {"simt", "mma75", "mma", "wgmma"};
 
@@ -40,8 +41,8 @@ static besra_status code_status(const besra_cuda_device *device, CUresult result
         device->architecture, device->architecture < 75 ? " and a CUDA 12 toolkit" : "");
 }
 
-besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module module,
-                                 const char *name, CUfunction *out, besra_error *error) {
+static besra_status load_function(besra_cuda_device *device, besra_cuda_module module,
+                                  const char *name, CUfunction *out, besra_error *error) {
     CUmodule *loaded = &device->modules[module];
     if (!*loaded)
         BESRA_TRY(code_status(device,
@@ -64,6 +65,18 @@ besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module mo
     return BESRA_CUDA(error, cuFuncSetAttribute, *out,
                       CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                       device->block_shared_bytes - fixed);
+}
+
+besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module module,
+                                 const char *name, CUfunction *out, besra_error *error) {
+    besra_cuda_named_function *cached =
+        &device->functions[besra_hash_word(0, (uintptr_t)name) % BESRA_CACHED_FUNCTIONS];
+    if (cached->name != name) {
+        BESRA_TRY(load_function(device, module, name, out, error));
+        *cached = (besra_cuda_named_function){.name = name, .function = *out};
+    }
+    *out = cached->function;
+    return BESRA_OK;
 }
 
 static besra_status cap_family(besra_cuda_device *device, besra_error *error) {

@@ -16,6 +16,20 @@ typedef enum {
 } besra_cuda_family;
 extern const char *const besra_cuda_family_names[BESRA_FAMILY_COUNT];
 
+/* Direct-mapped caches, in which a new entry replaces whatever had its place. */
+enum { BESRA_CACHED_CHOICES = 1024, BESRA_CACHED_FUNCTIONS = 256 };
+
+typedef struct {
+    uint64_t key; /* Of a convolution's shapes and attributes. */
+    const struct besra_cuda_kernel *kernel;
+    int split_k;
+} besra_cuda_choice;
+
+typedef struct {
+    const char *name;
+    CUfunction function;
+} besra_cuda_named_function;
+
 typedef struct {
     int index;
     CUdevice handle;
@@ -30,6 +44,8 @@ typedef struct {
     bool is_serial;           /* The user has asked for one kernel at a time. */
     bool overlaps_launches;   /* A kernel may start while the one ahead of it runs. */
     CUmodule modules[BESRA_MODULE_COUNT];
+    besra_cuda_choice choices[BESRA_CACHED_CHOICES];
+    besra_cuda_named_function functions[BESRA_CACHED_FUNCTIONS];
 } besra_cuda_device;
 
 besra_status besra_cuda_count(int *count, besra_error *error);
@@ -51,7 +67,7 @@ besra_status besra_cuda_leave(besra_status status);
     (besra_cuda_enter(device, error) != BESRA_OK ? BESRA_ERR_DEVICE : besra_cuda_leave(call))
 
 /* Loads the module if need be, and allows the kernel all of a block's shared memory. The name
- * counts up to its first slash. */
+ * counts up to its first slash. It is a string literal, since the cache goes by its address. */
 besra_status besra_cuda_function(besra_cuda_device *device, besra_cuda_module module,
                                  const char *name, CUfunction *out, besra_error *error);
 

@@ -38,7 +38,7 @@ besra_status besra_cuda_buffer_reserve(besra_cuda_buffer *buffer, besra_memory m
     size = BESRA_MAX(size, buffer->size + buffer->size / 2);
     besra_cuda_release(memory, buffer->data);
     buffer->size = 0;
-    BESRA_TRY(besra_cuda_allocate(memory, size, "inputs and outputs", &buffer->data, error));
+    BESRA_TRY(besra_cuda_allocate(memory, size, "data from the host", &buffer->data, error));
     buffer->size = size;
     return BESRA_OK;
 }

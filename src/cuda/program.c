@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "graph/constants.h"
+
 static besra_status choose(besra_cuda_step *step, besra_error *error) {
     double least = INFINITY;
     for (besra_cuda_step trial = *step; besra_cuda_next_choice(&trial);) {
@@ -9,7 +11,10 @@ static besra_status choose(besra_cuda_step *step, besra_error *error) {
             *step = trial;
             break;
         }
-        if (step->kernel && trial.kernel->family < step->kernel->family) continue;
+        bool is_slower = step->kernel && trial.kernel->family < step->kernel->family;
+        if (is_slower && step->kernel->family == BESRA_FAMILY_WGMMA)
+            break; /* Those lie together. */
+        if (is_slower) continue;
         double cost = trial.kernel->cost(&trial);
         if (cost < least) *step = trial;
         least = BESRA_MIN(least, cost);
@@ -17,6 +22,36 @@ static besra_status choose(besra_cuda_step *step, besra_error *error) {
     if (step->kernel) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: no GPU kernel runs this %s; use the CPU",
                       step->node->output->name, step->node->op->name);
+}
+
+/* All that a kernel's `supports` and `cost` may ask of a value. */
+static uint64_t value_key(uint64_t key, const besra_value *value) {
+    if (!value) return besra_hash_word(key, 0);
+    const uint64_t facts[] = {(uint64_t)value->type, value->arena_offset % BESRA_ARENA_ALIGNMENT,
+                              value->constant != NULL, value->base != NULL, value->scale != 0};
+    size_t size = (size_t)value->shape.rank * sizeof *value->strides;
+    key = besra_hash_bytes(key, facts, sizeof facts);
+    key = besra_hash_bytes(key, value->shape.dims, size);
+    return besra_hash_bytes(key, value->strides, size);
+}
+
+/* A convolution has hundreds of choices to cost, and most are like an earlier one of this network
+ * or of another input size. */
+static besra_status choose_as_before(besra_cuda_device *device, besra_cuda_step *step,
+                                     besra_error *error) {
+    const besra_node *node = step->node;
+    if (node->op != &besra_op_conv) return choose(step, error);
+    uint64_t key = besra_hash_bytes(device->family, node->attrs, node->op->attrs_size);
+    key = value_key(key, node->output);
+    for (int i = 0; i < node->input_count; i++) key = value_key(key, node->inputs[i]);
+    besra_cuda_choice *cached = &device->choices[key % BESRA_CACHED_CHOICES];
+    if (!cached->kernel || cached->key != key) {
+        BESRA_TRY(choose(step, error));
+        *cached = (besra_cuda_choice){.key = key, .kernel = step->kernel, .split_k = step->split_k};
+    }
+    step->kernel = cached->kernel;
+    step->split_k = cached->split_k;
+    return BESRA_OK;
 }
 
 besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_device *device,
@@ -28,7 +63,7 @@ besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_d
     if (!program->steps) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < plan->step_count; i++) {
         program->steps[i] = (besra_cuda_step){.device = device, .node = plan->steps[i].nodes[0]};
-        BESRA_TRY(choose(&program->steps[i], error));
+        BESRA_TRY(choose_as_before(device, &program->steps[i], error));
     }
     return BESRA_OK;
 }
@@ -69,23 +104,6 @@ void besra_cuda_program_reserve_partials(besra_cuda_program *program, const besr
     program->arrival_bytes = BESRA_MAX(program->arrival_bytes, aligned(tiles * sizeof(uint32_t)));
 }
 
-/* Adds up the program's sizes, and returns the most that one step needs for packing. */
-static size_t measure(besra_cuda_program *program) {
-    size_t most_staged = 0;
-    program->constant_bytes = program->partial_bytes = program->arrival_bytes = 0;
-    for (int i = 0; i < program->plan->step_count; i++) {
-        const besra_cuda_step *step = &program->steps[i];
-        size_t staged = 0;
-        for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
-            program->constant_bytes += aligned(besra_cuda_stored_size(step, input));
-            if (is_packed(step, input)) staged += aligned(given_size(step->node, input));
-        }
-        most_staged = BESRA_MAX(most_staged, staged);
-        besra_cuda_program_reserve_partials(program, step);
-    }
-    return most_staged;
-}
-
 static besra_status pack_weights(besra_cuda_device *device, const besra_cuda_step *step,
                                  void *const *staged, CUstream stream, besra_error *error) {
     besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
@@ -108,48 +126,149 @@ static besra_status pack_weights(besra_cuda_device *device, const besra_cuda_ste
     return besra_cuda_enqueue(device, &launch, 1, stream, error);
 }
 
-static besra_status load_steps(besra_cuda_program *program, char *staging, CUstream stream,
-                               besra_error *error) {
-    char *stored = program->constants;
+/* A step's constants lie together, in the order of its inputs. */
+static size_t step_bytes(const besra_cuda_step *step) {
+    size_t size = 0;
+    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++)
+        size += aligned(besra_cuda_stored_size(step, input));
+    return size;
+}
+
+static size_t staged_bytes(const besra_cuda_step *step) {
+    size_t size = 0;
+    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++)
+        if (is_packed(step, input)) size += aligned(given_size(step->node, input));
+    return size;
+}
+
+static uint64_t step_key(const besra_cuda_program *program, const besra_cuda_step *step) {
+    uint64_t key = 0;
+    if (step->kernel->layout) {
+        besra_weight_layout layout = step->kernel->layout(step);
+        int groups = ((const besra_conv_attrs *)step->node->attrs)->groups;
+        key = besra_hash_bytes((uint64_t)groups, &layout, sizeof layout);
+    }
+    return besra_constants_key(program->plan->graph, key, step->node->inputs,
+                               step->node->input_count);
+}
+
+/* Many steps may read one large constant, such as a position embedding, which is hashed once. */
+static bool has_constants_of(const besra_cuda_step *step, const besra_cuda_step *other) {
+    if (!other || step->kernel->layout || step->node->input_count != other->node->input_count)
+        return false;
+    for (int i = 0; i < step->node->input_count; i++)
+        if ((given_size(step->node, i) || given_size(other->node, i)) &&
+            step->node->inputs[i] != other->node->inputs[i])
+            return false;
+    return true;
+}
+
+/* Finds each step's entry, and allocates for those that are new. */
+static besra_status reserve_constants(besra_cuda_program *program, besra_packed_weights **entries,
+                                      besra_cuda_buffer *staging, besra_error *error) {
+    const besra_cuda_step *largest = NULL; /* Of those that pack nothing. */
+    size_t new_bytes = 0;
+    size_t most_staged = 0;
+    program->constant_bytes = 0;
+    for (int i = 0; i < program->plan->step_count; i++) {
+        const besra_cuda_step *step = &program->steps[i];
+        size_t size = step_bytes(step);
+        if (size == 0) continue;
+        if (has_constants_of(step, largest)) {
+            entries[i] = entries[largest - program->steps];
+            continue;
+        }
+        bool is_new;
+        entries[i] = besra_weights_take(&program->weights, step_key(program, step), &is_new);
+        if (!step->kernel->layout && (!largest || size > step_bytes(largest))) largest = step;
+        if (!entries[i]) return BESRA_OUT_OF_MEMORY(error);
+        program->constant_bytes += size;
+        if (!is_new) continue;
+        new_bytes += size;
+        most_staged = BESRA_MAX(most_staged, staged_bytes(step));
+    }
+    if (new_bytes == 0) return BESRA_OK;
+    besra_weight_block *block = program->weights.own;
+    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, new_bytes, "the weights",
+                                  &block->device_memory, error));
+    program->constants = block->device_memory;
+    return besra_cuda_buffer_reserve(staging, BESRA_MEMORY_DEVICE, most_staged, error);
+}
+
+static void place_constants(besra_cuda_step *step, char *stored) {
+    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
+        step->constants[input] = stored;
+        stored += aligned(besra_cuda_stored_size(step, input));
+    }
+}
+
+static besra_status send_constants(besra_cuda_device *device, const besra_cuda_step *step,
+                                   char *staging, CUstream stream, besra_error *error) {
+    void *staged[BESRA_MAX_KERNEL_INPUTS] = {0};
+    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
+        size_t size = given_size(step->node, input);
+        if (size == 0) continue;
+        staged[input] = is_packed(step, input) ? staging : step->constants[input];
+        if (is_packed(step, input)) staging += aligned(size);
+        BESRA_TRY(besra_cuda_copy(staged[input], step->node->inputs[input]->constant, size, stream,
+                                  error));
+    }
+    return step->kernel->layout ? pack_weights(device, step, staged, stream, error) : BESRA_OK;
+}
+
+static besra_status load_steps(besra_cuda_program *program, besra_packed_weights **entries,
+                               besra_cuda_buffer *staging, CUstream stream, besra_error *error) {
+    BESRA_TRY(reserve_constants(program, entries, staging, error));
+    char *unused = program->constants;
+    program->partial_bytes = program->arrival_bytes = 0;
     for (int i = 0; i < program->plan->step_count; i++) {
         besra_cuda_step *step = &program->steps[i];
+        besra_cuda_program_reserve_partials(program, step);
         BESRA_TRY(besra_cuda_function(program->device, step->kernel->module, step->kernel->name,
                                       &step->function, error));
-        void *staged[BESRA_MAX_KERNEL_INPUTS] = {0};
-        char *next_staged = staging;
-        for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
-            size_t size = given_size(step->node, input);
-            step->constants[input] = stored;
-            stored += aligned(besra_cuda_stored_size(step, input));
-            if (size == 0) continue;
-            staged[input] = is_packed(step, input) ? next_staged : step->constants[input];
-            if (is_packed(step, input)) next_staged += aligned(size);
-            BESRA_TRY(besra_cuda_copy(staged[input], step->node->inputs[input]->constant, size,
-                                      stream, error));
+        if (!entries[i]) continue;
+        bool is_new = !entries[i]->data;
+        if (is_new) {
+            entries[i]->data = unused;
+            unused += step_bytes(step);
         }
-        if (step->kernel->layout)
-            BESRA_TRY(pack_weights(program->device, step, staged, stream, error));
+        place_constants(step, entries[i]->data);
+        if (is_new) BESRA_TRY(send_constants(program->device, step, staging->data, stream, error));
     }
     return BESRA_CUDA(error, cuStreamSynchronize, stream);
 }
 
-besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
-                                     besra_error *error) {
-    besra_cuda_release(BESRA_MEMORY_DEVICE, program->constants);
+static void release_block(void *memory) { besra_cuda_release(BESRA_MEMORY_DEVICE, memory); }
+
+static besra_status load(besra_cuda_program *program, besra_weight_cache *cache,
+                         besra_cuda_buffer *staging, CUstream stream, besra_error *error) {
+    besra_weights_return(&program->weights, release_block);
+    program->weights.cache = cache;
     program->constants = NULL;
-    size_t staging_size = measure(program);
-    char *staging;
-    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, program->constant_bytes, "the weights",
-                                  &program->constants, error));
-    BESRA_TRY(besra_cuda_allocate(BESRA_MEMORY_DEVICE, staging_size, "packing the weights",
-                                  &staging, error));
-    besra_status status = load_steps(program, staging, stream, error);
-    besra_cuda_release(BESRA_MEMORY_DEVICE, staging);
+    besra_packed_weights **entries =
+        calloc((size_t)program->plan->step_count + 1, sizeof(besra_packed_weights *));
+    if (!entries) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = load_steps(program, entries, staging, stream, error);
+    free(entries);
     return status;
 }
 
+besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
+                                     besra_error *error) {
+    besra_cuda_buffer staging = {0};
+    besra_status status = load(program, NULL, &staging, stream, error);
+    besra_cuda_release(BESRA_MEMORY_DEVICE, staging.data);
+    return status;
+}
+
+besra_status besra_cuda_program_load_shared(besra_cuda_program *program,
+                                            besra_cuda_shared_weights *shared, CUstream stream,
+                                            besra_error *error) {
+    return load(program, &shared->cache, &shared->staging, stream, error);
+}
+
 void besra_cuda_program_release(besra_cuda_program *program) {
-    besra_cuda_release(BESRA_MEMORY_DEVICE, program->constants);
+    besra_weights_return(&program->weights, release_block);
     free(program->steps);
     *program = (besra_cuda_program){0};
 }

@@ -2,13 +2,15 @@
 #ifndef BESRA_CUDA_PROGRAM_H
 #define BESRA_CUDA_PROGRAM_H
 
+#include "backend/weights.h"
 #include "cuda/kernel.h"
 
 typedef struct {
     besra_cuda_device *device;
     const besra_plan *plan;
     besra_cuda_step *steps;
-    char *constants;
+    besra_weight_lease weights;
+    char *constants; /* Those that it has packed itself: all of them, unless it shares. */
     size_t constant_bytes;
     size_t partial_bytes, arrival_bytes; /* For each lane. */
 } besra_cuda_program;
@@ -19,6 +21,16 @@ besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_d
 /* Loads the chosen kernels and packs their weights, anew if it has before. Blocks. */
 besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
                                      besra_error *error);
+/* What the programs of one runner share. It starts zeroed, and the runner frees the staging. */
+typedef struct {
+    besra_weight_cache cache;
+    besra_cuda_buffer staging; /* On the device, for weights on their way to being packed. */
+} besra_cuda_shared_weights;
+
+/* Likewise, but it packs only what no other program has. Its graph must have a store. */
+besra_status besra_cuda_program_load_shared(besra_cuda_program *program,
+                                            besra_cuda_shared_weights *shared, CUstream stream,
+                                            besra_error *error);
 void besra_cuda_program_release(besra_cuda_program *program);
 /* Has later workspaces hold this step's partial sums. */
 void besra_cuda_program_reserve_partials(besra_cuda_program *program, const besra_cuda_step *step);

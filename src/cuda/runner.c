@@ -28,6 +28,7 @@ static void cuda_close(besra_runner *base) {
     if (runner->device.context && besra_cuda_enter(&runner->device, NULL) == BESRA_OK) {
         for (int i = 0; i < base->slot_count; i++) release_slot(&runner->slots[i]);
         besra_cuda_queue_release(&runner->loading);
+        besra_cuda_release(BESRA_MEMORY_DEVICE, runner->weights.staging.data);
         besra_cuda_release(BESRA_MEMORY_HOST, runner->not_finite.data);
         besra_cuda_leave(BESRA_OK);
     }
@@ -88,7 +89,10 @@ static besra_status compile(besra_cuda_executable *executable, const besra_compi
         BESRA_TRY(besra_cuda_tune(code, queue, &base->timed_step_count, error));
         BESRA_TRY(besra_cuda_tuning_write(code, folder, error));
     }
-    BESRA_TRY(besra_cuda_program_load(code, queue->stream, error));
+    if (options->plan->graph->store)
+        BESRA_TRY(besra_cuda_program_load_shared(code, &runner->weights, queue->stream, error));
+    else
+        BESRA_TRY(besra_cuda_program_load(code, queue->stream, error));
     besra_cuda_family fastest = BESRA_FAMILY_SIMT;
     for (int i = 0; i < options->plan->step_count; i++)
         fastest = BESRA_MAX(fastest, code->steps[i].kernel->family);

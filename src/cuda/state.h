@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     besra_runner base;
     besra_cuda_device device;
+    besra_cuda_shared_weights weights;
     besra_cuda_queue loading;     /* For packing and tuning, while the slots are busy. */
     besra_cuda_buffer not_finite; /* On the host: a flag for each raw output. */
     besra_cuda_slot slots[];

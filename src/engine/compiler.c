@@ -46,6 +46,21 @@ static besra_status choose_target(besra_compiler *compiler, besra_precision prec
     return BESRA_OK;
 }
 
+static bool follows_pictures(const besra_engine_spec *spec) {
+    const besra_engine_options *options = &spec->options;
+    const besra_preprocess *rule = &spec->model->preprocess;
+    if (options->width || options->input_shape_count || options->output_count) return false;
+    return (rule->short_side || rule->rectangle_stride) && !spec->model->head.from_tail;
+}
+
+static besra_status create_store(besra_compiler *compiler, besra_error *error) {
+    compiler->store = BESRA_NEW(&compiler->region, besra_constant_store, 1);
+    if (!compiler->store) return BESRA_OUT_OF_MEMORY(error);
+    compiler->store->model_file = compiler->model->weights_file;
+    compiler->store->model_region = &compiler->model->region;
+    return BESRA_OK;
+}
+
 besra_status besra_compiler_open(besra_compiler *compiler, const besra_engine_spec *spec,
                                  besra_error *error) {
     compiler->model = spec->model;
@@ -53,11 +68,13 @@ besra_status besra_compiler_open(besra_compiler *compiler, const besra_engine_sp
     if (!keep_text(compiler, spec->options.tuning_folder, &compiler->tuning_folder) ||
         !keep_text(compiler, spec->options.calibration_path, &compiler->calibration_path))
         return BESRA_OUT_OF_MEMORY(error);
+    if (follows_pictures(spec)) BESRA_TRY(create_store(compiler, error));
     BESRA_TRY(open_device(compiler, spec, error));
     return choose_target(compiler, spec->options.precision, error);
 }
 
 void besra_compiler_release(besra_compiler *compiler) {
     if (compiler->runner) compiler->runner->backend->close(compiler->runner);
+    if (compiler->store) besra_constant_store_release(compiler->store);
     besra_region_free(&compiler->region);
 }

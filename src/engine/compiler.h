@@ -3,6 +3,7 @@
 #define BESRA_ENGINE_COMPILER_H
 
 #include "backend/backend.h"
+#include "graph/constants.h"
 #include "model/model.h"
 
 typedef struct besra_compiler besra_compiler;
@@ -36,6 +37,7 @@ struct besra_compiler {
     const char *fallback; /* Why "auto" did not take a GPU, or NULL. */
     besra_precision precision;
     besra_target target;
+    besra_constant_store *store; /* NULL unless the input's size follows the pictures. */
 };
 
 /* Fills a zeroed compiler, which must not move. Release it whether this fails or not. */

@@ -47,7 +47,6 @@ static besra_yuv_matrix yuv_matrix_of(besra_yuv yuv) {
  * margin all the same. `unit` is the network's side in the units of its boxes. */
 static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, int64_t size,
                                  int64_t network, float unit) {
-    size = BESRA_MAX(size, 1);
     bool as_darknet = rule->sampling == BESRA_SAMPLE_AS_DARKNET;
     int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX ? network - size : 0;
     int64_t start = margin / 2;
@@ -69,23 +68,35 @@ static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, i
 /* One side of a letterbox, where the other is scaled from `source` to `network`. */
 static int64_t scaled_side(const besra_preprocess *rule, int64_t side, int64_t source,
                            int64_t network) {
-    return (side * network + (rule->rounds_size ? source / 2 : 0)) / source;
+    if (!rule->rounds_size) return side * network / source;
+    /* As Python's round(side * ratio): halves go to the even number. */
+    return (int64_t)nearbyint((double)side * ((double)network / (double)source));
+}
+
+besra_input_size besra_fit_source(const besra_preprocess *rule, int64_t width, int64_t height,
+                                  besra_input_size input) {
+    besra_input_size size = input;
+    if (rule->resize == BESRA_RESIZE_STRETCH) return size;
+    if (input.width * height < input.height * width)
+        size.height = (int)BESRA_MAX(scaled_side(rule, height, width, input.width), 1);
+    else
+        size.width = (int)BESRA_MAX(scaled_side(rule, width, height, input.height), 1);
+    return size;
 }
 
 static void fit_region(const besra_network *network, const besra_frame *frame,
                        besra_frame_job *job) {
-    const besra_preprocess *rule = &network->model->preprocess;
-    int64_t width = network->width;
-    int64_t height = network->height;
-    if (rule->resize != BESRA_RESIZE_STRETCH) {
-        if (width * frame->region_height < height * frame->region_width)
-            height = scaled_side(rule, frame->region_height, frame->region_width, width);
-        else
-            width = scaled_side(rule, frame->region_width, frame->region_height, height);
-    }
+    const besra_model *model = network->model;
+    const besra_preprocess *rule = &model->preprocess;
+    besra_input_size input = {.width = network->width, .height = network->height};
+    /* The smallest rectangle is cut from the full one, which sets the scale. */
+    if (rule->rectangle_stride && network->compiler->store)
+        input = (besra_input_size){.width = model->width, .height = model->height};
+    besra_input_size size =
+        besra_fit_source(rule, frame->region_width, frame->region_height, input);
     const float *unit = network->instance.layout.unit;
-    job->x = fit_axis(rule, frame->region_width, width, network->width, unit[0]);
-    job->y = fit_axis(rule, frame->region_height, height, network->height, unit[1]);
+    job->x = fit_axis(rule, frame->region_width, size.width, network->width, unit[0]);
+    job->y = fit_axis(rule, frame->region_height, size.height, network->height, unit[1]);
     job->compares_in_source = rule->sampling == BESRA_SAMPLE_AS_DARKNET;
 }
 

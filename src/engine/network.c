@@ -8,6 +8,7 @@
 
 static besra_status instantiate(besra_network *network, besra_binding binding, besra_error *error) {
     const besra_model *model = network->model;
+    network->instance.graph.store = network->compiler->store;
     BESRA_TRY(besra_instance_create(model, binding, &network->instance, error));
     int64_t image_count = 1;
     if (model->channels) {

@@ -1,7 +1,7 @@
 #include "engine/shapes.h"
 
 /* A network that is not kept is soon compiled again, which matters little beside a CPU's pace. */
-enum { KEPT_ON_HOST = 3, KEPT_ON_GPU = 8 };
+enum { KEPT_ON_HOST = 8, KEPT_ON_GPU = 64 };
 
 besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compiler,
                                const besra_engine_options *options, besra_error *error) {
@@ -12,11 +12,10 @@ besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compi
                              .outputs = options->outputs,
                              .shape_count = (int)options->input_shape_count,
                              .output_count = (int)options->output_count};
-    const besra_model *model = compiler->model;
-    bool has_given_size = options->width || options->input_shape_count;
-    shapes->follows_pictures =
-        model->preprocess.short_side && !has_given_size && !model->head.from_tail;
-    return besra_network_create(compiler, binding, BESRA_NETWORK_FIRST, &shapes->first, error);
+    shapes->follows_pictures = compiler->store != NULL;
+    BESRA_TRY(besra_network_create(compiler, binding, BESRA_NETWORK_FIRST, &shapes->first, error));
+    if (compiler->store) compiler->store->is_frozen = true;
+    return BESRA_OK;
 }
 
 void besra_shapes_release(besra_shapes *shapes) {
@@ -28,8 +27,16 @@ besra_input_size besra_shapes_size_for(const besra_shapes *shapes, uint32_t widt
                                        uint32_t height) {
     const besra_network *first = shapes->first;
     besra_input_size size = {.width = first->width, .height = first->height};
-    if (shapes->follows_pictures)
-        besra_preprocess_size(&first->model->preprocess, width, height, &size.width, &size.height);
+    const besra_preprocess *rule = &first->model->preprocess;
+    if (!shapes->follows_pictures) return size;
+    if (!rule->rectangle_stride) {
+        besra_preprocess_size(rule, width, height, &size.width, &size.height);
+        return size;
+    }
+    besra_input_size fitted = besra_fit_source(rule, width, height, size);
+    size.width = fitted.width + (size.width - fitted.width) % rule->rectangle_stride;
+    size.height = fitted.height + (size.height - fitted.height) % rule->rectangle_stride;
+    return size;
     return size;
 }
 

@@ -3,7 +3,7 @@
 #ifndef BESRA_ENGINE_SHAPES_H
 #define BESRA_ENGINE_SHAPES_H
 
-#include "engine/network.h"
+#include "engine/geometry.h"
 
 enum { BESRA_MOST_SHAPES = 128 }; /* More than an engine's slots, each of which holds one. */
 
@@ -13,10 +13,6 @@ typedef struct {
     besra_network *recent[BESRA_MOST_SHAPES]; /* The most recently used first. */
     int recent_count;
 } besra_shapes;
-
-typedef struct {
-    int width, height;
-} besra_input_size;
 
 /* Fills zeroed shapes. Release them whether this fails or not. */
 besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compiler,

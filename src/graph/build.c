@@ -1,5 +1,7 @@
 #include "graph/build.h"
 
+#include "graph/constants.h"
+
 besra_status besra_build_run(besra_builder *b, void (*build)(besra_builder *b, void *context),
                              void *context) {
     b->status = BESRA_OK;
@@ -49,6 +51,24 @@ besra_value *besra_build_blank(besra_builder *b, besra_type type, besra_shape sh
     besra_value *value = besra_build_value(b, type, shape, NULL);
     value->constant = besra_build_alloc(b, besra_shape_count(&shape), besra_type_size(type));
     memcpy(data, &value->constant, sizeof value->constant);
+    return value;
+}
+
+/* NULL if the constant has its elements already. */
+static void *derive(besra_builder *b, besra_value *value, uint64_t key) {
+    int64_t count = besra_shape_count(&value->shape);
+    size_t element_size = besra_type_size(value->type);
+    take_bytes(b, count, element_size);
+    bool is_filled;
+    void *data = besra_derived_constant(b->graph, key, (size_t)count * element_size, &is_filled);
+    if (!data) besra_build_stop(b, BESRA_OUT_OF_MEMORY(b->error));
+    value->constant = data;
+    return is_filled ? NULL : data;
+}
+
+besra_value *besra_build_derived(besra_builder *b, besra_shape shape, uint64_t key, float **data) {
+    besra_value *value = besra_build_value(b, BESRA_F32, shape, NULL);
+    *data = derive(b, value, key);
     return value;
 }
 
@@ -107,8 +127,10 @@ static void fold(besra_builder *b, besra_node *node) {
         out->constant = node->inputs[0]->constant;
         return;
     }
-    out->constant = besra_build_alloc(b, count, besra_type_size(out->type));
-    if (count == 0) return;
+    uint64_t key = besra_hash_bytes((uintptr_t)node->op, node->attrs, node->op->attrs_size);
+    key = besra_hash_bytes(key, out->shape.dims, (size_t)out->shape.rank * sizeof *out->shape.dims);
+    key = besra_constants_key(b->graph, key, node->inputs, node->input_count);
+    if (!derive(b, out, key) || count == 0) return;
     besra_build_spend(b, count + besra_shape_count(&node->inputs[0]->shape) *
                                      (node->op == &besra_op_reduce));
     if (node->op->flops) besra_build_spend(b, (int64_t)node->op->flops(node));

@@ -50,6 +50,8 @@ besra_value *besra_build_value(besra_builder *b, besra_type type, besra_shape sh
                                const void *data);
 /* A constant of zeros, for the caller to fill. `data` points to any pointer. */
 besra_value *besra_build_blank(besra_builder *b, besra_type type, besra_shape shape, void *data);
+/* As besra_derived_constant. *data is NULL if an earlier graph has computed the elements. */
+besra_value *besra_build_derived(besra_builder *b, besra_shape shape, uint64_t key, float **data);
 besra_value *besra_build_reals(besra_builder *b, const float *values, int64_t count);
 besra_value *besra_build_ints(besra_builder *b, const int64_t *values, int64_t count);
 besra_value *besra_build_scalar(besra_builder *b, besra_type type, float value);

@@ -17,8 +17,15 @@ typedef struct {
 /* A value as a map in an arena. With a NULL arena, only its sizes mean anything. */
 static inline besra_map besra_value_map(const besra_value *value, void *arena) {
     if (!value) return (besra_map){0};
-    besra_view view = besra_value_view(value, arena);
-    return besra_view_map(&view);
+    const int64_t *dims = value->shape.dims;
+    void *data = (void *)value->constant;
+    if (!data && arena) data = (char *)arena + value->arena_offset;
+    return (besra_map){.data = data,
+                       .n = (int32_t)dims[BESRA_AXIS_N],
+                       .h = (int32_t)dims[BESRA_AXIS_H],
+                       .w = (int32_t)dims[BESRA_AXIS_W],
+                       .c = (int32_t)dims[BESRA_AXIS_C],
+                       .pitch = (int32_t)value->strides[BESRA_AXIS_W]};
 }
 
 static inline const float *besra_value_floats(const besra_value *value) {

@@ -8,6 +8,7 @@
 
 typedef struct besra_node besra_node;
 typedef struct besra_value besra_value;
+typedef struct besra_constant_store besra_constant_store;
 
 struct besra_value {
     const char *name;
@@ -87,6 +88,7 @@ typedef struct {
 
 typedef struct {
     besra_region region;
+    besra_constant_store *store; /* Shared with the graphs of other input sizes; or NULL. */
     besra_node *first, *last;
     besra_value *values;
     int value_count;

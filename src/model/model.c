@@ -27,6 +27,8 @@ besra_status besra_settle_preprocessing(besra_model *model, besra_error *error) 
     *rule = model->stated.rule;
     if (!model->has_open_size || settings->size.count || rule->resize != BESRA_RESIZE_STRETCH)
         rule->short_side = rule->long_side_limit = 0;
+    if (!model->has_open_size || settings->size.count || rule->resize != BESRA_RESIZE_LETTERBOX)
+        rule->rectangle_stride = 0;
     /* It is inspected and timed at the size of the commonest photos. */
     if (rule->short_side)
         besra_preprocess_size(rule, COMMON_WIDTH, COMMON_HEIGHT, &model->width, &model->height);

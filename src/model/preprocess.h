@@ -28,6 +28,9 @@ typedef struct {
      * unless the long one would then pass its limit. */
     int short_side, long_side_limit;
     int size_divisor; /* If not 0, both of those sides are rounded down to a multiple of it. */
+    /* If not 0, a letterbox is padded only as far as a multiple of it: Ultralytics' smallest
+     * rectangle. */
+    int rectangle_stride;
     bool rounds_size; /* A letterboxed side is rounded to the nearest pixel, not down. */
 } besra_preprocess;
 

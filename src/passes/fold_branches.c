@@ -1,5 +1,6 @@
 /* The sum of a convolution and a 1x1 convolution of the same map is one convolution. RepVGG's
  * blocks are trained so, and not every export joins them. */
+#include "graph/constants.h"
 #include "graph/conv_shape.h"
 #include "passes/match.h"
 
@@ -19,14 +20,16 @@ static void fold(besra_builder *b, besra_node *wide, const besra_node *point) {
     besra_conv_shape big = besra_conv_shape_of(wide, NULL);
     besra_conv_shape small = besra_conv_shape_of(point, NULL);
     float *weights, *bias;
+    uint64_t key = besra_conv_constants_key(b->graph, (uintptr_t)fold, wide);
+    key = besra_conv_constants_key(b->graph, key, point);
     wide->inputs[BESRA_CONV_WEIGHTS] =
-        besra_build_blank(b, BESRA_F32, wide->inputs[BESRA_CONV_WEIGHTS]->shape, &weights);
+        besra_build_derived(b, wide->inputs[BESRA_CONV_WEIGHTS]->shape, key, &weights);
     wide->inputs[BESRA_CONV_BIAS] =
         besra_build_blank(b, BESRA_F32, (besra_shape){.rank = 1, .dims = {big.out.c}}, &bias);
     wide->inputs[BESRA_CONV_SCALE] = NULL;
     for (int64_t filter = 0; filter < big.out.c; filter++) {
         bias[filter] = (big.bias ? big.bias[filter] : 0) + (small.bias ? small.bias[filter] : 0);
-        for (int64_t channel = 0; channel < big.in.c; channel++, weights += big.taps) {
+        for (int64_t channel = 0; weights && channel < big.in.c; channel++, weights += big.taps) {
             for (int64_t tap = 0; tap < big.taps; tap++)
                 weights[tap] = besra_conv_weight(&big, filter, channel, tap);
             weights[big.taps / 2] += besra_conv_weight(&small, filter, channel, 0);

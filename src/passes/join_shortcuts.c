@@ -1,5 +1,6 @@
 /* The sum of two 1x1 convolutions is one, of both inputs side by side. So the widening shortcut of
  * a ResNet's block need not be written and read back. */
+#include "graph/constants.h"
 #include "graph/conv_shape.h"
 #include "passes/match.h"
 
@@ -39,15 +40,17 @@ static void join(besra_builder *b, besra_node *last, const besra_node *shortcut)
     begin_rewrite(b, last);
     besra_value *inputs[] = {cells_read(b, last), cells_read(b, shortcut)};
     last->inputs[BESRA_CONV_INPUT] = besra_build_concat(b, inputs, 2, BESRA_AXIS_C);
-    last->inputs[BESRA_CONV_WEIGHTS] = besra_build_blank(
-        b, BESRA_F32, (besra_shape){.rank = 4, .dims = {filters, channels, 1, 1}}, &weights);
+    uint64_t key = besra_conv_constants_key(b->graph, (uintptr_t)join, last);
+    key = besra_conv_constants_key(b->graph, key, shortcut);
+    besra_shape shape = {.rank = 4, .dims = {filters, channels, 1, 1}};
+    last->inputs[BESRA_CONV_WEIGHTS] = besra_build_derived(b, shape, key, &weights);
     last->inputs[BESRA_CONV_BIAS] =
         besra_build_blank(b, BESRA_F32, (besra_shape){.rank = 1, .dims = {filters}}, &bias);
     last->inputs[BESRA_CONV_SCALE] = last->inputs[BESRA_CONV_RESIDUAL] = NULL;
     for (int64_t filter = 0; filter < filters; filter++) {
         for (const besra_conv_shape *part = parts; part < parts + 2; part++) {
             bias[filter] += part->bias ? part->bias[filter] : 0;
-            for (int64_t channel = 0; channel < part->in.c; channel++)
+            for (int64_t channel = 0; weights && channel < part->in.c; channel++)
                 *weights++ = besra_conv_weight(part, filter, channel, 0);
         }
     }

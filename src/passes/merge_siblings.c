@@ -1,5 +1,6 @@
 /* Two convolutions in a row that read the same map and write side by side become one, so that the
  * map is read once. */
+#include "graph/constants.h"
 #include "passes/passes.h"
 
 static bool same_attrs(const besra_conv_attrs *a, const besra_conv_attrs *b) {
@@ -32,10 +33,17 @@ besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *co
     int64_t each = besra_shape_count(&shape);
     shape.dims[0] = 0;
     for (int i = 0; i < count; i++) shape.dims[0] += convs[i]->output->shape.dims[BESRA_AXIS_C];
-    float *joined = BESRA_NEW(&graph->region, float, (size_t)(shape.dims[0] * each));
-    float *next = joined;
+    uint64_t key = (uintptr_t)besra_join_conv_constants + (uint64_t)input;
+    for (int i = 0; i < count; i++) {
+        key = besra_hash_word(key, (uint64_t)convs[i]->output->shape.dims[BESRA_AXIS_C]);
+        key = besra_constants_key(graph, key, &convs[i]->inputs[input], 1);
+    }
+    bool is_filled;
+    float *joined = besra_derived_constant(
+        graph, key, (size_t)(shape.dims[0] * each) * sizeof(float), &is_filled);
     if (!joined) return BESRA_OUT_OF_MEMORY(error);
-    for (besra_node *const *conv = convs; conv < convs + count; conv++) {
+    float *next = joined;
+    for (besra_node *const *conv = convs; !is_filled && conv < convs + count; conv++) {
         const besra_value *given = (*conv)->inputs[input];
         for (int64_t i = 0; i < (*conv)->output->shape.dims[BESRA_AXIS_C] * each; i++)
             *next++ =

@@ -8,9 +8,10 @@
 /* Masks and padded anchors are made of numbers near FP32's largest. */
 static bool is_huge_constant(const besra_value *value) {
     const float *numbers = value->type == BESRA_F32 ? value->constant : NULL;
-    for (int64_t i = 0, count = besra_shape_count(&value->shape); numbers && i < count; i++)
-        if (!(fabsf(numbers[i]) < HUGE_NUMBER)) return true;
-    return false;
+    int64_t count = numbers ? besra_shape_count(&value->shape) : 0;
+    int is_huge = 0; /* Without an early exit, the loop is vectorised. */
+    for (int64_t i = 0; i < count; i++) is_huge |= !(fabsf(numbers[i]) < HUGE_NUMBER);
+    return is_huge;
 }
 
 static bool stays_in_range(const besra_node *node) {

@@ -27,7 +27,8 @@ static void run_case(kernel_case *test, const besra_cpu_kernel *kernel, int thre
     const besra_cpu_kernel_set sets[] = {{.name = "one", .kernels = kernels}, {0}};
     besra_cpu_device device = {.sets = sets, .threads = BESRA_MAX(threads, 1)};
     besra_cpu_program program;
-    CHECK(besra_cpu_program_compile(&program, &test->plan, &device, &last_error));
+    besra_cpu_shared shared = {0};
+    CHECK(besra_cpu_program_compile(&program, &test->plan, &device, &shared, &last_error));
     REQUIRE(program.layers[0].kernel == kernel, "%s was not chosen", kernel->name);
     memcpy(program.arena, test->before, test->plan.arena_size);
     if (threads == BY_STRIPS)
@@ -37,6 +38,7 @@ static void run_case(kernel_case *test, const besra_cpu_kernel *kernel, int thre
     memcpy(arena, program.arena, test->plan.arena_size);
     kernel_case_check_flags(test, kernel->name, &program.not_finite);
     besra_cpu_program_release(&program);
+    besra_cpu_shared_release(&shared);
 }
 
 static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool only_once) {

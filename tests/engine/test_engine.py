@@ -151,7 +151,7 @@ def test_mish_at_the_extremes(tmp_path, target):
 
 
 def test_an_overflow_is_an_error_for_its_own_frame(spotter, device):
-    engine = Engine(Model(spotter, std=np.full(3, 1e-37, "f4")), device, batch=2)
+    engine = Engine(Model(spotter, std=np.float32([1e-37, 1e-37, 1])), device, batch=2)
     with pytest.raises(BesraError, match="NUMERIC: .* frame 1 "):
         engine.detect(THREE_SPOTS * 0, THREE_SPOTS)
     assert [call("results_status", engine.results.handle, i) != 0 for i in (0, 1)] == [False, True]

@@ -109,6 +109,27 @@ def test_several_chunks(post, limit):
     assert_as_plain(post.nms(boxes, scores, **fields), boxes, scores, fields)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"iou_threshold": 0},
+        {"iou_threshold": 0.1, "agnostic": 1},
+        {"iou_threshold": 0.5, "max_per_class": 2500},
+        {"iou_threshold": 0.2, "max_detections": 3000},
+    ],
+)
+def test_many_kept_boxes_of_all_sizes(post, fields):
+    """So many survive that the walk goes on with its spatial index."""
+    rng = np.random.default_rng(4)
+    corners, sizes = rng.uniform(-2000, 2000, (2, 3000, 2)), 2 ** rng.uniform(0, 7, (2, 3000, 2))
+    boxes = np.concatenate([corners, corners + sizes], -1).astype("f4")
+    boxes[:, 2000:] = boxes[:, :1000] + rng.normal(0, 0.1, (2, 1000, 4))
+    boxes[1, :, ::2] /= 300  # As in fractions of a very wide picture.
+    scores = rng.random((2, 3000, 2), "f4")
+    fields = {"score_threshold": 0, "max_detections": 0, **fields}
+    assert_as_plain(post.nms(boxes, scores, **fields), boxes, scores, fields)
+
+
 def test_a_long_chain_of_overlaps(post):
     left = np.arange(1400, dtype="f4")
     boxes = np.stack([left, left * 0, left + 4, left * 0 + 1], -1)[None]

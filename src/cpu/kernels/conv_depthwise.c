@@ -118,9 +118,10 @@ static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error
     besra_conv_shape conv = besra_conv_shape_of(layer->node, layer->program->arena);
     int64_t vectors = besra_ceil_div(conv.out.c, LANES), each = (int64_t)(1 + conv.taps) * LANES;
     depthwise_state *state = BESRA_NEW(&layer->program->region, depthwise_state, 1);
-    float *weights = besra_cpu_weights(layer, vectors * each);
+    bool has_packed;
+    float *weights = besra_cpu_weights(layer, vectors * each, &has_packed);
     if (!state || !weights) return BESRA_OUT_OF_MEMORY(error);
-    for (int c = 0; c < conv.out.c; c++) {
+    for (int c = 0; !has_packed && c < conv.out.c; c++) {
         float *lane = weights + c / LANES * each + c % LANES;
         lane[0] = conv.bias ? conv.bias[c] : 0;
         for (int64_t tap = 0; tap < conv.taps; tap++)

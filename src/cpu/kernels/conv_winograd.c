@@ -102,12 +102,13 @@ static besra_status winograd_prepare(besra_cpu_layer *layer, besra_error *error)
     state->tile_count = count_tiles(&conv->out);
     state->panel_count = (int)besra_ceil_div(conv->out.c, WIDTH);
     int64_t channels = conv->in.c, filters = (int64_t)state->panel_count * WIDTH;
-    float *panels = besra_cpu_weights(layer, filters * channels * TAPS);
-    float *bias = besra_cpu_weights(layer, filters);
-    if (!panels || !bias) return BESRA_OUT_OF_MEMORY(error);
-    if (conv->bias) memcpy(bias, conv->bias, (size_t)conv->out.c * sizeof(float));
+    bool has_packed;
+    float *panels = besra_cpu_weights(layer, filters * channels * 9 + filters, &has_packed);
+    if (!panels) return BESRA_OUT_OF_MEMORY(error);
+    float *bias = panels + filters * channels * 9;
+    if (!has_packed && conv->bias) memcpy(bias, conv->bias, (size_t)conv->out.c * sizeof(float));
     float factor = weight_factor(conv->window.x.stride);
-    for (int64_t first = 0; first < conv->out.c; first += LANES) {
+    for (int64_t first = 0; !has_packed && first < conv->out.c; first += LANES) {
         for (int64_t c = 0; c < channels; c++) {
             float *taps = panels + ((first / WIDTH * channels + c) * WIDTH + first % WIDTH) * TAPS;
             for (int64_t lane = 0; lane < BESRA_MIN(LANES, conv->out.c - first); lane++)

@@ -17,10 +17,11 @@ static besra_status conv_prepare(besra_cpu_layer *layer, besra_error *error) {
     int64_t depth = besra_round_up((int64_t)conv.taps * conv.in.c, DEPTH_UNIT);
     int64_t filters = besra_round_up(conv.out.c, LANES);
     int8_state *state = BESRA_NEW(&layer->program->region, int8_state, 1);
-    int16_t *weights = (int16_t *)besra_cpu_weights(layer, filters * depth / 2);
+    bool has_packed;
+    int16_t *weights = (int16_t *)besra_cpu_weights(layer, filters * depth / 2, &has_packed);
     if (!state || !weights) return BESRA_OUT_OF_MEMORY(error);
     const int8_t *given = (const int8_t *)conv.weights;
-    for (int64_t f = 0; f < conv.out.c; f++)
+    for (int64_t f = 0; !has_packed && f < conv.out.c; f++)
         for (int64_t c = 0; c < conv.in.c; c++)
             for (int64_t tap = 0; tap < conv.taps; tap++)
                 weights[f * depth + tap * conv.in.c + c] = (int16_t)*given++;

@@ -58,9 +58,10 @@ static void pack_panel(const besra_conv_shape *conv, panel_place place, float *p
 besra_status pack_panels(besra_cpu_layer *layer, const besra_conv_shape *conv, conv_panels *panels,
                          besra_error *error) {
     *panels = shape_panels(conv);
-    float *data = besra_cpu_weights(layer, panels->group_size * conv->groups);
+    bool has_packed;
+    float *data = besra_cpu_weights(layer, panels->group_size * conv->groups, &has_packed);
     if (!data) return BESRA_OUT_OF_MEMORY(error);
-    for (int panel = 0; panel < panels->count; panel++) {
+    for (int panel = 0; !has_packed && panel < panels->count; panel++) {
         panel_place place = place_of(panels, panel);
         pack_panel(conv, place, data + place.offset);
     }

@@ -16,7 +16,9 @@ enum {
 };
 
 static int chunk_length(const besra_cuda_step *step) {
-    int64_t channels = besra_cuda_conv_shape(step, NULL).in.c;
+    int64_t channels =
+        besra_ceil_div(step->node->inputs[BESRA_CONV_INPUT]->shape.dims[BESRA_AXIS_C],
+                       BESRA_MAX(step->kernel->word_channels, 1));
     return channels < 256 && besra_round_up(channels, 32) % 64 != 0 ? 32 : 64;
 }
 
@@ -218,12 +220,24 @@ static bool arrange(const besra_cuda_step *step, const besra_cuda_workspace *wor
     return split_is_useful && uses_its_share && p.pipeline_bytes <= capacity;
 }
 
+/* Most choices fail these tests, which `arrange` would take much longer to find. */
+static bool is_plausible(const besra_cuda_step *step) {
+    const besra_window *window = &((const besra_conv_attrs *)step->node->attrs)->window;
+    if (step->kernel->variant & (PATCHES | RUNS) && window->x.size * window->y.size == 1)
+        return false;
+    besra_cuda_tile tile = step->kernel->tile;
+    int64_t least_tiles =
+        besra_shape_count(&step->node->output->shape) / tile.pixels / tile.filters;
+    return step->split_k == 1 || least_tiles * step->split_k <= step->device->processors;
+}
+
 static bool wgmma_supports(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     /* Clusters of other sizes leave many SMs unused. */
     bool is_power_of_two = (step->split_k & (step->split_k - 1)) == 0;
     return is_power_of_two && ((const besra_conv_attrs *)step->node->attrs)->groups == 1 &&
-           besra_cuda_conv_is_aligned(step) && arrange(step, &(besra_cuda_workspace){0}, &launch);
+           is_plausible(step) && besra_cuda_conv_is_aligned(step) &&
+           arrange(step, &(besra_cuda_workspace){0}, &launch);
 }
 
 static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,

@@ -1,9 +1,12 @@
 /* The class names and the preprocessing that came with an ONNX file: in its metadata, or in the
  * files that its exporter wrote beside it. */
+#include <stdlib.h>
+
 #include "import/config_values.h"
 #include "import/deploy_configs.h"
 #include "import/onnx/source.h"
 
+enum { LARGEST_STRIDE = 1024 };
 static const char METADATA[] = "its metadata";
 
 /* Ultralytics' exporters write the stride and the names, and later ones the task. */
@@ -15,6 +18,8 @@ static void read_ultralytics_metadata(besra_model *model, const onnx_model *sour
         head->preprocessings = head->has_queries ? "ultralytics-rt-detr" : "ultralytics";
         if (!model->stated.source) model->stated.source = METADATA;
     }
+    long stride = has_stride ? strtol(onnx_property_of(file, "stride"), NULL, 10) : 0;
+    if (stride >= 1 && stride <= LARGEST_STRIDE) model->stated.rule.rectangle_stride = (int)stride;
     if (!source->name_count) return;
     if (head->class_count == 0) head->class_count = source->name_count;
     if (source->name_count != head->class_count) {

@@ -15,15 +15,24 @@ const char *network_name(network *n, const char *format, ...) {
     return name;
 }
 
+/* Without a part, any tensor of the layer. */
 static int find(const network *n, const char *layer, const char *part) {
-    size_t length = strlen(layer);
-    for (int i = 0; i < n->weights->count; i++) {
-        const char *name = n->weights->tensors[i].name;
-        if (strncmp(name, layer, length) == 0 && name[length] == '.' &&
-            (!part || strcmp(name + length + 1, part) == 0))
-            return i;
+    char wanted[2 * LONGEST_NAME];
+    snprintf(wanted, sizeof wanted, "%s.%s", layer, part ? part : "");
+    const besra_stored_tensor *tensors = n->weights->tensors;
+    int first = 0;
+    int end = n->weights->count;
+    while (first < end) {
+        int middle = (first + end) / 2;
+        if (strcmp(tensors[middle].name, wanted) < 0)
+            first = middle + 1;
+        else
+            end = middle;
     }
-    return -1;
+    size_t compared = strlen(wanted) + (part != NULL);
+    bool is_found =
+        first < n->weights->count && strncmp(tensors[first].name, wanted, compared) == 0;
+    return is_found ? first : -1;
 }
 
 bool network_has(const network *n, const char *layer) { return find(n, layer, NULL) >= 0; }

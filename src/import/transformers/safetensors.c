@@ -1,5 +1,7 @@
 #include "import/transformers/safetensors.h"
 
+#include <stdlib.h>
+
 enum { LENGTH_BYTES = 8, LONGEST_HEADER = 16 << 20, MOST_TENSORS = 1 << 14 };
 enum { STORED_F32, STORED_F16, STORED_BF16 };
 
@@ -71,6 +73,11 @@ static besra_status read_tensor(besra_region *region, const besra_json *entry, b
     return BESRA_OK;
 }
 
+static int by_name(const void *left, const void *right) {
+    return strcmp(((const besra_stored_tensor *)left)->name,
+                  ((const besra_stored_tensor *)right)->name);
+}
+
 besra_status besra_safetensors_read(besra_region *region, besra_bytes file, besra_safetensors *out,
                                     besra_error *error) {
     size_t length = besra_safetensors_recognises(file) ? header_length(file) : SIZE_MAX / 2;
@@ -97,5 +104,6 @@ besra_status besra_safetensors_read(besra_region *region, besra_bytes file, besr
         if (status != BESRA_OK) besra_error_prefix(error, "tensor `%.200s`", entry->key);
         BESRA_TRY(status);
     }
+    qsort(out->tensors, (size_t)out->count, sizeof *out->tensors, by_name);
     return BESRA_OK;
 }

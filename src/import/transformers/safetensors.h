@@ -11,7 +11,7 @@ typedef struct {
     const float *data; /* In the file itself, if it is FP32 there. */
 } besra_stored_tensor;
 
-/* Its real tensors. Those of whole numbers are counters from training. */
+/* Its real tensors, sorted by name. Those of whole numbers are counters from training. */
 typedef struct {
     besra_stored_tensor *tensors;
     int count;
