@@ -5,7 +5,7 @@
 // clang-format off
 #define BESRA_CUDA_MODULES(X) \
     X(conv_depthwise) X(conv_mma) X(conv_mma75) X(conv_simt) X(conv_stem) X(conv_wgmma) \
-    X(conv_mma_int8) X(conv_wgmma_int8) \
+    X(conv_mma_int8) X(conv_wgmma_int8) X(conv_strips) X(attention_tiles) X(expressions) X(top_k) \
     X(frames) X(maps) X(nms) X(pack) X(steps) X(walks) X(attention) X(tokens)
 // clang-format on
 

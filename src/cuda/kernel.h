@@ -36,6 +36,7 @@ typedef struct {
     int pixels, filters, threads, stages;
     int blocks;    /* That fit an SM's registers. */
     int consumers; /* Of a wgmma block. */
+    int depth;     /* Of an attention kernel's keys. */
 } besra_cuda_tile;
 
 struct besra_cuda_kernel {
@@ -51,6 +52,9 @@ struct besra_cuda_kernel {
     int word_channels;
     int max_split_k; /* 0 if it cannot split. */
     bool (*supports)(const besra_cuda_step *step);
+    /* For a kernel without a cost: whether it is a good choice for a step that it supports. NULL if
+     * it always is. */
+    bool (*suits)(const besra_cuda_step *step);
     /* In microseconds. The table has the faster families first, and in the first that supports a
      * step the cheapest kernel wins. NULL for one that wins when the search reaches it. */
     double (*cost)(const besra_cuda_step *step);

@@ -3,6 +3,7 @@
 #define BESRA_CUDA_LAUNCH_H
 
 #include "cuda/device.h"
+#include "cuda/expression_params.h"
 #include "cuda/post_params.h"
 #include "cuda/token_params.h"
 #include "post/compact.h"
@@ -18,11 +19,13 @@ typedef struct {
         besra_pack_params pack;
         besra_conv_params conv;
         besra_stem_params stem;
+        besra_strip_params strip;
 
         besra_wgmma_params wgmma;
         char padded[(sizeof(besra_wgmma_params) + 63) / 64 * 64]; /* As the device has it. */
         besra_map_params map;
         besra_walk_params walk;
+        besra_expression_params expression;
         besra_attention_params attention;
         besra_deformable_params deformable;
         besra_preprocess_params preprocess;

@@ -76,6 +76,12 @@ typedef struct {
     int32_t patch_height, box_pixels;
 } besra_stem_params;
 
+/* Threads take a group's pieces of channels, then the strips down and across, then the groups. */
+typedef struct {
+    besra_conv_params conv;
+    besra_divisor group_pieces, strips_down, strips_across, groups;
+} besra_strip_params;
+
 typedef struct {
     uint64_t words[16];
 } besra_tensor_map;
@@ -127,7 +133,7 @@ enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };
 typedef struct {
     besra_walk walk;
     int32_t threads;    /* The threads that share an item: 1, a warp or the block. */
-    besra_divisor line; /* For top_k, in which each of a row's elements has a warp: its length. */
+    besra_divisor line; /* For top_k, in which each of a row's elements has threads: its length. */
 } besra_walk_params;
 
 /* Threads in a block, for the kernels that have no tile. */

@@ -7,6 +7,7 @@
 static besra_status choose(besra_cuda_step *step, besra_error *error) {
     double least = INFINITY;
     for (besra_cuda_step trial = *step; besra_cuda_next_choice(&trial);) {
+        if (trial.kernel->suits && !trial.kernel->suits(&trial)) continue;
         if (!trial.kernel->cost) {
             *step = trial;
             break;

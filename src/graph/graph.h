@@ -73,6 +73,8 @@ struct besra_node {
     besra_value **inputs; /* Has entries for the op's optional inputs. */
     int input_count;
     besra_value *output;
+    besra_value **more_outputs; /* Only an expression has any. */
+    int more_output_count;
     besra_value *halves[2];   /* If it was merged from two nodes: their outputs, inside its own. */
     bool only_for_tensors;    /* Detecting does not need it. Such nodes come last. */
     besra_node *other_reader; /* Of its first input; see besra_value.reader. */
@@ -121,6 +123,11 @@ besra_status besra_graph_add_node(besra_graph *graph, besra_node_spec spec, besr
 void besra_graph_remove_node(besra_graph *graph, besra_node *node);
 void besra_graph_move_node(besra_graph *graph, besra_node *node, besra_node *before);
 void besra_graph_count_readers(besra_graph *graph);
+
+/* From 0 to its more_output_count. */
+static inline besra_value *besra_node_output(const besra_node *node, int index) {
+    return index ? node->more_outputs[index - 1] : node->output;
+}
 
 /* The value that owns the memory of this one. */
 static inline besra_value *besra_value_root(besra_value *value) {

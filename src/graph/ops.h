@@ -4,6 +4,7 @@
 
 #include "graph/activation.h"
 #include "graph/graph.h"
+#include "graph/instruction.h"
 #include "graph/window.h"
 
 /* out = after_residual(activation(scale * (input * weights) + bias) + residual). Weights are
@@ -25,7 +26,7 @@ enum {
 typedef struct {
     besra_window window;
     int32_t groups;
-    besra_activation activation;     /* One of the common ones. */
+    besra_activation activation;     /* A common one, or GELU if the target fuses that. */
     besra_activation after_residual; /* Piecewise linear. */
     float input_scale;
 } besra_conv_attrs;
@@ -98,9 +99,12 @@ typedef struct {
  * attributes are an int32_t of BESRA_SAMPLE_ flags. */
 extern const besra_op besra_op_sample;
 
-/* softmax(scale * queries x keys) x values, for each image and head. Inputs and output are
- * [B, tokens, heads, depth]. Its attributes are the scale, a float. */
+/* softmax(scale * queries x keys + mask) x values, for each image and head. Inputs and output are
+ * [B, tokens, heads, depth]. The optional mask is [B, queries, heads, keys], and is broadcast. A
+ * query whose mask is all minus infinity gives zeros, as in PyTorch. Its attributes are the scale,
+ * a float. */
 extern const besra_op besra_op_attention;
+enum { BESRA_ATTENTION_MASK = 3 };
 enum { BESRA_ATTENTION_DEEPEST = 128 };
 
 /* A weighted sum of bilinear samples, with zeros around the maps: [B, queries, heads, depth].
@@ -160,7 +164,7 @@ besra_status besra_infer_window(const besra_window *window, const besra_shape *i
 const char *besra_activation_name(besra_activation activation);
 
 /* Kernels read at most this many inputs; concat, which has more, never reaches them. */
-enum { BESRA_MAX_KERNEL_INPUTS = 1 + 2 * BESRA_MOST_SAMPLED_LEVELS };
+enum { BESRA_MAX_KERNEL_INPUTS = BESRA_MOST_EXPRESSION_INPUTS };
 /* Runs a planned node through its op's reference. */
 void besra_node_run_reference(const besra_node *node, void *arena);
 void besra_node_walk(const besra_node *node, void *arena, besra_walk *walk);

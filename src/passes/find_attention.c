@@ -30,8 +30,41 @@ static besra_value *unscaled(besra_value *value, float *scale) {
     return value;
 }
 
-/* PyTorch's export turns the NaNs of a row that is all masked into zeros. With no mask there are
- * none, unless the input has overflowed, and that must show. */
+/* The same for queries or keys, which may be reshaped and transposed after their factor. */
+static besra_value *unscaled_operand(besra_builder *b, besra_value *value, float *scale) {
+    besra_view_chain chain;
+    value = unscaled(value, scale);
+    besra_trace_view(value, &chain);
+    besra_value *inner = chain.count ? unscaled(chain.map, scale) : chain.map;
+    return inner == chain.map ? value : besra_repeat_view(b, &chain, inner);
+}
+
+/* What is added to *scores before the softmax, or NULL. That then becomes the other term. */
+static besra_value *take_mask(besra_builder *b, besra_value **scores) {
+    /* It absorbs any score, so adding it is the same as choosing it. */
+    const float hiding = -1e30f;
+    const besra_node *sum = binary_if(*scores, BESRA_BINARY_ADD);
+    const besra_node *node = sum ? sum : producer_if(*scores, &besra_op_select);
+    for (int side = 0; node && side < 2; side++) {
+        besra_value *const *terms = node->inputs + !sum;
+        besra_value *other = terms[!side];
+        float unused = 1;
+        if (!producer_if(unscaled(terms[side], &unused), &besra_op_matmul) ||
+            !besra_shape_equal(&terms[side]->shape, &(*scores)->shape) || other->type != BESRA_F32)
+            continue;
+        if (!sum && !(is_single(other) && *(const float *)other->constant <= hiding)) continue;
+        *scores = terms[side];
+        if (sum) return other;
+        besra_value *zero =
+            besra_build_rank(b, besra_build_scalar(b, BESRA_F32, 0), other->shape.rank);
+        return BESRA_BUILD(b, select, NULL, node->inputs[0], side ? other : zero,
+                           side ? zero : other);
+    }
+    return NULL;
+}
+
+/* PyTorch's export turns the NaNs of a row that is all masked into zeros, as the op does. Any other
+ * NaN means that the input has overflowed, and that must show. */
 static besra_value *past_nan_guard(besra_value *value) {
     const besra_node *choice = producer_if(value, &besra_op_select);
     const besra_node *negation = choice ? binary_if(choice->inputs[0], BESRA_BINARY_EQUAL) : NULL;
@@ -101,18 +134,29 @@ static bool leads_alike(const besra_value *a, const besra_value *b) {
     return memcmp(a->shape.dims, b->shape.dims, (size_t)(a->shape.rank - 2) * sizeof(int64_t)) == 0;
 }
 
+/* Where images and heads share an axis, it must be the same for them all or have them all. */
+static bool suits_as_mask(const besra_value *mask, const besra_value *scores) {
+    const int64_t *dims = mask->shape.dims;
+    int rank = mask->shape.rank;
+    return rank == 4 || leads_alike(mask, scores) ||
+           besra_shape_count(&mask->shape) == dims[rank - 2] * dims[rank - 1];
+}
+
 /* YOLO multiplies its values with the transposed weights, and everyone else the other way round. */
-static void find_attention(besra_builder *b, besra_node *node) {
+static void find_attention(besra_builder *b, besra_node *node, bool takes_mask) {
     besra_value *transposed = under_swap(node->inputs[1]);
     if (!along_if(transposed, &besra_op_softmax, 0, NULL)) transposed = NULL;
     const besra_node *softmax = along_if(transposed ? transposed : past_nan_guard(node->inputs[0]),
                                          &besra_op_softmax, 0, NULL);
+    if (!softmax) return;
+    begin_rewrite(b, node);
+    besra_value *logits = softmax->inputs[0];
+    besra_value *mask = takes_mask ? take_mask(b, &logits) : NULL;
     float scale = 1;
-    const besra_node *scores =
-        softmax ? producer_if(unscaled(softmax->inputs[0], &scale), &besra_op_matmul) : NULL;
-    if (!scores) return;
-    besra_value *queries = unscaled(scores->inputs[0], &scale);
-    besra_value *keys = unscaled(scores->inputs[1], &scale);
+    const besra_node *scores = producer_if(unscaled(logits, &scale), &besra_op_matmul);
+    if (!scores || (mask && !suits_as_mask(mask, scores->output))) return;
+    besra_value *queries = unscaled_operand(b, scores->inputs[0], &scale);
+    besra_value *keys = unscaled_operand(b, scores->inputs[1], &scale);
     besra_value *values = node->inputs[!transposed];
     int last = values->shape.rank - 1;
     int64_t depth = queries->shape.dims[last];
@@ -122,13 +166,13 @@ static void find_attention(besra_builder *b, besra_node *node) {
         BESRA_MAX(depth, value_depth) > BESRA_ATTENTION_DEEPEST || depth == 0 ||
         besra_shape_count(&keys->shape) == 0)
         return;
-    begin_rewrite(b, node);
     besra_shape shape = scores->output->shape;
     shape.dims[last] = depth;
     queries = by_token(b, besra_build_broadcast(b, queries, shape));
     keys = by_token(b, unswapped_keys(b, keys));
-    besra_value *result = BESRA_BUILD(b, attention, &scale, queries, keys,
-                                      by_token(b, transposed ? swapped(b, values) : values));
+    values = by_token(b, transposed ? swapped(b, values) : values);
+    besra_value *result =
+        BESRA_BUILD(b, attention, &scale, queries, keys, values, mask ? by_token(b, mask) : NULL);
     shape.dims[last] = value_depth;
     result = besra_build_reshape(b, besra_build_move_axis(b, result, 1, 2), shape);
     end_rewrite(node, transposed ? swapped(b, result) : result);
@@ -196,10 +240,18 @@ static void find_deformable_attention(besra_builder *b, besra_node *node) {
 }
 
 void besra_pass_find_attention(besra_builder *b) {
+    besra_graph_count_readers(b->graph);
     BESRA_EACH_NODE (node, b->graph) {
-        if (node->op == &besra_op_matmul) find_attention(b, node);
+        if (node->op == &besra_op_matmul) find_attention(b, node, false);
         if (along_if(node->output, &besra_op_reduce, BESRA_BINARY_ADD, NULL))
             find_deformable_attention(b, node);
     }
+    besra_pass_merge_repeats(b->graph);
+}
+
+void besra_pass_find_masked_attention(besra_builder *b) {
+    besra_graph_count_readers(b->graph);
+    BESRA_EACH_NODE (node, b->graph)
+        if (node->op == &besra_op_matmul) find_attention(b, node, true);
     besra_pass_merge_repeats(b->graph);
 }

@@ -42,6 +42,20 @@ static inline bool is_private_output(const besra_value *value, const besra_op *o
     return producer_if(value, op) && value->readers == 1;
 }
 
+/* Reshapes and transposes, of which each but the last has one reader. */
+enum { BESRA_LONGEST_VIEW = 6 };
+typedef struct {
+    const besra_node *moves[BESRA_LONGEST_VIEW]; /* Last first. */
+    int count;
+    besra_value *map; /* What the first one reads. */
+} besra_view_chain;
+
+void besra_trace_view(besra_value *value, besra_view_chain *chain);
+/* Builds the same moves on another value of the map's shape. */
+besra_value *besra_repeat_view(besra_builder *b, const besra_view_chain *chain, besra_value *x);
+/* The strides that the view of a map will have. False if it needs a copy. */
+bool besra_view_strides(const besra_view_chain *chain, int64_t *strides);
+
 /* Makes `producer` write what `reader` did, in its place, and removes `reader`. */
 static inline void absorb(besra_graph *graph, besra_node *producer, besra_node *reader) {
     besra_graph_move_node(graph, producer, reader);

@@ -33,7 +33,49 @@ static bool shorten_move(besra_node *node) {
     return !changes;
 }
 
+/* What an Expand or a Tile repeats along axes of length 1; or NULL. */
+static besra_value *under_broadcast(const besra_value *value) {
+    const besra_node *node = producer_if(value, &besra_op_convert);
+    if (node) return node->inputs[0]->type == value->type ? node->inputs[0] : NULL;
+    node = producer_if(value, &besra_op_gather);
+    if (!node || !node->inputs[1]->constant) return NULL;
+    const besra_value *positions = node->inputs[1];
+    bool repeats = node->inputs[0]->shape.dims[((const besra_along_attrs *)node->attrs)->axis] == 1;
+    for (int64_t i = 0; repeats && i < besra_shape_count(&positions->shape); i++)
+        repeats = besra_get_integer(positions->constant, positions->type, i) == 0;
+    return repeats ? node->inputs[0] : NULL;
+}
+
+/* PyTorch's gather wants a position for each element. Ours broadcasts them. */
+static void shorten_positions(besra_node *gather) {
+    besra_shape others = gather->inputs[0]->shape;
+    others.dims[((const besra_along_attrs *)gather->attrs)->axis] = 1;
+    for (besra_value *fewer; (fewer = under_broadcast(gather->inputs[1]));) {
+        besra_shape shape = others;
+        if (besra_broadcast(&shape, &fewer->shape, NULL) != BESRA_OK ||
+            !besra_shape_equal(&shape, &gather->output->shape))
+            break;
+        gather->inputs[1] = fewer;
+    }
+}
+
+/* What a select always chooses, as with the padding mask of a picture that has none; or NULL. */
+static besra_value *only_choice(const besra_node *select) {
+    const besra_value *condition = select->inputs[0];
+    if (!condition->constant) return NULL;
+    bool holds = besra_get_integer(condition->constant, condition->type, 0) != 0;
+    for (int64_t i = 1, count = besra_shape_count(&condition->shape); i < count; i++)
+        if ((besra_get_integer(condition->constant, condition->type, i) != 0) != holds) return NULL;
+    besra_value *chosen = select->inputs[holds ? 1 : 2];
+    bool is_whole = !chosen->constant && chosen->type == select->output->type &&
+                    besra_shape_equal(&chosen->shape, &select->output->shape);
+    return is_whole ? chosen : NULL;
+}
+
 static besra_value *find_twin(besra_node *node) {
+    besra_value *chosen = node->op == &besra_op_select ? only_choice(node) : NULL;
+    if (chosen) return chosen;
+    if (node->op == &besra_op_gather) shorten_positions(node);
     if (shorten_move(node)) return node->inputs[0];
     besra_value *first = node->inputs[0];
     const besra_node *earlier = first->reader;

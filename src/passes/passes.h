@@ -34,10 +34,12 @@ besra_status besra_pass_choose_outputs(besra_graph *graph, const char *const *na
 /* Removes what no output needs, slices that take everything, and splits that a concat undoes. */
 void besra_pass_prune(besra_graph *graph);
 void besra_pass_fold_branches(besra_builder *b);
-/* Nodes that repeat an earlier one, and moves that undo each other. It prunes too. */
+/* Nodes that repeat an earlier one, moves that undo each other, and positions that are repeated for
+ * a gather. It prunes too. */
 void besra_pass_merge_repeats(besra_graph *graph);
 /* Attention, deformable attention and layer norms, however they are spelled. */
 void besra_pass_find_attention(besra_builder *b);
+void besra_pass_find_masked_attention(besra_builder *b); /* For a target that has it. */
 void besra_pass_find_layer_norms(besra_builder *b);
 /* Moves what follows a linear layer onto its convolution's map, where it can be fused. */
 void besra_pass_hoist(besra_builder *b);
@@ -45,9 +47,14 @@ void besra_pass_hoist(besra_builder *b);
 void besra_pass_widen_siblings(besra_builder *b);
 /* So do a 1x1 convolution and another that is its residual. */
 void besra_pass_join_shortcuts(besra_builder *b);
+/* Orders the filters of a joint projection so that its queries, keys and values are maps. */
+void besra_pass_group_projections(besra_builder *b);
+/* A patch embedding becomes a 1x1 convolution. */
+void besra_pass_flatten_patches(besra_builder *b);
 besra_status besra_pass_fold_batch_norm(besra_graph *graph, besra_error *error);
 /* Activations into convolutions and binary ops; residual additions into convolutions. */
 void besra_pass_fuse(besra_graph *graph);
+void besra_pass_fuse_gelu(besra_graph *graph); /* The same, with GELU among the activations. */
 /* A large max pool from a smaller one of the same input, as in an SPP block. */
 void besra_pass_cascade_pools(besra_graph *graph);
 /* Puts the nodes that the head's planes do not depend on last. */
@@ -62,6 +69,10 @@ besra_status besra_pass_layout(besra_graph *graph, const besra_target *target, b
 besra_status besra_pass_borrow_concat_parts(besra_graph *graph, besra_error *error);
 besra_status besra_pass_merge_siblings(besra_graph *graph, besra_error *error);
 besra_status besra_pass_int8_weights(besra_graph *graph, besra_error *error);
+/* It comes last, since no other pass knows of nodes with several outputs. */
+besra_status besra_pass_find_expressions(besra_graph *graph, besra_error *error);
+/* After the layout: counts in each buffer's root the readers of all its views. */
+void besra_count_buffer_readers(besra_graph *graph);
 
 /* The weights, biases or scales of convolutions, filter after filter. */
 besra_status besra_join_conv_constants(besra_graph *graph, besra_node *const *convs, int count,

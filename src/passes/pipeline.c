@@ -13,8 +13,15 @@ static void rewrite_patterns(besra_builder *b, void *context) {
 
 static void join_convolutions(besra_builder *b, void *context) {
     (void)context;
+    besra_pass_flatten_patches(b);
+    besra_pass_group_projections(b);
     besra_pass_join_shortcuts(b);
     besra_pass_widen_siblings(b);
+}
+
+static void find_masked_attention(besra_builder *b, void *context) {
+    (void)context;
+    besra_pass_find_masked_attention(b);
 }
 
 /* The importer has limited the graph, and the passes make it no more than a few times as large. */
@@ -39,6 +46,8 @@ besra_status besra_passes_fuse(besra_graph *graph, besra_error *error) {
 
 besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *target,
                                     besra_error *error) {
+    if (target->masks_attention) BESRA_TRY(rewrite(graph, find_masked_attention, error));
+    if (target->fuses_gelu) besra_pass_fuse_gelu(graph);
     besra_pass_detection_first(graph);
     if (target->joins_convs) BESRA_TRY(rewrite(graph, join_convolutions, error));
     besra_pass_precision(graph, target);
@@ -46,5 +55,6 @@ besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *targ
     BESRA_TRY(besra_pass_layout(graph, target, error));
     BESRA_TRY(besra_pass_borrow_concat_parts(graph, error));
     BESRA_TRY(besra_pass_merge_siblings(graph, error));
-    return besra_pass_int8_weights(graph, error);
+    BESRA_TRY(besra_pass_int8_weights(graph, error));
+    return target->runs_expressions ? besra_pass_find_expressions(graph, error) : BESRA_OK;
 }

@@ -17,6 +17,9 @@ static bool is_huge_constant(const besra_value *value) {
 static bool stays_in_range(const besra_node *node) {
     if (node->op == &besra_op_activation)
         return ((const besra_activation *)node->attrs)->kind < BESRA_ACT_EXP;
+    if (node->op == &besra_op_convert) return node->inputs[0]->type == BESRA_F16;
+    if (node->op == &besra_op_select)
+        return !is_huge_constant(node->inputs[1]) && !is_huge_constant(node->inputs[2]);
     if (node->op != &besra_op_binary)
         return node->op == &besra_op_resample || node->op == &besra_op_gather ||
                node->op == &besra_op_concat;

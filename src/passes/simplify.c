@@ -175,16 +175,43 @@ static besra_node *move_before_clamp(besra_builder *b, besra_node *node) {
     return clamping;
 }
 
-static void fold_padding(besra_node *conv) {
-    const besra_node *pad = producer_if(conv->inputs[0], &besra_op_resample);
-    const besra_resample_attrs *attrs = pad ? pad->attrs : NULL;
-    if (!pad || !attrs->only_pads) return;
-    besra_window *window = &((besra_conv_attrs *)conv->attrs)->window;
+static const besra_node *padding_if(const besra_value *value) {
+    const besra_node *pad = producer_if(value, &besra_op_resample);
+    return pad && ((const besra_resample_attrs *)pad->attrs)->only_pads ? pad : NULL;
+}
+
+static void fold_padding(besra_node *node, besra_window *window) {
+    const besra_node *pad = padding_if(node->inputs[0]);
+    if (!pad) return;
+    const besra_resample_attrs *attrs = pad->attrs;
     window->y.pad_before += attrs->pads[0];
     window->y.pad_after += attrs->pads[1];
     window->x.pad_before += attrs->pads[2];
     window->x.pad_after += attrs->pads[3];
-    conv->inputs[0] = pad->inputs[0];
+    node->inputs[0] = pad->inputs[0];
+}
+
+static bool is_never_negative(const besra_value *value) {
+    const besra_node *node = producer_if(value, &besra_op_activation);
+    const besra_activation *f = node ? node->attrs : NULL;
+    return f && ((f->kind == BESRA_ACT_LEAKY && f->a == 0) ||
+                 (f->kind == BESRA_ACT_CLAMP && f->a >= 0 && f->b >= 0));
+}
+
+/* Every window must keep a cell of the map. */
+static bool takes_padding(const besra_window_axis *axis, const int32_t *pads) {
+    return axis->dilation == 1 && pads[0] >= 0 && pads[1] >= 0 &&
+           axis->pad_before + pads[0] < axis->size && axis->pad_after + pads[1] < axis->size;
+}
+
+/* A max pool ignores its padding, and zeros after a ReLU change no maximum either. */
+static void fold_pool_padding(besra_node *pool) {
+    besra_pool_attrs *attrs = pool->attrs;
+    const besra_node *pad = padding_if(pool->inputs[0]);
+    const int32_t *pads = pad ? ((const besra_resample_attrs *)pad->attrs)->pads : NULL;
+    if (pad && attrs->kind == BESRA_POOL_MAX && is_never_negative(pad->inputs[0]) &&
+        takes_padding(&attrs->window.y, pads) && takes_padding(&attrs->window.x, pads + 2))
+        fold_padding(pool, &attrs->window);
 }
 
 /* The map of which this takes every other row and column, and the first of each; or NULL. */
@@ -250,8 +277,11 @@ void besra_pass_simplify(besra_builder *b) {
         if (node->op == &besra_op_binary || node->op == &besra_op_activation)
             name_activation(b, node);
         if (node->op != &besra_op_conv) continue;
-        fold_padding(node);
+        fold_padding(node, &((besra_conv_attrs *)node->attrs)->window);
         fold_focus(b, node);
     }
     besra_pass_fold_affine(b);
+    BESRA_EACH_NODE (node, b->graph)
+        if (node->op == &besra_op_pool) fold_pool_padding(node);
+    besra_pass_prune(b->graph);
 }

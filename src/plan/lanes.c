@@ -68,7 +68,9 @@ static void find_edges(ordering *o, int index) {
         for (int i = 0; i < node->input_count; i++) note_access(o, index, node->inputs[i], false);
         if (node->op->flops) facts->duration += (double)node->op->flops(node) / FLOPS_PER_US;
     }
-    note_access(o, index, besra_step_last(step)->output, true);
+    const besra_node *last = besra_step_last(step);
+    for (int i = 0; i <= last->more_output_count; i++)
+        note_access(o, index, besra_node_output(last, i), true);
     facts->end_edge = o->edge_count;
     o->order[index].lane = UNPLACED;
 }
@@ -128,7 +130,7 @@ besra_status besra_plan_lanes(besra_region *scratch, besra_region *kept, besra_p
     if (count < 2 || count > MOST_STEPS) return BESRA_OK;
     size_t accesses = (size_t)count;
     for (int i = 0; i < plan->detect_node_count; i++)
-        accesses += (size_t)plan->nodes[i]->input_count;
+        accesses += (size_t)(plan->nodes[i]->input_count + plan->nodes[i]->more_output_count);
     ordering o = {.plan = plan,
                   .count = count,
                   .steps = BESRA_NEW(scratch, step_facts, (size_t)count),

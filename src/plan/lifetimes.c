@@ -75,6 +75,7 @@ static void trace_step(tracer *t, const besra_step *step, besra_lifetime time) {
             note_read(t, step->nodes[n]->inputs[i], time.last);
     const besra_node *last = besra_step_last(step);
     if (!last->halves[0]) note_write(t, last->output, time);
+    for (int i = 0; i < last->more_output_count; i++) note_write(t, last->more_outputs[i], time);
     for (int i = 0; i < 2 && last->halves[i]; i++) note_write(t, last->halves[i], time);
 }
 
@@ -102,6 +103,7 @@ besra_status besra_trace_lifetimes(besra_region *scratch, besra_plan *plan,
                                    besra_arena_buffer **buffers, int *count, besra_error *error) {
     const besra_graph *graph = plan->graph;
     size_t most = (size_t)graph->input_count + 2 * (size_t)plan->step_count;
+    for (int i = 0; i < plan->node_count; i++) most += (size_t)plan->nodes[i]->more_output_count;
     int end = plan->step_count + 1;
     tracer t = {.parts = BESRA_NEW(scratch, buffer_parts, (size_t)graph->value_count),
                 .buffers = BESRA_NEW(scratch, besra_arena_buffer, most),

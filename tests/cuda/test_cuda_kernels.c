@@ -75,7 +75,9 @@ static void kernels_match_the_reference(void **state) {
     const besra_cuda_kernel *ran[512];
     size_t ran_count = 0;
     for (size_t index = 2 * first_case; index < 2 * BESRA_MIN(end_case, case_spec_count); index++) {
-        if (case_specs[index / 2].int8 && index % 2 == 0) continue; /* INT8 goes with FP16. */
+        const case_spec *spec = &case_specs[index / 2];
+        bool needs_fp16 = spec->int8 || spec->runs == ON_GPU_IN_FP16;
+        if (needs_fp16 && index % 2 == 0) continue;
         kernel_case test;
         open_case(&test, index / 2, index % 2 ? BESRA_F16 : BESRA_F32);
         int choices = 0;

@@ -144,6 +144,39 @@ static void shortcut(besra_builder *b, int variant) {
     graph_output(b, activate(b, add(b, y, skip), BESRA_ACT_LEAKY));
 }
 
+/* HGNet's stem pads a map before it pools it. */
+static void padded_pool(besra_builder *b, int variant) {
+    besra_value *x = activate(b, image(b), variant == MATCH ? BESRA_ACT_LEAKY : BESRA_ACT_TANH);
+    besra_value *taps[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t length = x->shape.dims[BESRA_AXIS_H + i];
+        besra_tap *next;
+        taps[i] = besra_build_blank(b, BESRA_I32, SHAPE(length + 1, 1, 2), &next);
+        for (int32_t at = 0; at < length; at++) next[at] = (besra_tap){.position = at, .weight = 1};
+    }
+    besra_resample_attrs pads = {.only_pads = true, .pads = {0, 1, 0, 1}};
+    besra_window_axis two = {.size = 2, .stride = 1, .dilation = 1};
+    besra_pool_attrs pool = {.window = {.y = two, .x = two}, .kind = BESRA_POOL_MAX};
+    graph_output(b,
+                 BESRA_BUILD(b, pool, &pool, BESRA_BUILD(b, resample, &pads, x, taps[0], taps[1])));
+}
+
+/* The best row of each image, by positions that are repeated for its columns. */
+static void repeated_positions(besra_builder *b, int variant) {
+    besra_value *scores = graph_input(b, SHAPE(2, 5, 1));
+    besra_value *rows = variant == MATCH ? graph_input(b, SHAPE(2, 5, 4)) : scores;
+    besra_value *best = besra_build_reduce(b, scores, BESRA_REDUCE_FIRST_LARGEST, 1);
+    best = besra_build_broadcast(b, best, SHAPE(2, 1, 4));
+    graph_output(b, BESRA_BUILD(b, gather, &(besra_along_attrs){.axis = 1}, rows, best));
+}
+
+static void empty_mask(besra_builder *b, int variant) {
+    besra_value *numbers = graph_constant(b, SHAPE(1, 16, 1, 1));
+    besra_value *hides = besra_build_with(b, BESRA_BINARY_LESS, numbers, variant == MATCH ? -2 : 0);
+    graph_output(
+        b, activate(b, BESRA_BUILD(b, select, NULL, hides, numbers, image(b)), BESRA_ACT_ABS));
+}
+
 static void prune(besra_builder *b) { besra_pass_prune(b->graph); }
 static void merge_repeats(besra_builder *b) { besra_pass_merge_repeats(b->graph); }
 static void fuse(besra_builder *b) { besra_pass_fuse(b->graph); }
@@ -178,11 +211,14 @@ static rewrite rewrites[] = {
     REWRITE(prune, split_and_join, "concat", "slice, slice, concat"),
     REWRITE(besra_pass_simplify, spelled_swish, "activation swish"),
     REWRITE(besra_pass_simplify, focus, "conv 6x6/2 from 16"),
+    REWRITE(besra_pass_simplify, padded_pool, "activation relu, pool max 2x2/1"),
     REWRITE(besra_pass_fold_affine, affine, "conv 1x1/1 from 16", NULL,
             "conv 1x1/1 from 16, activation clamp"),
     REWRITE(fold_batch_norm, batch_norm, "conv 3x3/1 from 16",
             "conv 3x3/1 from 16, binary multiply, binary add"),
     REWRITE(merge_repeats, repeats, "pool max 3x3/1, binary add"),
+    REWRITE(merge_repeats, repeated_positions, "reduce, gather"),
+    REWRITE(merge_repeats, empty_mask, "activation abs"),
     REWRITE(besra_pass_find_attention, attention,
             "transpose, transpose, transpose, attention over 7, transpose"),
     REWRITE(besra_pass_find_attention, deformable_attention,

@@ -1,5 +1,7 @@
 #include "support/kernel_case.h"
 
+#include <float.h>
+
 #include "passes/passes.h"
 #include "support/check.h"
 
@@ -112,6 +114,38 @@ static void plant_nan(kernel_case *test, const besra_value *value) {
     besra_view_set(&view, last, NAN);
 }
 
+static void place_expression_outputs(kernel_case *test, besra_node *node, int count,
+                                     besra_type type) {
+    const besra_shape shape = node->output->shape;
+    besra_shape stacked = shape;
+    stacked.dims[0] *= count;
+    test->output = add_value(test, stacked, AS_DENSE, 0, 0);
+    place(test, test->output, AS_DENSE, type);
+    besra_value **outputs = BESRA_NEW(&test->graph.region, besra_value *, (size_t)count);
+    REQUIRE(outputs, "out of memory");
+    for (int i = 0; i < count; i++) {
+        outputs[i] = add_value(test, shape, AS_DENSE, 0, 0);
+        outputs[i]->type = type;
+        besra_value_place(outputs[i], test->output, i * besra_shape_count(&shape));
+        outputs[i]->arena_offset =
+            test->output->arena_offset + (size_t)outputs[i]->offset * besra_type_size(type);
+    }
+    node->output = outputs[0];
+    node->more_outputs = outputs + 1;
+    node->more_output_count = count - 1;
+}
+
+/* Some keys for every query, by both of the numbers that exporters use; and all keys for a few. */
+static void hide_keys(const besra_value *mask) {
+    float *terms = (float *)mask->constant;
+    int64_t keys = mask->shape.dims[3];
+    for (int64_t i = 0; terms && i < besra_shape_count(&mask->shape); i++) {
+        int64_t row = i / keys;
+        if (row % 7 == 3 || i % keys < row % 50 || i % 5 == 0)
+            terms[i] = row % 2 ? -INFINITY : -FLT_MAX;
+    }
+}
+
 void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     const case_spec *spec = &case_specs[index];
     *test = (kernel_case){.index = index, .step = {.nodes = &test->node, .node_count = 1}};
@@ -137,13 +171,22 @@ void kernel_case_create(kernel_case *test, size_t index, besra_type type) {
     }
     besra_node_spec node = {
         .op = spec->op, .name = "y", .attrs = &spec->attrs, .inputs = inputs, .input_count = count};
+    if (spec->op == &besra_op_expression) node.attrs = spec->attrs.expression;
+    if (spec->op == &besra_op_attention && count > BESRA_ATTENTION_MASK) {
+        inputs[BESRA_ATTENTION_MASK] = add_value(test, spec->other_shapes[2], AS_CONSTANT, 0, 3);
+        hide_keys(inputs[BESRA_ATTENTION_MASK]);
+    }
     CHECK(besra_graph_add_node(&test->graph, node, &output, &last_error));
     test->node = output->producer;
     give_scales(test, spec->int8, output->producer);
     for (int i = 0; i < count; i++)
         if (inputs[i] && !inputs[i]->constant)
             place(test, inputs[i], i ? spec->other : spec->in, type);
-    place(test, output, spec->out, output->type == BESRA_I64 ? BESRA_I64 : type);
+    test->output = output;
+    if (spec->op == &besra_op_expression)
+        place_expression_outputs(test, output->producer, spec->output_count, type);
+    else
+        place(test, output, spec->out, output->type == BESRA_I64 ? BESRA_I64 : type);
 
     size_t size = test->plan.arena_size;
     test->before = BESRA_NEW(&test->graph.region, char, 3 * size);
@@ -162,8 +205,8 @@ void kernel_case_release(kernel_case *test) { besra_graph_free(&test->graph); }
 
 void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) {
     const int int8 = case_specs[test->index].int8;
-    besra_view expected = besra_value_view(test->node->output, test->expected);
-    besra_view found = besra_value_view(test->node->output, test->found);
+    besra_view expected = besra_value_view(test->output, test->expected);
+    besra_view found = besra_value_view(test->output, test->found);
     size_t size = besra_type_size(found.type);
     if (found.type == BESRA_I64) tolerance = 0;
     double range = fmax(case_specs[test->index].range, 1);
@@ -186,7 +229,7 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
         memset((char *)found.data + (size_t)offset * size, 0xff, size);
     } while (besra_index_next(&found.shape, at));
     /* A map that is a whole buffer may write its own padding. */
-    const besra_value *output = test->node->output;
+    const besra_value *output = test->output;
     if (!output->base && besra_value_is_map(output))
         memset(found.data, 0xff, (size_t)besra_value_extent(output) * size);
     REQUIRE(memcmp(test->found, test->before, test->plan.arena_size) == 0,
@@ -195,7 +238,7 @@ void kernel_case_check(kernel_case *test, const char *kernel, double tolerance) 
 
 void kernel_case_check_flags(const kernel_case *test, const char *kernel,
                              const besra_flags *flags) {
-    int images = (int)test->node->output->shape.dims[0];
+    int images = (int)test->output->shape.dims[0];
     for (int image = 0; image < images; image++) {
         bool expected = case_specs[test->index].has_nan && image == images - 1;
         REQUIRE(besra_flags_has(flags, image) == expected, "%s, case %zu: image %d is %s", kernel,

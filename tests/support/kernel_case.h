@@ -3,6 +3,7 @@
 #define BESRA_TESTS_KERNEL_CASE_H
 
 #include "graph/conv_shape.h"
+#include "graph/expression.h"
 #include "plan/plan.h"
 
 typedef enum {
@@ -30,6 +31,8 @@ typedef struct {
         besra_along_attrs along;
         besra_deform_attrs deform;
         besra_ssd_code code;
+        const besra_expression
+            *expression; /* Its outputs are the entries of one tensor's first axis. */
         float number;
         int32_t integer;
     } attrs;
@@ -42,6 +45,8 @@ typedef struct {
     int int8;     /* Which maps are INT8, as flags. */
     bool has_nan; /* In one element of the last image: of the residual, or else of the input. */
     float range;  /* Of the inputs; 0 for 1. */
+    enum { EVERYWHERE, ON_GPU, ON_GPU_IN_FP16 } runs;
+    int output_count; /* Of an expression. */
 } case_spec;
 
 extern const case_spec case_specs[];
@@ -51,6 +56,7 @@ typedef struct {
     size_t index;
     besra_graph graph;
     const besra_node *node;
+    besra_value *output; /* The node's, or what holds all of them. */
     besra_step step;
     besra_plan plan;
     /* Arenas. Everything outside the inputs starts as NaN. */

@@ -19,7 +19,10 @@
 
 #define ATTENTION(n, queries, keys, heads, depth, value_depth) \
     {&besra_op_attention, MAP(n, queries, heads, depth), AS_DENSE, AS_DENSE, .attrs.number = 0.3f, \
-     .other_shapes = {MAP(n, keys, heads, depth), MAP(n, keys, heads, value_depth)}, .other = AS_DENSE, .range = 2}
+     .other_shapes = {MAP(n, keys, heads, depth), MAP(n, keys, heads, value_depth)}, .other = AS_DENSE, .range = 2, .input_count = 3}
+#define MASKED_ATTENTION(n, queries, keys, heads, depth, ...) \
+    {&besra_op_attention, MAP(n, queries, heads, depth), AS_DENSE, AS_DENSE, .attrs.number = 0.3f, .runs = ON_GPU, \
+     .other_shapes = {MAP(n, keys, heads, depth), MAP(n, keys, heads, depth), __VA_ARGS__}, .other = AS_DENSE, .range = 2}
 #define LAYER_NORM(n, rows, length) \
     {&besra_op_layer_norm, {3, {n, rows, length}}, AS_DENSE, AS_DENSE, .attrs.number = 1e-5f, \
      .other_shapes = {{1, {length}}, {1, {length}}}, .other = AS_CONSTANT}
@@ -33,6 +36,23 @@
 #define SAMPLE(flags) \
     {&besra_op_sample, MAP(2, 5, 7, 6), AS_SLICE, AS_MAP, .attrs.integer = (flags), \
      .other_shapes = {MAP(2, 4, 9, 2)}, .other = AS_DENSE, .range = 4}
+
+#define INSTRUCTION(of_kind, ...) {.kind = BESRA_##of_kind, .operands = {__VA_ARGS__}}
+#define INPUT(number) INSTRUCTION(INSTRUCTION_INPUT, number)
+
+/* Each kind of instruction but the layer norm. Slots are used again, and an input is an output too. */
+#define ARITHMETIC(...) \
+    &(const besra_expression){.shape = __VA_ARGS__, .instruction_count = 13, .results = {12, 5, 1}, .instructions = { \
+        INPUT(0), INPUT(1), INSTRUCTION(BINARY_MULTIPLY, 0, 1), {.kind = BESRA_INSTRUCTION_NUMBER, .number = 2.5f}, INPUT(2), \
+        {.kind = BESRA_BINARY_ADD, .operands = {2, 4}, .activation = SWISH}, INSTRUCTION(BINARY_SUBTRACT, 3, 0), \
+        INSTRUCTION(BINARY_DIVIDE, 5, 6), INPUT(3), INSTRUCTION(BINARY_LESS, 8, 0), INPUT(4), \
+        {.kind = BESRA_INSTRUCTION_COPY, .operands = {10}, .activation = {BESRA_ACT_SIN}}, INSTRUCTION(INSTRUCTION_SELECT, 9, 7, 11)}}
+#define NORMALISED_SUM(rows, length) \
+    {&besra_op_expression, {2, {rows, length}}, AS_DENSE, .other = AS_CONSTANT, .input_count = 4, .output_count = 2, .runs = ON_GPU, \
+     .other_shapes = {{2, {rows, length}}, {2, {1, length}}, {2, {1, length}}}, \
+     .attrs.expression = &(const besra_expression){.shape = {2, {rows, length}}, .instruction_count = 7, .results = {5, 6}, .instructions = { \
+        INPUT(0), INPUT(1), INSTRUCTION(BINARY_ADD, 0, 1), INPUT(2), INPUT(3), \
+        {.kind = BESRA_INSTRUCTION_LAYER_NORM, .operands = {2, 3, 4}, .number = 0.01f}, INSTRUCTION(BINARY_ADD, 5, 1)}}}
 
 const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 64, 13, 13), AS_MAP, AS_MAP, CONV(128, SAME(3, 1), 1, LEAKY)},
@@ -160,6 +180,35 @@ const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 58, 5, 27), AS_SLICE, AS_SLICE, CONV(58, SAME(3, 1), 58, RELU)},
     {&besra_op_conv, MAP(2, 32, 6, 45), AS_MAP, AS_MAP, CONV(32, WINDOW(3, 2, 1, 0, 1), 32, NONE)},
     {&besra_op_conv, MAP(1, 24, 6, 25), AS_MAP, AS_MAP, CONV(24, SAME(5, 1), 24, LEAKY)},
+
+    /* Strips that pass the map's edges, and channels in several groups. */
+    {&besra_op_conv, MAP(2, 140, 13, 23), AS_SLICE, AS_SLICE, CONV(140, SAME(7, 1), 140, SWISH, RELU), .has_residual = true, .other = AS_SLICE},
+    {&besra_op_conv, MAP(2, 21, 3, 2), AS_MAP, AS_SLICE, CONV(21, SAME(7, 1), 21, NONE)},
+    {&besra_op_conv, MAP(2, 27, 14, 19), AS_SLICE, AS_SLICE, CONV(27, WINDOW(5, 2, 1, 1, 2), 27, MISH), .has_residual = true},
+    {&besra_op_conv, MAP(3, 264, 9, 11), AS_MAP, AS_MAP, CONV(264, WINDOW(3, 1, 1, 0, 0), 264, NONE)},
+    {&besra_op_conv, MAP(2, 64, 1, 37), AS_MAP, AS_MAP, CONV(72, SAME(1, 1), 1, {BESRA_ACT_GELU}), .range = 4, .runs = ON_GPU_IN_FP16},
+    {&besra_op_conv, MAP(1, 16, 6, 7), AS_MAP, AS_MAP, CONV(16, SAME(3, 1), 16, {BESRA_ACT_GELU_TANH}), .has_residual = true, .runs = ON_GPU_IN_FP16},
+
+    ATTENTION(2, 290, 64, 2, 16, 16),
+    ATTENTION(1, 50, 129, 1, 72, 96),
+    /* Scores that grow by more than a lazy rescaling allows. */
+    {&besra_op_attention, MAP(1, 45, 2, 16), AS_DENSE, AS_DENSE, .attrs.number = 0.3f, .input_count = 3,
+     .other_shapes = {MAP(1, 200, 2, 16), MAP(1, 200, 2, 16)}, .other = AS_DENSE, .range = 8},
+    MASKED_ATTENTION(2, 49, 75, 3, 32, MAP(1, 49, 3, 75)),
+    MASKED_ATTENTION(3, 20, 130, 2, 24, MAP(3, 1, 1, 130)),
+    LAYER_NORM(2, 7, 384),
+    LAYER_NORM(1, 35, 24),
+    LAYER_NORM(1, 3, 1016),
+    DEFORMABLE(16),
+    {&besra_op_top_k, {2, {2, 8400}}, AS_DENSE, AS_DENSE, .attrs.integer = 300},
+    {&besra_op_top_k, {2, {1, 3000}}, AS_DENSE, AS_DENSE, .attrs.integer = 2048},
+    {&besra_op_top_k, {2, {3, 700}}, AS_DENSE, AS_DENSE, .attrs.integer = 5, .range = 1e-7f},
+    {&besra_op_expression, {3, {3, 37, 24}}, AS_DENSE, .attrs.expression = ARITHMETIC({3, {3, 37, 24}}), .input_count = 5, .output_count = 3,
+     .other = AS_DENSE, .other_shapes = {{3, {3, 37, 24}}, {3, {3, 37, 1}}, {3, {1, 1, 24}}, {3, {3, 1, 24}}}, .runs = ON_GPU},
+    {&besra_op_expression, {5, {2, 5, 3, 7, 2}}, AS_DENSE, .attrs.expression = ARITHMETIC({5, {2, 5, 3, 7, 2}}), .input_count = 5, .output_count = 3,
+     .other = AS_CONSTANT, .other_shapes = {{5, {2, 5, 1, 1, 2}}, {5, {1, 1, 1, 7, 1}}, {5, {2, 1, 3, 1, 2}}}, .runs = ON_GPU},
+    NORMALISED_SUM(9, 256),
+    NORMALISED_SUM(37, 16),
 
     /* INT8. */
     {&besra_op_conv, MAP(1, 512, 9, 10), AS_MAP, AS_MAP, CONV(72, SAME(3, 1), 1, NONE), .int8 = INT8_IN | SMALL_SUMS},

@@ -28,6 +28,29 @@ template <class T> BESRA_DEVICE float swish(float x) {
     return x * fast_inverse(1 + fast_exp(-x));
 }
 
+__device__ __noinline__ inline float any_activation(besra_activation f, float x) {
+    return besra_activate(f, x);
+}
+
+/* For FP16 maps. Both forms of GELU are x * sigmoid(u). For the one with erf, u is a fit that makes
+ * it err by 3e-5, and that turns back past x = 7. */
+template <int N> BESRA_DEVICE void gelu(const besra_activation &f, float (&x)[N]) {
+    bool is_fit = f.kind == BESRA_ACT_GELU;
+    float linear = is_fit ? 0.7975079f : 0.7978846f;
+    float cubic = is_fit ? 0.03700565f : 0.03567741f;
+    float quintic = is_fit ? -0.0003515168f : 0;
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        float square = fminf(x[i] * x[i], 49);
+        float half_u = x[i] * fmaf(fmaf(quintic, square, cubic), square, linear);
+#if __CUDA_ARCH__ >= 750
+        x[i] = fmaf(0.5f * x[i], fast_tanh(half_u), 0.5f * x[i]);
+#else
+        x[i] *= fast_inverse(1 + fast_exp(-2 * half_u));
+#endif
+    }
+}
+
 /* A NaN stays one. */
 BESRA_DEVICE float clamp(float x, float low, float high) {
 #if __CUDA_ARCH__ >= 800
@@ -67,8 +90,10 @@ template <class T, int N> BESRA_DEVICE void activate(const besra_activation &f, 
     } else if (f.kind == BESRA_ACT_SIGMOID) {
 #pragma unroll
         for (int i = 0; i < N; i++) x[i] = fast_inverse(1 + fast_exp(-x[i]));
-    } else {
+    } else if (besra_activation_is_piecewise_linear(f)) {
         activate_piecewise(f, x);
+    } else {
+        gelu(f, x);
     }
 }
 

@@ -1,29 +1,11 @@
 /* Attention with an online softmax, as in FlashAttention (Dao et al., 2022): the scores are never
  * stored, and a running largest score rescales the sums so far.
  *
+ * These kernels are for few queries, or old GPUs; attention_tiles.cu has the others.
+ *
  * Who loads and multiplies: each warp, straight from global memory, for its share of the keys.
  * Shared memory: only the warps' partial results, which the epilogue combines. */
-#include "cuda/kernels/activate.cuh"
-#include "cuda/kernels/fragments.cuh"
-#include "cuda/token_params.h"
-
-struct Head {
-    int image, head, tile;
-
-    BESRA_DEVICE Head(const besra_attention_params &p) : image(blockIdx.x) {
-        tile = take_remainder(image, p.query_tiles);
-        head = take_remainder(image, p.heads);
-    }
-
-    BESRA_DEVICE unsigned row(const besra_token_tensor &of, int token) const {
-        return image * of.strides[0] + token * of.strides[1] + head * of.strides[2];
-    }
-};
-
-BESRA_DEVICE float power_of_two(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
+#include "cuda/kernels/attention.cuh"
 
 /* A warp has one query. Its lanes each score a key, and then each sum some channels. */
 template <class T> BESRA_DEVICE void attend_plainly(const besra_attention_params &p) {
@@ -32,7 +14,7 @@ template <class T> BESRA_DEVICE void attend_plainly(const besra_attention_params
     await_earlier_kernels();
     if (query >= p.query_count) return;
     const T *query_row = static_cast<const T *>(p.queries.data) + at.row(p.queries, query);
-    float sums[4] = {}, total = 0, largest = -INFINITY;
+    float sums[4] = {}, total = 0, largest = -FLT_MAX;
     for (int first = 0; first < p.key_count; first += 32) {
         int count = min(p.key_count - first, 32);
         const T *key =
@@ -40,6 +22,8 @@ template <class T> BESRA_DEVICE void attend_plainly(const besra_attention_params
         float score = 0;
         for (int d = 0; d < p.depth; d++) score = fmaf(query_row[d], key[d], score);
         score *= p.scale;
+        if (p.mask.data)
+            score += at.mask_exponent(p.mask, query, first + min(lane_id(), count - 1));
         float top = fmaxf(largest, score);
         for (int distance = 16; distance; distance /= 2)
             top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, distance));
@@ -62,7 +46,7 @@ template <class T> BESRA_DEVICE void attend_plainly(const besra_attention_params
     for (int i = 0; i < 4; i++)
         if (i * 32 + lane_id() < p.value_depth)
             static_cast<T *>(p.out.data)[at.row(p.out, query) + i * 32 + lane_id()] =
-                T(sums[i] / total);
+                T(p.mask.data && total == 0 ? 0 : sums[i] / total);
 }
 
 BESRA_KERNEL(BESRA_PLAIN_ATTENTION_WARPS * 32) attention_f32(const besra_attention_params p) {
@@ -76,11 +60,6 @@ BESRA_KERNEL(BESRA_PLAIN_ATTENTION_WARPS * 32) attention_f16(const besra_attenti
 BESRA_DEVICE unsigned transposed(unsigned matrix) {
     asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(matrix));
     return matrix;
-}
-
-BESRA_DEVICE unsigned as_halves(const float *two) {
-    half2 pair = __floats2half2_rn(two[0], two[1]);
-    return reinterpret_cast<unsigned &>(pair);
 }
 
 /* A sum does not care in which order it takes its channels. So a thread loads 8 neighbouring ones

@@ -1,5 +1,5 @@
 /* Pooling, resampling and element-wise ops on maps: a thread makes one piece of one pixel. */
-#include "cuda/kernels/int8.cuh"
+#include "cuda/kernels/activate.cuh"
 
 /* Stores the piece that make(pixel, channel) gives. */
 template <class P, class Make> BESRA_DEVICE void each_piece(const besra_map_params &p, Make make) {
@@ -136,10 +136,6 @@ template <class P> BESRA_DEVICE void resample(const besra_map_params &p) {
         }
         return P::of(sums);
     });
-}
-
-__device__ __noinline__ float any_activation(besra_activation f, float x) {
-    return besra_activate(f, x);
 }
 
 template <class P> BESRA_DEVICE void combine(const besra_map_params &p) {

@@ -2,7 +2,6 @@
 #include "cuda/kernels/activate.cuh"
 #include "cuda/token_params.h"
 #include "graph/walk_items.h"
-#include "post/nms.h"
 
 /* LANES neighbouring elements of either real type. An operand with no stride has one for them all.
  */
@@ -36,14 +35,10 @@ template <int LANES> struct Run {
 
 BESRA_DEVICE int64_t thread_number() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
 
-BESRA_DEVICE float warp_total(float value, int least_distance = 1) {
-    for (int distance = 16; distance >= least_distance; distance /= 2)
+BESRA_DEVICE float warp_total(float value) {
+    for (int distance = 16; distance; distance /= 2)
         value += __shfl_xor_sync(WHOLE_WARP, value, distance);
     return value;
-}
-
-__device__ __noinline__ float rare_activation(besra_activation f, float x) {
-    return besra_activate(f, x);
 }
 
 /* A copy or a binary op whose items are runs. */
@@ -62,7 +57,7 @@ template <int LANES> BESRA_DEVICE void walk_runs(const besra_walk &walk) {
     }
     if (walk.activation.kind != BESRA_ACT_NONE) {
 #pragma unroll
-        for (int i = 0; i < LANES; i++) x.at[i] = rare_activation(walk.activation, x.at[i]);
+        for (int i = 0; i < LANES; i++) x.at[i] = any_activation(walk.activation, x.at[i]);
     }
     x.store(walk.operands[0], item.at[0]);
 }
@@ -113,40 +108,57 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) layer_norm_x1(const __grid_constant__ besra_walk_
     layer_norm<1>(p.walk);
 }
 
-/* It gives up once they are more than the variant, which is how many are kept. */
-template <class T> BESRA_DEVICE int count_better(const besra_walk &walk, const T *row, int mine) {
-    constexpr int together = 16;
-    auto rank_at = [&](int at) {
-        return (unsigned)(besra_key(row[at * walk.operands[1].inner_stride], 0) >> 32);
+/* FP16 rows that stay in registers. A row has `threads` neighbouring threads, each with PIECES. */
+template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_params &p) {
+    const besra_walk &walk = p.walk;
+    int64_t row = thread_number() >> __popc(p.threads - 1);
+    besra_item item = besra_item_at(&walk, 2, min(row, (int64_t)walk.item_count - 1), 0, 1);
+    int first = (threadIdx.x & p.threads - 1) * 8, stride = p.threads * 8;
+    auto is_real = [&](int piece) { return first + piece * stride < walk.length; };
+    auto row_mean = [&](float sum) {
+        for (int distance = p.threads / 2; distance; distance /= 2)
+            sum += __shfl_xor_sync(WHOLE_WARP, sum, distance);
+        return sum / walk.length;
     };
-    unsigned own = rank_at(mine);
-    int count = 0;
-    for (int first = 0; first < walk.length && count < walk.variant; first += 32 * together) {
-        float better = 0;
+    Piece<float, 8> scales[PIECES] = {}, biases[PIECES] = {};
+    Piece<half> x[PIECES] = {};
 #pragma unroll
-        for (int i = 0, at = first + lane_id(); i < together; i++, at += 32) {
-            unsigned other = rank_at(at < walk.length ? at : mine);
-            better += other > own || (other == own && at < mine);
-        }
-        count += (int)warp_total(better);
+    for (int i = 0; i < PIECES; i++) {
+        if (!is_real(i)) continue;
+        scales[i] = Piece<float, 8>::load(walk.operands[2].data, first + i * stride);
+        biases[i] = Piece<float, 8>::load(walk.operands[3].data, first + i * stride);
     }
-    return count;
+    await_earlier_kernels();
+#pragma unroll
+    for (int i = 0; i < PIECES; i++)
+        if (is_real(i))
+            x[i] = Piece<half>::load(walk.operands[1].data, item.at[1] + first + i * stride);
+    float sum = 0, squares = 0, centred[PIECES * 8];
+#pragma unroll
+    for (int i = 0; i < PIECES * 8; i++) sum += x[i / 8][i % 8];
+    float mean = row_mean(sum);
+#pragma unroll
+    for (int i = 0; i < PIECES * 8; i++) {
+        centred[i] = x[i / 8][i % 8] - (is_real(i / 8) ? mean : 0);
+        squares = fmaf(centred[i], centred[i], squares);
+    }
+    float factor = rsqrtf(row_mean(squares) + walk.epsilon);
+#pragma unroll
+    for (int i = 0; i < PIECES * 8; i++)
+        centred[i] = fmaf(centred[i] * factor, scales[i / 8][i % 8], biases[i / 8][i % 8]);
+#pragma unroll
+    for (int i = 0; i < PIECES; i++)
+        if (is_real(i) && row < walk.item_count)
+            Piece<half>::of(centred + i * 8)
+                .store(walk.operands[0].data, item.at[0] + first + i * stride, 8);
 }
 
-/* A warp counts the elements that beat one of them, which is its place in the result. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK) top_k(const __grid_constant__ besra_walk_params p) {
-    const besra_walk &walk = p.walk;
-    int row = thread_number() / 32, mine = take_remainder(row, p.line);
-    besra_item item = besra_item_at(&walk, 2, row, 0, 1);
-    await_earlier_kernels();
-    if (row >= walk.item_count) return;
-    const void *data = walk.operands[1].data;
-    int place = walk.operands[1].type == BESRA_F16
-                    ? count_better(walk, static_cast<const half *>(data) + item.at[1], mine)
-                    : count_better(walk, static_cast<const float *>(data) + item.at[1], mine);
-    if (place < walk.variant && lane_id() == 0)
-        static_cast<int64_t *>(walk.operands[0].data)[item.at[0] + place] = mine;
-}
+#define LAYER_NORM(pieces)                                                                         \
+    BESRA_KERNEL(BESRA_NORM_BLOCK)                                                                 \
+    layer_norm_f16_##pieces(const __grid_constant__ besra_walk_params p) {                         \
+        layer_norm_of_halves<pieces>(p);                                                           \
+    }
+BESRA_NORM_PIECES(LAYER_NORM)
 
 BESRA_DEVICE float element_of(const besra_token_tensor &of, int image, int token, int head,
                               int point, int field = 0) {
@@ -156,18 +168,20 @@ BESRA_DEVICE float element_of(const besra_token_tensor &of, int image, int token
                                point * strides[3] + field * strides[4]);
 }
 
-/* A warp has one head of one query: 8 points at a time, and four lanes for each point's channels.
- */
+/* Neighbouring threads share one head of one query: its channels first, and then its points. */
 template <class P> BESRA_DEVICE void attend_deformably(const besra_deformable_params &p) {
-    int image = thread_number() / 32, row = image;
+    int threads = p.channel_threads * p.point_threads, thread = threadIdx.x & threads - 1;
+    int first_point = thread >> __popc(p.channel_threads - 1);
+    int64_t own_row = thread_number() >> __popc(threads - 1);
+    int row = min(own_row, (int64_t)p.row_count - 1), image = row;
     int head = take_remainder(image, p.heads), query = take_remainder(image, p.queries);
     await_earlier_kernels();
-    if (row >= p.row_count) return;
-    for (int first = 0; first < p.depth; first += 4 * P::lanes) {
-        int channel = first + lane_id() % 4 * P::lanes;
+    for (int first = 0; first < p.depth; first += p.channel_threads * P::lanes) {
+        int channel = first + (thread & p.channel_threads - 1) * P::lanes;
         float sums[P::lanes] = {};
 #pragma unroll 2
-        for (int point = lane_id() / 4; point < p.point_count && channel < p.depth; point += 8) {
+        for (int point = first_point; point < p.point_count && channel < p.depth;
+             point += p.point_threads) {
             int number = 0;
             while (number + 1 < p.level_count && p.levels[number + 1].first_point <= point)
                 number++;
@@ -198,9 +212,12 @@ template <class P> BESRA_DEVICE void attend_deformably(const besra_deformable_pa
                 for (int i = 0; i < P::lanes; i++) sums[i] = fmaf(share, cell[i], sums[i]);
             }
         }
+        for (int distance = threads / 2; distance >= p.channel_threads; distance /= 2) {
 #pragma unroll
-        for (int i = 0; i < P::lanes; i++) sums[i] = warp_total(sums[i], 4);
-        if (lane_id() < 4 && channel < p.depth)
+            for (int i = 0; i < P::lanes; i++)
+                sums[i] += __shfl_xor_sync(WHOLE_WARP, sums[i], distance);
+        }
+        if (first_point == 0 && channel < p.depth && own_row < p.row_count)
             P::of(sums).store(p.out.data, row * p.depth + channel, P::lanes);
     }
 }

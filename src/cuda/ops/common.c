@@ -126,7 +126,6 @@ besra_conv_work besra_cuda_conv_work(const besra_cuda_step *step, const besra_co
         .map_bytes = map_bytes(conv),
         .weight_bytes = 2 * taps * conv->channels * conv->filters,
         .residual_channels = conv->residual.c,
-        .has_exponential =
-            kind == BESRA_ACT_MISH || kind == BESRA_ACT_SWISH || kind == BESRA_ACT_SIGMOID,
+        .has_exponential = kind > BESRA_ACT_CLAMP && kind != BESRA_ACT_HARD_SWISH,
     };
 }

@@ -91,6 +91,70 @@ static void depthwise_emit(const besra_cuda_step *step, const besra_cuda_workspa
     besra_cuda_cover(launch, launch->grid_x);
 }
 
+typedef struct {
+    int side, stride, lanes, width, height, least_threads;
+} strip;
+
+#define STRIP_NAME(way, side, stride, lanes, width, height)                                        \
+    strips_##side##s##stride##_##lanes##x##width##x##height##_##way
+#define STRIP_NUMBER(way, side, stride, lanes, width, height, ...)                                 \
+    STRIP_NAME(way, side, stride, lanes, width, height),
+#define STRIP_SHAPE(way, side, stride, lanes, width, height, blocks, least_threads)                \
+    {side, stride, lanes, width, height, least_threads},
+/* A kernel's variant is its number. */
+enum { BESRA_STRIPS(STRIP_NUMBER) };
+static const strip strips[] = {BESRA_STRIPS(STRIP_SHAPE)};
+
+static bool fits_strip(const besra_window_axis *axis, const strip *shape) {
+    return axis->size == shape->side && axis->stride == shape->stride && axis->dilation == 1;
+}
+
+static bool strips_supports(const besra_cuda_step *step) {
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    const strip *shape = &strips[step->kernel->variant];
+    return besra_conv_is_depthwise(&conv) && besra_cuda_conv_is_aligned(step) &&
+           fits_strip(&conv.window.y, shape) && fits_strip(&conv.window.x, shape);
+}
+
+/* A group of channels takes at most a warp, so that a block has several rows of a strip. */
+static void strips_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                        besra_cuda_launch *launch) {
+    enum { MOST_PIECES = 32 };
+    const strip *shape = &strips[step->kernel->variant];
+    besra_cuda_emit_conv(step, workspace, 1, 1, launch);
+    besra_strip_params *p = &launch->params.strip;
+    besra_map out = p->conv.out;
+    int64_t pieces = besra_ceil_div(out.c, shape->lanes);
+    p->groups = besra_divisor_of(besra_ceil_div(pieces, MOST_PIECES));
+    p->group_pieces = besra_divisor_of(besra_ceil_div(pieces, p->groups.value));
+    p->strips_down = besra_divisor_of(besra_ceil_div(out.h, shape->height));
+    p->strips_across = besra_divisor_of(besra_ceil_div(out.w, shape->width));
+    int64_t threads = (int64_t)out.n * p->groups.value * p->strips_across.value *
+                      p->strips_down.value * p->group_pieces.value;
+    launch->threads = BESRA_STRIP_BLOCK;
+    launch->grid_x = besra_ceil_div(threads, BESRA_STRIP_BLOCK);
+}
+
+static bool strips_suits(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    strips_emit(step, &(besra_cuda_workspace){0}, &launch);
+    return launch.grid_x * launch.threads >=
+           (int64_t)strips[step->kernel->variant].least_threads * step->device->processors;
+}
+
+#define STRIPS(way, side, stride, lanes, width, height, ...)                                       \
+    {.name = "strips_" #side "s" #stride "_" #lanes "x" #width "x" #height "_" #way,               \
+     .module = BESRA_MODULE_conv_strips,                                                           \
+     .family = BESRA_FAMILY_SIMT,                                                                  \
+     .op = &besra_op_conv,                                                                         \
+     .type = BESRA_F16,                                                                            \
+     .variant = STRIP_NAME(way, side, stride, lanes, width, height),                               \
+     .tile = {.pixels = 1, .filters = 8},                                                          \
+     .supports = strips_supports,                                                                  \
+     .suits = strips_suits,                                                                        \
+     .layout = depthwise_layout,                                                                   \
+     .emit = strips_emit},
+
 #define DEPTHWISE(name, of_type, lanes, side)                                                      \
     {                                                                                              \
         "depthwise_" #name, BESRA_MODULE_conv_depthwise, BESRA_FAMILY_SIMT, &besra_op_conv,        \
@@ -110,7 +174,7 @@ static void depthwise_emit(const besra_cuda_step *step, const besra_cuda_workspa
      .emit = stem_emit},
 
 const besra_cuda_kernel besra_cuda_direct_kernels[] = {
-    BESRA_STEMS(STEM) DEPTHWISE(f16_3x3, BESRA_F16, 8, 3),
+    BESRA_STEMS(STEM) BESRA_STRIPS(STRIPS) DEPTHWISE(f16_3x3, BESRA_F16, 8, 3),
     DEPTHWISE(f16_5x5, BESRA_F16, 8, 5),
     DEPTHWISE(f16, BESRA_F16, 8, 0),
     DEPTHWISE(f32_3x3, BESRA_F32, 4, 3),

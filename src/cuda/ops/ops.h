@@ -9,11 +9,17 @@ enum { BESRA_CUDA_RESERVED_SHARED_BYTES = 1024 }; /* By the driver, for each blo
 
 extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernels[],
     besra_cuda_direct_kernels[], besra_cuda_simt_kernels[], besra_cuda_map_kernels[],
-    besra_cuda_token_kernels[], besra_cuda_walk_kernels[];
+    besra_cuda_attention_kernels[], besra_cuda_token_kernels[], besra_cuda_expression_kernels[],
+    besra_cuda_walk_kernels[];
 
 /* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
 besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                             int index);
+/* Its axes of length 1 are broadcast. */
+besra_token_tensor besra_cuda_tokens(besra_view view);
+/* Whether the output's last axis, and that of each input which the op takes by rows, can be read in
+ * aligned runs of the kernel's variant. */
+bool besra_cuda_rows_have_runs(const besra_cuda_step *step);
 besra_flag_params besra_cuda_flags(const besra_cuda_step *step,
                                    const besra_cuda_workspace *workspace);
 /* Whether it is absent, or a map of this type whose every pixel starts on 16 bytes. */

@@ -34,18 +34,24 @@ static void attention_reference(const besra_node *node, const besra_view *in,
             for (int64_t d = 0; d < in->shape.dims[DEPTH]; d++)
                 score += element(in, row, row[TOKEN], d) * element(&in[1], row, key, d);
             score *= *(const float *)node->attrs;
+            if (node->inputs[BESRA_ATTENTION_MASK]) {
+                double mask = element(&in[BESRA_ATTENTION_MASK], row, row[TOKEN], key);
+                if (mask == -INFINITY) continue;
+                score += mask;
+            }
             double top = fmax(largest, score), kept = exp(largest - top), share = exp(score - top);
             for (int64_t d = 0; d < out->shape.dims[DEPTH]; d++)
                 sums[d] = sums[d] * kept + share * element(&in[2], row, key, d);
             total = total * kept + share;
             largest = top;
         }
-        store_row(out, row, sums, 1 / total);
+        store_row(out, row, sums, total == 0 ? 0 : 1 / total);
     } while (besra_index_next(&rows, row));
 }
 
 static void attention_describe(const besra_node *node, char *text, size_t size) {
-    snprintf(text, size, " over %lld", (long long)node->inputs[1]->shape.dims[TOKEN]);
+    snprintf(text, size, " over %lld%s", (long long)node->inputs[1]->shape.dims[TOKEN],
+             node->inputs[BESRA_ATTENTION_MASK] ? " masked" : "");
 }
 
 static uint64_t attention_flops(const besra_node *node) {
@@ -57,7 +63,7 @@ static uint64_t attention_flops(const besra_node *node) {
 const besra_op besra_op_attention = {
     .name = "attention",
     .min_inputs = 3,
-    .max_inputs = 3,
+    .max_inputs = 4,
     .attrs_size = sizeof(float),
     .infer = attention_infer,
     .type = besra_real_type,

@@ -67,6 +67,9 @@ void besra_node_run_reference(const besra_node *node, void *arena) {
         besra_walk_run(&walk, 0, walk.item_count);
         return;
     }
-    besra_view in[BESRA_MAX_KERNEL_INPUTS], out = view_all(node, arena, in);
-    node->op->reference(node, in, &out);
+    besra_view in[BESRA_MAX_KERNEL_INPUTS], out[BESRA_MOST_EXPRESSION_OUTPUTS];
+    out[0] = view_all(node, arena, in);
+    for (int i = 0; i < node->more_output_count; i++)
+        out[1 + i] = besra_value_view(node->more_outputs[i], arena);
+    node->op->reference(node, in, out);
 }

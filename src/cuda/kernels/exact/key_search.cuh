@@ -82,9 +82,8 @@ BESRA_DEVICE Histogram &block_histogram() {
 
 /* A cutoff that from `least` to `most` of the wanted keys reach. `range` describes those keys, and
  * they are more than `most`. Each round counts keys into bins and goes on inside one bin. */
-template <class Wanted>
-BESRA_DEVICE uint64_t find_cutoff(KeyList list, KeyRange range, int least, int most,
-                                  Wanted wanted) {
+template <class List, class Wanted>
+BESRA_DEVICE uint64_t find_cutoff(List list, KeyRange range, int least, int most, Wanted wanted) {
     auto &[bins, edge_bin, above_edge] = block_histogram();
     int *counts = bins; /* A lambda cannot capture a binding. */
     for (int above = 0;;) {

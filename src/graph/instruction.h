@@ -1,0 +1,34 @@
+/* One instruction of an expression. Shared by the CPU and the GPU. */
+#ifndef BESRA_GRAPH_INSTRUCTION_H
+#define BESRA_GRAPH_INSTRUCTION_H
+
+#include "graph/activation.h"
+#include "graph/element.h"
+
+/* An instruction is a binary op of its first two operands, or one of these. */
+enum {
+    BESRA_INSTRUCTION_INPUT = BESRA_BINARY_COUNT, /* Its first operand is the number of an input. */
+    BESRA_INSTRUCTION_NUMBER,
+    BESRA_INSTRUCTION_COPY,
+    BESRA_INSTRUCTION_SELECT,    /* A condition, the value if it holds, the value if not. */
+    BESRA_INSTRUCTION_LAYER_NORM /* x, scale and bias, along the last axis. Its number is the
+                                    epsilon. */
+};
+
+typedef struct {
+    uint8_t kind, operands[3]; /* Earlier instructions. */
+    float number;
+    besra_activation activation; /* Of its result. */
+} besra_instruction;
+
+enum {
+    BESRA_MOST_INSTRUCTIONS = 56,
+    BESRA_MOST_EXPRESSION_INPUTS = 12,
+    BESRA_MOST_EXPRESSION_OUTPUTS = 12,
+    BESRA_EXPRESSION_RANK = 5,
+    /* A layer norm's row lies within a warp, in runs of this length. */
+    BESRA_NORM_RUN = 8,
+    BESRA_LONGEST_EXPRESSION_NORM = 32 * BESRA_NORM_RUN
+};
+
+#endif
