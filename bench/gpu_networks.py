@@ -4,10 +4,12 @@ Each row has its own process, so that they compile side by side. They are then t
 """
 
 import argparse
+import math
 import multiprocessing
 import statistics
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,10 +17,8 @@ from typing import Any
 import torch
 from common import besra_json, find_cfg, print_table
 from darknet_torch import Darknet
-from networks import RetinaHeads, YoloV8, export, seeded
+from exported_networks import exported_network
 from torch import Tensor, nn
-from transformer_networks import Plain, rt_detr_r18
-from transformer_networks import seeded as seeded_transformer
 
 ROWS = [
     ("yolov4", 416, 1),
@@ -34,31 +34,50 @@ ROWS = [
     ("YOLOv8-s", 640, 1),
     ("YOLOv8-s", 640, 16),
     ("RT-DETR-R18", 640, 1),
+    ("yolov8n", 640, 1),
+    ("yolo11n", 640, 1),
+    ("yolo11n", 640, 32),
+    ("yolo26n", 640, 1),
+    ("yolo26n", 640, 32),
+    ("yolo11m", 640, 1),
+    ("yolo11m", 640, 32),
+    ("yolo12s", 640, 1),
+    ("yolo12s", 640, 32),
+    ("rtdetr-l", 640, 1),
+    ("rtdetr-l", 640, 16),
+    ("D-FINE-nano", 640, 1),
+    ("D-FINE-nano", 640, 16),
+    ("RF-DETR-nano", 384, 1),
+    ("RF-DETR-nano", 384, 16),
+    ("rfdetr-nano", 384, 1),
+    ("rfdetr-nano", 384, 16),
 ]
+DARKNET = {"yolov4", "yolov4-tiny", "yolov7", "yolo-fastest-1.1"}
+
+# A step is reported if it takes this many times its floor, and this share of the frame.
+SLOW_RATIO, SLOW_SHARE = 3, 0.03
+
+Row = tuple[str, int, int]
+Work = Callable[[], object]
 
 
-def network(name: str, side: int, folder: Path) -> tuple[nn.Module, list[object]]:
+def network(row: Row, folder: Path) -> tuple[nn.Module, list[object]]:
     """The network in PyTorch, and the flags that give Besra the same one."""
+    name, side, batch = row
     torch.manual_seed(0)
-    sample = torch.rand(1, 3, side, side)
-    if name in ("RetinaNet-R50", "YOLOv8-s"):
-        model = seeded(YoloV8(32, side) if name == "YOLOv8-s" else RetinaHeads(), sample)
-        return model, ["-m", export(model, sample, folder / "model.onnx")]
-    if name == "RT-DETR-R18":
-        config = rt_detr_r18(anchor_image_size=[side] * 2, disable_custom_kernels=True)
-        model = Plain(seeded_transformer(config, sample))
-        # As plain attributes they would stay on the host, and be copied in every run.
-        inner = model.get_submodule("model.model")
-        for constant in ("anchors", "valid_mask"):
-            inner.register_buffer(constant, vars(inner).pop(constant), persistent=False)
-        return model, ["-m", export(model, sample, folder / "model.onnx")]
-    darknet = Darknet(find_cfg(name)).eval()
-    darknet.seed(torch.rand(2, 3, 128, 128))
-    flags = ["-m", find_cfg(name), "--random-weights", "--size", f"{side}x{side}"]
-    return torch.fx.symbolic_trace(darknet), flags
+    flags: list[object] = ["--size", f"{side}x{side}", "--batch", batch]
+    if name in DARKNET:
+        darknet = Darknet(find_cfg(name)).eval()
+        darknet.seed(torch.rand(2, 3, 128, 128))
+        return torch.fx.symbolic_trace(darknet), ["-m", find_cfg(name), "--random-weights", *flags]
+    model, write = exported_network(name, torch.rand(1, 3, side, side))
+    path = folder / f"{name}-{side}-{batch}.onnx"
+    if not path.exists():
+        write(path, batch)
+    return model, ["-m", path, *flags]
 
 
-def captured(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
+def captured(work: Work) -> torch.cuda.CUDAGraph:
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     with torch.cuda.stream(stream):
         for _ in range(3):
@@ -103,48 +122,60 @@ def convolutions_alone(model: nn.Module, x: Tensor) -> Callable[[], None]:
     return run
 
 
-def measure(row: tuple[str, int, int], compiles: bool, ready: Any, turn: Any) -> list[object]:
-    name, side, batch = row
+def attempt(row: Row, make: Callable[[], Any]) -> Any:
+    """None if it fails, so that one peer's trouble does not cost the other figures."""
+    try:
+        return make()
+    except Exception:
+        print(row, traceback.format_exc(), file=sys.stderr, flush=True)
+        return None
+
+
+def slow_steps(row: Row, timing: Any) -> list[list[object]]:
+    """Resizing and NMS have no floor."""
+    return [
+        [row[0], row[2], step["op"], step["shape"], step["kernel"]]
+        + [1e3 * step["ms"], 1e3 * step["floor_ms"], 100 * step["ms"] / timing["median_ms"]]
+        for step in timing["layers"]
+        if step["kernel"]
+        and step["ms"] > max(SLOW_RATIO * step["floor_ms"], SLOW_SHARE * timing["median_ms"])
+    ]
+
+
+def measure(row: Row, folder: Path, compiles: bool, ready: Any, turn: Any) -> Any:
+    """The row's figures, and its slow steps."""
+    _, side, batch = row
     torch.set_grad_enabled(False)
     torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = True
-    folder = tempfile.TemporaryDirectory()
     try:
-        model, flags = network(name, side, Path(folder.name))
-
+        model, flags = network(row, folder)
         model.to("cuda", torch.half).to(memory_format=torch.channels_last)
         x = torch.rand(batch, 3, side, side).to(
             "cuda", torch.half, memory_format=torch.channels_last
         )
+        torch.set_default_device("cuda")  # A CUDA graph cannot copy a new constant from the host.
         # cuDNN picks its kernels by timing them, so it needs the GPU to itself.
         ready.wait()
         with turn:
-            works: list[Callable[[], object]] = [convolutions_alone(model, x)]
-            works[0]()
-            torch.cuda.synchronize()
+            graphs = [attempt(row, lambda: captured(convolutions_alone(model, x)))]
         ready.wait()
         if compiles:
             fused = torch.compile(model, fullgraph=True, options={"freezing": True})
-            works.append(lambda: fused(x))
-        graphs = [captured(work) for work in works]
+            graphs.append(attempt(row, lambda: captured(lambda: fused(x))))
         ready.wait()
     except BaseException:
         ready.abort()
         raise
     with turn:
-        peers = [replay_ms(graph) for graph in graphs]
-        flags += ["--batch", batch, "--device", "cuda", "--precision", "fp16", "--runs", 100]
-        timing = besra_json("bench", *flags, "--json")
-        capped = besra_json("bench", *flags, "--json", BESRA_CUDA_FAMILY="mma")["median_ms"]
+        peers = [replay_ms(graph) if graph else math.nan for graph in graphs]
+        flags += ["--device", "cuda", "--precision", "fp16", "--runs", 100, "--json"]
+        timing = besra_json("bench", *flags, "--profile")
+        capped = besra_json("bench", *flags, BESRA_CUDA_FAMILY="mma")["median_ms"]
     ours = timing["median_ms"]
     print(row, ours, peers, capped, file=sys.stderr, flush=True)
-    return [
-        *row,
-        ours,
-        timing["floor_ms"],
-        *(figure for peer in peers for figure in (peer, peer / ours)),
-        capped,
-    ]
+    ratios = (figure for peer in peers for figure in (peer, peer / ours))
+    return [*row, ours, timing["floor_ms"], *ratios, capped], slow_steps(row, timing)
 
 
 def main() -> None:
@@ -152,21 +183,35 @@ def main() -> None:
     parser.add_argument(
         "--no-compile", action="store_true", help="skip torch.compile, which takes minutes"
     )
+    parser.add_argument("--exports", type=Path, help="keep the ONNX files here, and use them again")
     parser.add_argument("models", nargs="*", help="only the rows of these")
     options = parser.parse_args()
     compiles = not options.no_compile
     chosen = [row for row in ROWS if row[0] in options.models or not options.models]
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(len(chosen)) as pool:
-        ready, turn = manager.Barrier(len(chosen)), manager.Lock()
-        rows = pool.starmap(measure, [(row, compiles, ready, turn) for row in chosen], chunksize=1)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        context.Manager() as manager,
+        context.Pool(len(chosen)) as pool,
+    ):
+        folder = options.exports or Path(scratch)
+        folder.mkdir(exist_ok=True)
+        shared = folder, compiles, manager.Barrier(len(chosen)), manager.Lock()
+        results = pool.starmap(measure, [(row, *shared) for row in chosen], chunksize=1)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds per batch")
     print_table(
         ["model", "size", "batch", "Besra", "floor", "convolutions alone", "ratio"]
         + ["compiled", "ratio"] * compiles
         + ["mma"],
-        rows,
+        [figures for figures, _ in results],
     )
+    print(f"\nSteps over {SLOW_RATIO} times their floor and {SLOW_SHARE:.0%} of the frame")
+    print_table(
+        ["model", "batch", "op", "output", "kernel", "us", "floor us", "% of the frame"],
+        [step for _, steps in results for step in steps],
+    )
+    if any(math.isnan(figure) for figures, _ in results for figure in figures[3:]):
+        sys.exit("A peer failed; its error is above.")
 
 
 if __name__ == "__main__":

@@ -76,9 +76,13 @@ def detr(**options: Any) -> Any:
 
 
 def seeded(config: Any, sample: Tensor) -> nn.Module:
-    """The library starts many layers at or near zero, which would hide their faults."""
     torch.manual_seed(0)
-    model: nn.Module = transformers.AutoModelForObjectDetection.from_config(config).eval()
+    return with_seeded_weights(transformers.AutoModelForObjectDetection.from_config(config), sample)
+
+
+def with_seeded_weights(model: nn.Module, sample: Tensor) -> nn.Module:
+    """Libraries start many layers at or near zero, which would hide their faults."""
+    model.eval()
 
     def take_statistics(norm: Any, given: Any) -> None:
         norm.running_mean.copy_(given[0].mean((0, 2, 3)))
@@ -95,7 +99,7 @@ def seeded(config: Any, sample: Tensor) -> nn.Module:
         elif isinstance(module, nn.LayerNorm):
             nn.init.uniform_(weight, 0.8, 1.2)
             nn.init.uniform_(bias, -0.2, 0.2)
-        elif isinstance(module, nn.Linear | nn.Conv2d):
+        elif isinstance(module, nn.Linear | nn.Conv2d) and not name.endswith("dfl.conv"):
             gain = 0.3 if "bbox" in name or "offsets" in name else 1.0
             nn.init.normal_(weight, 0, gain * weight[0].numel() ** -0.5)
             if bias is not None and "offsets" not in name:
@@ -103,7 +107,7 @@ def seeded(config: Any, sample: Tensor) -> nn.Module:
         elif isinstance(module, nn.Embedding):
             nn.init.normal_(weight, 0, 1)
             # RF-DETR pairs these with its proposals by rank, which near ties would shuffle.
-            if name.endswith(("query_feat", "reference_point_embed")):
+            if name.endswith(("query_feat", "reference_point_embed", "refpoint_embed")):
                 weight.data[1:] = weight.data[0].clone()
     with torch.no_grad():
         model(sample)
