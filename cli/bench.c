@@ -173,10 +173,11 @@ static int print_json(const bench_job *job) {
                   (int)info->width, "height", (int)info->height, "precision",
                   cli_precision_name(info->precision), "kernels", info->kernels, "device_name",
                   cli_json_name(info->device_name), "floor_ms", total_floor_ms(&job->detector));
-    bool is_whole = json_object_update(all, more) == 0 &&
-                    (!job->step_count || json_object_set_new(all, "layers", steps_json(job)) == 0);
+    bool is_complete =
+        json_object_update(all, more) == 0 &&
+        (!job->step_count || json_object_set_new(all, "layers", steps_json(job)) == 0);
     json_decref(more);
-    if (is_whole) return cli_print_json(all);
+    if (is_complete) return cli_print_json(all);
     json_decref(all);
     return cli_say(EXIT_FAILED, "out of memory");
 }

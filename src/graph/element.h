@@ -115,9 +115,6 @@ BESRA_INLINE int64_t besra_combine_integers(int32_t kind, int64_t a, int64_t b) 
     }
 }
 
-#define besra_get_whole besra_get_integer
-#define besra_set_whole besra_set_integer
-#define besra_combine_wholes besra_combine_integers
 #define besra_real_to_whole besra_real_to_integer
 
 #endif

@@ -211,16 +211,16 @@ static http_result answer(void *context, struct MHD_Connection *connection, cons
 
 static besra_status load(http_calls *http, besra_error *error) {
     void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_NODELETE);
-    bool is_whole = library != NULL;
-#define LOAD(name) is_whole = is_whole && (*(void **)&http->name = dlsym(library, #name));
+    bool is_complete = library != NULL;
+#define LOAD(name) is_complete = is_complete && (*(void **)&http->name = dlsym(library, #name));
     HTTP_CALLS(LOAD)
-    if (!is_whole)
+    if (!is_complete)
         besra_error_write(error,
                           "the preview needs " LIBRARY ", which did not load (%s); "
                           "install libmicrohttpd",
                           dlerror());
     if (library) dlclose(library);
-    return is_whole ? BESRA_OK : BESRA_ERR_UNSUPPORTED;
+    return is_complete ? BESRA_OK : BESRA_ERR_UNSUPPORTED;
 }
 
 static besra_status resolve(const char *address, struct addrinfo **place, besra_error *error) {
@@ -339,8 +339,8 @@ static char *make_part(const void *jpeg, size_t jpeg_size, size_t *size) {
     FILE *out = open_memstream(&part, size);
     if (!out) return NULL;
     fprintf(out, "Content-Type: image/jpeg\r\nContent-Length: %zu\r\n\r\n", jpeg_size);
-    bool is_whole = fwrite(jpeg, jpeg_size, 1, out) == 1 && fputs("\r\n" BOUNDARY, out) >= 0;
-    if (fclose(out) == 0 && is_whole) return part;
+    bool is_complete = fwrite(jpeg, jpeg_size, 1, out) == 1 && fputs("\r\n" BOUNDARY, out) >= 0;
+    if (fclose(out) == 0 && is_complete) return part;
     free(part);
     return NULL;
 }
