@@ -1,5 +1,5 @@
-/* Models by name, downloaded on first use into the user's cache. docs/models.md has the names and
- * the environment variables. Threads and processes may ask for the same model at once.
+/* Models by name, downloaded on first use into the user's cache. docs/downloads.md has the names
+ * and the environment variables. Threads and processes may ask for the same model at once.
  *
  * Release each path that is returned with free(). On failure it is NULL. */
 #ifndef BESRA_KIT_HUB_H
