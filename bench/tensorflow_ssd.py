@@ -32,7 +32,7 @@ def measure(path: Path, threads: int) -> None:
     picture = cv2.resize(cv2.imread(str(DATA / "images/dog.jpg"))[..., ::-1], (300, 300))
     cv2.setNumThreads(threads)
     net = cv2.dnn.readNetFromTensorflow(str(path), f"{ZOO_GRAPH}.opencv.pbtxt")
-    net.setInput(np.float32(picture.transpose(2, 0, 1)[None]))
+    net.setInput(picture.transpose(2, 0, 1)[None].astype(np.float32))
     config = tf.compat.v1.ConfigProto(
         intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads
     )
