@@ -35,9 +35,4 @@ typedef struct {
 
 #define BESRA_ROTATED_BOXES "it gives rotated boxes, which Besra does not read"
 
-bool besra_has_coordinates(const besra_table *table);
-/* Gives each column its role. `others` may hold a mask's prototypes. */
-besra_decoded besra_explain_table(besra_formula *formula, const besra_hints *hints,
-                                  besra_table *table, besra_tables others);
-
 #endif

@@ -1,4 +1,5 @@
 #include "heads/evidence.h"
+#include "heads/explain.h"
 
 static bool is_alike(const besra_decoded *a, const besra_decoded *b) {
     return a->in_fractions == b->in_fractions && a->decode == b->decode &&

@@ -1,5 +1,6 @@
 /* Models that end in one of TensorRT's NMS plugins, whose attributes say how boxes are picked. */
 #include "heads/decoded_box.h"
+#include "heads/explain.h"
 #include "heads/family.h"
 
 static int output_named(const besra_hints *hints, const char *name) {

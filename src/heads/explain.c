@@ -1,4 +1,4 @@
-#include "heads/decoded.h"
+#include "heads/explain.h"
 
 #include "heads/decoded_box.h"
 

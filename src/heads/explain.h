@@ -1,0 +1,12 @@
+/* Finding the role of each column of a decoded table. */
+#ifndef BESRA_HEADS_EXPLAIN_H
+#define BESRA_HEADS_EXPLAIN_H
+
+#include "heads/decoded.h"
+
+bool besra_has_coordinates(const besra_table *table);
+/* Gives each column its role. `others` may hold a mask's prototypes. */
+besra_decoded besra_explain_table(besra_formula *formula, const besra_hints *hints,
+                                  besra_table *table, besra_tables others);
+
+#endif
