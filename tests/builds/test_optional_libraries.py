@@ -22,7 +22,12 @@ JOBS = {
     "ffmpeg": ("a.mp4", 1, "libavformat"),
     "avfilter": ("hdr.mp4", 1, "libavfilter"),
     "curl": ("http://127.0.0.1:1/a.jpg", 1, "libcurl"),
-    "microhttpd": ("a.png --preview 0", 1, "libmicrohttpd"),
+    "microhttpd": ("a.jpg --preview 0", 1, "libmicrohttpd"),
+}
+# Libraries that one build can leave out together, by the picture that it still reads.
+GROUPS = {
+    "a.png": ["jpeg", "webp", "heif", "fonts", "avfilter", "curl"],
+    "a.jpg": ["png", "exif", "tiff", "ffmpeg", "microhttpd"],
 }
 
 
@@ -55,14 +60,16 @@ def detect(folder, tmp_path):
 def test_every_optional_library_has_a_job():
     lists = "".join(path.read_text() for path in [*ROOT.glob("kit/**/*.cmake"), KIT_LIST])
     assert set(re.findall(r"besra_optional\((\w+)", lists)) == set(JOBS)
+    assert set().union(*GROUPS.values()) == set(JOBS)
 
 
-@pytest.mark.parametrize("name", JOBS)
-def test_without_one(folder, detect, name):
-    build_without(folder, name)
-    job, status, package = JOBS[name]
-    assert package in detect(job, status).stderr
-    assert "class 0" in detect("a.jpg" if name == "png" else "a.png", 0).stdout
+@pytest.mark.parametrize("picture", GROUPS)
+def test_without_some(folder, detect, picture):
+    build_without(folder, *GROUPS[picture])
+    for name in GROUPS[picture]:
+        job, status, package = JOBS[name]
+        assert package in detect(job, status).stderr, name
+    assert "class 0" in detect(picture, 0).stdout
 
 
 def test_without_any(folder, detect):
