@@ -157,7 +157,7 @@ besra_status besra_files_write(besra_files *files, const char *path, besra_path_
     BESRA_REQUIRE_POINTER(error, path);
     /* Committing applies the rule, which reads the old file. Only a stream is written before. */
     if (origin == BESRA_PATH_GIVEN) BESRA_TRY(besra_files_check(files, path, origin, error));
-    besra_draft *draft;
+    besra_draft *draft = NULL;
     BESRA_TRY(create_unchecked(files, path, origin, &draft, error));
     besra_status status = besra_draft_write(draft, data, size, error);
     if (status == BESRA_OK) status = besra_draft_commit(draft, error);

@@ -358,9 +358,8 @@ def test_centernet_with_deformable_convolutions(device, tmp_path, name):
     mean, std = torch.tensor([[0.408, 0.447, 0.470], [0.289, 0.274, 0.278]])[:, :, None, None]
     normal = (tensor.flip(1) - mean) / std
     network = seeded(CenterNet(name), normal)
-    engine = Engine(
-        Model(export(network, normal, tmp_path / "model.onnx", opset_version=19)), device
-    )
+    path = export(network, normal, tmp_path / "model.onnx", opset_version=19)
+    engine = Engine(Model(path, head="centernet"), device)
     with torch.no_grad():
         heat, sizes, offsets = outputs = network(normal)
     for got, want in zip(engine.run(normal), outputs, strict=True):
