@@ -37,7 +37,6 @@ besra_input_size besra_shapes_size_for(const besra_shapes *shapes, uint32_t widt
     size.width = fitted.width + (size.width - fitted.width) % rule->rectangle_stride;
     size.height = fitted.height + (size.height - fitted.height) % rule->rectangle_stride;
     return size;
-    return size;
 }
 
 static int count_of_size(const besra_shapes *shapes, besra_input_size size,
