@@ -19,6 +19,13 @@ TYPES = ["f4", "f2", "i4", "i8", "u1", "i1", "?"]
 DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("class_id", "i4"), ("index", "i4")])
 
 
+def info_of(owner, kind):
+    """It keeps its owner alive, since its strings are the owner's."""
+    info = query(f"{kind}_get_info", f"{kind}_info", owner.handle)
+    info.owner = owner
+    return info
+
+
 class Buffer(Handle):
     """A copy of an array in a device's memory, `skew` bytes into its allocation."""
 
@@ -42,7 +49,10 @@ class Model(Handle):
 
     def __init__(self, path, **options):
         self.handle = create("model_load", path, struct("model_options", **options))
-        self.info = query("model_get_info", "model_info", self.handle)
+
+    @property
+    def info(self):
+        return info_of(self, "model")
 
     def class_names(self):
         classes = range(self.info.class_count)
@@ -90,7 +100,10 @@ class Engine(Handle):
         self.handle = create(
             "engine_create", model.handle, device, struct("engine_options", **options)
         )
-        self.info = query("engine_get_info", "engine_info", self.handle)
+
+    @property
+    def info(self):
+        return info_of(self, "engine")
 
     def set(self, **options):
         call("engine_set_detect_options", self.handle, struct("detect_options", **options))
