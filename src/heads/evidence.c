@@ -149,6 +149,7 @@ static void trace_tail(besra_evidence *evidence, const besra_hints *hints) {
 besra_evidence besra_gather_evidence(besra_builder *b, const besra_hints *hints,
                                      int64_t row_count) {
     besra_evidence evidence = {.formula = besra_formula_create(b)};
+    evidence.tables.at = BESRA_BUILD_NEW(b, besra_table, 0); /* Loops add to it, even if empty. */
     if (hints->nms_count || hints->yolo_count) return evidence;
     if (hints->tail)
         trace_tail(&evidence, hints);
