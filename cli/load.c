@@ -33,6 +33,8 @@ besra_model_options cli_model_options(const cli_options *options) {
     loading.settings_path = options->settings;
     loading.width = options->size.width;
     loading.height = options->size.height;
+    loading.task = options->task;
+    loading.camera = numbers(&options->camera);
     loading.head = options->head;
     loading.priors_path = options->priors;
     loading.variances = numbers(&options->variances);

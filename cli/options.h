@@ -43,14 +43,14 @@ typedef struct {
 typedef struct {
     cli_list arguments, inputs, outputs;
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
-    const char *head, *priors, *settings, *download;
+    const char *task, *head, *priors, *settings, *download;
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
     const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
     int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
     int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
     float conf, iou, reconnect, tolerance, agreement;
     cli_size size;
-    cli_numbers mean, std, pad, variances, anchors;
+    cli_numbers mean, std, pad, variances, anchors, camera;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
         resume, overwrite, quiet, tune, write, keep_yuv, help;
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
@@ -84,7 +84,7 @@ typedef struct {
 
 #define AT(field) offsetof(cli_options, field)
 
-enum { CLI_MAX_OPTIONS = 128 };
+enum { CLI_MAX_OPTIONS = 192 };
 extern const cli_option cli_option_table[]; /* Ends with a NULL name. */
 
 void cli_print_options(int command);

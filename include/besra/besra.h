@@ -102,8 +102,28 @@ enum {
     BESRA_RESIZE_DEFAULT, /* As the model says. */
     BESRA_RESIZE_STRETCH,
     BESRA_RESIZE_LETTERBOX,
-    BESRA_RESIZE_LETTERBOX_TOP_LEFT
+    BESRA_RESIZE_LETTERBOX_TOP_LEFT,
+    BESRA_RESIZE_CENTRE_CROP /* The short side fits the input, and the rest is cut off. */
 };
+
+/* What a model's results hold. */
+typedef int32_t besra_task;
+enum {
+    BESRA_TASK_NONE,     /* No head was recognised: the model gives only raw tensors. */
+    BESRA_TASK_DETECT,   /* Detections. */
+    BESRA_TASK_POSE,     /* Detections, each with BESRA_FIELD_KEYPOINTS. */
+    BESRA_TASK_SEGMENT,  /* Detections, each with a mask. */
+    BESRA_TASK_OBB,      /* Detections, each with BESRA_FIELD_ORIENTED_BOXES. */
+    BESRA_TASK_BOX_3D,   /* Detections, each with BESRA_FIELD_BOXES_3D and _CORNERS_3D. */
+    BESRA_TASK_CLASSIFY, /* No detections, but BESRA_FIELD_CLASS_SCORES. */
+    BESRA_TASK_SEMANTIC, /* No detections, but BESRA_FIELD_CLASS_MAP. */
+    BESRA_TASK_DEPTH,    /* No detections, but BESRA_FIELD_DEPTH. */
+    BESRA_TASK_MATTE     /* No detections, but BESRA_FIELD_ALPHA. */
+};
+
+/* "detect", "pose", "segment", "obb", "3d", "classify", "semantic", "depth" or "matte"; NULL for
+ * any other value. */
+BESRA_API const char *besra_task_name(besra_task task);
 
 typedef int32_t besra_channel_order;
 enum { BESRA_CHANNELS_DEFAULT, BESRA_CHANNELS_RGB, BESRA_CHANNELS_BGR };
@@ -136,6 +156,12 @@ typedef struct {
     const float *variances;  /* Four. Default NULL: 0.1, 0.1, 0.2, 0.2 for an SSD. */
     const float *anchors; /* Width and height pairs in pixels, for a YOLO exported without them. */
     uint32_t prior_count, anchor_count;
+    /* For a file that neither says nor shows its task. One that contradicts the file is an error.
+     * Default NULL; otherwise as besra_task_name gives it. */
+    const char *task;
+    /* For BESRA_TASK_BOX_3D: the camera's 3x4 projection matrix, row by row, in the picture's
+     * pixels. Default NULL: KITTI's focal length, and the picture's centre. */
+    const float *camera;
 } besra_model_options;
 
 BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
@@ -148,14 +174,6 @@ BESRA_API besra_status besra_model_load_memory(const void *data, size_t size,
                                                const besra_model_options *options,
                                                besra_model **out, besra_error *error);
 BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
-
-/* What a model's results hold. */
-typedef int32_t besra_task;
-enum {
-    BESRA_TASK_NONE,   /* No head was recognised: the model gives only raw tensors. */
-    BESRA_TASK_DETECT, /* Detections. */
-    BESRA_TASK_POSE    /* Detections, each with BESRA_FIELD_KEYPOINTS. */
-};
 
 /* Its strings live as long as the model. */
 typedef struct {
@@ -407,7 +425,27 @@ typedef int32_t besra_field;
 enum {
     /* BESRA_F32 [detections, keypoint_count, 3]: x and y in the upright picture's pixels, not
      * clipped, and a score, which is 1 where the model has none. */
-    BESRA_FIELD_KEYPOINTS
+    BESRA_FIELD_KEYPOINTS,
+    /* BESRA_F32 [detections, 5]: the centre's x and y, the width, the height, and the angle in
+     * radians, clockwise on screen. The detection's box encloses it. */
+    BESRA_FIELD_ORIENTED_BOXES,
+    /* BESRA_F32 [detections, 7]: height, width and length; x, y and z of the bottom face's centre,
+     * in the camera's coordinates; and the yaw in radians. These are KITTI's. */
+    BESRA_FIELD_BOXES_3D,
+    /* BESRA_F32 [detections, 8, 2]: that box's corners in the picture. The first four go round the
+     * bottom face, the first two at the front, and the last four lie above them in turn. */
+    BESRA_FIELD_CORNERS_3D,
+    BESRA_FIELD_TRACK_IDS, /* BESRA_I64 [detections], from a tracker. */
+    /* BESRA_I64 [detections, 5]: each mask's x, y, width and height, and the offset of its bits in
+     * the next field. besra_results_mask reads both. */
+    BESRA_FIELD_MASK_WINDOWS,
+    BESRA_FIELD_MASK_BITS,    /* BESRA_U8 [bytes], of the frame. */
+    BESRA_FIELD_CLASS_SCORES, /* BESRA_F32 [class_count], of the frame: probabilities. */
+    /* Maps of the frame, as [height, width] in the upright picture's pixels. They cover the part of
+     * the region that is inside the picture, and to_source gives its offset. */
+    BESRA_FIELD_CLASS_MAP, /* BESRA_U8 class ids. */
+    BESRA_FIELD_DEPTH,     /* BESRA_F32, in the model's own units, which are often inverse depth. */
+    BESRA_FIELD_ALPHA      /* BESRA_U8, where 255 is foreground. */
 };
 
 /* One field of one frame: a dense, row-major array, valid until results is next filled. */
@@ -429,6 +467,19 @@ typedef struct {
 /* Non-zero if the frame has that field, even with no rows. Otherwise the view is zeroed. */
 BESRA_API int besra_results_field(const besra_results *results, size_t frame, besra_field field,
                                   besra_field_view *view, size_t size);
+
+/* An instance's mask, which is empty outside a window of the upright picture. The window's pixel
+ * (column, row) is set if bits[row * stride + column / 8] >> column % 8 & 1. The stride is the
+ * width in bits, rounded up to 4 bytes, and the spare bits are clear. This struct never changes. */
+typedef struct {
+    const uint8_t *bits;
+    size_t stride;
+    uint32_t x, y, width, height;
+} besra_mask;
+
+/* Non-zero if that detection has a mask. It is valid until results is next filled. */
+BESRA_API int besra_results_mask(const besra_results *results, size_t frame, size_t detection,
+                                 besra_mask *mask);
 
 /* The size of the network's input for this frame. If the engine follows_frames, frames of equal
  * size run together, and a GPU is fastest with a whole batch or a power of two of them. */

@@ -6,6 +6,7 @@
 
 #include "engine/load.h"
 #include "import/onnx/operators.h"
+#include "model/task.h"
 
 void besra_model_options_init(besra_model_options *options, size_t size) {
     besra_sized_init(options, size, &(besra_model_options){0}, sizeof *options);
@@ -94,15 +95,11 @@ void besra_model_destroy(besra_model *model) {
 }
 
 static uint32_t keypoint_count(const besra_head *head) {
-    for (int i = 0; i < head->field_count; i++)
-        if (head->fields[i].kind == BESRA_HEAD_KEYPOINTS) return (uint32_t)head->fields[i].count;
-    return 0;
+    const besra_head_field *field = besra_head_find_field(head, BESRA_HEAD_KEYPOINTS);
+    return field ? (uint32_t)field->count : 0;
 }
 
-static int32_t task_of(const besra_head *head) {
-    if (!head->kind) return BESRA_TASK_NONE;
-    return keypoint_count(head) ? BESRA_TASK_POSE : BESRA_TASK_DETECT;
-}
+const char *besra_task_name(besra_task task) { return besra_name_of_task(task); }
 
 void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size) {
     besra_model_info ours = {0};
@@ -130,7 +127,7 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .settings_path = model->settings.path,
             .short_side = (uint32_t)model->preprocess.short_side,
             .head_columns = model->head.columns,
-            .task = task_of(&model->head),
+            .task = besra_head_task(&model->head),
             .keypoint_count = keypoint_count(&model->head),
             .long_side_limit = (uint32_t)model->preprocess.long_side_limit,
         };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
+#include "post/mask.h"
 
 besra_status besra_results_create(besra_results **out, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, out);
@@ -54,8 +55,26 @@ besra_status besra_results_copy_frame(const besra_results *from, size_t frame, b
 int besra_results_field(const besra_results *results, size_t frame, besra_field field,
                         besra_field_view *view, size_t size) {
     besra_field_view found = {0};
-    if (frame < besra_results_frame_count(results) && field >= 0 && field < BESRA_COLUMN_DETECTIONS)
+    if (frame < besra_results_frame_count(results) && field >= 0)
         found = besra_results_view(results, frame, field);
     besra_sized_write(view, size, &found, sizeof found);
     return found.rank > 0;
+}
+
+int besra_results_mask(const besra_results *results, size_t frame, size_t detection,
+                       besra_mask *mask) {
+    if (!mask) return 0;
+    *mask = (besra_mask){0};
+    if (frame >= besra_results_frame_count(results)) return 0;
+    besra_field_view windows = besra_results_view(results, frame, BESRA_FIELD_MASK_WINDOWS);
+    if (detection >= (size_t)windows.dims[0]) return 0;
+    const besra_mask_window *window = (const besra_mask_window *)windows.data + detection;
+    *mask =
+        (besra_mask){.bits = (const uint8_t *)besra_results_array(results, frame) + window->offset,
+                     .stride = (size_t)besra_mask_stride(window->width),
+                     .x = (uint32_t)window->x,
+                     .y = (uint32_t)window->y,
+                     .width = (uint32_t)window->width,
+                     .height = (uint32_t)window->height};
+    return 1;
 }

@@ -2,11 +2,12 @@
 
 #include <stdlib.h>
 
-enum { LEAST_CAPACITY = 16 << 10 };
+enum { LEAST_CAPACITY = 16 << 10, ARRAY_ALIGNMENT = 16 };
 
 void besra_results_clear(besra_results *results) {
     results->frame_count = 0;
     results->row_count = 0;
+    results->arrays_size = 0;
     results->milliseconds = 0;
     for (int i = 0; i < BESRA_COLUMN_COUNT; i++) results->columns[i].row.size = 0;
     results->columns[BESRA_COLUMN_DETECTIONS].row.size = sizeof(besra_detection);
@@ -14,6 +15,7 @@ void besra_results_clear(besra_results *results) {
 
 void besra_results_release(besra_results *results) {
     free(results->frames);
+    free(results->arrays);
     for (int i = 0; i < BESRA_COLUMN_COUNT; i++) free(results->columns[i].data);
     *results = (besra_results){0};
 }
@@ -33,11 +35,26 @@ static void *grow(void *buffer, size_t *capacity, size_t size) {
     return moved;
 }
 
+static besra_status place_array(besra_results *results, besra_frame_array *array,
+                                besra_error *error) {
+    if (!array->rank) return BESRA_OK;
+    array->offset = (size_t)besra_round_up((int64_t)results->arrays_size, ARRAY_ALIGNMENT);
+    char *arrays = grow(results->arrays, &results->arrays_capacity, array->offset + array->size);
+    if (!arrays) return BESRA_OUT_OF_MEMORY(error);
+    results->arrays = arrays;
+    results->arrays_size = array->offset + array->size;
+    return BESRA_OK;
+}
+
 besra_status besra_results_add_frame(besra_results *results, besra_frame_result frame,
                                      besra_error *error) {
     frame.first_row = results->row_count;
-    if (frame.not_finite) frame.row_count = 0;
+    if (frame.not_finite) {
+        frame.row_count = 0;
+        frame.array = (besra_frame_array){0};
+    }
     if (frame.row_count == 0) frame.truncated = false;
+    BESRA_TRY(place_array(results, &frame.array, error));
     void *frames =
         grow(results->frames, &results->frames_capacity, (results->frame_count + 1) * sizeof frame);
     if (!frames) return BESRA_OUT_OF_MEMORY(error);
@@ -60,6 +77,36 @@ void *besra_results_rows(const besra_results *results, size_t frame, int column)
     return own->data + results->frames[frame].first_row * own->row.size;
 }
 
+void *besra_results_array(const besra_results *results, size_t frame) {
+    return results->arrays + results->frames[frame].array.offset;
+}
+
+besra_status besra_results_add_column(besra_results *results, besra_field field,
+                                      besra_row_format row, besra_error *error) {
+    besra_result_column *column = &results->columns[field];
+    char *data = grow(column->data, &column->capacity, results->row_count * row.size);
+    if (!data) return BESRA_OUT_OF_MEMORY(error);
+    memset(data, 0, results->row_count * row.size);
+    column->data = data;
+    column->row = row;
+    return BESRA_OK;
+}
+
+void besra_results_keep_rows(besra_results *results, size_t frame, const bool *is_kept) {
+    size_t kept_count = 0;
+    for (size_t row = 0; row < results->frames[frame].row_count; row++) {
+        if (!is_kept[row]) continue;
+        for (int i = 0; i < BESRA_COLUMN_COUNT && kept_count < row; i++) {
+            size_t size = results->columns[i].row.size;
+            if (!size) continue;
+            char *rows = besra_results_rows(results, frame, i);
+            memcpy(rows + kept_count * size, rows + row * size, size);
+        }
+        kept_count++;
+    }
+    results->frames[frame].row_count = kept_count;
+}
+
 besra_status besra_results_take_frame(const besra_results *from, size_t frame, besra_results *to,
                                       besra_error *error) {
     besra_results_clear(to);
@@ -70,10 +117,24 @@ besra_status besra_results_take_frame(const besra_results *from, size_t frame, b
         size_t size = to->row_count * to->columns[i].row.size;
         if (size) memcpy(to->columns[i].data, besra_results_rows(from, frame, i), size);
     }
+    if (to->arrays_size) memcpy(to->arrays, besra_results_array(from, frame), to->arrays_size);
     return BESRA_OK;
 }
 
+static besra_field_view view_array(const besra_results *results, size_t frame, besra_field field) {
+    const besra_frame_array *array = &results->frames[frame].array;
+    if (!array->rank || array->field != field) return (besra_field_view){0};
+    return (besra_field_view){.data = besra_results_array(results, frame),
+                              .size = array->size,
+                              .type = array->type,
+                              .memory = BESRA_MEMORY_HOST,
+                              .rank = array->rank,
+                              .dims = {array->dims[0], array->dims[1]},
+                              .to_source = {1, 0, (float)array->x, 0, 1, (float)array->y}};
+}
+
 besra_field_view besra_results_view(const besra_results *results, size_t frame, besra_field field) {
+    if (field >= BESRA_COLUMN_DETECTIONS) return view_array(results, frame, field);
     const besra_row_format *row = &results->columns[field].row;
     if (!row->size) return (besra_field_view){0};
     size_t row_count = results->frames[frame].row_count;

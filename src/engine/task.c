@@ -138,9 +138,7 @@ besra_status besra_task_plan_for(const besra_network *network, const besra_detec
     if (!task->has_selector) return BESRA_OK;
     task->field_count = head->field_count;
     for (int i = 0; i < head->field_count; i++) {
-        switch (head->fields[i].kind) {
-        case BESRA_HEAD_KEYPOINTS: task->fields[i] = keypoints_field(&head->fields[i]); break;
-        }
+        task->fields[i] = keypoints_field(&head->fields[i]);
     }
     besra_status status = plan_selector(network, options, &task->selector, error);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", network->model->name);

@@ -1,4 +1,4 @@
-/* How a network's tensors become boxes. */
+/* How a network's tensors become results. */
 #ifndef BESRA_MODEL_HEAD_H
 #define BESRA_MODEL_HEAD_H
 
@@ -6,7 +6,16 @@
 
 enum { BESRA_HEAD_MAX_FIELDS = 4 };
 
-typedef enum { BESRA_HEAD_KEYPOINTS } besra_head_field_kind;
+typedef enum {
+    BESRA_HEAD_KEYPOINTS,
+    /* `count` weights of the map's channels, whose sum is the mask's logit. With a count of 0 it
+     * has no plane, and each row's logits are the channel of the row's number. */
+    BESRA_HEAD_MASK,
+    /* One number, in radians. The row's box is turned by it about its centre. */
+    BESRA_HEAD_ANGLE,
+    /* CenterNet3D's, one item of 12 raw numbers: depth 1, rotation 8, height, width and length. */
+    BESRA_HEAD_BOX_3D
+} besra_head_field_kind;
 
 /* What each row has beside its box and scores: `count` items of `width` numbers. A keypoint is x
  * and y, and with a width of 3 a score. */
@@ -14,8 +23,9 @@ typedef struct {
     besra_head_field_kind kind;
     int count, width;
     bool is_decoded;      /* They are in the boxes' units. */
-    float cells_per_unit; /* Otherwise: x = (t * cells_per_unit + column) * cell_size[0]. */
-    bool has_logits;      /* The scores need a sigmoid. */
+    float cells_per_unit; /* Otherwise: x = (t * cells_per_unit + column + shift) * cell_size[0]. */
+    float shift;
+    bool has_logits; /* The scores need a sigmoid. */
 } besra_head_field;
 
 typedef struct {
@@ -28,10 +38,18 @@ typedef struct {
     int field_planes[BESRA_HEAD_MAX_FIELDS]; /* Likewise: [B, cells, anchors, count * width]. */
 } besra_head_level;
 
+/* A dense map that spans the network's input: mask prototypes, semantic classes, depth or alpha.
+ * A classifier's scores are a map of one cell. */
+typedef struct {
+    int plane; /* Among the graph's planes: [B, height * width, 1, channels]. */
+    int32_t width, height, channels; /* No channels, no map. */
+} besra_head_map;
+
 /* Where a graph of one size holds the head's numbers. */
 typedef struct {
     besra_head_level *levels;
     int level_count;
+    besra_head_map map;
     float unit[2];       /* The input's width and height in the units of the boxes. */
     const char *problem; /* Why this graph cannot detect, or NULL. */
 } besra_head_layout;
@@ -71,6 +89,14 @@ typedef struct {
 
     besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
     int field_count;
+
+    /* BESRA_TASK_CLASSIFY, _SEMANTIC, _DEPTH or _MATTE for a head that is its map, and has no
+     * levels. Otherwise BESRA_TASK_NONE, and the fields tell the task. A classifier's map holds
+     * probabilities, and a matte's 0..1. A semantic map holds a score for each class. */
+    besra_task map_task;
+    /* For a semantic map of one channel: it holds class ids; or else class 1 is above this. */
+    bool map_holds_ids;
+    float map_threshold;
 
     besra_threshold score;
     besra_overlap_rule overlap;

@@ -8,13 +8,14 @@
 
 #define BESRA_PAD_WITH_MEAN (-1.0f)
 
-/* The kinds of bilinear resizing. Zero is the commonest. */
+/* The kinds of resizing. Zero is the commonest. */
 typedef enum {
     BESRA_SAMPLE_AS_OPENCV,     /* Half-pixel centres, and an 8-bit result. */
     BESRA_SAMPLE_AS_DARKNET,    /* Aligned corners; boxes come back by Darknet's rule too. */
     BESRA_SAMPLE_AS_PILLOW,     /* As OpenCV, but a picture that shrinks is averaged. */
     BESRA_SAMPLE_AS_TENSORFLOW, /* The first pixels are aligned, and the result is not rounded. */
     BESRA_SAMPLE_BY_AREA,       /* A picture that shrinks is averaged as by OpenCV's INTER_AREA. */
+    BESRA_SAMPLE_BICUBIC,       /* Pillow's bicubic, which also averages. */
 } besra_sampling;
 
 /* How the training framework turned a picture into the network's input. */
@@ -31,6 +32,9 @@ typedef struct {
     /* If not 0, a letterbox is padded only as far as a multiple of it: Ultralytics' smallest
      * rectangle. */
     int rectangle_stride;
+    /* For a centre crop: how much of the resized short side is kept, such as 224 / 256. 0 is all.
+     */
+    float crop_fraction;
     bool rounds_size; /* A letterboxed side is rounded to the nearest pixel, not down. */
 } besra_preprocess;
 

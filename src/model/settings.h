@@ -8,9 +8,10 @@
 typedef struct {
     const char *path; /* Of the file, if one was read. */
     const char *head, *names_path;
+    besra_task task;
     besra_resize resize;
     besra_channel_order channel_order;
-    besra_numbers size, mean, std, pad, conf, iou, priors, variances, anchors;
+    besra_numbers size, mean, std, pad, conf, iou, priors, variances, anchors, camera;
 } besra_settings;
 
 /* The options win over the file. `model_path` is NULL for a model in memory. Files that are read

@@ -1,0 +1,15 @@
+/* A model's task: its name, and how it follows from the head. */
+#ifndef BESRA_MODEL_TASK_H
+#define BESRA_MODEL_TASK_H
+
+#include "model/head.h"
+
+/* NULL for BESRA_TASK_NONE, and for what is no task. */
+const char *besra_name_of_task(besra_task task);
+/* BESRA_TASK_NONE if there is none of that name. */
+besra_task besra_task_named(const char *name);
+besra_task besra_head_task(const besra_head *head);
+/* NULL if the head has no such field. */
+const besra_head_field *besra_head_find_field(const besra_head *head, besra_head_field_kind kind);
+
+#endif
