@@ -5,6 +5,7 @@
 
 #include <besra/kit/picture.h>
 #include <besra/kit/video.h>
+#include <besra/track.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -166,6 +167,12 @@ typedef struct {
     uint32_t is_first;   /* Of its source. */
     uint32_t is_last;    /* Of its source: a picture, or a video's end, which has no frame. */
     besra_status status; /* Of the failure; otherwise BESRA_OK. */
+    uint32_t reserved;
+    /* When tracking: its video's tracker, as it stands after this frame, for
+     * besra_tracker_get_info. At the video's end it has finished, and holds the last events and the
+     * totals. Otherwise NULL.
+     */
+    const besra_tracker *tracker;
 } besra_item;
 
 #define BESRA_WAIT_FOR_EVER (-1)
