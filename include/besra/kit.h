@@ -11,6 +11,7 @@
 #include <besra/kit/job.h>
 #include <besra/kit/picture.h>
 #include <besra/kit/pipeline.h>
+#include <besra/kit/record.h>
 #include <besra/kit/video.h>
 
 #endif

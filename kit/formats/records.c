@@ -19,14 +19,6 @@ enum {
 
 typedef bool record_printer(kit_formatter *formatter, const besra_record *record, FILE *out);
 
-const char *kit_record_label(const besra_record *record, int32_t class_id,
-                             kit_label_buffer *buffer) {
-    bool is_listed = record->class_names && (size_t)class_id < record->class_count;
-    if (is_listed && record->class_names[class_id]) return record->class_names[class_id];
-    snprintf(buffer->text, sizeof buffer->text, "class %d", class_id);
-    return buffer->text;
-}
-
 /* As fractions of the picture, with x and y at the centre. */
 typedef struct {
     double x, y, width, height;
@@ -62,9 +54,10 @@ static bool print_text(kit_formatter *formatter, const besra_record *record, FIL
             record->truncated ? ", and more that the limit on detections left out" : "");
     for (size_t i = 0; i < record->count; i++) {
         const besra_detection *d = &record->detections[i];
-        kit_label_buffer buffer;
+        media_label_buffer buffer;
         fprintf(out, "  %5.3f  [%7.1f %7.1f %7.1f %7.1f]  ", d->score, d->x1, d->y1, d->x2, d->y2);
-        if (!print_for_terminal(kit_record_label(record, d->class_id, &buffer), out)) return false;
+        if (!print_for_terminal(media_record_label(record, d->class_id, &buffer), out))
+            return false;
         fputc('\n', out);
     }
     return true;
@@ -90,12 +83,12 @@ static bool print_csv_text(const kit_formatter *formatter, const char *text, FIL
 static bool print_csv(kit_formatter *formatter, const besra_record *record, FILE *out) {
     for (size_t i = 0; i < record->count; i++) {
         const besra_detection *d = &record->detections[i];
-        kit_label_buffer buffer;
+        media_label_buffer buffer;
         if (!print_csv_text(formatter, record->source, out)) return false;
         fprintf(out, ",%" PRIu64 ",", record->frame);
         if (record->is_video) fprintf(out, "%.6f", record->time);
         fprintf(out, ",%u,%u,%d,", record->width, record->height, d->class_id);
-        if (!print_csv_text(formatter, kit_record_label(record, d->class_id, &buffer), out))
+        if (!print_csv_text(formatter, media_record_label(record, d->class_id, &buffer), out))
             return false;
         fprintf(out, ",%s,%s,%s,%s,%s\n", kit_float_text(d->score).text, kit_float_text(d->x1).text,
                 kit_float_text(d->y1).text, kit_float_text(d->x2).text, kit_float_text(d->y2).text);
@@ -107,10 +100,10 @@ static bool print_csv(kit_formatter *formatter, const besra_record *record, FILE
 
 static void add_jsonl_detection(kit_json *json, const besra_record *record, size_t index) {
     const besra_detection *d = &record->detections[index];
-    kit_label_buffer buffer;
+    media_label_buffer buffer;
     kit_json_open_object(json, NULL);
     kit_json_integer(json, "class_id", d->class_id);
-    kit_json_name(json, "label", kit_record_label(record, d->class_id, &buffer));
+    kit_json_name(json, "label", media_record_label(record, d->class_id, &buffer));
     kit_json_float(json, "score", d->score);
     kit_json_floats(json, "box", (float[]){d->x1, d->y1, d->x2, d->y2}, 4);
     if (!record->width) kit_json_integer(json, "index", d->index);
@@ -174,10 +167,10 @@ static bool print_coco(kit_formatter *formatter, const besra_record *record, FIL
 static void add_darknet_object(kit_json *json, const besra_record *record,
                                const besra_detection *d) {
     relative_box box = relative(record, d);
-    kit_label_buffer buffer;
+    media_label_buffer buffer;
     kit_json_open_object(json, NULL);
     kit_json_integer(json, "class_id", d->class_id);
-    kit_json_name(json, "name", kit_record_label(record, d->class_id, &buffer));
+    kit_json_name(json, "name", media_record_label(record, d->class_id, &buffer));
     kit_json_open_object(json, "relative_coordinates");
     kit_json_fixed(json, "center_x", box.x, DARKNET_PLACES);
     kit_json_fixed(json, "center_y", box.y, DARKNET_PLACES);
@@ -250,14 +243,29 @@ bool kit_print_yolo_labels(const besra_record *record, FILE *out) {
     return !ferror(out);
 }
 
+void besra_record_from_item(const besra_model *model, const besra_item *item, besra_record *record,
+                            size_t size) {
+    besra_record whole;
+    besra_record_from_results(model, item->results, 0, &whole, sizeof whole);
+    whole.source = item->source;
+    whole.width = item->width;
+    whole.height = item->height;
+    whole.is_video = item->is_video;
+    whole.is_live = item->is_live;
+    whole.frame = item->frame;
+    whole.dropped = item->dropped;
+    whole.time = item->time;
+    whole.received = item->received;
+    besra_sized_init(record, size, &whole, sizeof whole);
+}
+
 besra_status besra_record_format(const besra_record *record, besra_format format, char **text,
                                  besra_error *error) {
     BESRA_REQUIRE_POINTER(error, text);
     *text = NULL;
     BESRA_REQUIRE_POINTER(error, record);
-    besra_record whole = {0};
-    BESRA_TRY(besra_sized_read(&whole, sizeof whole, record, "besra_record", error));
-    BESRA_REQUIRE(error, whole.detections || !whole.count, "%s: detections is NULL", __func__);
+    besra_record whole;
+    BESRA_TRY(media_record_read(record, &whole, error));
     BESRA_REQUIRE(error, format >= BESRA_FORMAT_TEXT && format <= BESRA_FORMAT_CSV,
                   "%s: the format is %d; expected text, jsonl or csv", __func__, format);
     size_t size;

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "formats/coco_ids.h"
+#include "media/results/record.h"
 
 typedef struct {
     besra_format format;
@@ -24,13 +25,5 @@ bool kit_print_record(kit_formatter *formatter, const besra_record *record, FILE
 /* Only jsonl has a place for it. */
 bool kit_print_failure(besra_format format, const besra_item *item, FILE *out);
 bool kit_print_yolo_labels(const besra_record *record, FILE *out);
-
-typedef struct {
-    char text[sizeof "class -2147483648"];
-} kit_label_buffer;
-
-/* The class's name, or "class 7", which is written to the buffer. */
-const char *kit_record_label(const besra_record *record, int32_t class_id,
-                             kit_label_buffer *buffer);
 
 #endif

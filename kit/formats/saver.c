@@ -190,9 +190,9 @@ static void name_class_folder(const char *label, char folder[MAX_LABEL_BYTES + M
 static besra_status write_crop(kit_saver *saver, const besra_item *item, const besra_record *record,
                                const char *stem, size_t index, besra_error *error) {
     const besra_detection *detection = &record->detections[index];
-    kit_label_buffer buffer;
+    media_label_buffer buffer;
     char folder[MAX_LABEL_BYTES + MAX_UTF8_BYTES], frame[32] = "", path[2 * PATH_MAX];
-    name_class_folder(kit_record_label(record, detection->class_id, &buffer), folder);
+    name_class_folder(media_record_label(record, detection->class_id, &buffer), folder);
     if (record->is_video)
         snprintf(frame, sizeof frame, ".frames/%0*" PRIu64, FRAME_DIGITS, record->frame);
     bool is_input = true;

@@ -20,8 +20,7 @@ struct besra_writer {
     besra_writer_options options;
     besra_observer observer;
     besra_sources *sources;
-    const char **class_names;
-    size_t class_count;
+    const besra_model *model;
     besra_files *files;
     kit_formatter formatter;
     kit_coco_ids coco;
@@ -49,20 +48,6 @@ static besra_status keep_options(besra_writer *writer, besra_error *error) {
         *paths[i] = besra_region_copy(&writer->memory, *paths[i], strlen(*paths[i]));
         if (!*paths[i]) return BESRA_OUT_OF_MEMORY(error);
     }
-    return BESRA_OK;
-}
-
-static besra_status list_classes(besra_writer *writer, const besra_model *model,
-                                 besra_error *error) {
-    /* A model may learn its count of classes only with its engine, but its names are known. */
-    while (besra_model_class_name(model, (int32_t)writer->class_count)) writer->class_count++;
-    besra_model_info info;
-    besra_model_get_info(model, &info, sizeof info);
-    writer->class_count = BESRA_MAX(writer->class_count, info.class_count);
-    writer->class_names = BESRA_NEW(&writer->memory, const char *, writer->class_count + 1);
-    if (!writer->class_names) return BESRA_OUT_OF_MEMORY(error);
-    for (size_t i = 0; i < writer->class_count; i++)
-        writer->class_names[i] = besra_model_class_name(model, (int32_t)i);
     return BESRA_OK;
 }
 
@@ -132,7 +117,6 @@ static besra_status open_writer(besra_writer *writer, const besra_model *model,
     besra_writer_options *options = &writer->options;
     BESRA_TRY(kit_writer_options_read(given, options, error));
     BESRA_TRY(keep_options(writer, error));
-    BESRA_TRY(list_classes(writer, model, error));
     BESRA_TRY(protect_inputs(writer, model, error));
     if (options->output) BESRA_TRY(open_results(writer, model, error));
     BESRA_TRY(kit_saver_open(&writer->saver, options, writer->files, writer->sources,
@@ -150,6 +134,7 @@ besra_status besra_writer_open(const besra_model *model, besra_sources *sources,
     BESRA_REQUIRE_POINTER(error, model);
     besra_writer *writer = calloc(1, sizeof *writer);
     if (!writer) return BESRA_OUT_OF_MEMORY(error);
+    writer->model = model;
     writer->sources = sources;
     besra_status status = open_writer(writer, model, options, error);
     if (status == BESRA_OK)
@@ -160,30 +145,6 @@ besra_status besra_writer_open(const besra_model *model, besra_sources *sources,
 }
 
 /* ---- Items ----------------------------------------------------------------------------------- */
-
-static besra_record record_of(const besra_writer *writer, const besra_item *item) {
-    besra_record record = {.struct_size = sizeof record,
-                           .truncated = besra_results_truncated(item->results, 0) != 0,
-                           .source = item->source,
-                           .class_names = writer->class_names,
-                           .class_count = writer->class_count,
-                           .width = item->width,
-                           .height = item->height,
-                           .is_video = item->is_video,
-                           .is_live = item->is_live,
-                           .frame = item->frame,
-                           .dropped = item->dropped,
-                           .time = item->time,
-                           .received = item->received};
-    record.detections = besra_results_detections(item->results, 0, &record.count);
-    besra_field_view keypoints;
-    if (besra_results_field(item->results, 0, BESRA_FIELD_KEYPOINTS, &keypoints,
-                            sizeof keypoints)) {
-        record.keypoints = keypoints.data;
-        record.keypoint_count = (size_t)keypoints.dims[1];
-    }
-    return record;
-}
 
 static besra_status add_to_results(besra_writer *writer, const besra_item *item,
                                    const besra_record *record, besra_error *error) {
@@ -208,16 +169,7 @@ static besra_status draw(besra_writer *writer, const besra_item *item, const bes
     bool is_watched = writer->preview && kit_preview_wants(writer->preview, item);
     if (!is_watched && !writer->options.save) return BESRA_OK;
     besra_picture picture = kit_item_picture(item);
-    besra_drawing drawing = {
-        .struct_size = sizeof drawing,
-        .detections = record->detections,
-        .count = record->count,
-        .class_names = record->class_names,
-        .class_count = record->class_count,
-        .keypoints = record->keypoints,
-        .keypoint_count = record->keypoint_count,
-    };
-    BESRA_TRY(besra_painter_draw(writer->painter, &picture, &drawing, error));
+    BESRA_TRY(besra_painter_draw(writer->painter, &picture, record, error));
     return is_watched ? kit_preview_show(writer->preview, item, &picture, error) : BESRA_OK;
 }
 
@@ -232,7 +184,8 @@ static besra_status flush(besra_writer *writer, bool is_last, besra_error *error
 }
 
 static besra_status add(besra_writer *writer, const besra_item *item, besra_error *error) {
-    besra_record whole = item->results ? record_of(writer, item) : (besra_record){0};
+    besra_record whole;
+    if (item->results) besra_record_from_item(writer->model, item, &whole, sizeof whole);
     const besra_record *record = item->results ? &whole : NULL;
     writer->has_items = true;
     if (item->failure) writer->failures++;

@@ -10,7 +10,7 @@ pkg_check_modules(HEIF QUIET libheif>=1.12)
 pkg_check_modules(AVCODEC QUIET libavcodec>=58.54 libavutil)
 
 set(pictures kit/media/pictures)
-besra_kit_sources(kit/media/picture.c kit/media/gpu_jpeg.c kit/media/drawing/*.c
+besra_kit_sources(kit/media/picture.c kit/media/gpu_jpeg.c kit/media/drawing/*.c kit/media/results/*.c
   ${pictures}/containers.c ${pictures}/exif.c ${pictures}/files.c ${pictures}/formats.c
   ${pictures}/jpeg_scan.c ${pictures}/samples.c ${pictures}/transfer.c)
 besra_optional(exif NEEDS EXIF_FOUND DEFINE MEDIA_HAS_EXIF LINK PkgConfig::EXIF

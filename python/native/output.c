@@ -46,19 +46,10 @@ static PyObject *record_jsonl(UNUSED PyObject *module, PyObject *arguments) {
 static besra_status draw(const besra_observer *observer, const besra_record *record, void *pixels,
                          besra_error *error) {
     besra_picture picture = {.pixels = pixels, .width = record->width, .height = record->height};
-    besra_drawing drawing = {
-        .struct_size = sizeof drawing,
-        .detections = record->detections,
-        .count = record->count,
-        .class_names = record->class_names,
-        .class_count = record->class_count,
-        .keypoints = record->keypoints,
-        .keypoint_count = record->keypoint_count,
-    };
     besra_painter *painter;
     besra_status status = besra_painter_create(observer, &painter, error);
     if (status != BESRA_OK) return status;
-    status = besra_painter_draw(painter, &picture, &drawing, error);
+    status = besra_painter_draw(painter, &picture, record, error);
     besra_painter_destroy(painter);
     return status;
 }

@@ -22,23 +22,9 @@ enum {
 
 /* ---- One frame ------------------------------------------------------------------------------- */
 
-/* A frame's results as plain data. Start from {.struct_size = sizeof(besra_record)}. */
-typedef struct {
-    uint32_t struct_size;
-    uint32_t truncated;
-    const char *source; /* NULL is written as null. */
-    const besra_detection *detections;
-    size_t count;
-    const char *const *class_names; /* By class id. A class without a name is "class 7". */
-    size_t class_count;
-    const float *keypoints; /* [count][keypoint_count][3], or NULL. */
-    size_t keypoint_count;
-    uint32_t width, height; /* 0 where there is no picture; each box's index is then written. */
-    /* The rest are as in besra_item. */
-    uint32_t is_video, is_live;
-    uint64_t frame, dropped;
-    double time, received;
-} besra_record;
+/* As besra_record_from_results, with the item's source, size and times. The item has results. */
+BESRA_API void besra_record_from_item(const besra_model *model, const besra_item *item,
+                                      besra_record *record, size_t size);
 
 /* The record's lines as text, jsonl or csv (without the heading). Release *text with free(). */
 BESRA_API besra_status besra_record_format(const besra_record *record, besra_format format,

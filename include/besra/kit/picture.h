@@ -4,6 +4,7 @@
 #define BESRA_KIT_PICTURE_H
 
 #include <besra/kit/job.h>
+#include <besra/kit/record.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -119,22 +120,11 @@ BESRA_API besra_status besra_painter_create(const besra_observer *observer, besr
                                             besra_error *error);
 BESRA_API void besra_painter_destroy(besra_painter *painter); /* NULL is allowed. */
 
-/* One frame's results. Start from {.struct_size = sizeof(besra_drawing)}. */
-typedef struct {
-    uint32_t struct_size;
-    const besra_detection *detections; /* The best first. */
-    size_t count;
-    const char *const *class_names; /* By class id. A class without a name shows its id. */
-    size_t class_count;
-    /* NULL, or [count][keypoint_count] times x, y and score. Those that score under 0.5 are left
-     * out. */
-    const float *keypoints;
-    size_t keypoint_count;
-} besra_drawing;
+typedef besra_record besra_drawing;
 
 /* Draws in place, in a colour for each class and at a size that suits the picture. */
 BESRA_API besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
-                                          const besra_drawing *drawing, besra_error *error);
+                                          const besra_record *record, besra_error *error);
 
 #ifdef __cplusplus
 }

@@ -4,10 +4,10 @@
 
 #include "base/observer.h"
 #include "base/portable.h"
-#include "base/sized.h"
 #include "base/text.h"
 #include "media/drawing/font.h"
 #include "media/picture.h"
+#include "media/results/record.h"
 
 enum { LEAST_TEXT_SIZE = 12, GREATEST_TEXT_SIZE = 200, REMEMBERED_LABELS = 256 };
 /* Below this score a model has not seen the keypoint, and only guesses its place. */
@@ -153,10 +153,9 @@ static bool draw_text(canvas *c, media_font *font, const besra_detection *detect
     return true;
 }
 
-static void draw_label(besra_painter *painter, canvas *c, const besra_drawing *drawing,
+static void draw_label(besra_painter *painter, canvas *c, const besra_record *record,
                        const besra_detection *detection) {
-    size_t id = (size_t)detection->class_id;
-    const char *name = id < drawing->class_count ? drawing->class_names[id] : NULL;
+    const char *name = besra_record_class_name(record, detection->class_id);
     char text[256];
     if (name)
         snprintf(text, sizeof text, "%.240s %.2f", name, detection->score);
@@ -197,13 +196,11 @@ static void seek_font(besra_painter *painter) {
 }
 
 besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
-                                const besra_drawing *drawing, besra_error *error) {
+                                const besra_record *record, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, painter);
     BESRA_TRY(media_picture_require(picture, error));
-    besra_drawing ours = {0};
-    BESRA_TRY(besra_sized_read(&ours, sizeof ours, drawing, "drawing", error));
-    BESRA_REQUIRE(error, ours.detections || !ours.count, "drawing.detections is NULL");
-    BESRA_REQUIRE(error, ours.class_names || !ours.class_count, "drawing.class_names is NULL");
+    besra_record ours;
+    BESRA_TRY(media_record_read(record, &ours, error));
     int text_size = (int)(picture->width + picture->height) / 90;
     canvas c = {.picture = picture,
                 .text_size = BESRA_MIN(BESRA_MAX(text_size, LEAST_TEXT_SIZE), GREATEST_TEXT_SIZE)};

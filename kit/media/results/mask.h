@@ -1,0 +1,29 @@
+/* Reading the bits of an instance's mask. */
+#ifndef MEDIA_MASK_H
+#define MEDIA_MASK_H
+
+#include <besra/kit/record.h>
+#include <stdbool.h>
+
+enum { MEDIA_MASK_WORD_BITS = 32 };
+
+static inline size_t media_mask_stride(uint32_t width) {
+    return ((size_t)width + MEDIA_MASK_WORD_BITS - 1) / MEDIA_MASK_WORD_BITS * sizeof(uint32_t);
+}
+
+/* The column and the row count from the window's corner. False outside the window. */
+static inline bool media_mask_has(const besra_mask *mask, int64_t column, int64_t row) {
+    if (column < 0 || row < 0 || column >= mask->width || row >= mask->height) return false;
+    return mask->bits[(size_t)row * mask->stride + (size_t)column / 8] >> column % 8 & 1;
+}
+
+/* The 32 pixels of a row from column 32 * word on, the leftmost lowest. 0 outside the window. */
+static inline uint32_t media_mask_word(const besra_mask *mask, int64_t word, int64_t row) {
+    int64_t columns = mask->width - word * MEDIA_MASK_WORD_BITS;
+    if (word < 0 || row < 0 || columns <= 0 || row >= mask->height) return 0;
+    const uint8_t *bytes = mask->bits + (size_t)row * mask->stride + (size_t)word * 4;
+    uint32_t bits = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+    return columns < MEDIA_MASK_WORD_BITS ? bits & ((1u << columns) - 1) : bits;
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* What the kit needs of records beyond their public header. */
+#ifndef MEDIA_RECORD_H
+#define MEDIA_RECORD_H
+
+#include <besra/kit/record.h>
+#include <stdbool.h>
+
+/* How many numbers each detection has in a field. */
+enum {
+    MEDIA_KEYPOINT_VALUES = 3,
+    MEDIA_ORIENTED_VALUES = 5,
+    MEDIA_BOX_3D_VALUES = 7,
+    MEDIA_CORNER_3D_VALUES = 16,
+    MEDIA_WINDOW_VALUES = 5
+};
+/* Of a frame's class scores, this many are shown. */
+enum { MEDIA_BEST_CLASSES = 5 };
+
+/* Copies a caller's record, and refuses one that contradicts itself. */
+besra_status media_record_read(const besra_record *given, besra_record *record, besra_error *error);
+
+static inline bool media_record_has_map(const besra_record *record) {
+    return record->class_map || record->depth || record->alpha;
+}
+
+/* Its own, or else those of a second model, whose count then replaces *count. NULL if none. */
+const float *media_record_keypoints(const besra_record *record, size_t detection, size_t *count);
+
+typedef struct {
+    char text[sizeof "class -2147483648"];
+} media_label_buffer;
+
+/* The class's name, or "class 7", which is written to the buffer. */
+const char *media_record_label(const besra_record *record, int32_t class_id,
+                               media_label_buffer *buffer);
+
+typedef struct {
+    float x, y;
+} media_point;
+
+/* In the order of Ultralytics' xywhr2xyxyxyxy. */
+void media_oriented_corners(const float *oriented_box, media_point corners[4]);
+
+#endif
