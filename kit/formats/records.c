@@ -245,8 +245,8 @@ bool kit_print_yolo_labels(const besra_record *record, FILE *out) {
 
 void besra_record_from_item(const besra_model *model, const besra_item *item, besra_record *record,
                             size_t size) {
-    besra_record whole;
-    besra_record_from_results(model, item->results, 0, &whole, sizeof whole);
+    besra_record whole = {.struct_size = sizeof whole, .model = model, .is_end = 1};
+    if (item->results) besra_record_from_results(model, item->results, 0, &whole, sizeof whole);
     whole.source = item->source;
     whole.width = item->width;
     whole.height = item->height;

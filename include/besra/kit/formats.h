@@ -17,12 +17,14 @@ enum {
     BESRA_FORMAT_JSONL,
     BESRA_FORMAT_CSV,
     BESRA_FORMAT_COCO,
-    BESRA_FORMAT_DARKNET
+    BESRA_FORMAT_DARKNET,
+    BESRA_FORMAT_MOT /* MOTChallenge's rows, of the detections that have a track. */
 };
 
 /* ---- One frame ------------------------------------------------------------------------------- */
 
-/* As besra_record_from_results, with the item's source, size and times. The item has results. */
+/* As besra_record_from_results, with the item's source, size, times and tracker. An item without
+ * results gives a record that is_end. */
 BESRA_API void besra_record_from_item(const besra_model *model, const besra_item *item,
                                       besra_record *record, size_t size);
 

@@ -2,7 +2,7 @@
 #ifndef BESRA_KIT_RECORD_H
 #define BESRA_KIT_RECORD_H
 
-#include <besra/besra.h>
+#include <besra/track.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -46,6 +46,18 @@ typedef struct besra_record {
     const uint8_t *alpha;
     uint32_t map_x, map_y, map_width, map_height;
     const char *map_path; /* The file that the map was saved in, or NULL. */
+
+    /* When tracking: these are as in besra_tracker_info. */
+    const besra_track *tracks;
+    size_t track_count;
+    const besra_event *events;
+    size_t event_count;
+    const besra_count *counts;
+    size_t count_count;
+    const besra_place *places;
+    size_t place_count;
+    besra_anchor anchor;
+    uint32_t is_end; /* Non-zero: no frame, but a video's last events and its totals. */
 } besra_record;
 
 /* Points a record at one frame of results, and zeroes the rest: set its width and height next.
