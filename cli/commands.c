@@ -11,8 +11,9 @@ const cli_command cli_commands[] = {
      "  besra detect -m yolov4-tiny rtsp://camera/live --preview 8080\n"},
     {"eval", FOR_EVAL, 0, 0, "-m MODEL --images DIR --labels FILE_OR_DIR",
      "Measure a model's accuracy on labelled pictures",
-     "Gives COCO's twelve figures, and each class's AP, precision, recall, F1 and best "
-     "threshold.\n\n"
+     "Gives COCO's AP for boxes, masks, keypoints and oriented boxes, with each class's best\n"
+     "threshold; top-1 and top-5 for a classifier; and mean IoU for semantic segmentation.\n\n"
+     "  besra eval -m best.onnx --data data.yaml\n"
      "  besra eval -m yolov4.cfg --images val2017/ --labels instances.json --report report.html\n"
      "  besra eval --results results.json --labels instances.json --json\n"},
     {"compare", FOR_COMPARE, 1, SIZE_MAX, "-m MODEL INPUT...",

@@ -46,6 +46,8 @@ typedef struct {
     const char *task, *head, *priors, *settings, *download;
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
     const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
+    const char *data, *split, *ignore_label, *save_dataset;
+    int dataset_format;
     int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
     int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
     float conf, iou, reconnect, tolerance, agreement;
