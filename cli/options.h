@@ -22,6 +22,7 @@ enum {
     FOR_CALIBRATE = 1024,
     FOR_PROBE = 2048,
     FOR_MANUAL = 4096,
+    FOR_TRACK = 1 << 16,
 };
 
 typedef struct {
@@ -55,6 +56,12 @@ typedef struct {
     cli_numbers mean, std, pad, variances, anchors, camera;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
         resume, overwrite, quiet, tune, write, keep_yuv, help;
+    cli_list lines, zones;
+    const char *places_file;
+    int anchor, every, video_decoder;
+    float fps, lost_seconds;
+    cli_numbers region;
+    bool track, camera_motion;
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
     cli_list shaping;
 } cli_options;

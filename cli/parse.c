@@ -182,9 +182,9 @@ static int take_option(int command, int code, const char *word, cli_options *opt
 }
 
 int cli_parse(int command, int count, char **words, cli_options *options) {
-    /* One block holds the four lists. The last has two entries for each option. */
+    /* One block holds the six lists. The last has two entries for each option. */
     size_t capacity = (size_t)count;
-    const char **lists = calloc(5 * capacity, sizeof *lists);
+    const char **lists = calloc(7 * capacity, sizeof *lists);
     *options = (cli_options){.arguments.items = lists,
                              .device = "auto",
                              .max_det = -1,
@@ -193,12 +193,16 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
                              .conf = NAN,
                              .iou = NAN,
                              .reconnect = NAN,
+                             .fps = NAN,
+                             .lost_seconds = NAN,
                              .tolerance = NAN,
                              .agreement = NAN};
     if (!lists) return cli_say(EXIT_FAILED, "out of memory");
     options->inputs.items = lists + capacity;
     options->outputs.items = lists + 2 * capacity;
-    options->shaping.items = lists + 3 * capacity;
+    options->lines.items = lists + 3 * capacity;
+    options->zones.items = lists + 4 * capacity;
+    options->shaping.items = lists + 5 * capacity;
     grammar g;
     make_grammar(command, &g);
     for (;;) {
