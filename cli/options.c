@@ -62,6 +62,10 @@ const cli_option cli_option_table[] = {
      "The network is given (pixel in 0..255 - mean) / std"},
     {"--std", "A,B,C", WITH_FRAMES, NUMBERS, AT(std), "See --mean"},
     {"--pad", "X", WITH_FRAMES, NUMBERS, AT(pad), "The letterbox's fill, from 0 to 255"},
+    {"--crop-fraction", "X", WITH_FRAMES, NUMBERS, AT(crop_fraction),
+     "How much of the short side a centre crop keeps, such as 0.875"},
+    {"--interpolation", "KIND", WITH_FRAMES, TEXT, AT(interpolation),
+     "bilinear, area, antialiased or bicubic. Default: as in training"},
     {"--task", "TASK", WITH_FRAMES, TEXT, AT(task),
      "For a file that does not say: detect, segment, pose, obb, 3d, classify, semantic, depth or "
      "matte"},

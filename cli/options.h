@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     cli_list arguments, inputs, outputs;
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
-    const char *task, *head, *priors, *settings, *download;
+    const char *task, *interpolation, *head, *priors, *settings, *download;
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
     const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
     const char *data, *split, *ignore_label, *save_dataset;
@@ -53,7 +53,7 @@ typedef struct {
     int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
     float conf, iou, reconnect, tolerance, agreement;
     cli_size size;
-    cli_numbers mean, std, pad, variances, anchors, camera;
+    cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
         resume, overwrite, quiet, tune, write, keep_yuv, help;
     cli_list lines, zones;

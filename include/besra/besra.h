@@ -162,6 +162,12 @@ typedef struct {
     /* For BESRA_TASK_BOX_3D: the camera's 3x4 projection matrix, row by row, in the picture's
      * pixels. Default NULL: KITTI's focal length, and the picture's centre. */
     const float *camera;
+    /* "bilinear" or "area", as in OpenCV; "antialiased", which is Pillow's bilinear; or "bicubic",
+     * as in Pillow. Default NULL: the model's own. */
+    const char *interpolation;
+    /* For BESRA_RESIZE_CENTRE_CROP: how much of the short side is kept, such as 0.875 for 224 of
+     * 256. Default NULL: the model's own, or else all. */
+    const float *crop_fraction;
 } besra_model_options;
 
 BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
@@ -205,6 +211,9 @@ typedef struct {
     /* What the columns of each output were found to be, a line for each; NULL if the file states
      * its head. */
     const char *head_columns;
+    /* As in besra_model_options; or "darknet" or "tensorflow", for those frameworks' own. */
+    const char *interpolation;
+    double crop_fraction;
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);
