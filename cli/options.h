@@ -22,7 +22,8 @@ enum {
     FOR_CALIBRATE = 1024,
     FOR_PROBE = 2048,
     FOR_MANUAL = 4096,
-    FOR_TRACK = 1 << 16,
+    FOR_TRACK = 8192,
+    FOR_SERVE = 16384,
 };
 
 typedef struct {
@@ -39,7 +40,7 @@ typedef struct {
     uint32_t width, height;
 } cli_size;
 
-/* Not given: NaN for the floats, -1 for max_det and the top_k's, otherwise zero. A choice
+/* Not given: NaN for the floats, -1 for max_det, port and the top_k's, otherwise zero. A choice
  * counts from 1, in the order of the help. */
 typedef struct {
     cli_list arguments, inputs, outputs;
@@ -62,6 +63,12 @@ typedef struct {
     float fps, lost_seconds;
     cli_numbers region;
     bool track, camera_motion;
+    /* For serve, and the first five for --preview too. */
+    const char *api_key_file, *allow_host, *tls_cert, *tls_key;
+    bool no_api_key;
+    const char *host;
+    cli_list models;
+    int port, max_body, max_pixels, max_queue, max_connections;
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
     cli_list shaping;
 } cli_options;

@@ -109,9 +109,10 @@ static const char *expectation(const cli_option *o) {
 }
 
 static bool shapes_results(const cli_option *o) {
-    static const size_t others[] = {AT(device),    AT(threads),  AT(batch), AT(jpeg_decoder),
-                                    AT(output),    AT(resume),   AT(quiet), AT(preview),
-                                    AT(overwrite), AT(tls_trust)};
+    static const size_t others[] = {
+        AT(device),       AT(threads),    AT(batch),      AT(jpeg_decoder), AT(output),
+        AT(resume),       AT(quiet),      AT(preview),    AT(overwrite),    AT(tls_trust),
+        AT(api_key_file), AT(no_api_key), AT(allow_host), AT(tls_cert),     AT(tls_key)};
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (o->offset == others[i]) return false;
     return true;
@@ -138,7 +139,7 @@ typedef struct {
 } grammar;
 
 static char letter_of(const cli_option *o) {
-    if (o->offset == AT(model)) return 'm';
+    if (o->offset == AT(model) || o->offset == AT(models)) return 'm';
     if (o->offset == AT(output)) return 'o';
     return o->offset == AT(help) ? 'h' : '\0';
 }
@@ -181,28 +182,30 @@ static int take_option(int command, int code, const char *word, cli_options *opt
     return set_value(o, o->kind == FLAG ? "" : optarg, options);
 }
 
+/* Gives each option of the table its value for "not given". One block holds all lists. */
+static bool start_options(size_t word_count, cli_options *options) {
+    *options = (cli_options){
+        .device = "auto", .max_det = -1, .port = -1, .top_k = -1, .top_k_per_class = -1};
+    size_t list_count = 3; /* The arguments, and two entries for each option that shapes results. */
+    for (const cli_option *o = cli_option_table; o->name; o++) list_count += o->kind == LIST;
+    const char **block = calloc(list_count * word_count, sizeof *block);
+    if (!block) return false;
+    options->arguments.items = block;
+    options->shaping.items = block + word_count;
+    block += 3 * word_count;
+    for (const cli_option *o = cli_option_table; o->name; o++) {
+        void *field = (char *)options + o->offset;
+        if (o->kind == NUMBER || o->kind == AMOUNT || o->kind == FRACTION) *(float *)field = NAN;
+        if (o->kind != LIST) continue;
+        ((cli_list *)field)->items = block;
+        block += word_count;
+    }
+    return true;
+}
+
 int cli_parse(int command, int count, char **words, cli_options *options) {
-    /* One block holds the six lists. The last has two entries for each option. */
-    size_t capacity = (size_t)count;
-    const char **lists = calloc(7 * capacity, sizeof *lists);
-    *options = (cli_options){.arguments.items = lists,
-                             .device = "auto",
-                             .max_det = -1,
-                             .top_k = -1,
-                             .top_k_per_class = -1,
-                             .conf = NAN,
-                             .iou = NAN,
-                             .reconnect = NAN,
-                             .fps = NAN,
-                             .lost_seconds = NAN,
-                             .tolerance = NAN,
-                             .agreement = NAN};
-    if (!lists) return cli_say(EXIT_FAILED, "out of memory");
-    options->inputs.items = lists + capacity;
-    options->outputs.items = lists + 2 * capacity;
-    options->lines.items = lists + 3 * capacity;
-    options->zones.items = lists + 4 * capacity;
-    options->shaping.items = lists + 5 * capacity;
+    if (!start_options((size_t)count, options)) return cli_say(EXIT_FAILED, "out of memory");
+    const char **arguments = options->arguments.items;
     grammar g;
     make_grammar(command, &g);
     for (;;) {
@@ -211,12 +214,12 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
         if (code == -1) break;
         int status = EXIT_DONE;
         if (code == ARGUMENT_CODE)
-            lists[options->arguments.count++] = optarg;
+            arguments[options->arguments.count++] = optarg;
         else
             status = take_option(command, code, word, options);
         if (status != EXIT_DONE) return status;
     }
-    while (optind < count) lists[options->arguments.count++] = words[optind++]; /* After "--". */
+    while (optind < count) arguments[options->arguments.count++] = words[optind++]; /* After "--". */
     return EXIT_DONE;
 }
 

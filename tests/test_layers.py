@@ -30,17 +30,21 @@ BELOW = {
     "kit/base": ["src/base"],
     "kit/media": ["kit/base"],
     "kit/hub": ["kit/base"],
+    "kit/http": ["kit/base"],
     "kit/pipeline": ["kit/media", "kit/hub"],
-    "kit/formats": ["kit/pipeline"],
+    "kit/formats": ["kit/pipeline", "kit/http"],
     "kit/eval": ["kit/formats"],
-    "cli": [],
+    "server": [],
+    "gstreamer": [],
+    "cli": ["server"],
     "python": [],
 }
 # The public functions of these folders are open to the layers outside them.
-PUBLIC_TO = {"src": ("kit", "cli", "python"), "kit": ("cli", "python")}
+FRONT_ENDS = ("cli", "python", "server", "gstreamer")
+PUBLIC_TO = {"src": ("kit", *FRONT_ENDS), "kit": FRONT_ENDS}
 SOURCES = [
     path.relative_to(ROOT)
-    for top in ("src", "kit", "cli", "python")
+    for top in ("src", "kit", *FRONT_ENDS)
     for path in sorted((ROOT / top).rglob("*"))
     if path.suffix in (".c", ".h", ".cu", ".cuh")
 ]
