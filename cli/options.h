@@ -47,6 +47,8 @@ typedef struct {
     const char *model, *weights, *names, *device, *classes, *save, *output_dir;
     const char *task, *interpolation, *head, *priors, *settings, *download;
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
+    const char *save_maps, *background, *blur;
+    int line_width, draw_labels;
     const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
     const char *data, *split, *ignore_label, *save_dataset;
     int dataset_format;

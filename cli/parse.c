@@ -219,7 +219,8 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
             status = take_option(command, code, word, options);
         if (status != EXIT_DONE) return status;
     }
-    while (optind < count) arguments[options->arguments.count++] = words[optind++]; /* After "--". */
+    while (optind < count)
+        arguments[options->arguments.count++] = words[optind++]; /* After "--". */
     return EXIT_DONE;
 }
 
