@@ -23,6 +23,8 @@ static void lend_pinned_memory(pipeline_ring *ring, pipeline_slot *slot) {
 
 static void set_frame(pipeline_work *work, const besra_picture *picture) {
     besra_picture_get_frame(picture, &work->frame, sizeof work->frame);
+    work->frame.score_threshold = work->score_threshold;
+    work->frame.iou_threshold = work->iou_threshold;
     work->item.width = picture->width;
     work->item.height = picture->height;
 }

@@ -41,10 +41,21 @@ besra_status besra_pipeline_push_frame(besra_pipeline *pipeline, const char *sou
 besra_status besra_pipeline_push_picture(besra_pipeline *pipeline, const char *source,
                                          const void *data, size_t size, uint64_t tag,
                                          besra_error *error) {
+    return besra_pipeline_push_picture_with_thresholds(pipeline, source, data, size, 0, 0, tag,
+                                                       error);
+}
+
+besra_status besra_pipeline_push_picture_with_thresholds(besra_pipeline *pipeline,
+                                                         const char *source, const void *data,
+                                                         size_t size, float score_threshold,
+                                                         float iou_threshold, uint64_t tag,
+                                                         besra_error *error) {
     BESRA_TRY(check_takes_pushes(pipeline, error));
-    BESRA_REQUIRE(error, source || data, "%s: both source and data are NULL", __func__);
+    BESRA_REQUIRE(error, source || data, "a picture was pushed with NULL for both source and data");
     pipeline_add_decoder(pipeline);
-    pipeline_work work = {.encoded = {.data = data, .size = size}};
+    pipeline_work work = {.encoded = {.data = data, .size = size},
+                          .score_threshold = score_threshold,
+                          .iou_threshold = iou_threshold};
     return push(pipeline, source, tag, &work, error);
 }
 

@@ -31,7 +31,8 @@ typedef struct {
     uint8_t *owned_bytes; /* Those of `encoded`, unless they were pushed. */
     media_video_frame video_frame;
     besra_frame frame; /* What the engine gets: pushed, or set by the decoding stage. */
-    size_t *share;     /* If not NULL, counts its source's slots, under the ring's lock. */
+    float score_threshold, iou_threshold; /* Of a pushed picture, for its frame. */
+    size_t *share; /* If not NULL, counts its source's slots, under the ring's lock. */
 } pipeline_work;
 
 typedef struct {

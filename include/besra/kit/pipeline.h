@@ -124,6 +124,9 @@ typedef struct {
     /* Non-zero: 8-bit 4:2:0 video goes to the engine as NV12, which is faster. Its chroma is then
      * not interpolated, so scores differ slightly from those of the RGB frame. Default 0. */
     uint64_t keeps_yuv;
+    /* Without sources: the batch to take on a GPU, as far as the model and the memory allow, unless
+     * the engine's options set one. Default 0: the model's own. */
+    uint64_t pushed_batch;
 } besra_pipeline_options;
 
 BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
@@ -199,6 +202,10 @@ BESRA_API besra_status besra_pipeline_push_frame(besra_pipeline *pipeline, const
 BESRA_API besra_status besra_pipeline_push_picture(besra_pipeline *pipeline, const char *source,
                                                    const void *data, size_t size, uint64_t tag,
                                                    besra_error *error);
+/* The same, with thresholds for this picture alone, as in besra_frame. */
+BESRA_API besra_status besra_pipeline_push_picture_with_thresholds(
+    besra_pipeline *pipeline, const char *source, const void *data, size_t size,
+    float score_threshold, float iou_threshold, uint64_t tag, besra_error *error);
 /* No more will be pushed, so the pipeline ends after the items that it holds. */
 BESRA_API void besra_pipeline_end_pushing(besra_pipeline *pipeline);
 
