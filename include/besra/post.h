@@ -37,6 +37,10 @@ typedef struct {
  * It is 0 if either has no area. */
 BESRA_API float besra_box_iou(const float *a, const float *b);
 
+/* The overlap of two oriented boxes on the host, as NMS computes it: 1 less the Hellinger distance
+ * of their Gaussians. Each is the centre's x and y, width, height and radians, in pixels. */
+BESRA_API float besra_probiou(const float *a, const float *b);
+
 /* Pairs two lists of detections on the host. Each expected one, in order, takes the free found one
  * of its class that overlaps it most, by an IoU of more than a half; equal boxes without area count
  * as 1. For each found one, partners gets the index of its expected one or -1, and ious their IoU
@@ -246,7 +250,10 @@ typedef int32_t besra_overlap;
 enum {
     BESRA_OVERLAP_IOU,
     BESRA_OVERLAP_DISTANCE, /* Darknet's greedynms (beta 0.6) and diounms. */
-    BESRA_OVERLAP_NONE      /* Suppress nothing: threshold, sort and cut. */
+    BESRA_OVERLAP_NONE,     /* Suppress nothing: threshold, sort and cut. */
+    /* For oriented boxes, with Ultralytics' rule: besra_probiou, and a box that was dropped still
+     * suppresses. It needs `angles`, and looks at an image's best 30,000 candidates. */
+    BESRA_OVERLAP_PROBIOU
 };
 
 typedef int32_t besra_pixel_sides; /* Whether a side is x2 - x1 + 1. */
@@ -328,6 +335,9 @@ typedef struct {
      * The sum of the counts are real, and the rest are -1. */
     besra_output onnx_rows;
     besra_output workspace; /* Aligned to 16 bytes; its contents do not matter. */
+    /* [B,N], for BESRA_OVERLAP_PROBIOU: radians by which each box is turned about its centre.
+     * kept_boxes are not turned; kept_indices find their angles. */
+    besra_input angles;
 } besra_nms_arrays;
 
 /* The workspace's size in bytes, and K. Either pointer may be NULL. */

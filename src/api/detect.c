@@ -3,6 +3,7 @@
 #include "engine/engine.h"
 #include "engine/frames.h"
 #include "engine/inspect.h"
+#include "model/task.h"
 
 void besra_detect_options_init(besra_detect_options *options, size_t size) {
     besra_sized_init(options, size, &besra_default_detect_options, sizeof *options);
@@ -21,6 +22,12 @@ static besra_status check_options(const besra_model *model, const besra_detect_o
                           "%s has its NMS inside, which fixes whether classes suppress each other, "
                           "and gives no candidates; export it without NMS to change those",
                           model->name);
+    BESRA_REQUIRE(error,
+                  !model->head.map_task ||
+                      !(options->agnostic || options->skip_nms || options->class_count),
+                  "%s has the task %s, which gives no detections; `classes`, `agnostic` and "
+                  "`skip_nms` apply only to those",
+                  model->name, besra_name_of_task(model->head.map_task));
     BESRA_TRY(check_threshold("score_threshold", options->score_threshold, error));
     BESRA_TRY(check_threshold("iou_threshold", options->iou_threshold, error));
     BESRA_REQUIRE(error, !options->classes == !options->class_count,

@@ -16,7 +16,7 @@ static besra_status read_options(const besra_model_options *given, besra_model_o
                                  besra_error *error) {
     *options = (besra_model_options){0};
     if (given) BESRA_TRY(besra_sized_read(options, sizeof *options, given, "options", error));
-    BESRA_REQUIRE(error, options->resize >= 0 && options->resize <= BESRA_RESIZE_LETTERBOX_TOP_LEFT,
+    BESRA_REQUIRE(error, options->resize >= 0 && options->resize <= BESRA_RESIZE_CENTRE_CROP,
                   "options.resize is %d; expected a BESRA_RESIZE_ value", options->resize);
     BESRA_REQUIRE(
         error, options->channel_order >= 0 && options->channel_order <= BESRA_CHANNELS_BGR,

@@ -9,12 +9,14 @@
 #include "plan/plan.h"
 #include "post/frame.h"
 
-/* Each has a job in post/stages.h, except the network. */
+/* Each has a job in src/post, except the network. */
 typedef enum {
     BESRA_STAGE_RESIZE,
     BESRA_STAGE_NETWORK, /* The plan's steps of detecting. */
     BESRA_STAGE_SELECT,
-    BESRA_STAGE_GATHER
+    BESRA_STAGE_GATHER,
+    BESRA_STAGE_MASKS,
+    BESRA_STAGE_MAP
 } besra_stage_kind;
 
 typedef struct {

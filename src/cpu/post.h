@@ -4,10 +4,13 @@
 
 #include "backend/services.h"
 #include "base/threads.h"
-#include "post/stages.h"
+#include "post/gather.h"
+#include "post/mask.h"
 
 extern const besra_services besra_cpu_services;
 
 void besra_cpu_select(besra_threads *threads, const besra_select_job *job, int image_count);
+void besra_cpu_masks(besra_threads *threads, const besra_mask_job *job, int image_count);
+void besra_cpu_map(besra_threads *threads, const besra_map_job *job, int image_count);
 
 #endif

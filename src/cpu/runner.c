@@ -185,6 +185,8 @@ static void run_stage(cpu_program *program, const besra_stage *stage, besra_batc
         for (int image = 0; image < batch.count; image++)
             besra_gather_items(stage->job, image, 0, 1);
         break;
+    case BESRA_STAGE_MASKS: besra_cpu_masks(code->threads, stage->job, batch.count); break;
+    case BESRA_STAGE_MAP: besra_cpu_map(code->threads, stage->job, batch.count); break;
     }
 }
 

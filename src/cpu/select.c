@@ -74,9 +74,7 @@ static void decode_row(const besra_select_job *select, besra_level_row row) {
             besra_key(score, (uint32_t)(number * job->class_count + class_id));
         any_passed = true;
     }
-    if (any_passed)
-        ((besra_box *)job->boxes)[(int64_t)row.image * job->box_count + number] =
-            besra_frame_candidate(frame, besra_level_corners(row));
+    if (any_passed) besra_select_store_box(select, row, besra_level_corners(row));
 }
 
 typedef struct {

@@ -166,8 +166,8 @@ static besra_status start_batch(besra_engine *engine, flight *own, int count, be
         BESRA_TRY(
             besra_shapes_choose(&engine->shapes, frames, count - first, &network, &taken, error));
         BESRA_TRY(besra_slot_bind(own->slot, network, &engine->selection, error));
-        besra_batch batch = besra_slot_describe(own->slot, options, frames, taken);
-        BESRA_TRY(besra_slot_submit(own->slot, batch, error));
+        BESRA_TRY(besra_slot_describe(own->slot, options, frames, taken, NULL, error));
+        BESRA_TRY(besra_slot_submit(own->slot, error));
     }
     own->is_running = true;
     return BESRA_OK;
@@ -178,8 +178,8 @@ static besra_status prepare_first_slot(besra_engine *engine, int count, besra_ba
                                        besra_error *error) {
     besra_slot *slot = engine->flights->slot;
     BESRA_TRY(besra_slot_bind(slot, engine->shapes.first, &engine->selection, error));
-    *batch = besra_slot_describe(slot, &engine->selection.options, engine->frames, count);
-    return BESRA_OK;
+    return besra_slot_describe(slot, &engine->selection.options, engine->frames, count, batch,
+                               error);
 }
 
 static besra_status detect_on_host(besra_engine *engine, flight *own, int count,
@@ -226,16 +226,26 @@ static besra_status require_finite(const besra_network *network, const besra_res
     return BESRA_OK;
 }
 
-/* A score above 1 shows that a column was taken for what it is not. Those below 0 pass no
- * threshold. */
+#define LARGEST_SCORE 1.01f /* A quantised sigmoid may end a step above 1. */
+
+/* One of a frame's scores that is outside 0..1, or else 0. Detections below 0 pass no threshold. */
+static float improbable_score(const besra_results *results, size_t frame) {
+    const besra_detection *found = besra_results_rows(results, frame, BESRA_COLUMN_DETECTIONS);
+    for (size_t i = 0; i < results->frames[frame].row_count; i++)
+        if (found[i].score > LARGEST_SCORE) return found[i].score;
+    besra_field_view classes = besra_results_view(results, frame, BESRA_FIELD_CLASS_SCORES);
+    const float *scores = classes.data;
+    for (int64_t i = 0; i < classes.dims[0]; i++)
+        if (scores[i] < 1 - LARGEST_SCORE || scores[i] > LARGEST_SCORE) return scores[i];
+    return 0;
+}
+
+/* Such a score shows that a column was taken for what it is not. */
 static besra_status require_probabilities(const besra_network *network, besra_results *results,
                                           besra_error *error) {
-    const float most = 1.01f; /* A quantised sigmoid may end a step above 1. */
-    const besra_detection *found =
-        (besra_detection *)results->columns[BESRA_COLUMN_DETECTIONS].data;
-    for (size_t i = 0; i < results->row_count; i++) {
-        float score = found[i].score;
-        if (score <= most) continue;
+    for (size_t frame = 0; frame < results->frame_count; frame++) {
+        float score = improbable_score(results, frame);
+        if (score == 0) continue;
         besra_results_clear(results);
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%s: gave a score of %g; expected 0 to 1. Its scores are no "

@@ -9,15 +9,24 @@
 #define LOGIT_MARGIN 0.01f
 #define LARGEST_TESTED_LOGIT 10
 
+static besra_filter filter_of(besra_sampling sampling) {
+    switch (sampling) {
+    case BESRA_SAMPLE_AS_PILLOW: return BESRA_FILTER_TRIANGLE;
+    case BESRA_SAMPLE_BY_AREA: return BESRA_FILTER_AREA;
+    case BESRA_SAMPLE_BICUBIC: return BESRA_FILTER_CUBIC;
+    default: return BESRA_FILTER_BILINEAR;
+    }
+}
+
 besra_normaliser besra_normaliser_of(const besra_model *model) {
     const besra_preprocess *rule = &model->preprocess;
-    bool averages =
-        rule->sampling == BESRA_SAMPLE_AS_PILLOW || rule->sampling == BESRA_SAMPLE_BY_AREA;
+    besra_filter filter = filter_of(rule->sampling);
+    bool averages = filter != BESRA_FILTER_BILINEAR;
     besra_normaliser normaliser = {.swap_red_blue = rule->channel_order == BESRA_CHANNELS_BGR,
                                    .grey = model->channels == 1,
                                    .rounds = rule->sampling == BESRA_SAMPLE_AS_OPENCV || averages,
                                    .averages = averages,
-                                   .by_area = rule->sampling == BESRA_SAMPLE_BY_AREA};
+                                   .filter = filter};
     for (int c = 0; c < 3; c++) {
         normaliser.scale[c] = 1 / rule->std[c];
         normaliser.offset[c] = -rule->mean[c] / rule->std[c];
@@ -48,8 +57,11 @@ static besra_yuv_matrix yuv_matrix_of(besra_yuv yuv) {
 static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, int64_t size,
                                  int64_t network, float unit) {
     bool as_darknet = rule->sampling == BESRA_SAMPLE_AS_DARKNET;
-    int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX ? network - size : 0;
+    bool is_cropped = rule->resize == BESRA_RESIZE_CENTRE_CROP;
+    int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX || is_cropped ? network - size : 0;
     int64_t start = margin / 2;
+    /* torchvision's CenterCrop rounds a half to the even number. */
+    if (is_cropped && !as_darknet) start = (int64_t)nearbyint((double)margin / 2);
     besra_frame_axis axis = {
         .source_size = (int32_t)source,
         .start = (int32_t)start,
@@ -73,10 +85,24 @@ static int64_t scaled_side(const besra_preprocess *rule, int64_t side, int64_t s
     return (int64_t)nearbyint((double)side * ((double)network / (double)source));
 }
 
+/* The resized source, of which a centre crop keeps the input's size. */
+static besra_input_size cover_input(const besra_preprocess *rule, int64_t width, int64_t height,
+                                    besra_input_size input) {
+    const double slack = 1e-3; /* So that 224 / (224 / 232.0f) is not cut down to 231. */
+    double fraction = rule->crop_fraction > 0 ? rule->crop_fraction : 1;
+    int64_t least_width = (int64_t)(input.width / fraction + slack);
+    int64_t least_height = (int64_t)(input.height / fraction + slack);
+    int64_t wide = BESRA_MAX(least_width, scaled_side(rule, width, height, least_height));
+    int64_t tall = BESRA_MAX(least_height, scaled_side(rule, height, width, least_width));
+    return (besra_input_size){.width = (int)BESRA_MIN(wide, INT32_MAX / 2),
+                              .height = (int)BESRA_MIN(tall, INT32_MAX / 2)};
+}
+
 besra_input_size besra_fit_source(const besra_preprocess *rule, int64_t width, int64_t height,
                                   besra_input_size input) {
     besra_input_size size = input;
     if (rule->resize == BESRA_RESIZE_STRETCH) return size;
+    if (rule->resize == BESRA_RESIZE_CENTRE_CROP) return cover_input(rule, width, height, input);
     if (input.width * height < input.height * width)
         size.height = (int)BESRA_MAX(scaled_side(rule, height, width, input.width), 1);
     else
@@ -112,6 +138,7 @@ static void address_axis(besra_frame_job *job, besra_frame_axis *axis, int32_t r
     int32_t first = BESRA_MAX(region_start, 0);
     int32_t end = BESRA_MIN(region_start + axis->source_size, stored.size);
     axis->region_start = region_start;
+    axis->picture_size = stored.size;
     axis->first_inside = first - region_start;
     axis->inside_count = end - first;
     job->passes_edge |= axis->inside_count < axis->source_size;

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "engine/instance.h"
+#include "model/task.h"
 #include "passes/passes.h"
+#include "post/mask.h"
 
 static besra_status instantiate(besra_network *network, besra_binding binding, besra_error *error) {
     const besra_model *model = network->model;
@@ -74,6 +76,27 @@ static besra_status allocate_tensors(besra_network *network, besra_error *error)
     return BESRA_OK;
 }
 
+static const char *obstacle_to_task(const besra_network *network) {
+    const besra_model *model = network->model;
+    const besra_head_layout *layout = &network->instance.layout;
+    besra_task task = besra_head_task(&model->head);
+    bool has_pixels = layout->map.channels && task != BESRA_TASK_CLASSIFY;
+    if (has_pixels && model->preprocess.resize == BESRA_RESIZE_CENTRE_CROP)
+        return "a centre crop would hide a part of the picture from its map; use another `resize`";
+    if (task == BESRA_TASK_SEMANTIC &&
+        BESRA_MAX(layout->map.channels, model->head.class_count) > BESRA_MOST_MAP_CLASSES)
+        return "it has more than the 256 classes that a class map can hold";
+    if (task == BESRA_TASK_SEGMENT && layout->map.width > BESRA_MOST_MASK_COLUMNS)
+        return "its masks are more than 2048 cells wide; use a smaller input size";
+    const besra_head_field *mask = besra_head_find_field(&model->head, BESRA_HEAD_MASK);
+    if (mask && mask->count * mask->width > BESRA_MOST_COEFFICIENTS)
+        return "its masks have more than 512 coefficients";
+    if (task == BESRA_TASK_OBB &&
+        (layout->unit[0] != (float)network->width || layout->unit[1] != (float)network->height))
+        return "its oriented boxes are not in pixels";
+    return NULL;
+}
+
 static const char *obstacle_to_detecting(const besra_network *network, besra_binding binding) {
     const besra_model *model = network->model;
     if (binding.output_count) return "this engine was created with chosen outputs";
@@ -82,7 +105,7 @@ static const char *obstacle_to_detecting(const besra_network *network, besra_bin
     if (model->preprocess_problem) return model->preprocess_problem;
     if (model->channels != 1 && model->channels != 3)
         return "its input has neither 1 nor 3 channels";
-    return NULL;
+    return obstacle_to_task(network);
 }
 
 static besra_status compile(besra_network *network, besra_binding binding, besra_network_role role,

@@ -2,7 +2,15 @@
 
 #include <stdlib.h>
 
+#include "post/mask.h"
+
 enum { LEAST_CAPACITY = 16 << 10, ARRAY_ALIGNMENT = 16 };
+
+const besra_row_format besra_mask_window_format = {
+    .size = sizeof(besra_mask_window),
+    .type = BESRA_I64,
+    .rank = 1,
+    .dims = {sizeof(besra_mask_window) / sizeof(int64_t)}};
 
 void besra_results_clear(besra_results *results) {
     results->frame_count = 0;
@@ -92,18 +100,35 @@ besra_status besra_results_add_column(besra_results *results, besra_field field,
     return BESRA_OK;
 }
 
+static void move_row(besra_results *results, size_t frame, size_t from, size_t to) {
+    for (int i = 0; i < BESRA_COLUMN_COUNT && from != to; i++) {
+        size_t size = results->columns[i].row.size;
+        if (!size) continue;
+        char *rows = besra_results_rows(results, frame, i);
+        memcpy(rows + to * size, rows + from * size, size);
+    }
+}
+
 void besra_results_keep_rows(besra_results *results, size_t frame, const bool *is_kept) {
     size_t kept_count = 0;
-    for (size_t row = 0; row < results->frames[frame].row_count; row++) {
-        if (!is_kept[row]) continue;
-        for (int i = 0; i < BESRA_COLUMN_COUNT && kept_count < row; i++) {
-            size_t size = results->columns[i].row.size;
-            if (!size) continue;
-            char *rows = besra_results_rows(results, frame, i);
-            memcpy(rows + kept_count * size, rows + row * size, size);
-        }
-        kept_count++;
-    }
+    for (size_t row = 0; row < results->frames[frame].row_count; row++)
+        if (is_kept[row]) move_row(results, frame, row, kept_count++);
+    results->frames[frame].row_count = kept_count;
+}
+
+static bool has_any_bit(const char *bytes, int64_t size) {
+    for (int64_t i = 0; i < size; i++)
+        if (bytes[i]) return true;
+    return false;
+}
+
+void besra_results_drop_empty_masks(besra_results *results, size_t frame) {
+    const besra_mask_window *windows = besra_results_rows(results, frame, BESRA_FIELD_MASK_WINDOWS);
+    const char *bits = besra_results_array(results, frame);
+    size_t kept_count = 0;
+    for (size_t row = 0; row < results->frames[frame].row_count; row++)
+        if (has_any_bit(bits + windows[row].offset, besra_mask_size(windows[row])))
+            move_row(results, frame, row, kept_count++);
     results->frames[frame].row_count = kept_count;
 }
 

@@ -17,6 +17,8 @@ typedef struct {
     int64_t dims[BESRA_MAX_RANK - 1];
 } besra_row_format;
 
+extern const besra_row_format besra_mask_window_format;
+
 typedef struct {
     besra_row_format row;
     char *data;
@@ -64,6 +66,8 @@ besra_status besra_results_add_column(besra_results *results, besra_field field,
                                       besra_row_format row, besra_error *error);
 /* Drops each of a frame's rows whose flag is false. The others keep their order. */
 void besra_results_keep_rows(besra_results *results, size_t frame, const bool *is_kept);
+/* As Ultralytics does. */
+void besra_results_drop_empty_masks(besra_results *results, size_t frame);
 besra_status besra_results_take_frame(const besra_results *from, size_t frame, besra_results *to,
                                       besra_error *error);
 /* Zeroed if the results have no such field. */

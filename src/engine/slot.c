@@ -2,33 +2,25 @@
 
 #include <stdlib.h>
 
+#include "engine/frame_arrays.h"
 #include "engine/geometry.h"
-#include "engine/task.h"
-#include "post/nms_call.h"
+#include "engine/task_memory.h"
 
-/* With no more rows than this for a frame, kernels write them straight to the host. */
-enum { MOST_ROWS_ON_HOST = 4096 };
-enum { MOST_STAGES = 3 + BESRA_HEAD_MAX_FIELDS };
-
-/* Memory that grows to the most that was asked of it. */
-typedef struct {
-    besra_memory memory;
-    void *data;
-    size_t size;
-} buffer;
+enum { MOST_STAGES = 4 + BESRA_TASK_MAX_FIELDS };
 
 struct besra_slot {
     besra_runner *runner;
-    int index, frame_count;
+    int index;
+    besra_frame *frames; /* Its own copy, since a batch may be repeated. */
     besra_frame_job *jobs;
+    int frame_count;
     besra_network *network;     /* That it is bound to, or NULL. */
-    uint64_t selection_version; /* That its buffers are for. */
-    uint64_t stages_version;    /* It changes whenever they move. */
-    buffer on_device, on_host;
+    uint64_t selection_version; /* That its memory is for. */
+    besra_task_memory memory;
+    besra_growing_buffer arrays;
     besra_resize_job resize;
     besra_task_plan task; /* With its jobs' pointers. */
     besra_stage stages[MOST_STAGES];
-    bool rows_are_on_host;
 };
 
 /* The way of a frame, on every backend. */
@@ -44,122 +36,27 @@ static int list_stages(besra_slot *slot) {
         stages[count++] = (besra_stage){.kind = BESRA_STAGE_SELECT, .job = &task->selector};
     for (int i = 0; i < task->field_count; i++)
         stages[count++] = (besra_stage){.kind = BESRA_STAGE_GATHER, .job = &task->fields[i].job};
+    if (task->has_masks)
+        stages[count++] = (besra_stage){.kind = BESRA_STAGE_MASKS, .job = &task->masks};
+    if (task->has_map) stages[count++] = (besra_stage){.kind = BESRA_STAGE_MAP, .job = &task->map};
     return count;
-}
-
-/* The small arrays that describe the head to its kernels. */
-typedef struct {
-    besra_level *levels;
-    uint8_t *class_wanted;
-    besra_plane *field_planes[BESRA_HEAD_MAX_FIELDS];
-} head_tables;
-
-static head_tables lay_out_tables(const besra_task_plan *task, besra_bump_allocator *memory) {
-    size_t level_count = (size_t)task->selector.level_count;
-    head_tables tables = {0};
-    tables.levels = besra_bump_allocate(memory, level_count, sizeof(besra_level));
-    tables.class_wanted = besra_bump_allocate(memory, (size_t)task->selector.nms.class_count, 1);
-    for (int i = 0; i < task->field_count; i++)
-        tables.field_planes[i] = besra_bump_allocate(memory, level_count, sizeof(besra_plane));
-    return tables;
-}
-
-/* Points the jobs into the two allocations. The tables come first on the device. */
-static void lay_out(besra_slot *slot, bool filters_classes, besra_bump_allocator *device,
-                    besra_bump_allocator *host) {
-    besra_task_plan *task = &slot->task;
-    besra_select_job *selector = &task->selector;
-    besra_nms_job *nms = &selector->nms;
-    size_t image_count = (size_t)slot->network->image_count;
-    head_tables tables = lay_out_tables(task, device);
-    selector->levels = tables.levels;
-    selector->class_wanted = filters_classes ? tables.class_wanted : NULL;
-    nms->boxes =
-        besra_bump_allocate(device, image_count * (size_t)nms->box_count, sizeof(besra_box));
-    bool counts_classes = nms->top_k_per_class != INT32_MAX || nms->max_per_class != INT32_MAX;
-    besra_nms_lay_out(nms, slot->network->image_count, counts_classes, device);
-    slot->resize.tallies = nms->tallies;
-    selector->reports = besra_bump_allocate(host, image_count, sizeof *selector->reports);
-
-    size_t row_count = image_count * (size_t)nms->max_kept;
-    besra_bump_allocator *rows = slot->rows_are_on_host ? host : device;
-    selector->detections = besra_bump_allocate(rows, row_count, sizeof(besra_detection));
-    for (int i = 0; i < task->field_count; i++) {
-        besra_task_field *field = &task->fields[i];
-        field->job.selected = *selector;
-        field->job.planes = tables.field_planes[i];
-        field->job.rows = besra_bump_allocate(rows, row_count, field->row.size);
-    }
-}
-
-static void release_buffer(besra_slot *slot, buffer *own) {
-    const besra_runner *runner = slot->runner;
-    runner->backend->services->release(runner->services_device, own->memory, own->data);
-    own->data = NULL;
-    own->size = 0;
-    slot->stages_version++;
-}
-
-static besra_status grow_buffer(besra_slot *slot, buffer *own, size_t size, const char *purpose,
-                                besra_error *error) {
-    if (size <= own->size) return BESRA_OK;
-    const besra_runner *runner = slot->runner;
-    size = BESRA_MAX(size, 2 * own->size);
-    release_buffer(slot, own);
-    BESRA_TRY(runner->backend->services->allocate(runner->services_device, own->memory, size,
-                                                  purpose, &own->data, error));
-    own->size = size;
-    return BESRA_OK;
-}
-
-static besra_status allocate(besra_slot *slot, bool filters_classes, besra_error *error) {
-    slot->rows_are_on_host = slot->task.selector.nms.max_kept <= MOST_ROWS_ON_HOST;
-    besra_bump_allocator device = {.alignment = BESRA_ARENA_ALIGNMENT};
-    besra_bump_allocator host = {.alignment = BESRA_ARENA_ALIGNMENT};
-    lay_out(slot, filters_classes, &device, &host);
-    BESRA_TRY(grow_buffer(slot, &slot->on_device, device.used, "NMS", error));
-    BESRA_TRY(grow_buffer(slot, &slot->on_host, host.used, "the results", error));
-    device =
-        (besra_bump_allocator){.base = slot->on_device.data, .alignment = BESRA_ARENA_ALIGNMENT};
-    host = (besra_bump_allocator){.base = slot->on_host.data, .alignment = BESRA_ARENA_ALIGNMENT};
-    lay_out(slot, filters_classes, &device, &host);
-    return BESRA_OK;
-}
-
-static besra_status upload_tables(const besra_slot *slot, const besra_detect_options *options,
-                                  const char *arena, besra_error *error) {
-    besra_bump_allocator sizes = {.alignment = BESRA_ARENA_ALIGNMENT};
-    lay_out_tables(&slot->task, &sizes);
-    besra_bump_allocator copy = {.base = calloc(sizes.used, 1), .alignment = BESRA_ARENA_ALIGNMENT};
-    if (!copy.base) return BESRA_OUT_OF_MEMORY(error);
-    head_tables tables = lay_out_tables(&slot->task, &copy);
-    besra_task_levels(slot->network, arena, tables.levels);
-    for (size_t i = 0; i < options->class_count; i++) tables.class_wanted[options->classes[i]] = 1;
-    for (int i = 0; i < slot->task.field_count; i++)
-        besra_task_field_planes(slot->network, arena, i, tables.field_planes[i]);
-    besra_runner *runner = slot->runner;
-    besra_status status = runner->backend->copy(runner, slot->index, slot->on_device.data,
-                                                copy.base, copy.used, error);
-    free(copy.base);
-    return status;
 }
 
 static besra_status bind_stages(besra_slot *slot, const besra_detect_options *options,
                                 besra_error *error) {
     const besra_backend *backend = slot->runner->backend;
     const besra_network *network = slot->network;
-    besra_slot_memory memory;
-    BESRA_TRY(backend->reserve(network->program, slot->index, &memory, error));
-    slot->resize.frames = memory.frames;
-    slot->resize.normaliser = besra_normaliser_of(network->model);
+    besra_task_place place = {.network = network, .options = options, .slot = slot->index};
+    BESRA_TRY(backend->reserve(network->program, slot->index, &place.memory, error));
     BESRA_TRY(besra_task_plan_for(network, options, &slot->task, error));
-    if (slot->task.has_selector) {
-        slot->task.selector.frames = memory.frames;
-        BESRA_TRY(allocate(slot, options->class_count > 0, error));
-        BESRA_TRY(upload_tables(slot, options, memory.arena, error));
-    }
-    besra_stage_list stages = {
-        .stages = slot->stages, .count = list_stages(slot), .version = slot->stages_version};
+    BESRA_TRY(besra_task_memory_assign(&slot->memory, &place, &slot->task, error));
+    slot->resize = (besra_resize_job){.frames = place.memory.frames,
+                                      .normaliser = besra_normaliser_of(network->model),
+                                      .tallies = slot->task.selector.nms.tallies};
+    besra_stage_list stages = {.stages = slot->stages,
+                               .count = list_stages(slot),
+                               .version =
+                                   slot->memory.on_device.version + slot->memory.on_host.version};
     return backend->bind(network->program, slot->index, stages, error);
 }
 
@@ -173,8 +70,7 @@ besra_status besra_slot_bind(besra_slot *slot, besra_network *network,
     if (slot->network == network && slot->selection_version == selection->version) return BESRA_OK;
     unbind(slot);
     if (slot->selection_version != selection->version) {
-        release_buffer(slot, &slot->on_device);
-        release_buffer(slot, &slot->on_host);
+        besra_task_memory_release(&slot->memory);
         slot->selection_version = selection->version;
     }
     slot->network = network;
@@ -195,17 +91,19 @@ besra_status besra_slot_reserve(besra_slot *slot, const besra_network *network,
 besra_status besra_slot_create(besra_runner *runner, int index, int batch, besra_slot **out,
                                besra_error *error) {
     besra_slot *slot = calloc(1, sizeof *slot);
-    besra_frame_job *jobs = calloc((size_t)batch, sizeof *jobs);
-    if (!slot || !jobs) {
-        free(slot);
-        free(jobs);
+    if (!slot) return BESRA_OUT_OF_MEMORY(error);
+    besra_growing_buffer on_device = {.runner = runner, .memory = BESRA_MEMORY_DEVICE};
+    besra_growing_buffer on_host = {.runner = runner, .memory = BESRA_MEMORY_HOST};
+    *slot = (besra_slot){.runner = runner,
+                         .index = index,
+                         .frames = calloc((size_t)batch, sizeof *slot->frames),
+                         .jobs = calloc((size_t)batch, sizeof *slot->jobs),
+                         .memory = {.on_device = on_device, .on_host = on_host},
+                         .arrays = on_device};
+    if (!slot->frames || !slot->jobs) {
+        besra_slot_destroy(slot);
         return BESRA_OUT_OF_MEMORY(error);
     }
-    slot->runner = runner;
-    slot->index = index;
-    slot->jobs = jobs;
-    slot->on_device.memory = BESRA_MEMORY_DEVICE;
-    slot->on_host.memory = BESRA_MEMORY_HOST;
     *out = slot;
     return BESRA_OK;
 }
@@ -213,23 +111,32 @@ besra_status besra_slot_create(besra_runner *runner, int index, int batch, besra
 void besra_slot_destroy(besra_slot *slot) {
     if (!slot) return;
     unbind(slot);
-    release_buffer(slot, &slot->on_device);
-    release_buffer(slot, &slot->on_host);
+    besra_task_memory_release(&slot->memory);
+    besra_buffer_release(&slot->arrays);
+    free(slot->frames);
     free(slot->jobs);
     free(slot);
 }
 
-besra_batch besra_slot_describe(besra_slot *slot, const besra_detect_options *options,
-                                const besra_frame *frames, int count) {
-    for (int i = 0; i < count; i++)
-        besra_frame_describe(slot->network, &frames[i], options, &slot->jobs[i]);
-    return (besra_batch){.frames = frames, .jobs = slot->jobs, .count = count};
+static besra_batch batch_of(const besra_slot *slot) {
+    return (besra_batch){.frames = slot->frames, .jobs = slot->jobs, .count = slot->frame_count};
 }
 
-besra_status besra_slot_submit(besra_slot *slot, besra_batch batch, besra_error *error) {
-    besra_runner *runner = slot->runner;
-    slot->frame_count = batch.count;
-    return runner->backend->submit(runner, slot->index, batch, error);
+besra_status besra_slot_describe(besra_slot *slot, const besra_detect_options *options,
+                                 const besra_frame *frames, int count, besra_batch *batch,
+                                 besra_error *error) {
+    slot->frame_count = count;
+    for (int i = 0; i < count; i++) {
+        slot->frames[i] = frames[i];
+        besra_frame_describe(slot->network, &frames[i], options, &slot->jobs[i]);
+        if (slot->task.has_map) slot->task.map.not_finite[i] = 0;
+    }
+    if (batch) *batch = batch_of(slot);
+    return besra_frame_arrays_assign(&slot->task, &slot->arrays, slot->jobs, count, false, error);
+}
+
+besra_status besra_slot_submit(besra_slot *slot, besra_error *error) {
+    return slot->runner->backend->submit(slot->runner, slot->index, batch_of(slot), error);
 }
 
 /* Fills a column of the results' last frame from a job's output. */
@@ -242,32 +149,70 @@ static besra_status collect_rows(const besra_slot *slot, int image, const void *
     const char *from = (const char *)output + first_row * row_size;
     void *to = besra_results_rows(results, frame, column);
     besra_runner *runner = slot->runner;
-    if (!slot->rows_are_on_host)
+    if (!slot->memory.rows_are_on_host)
         return runner->backend->copy(runner, slot->index, to, from, size, error);
     memcpy(to, from, size);
     return BESRA_OK;
 }
 
+static besra_status collect_detections(const besra_slot *slot, int image, besra_results *results,
+                                       besra_error *error) {
+    const besra_task_plan *task = &slot->task;
+    BESRA_TRY(collect_rows(slot, image, task->selector.detections, BESRA_COLUMN_DETECTIONS, results,
+                           error));
+    for (int i = 0; i < task->field_count; i++) {
+        const besra_gather_job *job = &task->fields[i].job;
+        BESRA_TRY(collect_rows(slot, image, job->rows, job->field, results, error));
+    }
+    if (!task->has_masks) return BESRA_OK;
+    BESRA_TRY(
+        collect_rows(slot, image, task->masks.rows, BESRA_FIELD_MASK_WINDOWS, results, error));
+    besra_results_drop_empty_masks(results, results->frame_count - 1);
+    return BESRA_OK;
+}
+
+static besra_status collect_frame(const besra_slot *slot, int image, bool not_finite,
+                                  besra_results *results, besra_error *error) {
+    const besra_task_plan *task = &slot->task;
+    besra_nms_tally report =
+        task->has_selector ? task->selector.reports[image] : (besra_nms_tally){0};
+    besra_frame_result frame = {.row_count = (size_t)report.kept_count,
+                                .truncated = report.truncated != 0,
+                                .not_finite = not_finite || report.not_finite ||
+                                              (task->has_map && task->map.not_finite[image]),
+                                .array = besra_frame_array_of(task, &slot->jobs[image], image)};
+    BESRA_TRY(besra_results_add_frame(results, frame, error));
+    if (frame.not_finite) return BESRA_OK;
+    besra_runner *runner = slot->runner;
+    if (frame.array.size)
+        BESRA_TRY(runner->backend->copy(runner, slot->index,
+                                        besra_results_array(results, results->frame_count - 1),
+                                        slot->jobs[image].array, frame.array.size, error));
+    return task->has_selector ? collect_detections(slot, image, results, error) : BESRA_OK;
+}
+
+static besra_status finish(besra_slot *slot, besra_completion *completion, besra_results *results,
+                           besra_error *error) {
+    BESRA_TRY(slot->runner->backend->wait(slot->runner, slot->index, completion, error));
+    results->milliseconds += completion->milliseconds;
+    return BESRA_OK;
+}
+
 besra_status besra_slot_wait(besra_slot *slot, besra_results *results, besra_error *error) {
     const besra_task_plan *task = &slot->task;
-    besra_runner *runner = slot->runner;
+    int count = slot->frame_count;
     besra_completion completion;
-    BESRA_TRY(runner->backend->wait(runner, slot->index, &completion, error));
-    results->milliseconds += completion.milliseconds;
-    for (int i = 0; i < task->field_count; i++)
-        results->columns[task->fields[i].id].row = task->fields[i].row;
-    for (int image = 0; image < slot->frame_count; image++) {
-        besra_nms_tally report = task->selector.reports[image];
-        besra_frame_result frame = {.row_count = (size_t)report.kept_count,
-                                    .truncated = report.truncated != 0,
-                                    .not_finite = report.not_finite ||
-                                                  besra_flags_has(&completion.not_finite, image)};
-        BESRA_TRY(besra_results_add_frame(results, frame, error));
-        BESRA_TRY(collect_rows(slot, image, task->selector.detections, BESRA_COLUMN_DETECTIONS,
-                               results, error));
-        for (int i = 0; i < task->field_count; i++)
-            BESRA_TRY(collect_rows(slot, image, task->fields[i].job.rows, task->fields[i].id,
-                                   results, error));
+    BESRA_TRY(finish(slot, &completion, results, error));
+    while (besra_frame_arrays_overflowed(task, slot->jobs, count)) {
+        BESRA_TRY(besra_frame_arrays_assign(task, &slot->arrays, slot->jobs, count, true, error));
+        BESRA_TRY(besra_slot_submit(slot, error));
+        BESRA_TRY(finish(slot, &completion, results, error));
     }
+    for (int i = 0; i < task->field_count; i++)
+        results->columns[task->fields[i].job.field].row = task->fields[i].row;
+    if (task->has_masks) results->columns[BESRA_FIELD_MASK_WINDOWS].row = besra_mask_window_format;
+    for (int image = 0; image < count; image++)
+        BESRA_TRY(collect_frame(slot, image, besra_flags_has(&completion.not_finite, image),
+                                results, error));
     return BESRA_OK;
 }

@@ -23,11 +23,13 @@ besra_status besra_slot_reserve(besra_slot *slot, const besra_network *network, 
 /* Costs nothing if the slot has this network and version already. */
 besra_status besra_slot_bind(besra_slot *slot, besra_network *network,
                              const besra_selection *selection, besra_error *error);
-/* Describes checked frames for the bound network. The batch is valid until the next call. */
-besra_batch besra_slot_describe(besra_slot *slot, const besra_detect_options *options,
-                                const besra_frame *frames, int count);
+/* Takes checked frames for the bound network. `batch` may be NULL; it is valid until the next call.
+ */
+besra_status besra_slot_describe(besra_slot *slot, const besra_detect_options *options,
+                                 const besra_frame *frames, int count, besra_batch *batch,
+                                 besra_error *error);
 
-besra_status besra_slot_submit(besra_slot *slot, besra_batch batch, besra_error *error);
+besra_status besra_slot_submit(besra_slot *slot, besra_error *error); /* The frames it was given. */
 /* Adds the batch's frames and time to the results. */
 besra_status besra_slot_wait(besra_slot *slot, besra_results *results, besra_error *error);
 

@@ -57,8 +57,13 @@ void besra_task_levels(const besra_network *network, const char *arena, besra_le
 void besra_task_field_planes(const besra_network *network, const char *arena, int field,
                              besra_plane *planes) {
     const besra_head_layout *layout = &network->instance.layout;
+    if (!network->model->head.fields[field].count) return;
     for (int i = 0; i < layout->level_count; i++)
         planes[i] = plane_in(network, arena, layout->levels[i].field_planes[field]);
+}
+
+besra_plane besra_task_map_plane(const besra_network *network, const char *arena) {
+    return plane_in(network, arena, network->instance.layout.map.plane);
 }
 
 static int32_t limit_of(uint32_t limit) {
@@ -117,29 +122,84 @@ static besra_status plan_selector(const besra_network *network, const besra_dete
     return besra_nms_check_size(&selector->nms, error);
 }
 
-static besra_task_field keypoints_field(const besra_head_field *given) {
-    besra_row_format row = {.size = (size_t)given->count * BESRA_KEYPOINT_VALUES * sizeof(float),
-                            .type = BESRA_F32,
-                            .rank = 2,
-                            .dims = {given->count, BESRA_KEYPOINT_VALUES}};
-    return (besra_task_field){.id = BESRA_FIELD_KEYPOINTS,
-                              .row = row,
-                              .job = {.item_count = given->count,
-                                      .item_width = given->width,
-                                      .code = {.is_decoded = given->is_decoded,
-                                               .cells_per_unit = given->cells_per_unit,
-                                               .has_logits = given->has_logits}}};
+/* A row of item_count items is a matrix, but a row that is one item is a vector. */
+static besra_gather_job *add_field(besra_task_plan *task, int head_field, besra_field field,
+                                   int item_count, int item_values) {
+    bool has_items = field == BESRA_FIELD_KEYPOINTS || field == BESRA_FIELD_CORNERS_3D;
+    besra_task_field *added = &task->fields[task->field_count++];
+    *added = (besra_task_field){
+        .head_field = head_field,
+        .row = {.size = (size_t)item_count * (size_t)item_values * sizeof(float),
+                .type = BESRA_F32,
+                .rank = has_items ? 2 : 1,
+                .dims = {has_items ? item_count : item_values, has_items ? item_values : 0}},
+        .job = {.field = field, .item_count = item_count, .item_values = item_values}};
+    return &added->job;
+}
+
+static besra_dense_map dense_map_of(const besra_network *network) {
+    const besra_head_map *map = &network->instance.layout.map;
+    const besra_head *head = &network->model->head;
+    besra_map_sampling sampling = BESRA_MAP_HALF_PIXEL;
+    if (head->map_holds_ids) sampling = BESRA_MAP_NEAREST;
+    return (besra_dense_map){.x = {.cells = map->width, .input_size = network->width},
+                             .y = {.cells = map->height, .input_size = network->height},
+                             .channels = map->channels,
+                             .sampling = sampling};
+}
+
+static void plan_field(const besra_network *network, int index, besra_task_plan *task) {
+    const besra_head_field *given = &network->model->head.fields[index];
+    besra_numbers matrix = network->model->settings.camera;
+    besra_camera camera = {0};
+    if (matrix.count) memcpy(&camera, matrix.values, sizeof camera);
+    switch (given->kind) {
+    case BESRA_HEAD_KEYPOINTS:
+        add_field(task, index, BESRA_FIELD_KEYPOINTS, given->count, BESRA_KEYPOINT_VALUES)
+            ->keypoints = (besra_keypoint_code){.width = given->width,
+                                                .is_decoded = given->is_decoded,
+                                                .cells_per_unit = given->cells_per_unit,
+                                                .shift = given->shift,
+                                                .has_logits = given->has_logits};
+        break;
+    case BESRA_HEAD_ANGLE:
+        add_field(task, index, BESRA_FIELD_ORIENTED_BOXES, 1, BESRA_ORIENTED_VALUES);
+        task->angle_field = index;
+        break;
+    case BESRA_HEAD_BOX_3D:
+        add_field(task, index, BESRA_FIELD_BOXES_3D, 1, BESRA_BOX_3D_VALUES)->camera = camera;
+        add_field(task, index, BESRA_FIELD_CORNERS_3D, BESRA_CUBOID_CORNERS, BESRA_CORNER_VALUES)
+            ->camera = camera;
+        break;
+    case BESRA_HEAD_MASK:
+        task->has_masks = true;
+        task->mask_field = index;
+        task->masks = (besra_mask_job){.map = dense_map_of(network),
+                                       .coefficient_count = given->count * given->width};
+        break;
+    }
+}
+
+static besra_field field_of_map(besra_task task) {
+    switch (task) {
+    case BESRA_TASK_CLASSIFY: return BESRA_FIELD_CLASS_SCORES;
+    case BESRA_TASK_SEMANTIC: return BESRA_FIELD_CLASS_MAP;
+    case BESRA_TASK_DEPTH: return BESRA_FIELD_DEPTH;
+    default: return BESRA_FIELD_ALPHA;
+    }
 }
 
 besra_status besra_task_plan_for(const besra_network *network, const besra_detect_options *options,
                                  besra_task_plan *task, besra_error *error) {
     const besra_head *head = &network->model->head;
-    *task = (besra_task_plan){.has_selector = !head->from_tail};
+    *task = (besra_task_plan){.has_selector = !head->from_tail && !head->map_task,
+                              .has_map = head->map_task != BESRA_TASK_NONE};
+    if (task->has_map)
+        task->map = (besra_map_job){.map = dense_map_of(network),
+                                    .field = field_of_map(head->map_task),
+                                    .threshold = head->map_threshold};
     if (!task->has_selector) return BESRA_OK;
-    task->field_count = head->field_count;
-    for (int i = 0; i < head->field_count; i++) {
-        task->fields[i] = keypoints_field(&head->fields[i]);
-    }
+    for (int i = 0; i < head->field_count; i++) plan_field(network, i, task);
     besra_status status = plan_selector(network, options, &task->selector, error);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", network->model->name);
     return status;

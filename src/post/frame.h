@@ -14,6 +14,7 @@ typedef struct {
     /* From the units of the model's boxes to fractions of the source. */
     float box_offset, box_scale;
     int32_t region_start; /* Of the source, in the picture. */
+    int32_t picture_size;
     /* The source's pixels that lie inside the picture. The others are padding. */
     int32_t first_inside, inside_count;
     /* In bytes, and negative along a mirrored axis. Two pixels share a chroma sample; the phase is
@@ -37,6 +38,8 @@ typedef struct {
 typedef struct __attribute__((aligned(16))) {
     /* Of the first pixel inside. `data` is NULL for the unused places of a partial batch. */
     const uint8_t *data, *chroma;
+    void *array;        /* Where its map or its masks go, on the device. */
+    int64_t array_size; /* In bytes. */
     besra_frame_axis x, y;
     besra_pixel_format format;
     int32_t passes_edge;        /* Some of the source lies outside the picture. */
@@ -45,14 +48,23 @@ typedef struct __attribute__((aligned(16))) {
     besra_yuv_matrix yuv;
 } besra_frame_job;
 
+/* How a network pixel weighs the source's. All but the first take in every pixel as they shrink. */
+typedef int32_t besra_filter;
+enum {
+    BESRA_FILTER_BILINEAR,
+    BESRA_FILTER_TRIANGLE, /* Pillow's bilinear. */
+    BESRA_FILTER_AREA,     /* By how much of a pixel is covered, as OpenCV's INTER_AREA. */
+    BESRA_FILTER_CUBIC     /* Pillow's bicubic. */
+};
+
 /* From 0..255 in RGB to the network's channels: value * scale + offset. */
 typedef struct {
     float scale[3], offset[3];
     float pad[3]; /* Red, green, blue. */
     int32_t swap_red_blue, grey;
     int32_t rounds;   /* The resized picture has 8 bits. */
-    int32_t averages; /* Shrinking weighs every pixel under a triangle, as Pillow does. */
-    int32_t by_area;  /* Or by how much of it is covered, as OpenCV's INTER_AREA does. */
+    int32_t averages; /* The filter is not BESRA_FILTER_BILINEAR. */
+    besra_filter filter;
 } besra_normaliser;
 
 typedef struct {
@@ -133,14 +145,17 @@ typedef struct {
     float weight;
 } besra_taps;
 
-BESRA_INLINE besra_taps besra_frame_taps(const besra_frame_axis *axis, int32_t position) {
-    float point = besra_frame_sample_point(axis, position);
+BESRA_INLINE besra_taps besra_taps_at(float point, int32_t size) {
     point = BESRA_MAX(point, 0);
-    int32_t last = axis->source_size - 1;
+    int32_t last = size - 1;
     int32_t first = BESRA_MIN((int32_t)point, last);
     besra_taps taps = {
         .first = first, .second = BESRA_MIN(first + 1, last), .weight = point - (float)first};
     return taps;
+}
+
+BESRA_INLINE besra_taps besra_frame_taps(const besra_frame_axis *axis, int32_t position) {
+    return besra_taps_at(besra_frame_sample_point(axis, position), axis->source_size);
 }
 
 BESRA_INLINE besra_colour besra_frame_linear(const besra_frame_job *frame,
@@ -151,23 +166,39 @@ BESRA_INLINE besra_colour besra_frame_linear(const besra_frame_job *frame,
     return besra_colour_mix(colour, besra_frame_pixel(frame, normaliser, x.second, y), x.weight);
 }
 
-/* The source pixels under the triangle filter that averages them into one network pixel. */
+/* The source pixels that a filter averages into one network pixel. */
 typedef struct {
     int32_t first, end;
-    float centre, height, slope; /* What is above 1 is cut off. */
-} besra_triangle;
+    float centre, height, slope; /* A triangle's; what is above 1 is cut off. */
+    bool is_cubic;
+} besra_footprint;
 
-BESRA_INLINE besra_triangle besra_frame_triangle(const besra_frame_axis *axis, int32_t position,
-                                                 bool by_area) {
+BESRA_INLINE besra_footprint besra_frame_footprint(const besra_frame_axis *axis, int32_t position,
+                                                   besra_filter filter) {
     float centre = besra_frame_sample_point(axis, position);
-    float support = BESRA_MAX(axis->ratio, 1);
-    if (by_area) support = (support + 1) * 0.5f;
-    besra_triangle triangle = {.first = BESRA_MAX((int32_t)(centre - support + 1), 0),
-                               .end = BESRA_MIN((int32_t)(centre + support + 1), axis->source_size),
-                               .centre = centre,
-                               .height = by_area ? support : 1,
-                               .slope = by_area ? 1 : 1 / support};
-    return triangle;
+    float scale = BESRA_MAX(axis->ratio, 1);
+    float support = filter == BESRA_FILTER_CUBIC ? 2 * scale : scale;
+    if (filter == BESRA_FILTER_AREA) support = (scale + 1) * 0.5f;
+    besra_footprint footprint = {.first = BESRA_MAX((int32_t)(centre - support + 1), 0),
+                                 .end =
+                                     BESRA_MIN((int32_t)(centre + support + 1), axis->source_size),
+                                 .centre = centre,
+                                 .height = filter == BESRA_FILTER_AREA ? support : 1,
+                                 .slope = filter == BESRA_FILTER_AREA ? 1 : 1 / scale,
+                                 .is_cubic = filter == BESRA_FILTER_CUBIC};
+    return footprint;
+}
+
+/* Keys' cubic convolution, with a = -0.5. */
+BESRA_INLINE float besra_cubic_weight(float distance) {
+    if (distance < 1) return (1.5f * distance - 2.5f) * distance * distance + 1;
+    return distance < 2 ? ((2.5f - 0.5f * distance) * distance - 4) * distance + 2 : 0;
+}
+
+BESRA_INLINE float besra_footprint_weight(besra_footprint footprint, int32_t at) {
+    float distance = fabsf((float)at - footprint.centre) * footprint.slope;
+    if (footprint.is_cubic) return besra_cubic_weight(distance);
+    return besra_clamp(footprint.height - distance, 0, 1);
 }
 
 typedef struct {
@@ -175,35 +206,34 @@ typedef struct {
     float weight;
 } besra_average;
 
-BESRA_INLINE void besra_average_add(besra_average *average, besra_triangle triangle, int32_t at,
-                                    besra_colour c) {
-    float weight = triangle.height - fabsf((float)at - triangle.centre) * triangle.slope;
-    weight = BESRA_MIN(BESRA_MAX(weight, 0), 1);
+BESRA_INLINE void besra_average_add(besra_average *average, float weight, besra_colour c) {
     average->sum.r += c.r * weight;
     average->sum.g += c.g * weight;
     average->sum.b += c.b * weight;
     average->weight += weight;
 }
 
+/* A cubic's negative weights can leave 0..255. */
 BESRA_INLINE besra_colour besra_average_rounded(besra_average average) {
     float scale = 1 / average.weight;
-    return besra_colour_rounded(
-        besra_colour_of(average.sum.r * scale, average.sum.g * scale, average.sum.b * scale));
+    return besra_colour_rounded(besra_colour_of(besra_clamp(average.sum.r * scale, 0, 255),
+                                                besra_clamp(average.sum.g * scale, 0, 255),
+                                                besra_clamp(average.sum.b * scale, 0, 255)));
 }
 
 /* Across and then down, with 8 bits after each, as Pillow does. */
 BESRA_INLINE besra_colour besra_frame_average(const besra_frame_job *frame,
                                               const besra_normaliser *normaliser, int32_t x,
                                               int32_t y) {
-    besra_triangle across = besra_frame_triangle(&frame->x, x, normaliser->by_area);
-    besra_triangle down = besra_frame_triangle(&frame->y, y, normaliser->by_area);
+    besra_footprint across = besra_frame_footprint(&frame->x, x, normaliser->filter);
+    besra_footprint down = besra_frame_footprint(&frame->y, y, normaliser->filter);
     besra_average rows = {.weight = 0};
     for (int32_t row = down.first; row < down.end; row++) {
         besra_average pixels = {.weight = 0};
         for (int32_t column = across.first; column < across.end; column++)
-            besra_average_add(&pixels, across, column,
+            besra_average_add(&pixels, besra_footprint_weight(across, column),
                               besra_frame_pixel(frame, normaliser, column, row));
-        besra_average_add(&rows, down, row, besra_average_rounded(pixels));
+        besra_average_add(&rows, besra_footprint_weight(down, row), besra_average_rounded(pixels));
     }
     return besra_average_rounded(rows);
 }
@@ -227,6 +257,15 @@ BESRA_INLINE besra_colour besra_frame_sample(const besra_frame_job *frame,
     return normaliser->rounds ? besra_colour_rounded(c) : c;
 }
 
+BESRA_INLINE besra_colour besra_normalise(const besra_normaliser *normaliser, besra_colour c) {
+    float first = normaliser->swap_red_blue ? c.b : c.r;
+    float third = normaliser->swap_red_blue ? c.r : c.b;
+    if (normaliser->grey) first = 0.299f * c.r + 0.587f * c.g + 0.114f * c.b; /* BT.601's luma */
+    return besra_colour_of(first * normaliser->scale[0] + normaliser->offset[0],
+                           c.g * normaliser->scale[1] + normaliser->offset[1],
+                           third * normaliser->scale[2] + normaliser->offset[2]);
+}
+
 /* The network's channels for one of its pixels. */
 BESRA_INLINE besra_colour besra_frame_input(const besra_frame_job *frame,
                                             const besra_normaliser *normaliser, int32_t x,
@@ -234,12 +273,7 @@ BESRA_INLINE besra_colour besra_frame_input(const besra_frame_job *frame,
     besra_colour c = besra_pad_colour(normaliser);
     if (frame->data && besra_frame_covers(&frame->x, x) && besra_frame_covers(&frame->y, y))
         c = besra_frame_sample(frame, normaliser, x, y);
-    float first = normaliser->swap_red_blue ? c.b : c.r;
-    float third = normaliser->swap_red_blue ? c.r : c.b;
-    if (normaliser->grey) first = 0.299f * c.r + 0.587f * c.g + 0.114f * c.b; /* BT.601's luma */
-    return besra_colour_of(first * normaliser->scale[0] + normaliser->offset[0],
-                           c.g * normaliser->scale[1] + normaliser->offset[1],
-                           third * normaliser->scale[2] + normaliser->offset[2]);
+    return besra_normalise(normaliser, c);
 }
 
 /* From the units of the model's boxes to a fraction of the source. */
@@ -252,10 +286,23 @@ BESRA_INLINE float besra_frame_in_picture(const besra_frame_axis *axis, float fr
     return fraction * (float)axis->source_size + (float)axis->region_start;
 }
 
+/* From the units of the model's boxes to the picture's pixels. */
+BESRA_INLINE float besra_frame_point(const besra_frame_axis *axis, float coordinate) {
+    return besra_frame_in_picture(axis, besra_frame_fraction(axis, coordinate));
+}
+
+/* The picture's first pixel that the source shows. */
+BESRA_INLINE int32_t besra_frame_first_pixel(const besra_frame_axis *axis) {
+    return axis->region_start + axis->first_inside;
+}
+
+BESRA_INLINE float besra_frame_clip(const besra_frame_axis *axis, float pixels) {
+    int32_t first = besra_frame_first_pixel(axis);
+    return besra_clamp(pixels, (float)first, (float)(first + axis->inside_count));
+}
+
 BESRA_INLINE float besra_frame_clipped_in_picture(const besra_frame_axis *axis, float fraction) {
-    int32_t first = axis->region_start + axis->first_inside;
-    return besra_clamp(besra_frame_in_picture(axis, fraction), (float)first,
-                       (float)(first + axis->inside_count));
+    return besra_frame_clip(axis, besra_frame_in_picture(axis, fraction));
 }
 
 BESRA_INLINE besra_box besra_frame_box(const besra_frame_job *frame, besra_box box) {

@@ -6,7 +6,7 @@
 #ifndef BESRA_POST_NMS_H
 #define BESRA_POST_NMS_H
 
-#include "post/box.h"
+#include "post/oriented.h"
 
 typedef struct {
     float value;
@@ -34,6 +34,15 @@ typedef struct {
  * the memory for post/box_index.h, which makes it linear, and a limit, which bounds it. */
 enum { BESRA_FEW_KEPT = 2048, BESRA_MOST_KEYS_FOR_MANY = 1 << 26 };
 
+/* Every better candidate may suppress an oriented one, so their time is quadratic. The limit is
+ * Ultralytics' max_nms. */
+enum { BESRA_MOST_ORIENTED = 30000 };
+
+typedef struct {
+    besra_gaussian gaussian;
+    int32_t group;
+} besra_oriented_candidate;
+
 /* Arrays hold the images one after another. */
 typedef struct {
     const void *boxes;        /* [box_count, 1 or class_count, 4] */
@@ -45,6 +54,9 @@ typedef struct {
     uint64_t *class_cutoffs; /* [class_count], for top_k_per_class. */
     uint64_t *spare_keys;    /* [key_capacity], or NULL if few boxes are kept. */
     int32_t *index_heads;    /* Likewise. */
+    /* For BESRA_OVERLAP_PROBIOU, whose top_k is at most key_capacity. Otherwise NULL. */
+    const void *angles;                 /* [box_count] */
+    besra_oriented_candidate *oriented; /* [top_k] */
     int32_t box_count, class_count, key_capacity, max_kept;
     int32_t top_k, top_k_per_class, max_per_class; /* INT32_MAX for no limit. */
     besra_type type;                               /* Of the boxes and the scores. */
@@ -98,6 +110,16 @@ BESRA_INLINE besra_box besra_key_corners(const besra_nms_job *job, int image, ui
 BESRA_INLINE besra_box besra_key_shape(const besra_nms_job *job, int image, uint64_t key) {
     besra_box box = besra_key_corners(job, image, key);
     return job->sort_corners ? besra_box_sorted(box) : box;
+}
+
+BESRA_INLINE besra_oriented_candidate besra_key_oriented(const besra_nms_job *job, int image,
+                                                         uint64_t key) {
+    int64_t box = (int64_t)image * job->box_count + besra_key_box(job, key);
+    float angle = besra_load_real(job->angles, job->type, box);
+    besra_oriented_candidate candidate = {
+        .gaussian = besra_gaussian_of(besra_box_turned(besra_key_corners(job, image, key), angle)),
+        .group = besra_key_group(job, image, key)};
+    return candidate;
 }
 
 /* Soft-NMS scales probabilities, so it turns logits into those first. */

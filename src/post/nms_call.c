@@ -52,7 +52,7 @@ besra_status besra_nms_preset_options(besra_nms_preset preset, besra_nms_options
 }
 
 static besra_status check_overlap(const besra_nms_options *o, besra_error *error) {
-    BESRA_REQUIRE(error, o->overlap >= 0 && o->overlap <= BESRA_OVERLAP_NONE,
+    BESRA_REQUIRE(error, o->overlap >= 0 && o->overlap <= BESRA_OVERLAP_PROBIOU,
                   "overlap is %d; expected a BESRA_OVERLAP_ value", o->overlap);
     BESRA_REQUIRE(error, o->iou_threshold >= 0 && o->iou_threshold <= 1,
                   "iou_threshold is %g; expected 0 to 1", o->iou_threshold);
@@ -63,6 +63,9 @@ static besra_status check_overlap(const besra_nms_options *o, besra_error *error
                   "beta is %g; expected a number above 0, usually 0.6", o->beta);
     BESRA_REQUIRE(error, o->sides >= 0 && o->sides <= BESRA_SIDES_PLUS_ONE_IN_AREAS,
                   "sides is %d; expected a BESRA_SIDES_ value", o->sides);
+    BESRA_REQUIRE(error, o->overlap != BESRA_OVERLAP_PROBIOU || (!o->sides && !o->clip),
+                  "sides or clip is set with BESRA_OVERLAP_PROBIOU; expected neither, since they "
+                  "mean nothing for an oriented box");
     BESRA_REQUIRE(error, !o->agnostic || !o->max_per_class,
                   "max_per_class is %u with agnostic; expected max_detections alone there",
                   o->max_per_class);
@@ -156,6 +159,12 @@ void besra_nms_lay_out(besra_nms_job *job, int batch, bool counts_classes,
     job->class_cutoffs = besra_bump_allocate(workspace, classes, sizeof *job->class_cutoffs);
     job->class_tallies = besra_bump_allocate(workspace, classes, sizeof *job->class_tallies);
     if (!counts_classes) job->class_tallies = NULL;
+    if (job->overlap.measure == BESRA_OVERLAP_PROBIOU) {
+        job->top_k = BESRA_MIN(BESRA_MIN(job->top_k, job->key_capacity), BESRA_MOST_ORIENTED);
+        job->oriented =
+            besra_bump_allocate(workspace, images * (size_t)job->top_k, sizeof *job->oriented);
+        return;
+    }
     if (job->soft || !may_keep_many(job)) return;
     job->spare_keys = besra_bump_allocate(workspace, keys, sizeof *job->spare_keys);
     job->index_heads = besra_bump_allocate(workspace, keys, sizeof *job->index_heads);
@@ -200,6 +209,10 @@ static besra_status check_arrays(besra_memory_checker checker, const besra_nms_o
     BESRA_REQUIRE(error, a->class_ids.data || o->background_class < (int64_t)o->class_count,
                   "background_class is %d; expected less than class_count, %u, or -1",
                   o->background_class, o->class_count);
+    bool is_oriented = o->overlap == BESRA_OVERLAP_PROBIOU;
+    BESRA_REQUIRE(error, is_oriented == (a->angles.data != NULL) || !o->box_count,
+                  "angles is %s; expected them with BESRA_OVERLAP_PROBIOU, and only then",
+                  is_oriented ? "missing" : "given");
     bool classes_in_half = (a->kept_classes.data && o->class_type == BESRA_F16) ||
                            (a->ssd_rows.data && job->type == BESRA_F16);
     BESRA_REQUIRE(error,
@@ -214,6 +227,7 @@ static besra_status check_arrays(besra_memory_checker checker, const besra_nms_o
     const besra_array_rule rules[] = {
         BESRA_REQUIRED(*a, boxes, boxes * (o->boxes_per_class ? o->class_count : 1) * 4, real),
         BESRA_REQUIRED(*a, scores, boxes * o->class_count, real),
+        BESRA_OPTIONAL(*a, angles, boxes, real),
         BESRA_OPTIONAL(*a, class_ids, boxes, 4),
         BESRA_OPTIONAL(*a, box_counts, batch, 4),
         BESRA_OPTIONAL(*a, counts, batch, 4),
@@ -275,6 +289,7 @@ besra_status besra_nms_prepare(besra_memory_checker checker, const besra_nms_opt
     BESRA_TRY(besra_nms_check_size(&call->job, error));
     BESRA_TRY(check_arrays(checker, &o, &a, &call->job, error));
     call->job.boxes = a.boxes.data;
+    call->job.angles = a.angles.data;
     call->job.class_ids = a.class_ids.data;
     besra_bump_allocator workspace = {.base = a.workspace.data, .alignment = WORKSPACE_ALIGNMENT};
     besra_nms_lay_out(&call->job, call->batch, counts_classes(&o, &a), &workspace);

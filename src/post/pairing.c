@@ -1,5 +1,5 @@
 /* Comparing finished detections on the host. post.h declares these, and they check nothing. */
-#include "post/box.h"
+#include "post/oriented.h"
 
 #define LEAST_PAIRED_IOU 0.5f
 
@@ -10,6 +10,13 @@ static float plain_iou(besra_box a, besra_box b) {
 
 float besra_box_iou(const float *a, const float *b) {
     return plain_iou(besra_box_of(a[0], a[1], a[2], a[3]), besra_box_of(b[0], b[1], b[2], b[3]));
+}
+
+float besra_probiou(const float *a, const float *b) {
+    besra_oriented_box first, second;
+    memcpy(&first, a, sizeof first);
+    memcpy(&second, b, sizeof second);
+    return besra_gaussian_overlap(besra_gaussian_of(first), besra_gaussian_of(second));
 }
 
 static float detection_iou(const besra_detection *a, const besra_detection *b) {

@@ -1,5 +1,6 @@
 /* What each stage around the network is given, shared by the CPU and the GPU. The engine fills
- * these in, with pointers into the device's memory, and a backend has a kernel for each. */
+ * these in, with pointers into the device's memory, and a backend has a kernel for each. The later
+ * stages are in gather.h, mask.h and dense_map.h. */
 #ifndef BESRA_POST_STAGES_H
 #define BESRA_POST_STAGES_H
 
@@ -18,6 +19,7 @@ typedef struct {
     besra_nms_job nms; /* Without its overlap's threshold, which each frame has. */
     const besra_frame_job *frames;
     const besra_level *levels;
+    const besra_plane *angle_planes; /* One for each level, if nms has angles. */
     int32_t level_count, cell_count; /* The cells are those of all levels. */
     const uint8_t *class_wanted;     /* One for each class; NULL for all. */
     int32_t best_class;              /* Only a row's best class is a candidate. */
@@ -42,64 +44,32 @@ BESRA_INLINE float besra_select_floor(const besra_level_form *form, besra_frame_
     return form->class_function == BESRA_SCORES_RAW ? frame.score : frame.least_logit;
 }
 
-enum { BESRA_KEYPOINT_VALUES = 3 }; /* x, y and score */
-
-/* How a plane holds keypoints. */
-typedef struct {
-    int32_t is_decoded;   /* In the boxes' units. */
-    float cells_per_unit; /* Otherwise they are offsets from the corner of the row's cell. */
-    int32_t has_logits;   /* In place of probabilities. */
-} besra_keypoint_code;
-
-/* From the planes of one field to its rows, for the kept detections only. An item is a keypoint. */
-typedef struct {
-    besra_select_job selected;
-    const besra_plane *planes; /* One for each level. */
-    int32_t item_count;        /* In a row. */
-    int32_t item_width;        /* An item's values in the plane. */
-    besra_keypoint_code code;
-    float *rows; /* [batch, max_kept, item_count, BESRA_KEYPOINT_VALUES] */
-} besra_gather_job;
-
-BESRA_INLINE void besra_decode_keypoint(const besra_gather_job *job, besra_level_row row,
-                                        int32_t first, float *keypoint) {
-    const besra_level *level = row.level;
-    const besra_plane *plane = &job->planes[level - job->selected.levels];
-    const besra_frame_job *frame = &job->selected.frames[row.image];
-    float x = besra_plane_read(plane, row, first);
-    float y = besra_plane_read(plane, row, first + 1);
-    if (!job->code.is_decoded) {
-        int32_t grid_column = row.cell % level->columns;
-        int32_t grid_row = row.cell / level->columns;
-        x = (x * job->code.cells_per_unit + (float)grid_column) * level->cell_width;
-        y = (y * job->code.cells_per_unit + (float)grid_row) * level->cell_height;
-    }
-    keypoint[0] = besra_frame_in_picture(&frame->x, besra_frame_fraction(&frame->x, x));
-    keypoint[1] = besra_frame_in_picture(&frame->y, besra_frame_fraction(&frame->y, y));
-    keypoint[2] = job->item_width > 2 ? besra_plane_read(plane, row, first + 2) : 1;
-    if (job->code.has_logits) keypoint[2] = besra_sigmoid(keypoint[2]);
+/* Stores the box of a row that has a candidate, for NMS. */
+BESRA_INLINE void besra_select_store_box(const besra_select_job *job, besra_level_row row,
+                                         besra_box box) {
+    int64_t at = (int64_t)row.image * job->nms.box_count + besra_level_row_number(row);
+    ((besra_box *)job->nms.boxes)[at] = besra_frame_candidate(&job->frames[row.image], box);
+    if (job->nms.angles)
+        ((float *)job->nms.angles)[at] =
+            besra_plane_read(&job->angle_planes[row.level - job->levels], row, 0);
 }
 
-/* Gathers the items first, first + stride, ... of an image's kept rows. */
-BESRA_INLINE void besra_gather_items(const besra_gather_job *job, int image, int64_t first,
-                                     int64_t stride) {
-    const besra_select_job *selected = &job->selected;
-    const besra_nms_job *nms = &selected->nms;
-    int64_t first_row = (int64_t)image * nms->max_kept;
-    int64_t count = (int64_t)nms->tallies[image].kept_count * job->item_count;
-    for (int64_t item = first; item < count; item += stride) {
-        uint64_t key = nms->kept[first_row + item / job->item_count].key;
-        besra_level_row row =
-            besra_level_find_row(selected->levels, image, besra_key_box(nms, key));
-        float values[BESRA_KEYPOINT_VALUES];
-        besra_decode_keypoint(job, row, (int32_t)(item % job->item_count) * job->item_width,
-                              values);
-        float *to = job->rows + (first_row * job->item_count + item) * BESRA_KEYPOINT_VALUES;
-        for (int i = 0; i < BESRA_KEYPOINT_VALUES; i++) {
-            to[i] = values[i];
-            if (!besra_is_finite(values[i])) selected->reports[image].not_finite = 1;
-        }
-    }
+/* One of an image's detections, as the stages after the selection see it. */
+typedef struct {
+    besra_level_row row;
+    besra_box box; /* As NMS compared it. */
+    int64_t place; /* Among the detections of the whole batch. */
+} besra_kept_row;
+
+BESRA_INLINE besra_kept_row besra_select_kept_row(const besra_select_job *job, int image,
+                                                  int64_t detection) {
+    int64_t place = (int64_t)image * job->nms.max_kept + detection;
+    uint64_t key = job->nms.kept[place].key;
+    besra_kept_row kept = {
+        .row = besra_level_find_row(job->levels, image, besra_key_box(&job->nms, key)),
+        .box = besra_key_corners(&job->nms, image, key),
+        .place = place};
+    return kept;
 }
 
 #endif

@@ -225,6 +225,24 @@ static void walk_greedily(image_walk *walk) {
     }
 }
 
+/* Fast NMS (Bolya et al., YOLACT, 2019): a candidate that was dropped still suppresses. */
+static void walk_oriented(image_walk *walk) {
+    const besra_nms_job *job = walk->job;
+    besra_oriented_candidate *candidates = job->oriented + (int64_t)walk->image * job->top_k;
+    float reach = besra_gaussian_reach(job->overlap.threshold);
+    sort_best(walk->keys, walk->count, walk->count);
+    for (int64_t i = 0; i < walk->count; i++) {
+        uint64_t key = walk->keys[i];
+        besra_oriented_candidate own = candidates[i] = besra_key_oriented(job, walk->image, key);
+        bool is_dropped = false;
+        for (int64_t better = 0; better < i && !is_dropped; better++)
+            is_dropped = candidates[better].group == own.group &&
+                         besra_gaussian_suppresses(&job->overlap, reach,
+                                                   candidates[better].gaussian, own.gaussian);
+        if (!is_dropped && !class_is_full(walk, key) && !keep(walk, key)) return;
+    }
+}
+
 static void walk_softly(image_walk *walk) {
     uint64_t best = 0;
     for (int64_t i = 0; i < walk->count; i++) {
@@ -263,6 +281,8 @@ void besra_host_suppress(const besra_nms_job *job, int image) {
     clear_class_tallies(&walk);
     if (job->soft)
         walk_softly(&walk);
+    else if (job->overlap.measure == BESRA_OVERLAP_PROBIOU)
+        walk_oriented(&walk);
     else
         walk_greedily(&walk);
 }
