@@ -46,7 +46,9 @@ besra_optional(curl NEEDS CURL_FOUND DEFINE KIT_HAS_CURL LINK PkgConfig::CURL
 include(kit/media/pictures.cmake)
 include(kit/media/video/video.cmake)
 include(kit/hub/hub.cmake)
+include(kit/http/http.cmake)
 include(kit/formats/formats.cmake)
+include(kit/formats/preview/preview.cmake)
 
 # For the program, Python and the tests, which carry both libraries inside them.
 add_library(besra_kit_internal STATIC)
