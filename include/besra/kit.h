@@ -7,6 +7,7 @@
 #include <besra/kit/eval.h>
 #include <besra/kit/files.h>
 #include <besra/kit/formats.h>
+#include <besra/kit/http.h>
 #include <besra/kit/hub.h>
 #include <besra/kit/job.h>
 #include <besra/kit/picture.h>

@@ -122,7 +122,8 @@ static besra_status open_writer(besra_writer *writer, const besra_model *model,
     BESRA_TRY(kit_saver_open(&writer->saver, options, writer->files, writer->sources,
                              writer->first_source, error));
     if (options->preview)
-        BESRA_TRY(kit_preview_open(options->preview, options->observer, &writer->preview, error));
+        BESRA_TRY(kit_preview_create(options->preview, options->preview_access, options->observer,
+                                     &writer->preview, error));
     return besra_painter_create(options->observer, &writer->painter, error);
 }
 
@@ -166,7 +167,7 @@ static besra_status add_to_results(besra_writer *writer, const besra_item *item,
 
 static besra_status draw(besra_writer *writer, const besra_item *item, const besra_record *record,
                          besra_error *error) {
-    bool is_watched = writer->preview && kit_preview_wants(writer->preview, item);
+    bool is_watched = writer->preview && kit_preview_count(writer->preview, item, record);
     if (!is_watched && !writer->options.save) return BESRA_OK;
     besra_picture picture = kit_item_picture(item);
     BESRA_TRY(besra_painter_draw(writer->painter, &picture, record, error));

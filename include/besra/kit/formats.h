@@ -4,6 +4,7 @@
 #define BESRA_KIT_FORMATS_H
 
 #include <besra/kit/files.h>
+#include <besra/kit/http.h>
 #include <besra/kit/pipeline.h>
 
 #ifdef __cplusplus
@@ -73,7 +74,8 @@ typedef struct {
     size_t setting_count; /* Of pairs. */
     /* It hears of each file that could not be saved, and where the preview is. */
     const besra_observer *observer;
-    besra_notice_callback *saved; /* Gets the observer's context and a drawn file's path. */
+    besra_notice_callback *saved;       /* Gets the observer's context and a drawn file's path. */
+    const besra_access *preview_access; /* Who may see the preview. Default NULL. */
 } besra_writer_options;
 
 BESRA_API void besra_writer_options_init(besra_writer_options *options, size_t size);

@@ -50,6 +50,9 @@ typedef struct {
      * "auto" for those that each picture uses. Default NULL: the range that the file declares,
      * and an error if the picture uses only a sliver of it. */
     const char *sample_range;
+    /* A picture with more fails with BESRA_ERR_MEMORY, before it is decoded. Default 0: only the
+     * limit of all pictures, 2^28. */
+    uint64_t max_pixels;
 } besra_picture_options;
 
 BESRA_API void besra_picture_options_init(besra_picture_options *options, size_t size);
