@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     besra_bytes file = {data, size};
     if (tf_is_label_map(file)) read_labels(file);
     besra_model_options options = {sizeof options};
-    const uint8_t *end = tf_text_starts_with(file, "node") ? memchr(data, 0, size) : NULL;
+    const uint8_t *end = besra_text_starts_with(file, "node") ? memchr(data, 0, size) : NULL;
     if (end) {
         options.weights = end + 1, options.weights_size = size - (size_t)(end + 1 - data);
         size = (size_t)(end - data);

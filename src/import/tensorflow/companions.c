@@ -20,7 +20,7 @@ static void parse(besra_builder *b, void *context) {
         char *text;
         BESRA_EXPECT(b, tf_is_text_graph(wire), "is no TensorFlow graph");
         BESRA_BUILD_CHECK(b, besra_text_decode(&b->graph->region, wire, "text", &text, b->error));
-        wire = tf_text_to_wire(b, text, tf_graph_def_fields);
+        wire = besra_text_to_wire(b, text, tf_graph_def_fields);
     }
     tf_parse(b, wire, r->graph);
 }

@@ -4,11 +4,13 @@
 
 enum { ITEM_NAME = 1, ITEM_ID, ITEM_DISPLAY_NAME, MOST_CLASSES = 1 << 20 };
 
-static const tf_text_field item_fields[] = {{"name", ITEM_NAME, TF_TEXT_STRING},
-                                            {"id", ITEM_ID, TF_TEXT_INTEGER},
-                                            {"display_name", ITEM_DISPLAY_NAME, TF_TEXT_STRING},
-                                            {NULL, 0, TF_TEXT_SKIPPED}};
-static const tf_text_field map_fields[] = {{"item", 1, TF_TEXT_MESSAGE, item_fields}, {0}};
+static const besra_text_field item_fields[] = {
+    {"name", ITEM_NAME, BESRA_TEXT_STRING},
+    {"id", ITEM_ID, BESRA_TEXT_INTEGER},
+    {"label", ITEM_ID, BESRA_TEXT_INTEGER}, /* In Caffe's SSD. */
+    {"display_name", ITEM_DISPLAY_NAME, BESRA_TEXT_STRING},
+    {NULL, 0, BESRA_TEXT_SKIPPED}};
+static const besra_text_field map_fields[] = {{"item", 1, BESRA_TEXT_MESSAGE, item_fields}, {0}};
 
 typedef struct {
     const char *text;
@@ -16,7 +18,7 @@ typedef struct {
     const char **names;
 } label_map;
 
-bool tf_is_label_map(besra_bytes file) { return tf_text_starts_with(file, "item"); }
+bool tf_is_label_map(besra_bytes file) { return besra_text_starts_with(file, "item"); }
 
 static const char *name_of(besra_builder *b, besra_bytes item) {
     const char *shown = besra_wire_text(b, item, ITEM_DISPLAY_NAME);
@@ -46,7 +48,7 @@ static int largest_id(besra_builder *b, besra_bytes items, int most) {
 
 static void read_items(besra_builder *b, void *context) {
     label_map *map = context;
-    besra_bytes items = tf_text_to_wire(b, map->text, map_fields);
+    besra_bytes items = besra_text_to_wire(b, map->text, map_fields);
     int largest = largest_id(b, items, map->class_count ? map->class_count : MOST_CLASSES);
     if (!map->class_count) map->class_count = largest;
     map->names = BESRA_BUILD_NEW(b, const char *, map->class_count);

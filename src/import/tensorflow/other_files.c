@@ -52,7 +52,7 @@ bool tf_is_binary_graph(besra_bytes file) {
 }
 
 bool tf_is_text_graph(besra_bytes file) {
-    return tf_text_starts_with(file, "node|library|versions");
+    return besra_text_starts_with(file, "node|library|versions");
 }
 
 const char *tf_other_file(besra_bytes file) {
@@ -60,16 +60,16 @@ const char *tf_other_file(besra_bytes file) {
     if (file.size >= 8 && memcmp(file.data + 4, "TFL3", 4) == 0)
         return "a TensorFlow Lite model. Use the tflite_graph.pb that it was converted from, or "
                "convert it to ONNX: python -m tf2onnx.convert --tflite FILE --output model.onnx";
-    if (is_saved_model(file) || tf_text_starts_with(file, "saved_model_schema_version"))
+    if (is_saved_model(file) || besra_text_starts_with(file, "saved_model_schema_version"))
         return "a TensorFlow SavedModel. For a TensorFlow 1 export, use the "
                "frozen_inference_graph.pb beside the saved_model folder. Otherwise convert it to "
                "ONNX: python -m tf2onnx.convert --saved-model FOLDER --output model.onnx";
     if (is_meta_graph(file))
         return "the graph of a TensorFlow checkpoint, which holds no weights. " EXPORT_IT;
     if ((file.size >= 8 && memcmp(file.data + file.size - 8, table_magic, 8) == 0) ||
-        tf_text_starts_with(file, "model_checkpoint_path"))
+        besra_text_starts_with(file, "model_checkpoint_path"))
         return "a part of a TensorFlow checkpoint, which is not frozen. " EXPORT_IT;
-    if (tf_text_starts_with(file, "model|train_config"))
+    if (besra_text_starts_with(file, "model|train_config"))
         return "a training pipeline's configuration, which Besra does not need. " EXPORT_IT;
     if (tf_is_label_map(file))
         return "a label map. Pass it with `names_path`, and the frozen graph as the model";
