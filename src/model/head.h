@@ -77,8 +77,9 @@ typedef struct {
     /* The network has a class for the background, at this index, which results leave out. */
     bool has_background;
     int32_t background;
-    int class_count; /* 0 if the model does not tell. */
-    float unit[2];   /* The input's width and height in the units of the boxes. */
+    bool numbers_background; /* Instead it is class 0, as in Caffe, and never has a detection. */
+    int class_count;         /* 0 if the model does not tell. */
+    float unit[2];           /* The input's width and height in the units of the boxes. */
 
     besra_head_level *levels;
     int level_count;
