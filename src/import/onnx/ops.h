@@ -13,8 +13,6 @@ extern const onnx_operator onnx_math_operators[], onnx_shape_operators[], onnx_i
 /* With the attributes of the node that is being translated. */
 besra_value *onnx_convolve(onnx_translator *t, besra_value *x, besra_value *weights,
                            besra_value *bias);
-besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
-                                    besra_value *bias);
 
 /* The input's scale and zero point come next among the inputs. */
 besra_value *onnx_dequantised(onnx_translator *t, int input, int axis);

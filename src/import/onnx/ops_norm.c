@@ -1,4 +1,5 @@
 /* Normalisations and softmax. */
+#include "graph/recipes_layers.h"
 #include "import/onnx/ops.h"
 
 static bool is_all(const besra_value *terms, float number) {
@@ -111,31 +112,12 @@ static void length_norm(onnx_translator *t) {
     onnx_give(t, 0, besra_build_binary(t->b, BESRA_BINARY_DIVIDE, x, length));
 }
 
-/* The squares get zeros before and after their channels, and are summed as shifted slices. */
 static void local_response_norm(onnx_translator *t) {
-    besra_value *x = onnx_real_input(t, 0, 2), *parts[3];
-    int64_t size = besra_attr_int(&t->attrs, "size", 0), channels = x->shape.dims[BESRA_AXIS_C];
-    BESRA_SUPPORT(t->b, size >= 1 && size <= 255, "`size` is %lld; expected 1 to 255",
-                  (long long)size);
-    for (int side = 0; side < 2; side++) {
-        besra_shape margin = x->shape;
-        float *zeros;
-        margin.dims[BESRA_AXIS_C] = (size - 1 + side) / 2;
-        parts[side ? 2 : 0] = besra_build_blank(t->b, BESRA_F32, margin, &zeros);
-    }
-    parts[1] = besra_build_with(t->b, BESRA_BINARY_POWER, x, 2);
-    besra_value *squares = besra_build_concat(t->b, parts, 3, BESRA_AXIS_C),
-                *sum = besra_build_slice(t->b, squares, BESRA_AXIS_C, 0, channels);
-    for (int64_t i = 1; i < size; i++)
-        sum = besra_build_binary(t->b, BESRA_BINARY_ADD, sum,
-                                 besra_build_slice(t->b, squares, BESRA_AXIS_C, i, channels));
-    sum = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, sum,
-                           besra_attr_real(&t->attrs, "alpha", 1e-4f) / (float)size);
-    sum = besra_build_with(t->b, BESRA_BINARY_ADD, sum, besra_attr_real(&t->attrs, "bias", 1));
-    onnx_give(t, 0,
-              besra_build_binary(t->b, BESRA_BINARY_DIVIDE, x,
-                                 besra_build_with(t->b, BESRA_BINARY_POWER, sum,
-                                                  besra_attr_real(&t->attrs, "beta", 0.75f))));
+    besra_lrn lrn = {.size = besra_attr_int(&t->attrs, "size", 0)};
+    lrn.bias = besra_attr_real(&t->attrs, "bias", 1);
+    lrn.scale = besra_attr_real(&t->attrs, "alpha", 1e-4f) / (float)BESRA_MAX(lrn.size, 1);
+    lrn.power = besra_attr_real(&t->attrs, "beta", 0.75f);
+    onnx_give(t, 0, besra_build_lrn(t->b, onnx_real_input(t, 0, 2), lrn));
 }
 
 /* Before opset 13 it goes over all the axes from `axis` on. */

@@ -1,5 +1,6 @@
 /* Quantised models, computed in float. An activation that is quantised and then dequantised is only
  * clamped to the range of its type, since exporters leave ReLU to that. */
+#include "graph/recipes_layers.h"
 #include "import/onnx/ops.h"
 
 static besra_value *real(onnx_translator *t, besra_value *x) {
@@ -120,7 +121,7 @@ static void quantise_dynamically(onnx_translator *t) {
 
 /* Variant 1 is a convolution. */
 static besra_value *product(onnx_translator *t, besra_value *x, besra_value *y, besra_value *bias) {
-    return t->op->variant ? onnx_convolve(t, x, y, bias) : onnx_multiply_matrices(t, x, y, NULL);
+    return t->op->variant ? onnx_convolve(t, x, y, bias) : besra_build_matmul(t->b, x, y, NULL);
 }
 
 static void integer_product(onnx_translator *t) {

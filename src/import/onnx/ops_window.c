@@ -1,6 +1,5 @@
 /* Convolutions, pools and matrix products. A tensor with one spatial axis is a map of one row. */
-#include <stdlib.h>
-
+#include "graph/recipes_layers.h"
 #include "import/onnx/ops.h"
 
 enum { PAD_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID, MOST_NUMBER = 1 << 16 };
@@ -119,91 +118,28 @@ static void conv(onnx_translator *t) {
         onnx_convolve(t, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0), onnx_optional(t, 2)));
 }
 
-/* A transposed convolution of stride s is an ordinary one that gives s cells for each of its own.
- */
-typedef struct {
-    besra_window_axis given, plain;
-    int64_t length, skipped; /* Of the result; and the cells before it. */
-} spread_axis;
-
-static spread_axis plan_spread(onnx_translator *t, besra_window_axis given, int rank, int axis,
-                               int64_t in) {
-    int64_t stride = given.stride, full = (in - 1) * stride + besra_window_reach(&given) + 1 +
-                                          entry(t, "output_padding", rank, axis, 0, 1, 0);
+/* Makes the padding what is cut off the full result. */
+static void crop_transposed(onnx_translator *t, besra_window_axis *window, int rank, int axis,
+                            int64_t in) {
+    int32_t extra = entry(t, "output_padding", rank, axis, 0, 1, 0);
+    int64_t full = (in - 1) * window->stride + besra_window_reach(window) + 1 + extra;
     int mode = read_auto_pad(t);
     int64_t wanted = entry(t, "output_shape", rank, axis, 0, 1, -1);
-    if (wanted < 0 && mode != PAD_GIVEN) wanted = mode == PAD_VALID ? full : in * stride;
+    if (wanted < 0 && mode != PAD_GIVEN) wanted = mode == PAD_VALID ? full : in * window->stride;
     BESRA_SUPPORT(t->b, full <= INT32_MAX / 2, "gives a side of %lld, which is over the limit",
                   (long long)full);
-    if (wanted >= 0) besra_split_padding(&given, full - wanted, mode == PAD_SAME_UPPER);
-    spread_axis plan = {given,
-                        {besra_window_reach(&given) / given.stride + 1, 1, 1},
-                        full - given.pad_before - given.pad_after};
-    BESRA_EXPECT(t->b, plan.length >= 1, "its padding leaves a side of %lld",
-                 (long long)plan.length);
-    int64_t first = given.pad_before >= 0
-                        ? BESRA_MIN(given.pad_before / stride, plan.plain.size - 1)
-                        : -besra_ceil_div(-given.pad_before, stride);
-    plan.skipped = given.pad_before - first * stride;
-    plan.plain.pad_before = (int32_t)(plan.plain.size - 1 - first);
-    plan.plain.pad_after =
-        (int32_t)(besra_ceil_div(plan.skipped + plan.length, stride) + first - in);
-    return plan;
-}
-
-static besra_value *spread_weights(onnx_translator *t, const besra_value *given, int64_t groups,
-                                   const spread_axis *y, const spread_axis *x) {
-    const int64_t *dims = given->shape.dims, channels = dims[0] / groups,
-                  phases = (int64_t)y->given.stride * x->given.stride;
-    float *weights;
-    besra_value *spread = besra_build_blank(
-        t->b, BESRA_F32,
-        (besra_shape){5, {dims[1] * groups, phases, channels, y->plain.size, x->plain.size}},
-        &weights);
-    const float *next = given->constant;
-    int64_t at[BESRA_MAX_RANK] = {0};
-    do {
-        lldiv_t down = lldiv(at[2] * y->given.dilation, y->given.stride),
-                across = lldiv(at[3] * x->given.dilation, x->given.stride);
-        int64_t filter =
-            (at[0] / channels * dims[1] + at[1]) * phases + down.rem * x->given.stride + across.rem;
-        int64_t row = (filter * channels + at[0] % channels + 1) * y->plain.size - 1 - down.quot;
-        weights[(row + 1) * x->plain.size - 1 - across.quot] = *next++;
-    } while (besra_index_next(&given->shape, at));
-    return besra_build_reshape(
-        t->b, spread,
-        (besra_shape){4, {dims[1] * groups * phases, channels, y->plain.size, x->plain.size}});
+    if (wanted >= 0) besra_split_padding(window, full - wanted, mode == PAD_SAME_UPPER);
+    window->pad_after -= extra;
 }
 
 static void conv_transpose(onnx_translator *t) {
     int rank = onnx_real_input(t, 0, 0)->shape.rank;
-    besra_value *map = as_map(t, onnx_input(t, 0)), *weights = as_map(t, onnx_real_input(t, 1, 0)),
-                *bias = onnx_optional(t, 2);
-    besra_window window = read_window(t, rank, weights);
-    int32_t groups = read_groups(t, "group", 1);
-    const int64_t *dims = weights->shape.dims;
-    BESRA_EXPECT(t->b,
-                 dims[0] == map->shape.dims[1] && dims[0] % groups == 0 &&
-                     dims[2] == window.y.size && dims[3] == window.x.size,
-                 "weights of %s in %d groups do not fit an input of %s",
-                 besra_shape_format(&weights->shape).text, groups,
-                 besra_shape_format(&map->shape).text);
-    spread_axis y = plan_spread(t, window.y, rank, 0, map->shape.dims[2]),
-                x = plan_spread(t, window.x, rank, 1, map->shape.dims[3]);
-    int64_t n = map->shape.dims[0], filters = dims[1] * groups, down = window.y.stride,
-            across = window.x.stride;
-    weights = spread_weights(t, weights, groups, &y, &x);
-    if (bias)
-        bias = BESRA_BUILD(t->b, convert,
-                           (&(besra_convert_attrs){BESRA_F32, {2, {filters, down * across}}}),
-                           besra_build_reshape(t->b, bias, (besra_shape){2, {filters, 1}}));
-    map = conv_node(t, map, weights, bias, (besra_conv_attrs){{y.plain, x.plain}, groups});
-    int64_t h = map->shape.dims[2], w = map->shape.dims[3];
-    map = besra_build_reshape(t->b, map, (besra_shape){6, {n, filters, down, across, h, w}});
-    map = besra_build_transpose(t->b, map, (besra_transpose_attrs){{0, 1, 4, 2, 5, 3}});
-    map = besra_build_reshape(t->b, map, (besra_shape){4, {n, filters, h * down, w * across}});
-    map = besra_build_slice(t->b, besra_build_slice(t->b, map, 2, y.skipped, y.length), 3,
-                            x.skipped, x.length);
+    besra_value *map = as_map(t, onnx_input(t, 0));
+    besra_value *weights = as_map(t, onnx_real_input(t, 1, 0));
+    besra_conv_attrs attrs = {read_window(t, rank, weights), read_groups(t, "group", 1)};
+    for (int i = 0; i < 2; i++)
+        crop_transposed(t, axis_of(&attrs.window, i), rank, i, map->shape.dims[BESRA_AXIS_H + i]);
+    map = besra_build_conv_transpose(t->b, map, weights, onnx_optional(t, 2), attrs);
     onnx_give(t, 0, with_rank(t, map, rank));
 }
 
@@ -237,99 +173,23 @@ static void deform_conv(onnx_translator *t) {
                         (besra_conv_attrs){{{1, 1, 1}, {1, 1, 1}}, groups}));
 }
 
-/* The pool ignores the padding, so an average that counts it is scaled afterwards. */
-static besra_value *count_padding(onnx_translator *t, besra_value *pooled, const besra_value *map,
-                                  besra_window window) {
-    float *shares;
-    const int64_t *dims = pooled->shape.dims;
-    besra_value *factors =
-        besra_build_blank(t->b, BESRA_F32, (besra_shape){2, {dims[2], dims[3]}}, &shares);
-    for (int64_t cell = 0; cell < dims[2] * dims[3]; cell++) {
-        shares[cell] = 1;
-        for (int i = 0; i < 2; i++) {
-            const besra_window_axis *axis = axis_of(&window, i);
-            int64_t start = besra_window_position(axis, i ? cell % dims[3] : cell / dims[3], 0),
-                    in = map->shape.dims[2 + i];
-            shares[cell] *= (float)(BESRA_MIN(start + axis->size, in) - BESRA_MAX(start, 0)) /
-                            (float)(BESRA_MIN(start + axis->size, in + axis->pad_after) - start);
-        }
-    }
-    return besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, pooled, factors);
-}
-
 static void pool(onnx_translator *t) {
     besra_value *x = onnx_input(t, 0), *map = besra_build_cast(t->b, as_map(t, x), BESRA_F32);
-    besra_window window = padded_window(t, map, x->shape.rank, NULL);
-    besra_pool_attrs attrs = {window, t->op->variant};
-    bool rounds_up = besra_attr_int(&t->attrs, "ceil_mode", 0), has_padding = false;
+    besra_pool_layer layer = {.pool = {padded_window(t, map, x->shape.rank, NULL), t->op->variant}};
+    layer.rounds_up = besra_attr_int(&t->attrs, "ceil_mode", 0);
+    layer.counts_padding = besra_attr_int(&t->attrs, "count_include_pad", 0);
     besra_attr(&t->attrs, "storage_order"); /* It concerns only the indices. */
-    for (int i = 0; i < 2; i++) {
-        besra_window_axis *axis = axis_of(&attrs.window, i);
-        BESRA_SUPPORT(t->b, axis->dilation == 1, "has a dilation of %d; expected 1",
-                      axis->dilation);
-        has_padding |= axis->pad_before || axis->pad_after;
-        /* A last window that would start in the padding is left out. */
-        if (rounds_up)
-            axis->pad_after = BESRA_MIN(axis->pad_after + axis->stride - 1, axis->size - 1);
-    }
-    besra_value *pooled = BESRA_BUILD(t->b, pool, &attrs, map);
-    if (besra_attr_int(&t->attrs, "count_include_pad", 0) && has_padding)
-        pooled = count_padding(t, pooled, map, window);
+    besra_value *pooled = besra_build_pool(t->b, map, layer);
     onnx_give(t, 0, with_rank(t, besra_build_cast(t->b, pooled, x->type), x->shape.rank));
 }
 
-/* The pool's kernels are the faster on small maps, where a window is little work for one thread. */
 static void global_pool(onnx_translator *t) {
-    enum { SMALL_MAP = 128 };
-    besra_value *x = onnx_real_input(t, 0, 3);
-    besra_shape shape = x->shape;
-    int64_t cells = besra_span(x, 2, shape.rank);
-    if (shape.rank == 4 && cells <= SMALL_MAP) {
-        besra_pool_attrs whole = {{{(int32_t)shape.dims[2], 1, 1}, {(int32_t)shape.dims[3], 1, 1}},
-                                  t->op->variant};
-        onnx_give(t, 0, BESRA_BUILD(t->b, pool, &whole, x));
-        return;
-    }
-    for (int axis = 2; axis < shape.rank; axis++) shape.dims[axis] = axis == 2 ? cells : 1;
-    onnx_give(t, 0,
-              besra_build_reduce(
-                  t->b, besra_build_reshape(t->b, x, shape),
-                  t->op->variant == BESRA_POOL_MAX ? BESRA_BINARY_MAXIMUM : BESRA_REDUCE_MEAN, 2));
-}
-
-besra_value *onnx_multiply_matrices(onnx_translator *t, besra_value *x, besra_value *y,
-                                    besra_value *bias) {
-    BESRA_EXPECT(t->b, x->shape.rank && y->shape.rank,
-                 "has a single number as a factor; expected matrices");
-    besra_value *product;
-    if (!x->constant && x->shape.rank >= 2 && y->constant && y->shape.rank == 2 &&
-        y->shape.dims[1] > 1 && y->shape.dims[0] > 0) {
-        bool fuses = bias && bias->constant && bias->shape.rank == 1 &&
-                     bias->shape.dims[0] == y->shape.dims[1];
-        product = besra_build_linear(t->b, x, besra_build_move_axis(t->b, y, 1, 0),
-                                     fuses ? besra_build_cast(t->b, bias, BESRA_F32) : NULL);
-        if (fuses) return product;
-    } else {
-        int rank = BESRA_MAX(BESRA_MAX(x->shape.rank, y->shape.rank), 2);
-        besra_value *column =
-            y->shape.rank == 1
-                ? besra_build_reshape(t->b, y, (besra_shape){2, {y->shape.dims[0], 1}})
-                : y;
-        product = BESRA_BUILD(t->b, matmul, NULL, besra_build_rank(t->b, x, rank),
-                              besra_build_rank(t->b, column, rank));
-        besra_shape shape = {0};
-        for (int axis = 0; axis < rank; axis++)
-            if (!(axis == rank - 2 && x->shape.rank == 1) &&
-                !(axis == rank - 1 && y->shape.rank == 1))
-                shape.dims[shape.rank++] = product->shape.dims[axis];
-        product = besra_build_reshape(t->b, product, shape);
-    }
-    return bias ? besra_build_binary(t->b, BESRA_BINARY_ADD, product, bias) : product;
+    onnx_give(t, 0, besra_build_global_pool(t->b, onnx_real_input(t, 0, 3), t->op->variant));
 }
 
 static void matmul(onnx_translator *t) {
     onnx_give(t, 0,
-              onnx_multiply_matrices(t, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0), NULL));
+              besra_build_matmul(t->b, onnx_real_input(t, 0, 0), onnx_real_input(t, 1, 0), NULL));
 }
 
 static void gemm(onnx_translator *t) {
@@ -345,7 +205,7 @@ static void gemm(onnx_translator *t) {
 
     if (alpha != 1) y = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, y, alpha);
     if (bias && beta != 1) bias = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, bias, beta);
-    onnx_give(t, 0, onnx_multiply_matrices(t, x, y, bias));
+    onnx_give(t, 0, besra_build_matmul(t->b, x, y, bias));
 }
 
 const onnx_operator onnx_window_operators[] = {
