@@ -6,7 +6,8 @@ set(staged ${PROJECT_BINARY_DIR}/staged)
 
 set(libraries besra besra_static)
 set(pkg_config_files besra.pc)
-install(FILES include/besra/besra.h include/besra/post.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/besra)
+install(FILES include/besra/besra.h include/besra/post.h include/besra/track.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/besra)
 if(BESRA_KIT)
   list(APPEND libraries besra_kit)
   list(APPEND pkg_config_files besra-kit.pc)
