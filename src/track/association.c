@@ -72,7 +72,7 @@ static void weigh_sighting(const besra_tracker *tracker, besra_sighting *sightin
 static float gain_of(const besra_track_state *track, besra_box predicted,
                      const besra_sighting *sighting) {
     double gain = BASE_GAIN + sighting->prior;
-    gain += besra_filter_log_likelihood(&track->filter, sighting->box, sighting->confidence);
+    gain += besra_kalman_log_likelihood(&track->filter, sighting->box, sighting->confidence);
     gain -= CONFIDENCE_CHANGE_WEIGHT * fabsf(sighting->confidence - track->confidence);
     if (!track->shown.id) gain -= UNCONFIRMED_COST;
     if (sighting->class_id != track->shown.class_id) gain -= OTHER_CLASS_COST;
@@ -85,9 +85,9 @@ static float gain_of(const besra_track_state *track, besra_box predicted,
 
 static void list_choices(const besra_tracker *tracker, const besra_track_state *track,
                          besra_assignment_row *row) {
-    besra_box predicted = besra_filter_box(&track->filter);
+    besra_box predicted = besra_kalman_box(&track->filter);
     int32_t near[BESRA_MAX_NEIGHBOURS];
-    int count = find_near(tracker, predicted, besra_filter_reach(&track->filter), near);
+    int count = find_near(tracker, predicted, besra_kalman_reach(&track->filter), near);
     row->choice_count = 0;
     for (int i = 0; i < count; i++) {
         float gain = gain_of(track, predicted, &tracker->sightings.items[near[i]]);

@@ -64,12 +64,12 @@ static besra_status continue_tracks(besra_tracker *tracker, besra_error *error) 
         if (column == BESRA_UNPAIRED) {
             track->misses++;
             track->shown.detection = -1;
-            show_box(&track->shown, besra_filter_box(&track->filter));
+            show_box(&track->shown, besra_kalman_box(&track->filter));
             continue;
         }
         const besra_sighting *sighting = &tracker->sightings.items[column];
         bool is_steady = track->shown.id && !track->misses;
-        besra_filter_correct(&track->filter, sighting->box, sighting->confidence,
+        besra_kalman_correct(&track->filter, sighting->box, sighting->confidence,
                              is_steady ? &tracker->agility : NULL);
         BESRA_TRY(record(tracker, track, sighting, error));
     }
@@ -87,7 +87,7 @@ static besra_status start_tracks(besra_tracker *tracker, besra_error *error) {
         besra_track_state *track = &tracker->tracks.items[tracker->tracks.count++];
         *track =
             (besra_track_state){.shown.first_seen = tracker->time,
-                                .filter = besra_filter_start(sighting->box, sighting->confidence),
+                                .filter = besra_kalman_start(sighting->box, sighting->confidence),
                                 .first_box = sighting->box};
         if (!tracker->has_begun && sighting->confidence > FIRST_FRAME_CONFIDENCE)
             track->evidence = ENOUGH_EVIDENCE;
@@ -117,7 +117,7 @@ static besra_status end_tracks(besra_tracker *tracker, bool ends_all, besra_erro
 
 static void move_tracks(besra_tracker *tracker, const float *transform) {
     for (size_t i = 0; i < tracker->tracks.count; i++)
-        besra_filter_move(&tracker->tracks.items[i].filter, transform);
+        besra_kalman_move(&tracker->tracks.items[i].filter, transform);
 }
 
 static void follow_size(besra_tracker *tracker, uint32_t width, uint32_t height) {
@@ -171,7 +171,7 @@ besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *
     follow_size(tracker, step->width, step->height);
     if (step->camera_motion) move_tracks(tracker, step->camera_motion);
     for (size_t i = 0; i < tracker->tracks.count; i++)
-        besra_filter_predict(&tracker->tracks.items[i].filter, seconds, &tracker->agility);
+        besra_kalman_predict(&tracker->tracks.items[i].filter, seconds, &tracker->agility);
     BESRA_TRY(besra_associate(tracker, detections, count, error));
     BESRA_TRY(continue_tracks(tracker, error));
     BESRA_TRY(start_tracks(tracker, error));

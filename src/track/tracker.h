@@ -6,7 +6,7 @@
 #include "track/assignment.h"
 #include "track/camera.h"
 #include "track/counter.h"
-#include "track/filter.h"
+#include "track/kalman.h"
 
 enum { BESRA_VOTED_CLASSES = 4 };
 
@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     besra_track shown; /* Its id is 0 until it is confirmed. */
-    besra_filter filter;
+    besra_kalman filter;
     besra_box first_box;
     float confidence; /* Of its latest box. */
     float evidence;   /* That it is an object. */

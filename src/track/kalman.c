@@ -1,4 +1,4 @@
-#include "track/filter.h"
+#include "track/kalman.h"
 
 /* Standard deviations, in box sizes. Those of the process grow with the root of the seconds. */
 #define CENTRE_ERROR 0.03
@@ -23,7 +23,7 @@ static double square(double x) { return x * x; }
 
 static bool is_side(int axis) { return axis >= BESRA_AXIS_WIDTH; }
 
-static double area_of(const besra_filter *filter) {
+static double area_of(const besra_kalman *filter) {
     return filter->axes[BESRA_AXIS_WIDTH].value * filter->axes[BESRA_AXIS_HEIGHT].value;
 }
 
@@ -39,13 +39,13 @@ static double measurement_variance(int axis, double area, double confidence) {
     return area * square((is_side(axis) ? SIDE_ERROR : CENTRE_ERROR) * (2 - confidence));
 }
 
-besra_filter besra_filter_start(besra_box box, double confidence) {
+besra_kalman besra_kalman_start(besra_box box, double confidence) {
     double values[BESRA_AXIS_COUNT];
     measure(box, values);
     double area = values[BESRA_AXIS_WIDTH] * values[BESRA_AXIS_HEIGHT];
-    besra_filter filter;
+    besra_kalman filter;
     for (int i = 0; i < BESRA_AXIS_COUNT; i++)
-        filter.axes[i] = (besra_filter_axis){
+        filter.axes[i] = (besra_kalman_axis){
             .value = values[i],
             .variance = measurement_variance(i, area, confidence),
             .velocity_variance = area * square(is_side(i) ? ACCELERATION : FIRST_SPEED)};
@@ -53,7 +53,7 @@ besra_filter besra_filter_start(besra_box box, double confidence) {
 }
 
 /* The velocity acts for `travel` seconds, and `kept` of it remains. */
-static void predict_axis(besra_filter_axis *axis, double seconds, double travel, double kept,
+static void predict_axis(besra_kalman_axis *axis, double seconds, double travel, double kept,
                          double noise) {
     double drift = noise * square(DRIFT);
     double acceleration = noise * square(ACCELERATION);
@@ -67,11 +67,11 @@ static void predict_axis(besra_filter_axis *axis, double seconds, double travel,
     axis->velocity_variance += acceleration * travel * (1 + kept) / 2;
 }
 
-void besra_filter_predict(besra_filter *filter, double seconds, const besra_agility *agility) {
+void besra_kalman_predict(besra_kalman *filter, double seconds, const besra_agility *agility) {
     double area = area_of(filter);
     double kept = exp(-seconds / GROWTH_SECONDS);
     for (int i = 0; i < BESRA_AXIS_COUNT; i++) {
-        besra_filter_axis *axis = &filter->axes[i];
+        besra_kalman_axis *axis = &filter->axes[i];
         double noise = area * agility->factors[i];
         if (is_side(i)) {
             double least = axis->value * MOST_SHRINKING;
@@ -83,13 +83,13 @@ void besra_filter_predict(besra_filter *filter, double seconds, const besra_agil
     }
 }
 
-void besra_filter_move(besra_filter *filter, const float *transform) {
+void besra_kalman_move(besra_kalman *filter, const float *transform) {
     const float *t = transform;
-    besra_filter_axis x = filter->axes[BESRA_AXIS_X];
-    besra_filter_axis y = filter->axes[BESRA_AXIS_Y];
+    besra_kalman_axis x = filter->axes[BESRA_AXIS_X];
+    besra_kalman_axis y = filter->axes[BESRA_AXIS_Y];
     const double scales[] = {hypotf(t[0], t[3]), hypotf(t[1], t[4])};
     for (int i = 0; i < BESRA_AXIS_COUNT; i++) {
-        besra_filter_axis *axis = &filter->axes[i];
+        besra_kalman_axis *axis = &filter->axes[i];
         double scale = scales[i % 2];
         if (is_side(i)) {
             axis->value *= scale;
@@ -112,13 +112,13 @@ static void learn(double *factor, double surprise) {
     *factor = BESRA_MIN(BESRA_MAX(*factor, 1 / AGILITY_RANGE), AGILITY_RANGE);
 }
 
-void besra_filter_correct(besra_filter *filter, besra_box box, double confidence,
+void besra_kalman_correct(besra_kalman *filter, besra_box box, double confidence,
                           besra_agility *agility) {
     double values[BESRA_AXIS_COUNT];
     measure(box, values);
     double area = area_of(filter);
     for (int i = 0; i < BESRA_AXIS_COUNT; i++) {
-        besra_filter_axis *axis = &filter->axes[i];
+        besra_kalman_axis *axis = &filter->axes[i];
         double error = values[i] - axis->value;
         double noise = measurement_variance(i, area, confidence);
         double expected = axis->variance + noise;
@@ -134,21 +134,21 @@ void besra_filter_correct(besra_filter *filter, besra_box box, double confidence
     }
 }
 
-besra_box besra_filter_box(const besra_filter *filter) {
-    const besra_filter_axis *axes = filter->axes;
+besra_box besra_kalman_box(const besra_kalman *filter) {
+    const besra_kalman_axis *axes = filter->axes;
     return besra_box_from_centre((float)axes[BESRA_AXIS_X].value, (float)axes[BESRA_AXIS_Y].value,
                                  (float)axes[BESRA_AXIS_WIDTH].value,
                                  (float)axes[BESRA_AXIS_HEIGHT].value);
 }
 
-float besra_filter_reach(const besra_filter *filter) {
+float besra_kalman_reach(const besra_kalman *filter) {
     double deviation =
         sqrt(filter->axes[BESRA_AXIS_X].variance + filter->axes[BESRA_AXIS_Y].variance);
     return (float)(sqrt(area_of(filter)) + REACH_DEVIATIONS * deviation);
 }
 
 /* The four edges are judged, not the centre and the sides, since they go wrong one at a time. */
-double besra_filter_log_likelihood(const besra_filter *filter, besra_box box, double confidence) {
+double besra_kalman_log_likelihood(const besra_kalman *filter, besra_box box, double confidence) {
     double values[BESRA_AXIS_COUNT], variances[BESRA_AXIS_COUNT];
     measure(box, values);
     double area = area_of(filter);
