@@ -38,7 +38,8 @@ static void print_preprocessing(const besra_model_info *model) {
     static const char *const resizes[] = {[BESRA_RESIZE_DEFAULT] = "",
                                           [BESRA_RESIZE_STRETCH] = "stretch",
                                           [BESRA_RESIZE_LETTERBOX] = "letterbox",
-                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
+                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left",
+                                          [BESRA_RESIZE_CENTRE_CROP] = "centre-crop"};
     if (model->preprocessing_problem) {
         fputs("preprocessing  unknown: ", stdout);
         cli_settings_translate(model->preprocessing_problem, stdout);
@@ -48,7 +49,9 @@ static void print_preprocessing(const besra_model_info *model) {
     printf("preprocessing  %s, %s, mean %g,%g,%g, std %g,%g,%g", resizes[model->resize],
            colours_of(model), model->mean[0], model->mean[1], model->mean[2], model->std[0],
            model->std[1], model->std[2]);
-    if (model->resize == BESRA_RESIZE_STRETCH)
+    if (model->resize == BESRA_RESIZE_CENTRE_CROP)
+        printf(", keeping %g of the short side\n", model->crop_fraction);
+    else if (model->resize == BESRA_RESIZE_STRETCH)
         printf("\n");
     else if (model->pad_value < 0)
         printf(", padded with the mean\n");
@@ -59,6 +62,7 @@ static void print_preprocessing(const besra_model_info *model) {
                model->short_side, model->long_side_limit);
     if (model->head && model->preprocessing_source)
         cli_print("               from %s\n", model->preprocessing_source);
+    printf("interpolation  %s\n", model->interpolation);
     if (model->settings_path) cli_print("settings       %s\n", model->settings_path);
 }
 
@@ -83,11 +87,13 @@ static void print_head(const besra_model_info *model) {
     if (model->task == BESRA_TASK_POSE)
         printf("task           pose, with %u keypoints\n", model->keypoint_count);
     else
-        printf("task           detect\n");
+        printf("task           %s\n", besra_task_name(model->task));
+    if (model->task == BESRA_TASK_DEPTH || model->task == BESRA_TASK_MATTE) return;
     if (model->names_source)
         cli_print("classes        %u, named by %s\n", model->class_count, model->names_source);
     else
         printf("classes        %u, without names; give them with --names\n", model->class_count);
+    if (!model->nms) return;
     printf("NMS            %s; conf %g, iou %g\n", model->nms, model->score_threshold,
            model->iou_threshold);
 }

@@ -30,6 +30,8 @@ besra_model_options cli_model_options(const cli_options *options) {
     loading.mean = numbers(&options->mean);
     loading.std = numbers(&options->std);
     loading.pad_value = numbers(&options->pad);
+    loading.crop_fraction = numbers(&options->crop_fraction);
+    loading.interpolation = options->interpolation;
     loading.settings_path = options->settings;
     loading.width = options->size.width;
     loading.height = options->size.height;

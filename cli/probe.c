@@ -18,7 +18,8 @@ static const char *const verdicts[] = {[BESRA_VERDICT_CHOSEN] = "chosen",
                                        [BESRA_VERDICT_BROKEN] = "broken"};
 static const char *const resizes[] = {[BESRA_RESIZE_STRETCH] = "stretch",
                                       [BESRA_RESIZE_LETTERBOX] = "letterbox",
-                                      [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
+                                      [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left",
+                                      [BESRA_RESIZE_CENTRE_CROP] = "centre-crop"};
 
 typedef struct {
     const cli_options *options;

@@ -9,6 +9,7 @@ static const struct {
 } renamed[] = {
     {"calibration_path", "--calibration"},
     {"channel_order", "--channels"},
+    {"crop_fraction", "--crop-fraction"},
     {"devices", "--device"},
     {"iou_threshold", "--iou"},
     {"least_agreement", "--agreement"},

@@ -21,6 +21,11 @@ besra_columns besra_take_scores(besra_blocks *blocks, int64_t count);
 /* Removes a block's first columns, if it has more than so many. */
 besra_columns besra_split_block(besra_columns *block, int64_t count);
 
+static inline void besra_swap_blocks(besra_columns *a, besra_columns *b) {
+    besra_columns first = *a;
+    *a = *b;
+    *b = first;
+}
 static inline bool besra_are_logits(besra_columns scores) {
     return scores.count && !(scores.at[0]->passed & (BESRA_PASSED_SIGMOID | BESRA_PASSED_SOFTMAX));
 }

@@ -146,6 +146,13 @@ besra_columns besra_columns_of_role(besra_builder *b, const besra_table *table, 
     return found;
 }
 
+bool besra_are_in_layer_order(besra_columns columns) {
+    for (int64_t i = 1; i < columns.count; i++)
+        if (!besra_source_precedes(&columns.at[i - 1]->source, &columns.at[i]->source))
+            return false;
+    return true;
+}
+
 void besra_set_role(besra_columns columns, besra_role role) {
     for (int64_t i = 0; i < columns.count; i++) columns.at[i]->role = role;
 }

@@ -35,8 +35,12 @@ typedef enum {
     BESRA_ROLE_BACKGROUND,
     BESRA_ROLE_KEYPOINT,
     BESRA_ROLE_ANGLE,
+    BESRA_ROLE_DEPTH,
+    BESRA_ROLE_ROTATION,
+    BESRA_ROLE_DIMENSION,
     BESRA_ROLE_MASK,
     BESRA_ROLE_PROTOTYPE,
+    BESRA_ROLE_MASK_LOGIT,
     BESRA_ROLE_COPY,
     BESRA_ROLE_COUNT
 } besra_role;
@@ -115,6 +119,7 @@ typedef struct {
 } besra_columns;
 
 besra_columns besra_columns_of_role(besra_builder *b, const besra_table *table, besra_role role);
+bool besra_are_in_layer_order(besra_columns columns);
 void besra_set_role(besra_columns columns, besra_role role);
 /* As one [B, rows, count] tensor; NULL for none. */
 besra_value *besra_join_columns(besra_builder *b, besra_columns columns);

@@ -28,11 +28,13 @@ typedef struct {
     bool are_logits, has_background;
     bool gives_best_class; /* Its outputs have each row's best score, and not every class's. */
 
-    besra_columns keypoints; /* Of each: x, y and, with a width of 3, a score. */
+    /* The angle; or a coefficient for each prototype; or of each keypoint x, y and, with a width of
+     * 3, a score. */
+    besra_columns extras;
+    bool is_rotated;
+    const besra_table *prototypes;
     int keypoint_width;
-    bool has_keypoint_logits, has_masks;
+    bool has_keypoint_logits;
 } besra_decoded;
-
-#define BESRA_ROTATED_BOXES "it gives rotated boxes, which Besra does not read"
 
 #endif

@@ -1,5 +1,7 @@
 #include "heads/decoded_box.h"
 
+#include "model/task.h"
+
 /* How far a box may lie from its cell's centre when the layers give zeros. An SSD's priors drift
  * by nearly a cell where their step is not the map's. */
 static const float MOST_CELLS_APART = 1.5f;
@@ -36,6 +38,65 @@ static bool find_extent(const besra_table *table, besra_role axis, bool as_corne
         }
     }
     return false;
+}
+
+/* The column that holds the angle whose cosine moves the centre; or NULL. */
+static besra_traced_column *find_angle(besra_formula *formula, const besra_table *table,
+                                       const besra_traced_column *centre) {
+    const besra_trial trial = {.is_arbitrary = true};
+    if (!besra_formula_of(formula, besra_column_place(centre, table->samples[0]))) return NULL;
+    besra_formula_evaluate(formula, trial);
+    const besra_term *cosine = formula->terms;
+    while (cosine < formula->root && cosine->activation.kind != BESRA_ACT_COS) cosine++;
+    if (cosine == formula->root) return NULL;
+    besra_source source = *cosine->source;
+    float radians = cosine->operands[0]->number;
+    BESRA_EACH_COLUMN (column, table) {
+        if (!besra_same_channel(&column->source, &source) ||
+            !besra_formula_of(formula, besra_column_place(column, table->samples[0])))
+            continue;
+        if (besra_formula_evaluate(formula, trial) == radians) return column;
+    }
+    return NULL;
+}
+
+/* The sum of two distances, of which the first is so many channels after `first`. */
+static besra_traced_column *find_side(const besra_table *table, const besra_source *first,
+                                      int64_t channels) {
+    BESRA_EACH_COLUMN (column, table)
+        if (column->role == BESRA_ROLE_COMPUTED && !column->falls && column->channels % 2 == 0 &&
+            lies_after(first, &column->source, channels))
+            return column;
+    return NULL;
+}
+
+static besra_traced_column *find_turned(const besra_table *table, besra_role axis) {
+    BESRA_EACH_COLUMN (column, table)
+        if (column->role == axis && (column->passed & BESRA_PASSED_ROTATION)) return column;
+    return NULL;
+}
+
+/* Ultralytics' dist2rbox: the distances to the four sides are measured along the box's own axes. */
+static bool find_rotated_box(besra_formula *formula, besra_decoded *decoded,
+                             besra_traced_column **box) {
+    const besra_table *table = decoded->table;
+    box[0] = find_turned(table, BESRA_ROLE_X);
+    box[1] = find_turned(table, BESRA_ROLE_Y);
+    if (!box[0] || !box[1]) return false;
+    box[2] = find_side(table, &box[0]->source, 0);
+    box[3] = box[2] ? find_side(table, &box[0]->source, box[2]->channels / 2) : NULL;
+    besra_traced_column *angle = find_angle(formula, table, box[0]);
+    if (!box[3] || !angle) return false;
+    angle->role = BESRA_ROLE_ANGLE;
+    decoded->extras = besra_columns_of_role(formula->b, table, BESRA_ROLE_ANGLE);
+    return true;
+}
+
+static bool find_upright_box(besra_decoded *decoded, besra_traced_column **box) {
+    const besra_table *table = decoded->table;
+    decoded->has_corners = !find_extent(table, BESRA_ROLE_X, false, box);
+    return find_extent(table, BESRA_ROLE_X, decoded->has_corners, box) &&
+           find_extent(table, BESRA_ROLE_Y, decoded->has_corners, box + 1);
 }
 
 static besra_decode_kind decode_of(const besra_decoded *decoded) {
@@ -91,15 +152,18 @@ const char *besra_explain_box(besra_formula *formula, const besra_hints *hints,
                               besra_decoded *decoded) {
     const besra_table *table = decoded->table;
     besra_traced_column **box = BESRA_BUILD_NEW(formula->b, besra_traced_column *, 4);
-    decoded->has_corners = !find_extent(table, BESRA_ROLE_X, false, box);
-    if (!find_extent(table, BESRA_ROLE_X, decoded->has_corners, box) ||
-        !find_extent(table, BESRA_ROLE_Y, decoded->has_corners, box + 1))
+    decoded->is_rotated = besra_task_named(hints->task) == BESRA_TASK_OBB;
+    BESRA_EACH_COLUMN (column, table)
+        decoded->is_rotated |= (column->passed & BESRA_PASSED_ROTATION) != 0;
+    if (decoded->is_rotated && !find_rotated_box(formula, decoded, box))
+        return "it gives rotated boxes, and not as a centre, a size and the angle in radians";
+    if (!decoded->is_rotated && !find_upright_box(decoded, box))
         return "its coordinates are neither two corners nor a centre and a size";
     decoded->box = (besra_columns){.at = box, .count = 4};
     for (int i = 0; i < 4; i++)
         box[i]->role = (decoded->has_corners ? BESRA_ROLE_LEFT : BESRA_ROLE_CENTRE_X) + i;
     decoded->decode = decode_of(decoded);
-    decoded->bins = decoded->has_corners ? box[0]->channels : box[0]->channels / 2;
+    decoded->bins = decoded->has_corners ? box[2]->channels : box[2]->channels / 2;
     decoded->point = centre_at(formula, decoded, 0, table->samples[0]) / box[0]->slope -
                      (float)table->sample_sources[0].x;
     decoded->in_fractions = fits_unit(formula, decoded, 0, 1) && fits_unit(formula, decoded, 1, 1);
@@ -131,6 +195,7 @@ const char *besra_explain_keypoints(besra_builder *b, besra_decoded *decoded) {
     const char *unpaired = "it has coordinates that are neither its box nor keypoints in order";
     if (xs.count != ys.count) return unpaired;
     if (xs.count == 0) return NULL;
+    if (decoded->is_rotated) return unpaired;
     besra_build_spend(b, xs.count * table->column_count);
     bool has_scores = true;
     for (int64_t i = 0; i < xs.count; i++) {
@@ -140,7 +205,7 @@ const char *besra_explain_keypoints(besra_builder *b, besra_decoded *decoded) {
             return unpaired;
         has_scores &= score_after(table, ys.at[i]) != NULL;
     }
-    besra_columns *points = &decoded->keypoints;
+    besra_columns *points = &decoded->extras;
     decoded->keypoint_width = 2 + has_scores;
     points->at = BESRA_BUILD_NEW(b, besra_traced_column *, 3 * xs.count);
     for (int64_t i = 0; i < xs.count; i++) {

@@ -31,8 +31,12 @@ static const char *const role_names[BESRA_ROLE_COUNT] = {
     [BESRA_ROLE_BACKGROUND] = "background",
     [BESRA_ROLE_KEYPOINT] = "keypoint",
     [BESRA_ROLE_ANGLE] = "angle",
+    [BESRA_ROLE_DEPTH] = "depth",
+    [BESRA_ROLE_ROTATION] = "rotation",
+    [BESRA_ROLE_DIMENSION] = "3D size",
     [BESRA_ROLE_MASK] = "mask coefficient",
     [BESRA_ROLE_PROTOTYPE] = "mask prototype",
+    [BESRA_ROLE_MASK_LOGIT] = "mask logit",
     [BESRA_ROLE_COPY] = "copy",
 };
 
@@ -51,6 +55,10 @@ void besra_phrase_add(besra_phrase *phrase, const char *separator, const char *f
     va_end(arguments);
     if (phrase->length) add_text(phrase, separator);
     add_text(phrase, part);
+}
+
+const char *besra_phrase_keep(besra_builder *b, const besra_phrase *phrase) {
+    return memcpy(BESRA_BUILD_NEW(b, char, phrase->length + 1), phrase->text, phrase->length);
 }
 
 static const char *name_of(const besra_traced_column *column) {

@@ -3,7 +3,7 @@
 
 static bool is_alike(const besra_decoded *a, const besra_decoded *b) {
     return a->in_fractions == b->in_fractions && a->decode == b->decode &&
-           a->classes.count == b->classes.count && a->keypoints.count == b->keypoints.count &&
+           a->classes.count == b->classes.count && a->extras.count == b->extras.count &&
            a->keypoint_width == b->keypoint_width;
 }
 
@@ -52,8 +52,20 @@ static int find_auxiliary(const besra_hints *hints, besra_tables tables) {
     return besra_source_precedes(&heads[0]->source, &heads[1]->source) ? heads[0]->output : -1;
 }
 
+/* They are the finest map, and unlike any level's map they have passed an activation. */
+static void set_prototypes_aside(besra_evidence *evidence) {
+    const besra_table *finest = evidence->tables.at;
+    if (evidence->tables.count < 2 || finest->columns[0].role != BESRA_ROLE_COMPUTED ||
+        !besra_may_be_prototypes(evidence->formula->b, finest))
+        return;
+    evidence->prototypes = finest;
+    evidence->tables.at++;
+    evidence->tables.count--;
+}
+
 static void find_blocks(besra_evidence *evidence) {
     besra_builder *b = evidence->formula->b;
+    set_prototypes_aside(evidence);
     besra_blocks *blocks = BESRA_BUILD_NEW(b, besra_blocks, evidence->tables.count);
     bool has_grids = true;
     evidence->blocks = blocks;
@@ -94,7 +106,6 @@ static void trace_outputs(besra_evidence *evidence, const besra_hints *hints, in
     }
     explain_all(evidence, hints, evidence->tables, evidence->tables);
     if (evidence->decoded) evidence->box_output_count = count_outputs(evidence->decoded->table);
-    if (!evidence->decoded && !evidence->problem) find_blocks(evidence);
 }
 
 /* With only a row or two, its coordinates do not show as such. A mask's prototypes have a grid. */
@@ -150,14 +161,13 @@ besra_evidence besra_gather_evidence(besra_builder *b, const besra_hints *hints,
                                      int64_t row_count) {
     besra_evidence evidence = {.formula = besra_formula_create(b)};
     evidence.tables.at = BESRA_BUILD_NEW(b, besra_table, 0); /* Loops add to it, even if empty. */
+    evidence.all_tables = evidence.tables;
     if (hints->nms_count || hints->yolo_count) return evidence;
     if (hints->tail)
         trace_tail(&evidence, hints);
     else
         trace_outputs(&evidence, hints, row_count);
-    if (evidence.blocks && hints->task && strcmp(hints->task, "obb") == 0) {
-        evidence.blocks = NULL;
-        evidence.problem = BESRA_ROTATED_BOXES;
-    }
+    evidence.all_tables = evidence.tables;
+    if (!hints->tail && !evidence.decoded && !evidence.problem) find_blocks(&evidence);
     return evidence;
 }

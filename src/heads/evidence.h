@@ -7,8 +7,9 @@
 
 typedef struct {
     besra_formula *formula;
-    besra_tables tables; /* Of the outputs. */
-    const char *problem; /* Why no family can read boxes that are decoded or picked; or NULL. */
+    besra_tables all_tables; /* Of the outputs. */
+    besra_tables tables;     /* The same, without the prototypes below. */
+    const char *problem;     /* Why no family can read boxes that are decoded or picked; or NULL. */
 
     /* Boxes that the graph decodes: one for each table that has them, and NULL with a problem. */
     const besra_decoded *decoded;
@@ -25,8 +26,9 @@ typedef struct {
 
     /* Otherwise: one for each table. */
     const besra_blocks *blocks;
-    int level_count; /* 0 unless every table goes through whole maps. */
-    int64_t anchors; /* For each cell; 0 if the levels differ. */
+    const besra_table *prototypes; /* Of masks; or NULL. */
+    int level_count;               /* 0 unless every table goes through whole maps. */
+    int64_t anchors;               /* For each cell; 0 if the levels differ. */
 } besra_evidence;
 
 /* Where the outputs are flat lists, `row_count` says how to fold them; otherwise it is 0. */

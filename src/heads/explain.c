@@ -152,39 +152,29 @@ static const char *explain_scores(besra_builder *b, besra_decoded *decoded) {
     return NULL;
 }
 
-static bool find_prototypes(besra_tables others, const besra_table *own, int64_t count) {
-    for (const besra_table *table = others.at; table < others.at + others.count; table++) {
-        if (table == own || table->column_count != count || table->grid_count != 1) continue;
-        BESRA_EACH_COLUMN (column, table) column->role = BESRA_ROLE_PROTOTYPE;
-        return true;
-    }
-    return false;
+bool besra_may_be_prototypes(besra_builder *b, const besra_table *table) {
+    const besra_traced_column *first = table->columns;
+    besra_columns all = besra_columns_of_role(b, table, first->role);
+    return table->grid_count == 1 && table->grids[0].anchors == 1 &&
+           all.count == table->column_count && all.count == first->tensor->shape.dims[2] &&
+           besra_are_in_layer_order(all);
 }
 
 static const char *explain_masks(besra_builder *b, besra_decoded *decoded, besra_tables others) {
     besra_columns raw = besra_columns_of_role(b, decoded->table, BESRA_ROLE_RAW);
     if (raw.count == 0) return NULL;
-    decoded->has_masks = find_prototypes(others, decoded->table, raw.count);
-    if (!decoded->has_masks)
+    for (const besra_table *table = others.at; table < others.at + others.count; table++)
+        if (table != decoded->table && table->column_count == raw.count &&
+            besra_may_be_prototypes(b, table))
+            decoded->prototypes = table;
+    if (!decoded->prototypes)
         return "it has raw numbers that may be logits or a mask's coefficients, and no prototypes";
+    if (decoded->extras.count) return "it has masks, and keypoints or angles too";
+    if (!besra_are_in_layer_order(raw))
+        return "its masks' coefficients are not in the order of their layer";
     besra_set_role(raw, BESRA_ROLE_MASK);
+    decoded->extras = raw;
     return NULL;
-}
-
-static bool is_angle(const besra_traced_column *column) {
-    const float tolerance = 0.01f;
-    const float eighth_turn = 0.7853982f; /* Ultralytics' (sigmoid - 0.25) * pi, at 0. */
-    return column->role == BESRA_ROLE_COMPUTED && column->passed == BESRA_PASSED_SIGMOID &&
-           fabsf(column->number - eighth_turn) < tolerance;
-}
-
-static const char *find_rotation(const besra_hints *hints, const besra_table *table) {
-    bool is_rotated = hints->task && strcmp(hints->task, "obb") == 0;
-    BESRA_EACH_COLUMN (column, table) {
-        if (is_angle(column)) column->role = BESRA_ROLE_ANGLE;
-        is_rotated |= column->role == BESRA_ROLE_ANGLE || (column->passed & BESRA_PASSED_ROTATION);
-    }
-    return is_rotated ? BESRA_ROTATED_BOXES : NULL;
 }
 
 static const char *find_unexplained(const besra_decoded *decoded) {
@@ -205,8 +195,7 @@ besra_decoded besra_explain_table(besra_formula *formula, const besra_hints *hin
                                   besra_table *table, besra_tables others) {
     besra_builder *b = formula->b;
     besra_decoded decoded = {.table = table};
-    const char *problem = find_rotation(hints, table);
-    if (!problem && !table->is_selected) problem = uncover_classes(formula, &decoded);
+    const char *problem = table->is_selected ? NULL : uncover_classes(formula, &decoded);
     mark_copies(b, table);
     besra_traced_column *best = besra_find_column(table, BESRA_ROLE_BEST_SCORE);
     if (best && table->is_selected) best->role = BESRA_ROLE_PROBABILITY;

@@ -1,5 +1,7 @@
 #include "heads/family.h"
 
+#include "heads/planes.h"
+
 enum { YOLOV8_BINS = 16 };
 
 void besra_read_rows(const besra_reading *r, besra_rows rows) {
@@ -35,10 +37,37 @@ bool besra_is_named(const besra_reading *r, const besra_traced_column *column, c
     return false;
 }
 
-void besra_add_keypoints(besra_head *head, besra_head_field field) {
+bool besra_wants_field(const besra_reading *r) { return r->settings->task != BESRA_TASK_DETECT; }
+
+void besra_add_field(const besra_reading *r, besra_head_field field) {
+    if (besra_wants_field(r)) r->head->fields[r->head->field_count++] = field;
+}
+
+void besra_add_keypoints(const besra_reading *r, besra_head_field field) {
     field.kind = BESRA_HEAD_KEYPOINTS;
-    head->fields[0] = field;
-    head->field_count = 1;
+    besra_add_field(r, field);
+}
+
+void besra_add_masks(const besra_reading *r, const besra_table *prototypes) {
+    BESRA_EACH_COLUMN (column, prototypes) column->role = BESRA_ROLE_PROTOTYPE;
+    if (!besra_wants_field(r)) return;
+    besra_value *rows = prototypes->columns[0].tensor;
+    const int64_t *dims = rows->shape.dims;
+    besra_value *view = besra_build_reshape(r->b, besra_build_cast(r->b, rows, BESRA_F32),
+                                            (besra_shape){4, {dims[0], dims[1], 1, dims[2]}});
+    r->head->map = (besra_head_map){.plane = besra_add_plane(r->b, view),
+                                    .width = (int32_t)prototypes->grids[0].columns,
+                                    .height = (int32_t)prototypes->grids[0].rows,
+                                    .channels = (int32_t)dims[2]};
+    besra_add_field(r,
+                    (besra_head_field){.kind = BESRA_HEAD_MASK, .count = (int)dims[2], .width = 1});
+}
+
+void besra_add_angle(besra_head *head) {
+    head->fields[head->field_count++] =
+        (besra_head_field){.kind = BESRA_HEAD_ANGLE, .count = 1, .width = 1, .is_decoded = true};
+    head->overlap.measure = BESRA_OVERLAP_PROBIOU;
+    head->nms_description = "Probiou, by Ultralytics' rule";
 }
 
 /* ---- Boxes that the graph decodes */
@@ -91,7 +120,7 @@ besra_rows besra_rows_of_decoded(const besra_reading *r, const besra_decoded *de
         .boxes = r->hints->takes_scale_factor ? without_scale_factor(b, boxes) : boxes,
         .objectness = besra_join_columns(b, decoded->objectness),
         .classes = besra_join_columns(b, decoded->classes),
-        .keypoints = besra_join_columns(b, decoded->keypoints),
+        .extras = besra_join_columns(b, decoded->extras),
         .form = {.box = decoded->has_corners ? BESRA_CODE_CORNERS : BESRA_YOLO_DECODED},
         .are_logits = decoded->are_logits};
 }
@@ -117,26 +146,35 @@ static void pick_as_the_file(besra_head *head, const besra_selection_rule *rule)
                                               : "IoU, in place of the model's own";
 }
 
+static void add_decoded_field(const besra_reading *r, const besra_decoded *decoded) {
+    if (decoded->prototypes)
+        besra_add_masks(r, decoded->prototypes);
+    else if (decoded->is_rotated)
+        besra_add_angle(r->head);
+    else if (decoded->keypoint_width)
+        besra_add_keypoints(
+            r, (besra_head_field){.count = (int)decoded->extras.count / decoded->keypoint_width,
+                                  .width = decoded->keypoint_width,
+                                  .is_decoded = true,
+                                  .has_logits = decoded->has_keypoint_logits});
+}
+
 void besra_read_decoded(const besra_reading *r) {
     const besra_evidence *evidence = r->evidence;
     const besra_decoded *decoded = evidence->decoded;
     besra_head *head = r->head;
     if (decoded->in_fractions) besra_in_fractions(head);
-    if (decoded->has_masks) head->warning = "only its boxes are read, not its masks";
     if (evidence->picks_on_host) {
-        if (decoded->keypoints.count) head->warning = "only its boxes are read, not its keypoints";
+        BESRA_SUPPORT(r->b, !decoded->extras.count || !besra_wants_field(r),
+                      "it picks its boxes in a way that Besra cannot take over, and then only the "
+                      "boxes are read; export it without NMS, or give `task=detect`");
         pick_on_host(r);
         return;
     }
     head->has_background = decoded->has_background;
     head->best_class = decoded->gives_best_class || (head->best_class && !evidence->picks);
     if (evidence->picks) pick_as_the_file(head, &evidence->rule);
-    if (decoded->keypoints.count)
-        besra_add_keypoints(head, (besra_head_field){.count = (int)decoded->keypoints.count /
-                                                              decoded->keypoint_width,
-                                                     .width = decoded->keypoint_width,
-                                                     .is_decoded = true,
-                                                     .has_logits = decoded->has_keypoint_logits});
+    add_decoded_field(r, decoded);
     for (int i = 0; i < evidence->decoded_count; i++)
         besra_read_rows(r, besra_rows_of_decoded(r, &decoded[i]));
 }
@@ -152,7 +190,7 @@ static bool is_in_order(besra_columns columns) {
 
 static bool is_alike(const besra_parts *a, const besra_parts *b) {
     return a->boxes.count == b->boxes.count && a->objectness.count == b->objectness.count &&
-           a->classes.count == b->classes.count && a->keypoints.count == b->keypoints.count &&
+           a->classes.count == b->classes.count && a->extras.count == b->extras.count &&
            a->classes.at[0]->passed == b->classes.at[0]->passed;
 }
 
@@ -166,8 +204,10 @@ const besra_parts *besra_match_tables(const besra_reading *r, besra_matcher matc
         parts->table = &evidence->tables.at[i];
         matcher(r, &blocks, parts);
         if (blocks.count || !parts->boxes.count || !parts->classes.count ||
-            !is_in_order(parts->classes) || !is_in_order(parts->keypoints) || !is_alike(all, parts))
+            !is_in_order(parts->classes) || !is_in_order(parts->extras) || !is_alike(all, parts))
             return NULL;
+        if (evidence->prototypes && !parts->has_masks) return NULL;
+        if (r->task == BESRA_TASK_OBB && !parts->has_angle) return NULL;
     }
     return all;
 }
@@ -187,11 +227,11 @@ besra_rows besra_rows_of_parts(const besra_reading *r, const besra_parts *parts,
     besra_set_role(parts->boxes, BESRA_ROLE_OFFSET);
     besra_set_role(parts->objectness, BESRA_ROLE_OBJECTNESS);
     besra_set_role(parts->classes, BESRA_ROLE_CLASS);
-    besra_set_role(parts->keypoints, BESRA_ROLE_KEYPOINT);
+    besra_set_role(parts->extras, r->evidence->prototypes ? BESRA_ROLE_MASK : BESRA_ROLE_KEYPOINT);
     return (besra_rows){.boxes = besra_join_columns(r->b, parts->boxes),
                         .objectness = besra_join_columns(r->b, parts->objectness),
                         .classes = besra_join_columns(r->b, parts->classes),
-                        .keypoints = besra_join_columns(r->b, parts->keypoints),
+                        .extras = besra_join_columns(r->b, parts->extras),
                         .form = form,
                         .are_logits = besra_are_logits(parts->classes),
                         .grids = parts->table->grids,

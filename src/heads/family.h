@@ -7,13 +7,19 @@
 #include "heads/rows.h"
 
 /* The settings that only some heads have a use for. */
-enum { BESRA_USES_ANCHORS = 1, BESRA_USES_PRIORS = 2, BESRA_USES_VARIANCES = 4 };
+enum {
+    BESRA_USES_ANCHORS = 1,
+    BESRA_USES_PRIORS = 2,
+    BESRA_USES_VARIANCES = 4,
+    BESRA_USES_CAMERA = 8
+};
 
 typedef struct {
     besra_builder *b;
     const besra_hints *hints;
     const besra_settings *settings;
     const besra_evidence *evidence;
+    besra_task task; /* As the file says, or else the user; none if neither does. */
     besra_head *head;
     unsigned *used_settings;
 } besra_reading;
@@ -42,6 +48,14 @@ besra_value *besra_without_class(besra_builder *b, besra_value *scores, int64_t 
 /* Whether the name of a column's output holds one of the words, which are separated by |. */
 bool besra_is_named(const besra_reading *r, const besra_traced_column *column, const char *words);
 
+/* These give the head its field, unless the user asked for boxes alone. */
+bool besra_wants_field(const besra_reading *r);
+void besra_add_field(const besra_reading *r, besra_head_field field);
+void besra_add_keypoints(const besra_reading *r, besra_head_field field);
+void besra_add_masks(const besra_reading *r, const besra_table *prototypes);
+/* The boxes are nothing without their angle, so this always does. */
+void besra_add_angle(besra_head *head);
+
 /* ---- Boxes that the graph decodes */
 
 /* Reads evidence->decoded, and the file's own way of picking boxes if it has one. */
@@ -59,7 +73,10 @@ bool besra_has_yolo_outputs(const besra_reading *r);
 /* What a family makes of one table. */
 typedef struct {
     const besra_table *table;
-    besra_columns boxes, objectness, classes, keypoints;
+    besra_columns boxes, objectness, classes;
+    besra_columns extras; /* Keypoints, unless the family says otherwise. */
+    bool has_angle;
+    bool has_masks; /* The extras are a coefficient for each of the evidence's prototypes. */
 } besra_parts;
 
 /* Takes the blocks that the family has a use for. */
@@ -78,7 +95,6 @@ besra_rows besra_rows_of_parts(const besra_reading *r, const besra_parts *parts,
 void besra_read_levels(const besra_reading *r, besra_matcher matcher, besra_level_form form);
 /* From a row for each cell to one for each of the anchors that lie side by side in it. */
 besra_value *besra_split_anchors(besra_builder *b, besra_value *tensor, int64_t anchors);
-void besra_add_keypoints(besra_head *head, besra_head_field field);
 
 typedef struct {
     const besra_level_grid *grid;

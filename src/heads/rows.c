@@ -303,7 +303,8 @@ void besra_add_rows(besra_formula *formula, const besra_hints *hints, besra_rows
                 !add_scores(b, rows.objectness, rows.are_logits, &s, BESRA_PLANE_OBJECTNESS);
         bool are_logits = add_scores(b, rows.classes, rows.are_logits, &s, BESRA_PLANE_CLASSES);
         form->class_function = are_logits ? BESRA_SCORES_SIGMOID : BESRA_SCORES_RAW;
-        if (rows.keypoints) s.level.field_planes[0] = add_field(b, rows.keypoints, &s);
+        if (rows.extras && head->field_count)
+            s.level.field_planes[0] = add_field(b, rows.extras, &s);
         *besra_new_level(b, head) = s.level;
     }
 }

@@ -7,9 +7,10 @@
 #include "model/model.h"
 
 typedef struct {
-    besra_value *boxes, *objectness, *classes, *keypoints; /* The second and last may be NULL. */
-    besra_level_form form;                                 /* Of the box. The rest is filled in. */
-    bool are_logits; /* The objectness and the classes need a sigmoid. */
+    besra_value *boxes, *objectness, *classes; /* The objectness may be NULL. */
+    besra_value *extras;                       /* For the head's field, if it has one. */
+    besra_level_form form;                     /* Of the box. The rest is filled in. */
+    bool are_logits;                           /* The objectness and the classes need a sigmoid. */
     /* A box that is not decoded needs them. Without any, they are traced from the classes. */
     const besra_level_grid *grids;
     int grid_count;

@@ -91,6 +91,7 @@ typedef struct {
     besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
     int field_count;
 
+    besra_head_map map;
     /* BESRA_TASK_CLASSIFY, _SEMANTIC, _DEPTH or _MATTE for a head that is its map, and has no
      * levels. Otherwise BESRA_TASK_NONE, and the fields tell the task. A classifier's map holds
      * probabilities, and a matte's 0..1. A semantic map holds a score for each class. */
@@ -98,6 +99,7 @@ typedef struct {
     /* For a semantic map of one channel: it holds class ids; or else class 1 is above this. */
     bool map_holds_ids;
     float map_threshold;
+    bool map_aligns_corners; /* Its framework resizes it to the picture so. */
 
     besra_threshold score;
     besra_overlap_rule overlap;

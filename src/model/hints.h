@@ -71,10 +71,14 @@ typedef struct {
     besra_yolo_plugin yolo[BESRA_MAX_LEVELS];
     int nms_count, yolo_count;
 
-    bool y_first;     /* Its layers have the names of a framework that puts y before x. */
-    const char *task; /* As Ultralytics' metadata has it, or NULL. */
-    int name_count;   /* The classes that the metadata names. */
-    int layer_count;  /* For a format whose layers are counted as they are built; otherwise 0. */
+    bool y_first;          /* Its layers have the names of a framework that puts y before x. */
+    const char *task;      /* As Ultralytics' metadata has it, or NULL. */
+    besra_task named_task; /* The task that the model's config names, if any. */
+    bool
+        is_multi_label; /* A classifier's config says that its classes do not exclude each other. */
+    int keypoint_width; /* The numbers of each keypoint, if the metadata says. */
+    int name_count;     /* The classes that the metadata names. */
+    int layer_count;    /* For a format whose layers are counted as they are built; otherwise 0. */
 } besra_hints;
 
 #endif

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "model/task.h"
+
 enum { MAX_WARNING_BYTES = 4096 };
 
 void besra_model_warn(besra_model *model, const char *format, ...) {
@@ -32,9 +34,15 @@ besra_status besra_settle_preprocessing(besra_model *model, besra_error *error) 
     /* It is inspected and timed at the size of the commonest photos. */
     if (rule->short_side)
         besra_preprocess_size(rule, COMMON_WIDTH, COMMON_HEIGHT, &model->width, &model->height);
+    if (!unknown && settings->crop_fraction.count && rule->resize != BESRA_RESIZE_CENTRE_CROP)
+        return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                          "%s: its pictures are not cropped; give `resize=centre-crop`, or leave "
+                          "out `crop_fraction`",
+                          model->name);
     if (!unknown) model->preprocess_source = model->stated.source;
     if (!unknown || !model->head.kind) return BESRA_OK;
-    model->preprocess_problem = besra_preprocess_advice(&model->region, variants, unknown);
+    model->preprocess_problem =
+        besra_preprocess_advice(&model->region, variants, besra_head_task(&model->head), unknown);
     return model->preprocess_problem ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 

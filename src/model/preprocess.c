@@ -4,10 +4,12 @@
 
 #include "base/portable.h"
 #include "base/text.h"
+#include "model/task.h"
 
 #define STRETCH .resize = BESRA_RESIZE_STRETCH
 #define CENTRED .resize = BESRA_RESIZE_LETTERBOX
 #define TOP_LEFT .resize = BESRA_RESIZE_LETTERBOX_TOP_LEFT
+#define CROP .resize = BESRA_RESIZE_CENTRE_CROP
 #define RGB .channel_order = BESRA_CHANNELS_RGB
 #define BGR .channel_order = BESRA_CHANNELS_BGR
 #define UNIT .std = {255, 255, 255}
@@ -63,10 +65,40 @@ static const besra_known_preprocess known[] = {
     {"rf-detr", "RF-DETR, LW-DETR", {STRETCH, IMAGENET_RGB, PAD_WITH_MEAN, PILLOW}},
     {"rt-detr", "RT-DETR, D-FINE", {STRETCH, RGB, UNIT, PILLOW}},
     {"ultralytics-rt-detr", "Ultralytics' RT-DETR", {STRETCH, RGB, UNIT}},
+    {"centernet-3d",
+     "tkDNN's CenterNet3D",
+     {STRETCH, BGR, .mean = {123.675f, 116.28f, 103.53f}, .std = {58.395f, 57.12f, 57.375f}}},
+    {"ultralytics-classify", "Ultralytics' classifiers", {CROP, RGB, UNIT, PILLOW}},
+    {"torchvision-classify",
+     "torchvision's classifiers",
+     {CROP, IMAGENET_RGB, PILLOW, .crop_fraction = 0.875f}},
+    {"timm",
+     "most of timm",
+     {CROP, IMAGENET_RGB, .sampling = BESRA_SAMPLE_BICUBIC, .crop_fraction = 0.875f}},
+    {"imagenet-stretch", "DeepLab, SegFormer, Depth Anything", {STRETCH, IMAGENET_RGB}},
+    {"shelfnet", "ShelfNet", {CENTRED, IMAGENET_RGB}},
+    {"monodepth2", "Monodepth2", {STRETCH, RGB, UNIT}},
+    {"modnet", "MODNet", {STRETCH, RGB, SIGNED_UNIT}},
 };
 
 /* For a head that says nothing about its framework. */
-static const char COMMONEST[] = "ultralytics|unit-stretch|yolox|imagenet|tensorflow";
+static const char *commonest_for(besra_task task) {
+    switch (task) {
+    case BESRA_TASK_CLASSIFY: return "torchvision-classify|timm|ultralytics-classify|tensorflow";
+    case BESRA_TASK_SEMANTIC: return "imagenet-stretch|shelfnet|tensorflow";
+    case BESRA_TASK_DEPTH: return "imagenet-stretch|monodepth2";
+    case BESRA_TASK_MATTE: return "imagenet-stretch|modnet";
+    default: return "ultralytics|unit-stretch|yolox|imagenet|tensorflow";
+    }
+}
+
+const char *besra_sampling_name(besra_sampling sampling) {
+    static const char *const names[] = {
+        [BESRA_SAMPLE_AS_OPENCV] = "bilinear",    [BESRA_SAMPLE_AS_DARKNET] = "darknet",
+        [BESRA_SAMPLE_AS_PILLOW] = "antialiased", [BESRA_SAMPLE_AS_TENSORFLOW] = "tensorflow",
+        [BESRA_SAMPLE_BY_AREA] = "area",          [BESRA_SAMPLE_BICUBIC] = "bicubic"};
+    return names[sampling];
+}
 
 const besra_known_preprocess *besra_known_preprocess_at(size_t index) {
     return index < BESRA_COUNT(known) ? &known[index] : NULL;
@@ -79,7 +111,11 @@ const besra_known_preprocess *besra_known_preprocess_named(const char *name) {
 }
 
 static void copy_parts(besra_preprocess *to, const besra_preprocess *from, unsigned parts) {
-    if (parts & BESRA_PREPROCESS_RESIZE) to->resize = from->resize;
+    if (parts & BESRA_PREPROCESS_RESIZE) {
+        to->resize = from->resize;
+        to->crop_fraction = from->crop_fraction;
+        to->floors_crop = from->floors_crop;
+    }
     if (parts & BESRA_PREPROCESS_CHANNELS) to->channel_order = from->channel_order;
     if (parts & BESRA_PREPROCESS_MEAN) memcpy(to->mean, from->mean, sizeof to->mean);
     if (parts & BESRA_PREPROCESS_STD) memcpy(to->std, from->std, sizeof to->std);
@@ -92,6 +128,7 @@ static void copy_parts(besra_preprocess *to, const besra_preprocess *from, unsig
         to->short_side = from->short_side;
         to->long_side_limit = from->long_side_limit;
         to->size_divisor = from->size_divisor;
+        to->scales_least = from->scales_least;
     }
 }
 
@@ -156,10 +193,24 @@ static const besra_preprocess *first_agreeing(const char *variants, const besra_
     return first;
 }
 
+/* These two refine a rule, and single out no variant. */
+static void refine(const besra_settings *settings, besra_preprocess *rule) {
+    static const besra_sampling samplings[] = {
+        [BESRA_INTERPOLATION_BILINEAR] = BESRA_SAMPLE_AS_OPENCV,
+        [BESRA_INTERPOLATION_AREA] = BESRA_SAMPLE_BY_AREA,
+        [BESRA_INTERPOLATION_ANTIALIASED] = BESRA_SAMPLE_AS_PILLOW,
+        [BESRA_INTERPOLATION_BICUBIC] = BESRA_SAMPLE_BICUBIC};
+    if (settings->interpolation) rule->sampling = samplings[settings->interpolation];
+    if (settings->crop_fraction.count) rule->crop_fraction = settings->crop_fraction.values[0];
+    if (rule->resize != BESRA_RESIZE_CENTRE_CROP) rule->crop_fraction = 0;
+}
+
 unsigned besra_resolve_preprocess(const besra_settings *settings, const char *variants,
                                   besra_stated_preprocess *stated) {
     besra_preprocess given;
     unsigned given_parts = read_settings(settings, &given);
+    given.crop_fraction = stated->rule.crop_fraction;
+    given.floors_crop = stated->rule.floors_crop;
     besra_state_preprocess(stated, &given, given_parts,
                            settings->path ? settings->path : "the options");
 
@@ -174,7 +225,10 @@ unsigned besra_resolve_preprocess(const besra_settings *settings, const char *va
     unsigned unused;
     const besra_preprocess *closest =
         first_agreeing(variants, &stated->rule, stated->parts, &unused);
+    if (!closest && stated->rule.resize == BESRA_RESIZE_CENTRE_CROP && !variants)
+        closest = &besra_known_preprocess_named("torchvision-classify")->rule;
     copy_parts(&stated->rule, closest ? closest : usual, BESRA_PREPROCESS_ALL & ~stated->parts);
+    refine(settings, &stated->rule);
     if (!stated->source) stated->source = "its family";
     return disputed & ~stated->parts;
 }
@@ -187,8 +241,12 @@ static void write_colours(FILE *to, const char *name, const float *values) {
 static void write_options(FILE *to, const besra_preprocess *rule, unsigned parts) {
     static const char *const resizes[] = {[BESRA_RESIZE_STRETCH] = "stretch",
                                           [BESRA_RESIZE_LETTERBOX] = "letterbox",
-                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
+                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left",
+                                          [BESRA_RESIZE_CENTRE_CROP] = "centre-crop"};
     if (parts & BESRA_PREPROCESS_RESIZE) fprintf(to, " `resize=%s`", resizes[rule->resize]);
+    if (parts & BESRA_PREPROCESS_RESIZE && rule->crop_fraction)
+        fprintf(to, " `crop_fraction=%s` `interpolation=%s`",
+                besra_text_of_float(rule->crop_fraction).text, besra_sampling_name(rule->sampling));
     if (parts & BESRA_PREPROCESS_CHANNELS)
         fprintf(to, " `channel_order=%s`",
                 rule->channel_order == BESRA_CHANNELS_BGR ? "bgr" : "rgb");
@@ -196,15 +254,18 @@ static void write_options(FILE *to, const besra_preprocess *rule, unsigned parts
     if (parts & BESRA_PREPROCESS_STD) write_colours(to, "std", rule->std);
 }
 
-const char *besra_preprocess_advice(besra_region *region, const char *variants, unsigned unknown) {
+const char *besra_preprocess_advice(besra_region *region, const char *variants, besra_task task,
+                                    unsigned unknown) {
     char text[sizeof(besra_error)] = "";
     FILE *to = fmemopen(text, sizeof text - 1, "w");
     if (!to) return NULL;
-    fputs("nothing says how it takes pixels, and a wrong guess gives wrong boxes. `besra probe` "
-          "tries the known ways on your pictures",
+    fputs("nothing says how it takes pixels, and a wrong guess gives wrong ", to);
+    fputs(besra_task_is_map(task) ? "results"
+                                  : "boxes. `besra probe` tries the known ways on your pictures",
           to);
     for (size_t i = 0; i < BESRA_COUNT(known); i++) {
-        if (besra_text_choice(known[i].name, variants ? variants : COMMONEST) < 0) continue;
+        if (besra_text_choice(known[i].name, variants ? variants : commonest_for(task)) < 0)
+            continue;
         fprintf(to, ". For %s, give", known[i].users);
         write_options(to, &known[i].rule, unknown);
     }
@@ -212,9 +273,24 @@ const char *besra_preprocess_advice(besra_region *region, const char *variants, 
     return besra_region_format(region, "%s", text);
 }
 
+static void scale_least(const besra_preprocess *rule, double source_width, double source_height,
+                        int *width, int *height) {
+    double across = rule->short_side / source_width;
+    double down = rule->short_side / source_height;
+    double scale = fabs(1 - across) < fabs(1 - down) ? across : down;
+    scale = fmin(scale, rule->long_side_limit / fmax(source_width, source_height));
+    double divisor = BESRA_MAX(rule->size_divisor, 1);
+    *width = (int)(fmax(nearbyint(scale * source_width / divisor), 1) * divisor);
+    *height = (int)(fmax(nearbyint(scale * source_height / divisor), 1) * divisor);
+}
+
 /* It rounds as the transformers library does, since a pixel more or less moves the scores. */
 void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
                            int64_t source_height, int *width, int *height) {
+    if (rule->scales_least) {
+        scale_least(rule, (double)source_width, (double)source_height, width, height);
+        return;
+    }
     double less = (double)BESRA_MIN(source_width, source_height);
     double more = (double)BESRA_MAX(source_width, source_height);
     bool is_limited = more / less * rule->short_side > rule->long_side_limit;

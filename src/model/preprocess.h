@@ -29,18 +29,22 @@ typedef struct {
      * unless the long one would then pass its limit. */
     int short_side, long_side_limit;
     int size_divisor; /* If not 0, both of those sides are rounded down to a multiple of it. */
+    /* In place of that, as in transformers' DPT: the side that needs less scaling gets the short
+     * side's length, and both are rounded to the nearest multiple. */
+    bool scales_least;
     /* If not 0, a letterbox is padded only as far as a multiple of it: Ultralytics' smallest
      * rectangle. */
     int rectangle_stride;
     /* For a centre crop: how much of the resized short side is kept, such as 224 / 256. 0 is all.
      */
     float crop_fraction;
+    bool floors_crop; /* An odd margin's extra pixel is cut at the end. torchvision alternates. */
     bool rounds_size; /* A letterboxed side is rounded to the nearest pixel, not down. */
 } besra_preprocess;
 
 /* The parts of a preprocessing, as bits. A model cannot detect until the first four are known. */
 enum {
-    BESRA_PREPROCESS_RESIZE = 1,
+    BESRA_PREPROCESS_RESIZE = 1, /* With the crop fraction. */
     BESRA_PREPROCESS_CHANNELS = 2,
     BESRA_PREPROCESS_MEAN = 4,
     BESRA_PREPROCESS_STD = 8,
@@ -77,7 +81,9 @@ const besra_known_preprocess *besra_known_preprocess_named(const char *name);
 unsigned besra_resolve_preprocess(const besra_settings *settings, const char *variants,
                                   besra_stated_preprocess *stated);
 /* What to give for the unknown parts, for each variant. NULL if out of memory. */
-const char *besra_preprocess_advice(besra_region *region, const char *variants, unsigned unknown);
+const char *besra_preprocess_advice(besra_region *region, const char *variants, besra_task task,
+                                    unsigned unknown);
+const char *besra_sampling_name(besra_sampling sampling);
 
 /* The input for a picture of this size, by a rule with a short side. */
 void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,

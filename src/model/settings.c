@@ -6,9 +6,13 @@
 #include "base/portable.h"
 #include "base/text.h"
 #include "model/dataset_names.h"
+#include "model/task.h"
 
-enum { VERSION = 1, MAX_NUMBERS = 1024 };
-enum { SIZE, MEAN, STD, PAD, CONF, IOU, VARIANCES, ANCHORS, LIST_COUNT }; /* As in `lists`. */
+/* Version 2 added task, camera, interpolation, crop_fraction and the centre crop. */
+enum { VERSION = 2, MAX_NUMBERS = 1024, OTHER_KEYS = 8 };
+/* As in `lists`. */
+enum { SIZE, MEAN, STD, PAD, CONF, IOU, VARIANCES, ANCHORS, CROP_FRACTION, CAMERA, LIST_COUNT };
+enum { CAMERA_NUMBERS = 12, FOCAL_X = 0, FOCAL_Y = 5 };
 
 static const struct {
     const char *key;
@@ -29,6 +33,10 @@ static const struct {
      "four numbers above 0, such as 0.1, 0.1, 0.2, 0.2"},
     {"anchors", offsetof(besra_settings, anchors), 0, 1e-30f, 1e30f,
      "pairs of width and height, such as 12, 16, 19, 36"},
+    {"crop_fraction", offsetof(besra_settings, crop_fraction), 1, 0.1f, 1,
+     "a number from 0.1 to 1, such as 0.875"},
+    {"camera", offsetof(besra_settings, camera), CAMERA_NUMBERS, -1e30f, 1e30f,
+     "the 12 numbers of a 3x4 projection matrix, row by row, with focal lengths above 0"},
 };
 
 static besra_numbers *list_in(besra_settings *settings, size_t index) {
@@ -40,6 +48,7 @@ static bool list_is_valid(besra_numbers list, size_t index) {
                                        : list.count > 0 && list.count % 2 == 0;
     for (int64_t i = 0; is_valid && i < list.count; i++)
         is_valid = list.values[i] >= lists[index].least && list.values[i] <= lists[index].most;
+    if (is_valid && index == CAMERA) return list.values[FOCAL_X] > 0 && list.values[FOCAL_Y] > 0;
     return is_valid;
 }
 
@@ -70,9 +79,9 @@ static char *lowered(char *text) {
     return text;
 }
 
-static besra_status read_choice(const char *key, char *value, const char *choices, int32_t *out,
-                                besra_error *error) {
-    *out = besra_text_choice(lowered(value), choices) + 1;
+static besra_status read_choice(const char *key, const char *value, const char *choices,
+                                int32_t *out, besra_error *error) {
+    *out = besra_text_choice(value, choices) + 1;
     return *out ? BESRA_OK
                 : BESRA_FAIL(error, BESRA_ERR_MALFORMED, "%s is `%.80s`; expected %s", key, value,
                              choices);
@@ -91,10 +100,15 @@ static besra_status read_setting(besra_file_list *files, const char *key, char *
         if (strcmp(key, lists[i].key) == 0)
             return read_list(files->region, value, i, list_in(settings, i), error);
     if (strcmp(key, "resize") == 0)
-        return read_choice(key, value, "stretch|letterbox|letterbox-top-left", &settings->resize,
-                           error);
+        return read_choice(key, lowered(value), "stretch|letterbox|letterbox-top-left|centre-crop",
+                           &settings->resize, error);
     if (strcmp(key, "channels") == 0)
-        return read_choice(key, value, "rgb|bgr", &settings->channel_order, error);
+        return read_choice(key, lowered(value), "rgb|bgr", &settings->channel_order, error);
+    if (strcmp(key, "interpolation") == 0)
+        return read_choice(key, lowered(value), BESRA_INTERPOLATIONS, &settings->interpolation,
+                           error);
+    if (strcmp(key, "task") == 0)
+        return read_choice(key, lowered(value), BESRA_TASKS, &settings->task, error);
     const char *path = path_of(files->region, settings, value);
     if (!path) return BESRA_OUT_OF_MEMORY(error);
     if (strcmp(key, "priors") == 0) return besra_priors_read(files, path, &settings->priors, error);
@@ -105,8 +119,9 @@ static besra_status read_setting(besra_file_list *files, const char *key, char *
         settings->head = lowered(value);
     else
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                          "has the key `%.40s`; expected version, head, size, resize, channels, "
-                          "mean, std, pad, conf, iou, priors, variances, anchors or names",
+                          "has the key `%.40s`; expected version, task, head, size, resize, "
+                          "crop_fraction, interpolation, channels, mean, std, pad, conf, iou, "
+                          "priors, variances, anchors, camera or names",
                           key);
     return BESRA_OK;
 }
@@ -150,17 +165,17 @@ static besra_status read_line(besra_file_list *files, const char *key, char *val
     if (strcmp(key, "version") != 0) return read_setting(files, key, value, settings, error);
     double version;
     const char *rest = besra_text_number(value, &version);
-    if (rest && !*rest && version == VERSION) return BESRA_OK;
+    if (rest && !*rest && (version == 1 || version == VERSION)) return BESRA_OK;
     return BESRA_FAIL(
         error, BESRA_ERR_UNSUPPORTED,
-        "has version `%.20s`; this Besra reads version %d. Is the file from a later one?", value,
-        VERSION);
+        "has version `%.20s`; this Besra reads up to version %d. Is the file from a later one?",
+        value, VERSION);
 }
 
 besra_status besra_settings_parse(besra_file_list *files, char *text, besra_settings *settings,
                                   besra_error *error) {
     char *line, *value;
-    const char *seen[BESRA_COUNT(lists) + 8] = {0};
+    const char *seen[LIST_COUNT + OTHER_KEYS + 2] = {0};
 
     for (int number = 1; (line = besra_text_next_line(&text)); number++) {
         const char *key = split_line(line, &value);
@@ -189,6 +204,11 @@ static besra_status take_options(besra_file_list *files, const besra_model_optio
     besra_region *region = files->region;
     if (o->resize) s->resize = o->resize;
     if (o->channel_order) s->channel_order = o->channel_order;
+    if (o->task && read_choice("task", o->task, BESRA_TASKS, &s->task, error) != BESRA_OK)
+        return BESRA_ERR_ARGUMENT;
+    if (o->interpolation && read_choice("interpolation", o->interpolation, BESRA_INTERPOLATIONS,
+                                        &s->interpolation, error) != BESRA_OK)
+        return BESRA_ERR_ARGUMENT;
     if (o->names_path) s->names_path = o->names_path;
     if (o->head && !(s->head = besra_region_format(region, "%s", o->head)))
         return BESRA_OUT_OF_MEMORY(error);
@@ -201,6 +221,8 @@ static besra_status take_options(besra_file_list *files, const besra_model_optio
         [PAD] = {o->pad_value, 1},
         [VARIANCES] = {o->variances, 4},
         [ANCHORS] = {o->anchors, 2 * (int64_t)o->anchor_count},
+        [CROP_FRACTION] = {o->crop_fraction, 1},
+        [CAMERA] = {o->camera, CAMERA_NUMBERS},
     };
     for (size_t i = 0; i < BESRA_COUNT(lists); i++) {
         if (given[i].values && !list_is_valid(given[i], i))

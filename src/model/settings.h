@@ -4,6 +4,17 @@
 
 #include "model/priors.h"
 
+/* In the order of BESRA_INTERPOLATIONS. */
+typedef int32_t besra_interpolation;
+enum {
+    BESRA_INTERPOLATION_DEFAULT,
+    BESRA_INTERPOLATION_BILINEAR,
+    BESRA_INTERPOLATION_AREA,
+    BESRA_INTERPOLATION_ANTIALIASED,
+    BESRA_INTERPOLATION_BICUBIC
+};
+#define BESRA_INTERPOLATIONS "bilinear|area|antialiased|bicubic"
+
 /* Zero, or no numbers, leaves a setting to the model. */
 typedef struct {
     const char *path; /* Of the file, if one was read. */
@@ -11,7 +22,9 @@ typedef struct {
     besra_task task;
     besra_resize resize;
     besra_channel_order channel_order;
-    besra_numbers size, mean, std, pad, conf, iou, priors, variances, anchors, camera;
+    besra_interpolation interpolation;
+    besra_numbers size, mean, std, pad, crop_fraction, conf, iou;
+    besra_numbers priors, variances, anchors, camera;
 } besra_settings;
 
 /* The options win over the file. `model_path` is NULL for a model in memory. Files that are read

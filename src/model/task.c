@@ -13,7 +13,7 @@ const char *besra_name_of_task(besra_task task) {
 }
 
 besra_task besra_task_named(const char *name) {
-    for (besra_task task = BESRA_TASK_DETECT; task < TASK_COUNT; task++)
+    for (besra_task task = BESRA_TASK_DETECT; name && task < TASK_COUNT; task++)
         if (!strcmp(names[task], name)) return task;
     return BESRA_TASK_NONE;
 }

@@ -5,8 +5,8 @@ enum { KEYPOINTS = 6, FINE_ROWS_PER_CELL = 2, COARSE_ROWS_PER_CELL = 6 };
 
 static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *parts) {
     (void)r;
-    parts->keypoints = besra_take_block(blocks, BESRA_ROLE_RAW, 4 + (int64_t)2 * KEYPOINTS);
-    parts->boxes = besra_split_block(&parts->keypoints, 4);
+    parts->extras = besra_take_block(blocks, BESRA_ROLE_RAW, 4 + (int64_t)2 * KEYPOINTS);
+    parts->boxes = besra_split_block(&parts->extras, 4);
     parts->classes = besra_take_scores(blocks, 1);
 }
 
@@ -27,16 +27,15 @@ static float box_origin(const besra_reading *r, besra_row_cell row, int64_t fiel
 
 static void read_head(const besra_reading *r) {
     const besra_parts *all = besra_match_tables(r, match);
-    besra_add_keypoints(r->head,
-                        (besra_head_field){.count = KEYPOINTS, .width = 2, .is_decoded = true});
+    besra_add_keypoints(r, (besra_head_field){.count = KEYPOINTS, .width = 2, .is_decoded = true});
     for (const besra_parts *parts = all; parts < all + r->evidence->tables.count; parts++) {
         besra_rows rows =
             besra_rows_of_parts(r, parts, (besra_level_form){.box = BESRA_YOLO_DECODED});
         rows.boxes = besra_build_binary(r->b, BESRA_BINARY_ADD, rows.boxes,
                                         besra_row_constants(r, parts->table, 4, box_origin));
-        rows.keypoints = besra_build_binary(
-            r->b, BESRA_BINARY_ADD, rows.keypoints,
-            besra_row_constants(r, parts->table, parts->keypoints.count, besra_cell_centre));
+        rows.extras = besra_build_binary(
+            r->b, BESRA_BINARY_ADD, rows.extras,
+            besra_row_constants(r, parts->table, parts->extras.count, besra_cell_centre));
         besra_read_rows(r, rows);
     }
 }

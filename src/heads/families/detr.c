@@ -6,6 +6,7 @@ enum { DEEPEST_SEARCH = 8, LEAST_PATCH = 8 };
 
 typedef struct {
     besra_value *boxes, *classes; /* [B, queries, 4] in 0..1, and [B, queries, classes]. */
+    besra_value *masks;           /* [B, queries, height, width] logits; or NULL. */
     bool are_corners, is_ultralytics;
     int64_t kept; /* The best pairs of query and class that the model's own code keeps. */
 } queries;
@@ -43,10 +44,22 @@ static besra_value *output_table(const besra_hints *hints, int index) {
     return value && value->type == BESRA_F32 && value->shape.rank == 3 ? value : NULL;
 }
 
+/* RF-DETR's: a map for each query, with the input's proportions. */
+static bool are_mask_logits(const besra_hints *hints, besra_value *masks, const besra_value *rows) {
+    const int64_t *dims = masks->shape.dims;
+    return masks->type == BESRA_F32 && masks->shape.rank == 4 && dims[0] == rows->shape.dims[0] &&
+           dims[1] == rows->shape.dims[1] && !passed_sigmoid(masks) &&
+           dims[BESRA_AXIS_H] * hints->width == dims[BESRA_AXIS_W] * hints->height;
+}
+
 /* With three classes or four, only the names or the way that they were made tell the two apart. */
 static bool find_in_two_outputs(const besra_hints *hints, queries *q) {
     besra_value *first = output_table(hints, 0), *second = output_table(hints, 1);
-    if (!first || !second || hints->output_count != 2) return false;
+    if (!first || !second || hints->output_count > 3) return false;
+    if (hints->output_count == 3) {
+        q->masks = hints->outputs[2].value;
+        if (!are_mask_logits(hints, q->masks, first)) return false;
+    }
     const char *name = hints->outputs[0].name;
     bool boxes_lead = !is_table(second, 4) ||
                       (is_table(first, 4) &&
@@ -169,14 +182,27 @@ static besra_fit rt_detr_fit(const besra_reading *r) { return sigmoid_fit(r, fal
 static besra_fit rf_detr_fit(const besra_reading *r) { return sigmoid_fit(r, true); }
 
 static void name_columns(const besra_reading *r, const queries *q) {
-    const besra_tables tables = r->evidence->tables;
+    const besra_tables tables = r->evidence->all_tables;
     for (int i = 0; i < tables.count && !q->kept; i++) {
         BESRA_EACH_COLUMN (column, &tables.at[i]) {
             bool is_box = q->is_ultralytics ? column->field < 4
                                             : r->hints->outputs[column->output].value == q->boxes;
             column->role = is_box ? BESRA_ROLE_CENTRE_X + column->field % 4 : BESRA_ROLE_CLASS;
+            if (q->masks && r->hints->outputs[column->output].value == q->masks)
+                column->role = BESRA_ROLE_MASK_LOGIT;
         }
     }
+}
+
+static void add_masks(const besra_reading *r, besra_value *masks) {
+    const int64_t *dims = masks->shape.dims;
+    besra_shape plane = {4, {dims[0], dims[BESRA_AXIS_H] * dims[BESRA_AXIS_W], 1, dims[1]}};
+    besra_value *view = besra_build_reshape(r->b, besra_build_move_axis(r->b, masks, 1, 3), plane);
+    r->head->map = (besra_head_map){.plane = besra_add_plane(r->b, view),
+                                    .width = (int32_t)dims[BESRA_AXIS_W],
+                                    .height = (int32_t)dims[BESRA_AXIS_H],
+                                    .channels = (int32_t)dims[1]};
+    besra_add_field(r, (besra_head_field){.kind = BESRA_HEAD_MASK, .width = 1});
 }
 
 static void add_level(const besra_reading *r, const queries *q, besra_score_function function) {
@@ -194,6 +220,7 @@ static void add_level(const besra_reading *r, const queries *q, besra_score_func
     besra_set_plane(
         r->b, level, BESRA_PLANE_CLASSES,
         besra_build_reshape(r->b, q->classes, (besra_shape){4, {dims[0], dims[1], 1, dims[2]}}));
+    if (q->masks && besra_wants_field(r)) add_masks(r, q->masks);
     besra_in_fractions(head);
     name_columns(r, q);
     head->has_queries = true;

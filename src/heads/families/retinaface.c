@@ -11,12 +11,12 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
     (void)r;
     parts->boxes = besra_take_block(blocks, BESRA_ROLE_RAW, 4);
     parts->classes = besra_take_scores(blocks, 2);
-    parts->keypoints = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)2 * LANDMARKS);
+    parts->extras = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)2 * LANDMARKS);
 }
 
 static besra_fit fit(const besra_reading *r) {
     const besra_parts *parts = besra_match_levels(r, match, PRIORS_PER_CELL);
-    return besra_fit_of(parts && parts->keypoints.count && r->evidence->level_count == LEVELS &&
+    return besra_fit_of(parts && parts->extras.count && r->evidence->level_count == LEVELS &&
                             !besra_passed(parts->classes, BESRA_PASSED_SIGMOID) &&
                             parts->table->grids[0].stride[0] == FINEST_STRIDE,
                         true);
@@ -42,8 +42,7 @@ static void read_head(const besra_reading *r) {
     const besra_parts *all = besra_match_tables(r, match);
     const float variances[] = {CENTRE_VARIANCE, CENTRE_VARIANCE, SIZE_VARIANCE, SIZE_VARIANCE};
     bool are_logits = besra_are_logits(all->classes);
-    besra_add_keypoints(r->head,
-                        (besra_head_field){.count = LANDMARKS, .width = 2, .is_decoded = true});
+    besra_add_keypoints(r, (besra_head_field){.count = LANDMARKS, .width = 2, .is_decoded = true});
     r->head->has_background = true;
     for (const besra_parts *parts = all; parts < all + r->evidence->tables.count; parts++) {
         const besra_table *table = parts->table;
@@ -57,11 +56,11 @@ static void read_head(const besra_reading *r) {
         rows.boxes = besra_build_unprior(b, BESRA_SSD_CENTRE_SIZE, rows.boxes,
                                          besra_row_constants(r, table, 4, prior_corner),
                                          besra_build_reals(b, variances, 4));
-        rows.keypoints = besra_build_binary(b, BESRA_BINARY_MULTIPLY, rows.keypoints,
-                                            besra_row_constants(r, table, 1, landmark_scale));
-        rows.keypoints = besra_build_binary(
-            b, BESRA_BINARY_ADD, rows.keypoints,
-            besra_row_constants(r, table, parts->keypoints.count, besra_cell_centre));
+        rows.extras = besra_build_binary(b, BESRA_BINARY_MULTIPLY, rows.extras,
+                                         besra_row_constants(r, table, 1, landmark_scale));
+        rows.extras = besra_build_binary(
+            b, BESRA_BINARY_ADD, rows.extras,
+            besra_row_constants(r, table, parts->extras.count, besra_cell_centre));
         besra_read_rows(r, rows);
     }
 }

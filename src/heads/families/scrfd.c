@@ -7,7 +7,7 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
     (void)r;
     parts->boxes = besra_take_block(blocks, BESRA_ROLE_RAW, 4);
     parts->classes = besra_take_scores(blocks, 1);
-    parts->keypoints = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)2 * LANDMARKS);
+    parts->extras = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)2 * LANDMARKS);
 }
 
 static besra_fit fit(const besra_reading *r) {
@@ -16,9 +16,9 @@ static besra_fit fit(const besra_reading *r) {
 }
 
 static void read_head(const besra_reading *r) {
-    if (besra_match_tables(r, match)->keypoints.count)
+    if (besra_match_tables(r, match)->extras.count)
         besra_add_keypoints(
-            r->head, (besra_head_field){.count = LANDMARKS, .width = 2, .cells_per_unit = 1});
+            r, (besra_head_field){.count = LANDMARKS, .width = 2, .cells_per_unit = 1});
     besra_read_levels(
         r, match, (besra_level_form){.box = BESRA_YOLO_DISTANCES, .bins = 1, .point_shift = -0.5f});
 }

@@ -9,9 +9,9 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
     besra_match_darknet_fields(r, blocks, parts);
     int64_t count = besra_are_logits(parts->classes) ? parts->classes.count : 0;
     if (count == FACE_NUMBERS + 1)
-        parts->keypoints = besra_split_block(&parts->classes, FACE_NUMBERS);
+        parts->extras = besra_split_block(&parts->classes, FACE_NUMBERS);
     else if (count == PLATE_NUMBERS + PLATE_CLASSES)
-        parts->keypoints = besra_split_block(&parts->classes, PLATE_NUMBERS);
+        parts->extras = besra_split_block(&parts->classes, PLATE_NUMBERS);
     else
         parts->classes.count = 0;
 }
@@ -29,18 +29,17 @@ static float anchor_side(const besra_reading *r, besra_row_cell row, int64_t fie
 /* landmark = t * anchor + cell * stride */
 static void read_raw(const besra_reading *r) {
     const besra_parts *all = besra_match_tables(r, match);
-    int64_t count = all->keypoints.count;
+    int64_t count = all->extras.count;
     besra_require_anchors(r, r->evidence->anchors);
     besra_add_keypoints(
-        r->head, (besra_head_field){.count = (int)count / 2, .width = 2, .is_decoded = true});
+        r, (besra_head_field){.count = (int)count / 2, .width = 2, .is_decoded = true});
     for (const besra_parts *parts = all; parts < all + r->evidence->tables.count; parts++) {
         besra_rows rows = besra_rows_of_parts(
             r, parts, (besra_level_form){.box = BESRA_YOLO_SQUARED, .scale_xy = 2});
-        rows.keypoints =
-            besra_build_binary(r->b, BESRA_BINARY_MULTIPLY, rows.keypoints,
-                               besra_row_constants(r, parts->table, count, anchor_side));
-        rows.keypoints =
-            besra_build_binary(r->b, BESRA_BINARY_ADD, rows.keypoints,
+        rows.extras = besra_build_binary(r->b, BESRA_BINARY_MULTIPLY, rows.extras,
+                                         besra_row_constants(r, parts->table, count, anchor_side));
+        rows.extras =
+            besra_build_binary(r->b, BESRA_BINARY_ADD, rows.extras,
                                besra_row_constants(r, parts->table, count, besra_cell_corner));
         besra_add_anchored_rows(r, parts->table, rows);
     }

@@ -1,25 +1,53 @@
-/* YOLOv8 and its successors, with or without keypoints: decoded, or cut before the decode as
- * Rockchip's and Hailo's tools want them. */
+/* YOLOv8 and its successors, with boxes alone or with keypoints, masks or angles: decoded, or cut
+ * before the decode as Rockchip's and Hailo's tools want them. */
 #include "heads/family.h"
+#include "heads/rotated.h"
 
-enum { BINS = 16, KEYPOINT_WIDTH = 3 };
+enum { BINS = 16, SCORED_POINT = 3, BARE_POINT = 2 };
+
+/* 0 if the columns are no keypoints. */
+static int keypoint_width(const besra_reading *r, int64_t count) {
+    int width = count % SCORED_POINT == 0 ? SCORED_POINT : BARE_POINT;
+    if (r->hints->keypoint_width == BARE_POINT) width = BARE_POINT;
+    return count % width == 0 ? width : 0;
+}
+
+/* The classes come first, unless only the other block has the length of the extras. */
+static bool take_extras(besra_blocks *blocks, int64_t count, besra_parts *parts) {
+    parts->extras = besra_take_scores(blocks, 0);
+    if (parts->extras.count != count) besra_swap_blocks(&parts->extras, &parts->classes);
+    return parts->extras.count == count;
+}
 
 /* YOLO26 has no bins. */
 static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *parts) {
-    (void)r;
+    const besra_table *prototypes = r->evidence->prototypes;
     parts->boxes = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)4 * BINS);
     if (!parts->boxes.count) parts->boxes = besra_take_block(blocks, BESRA_ROLE_RAW, 4);
     parts->classes = besra_take_scores(blocks, 0);
-    if (parts->boxes.count == 4) return;
-    parts->keypoints = besra_take_block(blocks, BESRA_ROLE_RAW, 0);
-    if (parts->keypoints.count % KEYPOINT_WIDTH) parts->boxes.count = 0;
+    if (prototypes) {
+        parts->has_masks =
+            take_extras(blocks, prototypes->column_count, parts) && besra_are_logits(parts->extras);
+    } else if (r->task == BESRA_TASK_OBB) {
+        parts->has_angle = take_extras(blocks, 1, parts);
+    } else {
+        parts->extras = besra_take_block(blocks, BESRA_ROLE_RAW, 0);
+        if (!keypoint_width(r, parts->extras.count)) parts->boxes.count = 0;
+    }
+}
+
+/* Twelve numbers are four keypoints with scores, or six without. */
+static bool has_clear_extras(const besra_reading *r, const besra_parts *parts) {
+    int64_t count = parts->extras.count;
+    if (!count || parts->has_masks || parts->has_angle) return true;
+    bool has_known_classes =
+        parts->classes.count == 1 || parts->classes.count == r->hints->name_count;
+    return has_known_classes && (count % BARE_POINT || r->hints->keypoint_width);
 }
 
 static bool is_clear(const besra_reading *r, const besra_parts *parts) {
-    bool has_known_classes =
-        parts->classes.count == 1 || parts->classes.count == r->hints->name_count;
-    return parts->boxes.count != 4 && besra_parts_are_distinct(parts) &&
-           (!parts->keypoints.count || has_known_classes);
+    return (parts->boxes.count != 4 || r->hints->task) && besra_parts_are_distinct(parts) &&
+           has_clear_extras(r, parts);
 }
 
 static besra_fit fit(const besra_reading *r) {
@@ -34,6 +62,16 @@ static besra_fit fit(const besra_reading *r) {
     return besra_fit_of(parts, parts && is_clear(r, parts));
 }
 
+/* YOLO26 measures from the cell's centre, and YOLOv8 doubles its offsets. */
+static void add_keypoints(const besra_reading *r, int64_t count, int32_t bins) {
+    int width = keypoint_width(r, count);
+    besra_add_keypoints(r, (besra_head_field){.count = (int)count / width,
+                                              .width = width,
+                                              .cells_per_unit = bins == 1 ? 1 : 2,
+                                              .shift = bins == 1 ? 0.5f : 0,
+                                              .has_logits = width == SCORED_POINT});
+}
+
 static void read_head(const besra_reading *r) {
     if (r->evidence->decoded) {
         if (r->evidence->has_auxiliary)
@@ -42,21 +80,22 @@ static void read_head(const besra_reading *r) {
         return;
     }
     const besra_parts *parts = besra_match_tables(r, match);
-    if (parts->keypoints.count)
-        besra_add_keypoints(
-            r->head, (besra_head_field){.count = (int)parts->keypoints.count / KEYPOINT_WIDTH,
-                                        .width = KEYPOINT_WIDTH,
-                                        .cells_per_unit = 2,
-                                        .has_logits = true});
-    besra_read_levels(
-        r, match,
-        (besra_level_form){.box = BESRA_YOLO_DISTANCES, .bins = (int32_t)parts->boxes.count / 4});
+    besra_level_form form = {.box = BESRA_YOLO_DISTANCES, .bins = (int32_t)parts->boxes.count / 4};
+    if (parts->has_angle) {
+        besra_read_rotated_levels(r, parts, form);
+        return;
+    }
+    if (parts->has_masks)
+        besra_add_masks(r, r->evidence->prototypes);
+    else if (parts->extras.count)
+        add_keypoints(r, parts->extras.count, form.bins);
+    besra_read_levels(r, match, form);
 }
 
 const besra_family besra_family_yolov8 = {
     .name = "yolov8",
     .description = "yolov8: YOLOv8, v9, 11 or 12",
-    .condition = "for YOLOv8 to 26, with the box before the classes",
+    .condition = "for YOLOv8 to 26, with the box, the classes and any keypoints in that order",
     .fit = fit,
     .read = read_head,
     .preprocessings = "ultralytics",

@@ -9,7 +9,7 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
     parts->boxes = besra_take_block(blocks, BESRA_ROLE_RAW, 4);
     parts->classes = besra_take_block(blocks, BESRA_ROLE_PROBABILITY, 1);
     parts->objectness = besra_take_block(blocks, BESRA_ROLE_PROBABILITY, 1);
-    parts->keypoints = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)2 * LANDMARKS);
+    parts->extras = besra_take_block(blocks, BESRA_ROLE_RAW, (int64_t)2 * LANDMARKS);
 }
 
 static besra_fit fit(const besra_reading *r) {
@@ -19,9 +19,9 @@ static besra_fit fit(const besra_reading *r) {
 }
 
 static void read_head(const besra_reading *r) {
-    if (besra_match_tables(r, match)->keypoints.count)
+    if (besra_match_tables(r, match)->extras.count)
         besra_add_keypoints(
-            r->head, (besra_head_field){.count = LANDMARKS, .width = 2, .cells_per_unit = 1});
+            r, (besra_head_field){.count = LANDMARKS, .width = 2, .cells_per_unit = 1});
     besra_read_levels(r, match, (besra_level_form){.box = BESRA_YOLO_OFFSETS});
 }
 

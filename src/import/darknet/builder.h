@@ -50,6 +50,8 @@ besra_status besra_darknet_constant(besra_darknet_builder *builder, besra_shape 
                                     besra_value **out);
 
 besra_status besra_darknet_convolutional(besra_darknet_builder *builder);
+besra_status besra_darknet_connected(besra_darknet_builder *builder);
+besra_status besra_darknet_crop(besra_darknet_builder *builder);
 besra_status besra_darknet_batchnorm(besra_darknet_builder *builder);
 besra_status besra_darknet_route(besra_darknet_builder *builder);
 besra_status besra_darknet_shortcut(besra_darknet_builder *builder);

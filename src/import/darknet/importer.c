@@ -148,6 +148,12 @@ static besra_status find_weights(besra_model *model, besra_darknet *darknet, con
     return besra_darknet_read_weights(darknet, model, model->weights_file, weights, error);
 }
 
+static bool ends_in_softmax(const besra_cfg *cfg) {
+    const besra_cfg_section *last = &cfg->sections[cfg->section_count - 1];
+    if (strcmp(last->name, "cost") == 0) last--;
+    return has_word("softmax soft", last->name);
+}
+
 static besra_status darknet_load(besra_model *model, const char *path, besra_bytes file,
                                  const besra_model_options *options, besra_error *error) {
     besra_darknet *darknet = BESRA_NEW(&model->region, besra_darknet, 1);
@@ -164,7 +170,11 @@ static besra_status darknet_load(besra_model *model, const char *path, besra_byt
     if (settings->size.count)
         model->width = (int)settings->size.values[0], model->height = (int)settings->size.values[1];
     BESRA_TRY(survey(model, darknet, error));
-    if (!darknet->head.kind) model->head.problem = "it has no detection head";
+    /* As `darknet classifier predict`. */
+    if (!darknet->head.kind && ends_in_softmax(&darknet->cfg))
+        model->stated.rule.resize = BESRA_RESIZE_CENTRE_CROP;
+    else if (!darknet->head.kind && !settings->task)
+        model->head.problem = "it has no detection head, and does not end in [softmax]";
     return find_weights(model, darknet, path, options, error);
 }
 
@@ -179,7 +189,7 @@ static besra_status darknet_build(const besra_model *model, besra_binding bindin
     if (!binding.batch) binding.batch = has_shape ? shape->dims[BESRA_AXIS_N] : 1;
     if (!binding.width) binding.width = has_shape ? shape->dims[BESRA_AXIS_W] : model->width;
     if (!binding.height) binding.height = has_shape ? shape->dims[BESRA_AXIS_H] : model->height;
-    hints->darknet = &darknet->head;
+    if (darknet->head.kind) hints->darknet = &darknet->head;
     return besra_darknet_build(model, &builder, binding);
 }
 

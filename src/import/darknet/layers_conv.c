@@ -1,4 +1,4 @@
-/* [convolutional] and [batchnorm]. */
+/* [convolutional], [connected] and [batchnorm]. */
 #include "import/darknet/builder.h"
 
 enum { MOST = BESRA_DARKNET_MAX_COUNT, MOST_WINDOW = 1024 };
@@ -84,6 +84,43 @@ besra_status besra_darknet_convolutional(besra_darknet_builder *builder) {
                                 (besra_value *[]){builder->value, kernel, has_norm ? NULL : bias},
                                 3, &builder->value));
     norm[2] = bias;
+    if (has_norm) BESRA_TRY(normalise(builder, norm));
+    return besra_darknet_activate(builder, "logistic");
+}
+
+/* Its weights are for the input's size in the survey. */
+static besra_status check_input_count(const besra_darknet_builder *builder, int64_t count) {
+    const besra_weight_part *part = builder->survey ? NULL : builder->darknet->parts;
+    while (part && (part->layer != builder->layer || part->role != BESRA_PART_KERNEL))
+        part = part->next;
+    if (!part || part->count == part->rows * count) return BESRA_OK;
+    return BESRA_FAIL(builder->error, BESRA_ERR_UNSUPPORTED,
+                      "has weights for %lld inputs, and gets %lld; use the cfg's own input size",
+                      (long long)(part->count / part->rows), (long long)count);
+}
+
+/* Unlike a convolution's, its weights come before the statistics in the file. */
+besra_status besra_darknet_connected(besra_darknet_builder *builder) {
+    int outputs;
+    bool has_norm;
+    BESRA_TRY(besra_cfg_int(builder->section, "output", 1, 1, MOST, &outputs, builder->error));
+    BESRA_TRY(besra_cfg_flag(builder->section, "batch_normalize", &has_norm, builder->error));
+    int64_t batch = builder->value->shape.dims[BESRA_AXIS_N];
+    int64_t inputs = besra_shape_count(&builder->value->shape) / batch;
+    BESRA_TRY(check_input_count(builder, inputs));
+    BESRA_TRY(
+        besra_darknet_apply(builder, &besra_op_reshape, &(besra_shape){4, {batch, inputs, 1, 1}}));
+
+    besra_shape per_output = {1, {outputs}};
+    besra_value *kernel, *norm[5] = {0};
+    BESRA_TRY(besra_darknet_take(builder, BESRA_PART_BIAS, per_output, &norm[2]));
+    BESRA_TRY(besra_darknet_take(builder, BESRA_PART_KERNEL,
+                                 (besra_shape){4, {outputs, inputs, 1, 1}}, &kernel));
+    if (has_norm) BESRA_TRY(take_statistics(builder, per_output, norm));
+    const besra_window_axis point = {.size = 1, .stride = 1, .dilation = 1};
+    besra_conv_attrs conv = {.window = {point, point}, .groups = 1};
+    besra_value *operands[] = {builder->value, kernel, has_norm ? NULL : norm[2]};
+    BESRA_TRY(besra_darknet_add(builder, &besra_op_conv, &conv, operands, 3, &builder->value));
     if (has_norm) BESRA_TRY(normalise(builder, norm));
     return besra_darknet_activate(builder, "logistic");
 }

@@ -1,4 +1,5 @@
-/* The layers without weights that read only the previous one: pools, upsample, reorg, softmax. */
+/* The layers without weights that read only the previous one: pools, crop, upsample, reorg,
+ * softmax. */
 #include "import/darknet/builder.h"
 
 enum { MOST_WINDOW = 1024 };
@@ -57,6 +58,29 @@ besra_status besra_darknet_maxpool(besra_darknet_builder *builder) {
 besra_status besra_darknet_avgpool(besra_darknet_builder *builder) {
     const int64_t *dims = builder->value->shape.dims;
     return pool_blocks(builder, BESRA_POOL_AVERAGE, dims[BESRA_AXIS_H], dims[BESRA_AXIS_W]);
+}
+
+static besra_status keep_middle(besra_darknet_builder *builder, int axis, const char *key) {
+    int side = (int)builder->value->shape.dims[axis];
+    int kept;
+    BESRA_TRY(besra_cfg_int(builder->section, key, 1, 1, side, &kept, builder->error));
+    besra_slice_attrs middle = {
+        .axis = axis, .start = (side - kept) / 2, .length = kept, .step = 1};
+    return besra_darknet_apply(builder, &besra_op_slice, &middle);
+}
+
+/* Outside training it keeps the middle, and takes 0..1 to -1..1 unless it is told not to. */
+besra_status besra_darknet_crop(besra_darknet_builder *builder) {
+    bool keeps_values;
+    besra_value *one;
+    BESRA_TRY(besra_cfg_flag(builder->section, "noadjust", &keeps_values, builder->error));
+    BESRA_TRY(keep_middle(builder, BESRA_AXIS_H, "crop_height"));
+    BESRA_TRY(keep_middle(builder, BESRA_AXIS_W, "crop_width"));
+    if (keeps_values) return BESRA_OK;
+    BESRA_TRY(besra_darknet_multiply_by(builder, 2));
+    BESRA_TRY(besra_darknet_constant(builder, (besra_shape){4, {1, 1, 1, 1}}, 1, &one));
+    return besra_darknet_combine(builder, BESRA_BINARY_SUBTRACT, builder->value, one,
+                                 &builder->value);
 }
 
 besra_status besra_darknet_upsample(besra_darknet_builder *builder) {

@@ -12,6 +12,9 @@ static const besra_darknet_layer layers[] = {
      "filters size stride stride_x stride_y groups dilation pad padding batch_normalize cbn "
      "activation flipped",
      "xnor binary bin_output antialiasing coordconv share_index dontload dontloadscales"},
+    {"connected", "conn", besra_darknet_connected, "output batch_normalize activation",
+     "dontload dontloadscales"},
+    {"crop", NULL, besra_darknet_crop, "crop_width crop_height noadjust flip shift", ""},
     {"batchnorm", NULL, besra_darknet_batchnorm, "", "dontload"},
     {"route", NULL, besra_darknet_route, "layers groups group_id", ""},
     {"shortcut", NULL, besra_darknet_shortcut, "from activation weights_type weights_normalization",

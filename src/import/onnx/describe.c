@@ -1,35 +1,10 @@
 /* The class names and the preprocessing that came with an ONNX file: in its metadata, or in the
  * files that its exporter wrote beside it. */
-#include <stdlib.h>
-
 #include "import/config_values.h"
 #include "import/deploy_configs.h"
 #include "import/onnx/source.h"
 
-enum { LARGEST_STRIDE = 1024 };
 static const char METADATA[] = "its metadata";
-
-/* Ultralytics' exporters write the stride and the names, and later ones the task. */
-static void read_ultralytics_metadata(besra_model *model, const onnx_model *source) {
-    const onnx_file *file = &source->file;
-    besra_head *head = &model->head;
-    bool has_stride = onnx_property_of(file, "stride") && onnx_property_of(file, "names");
-    if (has_stride || onnx_property_of(file, "task")) {
-        head->preprocessings = head->has_queries ? "ultralytics-rt-detr" : "ultralytics";
-        if (!model->stated.source) model->stated.source = METADATA;
-    }
-    long stride = has_stride ? strtol(onnx_property_of(file, "stride"), NULL, 10) : 0;
-    if (stride >= 1 && stride <= LARGEST_STRIDE) model->stated.rule.rectangle_stride = (int)stride;
-    if (!source->name_count) return;
-    if (head->class_count == 0) head->class_count = source->name_count;
-    if (source->name_count != head->class_count) {
-        besra_model_warn(model, "%s: its metadata names %d classes, and its head has %d",
-                         model->name, source->name_count, head->class_count);
-        return;
-    }
-    model->class_names = source->names;
-    model->names_source = METADATA;
-}
 
 /* As ExportMetadata in the rfdetr package, from version 1.13. */
 static besra_status read_rf_detr_metadata(besra_model *model, const char *json,
@@ -77,7 +52,7 @@ static besra_status read_files_beside(besra_model *model, const char *path, besr
 besra_status onnx_describe(besra_model *model, const char *path, besra_error *error) {
     const onnx_model *source = model->source;
     if (path) BESRA_TRY(read_files_beside(model, path, error));
-    read_ultralytics_metadata(model, source);
+    besra_ultralytics_describe(&source->ultralytics, model);
     const char *json = onnx_property_of(&source->file, "rfdetr_inference");
     besra_status status = json ? read_rf_detr_metadata(model, json, error) : BESRA_OK;
     if (status != BESRA_OK)

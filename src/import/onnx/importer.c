@@ -58,28 +58,43 @@ static void describe_input(besra_model *model, onnx_model *source) {
     }
 }
 
+static void read_metadata(besra_builder *b, besra_model *model, onnx_model *source) {
+    besra_ultralytics_metadata *metadata = &source->ultralytics;
+    const char *names = onnx_property_of(&source->file, "names");
+    const char *stride = onnx_property_of(&source->file, "stride");
+    const char *keypoints = onnx_property_of(&source->file, "kpt_shape");
+    metadata->task = onnx_property_of(&source->file, "task");
+    if (stride) metadata->stride = strtol(stride, NULL, 10);
+    if (keypoints && strchr(keypoints, ','))
+        metadata->keypoint_width = (int)strtol(strchr(keypoints, ',') + 1, NULL, 10);
+    if (names) metadata->name_count = onnx_read_names(b, names, &metadata->names);
+    if (names && !metadata->name_count)
+        besra_model_warn(model, "%s: the class names in its metadata are no Python dict or list",
+                         model->name);
+}
+
 static void read_file(besra_builder *b, void *context) {
     loading *l = context;
     onnx_model *source = l->source;
     onnx_parse(b, &l->parser);
     onnx_resolve_operators(b, &source->file);
     mark_readers(&source->file);
-    const char *names = onnx_property_of(&source->file, "names");
-    if (names) source->name_count = onnx_read_names(b, names, &source->names);
-    if (names && !source->name_count)
-        besra_model_warn(l->model, "%s: the class names in its metadata are no Python dict or list",
-                         l->model->name);
+    read_metadata(b, l->model, source);
     source->size = 4 * (int64_t)source->file.parameter_count;
     l->model->layer_count = source->file.node_count;
     l->model->parameter_count = source->file.parameter_count;
     describe_input(l->model, source);
 }
 
-/* An export from the transformers library has that library's configs beside it. */
+/* An export from transformers or timm has that library's configs beside it. */
 static besra_status read_configs(besra_model *model, onnx_model *source, const char *path,
                                  besra_error *error) {
-    if (!path || !onnx_has_input(&source->file, "pixel_values")) return BESRA_OK;
-    return besra_configs_read(model, path, &source->configs, error);
+    bool is_of_transformers = onnx_has_input(&source->file, "pixel_values");
+    if (!path || !(is_of_transformers || onnx_has_input(&source->file, "input0"))) return BESRA_OK;
+    BESRA_TRY(besra_configs_read(model, path, &source->configs, error));
+    if (!is_of_transformers && !besra_configs_of_timm(&source->configs))
+        source->configs = (besra_configs){0};
+    return BESRA_OK;
 }
 
 static besra_status onnx_load(besra_model *model, const char *path, besra_bytes file,

@@ -149,9 +149,8 @@ static void give_hints(job *j) {
     const besra_graph *graph = t->b->graph;
     besra_hints *hints = j->hints;
     hints->needs_simplifying = true;
-    hints->task = onnx_property_of(t->file, "task");
-    hints->named_head = besra_configs_head(&j->source->configs);
-    hints->name_count = j->source->name_count;
+    besra_ultralytics_give_hints(&j->source->ultralytics, hints);
+    besra_configs_give_hints(&j->source->configs, hints);
     hints->takes_scale_factor =
         graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
         besra_shape_equal(&graph->inputs[1].value->shape,

@@ -4,13 +4,13 @@
 
 #include "import/onnx/translate.h"
 #include "import/transformers/config.h"
+#include "model/ultralytics.h"
 
 typedef struct {
     onnx_file file;
     int64_t size; /* The bytes of its constants, by which its limits grow. */
     bool takes_picture, channels_last;
-    const char **names;
-    int name_count;
+    besra_ultralytics_metadata ultralytics;
     besra_configs configs; /* Of the transformers library, if it exported this. */
 } onnx_model;
 

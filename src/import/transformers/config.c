@@ -1,8 +1,9 @@
 #include "import/transformers/config.h"
 
 #include "import/config_values.h"
+#include "import/transformers/processor.h"
 
-enum { PILLOW_BILINEAR = 2, LONGEST_SIDE = 1 << 14, YOLOS_PATCH = 16 };
+enum { LONGEST_SIDE = 1 << 14, YOLOS_PATCH = 16 };
 
 static besra_status read_if_there(besra_model *model, const char *path, const besra_json **out,
                                   besra_error *error) {
@@ -97,12 +98,7 @@ static besra_status apply_processor(const besra_configs *configs, besra_model *m
     const besra_json *processor = configs->processor;
     if (model->has_open_size && !model->settings.size.count)
         BESRA_TRY(read_size(configs, model, error));
-    if (besra_config_number(processor, "resample", PILLOW_BILINEAR) != PILLOW_BILINEAR ||
-        besra_config_number(processor, "do_resize", 1) == 0)
-        besra_model_warn(
-            model,
-            "%s asks for another resizing than bilinear, which Besra does; scores may differ",
-            configs->processor_path);
+    besra_read_resample(configs, model);
     if (besra_json_get(processor, "pad_size") && besra_config_number(processor, "do_pad", 1) != 0 &&
         !model->settings.resize)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
@@ -118,16 +114,33 @@ static besra_status apply_processor(const besra_configs *configs, besra_model *m
 
 besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
                                  besra_error *error) {
-    besra_status status = configs->processor ? apply_processor(configs, model, error) : BESRA_OK;
+    besra_status status = BESRA_OK;
+    if (model->head.map_task)
+        besra_read_map_processor(configs, model);
+    else if (configs->processor)
+        status = apply_processor(configs, model, error);
     if (status != BESRA_OK) besra_error_prefix(error, "%s", configs->processor_path);
     BESRA_TRY(status);
-    return besra_config_class_names(model, besra_json_get(configs->model, "id2label"),
-                                    configs->model_path, error);
+    if (model->head.map_task && !model->head.class_count) return BESRA_OK;
+    const besra_json *labels = besra_json_get(configs->model, "id2label");
+    if (!labels) labels = besra_json_get(configs->model, "label_names");
+    return besra_config_class_names(model, labels, configs->model_path, error);
 }
 
-const char *besra_configs_head(const besra_configs *configs) {
+static besra_task task_of(const besra_configs *configs) {
+    const besra_json *classes = besra_json_get(configs->model, "architectures");
+    const char *name = classes && classes->first ? classes->first->text : "";
+    if (strstr(name, "ForImageClassification")) return BESRA_TASK_CLASSIFY;
+    if (strstr(name, "ForSemanticSegmentation")) return BESRA_TASK_SEMANTIC;
+    if (strstr(name, "ForDepthEstimation")) return BESRA_TASK_DEPTH;
+    return BESRA_TASK_NONE;
+}
+
+void besra_configs_give_hints(const besra_configs *configs, besra_hints *hints) {
     const char *type = besra_config_text(configs->model, "model_type");
     if (besra_text_choice(type, "conditional_detr|dab-detr|deformable_detr") >= 0)
-        return "conditional-detr";
-    return NULL;
+        hints->named_head = "conditional-detr";
+    hints->named_task = task_of(configs);
+    hints->is_multi_label = strcmp(besra_config_text(configs->model, "problem_type"),
+                                   "multi_label_classification") == 0;
 }
