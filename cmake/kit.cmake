@@ -1,7 +1,7 @@
 # libbesra-kit: media, downloads, formats, evaluation and the pipeline, over the public API.
 
 set(BESRA_WITHOUT "" CACHE STRING
-  "Libraries to leave out: jpeg;png;exif;webp;tiff;heif;fonts;ffmpeg;avfilter;curl;microhttpd")
+  "Libraries to leave out: jpeg;png;exif;webp;tiff;heif;fonts;ffmpeg;avfilter;curl;microhttpd;xml")
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
   pkg_check_modules(KIT QUIET IMPORTED_TARGET jansson libcrypto yajl yaml-0.1)
@@ -39,7 +39,11 @@ function(besra_optional name)
   target_link_libraries(besra_kit_objects PUBLIC ${with_LINK})
 endfunction()
 
-besra_kit_sources(kit/base/*.c kit/eval/*.c kit/eval/probe/*.c kit/formats/labels/*.c kit/pipeline/*.c)
+besra_kit_sources(kit/base/*.c kit/eval/*.c kit/eval/*/*.c kit/formats/datasets/*.c
+  kit/formats/labels/*.c kit/pipeline/*.c)
+pkg_check_modules(XML QUIET libxml-2.0)
+besra_optional(xml NEEDS XML_FOUND DEFINE KIT_HAS_XML INCLUDE ${XML_INCLUDE_DIRS}
+  OTHERWISE "libxml2-dev is missing, so VOC's and CVAT's labels will be refused")
 pkg_check_modules(CURL QUIET IMPORTED_TARGET libcurl>=7.66)
 besra_optional(curl NEEDS CURL_FOUND DEFINE KIT_HAS_CURL LINK PkgConfig::CURL
   OTHERWISE "libcurl4-openssl-dev is missing, so HTTP and TLS addresses will be refused")
