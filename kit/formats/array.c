@@ -1,5 +1,6 @@
 /* NumPy's .npy files, as numpy.lib.format describes them. */
-#include <besra/kit/formats.h>
+#include "formats/array.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -64,16 +65,14 @@ besra_status besra_array_read(const char *path, besra_array *array, besra_error 
     return status;
 }
 
-enum { MAX_HEADER_SIZE = 6 * HEADER_ALIGNMENT };
-
-/* Returns its size. Spaces and a line feed pad it, so that the data is aligned. */
-static size_t make_header(const besra_array *array, char header[MAX_HEADER_SIZE]) {
+/* Spaces and a line feed pad it. */
+size_t kit_npy_header(const besra_array *array, char header[KIT_MAX_NPY_HEADER]) {
     char shape[BESRA_MAX_RANK * sizeof "-9223372036854775808, "] = "";
     for (uint32_t axis = 0; axis < array->rank; axis++) {
         size_t length = strlen(shape);
         snprintf(shape + length, sizeof shape - length, "%" PRId64 ", ", array->dims[axis]);
     }
-    int end = PREAMBLE_SIZE + snprintf(header + PREAMBLE_SIZE, MAX_HEADER_SIZE - PREAMBLE_SIZE,
+    int end = PREAMBLE_SIZE + snprintf(header + PREAMBLE_SIZE, KIT_MAX_NPY_HEADER - PREAMBLE_SIZE,
                                        "{'descr': '%s', 'fortran_order': False, 'shape': (%s)}",
                                        type_codes[array->type], shape);
     size_t size = (size_t)besra_round_up(end + 1, HEADER_ALIGNMENT);
@@ -91,8 +90,8 @@ besra_status besra_array_write(besra_files *files, const char *path, besra_path_
     BESRA_REQUIRE(error,
                   (size_t)array->type < BESRA_COUNT(type_codes) && array->rank <= BESRA_MAX_RANK,
                   "%s: the array's type or rank is not valid", __func__);
-    char header[MAX_HEADER_SIZE];
-    size_t header_size = make_header(array, header);
+    char header[KIT_MAX_NPY_HEADER];
+    size_t header_size = kit_npy_header(array, header);
     besra_draft *draft;
     BESRA_TRY(besra_draft_create(files, path, origin, &draft, error));
     besra_status status = besra_draft_write(draft, header, header_size, error);

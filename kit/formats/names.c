@@ -38,7 +38,10 @@ static path_pattern pattern_of(const kit_names *names, kit_saved_kind kind, cons
     size_t length = is_video ? strlen(name) : besra_path_stem_length(name);
     const char *ending = "";
     if (kind == KIT_SAVED_LABELS) ending = is_video ? ".frames" : ".txt";
-    if (kind == KIT_SAVED_DRAWING) {
+    if (kind == KIT_SAVED_MAPS) ending = is_video ? ".frames" : names->map_extension;
+    if (kind == KIT_SAVED_DRAWING && names->cuts_out && !is_video) {
+        ending = ".png";
+    } else if (kind == KIT_SAVED_DRAWING) {
         bool keeps_extension = kit_has_extension(name, is_video ? ".mp4" : ".png.jpg.jpeg");
         length = keeps_extension ? besra_path_stem_length(name) : strlen(name);
         ending = is_video ? ".mp4" : ".jpg";
@@ -138,7 +141,7 @@ static besra_status claim_path(kit_names *names, kit_saved_kind kind, path_patte
     BESRA_TRY(find_claim(names, *path, &first, &is_new, error));
     if (++first->copies == 1) BESRA_TRY(is_usable(names, kind, *path, &is_found, error));
     if (is_found) return BESRA_OK;
-    if (kind == KIT_SAVED_LABELS) saved->has_renamed_labels = true;
+    saved->is_renamed[kind] = true;
     BESRA_TRY(reserve_own_names(names, error));
     if (first->copies == 1) first->copies++;
     for (;; first->copies++) {

@@ -11,24 +11,27 @@ typedef enum {
     KIT_SAVED_DRAWING,
     KIT_SAVED_LABELS,
     KIT_SAVED_CROPS,
+    KIT_SAVED_MAPS,
     KIT_SAVED_KINDS
 } kit_saved_kind;
 
-/* Fill in the first four, and leave the rest zero. */
+/* Fill in the first six, and leave the rest zero. */
 typedef struct {
     besra_files *files;
     besra_sources *sources;         /* Or NULL. */
     char *folders[KIT_SAVED_KINDS]; /* Their real paths; NULL for what is not saved. */
     const char *results;            /* The real path of the results file, or NULL. */
-    void *claims;                   /* A tsearch tree. */
+    const char *map_extension;
+    bool cuts_out; /* A picture is drawn as a transparent PNG. */
+    void *claims;  /* A tsearch tree. */
     bool has_reserved;
 } kit_names;
 
-/* A video's labels are a folder of files named for the frames. For crops it is the start of a path
- * below each class's folder. */
+/* A video's labels and maps are a folder of files named for the frames. For crops it is the start
+ * of a path below each class's folder. */
 typedef struct {
     char *paths[KIT_SAVED_KINDS];
-    bool has_renamed_labels;
+    bool is_renamed[KIT_SAVED_KINDS];
 } kit_saved_paths;
 
 /* `name` is as in besra_item. Free the paths whether it fails or not. */

@@ -27,12 +27,18 @@ static uint64_t hash_settings(const besra_writer_options *options) {
     return sum;
 }
 
-static uint64_t hash_outputs(const besra_writer_options *options) {
+static uint64_t hash_outputs(const besra_writer_options *options, const besra_model *model) {
     const char *folders[] = {options->save, options->save_labels, options->save_crops};
     uint64_t hash = (uint64_t)options->format;
     for (size_t i = 0; i < BESRA_COUNT(folders); i++)
         hash = kit_checkpoint_hash(hash, folders[i] ? folders[i] : "");
-    return hash;
+    /* These count only where they apply, so that other jobs' earlier checkpoints still match. The
+     * task settles the columns of CSV and of labels. */
+    if (options->save_maps) hash = kit_checkpoint_hash(hash, options->save_maps);
+    besra_model_info info;
+    besra_model_get_info(model, &info, sizeof info);
+    bool has_columns = options->format == BESRA_FORMAT_CSV || options->save_labels;
+    return has_columns && info.task != BESRA_TASK_DETECT ? hash + (uint64_t)info.task : hash;
 }
 
 static void add_file(besra_hasher *hasher, const char *path) {
@@ -43,14 +49,20 @@ static void add_file(besra_hasher *hasher, const char *path) {
     close(file);
 }
 
+static void add_model(besra_hasher *hasher, const besra_model *model) {
+    for (size_t i = 0; model && besra_model_file(model, i); i++)
+        add_file(hasher, besra_model_file(model, i));
+}
+
 /* By content, since newly trained weights have the size of the old, and copies have new times. */
 static void *read_model(void *context) {
     kit_resume *resume = context;
     besra_hasher hasher = besra_hasher_start();
-    for (size_t i = 0; besra_model_file(resume->model, i); i++)
-        add_file(&hasher, besra_model_file(resume->model, i));
+    add_model(&hasher, resume->model);
+    add_model(&hasher, resume->options->second_model);
     add_file(&hasher, resume->options->calibration_path);
     add_file(&hasher, resume->options->labels);
+    add_file(&hasher, resume->options->drawing->background);
     resume->model_hash = besra_hasher_read(&hasher).high;
 
     return NULL;
@@ -285,7 +297,7 @@ besra_status kit_resume_open(kit_resume *resume, const besra_writer_options *opt
     BESRA_TRY(check_earlier_job(resume, (size_t)size, version, error));
     resume->is_resumable = resume->is_resumable && resume->is_locked;
     resume->done.settings = hash_settings(options);
-    resume->done.outputs = hash_outputs(options);
+    resume->done.outputs = hash_outputs(options, model);
     resume->done.is_finished = resume->source_count == 0;
     if (resume->is_resumable) start_reading_model(resume);
     if (options->resume && (resume->stored.sources_done || version == 1))

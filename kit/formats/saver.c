@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/folders.h"
 #include "base/observer.h"
+#include "base/portable.h"
 #include "formats/records.h"
 
 enum { MAX_LABEL_BYTES = 100, MAX_UTF8_BYTES = 4, FRAME_DIGITS = 6 };
@@ -58,13 +59,14 @@ static bool is_refused(kit_saver *saver, const char *path, besra_error *error) {
                        BESRA_ERR_EXISTS;
 }
 
-static bool is_a_frame_refused(kit_saver *saver, const char *folder, besra_error *error) {
+static bool is_a_frame_refused(kit_saver *saver, const char *folder, const char *extension,
+                               besra_error *error) {
     DIR *entries = folder ? opendir(folder) : NULL;
     if (!entries) return false;
     bool is_found = false;
     for (const struct dirent *entry; !is_found && (entry = readdir(entries));) {
         size_t digits = strspn(entry->d_name, "0123456789");
-        if (digits < FRAME_DIGITS || strcmp(entry->d_name + digits, ".txt") != 0) continue;
+        if (digits < FRAME_DIGITS || strcmp(entry->d_name + digits, extension) != 0) continue;
         char path[PATH_MAX + NAME_MAX + 1];
         snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
         is_found = is_refused(saver, path, error);
@@ -75,10 +77,13 @@ static bool is_a_frame_refused(kit_saver *saver, const char *folder, besra_error
 
 static besra_status check_paths(kit_saver *saver, const kit_saved_paths *saved, bool is_video,
                                 besra_error *error) {
-    const char *labels = saved->paths[KIT_SAVED_LABELS];
     if (is_refused(saver, saved->paths[KIT_SAVED_DRAWING], error)) return BESRA_ERR_EXISTS;
-    if (is_video ? is_a_frame_refused(saver, labels, error) : is_refused(saver, labels, error))
-        return BESRA_ERR_EXISTS;
+    const char *paths[] = {saved->paths[KIT_SAVED_LABELS], saved->paths[KIT_SAVED_MAPS]};
+    const char *extensions[] = {".txt", saver->names.map_extension};
+    for (size_t i = 0; i < BESRA_COUNT(paths); i++)
+        if (is_video ? is_a_frame_refused(saver, paths[i], extensions[i], error)
+                     : is_refused(saver, paths[i], error))
+            return BESRA_ERR_EXISTS;
     return BESRA_OK;
 }
 
@@ -96,24 +101,28 @@ static besra_status claim_source(kit_saver *saver, size_t index, bool checks, be
 }
 
 static bool saves_anything(const besra_writer_options *options) {
-    return options->save || options->save_labels || options->save_crops;
+    return options->save || options->save_labels || options->save_crops || options->save_maps;
 }
 
-besra_status kit_saver_open(kit_saver *saver, const besra_writer_options *options,
+besra_status kit_saver_open(kit_saver *saver, const besra_writer_options *options, besra_task task,
                             besra_files *files, besra_sources *sources, size_t first_source,
                             besra_error *error) {
     *saver = (kit_saver){.options = options, .names = {.files = files, .sources = sources}};
+    saver->names.map_extension = task == BESRA_TASK_DEPTH ? ".npy" : ".png";
+    saver->names.cuts_out = task == BESRA_TASK_MATTE && !options->drawing->background;
     char **folders = saver->names.folders;
     const char *given[] = {[KIT_SAVED_DRAWING] = options->save,
                            [KIT_SAVED_LABELS] = options->save_labels,
-                           [KIT_SAVED_CROPS] = options->save_crops};
+                           [KIT_SAVED_CROPS] = options->save_crops,
+                           [KIT_SAVED_MAPS] = options->save_maps};
     for (int kind = 0; kind < KIT_SAVED_KINDS; kind++)
         if (given[kind]) BESRA_TRY(open_folder(given[kind], &folders[kind], error));
     if (options->output) saver->results_path = real_path_of(options->output);
     saver->names.results = saver->results_path;
     if (!sources || !saves_anything(options)) return BESRA_OK;
     if (!options->overwrite &&
-        (has_files(folders[KIT_SAVED_DRAWING]) || has_files(folders[KIT_SAVED_LABELS]))) {
+        (has_files(folders[KIT_SAVED_DRAWING]) || has_files(folders[KIT_SAVED_LABELS]) ||
+         has_files(folders[KIT_SAVED_MAPS]))) {
         besra_sources_info info;
         besra_sources_get_info(sources, &info, sizeof info);
         for (size_t i = 0; i < info.count; i++)
@@ -141,26 +150,50 @@ static void announce(const kit_saver *saver, const char *path) {
     if (saver->options->saved) saver->options->saved(observer ? observer->context : NULL, path);
 }
 
-static besra_status write_picture(kit_saver *saver, const besra_picture *picture, const char *path,
-                                  besra_error *error) {
-    void *data;
-    size_t size;
-    besra_status status =
-        besra_picture_encode(picture, besra_encoding_for_path(path), &data, &size, error);
-    if (status != BESRA_OK) {
+/* Writes and frees the bytes that an encoder gave, or passes its failure on. */
+static besra_status write_encoded(kit_saver *saver, besra_status status, void *data, size_t size,
+                                  const char *path, besra_error *error) {
+    if (status == BESRA_OK)
+        status = besra_files_write(saver->names.files, path, BESRA_PATH_DERIVED, data, size, error);
+    else
         besra_error_prefix(error, "%s", path);
-        return status;
-    }
-    status = besra_files_write(saver->names.files, path, BESRA_PATH_DERIVED, data, size, error);
     free(data);
     return status;
 }
 
+/* With a matte, it is cut out by that. */
+static besra_status write_picture(kit_saver *saver, const besra_picture *picture,
+                                  const besra_record *matte, const char *path, besra_error *error) {
+    void *data;
+    size_t size = 0;
+    besra_status status =
+        matte ? besra_picture_cut_out(picture, matte, &data, &size, error)
+              : besra_picture_encode(picture, besra_encoding_for_path(path), &data, &size, error);
+    return write_encoded(saver, status, data, size, path, error);
+}
+
+static besra_status write_drawing(kit_saver *saver, const besra_item *item,
+                                  const besra_record *matte, const char *path, besra_error *error) {
+    besra_picture picture = kit_item_picture(item);
+    besra_status status = write_picture(saver, &picture, matte, path, error);
+    if (status == BESRA_OK) announce(saver, path);
+    return settle(saver, status, error);
+}
+
+/* For a video, what was claimed is a folder. */
+static void name_frame_file(const besra_record *record, const char *claimed, const char *extension,
+                            char path[KIT_FRAME_PATH_MAX]) {
+    if (record->is_video)
+        snprintf(path, KIT_FRAME_PATH_MAX, "%s/%0*" PRIu64 "%s", claimed, FRAME_DIGITS,
+                 record->frame, extension);
+    else
+        snprintf(path, KIT_FRAME_PATH_MAX, "%s", claimed);
+}
+
 static besra_status write_labels(kit_saver *saver, const besra_record *record, const char *claimed,
                                  besra_error *error) {
-    char frame_path[PATH_MAX + 32];
-    snprintf(frame_path, sizeof frame_path, "%s/%0*" PRIu64 ".txt", claimed, FRAME_DIGITS,
-             record->frame);
+    char path[KIT_FRAME_PATH_MAX];
+    name_frame_file(record, claimed, ".txt", path);
     char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
@@ -168,8 +201,7 @@ static besra_status write_labels(kit_saver *saver, const besra_record *record, c
     bool is_printed = kit_print_yolo_labels(record, out);
     besra_status status =
         fclose(out) == 0 && is_printed && text
-            ? besra_files_write(saver->names.files, record->is_video ? frame_path : claimed,
-                                BESRA_PATH_DERIVED, text, size, error)
+            ? besra_files_write(saver->names.files, path, BESRA_PATH_DERIVED, text, size, error)
             : BESRA_OUT_OF_MEMORY(error);
     free(text);
     return status;
@@ -205,7 +237,7 @@ static besra_status write_crop(kit_saver *saver, const besra_item *item, const b
     }
     besra_picture picture = kit_item_picture(item), crop = {0};
     BESRA_TRY(besra_picture_crop(&picture, detection, &crop, error));
-    besra_status status = write_picture(saver, &crop, path, error);
+    besra_status status = write_picture(saver, &crop, NULL, path, error);
     besra_picture_free(&crop);
     return status;
 }
@@ -274,19 +306,44 @@ static besra_status begin_source(kit_saver *saver, const besra_item *item, besra
     return status;
 }
 
-besra_status kit_save_before_drawing(kit_saver *saver, const besra_item *item,
-                                     const besra_record *record, besra_error *error) {
+/* Tools pair these files with pictures by name. */
+static void report_renaming(const kit_saver *saver, const kit_saved_source *source,
+                            const besra_item *item, kit_saved_kind kind) {
+    if (source->saved.is_renamed[kind] && !item->is_video)
+        kit_notice(saver->options->observer, "the %s of %s %s in %s, because its own name is taken",
+                   kind == KIT_SAVED_MAPS ? "map" : "labels", item->source,
+                   kind == KIT_SAVED_MAPS ? "is" : "are", source->saved.paths[kind]);
+}
+
+besra_status kit_save_map(kit_saver *saver, const besra_item *item, besra_record *record,
+                          besra_error *error) {
     if (item->is_first && *item->name && saves_anything(saver->options))
         BESRA_TRY(begin_source(saver, item, error));
     const kit_saved_source *source = find_open(saver, item);
+    const char *claimed = source && record ? source->saved.paths[KIT_SAVED_MAPS] : NULL;
+    if (!claimed) return BESRA_OK;
+    name_frame_file(record, claimed, saver->names.map_extension, saver->map_path);
+    void *data;
+    size_t size = 0;
+    besra_status status = besra_record_encode_map(record, &data, &size, error);
+    status = write_encoded(saver, status, data, size, saver->map_path, error);
+    if (status != BESRA_OK) return settle(saver, status, error);
+    record->map_path = saver->map_path;
+    report_renaming(saver, source, item, KIT_SAVED_MAPS);
+    return BESRA_OK;
+}
+
+besra_status kit_save_before_drawing(kit_saver *saver, const besra_item *item,
+                                     const besra_record *record, besra_error *error) {
+    const kit_saved_source *source = find_open(saver, item);
     if (!source || !record) return BESRA_OK;
+    const char *drawing = source->saved.paths[KIT_SAVED_DRAWING];
     const char *labels = source->saved.paths[KIT_SAVED_LABELS];
     const char *crops = source->saved.paths[KIT_SAVED_CROPS];
+    if (drawing && kit_saver_cuts_out(saver, item))
+        BESRA_TRY(write_drawing(saver, item, record, drawing, error));
     if (labels) BESRA_TRY(settle(saver, write_labels(saver, record, labels, error), error));
-    if (source->saved.has_renamed_labels && !item->is_video)
-        kit_notice(saver->options->observer,
-                   "the labels of %s are in %s, because its own name is taken", item->source,
-                   labels);
+    report_renaming(saver, source, item, KIT_SAVED_LABELS);
     for (size_t i = 0; crops && i < record->count; i++) {
         if (kit_is_cancelled(saver->options->observer)) break;
         BESRA_TRY(settle(saver, write_crop(saver, item, record, crops, i, error), error));
@@ -305,14 +362,10 @@ besra_status kit_save_after_drawing(kit_saver *saver, const besra_item *item, be
     kit_saved_source *source = find_open(saver, item);
     if (!source) return BESRA_OK;
     const char *path = source->saved.paths[KIT_SAVED_DRAWING];
-    if (path && item->results && item->is_video) {
+    if (path && item->results && item->is_video)
         BESRA_TRY(add_frame(saver, source, item, error));
-    } else if (path && item->results) {
-        besra_picture picture = kit_item_picture(item);
-        besra_status status = write_picture(saver, &picture, path, error);
-        if (status == BESRA_OK) announce(saver, path);
-        BESRA_TRY(settle(saver, status, error));
-    }
+    else if (path && item->results && !kit_saver_cuts_out(saver, item))
+        BESRA_TRY(write_drawing(saver, item, NULL, path, error));
     return item->is_last ? end_source(saver, source, error) : BESRA_OK;
 }
 

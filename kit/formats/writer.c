@@ -7,10 +7,12 @@
 #include "base/observer.h"
 #include "base/portable.h"
 #include "base/sized.h"
+#include "formats/hiding.h"
 #include "formats/preview/preview.h"
 #include "formats/records.h"
 #include "formats/resume.h"
 #include "formats/saver.h"
+#include "formats/writer_checks.h"
 #include "formats/writer_options.h"
 
 enum { FLUSH_BYTES = 1 << 18, FLUSH_MS = 100 };
@@ -19,6 +21,7 @@ struct besra_writer {
     besra_region memory;
     besra_writer_options options;
     besra_observer observer;
+    besra_painter_options drawing;
     besra_sources *sources;
     const besra_model *model;
     besra_files *files;
@@ -27,6 +30,7 @@ struct besra_writer {
     kit_sink sink;
     kit_resume resume;
     kit_saver saver;
+    kit_hiding hiding;
     besra_painter *painter;
     kit_preview *preview;
     size_t first_source;
@@ -41,14 +45,38 @@ static besra_status keep_options(besra_writer *writer, besra_error *error) {
     besra_writer_options *options = &writer->options;
     if (options->observer) writer->observer = *options->observer;
     options->observer = &writer->observer;
-    const char **paths[] = {&options->output,     &options->save,   &options->save_labels,
-                            &options->save_crops, &options->labels, &options->calibration_path};
+    if (options->drawing)
+        BESRA_TRY(besra_sized_read(&writer->drawing, sizeof writer->drawing, options->drawing,
+                                   "besra_painter_options", error));
+    writer->drawing.struct_size = sizeof writer->drawing;
+    options->drawing = &writer->drawing;
+    const char **paths[] = {&options->output,      &options->save,
+                            &options->save_labels, &options->save_crops,
+                            &options->labels,      &options->calibration_path,
+                            &options->save_maps,   &writer->drawing.background};
     for (size_t i = 0; i < BESRA_COUNT(paths); i++) {
         if (!*paths[i]) continue;
         *paths[i] = besra_region_copy(&writer->memory, *paths[i], strlen(*paths[i]));
         if (!*paths[i]) return BESRA_OUT_OF_MEMORY(error);
     }
     return BESRA_OK;
+}
+
+static besra_status find_contents(besra_writer *writer, besra_error *error) {
+    const besra_writer_options *options = &writer->options;
+    besra_model_info model, second = {0};
+    besra_model_get_info(writer->model, &model, sizeof model);
+    if (options->second_model) besra_model_get_info(options->second_model, &second, sizeof second);
+    besra_tracker_options tracker = {0};
+    if (options->tracker)
+        BESRA_TRY(besra_sized_read(&tracker, sizeof tracker, options->tracker,
+                                   "besra_tracker_options", error));
+    writer->formatter.contents = (kit_contents){.task = model.task,
+                                                .second_task = second.task,
+                                                .keypoint_count = model.keypoint_count,
+                                                .has_tracks = options->tracker != NULL,
+                                                .has_places = tracker.place_count > 0};
+    return kit_writer_check_contents(options, &writer->formatter.contents, writer->sources, error);
 }
 
 static besra_status protect_sources(void *context, besra_files *files, besra_error *error) {
@@ -74,6 +102,9 @@ static besra_status protect_inputs(besra_writer *writer, const besra_model *mode
     BESRA_TRY(besra_files_create((int)options->overwrite, &writer->files, error));
     if (writer->sources) besra_files_protect_later(writer->files, protect_sources, writer);
     BESRA_TRY(besra_files_protect_model(writer->files, model, error));
+    if (options->second_model)
+        BESRA_TRY(besra_files_protect_model(writer->files, options->second_model, error));
+    BESRA_TRY(besra_files_protect(writer->files, options->drawing->background, error));
     BESRA_TRY(besra_files_protect(writer->files, options->calibration_path, error));
     return besra_files_protect(writer->files, options->labels, error);
 }
@@ -100,6 +131,7 @@ static besra_status open_results(besra_writer *writer, const besra_model *model,
     writer->first_source = done->sources_done;
     writer->failures = done->failures;
     writer->formatter = (kit_formatter){.format = options->format,
+                                        .contents = writer->formatter.contents,
                                         .entries = done->entries,
                                         .is_terminal = isatty(writer->sink.file),
                                         .coco = &writer->coco};
@@ -108,7 +140,7 @@ static besra_status open_results(besra_writer *writer, const besra_model *model,
             kit_coco_ids_open(&writer->coco, options->labels, model, options->observer, error));
         BESRA_TRY(take_ids_of_done_sources(writer, error));
     }
-    if (!writer->first_source) fputs(kit_format_opening(options->format), writer->sink.pending);
+    if (!writer->first_source) kit_print_opening(&writer->formatter, writer->sink.pending);
     return kit_sink_end_record(&writer->sink, error);
 }
 
@@ -117,14 +149,18 @@ static besra_status open_writer(besra_writer *writer, const besra_model *model,
     besra_writer_options *options = &writer->options;
     BESRA_TRY(kit_writer_options_read(given, options, error));
     BESRA_TRY(keep_options(writer, error));
+    BESRA_TRY(find_contents(writer, error));
+    BESRA_TRY(kit_hiding_open(&writer->hiding, model, options, error));
+    BESRA_TRY(besra_painter_create(options->observer, &writer->painter, error));
+    BESRA_TRY(besra_painter_set_options(writer->painter, options->drawing, error));
     BESRA_TRY(protect_inputs(writer, model, error));
     if (options->output) BESRA_TRY(open_results(writer, model, error));
-    BESRA_TRY(kit_saver_open(&writer->saver, options, writer->files, writer->sources,
-                             writer->first_source, error));
+    BESRA_TRY(kit_saver_open(&writer->saver, options, writer->formatter.contents.task,
+                             writer->files, writer->sources, writer->first_source, error));
     if (options->preview)
         BESRA_TRY(kit_preview_create(options->preview, options->preview_access, options->observer,
                                      &writer->preview, error));
-    return besra_painter_create(options->observer, &writer->painter, error);
+    return BESRA_OK;
 }
 
 besra_status besra_writer_open(const besra_model *model, besra_sources *sources,
@@ -149,7 +185,7 @@ besra_status besra_writer_open(const besra_model *model, besra_sources *sources,
 
 static besra_status add_to_results(besra_writer *writer, const besra_item *item,
                                    const besra_record *record, besra_error *error) {
-    bool needs_id = writer->options.format == BESRA_FORMAT_COCO && (record || *item->name);
+    bool needs_id = writer->options.format == BESRA_FORMAT_COCO && (item->results || *item->name);
     if (needs_id) BESRA_TRY(kit_coco_ids_take(&writer->coco, item, error));
     bool is_printed = true;
     if (item->failure) {
@@ -158,17 +194,21 @@ static besra_status add_to_results(besra_writer *writer, const besra_item *item,
         writer->failures++;
         kit_notice(&writer->observer, "%s: is not one of the images of %s, so it has no id",
                    item->source, writer->options.labels);
-    } else if (record) {
+    } else if (!record->is_end) {
         is_printed = kit_print_record(&writer->formatter, record, writer->sink.pending);
         writer->has_results = true;
     }
+    /* What was counted before a video failed is still given. */
+    if (is_printed && record->is_end && item->is_last && item->tracker)
+        is_printed = kit_print_record(&writer->formatter, record, writer->sink.pending);
     return is_printed ? kit_sink_end_record(&writer->sink, error) : BESRA_OUT_OF_MEMORY(error);
 }
 
 static besra_status draw(besra_writer *writer, const besra_item *item, const besra_record *record,
                          besra_error *error) {
     bool is_watched = writer->preview && kit_preview_count(writer->preview, item, record);
-    if (!is_watched && !writer->options.save) return BESRA_OK;
+    bool is_saved = writer->options.save && !kit_saver_cuts_out(&writer->saver, item);
+    if (!is_watched && !is_saved) return BESRA_OK;
     besra_picture picture = kit_item_picture(item);
     BESRA_TRY(besra_painter_draw(writer->painter, &picture, record, error));
     return is_watched ? kit_preview_show(writer->preview, item, &picture, error) : BESRA_OK;
@@ -186,15 +226,18 @@ static besra_status flush(besra_writer *writer, bool is_last, besra_error *error
 
 static besra_status add(besra_writer *writer, const besra_item *item, besra_error *error) {
     besra_record whole;
-    if (item->results) besra_record_from_item(writer->model, item, &whole, sizeof whole);
-    const besra_record *record = item->results ? &whole : NULL;
+    besra_record_from_item(writer->model, item, &whole, sizeof whole);
+    besra_record *record = item->results ? &whole : NULL;
     writer->has_items = true;
     if (item->failure) writer->failures++;
     if (item->is_first) BESRA_TRY(kit_resume_begin_source(&writer->resume, error));
     /* A picture that is pushed by its path is in no list. */
     if (item->is_first && !writer->sources)
         BESRA_TRY(besra_files_protect(writer->files, item->source, error));
-    if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, record, error));
+    BESRA_TRY(kit_save_map(&writer->saver, item, record, error));
+    if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, &whole, error));
+    besra_picture picture = kit_item_picture(item);
+    if (record) BESRA_TRY(kit_hide(&writer->hiding, &picture, record, error));
     BESRA_TRY(kit_save_before_drawing(&writer->saver, item, record, error));
     if (record) BESRA_TRY(draw(writer, item, record, error));
     BESRA_TRY(kit_save_after_drawing(&writer->saver, item, error));
@@ -213,6 +256,8 @@ besra_status besra_writer_add(besra_writer *writer, const besra_item *item, besr
     BESRA_REQUIRE(error, !writer->has_ended, "%s: the writer has failed or is finished", __func__);
     BESRA_REQUIRE(error, !item->results || item->pixels || !needs_pixels(writer),
                   "%s: the item has no pixels; open the pipeline with needs_pixels", __func__);
+    BESRA_REQUIRE(error, !item->tracker || writer->formatter.contents.has_tracks,
+                  "%s: the item is tracked; open the writer with the tracker's options", __func__);
     besra_error unwanted;
     besra_status status = add(writer, item, error ? error : &unwanted);
     writer->has_ended = status != BESRA_OK;
@@ -245,6 +290,7 @@ void besra_writer_close(besra_writer *writer) {
     int cause = errno;
     kit_preview_close(writer->preview);
     besra_painter_destroy(writer->painter);
+    kit_hiding_free(&writer->hiding);
     kit_saver_free(&writer->saver);
     kit_sink_close(&writer->sink);
     kit_resume_close(&writer->resume);

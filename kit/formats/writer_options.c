@@ -27,14 +27,14 @@ besra_status kit_writer_options_read(const besra_writer_options *given,
     if (given)
         BESRA_TRY(besra_sized_read(options, sizeof *options, given, "besra_writer_options", error));
     const char *paths[] = {options->output, options->save, options->save_labels,
-                           options->save_crops};
+                           options->save_crops, options->save_maps};
     for (size_t i = 0; i < BESRA_COUNT(paths); i++) {
         BESRA_REQUIRE(error, !paths[i] || *paths[i], "an output's path is empty");
         BESRA_TRY(besra_refuse_address(paths[i], error));
     }
     BESRA_REQUIRE(error, options->settings || !options->setting_count,
                   "besra_writer_options: settings is NULL");
-    BESRA_REQUIRE(error, options->format >= 0 && options->format <= BESRA_FORMAT_DARKNET,
+    BESRA_REQUIRE(error, options->format >= 0 && options->format <= BESRA_FORMAT_MOT,
                   "besra_writer_options: format is %d; expected a besra_format", options->format);
     const char *output = options->output ? options->output : "-";
     BESRA_REQUIRE(error, options->format || !kit_has_extension(output, ".json"),
@@ -52,6 +52,9 @@ besra_status kit_writer_options_read(const besra_writer_options *given,
                   "`save_labels=DIR`",
                   options->labels);
     BESRA_REQUIRE(error, !options->resume || !is_stream, "`resume` needs `output=FILE`");
+    BESRA_REQUIRE(error, !options->blur || options->save || options->save_crops || options->preview,
+                  "`blur` changes only what is saved or shown; add `save=DIR`, `save_crops=DIR` or "
+                  "`preview=PORT`");
     return BESRA_OK;
 }
 
@@ -62,10 +65,13 @@ besra_status besra_writer_options_check(const besra_writer_options *options, bes
 
 /* ---- Keeping earlier outputs out of the sources ---------------------------------------------- */
 
+enum { PICTURE_FOLDERS = 3 };
+
 typedef struct {
-    char saved[2][PATH_MAX]; /* The real paths of the folders for pictures, or empty. */
-    char last[PATH_MAX];     /* The last folder that was asked about, */
-    bool last_is_saved;      /* and whether it lies in one of those. */
+    char saved[PICTURE_FOLDERS]
+              [PATH_MAX]; /* The real paths of the folders for pictures, or empty. */
+    char last[PATH_MAX];  /* The last folder that was asked about, */
+    bool last_is_saved;   /* and whether it lies in one of those. */
 } output_filter;
 
 /* What follows the folder in a path that begins with it, or NULL. Both are real paths. */
@@ -81,8 +87,10 @@ static int is_earlier_output(void *context, const char *path) {
     snprintf(folder, sizeof folder, "%.*s.", (int)(besra_path_name(path) - path), path);
     if (strcmp(folder, filter->last) != 0) {
         memcpy(filter->last, folder, sizeof folder);
-        filter->last_is_saved = realpath(folder, real) &&
-                                (below(filter->saved[0], real) || below(filter->saved[1], real));
+        filter->last_is_saved = false;
+        bool exists = realpath(folder, real) != NULL;
+        for (int i = 0; exists && i < PICTURE_FOLDERS; i++)
+            if (below(filter->saved[i], real)) filter->last_is_saved = true;
     }
     return filter->last_is_saved && besra_file_is_own(path);
 }
@@ -101,7 +109,7 @@ besra_status besra_writer_list_sources(const besra_writer_options *options,
     besra_sources_options_init(&listing, sizeof listing);
     listing.context = &filter;
     listing.observer = whole.observer;
-    const char *folders[] = {whole.save, whole.save_crops};
+    const char *folders[PICTURE_FOLDERS] = {whole.save, whole.save_crops, whole.save_maps};
     for (size_t i = 0; i < BESRA_COUNT(folders); i++) {
         if (!folders[i] || !realpath(folders[i], filter.saved[i])) *filter.saved[i] = '\0';
         /* Detecting in out/crops and saving to out: those crops are the job's inputs. */

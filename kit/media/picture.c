@@ -74,14 +74,10 @@ besra_status media_turn_upright(besra_picture *picture, int orientation, besra_e
     return BESRA_OK;
 }
 
-typedef struct {
-    size_t start, end;
-} span;
-
-static span touched(double from, double to, uint32_t size) {
+static media_span touched(double from, double to, uint32_t size) {
     double start = fmin(fmax(floor(from), 0), size - 1);
     double end = fmin(fmax(ceil(to), start + 1), size);
-    return (span){.start = (size_t)start, .end = (size_t)end};
+    return (media_span){.start = (size_t)start, .end = (size_t)end};
 }
 
 besra_status besra_picture_crop(const besra_picture *picture, const besra_detection *box,
@@ -89,8 +85,8 @@ besra_status besra_picture_crop(const besra_picture *picture, const besra_detect
     BESRA_TRY(media_picture_require(picture, error));
     BESRA_REQUIRE_POINTER(error, box);
     BESRA_REQUIRE(error, crop && crop != picture, "the crop needs a picture of its own");
-    span x = touched(box->x1, box->x2, picture->width);
-    span y = touched(box->y1, box->y2, picture->height);
+    media_span x = touched(box->x1, box->x2, picture->width);
+    media_span y = touched(box->y1, box->y2, picture->height);
     BESRA_TRY(media_picture_allocate(crop, (uint32_t)(x.end - x.start), (uint32_t)(y.end - y.start),
                                      error));
     for (size_t row = 0; row < crop->height; row++)
@@ -99,13 +95,13 @@ besra_status besra_picture_crop(const besra_picture *picture, const besra_detect
     return BESRA_OK;
 }
 
-static span covered(size_t at, uint32_t from_size, uint32_t to_size) {
+static media_span covered(size_t at, uint32_t from_size, uint32_t to_size) {
     size_t start = at * from_size / to_size;
     size_t end = (at + 1) * from_size / to_size;
-    return (span){.start = start, .end = BESRA_MAX(end, start + 1)};
+    return (media_span){.start = start, .end = BESRA_MAX(end, start + 1)};
 }
 
-static void average(const besra_picture *picture, span x, span y, uint8_t *mean) {
+void media_average(const besra_picture *picture, media_span x, media_span y, uint8_t *mean) {
     uint64_t sums[MEDIA_RGB_BYTES] = {0};
     for (size_t row = y.start; row < y.end; row++)
         for (size_t column = x.start; column < x.end; column++)
@@ -122,7 +118,7 @@ besra_status besra_picture_scale(const besra_picture *picture, uint32_t width, u
     BESRA_TRY(media_picture_allocate(scaled, width, height, error));
     for (size_t y = 0; y < height; y++)
         for (size_t x = 0; x < width; x++)
-            average(picture, covered(x, picture->width, width), covered(y, picture->height, height),
-                    media_pixel(scaled, x, y));
+            media_average(picture, covered(x, picture->width, width),
+                          covered(y, picture->height, height), media_pixel(scaled, x, y));
     return BESRA_OK;
 }

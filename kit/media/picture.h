@@ -23,6 +23,16 @@ static inline uint8_t *media_pixel(const besra_picture *picture, size_t x, size_
     return picture->pixels + (y * picture->width + x) * MEDIA_RGB_BYTES;
 }
 
+typedef struct {
+    size_t start, end;
+} media_span;
+
+/* The mean of the pixels in an area that is not empty. */
+void media_average(const besra_picture *picture, media_span x, media_span y, uint8_t *mean);
+/* A PNG file's bytes, from 8-bit samples without padding. Release *data with free(). */
+besra_status media_samples_to_png(const besra_samples *samples, void **data, size_t *size,
+                                  besra_error *error);
+
 /* Orientations, as TIFF and EXIF number them. */
 enum { MEDIA_UPRIGHT = 1, MEDIA_FIRST_TRANSPOSED = 5, MEDIA_LAST_ORIENTATION = 8 };
 besra_status media_turn_upright(besra_picture *picture, int orientation, besra_error *error);

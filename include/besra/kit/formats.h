@@ -1,5 +1,5 @@
 /* Results as text, and all that a job leaves behind: its results, drawn pictures and videos, label
- * files, crops, a checkpoint and a preview. docs/outputs.md describes them. */
+ * files, crops, maps, a checkpoint and a preview. docs/outputs.md describes them. */
 #ifndef BESRA_KIT_FORMATS_H
 #define BESRA_KIT_FORMATS_H
 
@@ -29,9 +29,19 @@ enum {
 BESRA_API void besra_record_from_item(const besra_model *model, const besra_item *item,
                                       besra_record *record, size_t size);
 
-/* The record's lines as text, jsonl or csv (without the heading). Release *text with free(). */
+/* The record's lines as text, jsonl, mot, or csv without its heading. Release *text with free(). */
 BESRA_API besra_status besra_record_format(const besra_record *record, besra_format format,
                                            char **text, besra_error *error);
+
+/* The heading of csv for records with the fields that this one has. */
+BESRA_API besra_status besra_record_csv_heading(const besra_record *record, char **text,
+                                                besra_error *error);
+
+/* The record's map as a file's bytes, at the picture's size: class ids and alpha as an 8-bit grey
+ * PNG, and depth as a float32 .npy. Outside the map, the class is 255, alpha 0 and depth NaN.
+ * Release *data with free(). */
+BESRA_API besra_status besra_record_encode_map(const besra_record *record, void **data,
+                                               size_t *size, besra_error *error);
 
 /* ---- NumPy's .npy files ---------------------------------------------------------------------- */
 
@@ -74,8 +84,17 @@ typedef struct {
     size_t setting_count; /* Of pairs. */
     /* It hears of each file that could not be saved, and where the preview is. */
     const besra_observer *observer;
-    besra_notice_callback *saved;       /* Gets the observer's context and a drawn file's path. */
-    const besra_access *preview_access; /* Who may see the preview. Default NULL. */
+    besra_notice_callback *saved;         /* Gets the observer's context and a drawn file's path. */
+    const besra_access *preview_access;   /* Who may see the preview. Default NULL. */
+    const char *save_maps;                /* A folder for dense maps. */
+    const besra_painter_options *drawing; /* Without a background, a matte is saved as a cut-out. */
+    /* The classes to hide in all pixels that are saved or shown: "all", or names and ids between
+     * commas. `classes` is the same list of those that are detected, if not all are. */
+    const char *blur, *classes;
+    /* As the pipeline has them. They settle the columns of csv. The model must outlive the writer.
+     */
+    const besra_tracker_options *tracker;
+    const besra_model *second_model;
 } besra_writer_options;
 
 BESRA_API void besra_writer_options_init(besra_writer_options *options, size_t size);

@@ -115,7 +115,8 @@ BESRA_API besra_status besra_picture_encode(const besra_picture *picture, besra_
 
 /* ---- Drawing --------------------------------------------------------------------------------- */
 
-/* Holds the fonts, which it finds when it first draws. One thread at a time. */
+/* Holds the fonts, which it finds when it first draws, and each video's colours and trails. One
+ * thread at a time. */
 typedef struct besra_painter besra_painter;
 
 /* The observer, which is copied, hears once if a font is missing. */
@@ -123,11 +124,39 @@ BESRA_API besra_status besra_painter_create(const besra_observer *observer, besr
                                             besra_error *error);
 BESRA_API void besra_painter_destroy(besra_painter *painter); /* NULL is allowed. */
 
+typedef int32_t besra_label_style;
+enum { BESRA_LABELS_FULL, BESRA_LABELS_NAME /* Without scores. */, BESRA_LABELS_NONE };
+
+typedef struct {
+    uint32_t struct_size;
+    uint32_t line_width; /* In pixels; text grows with it. Default 0: by the picture's size. */
+    besra_label_style labels;
+    uint32_t reserved; /* Zero. */
+    /* Behind a matte: "#rrggbb", a colour's name, or a picture's path. Default NULL: "green". */
+    const char *background;
+} besra_painter_options;
+
+BESRA_API void besra_painter_options_init(besra_painter_options *options, size_t size);
+/* It reads the background now. NULL restores the defaults. */
+BESRA_API besra_status besra_painter_set_options(besra_painter *painter,
+                                                 const besra_painter_options *options,
+                                                 besra_error *error);
+
 typedef besra_record besra_drawing;
 
-/* Draws in place, in a colour for each class and at a size that suits the picture. */
+/* Draws any task's results in place. docs/outputs.md says how. */
 BESRA_API besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
                                           const besra_record *record, besra_error *error);
+
+/* Hides the detections of these classes in place, and their tracks that were missed in this frame.
+ * NULL stands for all classes. */
+BESRA_API besra_status besra_picture_blur(const besra_picture *picture, const besra_record *record,
+                                          const int32_t *class_ids, size_t class_count,
+                                          besra_error *error);
+/* A PNG file's bytes, with the record's matte as its alpha. Release them with free(). */
+BESRA_API besra_status besra_picture_cut_out(const besra_picture *picture,
+                                             const besra_record *record, void **data, size_t *size,
+                                             besra_error *error);
 
 #ifdef __cplusplus
 }

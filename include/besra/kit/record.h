@@ -58,12 +58,16 @@ typedef struct besra_record {
     size_t place_count;
     besra_anchor anchor;
     uint32_t is_end; /* Non-zero: no frame, but a video's last events and its totals. */
+    uint64_t tag;    /* As in besra_item. A painter tells videos apart by it. */
 } besra_record;
 
 /* Points a record at one frame of results, and zeroes the rest: set its width and height next.
  * It is valid as long as they are. model may be NULL. */
 BESRA_API void besra_record_from_results(const besra_model *model, const besra_results *results,
                                          size_t frame, besra_record *record, size_t size);
+
+/* Points it at the tracker's present state. The tracker may be NULL. */
+BESRA_API void besra_record_set_tracker(besra_record *record, const besra_tracker *tracker);
 
 /* NULL if the class has no name. */
 BESRA_API const char *besra_record_class_name(const besra_record *record, int32_t class_id);

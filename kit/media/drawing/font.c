@@ -3,17 +3,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/region.h"
+
 #ifdef MEDIA_HAS_FONTS
 
 #include <fontconfig/fontconfig.h>
 #include <ft2build.h>
 #include FT_FREETYPE_H
 
+enum { ASCII = 128 };
+
 struct media_font {
     FcConfig *config;
     FcFontSet *choices; /* The best first. */
     FT_Library library;
     FT_Face *faces; /* Opened when first needed. */
+    /* Rendering is slow, so ASCII is kept at the latest size. An advance of 0 is not yet known. */
+    int cached_size;
+    media_glyph cached[ASCII];
+    besra_region cached_memory;
 };
 
 besra_status media_font_open(media_font **out, besra_error *error) {
@@ -41,6 +49,7 @@ void media_font_close(media_font *font) {
     if (font->library) FT_Done_FreeType(font->library);
     if (font->choices) FcFontSetDestroy(font->choices);
     if (font->config) FcConfigDestroy(font->config);
+    besra_region_free(&font->cached_memory);
     free(font->faces);
     free(font);
 }
@@ -69,9 +78,7 @@ static uint32_t take_character(const char **text) {
     return size > 0 ? character : REPLACEMENT_CHARACTER;
 }
 
-bool media_font_next_glyph(media_font *font, const char **text, int pixel_size,
-                           media_glyph *glyph) {
-    uint32_t character = take_character(text);
+static bool render(media_font *font, uint32_t character, int pixel_size, media_glyph *glyph) {
     for (int choice = 0; choice < font->choices->nfont; choice++) {
         FT_Face face = face_with(font, choice, character);
         if (!face || FT_Set_Pixel_Sizes(face, 0, (FT_UInt)pixel_size) != 0 ||
@@ -88,6 +95,27 @@ bool media_font_next_glyph(media_font *font, const char **text, int pixel_size,
         return true;
     }
     return false;
+}
+
+bool media_font_next_glyph(media_font *font, const char **text, int pixel_size,
+                           media_glyph *glyph) {
+    uint32_t character = take_character(text);
+    if (character >= ASCII) return render(font, character, pixel_size, glyph);
+    if (font->cached_size != pixel_size) {
+        font->cached_size = pixel_size;
+        memset(font->cached, 0, sizeof font->cached);
+        besra_region_free(&font->cached_memory);
+    }
+    *glyph = font->cached[character];
+    if (glyph->advance) return true;
+    if (!render(font, character, pixel_size, glyph)) return false;
+    size_t size = (size_t)glyph->height * (size_t)glyph->stride;
+    const uint8_t *copy =
+        size ? besra_region_copy(&font->cached_memory, glyph->coverage, size) : NULL;
+    if (size && !copy) return true;
+    glyph->coverage = copy;
+    font->cached[character] = *glyph;
+    return true;
 }
 
 #else

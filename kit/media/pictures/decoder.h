@@ -19,7 +19,8 @@ besra_status media_range_of(const besra_picture_options *options, media_range *r
 /* Gives the upright picture. It may leave pixels to free when it fails. */
 typedef besra_status media_decoder(besra_bytes file, const media_range *range,
                                    besra_picture *picture, besra_error *error);
-typedef besra_status media_encoder(FILE *file, const besra_picture *picture, besra_error *error);
+/* The samples have 8 bits and no padding. For JPEG they are RGB. */
+typedef besra_status media_encoder(FILE *file, const besra_samples *samples, besra_error *error);
 media_decoder media_decode_jpeg, media_decode_png, media_decode_webp;
 media_decoder media_decode_bmp, media_decode_gif, media_decode_netpbm;
 media_encoder media_encode_jpeg, media_encode_png;

@@ -304,6 +304,22 @@ besra_encoding besra_encoding_for_path(const char *path) {
     return is_png ? BESRA_ENCODING_PNG : BESRA_ENCODING_JPEG;
 }
 
+static besra_status encode(const picture_format *format, const besra_samples *samples, void **data,
+                           size_t *size, besra_error *error) {
+    *data = NULL;
+    if (!format->encode) return not_built_in(format, error);
+    char *bytes = NULL;
+    FILE *stream = open_memstream(&bytes, size);
+    if (!stream) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = format->encode(stream, samples, error);
+    if (fclose(stream) != 0 && status == BESRA_OK) status = BESRA_OUT_OF_MEMORY(error);
+    if (status == BESRA_OK)
+        *data = bytes;
+    else
+        free(bytes);
+    return status;
+}
+
 besra_status besra_picture_encode(const besra_picture *picture, besra_encoding encoding,
                                   void **data, size_t *size, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, data);
@@ -312,16 +328,14 @@ besra_status besra_picture_encode(const besra_picture *picture, besra_encoding e
     BESRA_TRY(media_picture_require(picture, error));
     BESRA_REQUIRE(error, encoding == BESRA_ENCODING_JPEG || encoding == BESRA_ENCODING_PNG,
                   "the encoding is %d; expected a BESRA_ENCODING_ value", encoding);
-    const picture_format *format = &formats[encoding == BESRA_ENCODING_PNG ? PNG : JPEG];
-    if (!format->encode) return not_built_in(format, error);
-    char *bytes = NULL;
-    FILE *stream = open_memstream(&bytes, size);
-    if (!stream) return BESRA_OUT_OF_MEMORY(error);
-    besra_status status = format->encode(stream, picture, error);
-    if (fclose(stream) != 0 && status == BESRA_OK) status = BESRA_OUT_OF_MEMORY(error);
-    if (status == BESRA_OK)
-        *data = bytes;
-    else
-        free(bytes);
-    return status;
+    besra_samples rgb = {.width = picture->width,
+                         .height = picture->height,
+                         .channels = MEDIA_RGB_BYTES,
+                         .data = picture->pixels};
+    return encode(&formats[encoding == BESRA_ENCODING_PNG ? PNG : JPEG], &rgb, data, size, error);
+}
+
+besra_status media_samples_to_png(const besra_samples *samples, void **data, size_t *size,
+                                  besra_error *error) {
+    return encode(&formats[PNG], samples, data, size, error);
 }

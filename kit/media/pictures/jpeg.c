@@ -363,13 +363,12 @@ static void stop_encoding(j_common_ptr codec) {
     longjmp(handler->escape, 1);
 }
 
-static void write_rows(struct jpeg_compress_struct *jpeg, FILE *file,
-                       const besra_picture *picture) {
+static void write_rows(struct jpeg_compress_struct *jpeg, FILE *file, const besra_samples *rgb) {
     if (setjmp(((error_handler *)jpeg->err)->escape)) return;
     jpeg_create_compress(jpeg);
     jpeg_stdio_dest(jpeg, file);
-    jpeg->image_width = picture->width;
-    jpeg->image_height = picture->height;
+    jpeg->image_width = rgb->width;
+    jpeg->image_height = rgb->height;
     jpeg->input_components = MEDIA_RGB_BYTES;
     jpeg->in_color_space = JCS_RGB;
     jpeg_set_defaults(jpeg);
@@ -377,16 +376,17 @@ static void write_rows(struct jpeg_compress_struct *jpeg, FILE *file,
     /* Colour at full resolution keeps small labels sharp. */
     jpeg->comp_info[0].h_samp_factor = jpeg->comp_info[0].v_samp_factor = 1;
     jpeg_start_compress(jpeg, TRUE);
-    for (size_t y = 0; y < picture->height; y++)
-        jpeg_write_scanlines(jpeg, &(JSAMPROW){media_pixel(picture, 0, y)}, 1);
+    size_t stride = (size_t)rgb->width * MEDIA_RGB_BYTES;
+    for (size_t y = 0; y < rgb->height; y++)
+        jpeg_write_scanlines(jpeg, &(JSAMPROW){(JSAMPROW)rgb->data + y * stride}, 1);
     jpeg_finish_compress(jpeg);
 }
 
-besra_status media_encode_jpeg(FILE *file, const besra_picture *picture, besra_error *error) {
+besra_status media_encode_jpeg(FILE *file, const besra_samples *rgb, besra_error *error) {
     error_handler handler = {.error = error};
     struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&handler.base)};
     handler.base.error_exit = stop_encoding;
-    write_rows(&jpeg, file, picture);
+    write_rows(&jpeg, file, rgb);
     jpeg_destroy_compress(&jpeg);
     return handler.status;
 }

@@ -119,12 +119,14 @@ besra_status media_decode_png(besra_bytes file, const media_range *range, besra_
     return status;
 }
 
-besra_status media_encode_png(FILE *file, const besra_picture *picture, besra_error *error) {
+besra_status media_encode_png(FILE *file, const besra_samples *samples, besra_error *error) {
+    static const png_uint_32 by_channels[] = {PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_RGB,
+                                              PNG_FORMAT_RGBA};
     png_image png = {.version = PNG_IMAGE_VERSION,
-                     .width = picture->width,
-                     .height = picture->height,
-                     .format = PNG_FORMAT_RGB,
+                     .width = samples->width,
+                     .height = samples->height,
+                     .format = by_channels[samples->channels - 1],
                      .flags = PNG_IMAGE_FLAG_FAST};
-    if (png_image_write_to_stdio(&png, file, 0, picture->pixels, 0, NULL)) return BESRA_OK;
+    if (png_image_write_to_stdio(&png, file, 0, samples->data, 0, NULL)) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_MEMORY, "the PNG could not be made: %s", png.message);
 }

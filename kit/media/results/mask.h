@@ -2,8 +2,7 @@
 #ifndef MEDIA_MASK_H
 #define MEDIA_MASK_H
 
-#include <besra/kit/record.h>
-#include <stdbool.h>
+#include "media/results/record.h"
 
 enum { MEDIA_MASK_WORD_BITS = 32 };
 
@@ -25,5 +24,16 @@ static inline uint32_t media_mask_word(const besra_mask *mask, int64_t word, int
     uint32_t bits = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
     return columns < MEDIA_MASK_WORD_BITS ? bits & ((1u << columns) - 1) : bits;
 }
+
+uint64_t media_mask_area(const besra_mask *mask);
+
+typedef struct {
+    media_point *points; /* Release them with free(). */
+    size_t count;
+} media_polygon;
+
+/* One polygon, in the picture's pixels, that holds the centres of just the mask's pixels. Its parts
+ * and holes are joined by bridges of no width. An empty mask has no points. */
+besra_status media_mask_polygon(const besra_mask *mask, media_polygon *polygon, besra_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/portable.h"
 #include "base/sized.h"
+#include "media/picture.h"
 #include "media/results/mask.h"
 
 static besra_field_view view_of(const besra_results *results, size_t frame, besra_field field) {
@@ -53,6 +54,22 @@ static besra_record whole_of(const besra_record *given) {
     besra_record record = {0};
     besra_sized_read(&record, sizeof record, given, "record", NULL);
     return record;
+}
+
+void besra_record_set_tracker(besra_record *record, const besra_tracker *tracker) {
+    besra_record whole = whole_of(record);
+    besra_tracker_info info;
+    besra_tracker_get_info(tracker, &info, sizeof info);
+    whole.tracks = info.tracks;
+    whole.track_count = info.track_count;
+    whole.events = info.events;
+    whole.event_count = info.event_count;
+    whole.counts = info.counts;
+    whole.count_count = info.count_count;
+    whole.places = info.places;
+    whole.place_count = info.place_count;
+    whole.anchor = info.anchor;
+    besra_sized_write(record, whole.struct_size, &whole, sizeof whole);
 }
 
 static const char *name_of(const besra_record *record, int32_t class_id) {
@@ -118,6 +135,27 @@ const float *media_record_keypoints(const besra_record *record, size_t detection
     return record->keypoints + detection * record->keypoint_count * MEDIA_KEYPOINT_VALUES;
 }
 
+besra_task media_record_task(const besra_record *record) {
+    if (record->class_scores) return BESRA_TASK_CLASSIFY;
+    if (record->class_map) return BESRA_TASK_SEMANTIC;
+    if (record->depth) return BESRA_TASK_DEPTH;
+    if (record->alpha) return BESRA_TASK_MATTE;
+    if (record->mask_windows) return BESRA_TASK_SEGMENT;
+    if (record->oriented_boxes) return BESRA_TASK_OBB;
+    if (record->boxes_3d) return BESRA_TASK_BOX_3D;
+    return record->keypoints ? BESRA_TASK_POSE : BESRA_TASK_DETECT;
+}
+
+besra_count media_record_total(const besra_record *record, size_t place) {
+    besra_count total = {.place = place};
+    for (size_t i = 0; i < record->count_count; i++) {
+        if (record->counts[i].place != place) continue;
+        total.in += record->counts[i].in;
+        total.out += record->counts[i].out;
+    }
+    return total;
+}
+
 void media_oriented_corners(const float *oriented_box, media_point corners[4]) {
     static const float signs[4][2] = {{1, 1}, {1, -1}, {-1, -1}, {-1, 1}};
     float cosine = cosf(oriented_box[4]);
@@ -160,6 +198,31 @@ static besra_status check(const besra_record *record, besra_error *error) {
     return BESRA_OK;
 }
 
+static besra_status check_tracking(const besra_record *record, besra_error *error) {
+    BESRA_REQUIRE(
+        error,
+        (record->tracks || !record->track_count) && (record->events || !record->event_count) &&
+            (record->counts || !record->count_count) && (record->places || !record->place_count),
+        "record: tracks, events, counts or places is NULL, but its count is not 0");
+    for (size_t i = 0; i < record->place_count; i++) {
+        const besra_place *place = &record->places[i];
+        BESRA_REQUIRE(error,
+                      place->name && place->points && place->point_count >= 2 &&
+                          place->point_count <= BESRA_TRACK_MAX_POINTS,
+                      "record.places[%zu]: expected a name and 2 to %d points", i,
+                      BESRA_TRACK_MAX_POINTS);
+    }
+    for (size_t i = 0; i < record->event_count; i++)
+        BESRA_REQUIRE(error,
+                      record->events[i].place < record->place_count &&
+                          besra_event_name(record->events[i].kind),
+                      "record.events[%zu]: its place or its kind does not exist", i);
+    for (size_t i = 0; i < record->count_count; i++)
+        BESRA_REQUIRE(error, record->counts[i].place < record->place_count,
+                      "record.counts[%zu]: its place does not exist", i);
+    return BESRA_OK;
+}
+
 besra_status media_record_read(const besra_record *given, besra_record *record,
                                besra_error *error) {
     *record = (besra_record){0};
@@ -167,10 +230,26 @@ besra_status media_record_read(const besra_record *given, besra_record *record,
     record->struct_size = sizeof *record;
     for (size_t i = 0; record->second && i < record->count; i++) {
         const besra_record *second = &record->second[i];
-        BESRA_REQUIRE(error, second->struct_size == sizeof *second && !second->second,
-                      "record.second[%zu]: expected a struct_size of %zu, and no second of its own",
+        BESRA_REQUIRE(error,
+                      second->struct_size == sizeof *second && !second->second &&
+                          second->width == record->width && second->height == record->height,
+                      "record.second[%zu]: expected a struct_size of %zu, the record's own width "
+                      "and height, and no second of its own",
                       i, sizeof *second);
         BESRA_TRY(check(second, error));
     }
+    BESRA_TRY(check_tracking(record, error));
     return check(record, error);
+}
+
+besra_status media_record_read_for(const besra_picture *picture, const besra_record *given,
+                                   besra_record *record, besra_error *error) {
+    BESRA_TRY(media_picture_require(picture, error));
+    BESRA_TRY(media_record_read(given, record, error));
+    bool has_size = record->width || record->height;
+    BESRA_REQUIRE(
+        error, !has_size || (record->width == picture->width && record->height == picture->height),
+        "the record is of a picture of %ux%u, but this one is %ux%u", record->width, record->height,
+        picture->width, picture->height);
+    return BESRA_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef MEDIA_RECORD_H
 #define MEDIA_RECORD_H
 
-#include <besra/kit/record.h>
+#include <besra/kit/picture.h>
 #include <stdbool.h>
 
 /* How many numbers each detection has in a field. */
@@ -18,6 +18,32 @@ enum { MEDIA_BEST_CLASSES = 5 };
 
 /* Copies a caller's record, and refuses one that contradicts itself. */
 besra_status media_record_read(const besra_record *given, besra_record *record, besra_error *error);
+/* The same, for a record that is to be drawn on that picture. */
+besra_status media_record_read_for(const besra_picture *picture, const besra_record *given,
+                                   besra_record *record, besra_error *error);
+
+static inline bool media_task_maps(besra_task task) {
+    return task == BESRA_TASK_SEMANTIC || task == BESRA_TASK_DEPTH || task == BESRA_TASK_MATTE;
+}
+
+static inline bool media_task_detects(besra_task task) {
+    return task != BESRA_TASK_CLASSIFY && !media_task_maps(task);
+}
+
+/* By the fields that it has. */
+besra_task media_record_task(const besra_record *record);
+
+/* 0 if it has none. */
+static inline int64_t media_record_track_id(const besra_record *record, size_t detection) {
+    return record->track_ids ? record->track_ids[detection] : 0;
+}
+
+static inline bool media_is_zone(const besra_place *place) { return place->point_count > 2; }
+/* A place's `in` and `out`, over all classes. */
+besra_count media_record_total(const besra_record *record, size_t place);
+
+/* Below a score of 0.5 a model has not seen the keypoint, and only guesses its place. */
+static inline bool media_is_visible(const float *keypoint) { return keypoint[2] >= 0.5f; }
 
 static inline bool media_record_has_map(const besra_record *record) {
     return record->class_map || record->depth || record->alpha;

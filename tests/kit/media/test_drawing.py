@@ -6,8 +6,7 @@ from PIL import Image
 from support.places import execute
 from support.program import detect
 
-# Light hues, a golden angle apart.
-DOTS = 175 + 80 * np.cos(np.arange(1, 6)[:, None] * 2.39996 + np.arange(-1, 2) * 2.0944)
+DOTS = np.array([[255, 56, 56], [255, 225, 0], [40, 220, 60], [255, 60, 225], [40, 90, 255]])
 
 
 @pytest.mark.parametrize("kind", ["png", "mp4"])
