@@ -1,2 +1,2 @@
 # Result writers and saved files.
-besra_kit_sources(kit/formats/*.c kit/formats/printers/*.c)
+besra_kit_sources(kit/formats/*.c kit/formats/printers/*.c kit/formats/stored/*.c)
