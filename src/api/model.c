@@ -127,6 +127,8 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .settings_path = model->settings.path,
             .short_side = (uint32_t)model->preprocess.short_side,
             .head_columns = model->head.columns,
+            .interpolation = besra_sampling_name(model->preprocess.sampling),
+            .crop_fraction = model->preprocess.crop_fraction ? model->preprocess.crop_fraction : 1,
             .task = besra_head_task(&model->head),
             .keypoint_count = keypoint_count(&model->head),
             .long_side_limit = (uint32_t)model->preprocess.long_side_limit,
