@@ -15,6 +15,7 @@ typedef struct {
     cli_job job;
     besra_sources *sources;
     besra_writer *writer;
+    besra_painter_options drawing;
     bool shares_terminal; /* The results and the progress bar do. */
 } detection;
 
@@ -33,7 +34,12 @@ static int check(besra_status status, const besra_error *error) {
     return cli_relay(status == BESRA_ERR_ARGUMENT ? EXIT_USAGE : EXIT_FAILED, error->message);
 }
 
-static besra_writer_options writer_options(const cli_options *options) {
+static besra_writer_options writer_options(detection *d, const cli_options *options) {
+    besra_painter_options_init(&d->drawing, sizeof d->drawing);
+    d->drawing.line_width = (uint32_t)options->line_width;
+    d->drawing.background = options->background;
+    if (options->draw_labels) /* The choices count from 1. */
+        d->drawing.labels = BESRA_LABELS_FULL + options->draw_labels - 1;
     besra_writer_options writing;
     besra_writer_options_init(&writing, sizeof writing);
     writing.format = options->format;
@@ -41,6 +47,10 @@ static besra_writer_options writer_options(const cli_options *options) {
     writing.save = options->save;
     writing.save_labels = options->save_labels;
     writing.save_crops = options->save_crops;
+    writing.save_maps = options->save_maps;
+    writing.drawing = &d->drawing;
+    writing.blur = options->blur;
+    writing.classes = options->classes;
     writing.labels = options->labels;
     writing.preview = options->preview;
     writing.overwrite = options->overwrite;
@@ -59,7 +69,7 @@ static besra_writer_info info_of(const detection *d) {
 }
 
 static int open_writer(detection *d, const cli_options *options) {
-    besra_writer_options writing = writer_options(options);
+    besra_writer_options writing = writer_options(d, options);
     const cli_list *paths = &options->arguments;
     besra_error error;
     CLI_TRY(
@@ -116,6 +126,7 @@ static int detect(detection *d, const cli_options *options) {
 int cli_detect(const cli_options *given) {
     cli_options options = *given;
     if (!options.model) options.model = besra_hub_default_model();
+    if (options.blur && options.max_det < 0) options.max_det = 0; /* No object may be left out. */
     detection d = {.job = {.options = &options}};
     int status = detect(&d, &options);
     besra_writer_close(d.writer);
