@@ -109,7 +109,8 @@ besra_status kit_saver_open(kit_saver *saver, const besra_writer_options *option
                             besra_error *error) {
     *saver = (kit_saver){.options = options, .names = {.files = files, .sources = sources}};
     saver->names.map_extension = task == BESRA_TASK_DEPTH ? ".npy" : ".png";
-    saver->names.cuts_out = task == BESRA_TASK_MATTE && !options->drawing->background;
+    saver->names.cuts_out =
+        task == BESRA_TASK_MATTE && !options->drawing->background && !options->no_draw;
     char **folders = saver->names.folders;
     const char *given[] = {[KIT_SAVED_DRAWING] = options->save,
                            [KIT_SAVED_LABELS] = options->save_labels,

@@ -210,7 +210,8 @@ static besra_status draw(besra_writer *writer, const besra_item *item, const bes
     bool is_saved = writer->options.save && !kit_saver_cuts_out(&writer->saver, item);
     if (!is_watched && !is_saved) return BESRA_OK;
     besra_picture picture = kit_item_picture(item);
-    BESRA_TRY(besra_painter_draw(writer->painter, &picture, record, error));
+    if (!writer->options.no_draw)
+        BESRA_TRY(besra_painter_draw(writer->painter, &picture, record, error));
     return is_watched ? kit_preview_show(writer->preview, item, &picture, error) : BESRA_OK;
 }
 

@@ -70,8 +70,9 @@ besra_status kit_writer_check_contents(const besra_writer_options *options,
                   "`%s` needs a model that finds objects, but this one's task is %s",
                   options->blur ? "blur" : "save_crops", name);
     if (!options->drawing->background) return BESRA_OK;
-    BESRA_REQUIRE(error, options->save || options->preview,
-                  "`background` changes only what is drawn; add `save=DIR` or `preview=PORT`");
+    BESRA_REQUIRE(error, (options->save || options->preview) && !options->no_draw,
+                  "`background` changes only what is drawn; use `save=DIR` or `preview=PORT`, "
+                  "without `no_draw`");
     BESRA_REQUIRE(error, task == BESRA_TASK_MATTE,
                   "`background` needs a matte model, but this one's task is %s", name);
     return BESRA_OK;

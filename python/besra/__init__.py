@@ -25,6 +25,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._evaluate import evaluate
+from ._masks import Masks
 from ._network import Network
 from ._nms import Compaction, NmsResult, batched_nms, compact, multiclass_nms, nms
 from ._pictures import read_image
@@ -45,6 +46,7 @@ __all__ = [
     "ExistsError",
     "FileError",
     "MalformedError",
+    "Masks",
     "Network",
     "NmsResult",
     "NumericError",

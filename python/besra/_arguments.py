@@ -45,10 +45,14 @@ def pair(name: str, value: Any) -> tuple[int, int]:
 
 
 def floats(name: str, values: Any, *shape: int) -> Any:
+    return shaped(name, values, np.float32, *shape)
+
+
+def shaped(name: str, values: Any, dtype: Any, *shape: int) -> Any:
     """A dense array of a shape in which -1 is any length; None stays None."""
     if values is None:
         return None
-    array = np.ascontiguousarray(values, np.float32)
+    array = np.ascontiguousarray(values, dtype)
     if array.ndim != len(shape) or any(n not in (-1, m) for n, m in zip(shape, array.shape)):
         expected = ",".join("N" if n < 0 else str(n) for n in shape)
         raise ArgumentError(f"{name} has the shape {list(array.shape)}; expected [{expected}]")

@@ -1,24 +1,29 @@
-"""One picture's detections."""
+"""One picture's results."""
 
 from __future__ import annotations
 
 import copy
+import functools
 import json
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _native
-from ._arguments import FILES, File, encoded, floats
+from . import _drawing, _native, _supervision
+from ._arguments import FILES, File, encoded
 from ._errors import ArgumentError, BesraError, FileError, printable
+from ._masks import Masks
 from ._pictures import rgb_of, shown
-from ._progress import Observer
+from ._record import MAP_TYPES, ROW_SHAPES, record_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+    from typing_extensions import Unpack
 
-_SHOWN_DETECTIONS = 5
+_SHOWN_DETECTIONS = _BEST_CLASSES = 5
+_COLUMNS = ("boxes", "scores", "class_ids", "keypoints", "masks", "track_ids", *ROW_SHAPES)
+_FLOAT32_KEYS = ("detections", "classes", "depth", "foreground")
 _NATIVE_MEMBERS = [name for name in vars(_native.Detections) if not name.startswith("__")]
 
 
@@ -27,6 +32,7 @@ class ModelFacts(NamedTuple):
 
     names: tuple[str, ...]
     files: list[str]
+    second_names: tuple[str, ...] = ()
 
 
 class PassingFrame:
@@ -52,14 +58,42 @@ def _as_float32(text: str) -> float:
     return float(np.float32(text))
 
 
-class Result(_native.Detections):
-    """Detections by falling score. A Detector makes these.
+def _named(path: File, *extensions: str) -> bytes:
+    name = encoded(path)
+    if not os.fsdecode(name).lower().endswith(extensions):
+        choices = " or ".join(one for one in extensions if one != ".jpeg")
+        raise ArgumentError(f"{shown(path)}: expected a name that ends in {choices}")
+    return name
 
-    boxes is [N,4] of x1, y1, x2, y2, in the upright picture's pixels and clipped to it. scores and
-    class_ids are [N]. keypoints is [N,K,3] of x, y and a score, or None if the model has none.
-    width and height are the picture's, and truncated says whether max_det left out a box.
+
+class Result(_native.Detections):
+    """What a model found in one picture. A Detector makes these.
+
+    boxes is [N,4] of x1, y1, x2, y2, in the upright picture's pixels and clipped to it, by falling
+    score. scores and class_ids are [N]. width and height are the picture's, and truncated says
+    whether max_det left out a box. What the model's task does not give is None.
     """
 
+    keypoints: NDArray[np.float32] | None = None
+    """[N,K,3] of x, y and a score."""
+    oriented_boxes: NDArray[np.float32] | None = None
+    """[N,5] of the centre's x and y, width, height, and radians clockwise on screen."""
+    boxes_3d: NDArray[np.float32] | None = None
+    """[N,7] of height, width, length, the bottom face's x, y and z, and yaw, as in KITTI."""
+    corners_3d: NDArray[np.float32] | None = None
+    """[N,8,2]: those boxes' corners in the picture."""
+    track_ids: NDArray[np.int64] | None = None
+    """[N], when tracking. 0 is an object that has no track yet."""
+    class_scores: NDArray[np.float32] | None = None
+    """[C]: a classifier's probabilities."""
+    class_map: NDArray[np.uint8] | None = None
+    """[H,W] of class ids."""
+    depth: NDArray[np.float32] | None = None
+    """[H,W], in the model's own units."""
+    alpha: NDArray[np.uint8] | None = None
+    """[H,W], where 255 is foreground."""
+    map_origin: tuple[int, int] = (0, 0)
+    """The x and y of a map's first pixel. With a region, the map covers only that."""
     source: str | None = None
     """The path, or the address without its secrets. None for a picture in memory."""
     frame: int = 0
@@ -69,11 +103,70 @@ class Result(_native.Detections):
     """Of a live source's frame: the Unix time at which it arrived."""
     dropped: int = 0
     """The frames of a live source that have been dropped so far."""
+    is_end: bool = False
+    """It is no frame, but holds a video's last events and its final counts."""
+
+    _mask_windows: NDArray[np.int64] | None = None
+    _mask_bits: NDArray[np.uint8] = np.zeros(0, np.uint8)
+    _second: list[Result] | None = None
+    # Fields of a besra_record, and each place's name and points.
+    _tracking: tuple[dict[str, Any], list[tuple[bytes, bytes]]] | None = None
+
+    @functools.cached_property
+    def masks(self) -> Masks | None:
+        """[N,H,W] of bool, which is expanded only as far as it is read."""
+        if self._mask_windows is None:
+            return None
+        return Masks(self._mask_windows, self._mask_bits, self.width, self.height)
+
+    @functools.cached_property
+    def second(self) -> list[Result] | None:
+        """What a second model found in each detection, in the whole picture's pixels."""
+        for one in self._second or ():
+            one._model = ModelFacts(self._model.second_names, self._model.files)
+            one._picture, one._options, one.source = self._picture, self._options, self.source
+        return self._second
 
     @property
     def labels(self) -> list[str]:
+        return [self._label(class_id) for class_id in self.class_ids.tolist()]
+
+    @property
+    def classes(self) -> list[dict[str, Any]] | None:
+        """A classifier's best five, each with its class_id, label and score."""
+        if self.class_scores is None:
+            return None
+        best = np.argsort(-self.class_scores, kind="stable")[:_BEST_CLASSES].tolist()
+        return [
+            {"class_id": i, "label": self._label(i), "score": float(self.class_scores[i])}
+            for i in best
+        ]
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        """This frame's crossings of lines, and entries and exits of zones, as in jsonl."""
+        return list(self._tracking_line(is_end=False).get("events", ()))
+
+    @property
+    def occupancy(self) -> dict[str, int]:
+        """How many objects are in each zone."""
+        return dict(self._tracking_line(is_end=False).get("occupancy", ()))
+
+    @property
+    def counts(self) -> list[dict[str, Any]]:
+        """The totals so far for each place and class, as in jsonl."""
+        return list(self._tracking_line(is_end=True).get("counts", ()))
+
+    def _tracking_line(self, is_end: bool) -> dict[str, Any]:
+        if not self._tracking or not self._tracking[1]:
+            return {}
+        empty = self[:0]
+        empty.is_end = is_end
+        return empty.to_dict()
+
+    def _label(self, class_id: int) -> str:
         names = self._model.names
-        return [names[i] if 0 <= i < len(names) else f"class {i}" for i in self.class_ids.tolist()]
+        return names[class_id] if 0 <= class_id < len(names) else f"class {class_id}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For copy and pickle, which restore the second dict with setattr."""
@@ -85,15 +178,18 @@ class Result(_native.Detections):
     def __getitem__(self, index: Any) -> Result:
         """Some of the detections, as in result[result.scores > 0.5]."""
         part, chosen = copy.copy(self), np.atleast_1d(np.arange(len(self))[index])
-        part.boxes, part.scores = self.boxes[chosen], self.scores[chosen]
-        part.class_ids = self.class_ids[chosen]
-        if self.keypoints is not None:
-            part.keypoints = self.keypoints[chosen]
+        for name in _COLUMNS:
+            if (column := getattr(self, name)) is not None:
+                setattr(part, name, column[chosen])
+        if self.second is not None:
+            part.second = [self.second[index] for index in chosen.tolist()]
         return part
 
     def __repr__(self) -> str:
         best = zip(self.labels[:_SHOWN_DETECTIONS], self.scores)
         found = [f"{label} {score:.2f}" for label, score in best]
+        found += [f"{one['label']} {one['score']:.2f}" for one in self.classes or ()]
+        found += [name for name in MAP_TYPES if getattr(self, name) is not None]
         if len(self) > _SHOWN_DETECTIONS:
             found.append(f"and {len(self) - _SHOWN_DETECTIONS} more")
         if self.truncated:
@@ -104,27 +200,58 @@ class Result(_native.Detections):
         what = ", ".join(found) or "nothing"
         return printable(f"<besra.Result of {where}, {self.width}x{self.height}: {what}>")
 
+    def to_json(self) -> str:
+        """A line of `besra detect --format jsonl`, without its line feed."""
+        return _native.record_jsonl(record_of(self)).decode().rstrip("\n")
+
     def to_dict(self) -> dict[str, Any]:
-        """As a line of `besra detect --format jsonl`."""
-        text = _native.record_jsonl(self._record())
-        line: dict[str, Any] = json.loads(text)
+        """That line, parsed."""
+        text = self.to_json()
         # The text has the fewest digits that tell float32s apart. These equal the arrays' values.
-        line["detections"] = json.loads(text, parse_float=_as_float32)["detections"]
-        return line
+        exact = json.loads(text, parse_float=_as_float32)
+        line: dict[str, Any] = json.loads(text)
+        return line | {key: exact[key] for key in _FLOAT32_KEYS if key in line}
 
-    def to_supervision(self) -> Any:
-        """A supervision.Detections, with the labels as its class_name."""
-        import supervision
+    def to_supervision(self, *, keypoints: bool = False) -> Any:
+        """A supervision.Detections, with the labels as its class_name, and its masks expanded.
 
-        return supervision.Detections(
-            xyxy=self.boxes.copy(),
-            confidence=self.scores.copy(),
-            class_id=self.class_ids.copy(),
-            data={"class_name": np.array(self.labels, dtype=str)},
-        )
+        A classifier gives Classifications, and keypoints=True gives KeyPoints. A class map gives a
+        mask for each class, and a matte one for its foreground.
+        """
+        return _supervision.convert(self, keypoints)
 
-    def plot(self) -> NDArray[np.uint8]:
-        """The picture as it is now, in RGB, drawn on as by `besra detect --save`."""
+    def plot(self, **options: Unpack[_drawing.Options]) -> NDArray[np.uint8]:
+        """The picture as it is now, in RGB, drawn on as by `besra detect --save`.
+
+        The options are that command's: line_width, draw_labels, background, blur, and draw=False.
+        """
+        pixels = self._pixels()
+        _drawing.draw(self, pixels, options)
+        return pixels
+
+    def save(
+        self, path: File, *, overwrite: bool = False, **options: Unpack[_drawing.Options]
+    ) -> None:
+        """Writes what plot gives, as a JPEG or a PNG. A matte's PNG is a transparent cut-out,
+        unless it has a background.
+
+        It replaces only a file that Besra wrote and nobody has changed since, or with overwrite
+        any but the result's own source and the model's files.
+        """
+        name = _named(path, ".jpg", ".jpeg", ".png")
+        if self.alpha is not None and not options and name.lower().endswith(b".png"):
+            content = _native.record_cut_out(record_of(self), self._pixels())
+        else:
+            content = _native.picture_encode(self.plot(**options), self.width, self.height, name)
+        _native.write_file(name, content, [*self._inputs(), options.get("background")], overwrite)
+
+    def save_map(self, path: File, *, overwrite: bool = False) -> None:
+        """As `--save-maps` does, and by the rule of save: depth as .npy, the others as .png."""
+        content = _native.record_encode_map(record_of(self))
+        name = _named(path, ".png" if self.depth is None else ".npy")
+        _native.write_file(name, content, self._inputs(), overwrite)
+
+    def _pixels(self) -> NDArray[np.uint8]:
         if isinstance(self._picture, PassingFrame):
             pixels = self._picture.pixels()
         else:
@@ -132,23 +259,7 @@ class Result(_native.Detections):
         if pixels.shape[:2] != (self.height, self.width):
             where = shown(self.source or "the picture")
             raise FileError(f"{where}: has changed since it was detected in")
-        observer = Observer()
-        _native.record_draw(observer.handle, self._record(), pixels)
-        observer.relay()
         return pixels
-
-    def save(self, path: File, *, overwrite: bool = False) -> None:
-        """Writes what plot gives, as a JPEG or a PNG.
-
-        It replaces only a file that Besra wrote and nobody has changed since, or with overwrite
-        any but the result's own source and the model's files.
-        """
-        name = encoded(path)
-        if not name.lower().endswith((b".jpg", b".jpeg", b".png")):
-            raise ArgumentError(f"{shown(path)}: expected a name that ends in .jpg or .png")
-        pixels = self.plot()
-        content = _native.picture_encode(pixels, self.width, self.height, name)
-        _native.write_file(name, content, self._inputs(), overwrite)
 
     def _repr_jpeg_(self) -> bytes | None:
         """What a notebook shows. With None, it shows the text alone."""
@@ -161,34 +272,6 @@ class Result(_native.Detections):
         picture = self._picture
         path = picture if isinstance(picture, FILES) else getattr(picture, "filename", None)
         return [self.source, path or None, *self._model.files]
-
-    def _record(self) -> tuple[Any, ...]:
-        """The columns, which a user may have replaced, and the other fields of a besra_record."""
-        class_ids = np.ascontiguousarray(self.class_ids, np.int64)
-        names = self._model.names[: class_ids.max(initial=-1) + 1]
-        fields: dict[str, Any] = {
-            "source": self.source,
-            "truncated": bool(self.truncated),
-            "class_names": [name.encode() for name in names],
-            "class_count": len(names),
-            "width": self.width,
-            "height": self.height,
-            "is_video": self.time is not None,
-            "is_live": self.received is not None,
-            "frame": self.frame,
-            "dropped": self.dropped,
-            "time": self.time,
-            "received": self.received,
-        }
-        if self.keypoints is not None:
-            keypoints = floats("keypoints", self.keypoints, len(self), -1, 3)
-            fields.update(keypoints=keypoints, keypoint_count=keypoints.shape[1])
-        return (
-            floats("boxes", self.boxes, -1, 4),
-            floats("scores", self.scores, -1),
-            class_ids,
-            fields,
-        )
 
 
 def with_origin(

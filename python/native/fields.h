@@ -6,6 +6,7 @@
 #include "native.h"
 
 #include <besra/post.h>
+#include <besra/track.h>
 
 /* What Python gives for each. */
 typedef enum {
@@ -40,6 +41,8 @@ typedef struct {
     char *: FIELD_CHARACTERS, const char *: FIELD_TEXT, const char *const *: FIELD_TEXTS,          \
     void *: FIELD_POINTER, const float *: FIELD_POINTER, const int32_t *: FIELD_POINTER,           \
     const int64_t *: FIELD_POINTER, const besra_grid *: FIELD_POINTER,                             \
+    const uint8_t *: FIELD_POINTER, const besra_track *: FIELD_POINTER,                            \
+    const besra_event *: FIELD_POINTER, const besra_count *: FIELD_POINTER,                        \
     besra_input: FIELD_SPAN, besra_output: FIELD_SPAN, besra_grid: FIELD_GRID)
 #define NAMED_CHOICE(key, member, table)                                                           \
     {.name = (key), .offset = offsetof(STRUCT, member),                                            \

@@ -1,77 +1,134 @@
 /* A result as text, as a drawing, and as a file. */
 #include "arrays.h"
 #include "handles.h"
-#include "results.h"
+#include "record.h"
 
 #include <besra/kit/files.h>
 #include <besra/kit/formats.h>
 #include <besra/kit/picture.h>
 
-#define STRUCT besra_record
-static const field record_fields[] = {FIELD(source),      FIELD(truncated), FIELD(class_names),
-                                      FIELD(class_count), FIELD(keypoints), FIELD(keypoint_count),
-                                      FIELD(width),       FIELD(height),    FIELD(is_video),
-                                      FIELD(is_live),     FIELD(frame),     FIELD(dropped),
-                                      FIELD(time),        FIELD(received),  {0}};
+static const choice label_choices[] = {
+    {"full", BESRA_LABELS_FULL}, {"name", BESRA_LABELS_NAME}, {"none", BESRA_LABELS_NONE}, {0}};
+
+#define STRUCT besra_painter_options
+static const field painter_fields[] = {
+    FIELD(line_width), CHOICE(labels, label_choices), FIELD(background), {0}};
 #undef STRUCT
 
-/* From the boxes, scores and class ids, and a dict of the rest. */
-static bool read_record(PyObject *parts, besra_record *record, PyObject *alive) {
-    PyObject *boxes, *scores, *class_ids, *given;
-    if (!PyArg_ParseTuple(parts, "OOOO!", &boxes, &scores, &class_ids, &PyDict_Type, &given))
-        return false;
-    *record = (besra_record){.struct_size = sizeof *record};
-    PyObject *detections = keep_in(alive, detections_of(boxes, scores, class_ids, &record->count));
-    if (!detections) return false;
-    record->detections = (const besra_detection *)PyByteArray_AsString(detections);
-    return fields_write(record_fields, given, record, alive);
+static void destroy_painter(void *painter) { besra_painter_destroy(painter); }
+static const handle_kind painter_kind = {.name = "painter", .destroy = destroy_painter};
+
+static PyObject *painter_create(UNUSED PyObject *module, PyObject *arguments) {
+    const besra_observer *observer;
+    if (!PyArg_ParseTuple(arguments, "O&", read_observer, &observer)) return NULL;
+    besra_painter *painter;
+    besra_error error;
+    if (!succeeded(besra_painter_create(observer, &painter, &error), &error)) return NULL;
+    return handle_new(&painter_kind, painter, arguments);
+}
+
+/* A call whose arguments are a record and then others. */
+typedef struct {
+    besra_record record;
+    PyObject *alive;
+    besra_picture picture; /* From an RGB array of the record's size, if that comes second. */
+    besra_error error;
+} record_call;
+
+/* The converter for "O&". Release call->alive, which starts as NULL, whether it fails or not. */
+static int read_call(PyObject *parts, void *target) {
+    record_call *call = target;
+    call->alive = PyList_New(0);
+    return call->alive && read_record(parts, &call->record, call->alive);
+}
+
+static int read_pixels(PyObject *array, void *target) {
+    record_call *call = target;
+    besra_output span;
+    if (!read_span(array, &span)) return false;
+    call->picture = (besra_picture){
+        .pixels = span.data, .width = call->record.width, .height = call->record.height};
+    return true;
+}
+
+static PyObject *end_call(record_call *call, PyObject *outcome) {
+    Py_XDECREF(call->alive);
+    return outcome;
+}
+
+static PyObject *end_with_bytes(record_call *call, besra_status status, void *data, size_t size) {
+    PyObject *bytes =
+        succeeded(status, &call->error) ? PyBytes_FromStringAndSize(data, (Py_ssize_t)size) : NULL;
+    free(data);
+    return end_call(call, bytes);
 }
 
 static PyObject *record_jsonl(UNUSED PyObject *module, PyObject *arguments) {
-    PyObject *parts;
-    if (!PyArg_ParseTuple(arguments, "O", &parts)) return NULL;
-    PyObject *alive = PyList_New(0), *line = NULL;
-    besra_record record;
-    if (alive && read_record(parts, &record, alive)) {
-        char *text = NULL;
-        besra_error error;
-        if (succeeded(besra_record_format(&record, BESRA_FORMAT_JSONL, &text, &error), &error))
-            line = text_of(text);
-        free(text);
-    }
-    Py_XDECREF(alive);
-    return line;
+    record_call call = {0};
+    if (!PyArg_ParseTuple(arguments, "O&", read_call, &call)) return end_call(&call, NULL);
+    char *text;
+    besra_status status = besra_record_format(&call.record, BESRA_FORMAT_JSONL, &text, &call.error);
+    return end_with_bytes(&call, status, text, text ? strlen(text) : 0);
 }
 
-static besra_status draw(const besra_observer *observer, const besra_record *record, void *pixels,
-                         besra_error *error) {
-    besra_picture picture = {.pixels = pixels, .width = record->width, .height = record->height};
-    besra_painter *painter;
-    besra_status status = besra_painter_create(observer, &painter, error);
+static PyObject *record_encode_map(UNUSED PyObject *module, PyObject *arguments) {
+    record_call call = {0};
+    if (!PyArg_ParseTuple(arguments, "O&", read_call, &call)) return end_call(&call, NULL);
+    void *data;
+    size_t size = 0;
+    besra_status status;
+    WITHOUT_GIL(status = besra_record_encode_map(&call.record, &data, &size, &call.error));
+    return end_with_bytes(&call, status, data, size);
+}
+
+static PyObject *record_cut_out(UNUSED PyObject *module, PyObject *arguments) {
+    record_call call = {0};
+    if (!PyArg_ParseTuple(arguments, "O&O&", read_call, &call, read_pixels, &call))
+        return end_call(&call, NULL);
+    void *data;
+    size_t size = 0;
+    besra_status status;
+    WITHOUT_GIL(status =
+                    besra_picture_cut_out(&call.picture, &call.record, &data, &size, &call.error));
+    return end_with_bytes(&call, status, data, size);
+}
+
+/* The class ids are bytes of int32, or None for all. */
+static PyObject *record_blur(UNUSED PyObject *module, PyObject *arguments) {
+    record_call call = {0};
+    PyObject *ids;
+    if (!PyArg_ParseTuple(arguments, "O&O&O", read_call, &call, read_pixels, &call, &ids))
+        return end_call(&call, NULL);
+    bool has_ids = PyBytes_Check(ids);
+    const int32_t *class_ids = has_ids ? (const int32_t *)PyBytes_AsString(ids) : NULL;
+    size_t count = has_ids ? (size_t)PyBytes_Size(ids) / sizeof *class_ids : 0;
+    besra_status status;
+    WITHOUT_GIL(status =
+                    besra_picture_blur(&call.picture, &call.record, class_ids, count, &call.error));
+    return end_call(&call, none_or_raise(status, &call.error));
+}
+
+static besra_status draw(besra_painter *painter, const besra_painter_options *options,
+                         record_call *call) {
+    besra_status status = besra_painter_set_options(painter, options, &call->error);
     if (status != BESRA_OK) return status;
-    status = besra_painter_draw(painter, &picture, record, error);
-    besra_painter_destroy(painter);
-    return status;
+    return besra_painter_draw(painter, &call->picture, &call->record, &call->error);
 }
 
-/* The array is RGB, of the record's size. */
 static PyObject *record_draw(UNUSED PyObject *module, PyObject *arguments) {
-    const besra_observer *observer;
-    PyObject *parts, *array;
-    besra_output pixels;
-    if (!PyArg_ParseTuple(arguments, "O&OO", read_observer, &observer, &parts, &array) ||
-        !read_span(array, &pixels))
-        return NULL;
-    PyObject *alive = PyList_New(0), *outcome = NULL;
-    besra_record record;
-    if (alive && read_record(parts, &record, alive)) {
-        besra_status status;
-        besra_error error;
-        WITHOUT_GIL(status = draw(observer, &record, pixels.data, &error));
-        outcome = none_or_raise(status, &error);
-    }
-    Py_XDECREF(alive);
-    return outcome;
+    record_call call = {0};
+    PyObject *handle, *given;
+    besra_painter_options options;
+    besra_painter_options_init(&options, sizeof options);
+    if (!PyArg_ParseTuple(arguments, "O&O&OO!", read_call, &call, read_pixels, &call, &handle,
+                          &PyDict_Type, &given) ||
+        !fields_write(painter_fields, given, &options, call.alive))
+        return end_call(&call, NULL);
+    besra_painter *painter = handle_get(&painter_kind, handle);
+    if (!painter) return end_call(&call, NULL);
+    besra_status status;
+    WITHOUT_GIL(status = draw(painter, &options, &call));
+    return end_call(&call, none_or_raise(status, &call.error));
 }
 
 typedef struct {
@@ -120,5 +177,7 @@ static PyObject *write_file(UNUSED PyObject *module, PyObject *arguments) {
     return outcome;
 }
 
-PyMethodDef output_functions[] = {
-    FUNCTION(record_jsonl), FUNCTION(record_draw), FUNCTION(write_file), {0}};
+PyMethodDef output_functions[] = {FUNCTION(painter_create),    FUNCTION(record_jsonl),
+                                  FUNCTION(record_encode_map), FUNCTION(record_cut_out),
+                                  FUNCTION(record_blur),       FUNCTION(record_draw),
+                                  FUNCTION(write_file),        {0}};

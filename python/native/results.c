@@ -1,11 +1,13 @@
+#define PY_SSIZE_T_CLEAN
 #include "results.h"
 
 #include <structmember.h>
 
 #include "arrays.h"
+#include "fields.h"
 
 enum { CORNERS = 4, FIRST_TRANSPOSING_ORIENTATION = 5 };
-enum { CLASS_IDS, BOXES, SCORES, KEYPOINTS, PICTURE, OPTIONS, MODEL, COLUMNS, OBJECTS };
+enum { CLASS_IDS, BOXES, SCORES, PICTURE, OPTIONS, MODEL, COLUMNS, OBJECTS };
 
 typedef struct {
     PyObject base;
@@ -77,7 +79,6 @@ static PyGetSetDef columns[] = {
 
 /* An object that is NULL reads as None. */
 static PyMemberDef members[] = {
-    {.name = "keypoints", .type = T_OBJECT, .offset = offsetof(detections, objects[KEYPOINTS])},
     {.name = "_picture", .type = T_OBJECT, .offset = offsetof(detections, objects[PICTURE])},
     {.name = "_options", .type = T_OBJECT, .offset = offsetof(detections, objects[OPTIONS])},
     {.name = "_model", .type = T_OBJECT, .offset = offsetof(detections, objects[MODEL])},
@@ -120,12 +121,34 @@ static PyObject *pack_columns(const besra_detection *found, size_t count) {
     return bytes;
 }
 
-static bool copy_field(const besra_results *results, size_t frame, besra_field name,
-                       PyObject **array) {
-    besra_field_view view;
-    if (!besra_results_field(results, frame, name, &view, sizeof view)) return true;
-    *array = array_copy(view.data, view.size, view.type, view.dims, view.rank);
-    return *array != NULL;
+/* It takes the value, which may be NULL after a failure. */
+static bool set_attribute(PyObject *result, const char *name, PyObject *value) {
+    bool is_set = value && PyObject_SetAttrString(result, name, value) == 0;
+    Py_XDECREF(value);
+    return is_set;
+}
+
+/* Result's class has None for each, so a field that the task lacks costs nothing. */
+static const char *const field_names[] = {
+    [BESRA_FIELD_KEYPOINTS] = "keypoints",  [BESRA_FIELD_ORIENTED_BOXES] = "oriented_boxes",
+    [BESRA_FIELD_BOXES_3D] = "boxes_3d",    [BESRA_FIELD_CORNERS_3D] = "corners_3d",
+    [BESRA_FIELD_TRACK_IDS] = "track_ids",  [BESRA_FIELD_MASK_WINDOWS] = "_mask_windows",
+    [BESRA_FIELD_MASK_BITS] = "_mask_bits", [BESRA_FIELD_CLASS_SCORES] = "class_scores",
+    [BESRA_FIELD_CLASS_MAP] = "class_map",  [BESRA_FIELD_DEPTH] = "depth",
+    [BESRA_FIELD_ALPHA] = "alpha",
+};
+
+static bool copy_fields(const besra_results *results, size_t frame, PyObject *result) {
+    for (besra_field name = 0; name <= BESRA_FIELD_ALPHA; name++) {
+        besra_field_view view;
+        if (!besra_results_field(results, frame, name, &view, sizeof view)) continue;
+        PyObject *array = array_copy(view.data, view.size, view.type, view.dims, view.rank);
+        if (!set_attribute(result, field_names[name], array)) return false;
+        int x = (int)view.to_source[2], y = (int)view.to_source[5];
+        if ((x || y) && !set_attribute(result, "map_origin", Py_BuildValue("ii", x, y)))
+            return false;
+    }
+    return true;
 }
 
 PyObject *result_new(const besra_results *results, size_t frame, uint32_t width, uint32_t height) {
@@ -137,9 +160,7 @@ PyObject *result_new(const besra_results *results, size_t frame, uint32_t width,
     self->truncated = (char)(besra_results_truncated(results, frame) != 0);
     const besra_detection *found = besra_results_detections(results, frame, &self->count);
     self->objects[COLUMNS] = pack_columns(found, self->count);
-    if (!self->objects[COLUMNS] ||
-        !copy_field(results, frame, BESRA_FIELD_KEYPOINTS, &self->objects[KEYPOINTS]))
-        Py_CLEAR(result);
+    if (!self->objects[COLUMNS] || !copy_fields(results, frame, result)) Py_CLEAR(result);
     return result;
 }
 
@@ -147,6 +168,42 @@ PyObject *result_of_frame(const besra_results *results, size_t index, const besr
     if (frame->orientation >= FIRST_TRANSPOSING_ORIENTATION)
         return result_new(results, index, frame->height, frame->width);
     return result_new(results, index, frame->width, frame->height);
+}
+
+static PyObject *list_places(const besra_tracker_info *info) {
+    PyObject *places = PyList_New(0);
+    for (size_t i = 0; places && i < info->place_count; i++) {
+        const besra_place *place = &info->places[i];
+        Py_ssize_t size = (Py_ssize_t)(place->point_count * 2 * sizeof *place->points);
+        if (!keep_in(places, Py_BuildValue("yy#", place->name, place->points, size)))
+            Py_CLEAR(places);
+    }
+    return places;
+}
+
+#define ARRAY_AND_COUNT(name, count)                                                               \
+#name, info.name, (Py_ssize_t)(info.count * sizeof *info.name), #count, (Py_ssize_t)info.count
+
+bool result_set_tracker(PyObject *result, const besra_tracker *tracker) {
+    if (!tracker) return true;
+    besra_tracker_info info;
+    besra_tracker_get_info(tracker, &info, sizeof info);
+    PyObject *state =
+        Py_BuildValue("{sy#sn sy#sn sy#sn si}N", ARRAY_AND_COUNT(tracks, track_count),
+                      ARRAY_AND_COUNT(events, event_count), ARRAY_AND_COUNT(counts, count_count),
+                      "anchor", info.anchor, list_places(&info));
+    return set_attribute(result, "_tracking", state);
+}
+
+PyObject *result_of_item(const besra_item *item) {
+    besra_tracker_info info;
+    besra_tracker_get_info(item->tracker, &info, sizeof info);
+    if (!item->results && !info.place_count) return new_reference(Py_None);
+    PyObject *result = result_new(item->results, 0, item->width, item->height);
+    if (result && !(result_set_tracker(result, item->tracker) &&
+                    (item->results || set_attribute(result, "is_end", new_reference(Py_True)))))
+        Py_CLEAR(result);
+    return result;
 }
 
 void result_set_origin(PyObject *result, PyObject *picture, PyObject *options, PyObject *model) {

@@ -95,6 +95,8 @@ typedef struct {
      */
     const besra_tracker_options *tracker;
     const besra_model *second_model;
+    uint64_t
+        no_draw; /* Non-zero: frames are saved and shown with nothing drawn, as for blurring. */
 } besra_writer_options;
 
 BESRA_API void besra_writer_options_init(besra_writer_options *options, size_t size);

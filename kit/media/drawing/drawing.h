@@ -25,6 +25,7 @@ typedef struct {
     bool is_line_width_given;
     media_font *font;       /* NULL if there is none, or no text is wanted. */
     media_bitmap taken;     /* By labels and by small objects. */
+    bool is_trial;          /* Labels take their places, but are not drawn. */
     const char *unwritable; /* A class's name for which no font has the characters, or NULL. */
 } media_drawing;
 
@@ -33,8 +34,8 @@ typedef struct {
 /* The class's name; or, in the buffer, its id if it has no name that can be written. */
 const char *media_class_text(media_drawing *d, const besra_record *record, int32_t class_id,
                              media_label_buffer *buffer);
-/* Keeps labels off an object, if it is so small that one would hide it. */
-void media_protect_if_small(media_drawing *d, media_rectangle object);
+/* Whether a label would hide it. */
+bool media_is_small(const media_drawing *d, media_rectangle object);
 /* Beside the object or inside it, where it covers no other label and no small object. False if
  * there is no such place. */
 bool media_draw_label(media_drawing *d, media_rectangle object, const char *text,
@@ -54,15 +55,16 @@ enum { MEDIA_LEGEND_ROWS = 20, MEDIA_NO_BAR = -1 };
 media_legend_row media_legend_row_of(media_drawing *d, const besra_record *record, int32_t class_id,
                                      media_colour colour);
 /* In the first corner that is clear. If none is, in the first corner, but only if it `insists`.
- * Rows that would pass two thirds of the picture's height are left out. */
-void media_draw_legend(media_drawing *d, const media_legend_row *rows, size_t count, bool insists);
+ * Rows that would pass two thirds of the picture's height are left out. False if it is not drawn.
+ */
+bool media_draw_legend(media_drawing *d, const media_legend_row *rows, size_t count, bool insists);
 
 /* ---- The results ----------------------------------------------------------------------------- */
 
 /* In objects.c: detections with all their fields, in this order. */
 void media_choose_object_colours(media_drawing *d);
 besra_status media_draw_objects(media_drawing *d, besra_error *error);
-void media_label_objects(media_drawing *d);
+besra_status media_label_objects(media_drawing *d, besra_error *error);
 
 /* In masks.c. Pixels that are `tinted` already stay as they are. */
 void media_tint_mask(const besra_picture *picture, const besra_mask *mask, media_colour paint,

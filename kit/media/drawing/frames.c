@@ -6,7 +6,7 @@
 #include "media/drawing/drawing.h"
 #include "media/results/maps.h"
 
-enum { OVERLAY_COVERAGE = 125, DEPTH_SAMPLES = 2048, DEPTH_LEVELS = 256 };
+enum { OVERLAY_COVERAGE = 115, DEPTH_SAMPLES = 2048, DEPTH_LEVELS = 256 };
 
 void media_draw_best_classes(media_drawing *d) {
     int32_t ids[MEDIA_BEST_CLASSES];

@@ -53,13 +53,9 @@ const char *media_class_text(media_drawing *d, const besra_record *record, int32
     return media_record_label(&(besra_record){0}, class_id, buffer);
 }
 
-static bool is_small(const media_drawing *d, media_rectangle object) {
+bool media_is_small(const media_drawing *d, media_rectangle object) {
     int64_t square = (int64_t)d->text_size * d->text_size;
     return (int64_t)object.width * object.height < LEAST_SQUARES_UNDER_LABEL * square;
-}
-
-void media_protect_if_small(media_drawing *d, media_rectangle object) {
-    if (d->font && is_small(d, object)) media_bitmap_set(&d->taken, media_clip(d->picture, object));
 }
 
 static media_rectangle moved_inside(const besra_picture *picture, media_rectangle area) {
@@ -80,6 +76,7 @@ static media_rectangle size_of_label(const media_drawing *d, const char *text) {
 static void put_label(media_drawing *d, media_rectangle area, const char *text,
                       media_colour paper) {
     media_bitmap_set(&d->taken, media_clip(d->picture, area));
+    if (d->is_trial) return;
     media_fill(d->picture, area, paper, MEDIA_OPAQUE);
     write_line(d, area.left + margin_of(d), area.top, text, media_ink_on(paper));
 }
@@ -156,6 +153,7 @@ static void draw_legend_row(const media_drawing *d, const media_legend_row *row,
         int side = area.height - margin;
         media_rectangle swatch = {pen, area.top + margin / 2, side, side};
         media_fill(d->picture, swatch, row->colour, MEDIA_OPAQUE);
+        media_draw_frame(d->picture, swatch, 1, MEDIA_WHITE);
         pen += side + 2 * margin;
     }
     write_line(d, pen, area.top, row->name, MEDIA_WHITE);
@@ -163,8 +161,8 @@ static void draw_legend_row(const media_drawing *d, const media_legend_row *row,
     write_line(d, value_left, area.top, row->value, MEDIA_WHITE);
 }
 
-void media_draw_legend(media_drawing *d, const media_legend_row *rows, size_t count, bool insists) {
-    if (!d->font || !count) return;
+bool media_draw_legend(media_drawing *d, const media_legend_row *rows, size_t count, bool insists) {
+    if (!d->font || !count) return false;
     int margin = margin_of(d), pitch = line_height(d) + margin / 2;
     int fitting = BESRA_MAX((int)d->picture->height * 2 / 3 / pitch, 1);
     int shown = BESRA_MIN((int)count, fitting);
@@ -176,11 +174,13 @@ void media_draw_legend(media_drawing *d, const media_legend_row *rows, size_t co
     }
     media_rectangle area = {.width = widest + 2 * margin,
                             .height = shown * pitch - margin / 2 + 2 * margin};
-    if (!place_legend(d, &area) && !insists) return;
+    if (!place_legend(d, &area) && !insists) return false;
+    media_bitmap_set(&d->taken, media_clip(d->picture, area));
     media_fill(d->picture, area, MEDIA_BLACK, LEGEND_COVERAGE);
     for (int i = 0; i < shown; i++) {
         media_rectangle line = {area.left + margin, area.top + margin + i * pitch, widest,
                                 line_height(d)};
         draw_legend_row(d, &rows[i], line);
     }
+    return true;
 }

@@ -177,7 +177,9 @@ besra_status media_draw_objects(media_drawing *d, besra_error *error) {
     for (size_t i = count; i-- > 0;) {
         draw_shape(d, objects[i]);
         draw_keypoints(d, objects[i]);
-        media_protect_if_small(d, box_of(objects[i]));
+        media_rectangle box = box_of(objects[i]);
+        if (d->font && media_is_small(d, box))
+            media_bitmap_set(&d->taken, media_clip(d->picture, box));
     }
     free(objects);
     return status;
@@ -208,6 +210,23 @@ static void write_label(media_drawing *d, object o, detail wanted, FILE *out) {
     write_class(d, second, best, second->class_scores[best], wanted, out);
 }
 
+/* A large rotated box is far from its enclosing box's corners, so its label goes at one of its own.
+ */
+static bool place_label(media_drawing *d, object o, const char *text) {
+    if (!o.record->oriented_boxes || media_is_small(d, box_of(o)))
+        return media_draw_label(d, box_of(o), text, colour_of(d, o));
+    media_point corners[4];
+    media_oriented_corners(o.record->oriented_boxes + o.index * MEDIA_ORIENTED_VALUES, corners);
+    int top = 0;
+    for (int i = 1; i < 4; i++)
+        if (corners[i].y < corners[top].y) top = i;
+    for (int i = 0; i < 4; i++) {
+        media_point at = corners[(top + i) % 4];
+        if (media_draw_label(d, media_rectangle_of(at, at), text, colour_of(d, o))) return true;
+    }
+    return false;
+}
+
 /* Where the whole label finds no place, a shorter one may. False if it does not name the class. */
 static bool label_object(media_drawing *d, object o) {
     detail wanted = d->label_style == BESRA_LABELS_FULL ? WITH_SCORES : WITH_NAMES;
@@ -217,13 +236,13 @@ static bool label_object(media_drawing *d, object o) {
         if (!out) return false;
         write_label(d, o, wanted, out);
         fclose(out);
-        if (*text && media_draw_label(d, box_of(o), text, colour_of(d, o))) break;
+        if (*text && place_label(d, o, text)) break;
     }
     return wanted < WITH_TRACK_ALONE;
 }
 
-/* The classes, each with its count. */
-static void draw_legend(media_drawing *d) {
+/* The classes, each with its count. False if it would cover a small object. */
+static bool draw_legend(media_drawing *d) {
     media_legend_row rows[MEDIA_LEGEND_ROWS];
     int64_t keys[MEDIA_LEGEND_ROWS];
     size_t counts[MEDIA_LEGEND_ROWS] = {0}, row_count = 0;
@@ -239,15 +258,34 @@ static void draw_legend(media_drawing *d) {
         }
         snprintf(rows[row].value, sizeof rows[row].value, "%zu", ++counts[row]);
     }
-    media_draw_legend(d, rows, row_count, false);
+    return media_draw_legend(d, rows, row_count, false);
 }
 
-/* The best detections choose first. If any goes without a label, a legend explains the colours;
- * but not in a video, where it would come and go. */
-void media_label_objects(media_drawing *d) {
-    if (!d->font) return;
-    bool needs_legend = false;
+/* The best detections choose first. It gives the share that went without. */
+static double label_all(media_drawing *d) {
+    size_t count = 0, unlabelled = 0;
     object o;
-    for (cursor at = {0}; next_object(d->record, &at, &o);) needs_legend |= !label_object(d, o);
-    if (needs_legend && !d->record->is_video) draw_legend(d);
+    for (cursor at = {0}; next_object(d->record, &at, &o); count++)
+        unlabelled += !label_object(d, o);
+    return unlabelled ? (double)unlabelled / (double)count : 0;
+}
+
+/* Where objects go without labels, a legend explains the colours. In a crowd, where most would, it
+ * stands alone. A video has neither, since they would come and go. */
+besra_status media_label_objects(media_drawing *d, besra_error *error) {
+    const double crowded = 0.5;
+    if (!d->font) return BESRA_OK;
+    double unlabelled = 0;
+    if (!d->record->is_video) {
+        media_drawing trial = *d;
+        trial.is_trial = true;
+        BESRA_TRY(media_bitmap_create(d->picture, &trial.taken, error));
+        memcpy(trial.taken.words, d->taken.words,
+               d->taken.stride * d->picture->height * sizeof *d->taken.words);
+        unlabelled = label_all(&trial);
+        free(trial.taken.words);
+    }
+    bool has_legend = unlabelled > 0 && draw_legend(d);
+    if (!has_legend || unlabelled <= crowded) label_all(d);
+    return BESRA_OK;
 }

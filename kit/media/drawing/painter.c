@@ -8,8 +8,8 @@
 #include "media/drawing/drawing.h"
 
 enum { LEAST_TEXT_SIZE = 12, GREATEST_TEXT_SIZE = 200, GREATEST_LINE_WIDTH = 100 };
-/* By default, the text's size is this part of the picture's width and height together. */
-enum { TEXTS_IN_SIDES = 105, LINES_IN_TEXT = 6 };
+/* By default, text grows by a pixel for so many of the picture's width and height together. */
+enum { BASE_TEXT_SIZE = 8, PIXELS_FOR_EACH_MORE = 210, LINES_IN_TEXT = 6 };
 /* Of more videos at once than this, the one that has waited longest is forgotten. */
 enum { MOST_VIDEOS = 1024 };
 
@@ -155,7 +155,8 @@ static besra_status find_scene(besra_painter *painter, media_drawing *d, besra_e
 }
 
 static void choose_sizes(const besra_painter_options *options, media_drawing *d) {
-    int text_size = (int)(d->picture->width + d->picture->height) / TEXTS_IN_SIDES;
+    int text_size =
+        BASE_TEXT_SIZE + (int)(d->picture->width + d->picture->height) / PIXELS_FOR_EACH_MORE;
     d->is_line_width_given = options->line_width != 0;
     if (d->is_line_width_given) text_size = (int)options->line_width * LINES_IN_TEXT;
     d->text_size = BESRA_MIN(BESRA_MAX(text_size, LEAST_TEXT_SIZE), GREATEST_TEXT_SIZE);
@@ -168,8 +169,7 @@ static besra_status draw_detections(media_drawing *d, besra_error *error) {
     BESRA_TRY(media_draw_trails(d, error));
     BESRA_TRY(media_draw_objects(d, error));
     media_label_places(d);
-    media_label_objects(d);
-    return BESRA_OK;
+    return media_label_objects(d, error);
 }
 
 static besra_status draw(besra_painter *painter, media_drawing *d, besra_error *error) {

@@ -3,18 +3,19 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { UNCHOSEN = -1 };
+/* The usual colours are the bright ones. The rest serve where many classes meet. */
+enum { USUAL_COLOURS = 12, UNCHOSEN = -1 };
 /* By the measure of distance_between, on which red and orange are about 230 apart. */
 static const float CLEARLY_DIFFERENT = 170;
 
 static const media_colour colours[MEDIA_PALETTE_COLOURS] = {
-    {{0, 200, 255}},   {{255, 56, 56}}, {{255, 225, 0}},  {{40, 220, 60}},   {{255, 60, 225}},
-    {{40, 90, 255}},   {{255, 140, 0}}, {{150, 60, 240}}, {{0, 255, 200}},   {{255, 170, 200}},
-    {{170, 255, 60}},  {{0, 140, 130}}, {{170, 0, 80}},   {{175, 165, 255}}, {{150, 90, 20}},
-    {{255, 240, 185}}, {{0, 125, 20}},  {{20, 20, 165}},  {{165, 165, 0}},   {{175, 250, 255}},
+    {{0, 200, 255}},   {{255, 56, 56}},   {{255, 225, 0}},  {{40, 220, 60}}, {{255, 60, 225}},
+    {{40, 90, 255}},   {{255, 140, 0}},   {{150, 60, 240}}, {{0, 255, 200}}, {{255, 170, 200}},
+    {{170, 255, 60}},  {{175, 165, 255}}, {{170, 0, 80}},   {{0, 140, 130}}, {{150, 90, 20}},
+    {{255, 240, 185}}, {{0, 125, 20}},    {{20, 20, 165}},  {{165, 165, 0}}, {{175, 250, 255}},
 };
 
-static int usual_index(int64_t key) { return (int)((uint64_t)key % MEDIA_PALETTE_COLOURS); }
+static int usual_index(int64_t key) { return (int)((uint64_t)key % USUAL_COLOURS); }
 
 media_colour media_usual_colour(int64_t key) { return colours[usual_index(key)]; }
 
