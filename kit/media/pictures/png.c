@@ -4,6 +4,7 @@
 
 #include "base/portable.h"
 #include "media/pictures/containers.h"
+#include "media/pictures/label_map.h"
 
 typedef struct {
     besra_bytes file;
@@ -116,6 +117,42 @@ besra_status media_decode_png(besra_bytes file, const media_range *range, besra_
     besra_status status = d.info ? decode(&d, range, picture) : BESRA_OUT_OF_MEMORY(error);
     png_destroy_read_struct(&d.png, &d.info, NULL);
     free(d.memory);
+    return status;
+}
+
+static besra_status decode_label_map(decoder *d, media_label_map *map) {
+    if (setjmp(png_jmpbuf(d->png))) return BESRA_ERR_MALFORMED;
+    png_set_read_fn(d->png, d, read_bytes);
+    png_read_info(d->png, d->info);
+    map->width = png_get_image_width(d->png, d->info);
+    map->height = png_get_image_height(d->png, d->info);
+    BESRA_TRY(media_picture_check_size(map->width, map->height, d->error));
+    if (png_get_channels(d->png, d->info) != 1 || png_get_bit_depth(d->png, d->info) > 8)
+        return BESRA_FAIL(d->error, BESRA_ERR_UNSUPPORTED,
+                          "has %d channels of %d bits; expected class ids, in 8-bit grey or with a "
+                          "palette",
+                          png_get_channels(d->png, d->info), png_get_bit_depth(d->png, d->info));
+    png_set_packing(d->png);
+    int passes = png_set_interlace_handling(d->png);
+    png_read_update_info(d->png, d->info);
+    map->values = malloc((size_t)map->width * map->height);
+    if (!map->values) return BESRA_OUT_OF_MEMORY(d->error);
+    read_rows(d, passes, map->values);
+    return BESRA_OK;
+}
+
+besra_status media_read_label_map(const char *path, media_label_map *map, besra_error *error) {
+    *map = (media_label_map){0};
+    decoder d = {.error = error};
+    BESRA_TRY(besra_file_load(path, &d.file, error));
+    d.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &d, stop_decoding, ignore_warning);
+    d.info = png_create_info_struct(d.png);
+    besra_status status = d.info ? decode_label_map(&d, map) : BESRA_OUT_OF_MEMORY(error);
+    png_destroy_read_struct(&d.png, &d.info, NULL);
+    besra_file_unload(&d.file);
+    if (status == BESRA_OK) return BESRA_OK;
+    free(map->values);
+    besra_error_prefix(error, "%s", path);
     return status;
 }
 
