@@ -7,14 +7,24 @@
 
 #include "media/picture.h"
 
-/* besra_picture_options.sample_range, parsed. */
+/* besra_picture_options, parsed. */
 typedef struct {
     enum { MEDIA_RANGE_DECLARED, MEDIA_RANGE_GIVEN, MEDIA_RANGE_AUTO } kind;
     double black, white;
+    uint64_t max_pixels;
 } media_range;
 
 besra_status media_range_of(const besra_picture_options *options, media_range *range,
                             besra_error *error);
+/* For each decoder, as soon as it knows the size. */
+static inline besra_status media_check_max_pixels(const media_range *range, uint32_t width,
+                                                  uint32_t height, besra_error *error) {
+    if (range->max_pixels && (uint64_t)width * height > range->max_pixels)
+        return BESRA_FAIL(error, BESRA_ERR_MEMORY,
+                          "has %u x %u pixels; expected at most %llu in all. Scale it down", width,
+                          height, (unsigned long long)range->max_pixels);
+    return media_picture_check_size(width, height, error);
+}
 
 /* Gives the upright picture. It may leave pixels to free when it fails. */
 typedef besra_status media_decoder(besra_bytes file, const media_range *range,

@@ -296,9 +296,10 @@ static besra_status decode(decoder *d, besra_picture *picture, besra_error *erro
 
 besra_status media_decode_jpeg(besra_bytes file, const media_range *range, besra_picture *picture,
                                besra_error *error) {
-    (void)range;
     decoder d;
     besra_status status = read_header(&d, file, error);
+    if (status == BESRA_OK)
+        status = media_check_max_pixels(range, d.jpeg.image_width, d.jpeg.image_height, error);
     if (status == BESRA_OK) status = decode(&d, picture, error);
     jpeg_destroy_decompress(&d.jpeg);
     return status;

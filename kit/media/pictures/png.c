@@ -75,7 +75,7 @@ static besra_status read_pixels(decoder *d, const media_range *range, besra_pict
                              .transfer = transfer_of(d),
                              .significant_bits = significant_bits(d)};
     besra_samples *layout = &samples.layout;
-    BESRA_TRY(media_picture_check_size(layout->width, layout->height, d->error));
+    BESRA_TRY(media_check_max_pixels(range, layout->width, layout->height, d->error));
     bool is_wide = png_get_bit_depth(d->png, d->info) == 16;
     png_set_expand(d->png); /* Palettes become RGB, and tRNS becomes alpha. */
     if (!is_wide) png_set_gray_to_rgb(d->png);
