@@ -5,6 +5,7 @@ static const choice resize_choices[] = {
     {"stretch", BESRA_RESIZE_STRETCH},
     {"letterbox", BESRA_RESIZE_LETTERBOX},
     {"letterbox-top-left", BESRA_RESIZE_LETTERBOX_TOP_LEFT},
+    {"centre-crop", BESRA_RESIZE_CENTRE_CROP},
     {0},
 };
 static const choice channel_choices[] = {
@@ -30,6 +31,10 @@ static const field model_fields[] = {FIELD(random_weights),
                                      FIELD(variances),
                                      FIELD(anchors),
                                      FIELD(anchor_count),
+                                     FIELD(task),
+                                     FIELD(camera),
+                                     FIELD(interpolation),
+                                     FIELD(crop_fraction),
                                      {0}};
 #undef STRUCT
 
@@ -69,7 +74,11 @@ static PyObject *model_info(UNUSED PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&", read_model, &model)) return NULL;
     besra_model_info info;
     besra_model_get_info(model, &info, sizeof info);
-    return fields_read(info_fields, &info);
+    PyObject *dict = fields_read(info_fields, &info);
+    PyObject *task = dict ? text_of(besra_task_name(info.task)) : NULL;
+    if (!task || PyDict_SetItemString(dict, "task", task) < 0) Py_CLEAR(dict);
+    Py_XDECREF(task);
+    return dict;
 }
 
 static PyObject *model_class_name(UNUSED PyObject *module, PyObject *arguments) {
