@@ -5,6 +5,7 @@ add_executable(besra_program ${cli_sources})
 set_target_properties(besra_program PROPERTIES OUTPUT_NAME besra)
 target_include_directories(besra_program PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(besra_program PRIVATE besra_kit_internal)
+include(server/server.cmake)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})

@@ -22,7 +22,4 @@ besra_status kit_preview_show(kit_preview *preview, const besra_item *item,
                               const besra_picture *picture, besra_error *error);
 void kit_preview_close(kit_preview *preview); /* NULL is allowed. */
 
-#define kit_preview_open(address, ...) kit_preview_create(address, NULL, __VA_ARGS__)
-#define kit_preview_wants(preview, item) kit_preview_count(preview, item, record)
-
 #endif

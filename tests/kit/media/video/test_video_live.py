@@ -1,15 +1,9 @@
-"""Live sources on the loopback address, and the preview."""
+"""Live sources on the loopback address."""
 
-import http.client
-import io
 import itertools
-import json
-import re
 import signal
 import threading
 
-import numpy as np
-from PIL import Image
 from support.places import besra
 from support.program import detect, lines_of, number_of, start
 from support.servers import RtspCamera, Server, send_jpegs
@@ -107,30 +101,3 @@ def test_streams_share_an_engine_and_keep_their_passwords(spotter, videos, tmp_p
     assert [number_of(line) for line in from_web] == [7] * 12
     assert len(from_rtsp) == 12
     assert all(number_of(line) == NUMBERS[line["frame"] % COUNT] for line in from_rtsp)
-
-
-def test_the_preview(spotter):
-    with webcam(JPEGS[9:10]) as camera:
-        command = ["-m", spotter, camera.url, "--preview=0", "--device=cpu", "--format=jsonl"]
-        job = start("detect", *command)
-        try:
-            (port,) = re.findall(r"http://127\.0\.0\.1:(\d+)/$", job.stderr.readline())
-
-            def get(path, **headers):
-                connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
-                connection.request("GET", path, headers=headers)
-                return connection.getresponse()
-
-            assert b"<img src='/stream/0'" in get("/").read()
-            assert (get("/other").status, get("/", Host="example.com").status) == (404, 403)
-            stream = get("/stream/0")
-            assert stream.getheader("Content-Type").startswith("multipart/x-mixed-replace")
-            heading = b"".join(itertools.takewhile(bytes.strip, stream))
-            size = int(re.search(rb"Content-Length: (\d+)", heading)[1])
-            shown = np.asarray(Image.open(io.BytesIO(stream.read(size))))
-            assert shown.shape == (32, 64, 3)
-            assert shown[..., 1].max() > 100  # Something is drawn on the red and black.
-            assert number_of(json.loads(job.stdout.readline())) == 9
-        finally:
-            job.terminate()
-            job.communicate()

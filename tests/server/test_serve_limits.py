@@ -1,0 +1,111 @@
+"""The limits, clients that are slow or gone, and stopping."""
+
+import contextlib
+import gzip
+import signal
+
+import numpy as np
+import pytest
+from support.program import PICTURE
+from support.serving import encoded, form, reply_from, serving, wait_until
+
+PNG = encoded(PICTURE)
+
+
+def heading(size, *more):
+    lines = "POST /detect HTTP/1.1", "Host: localhost", f"Content-Length: {size}", *more
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def test_the_size_of_a_body(spotter, device):
+    with serving("-m", spotter, "--device", device, "--max-body", 1) as server:
+        with server.socket(heading(10**12)) as promise:
+            assert reply_from(promise).status == 413
+        large = bytes(8_000_000)
+        for body in large, iter([large]), large[:1_000_001]:
+            reply = server.post("/detect", body)
+            assert reply.status == 413 and "1000000 bytes" in reply.json["error"]
+        assert server.post("/detect", large[:1_000_000]).status == 400
+        zipped = {"Content-Encoding": "gzip"}
+        assert server.post("/detect", gzip.compress(large), zipped).status == 413
+        assert server.post("/detect", gzip.compress(PNG)[:-1], zipped).status == 400
+        assert server.post("/detect", PNG).status == 200
+
+
+def test_the_pixels_of_a_picture(spotter, device):
+    fits, too_large = np.zeros((10, 20, 3), "u1"), np.zeros((10, 21, 3), "u1")
+    with serving("-m", spotter, "--device", device, "--max-pixels", 200) as server:
+        for kind in "JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM":
+            assert server.post("/detect", encoded(fits, kind)).status == 200
+            reply = server.post("/detect", encoded(too_large, kind))
+            assert reply.status == 413 and "21 x 10 pixels" in reply.json["error"]
+        assert server.post("/v1/vision/detection", *form(image=PNG)).status == 413
+        assert server.infer("model", {"image": fits})[0].status == 200
+        assert server.infer("model", {"image": too_large})[0].status == 413
+
+
+@contextlib.contextmanager
+def burst(server, count, hang_up=False):
+    """Requests that all arrive before the server sees any, and are slow to decode."""
+    slow = encoded(np.zeros((1500, 1500, 3), "u1"))
+    with contextlib.ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            request = heading(len(slow)) + slow
+            clients = [stack.enter_context(server.socket(request)) for _ in range(count)]
+            if hang_up:
+                stack.close()
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        yield clients
+
+
+def test_a_full_queue(spotter, device):
+    with serving("-m", spotter, "--device", device, "--max-queue", 2) as server:
+        with burst(server, 40) as clients:
+            replies = [reply_from(client) for client in clients]
+        assert {reply.status for reply in replies} == {200, 429}
+        assert all(reply.headers["Retry-After"] for reply in replies if reply.status == 429)
+        assert server.post("/detect", PNG).status == 200
+
+
+def test_pictures_of_clients_that_left_are_dropped(spotter, device):
+    with serving("-m", spotter, "--device", device, "--threads", 1, "--batch", 1) as server:
+        with burst(server, 40, hang_up=True):
+            wait_until(lambda: b'api="besra",code="503"' in server.get("/metrics").body)
+        assert server.post("/detect", PNG).status == 200
+
+
+def test_slow_clients_give_way(spotter, device):
+    with (
+        serving("-m", spotter, "--device", device, "--max-connections", 3) as server,
+        server.socket(b"POST /det") as first,
+        server.socket(heading(len(PNG)) + PNG[:50]) as second,
+    ):
+        with server.connect() as third:
+            third.request("POST", "/detect", PNG)
+            assert reply_from(third).status == 200
+            reply = server.post("/detect", PNG)
+            assert reply.status == 429 and "3 connections" in reply.json["error"]
+            wait_until(lambda: server.post("/detect", PNG).status == 200)
+        assert first.recv(1) == b""
+        second.sendall(PNG[50:])
+        assert reply_from(second).status == 200
+
+
+def test_sigterm_finishes_the_requests_in_hand(spotter, device):
+    with (
+        serving("-m", spotter, "--device", device) as server,
+        server.connect() as idle,
+        server.socket(heading(len(PNG), "Expect: 100-continue")) as begun,
+    ):
+        assert begun.recv(100).startswith(b"HTTP/1.1 100")
+        idle.request("GET", "/ready")
+        assert reply_from(idle).status == 200
+        server.process.terminate()
+        wait_until(lambda: idle.request("GET", "/ready") or reply_from(idle).status == 503)
+        with pytest.raises(ConnectionRefusedError):
+            server.socket()
+        begun.sendall(PNG)
+        assert len(reply_from(begun).json["detections"]) == 2
+        assert server.process.wait(60) == 0
