@@ -147,6 +147,22 @@ besra_status besra_names_read(besra_region *region, const char *path, int class_
     return BESRA_OK;
 }
 
+besra_status besra_model_take_names(besra_model *model, char *text, const char *source,
+                                    besra_error *error) {
+    besra_error why;
+    const char **names;
+    if (!model->head.class_count) return BESRA_OK;
+    besra_status status = parse_lines(request_of(model), text, source, &names, &why);
+    if (status == BESRA_ERR_MEMORY) return BESRA_OUT_OF_MEMORY(error);
+    if (status != BESRA_OK) {
+        besra_model_warn(model, "no class names: %s", why.message);
+        return BESRA_OK;
+    }
+    model->class_names = names;
+    model->names_source = source;
+    return BESRA_OK;
+}
+
 static bool same_names(const name_list *a, const name_list *b, int count) {
     for (int i = 0; i < count; i++)
         if (strcmp(a->names[i] ? a->names[i] : "", b->names[i] ? b->names[i] : "") != 0)
@@ -243,8 +259,8 @@ static name_list search_beside(besra_model *model, const char *path) {
     return folder ? search_folder(model, folder) : (name_list){0};
 }
 
-besra_status besra_model_find_names(besra_model *model, const char *path,
-                                    const besra_model_options *options, besra_error *error) {
+static besra_status find_names(besra_model *model, const char *path,
+                               const besra_model_options *options, besra_error *error) {
     const char *named = model->settings.names_path;
     model->settings.names_path = NULL; /* It may be the caller's. */
     if (!model->head.kind ||
@@ -268,4 +284,29 @@ besra_status besra_model_find_names(besra_model *model, const char *path,
     model->class_names = list.names;
     model->names_source = list.source;
     return BESRA_OK;
+}
+
+/* A list may lack the background even where that has a class id, so it is read as for any SSD. */
+static besra_status find_names_after_background(besra_model *model, const char *path,
+                                                const besra_model_options *options,
+                                                besra_error *error) {
+    besra_head own = model->head;
+    model->head.has_background = true;
+    model->head.class_count--;
+    besra_status status = find_names(model, path, options, error);
+    model->head = own;
+    if (status != BESRA_OK || !model->class_names) return status;
+    const char **names = BESRA_NEW(&model->region, const char *, (size_t)own.class_count);
+    if (!names) return BESRA_OUT_OF_MEMORY(error);
+    names[0] = "background";
+    for (int i = 1; i < own.class_count; i++) names[i] = model->class_names[i - 1];
+    model->class_names = names;
+    return BESRA_OK;
+}
+
+besra_status besra_model_find_names(besra_model *model, const char *path,
+                                    const besra_model_options *options, besra_error *error) {
+    if (model->head.numbers_background)
+        return find_names_after_background(model, path, options, error);
+    return find_names(model, path, options, error);
 }

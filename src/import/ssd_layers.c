@@ -21,7 +21,16 @@ static void make_priors(besra_builder *b, const besra_prior_boxes *boxes, float 
         besra_build_stop(b, BESRA_ERR_MALFORMED);
 }
 
-besra_value *besra_build_prior_box(besra_attributes *attrs, besra_grid map, besra_grid image) {
+static number_list truncated(besra_builder *b, number_list list) {
+    if (!list.count) return list;
+    float *integers = BESRA_BUILD_NEW(b, float, list.count);
+    for (uint32_t i = 0; i < list.count; i++) integers[i] = truncf(list.at[i]);
+    return (number_list){integers, list.count};
+}
+
+besra_value *besra_build_prior_box(besra_attributes *attrs, besra_grid map, besra_grid image,
+                                   besra_ssd_dialect dialect) {
+    static const float usual_variance = 0.1f;
     besra_builder *b = attrs->b;
     number_list widths = list_of(attrs, "width");
     number_list heights = list_of(attrs, "height");
@@ -34,24 +43,30 @@ besra_value *besra_build_prior_box(besra_attributes *attrs, besra_grid map, besr
         most = list_of(attrs, "max_size");
         ratios = list_of(attrs, "aspect_ratio");
     }
+    if (dialect == BESRA_SSD_OF_CAFFE) {
+        least = truncated(b, least);
+        most = truncated(b, most);
+        if (!variances.count) variances = (number_list){&usual_variance, 1};
+    }
     BESRA_EXPECT(b,
                  widths.count == heights.count && (!most.count || most.count == least.count) &&
                      (variances.count == 1 || variances.count == 4),
                  "expected a height for each width, a max_size for each min_size, and 4 variances");
     float step = besra_attr_real(attrs, "step", 0);
-    besra_prior_boxes boxes = {.struct_size = sizeof boxes,
-                               .size_count = least.count,
-                               .min_sizes = least.at,
-                               .max_sizes = most.at,
-                               .aspect_ratios = ratios.at,
-                               .aspect_ratio_count = ratios.count,
-                               .flip = besra_attr_int32(attrs, "flip", 1) != 0,
-                               .clip = besra_attr_int32(attrs, "clip", 1) != 0,
-                               .grid = map,
-                               .image = image,
-                               .step_x = besra_attr_real(attrs, "step_w", step),
-                               .step_y = besra_attr_real(attrs, "step_h", step),
-                               .offset = besra_attr_real(attrs, "offset", 0.5f)};
+    besra_prior_boxes boxes = {
+        .struct_size = sizeof boxes,
+        .size_count = least.count,
+        .min_sizes = least.at,
+        .max_sizes = most.at,
+        .aspect_ratios = ratios.at,
+        .aspect_ratio_count = ratios.count,
+        .flip = besra_attr_int32(attrs, "flip", 1) != 0,
+        .clip = besra_attr_int32(attrs, "clip", dialect == BESRA_SSD_OF_OPENCV) != 0,
+        .grid = map,
+        .image = image,
+        .step_x = besra_attr_real(attrs, "step_w", step),
+        .step_y = besra_attr_real(attrs, "step_h", step),
+        .offset = besra_attr_real(attrs, "offset", 0.5f)};
     size_t count = 0;
     make_priors(b, &boxes, NULL, &count);
     float *priors;
@@ -103,7 +118,8 @@ static float fraction(besra_attributes *attrs, const char *name, float fallback)
     return besra_clamp(besra_attr_real(attrs, name, fallback), 0, 1);
 }
 
-void besra_read_detection_output(besra_attributes *attrs, besra_ssd_head *ssd) {
+void besra_read_detection_output(besra_attributes *attrs, besra_ssd_head *ssd,
+                                 besra_ssd_dialect dialect) {
     besra_builder *b = attrs->b;
     int32_t background = besra_attr_int32(attrs, "background_label_id", 0);
     BESRA_SUPPORT(b,
@@ -127,7 +143,8 @@ void besra_read_detection_output(besra_attributes *attrs, besra_ssd_head *ssd) {
     int32_t candidates = besra_attr_int32(attrs, "top_k", -1);
     int32_t kept = besra_attr_int32(attrs, "keep_top_k", -1);
     head->score.value = fraction(attrs, "confidence_threshold", 0);
-    head->overlap.threshold = fraction(attrs, "nms_threshold", 0.45f);
+    head->overlap.threshold =
+        fraction(attrs, "nms_threshold", dialect == BESRA_SSD_OF_CAFFE ? 0.3f : 0.45f);
     head->top_k_per_class = (uint32_t)BESRA_MAX(candidates, 0);
     head->max_detections = kept > 0 ? (uint32_t)kept : INT32_MAX;
 }
@@ -164,4 +181,10 @@ void besra_read_lite_post_process(besra_attributes *attrs, besra_ssd_head *ssd) 
     head->score.inclusive = true;
     head->overlap.threshold = fraction(attrs, "nms_iou_threshold", 0.6f);
     if (head->agnostic) head->nms_description = "IoU, across classes";
+}
+
+void besra_refuse_given_priors(besra_builder *b, const besra_settings *settings) {
+    if (settings->priors.count || settings->variances.count)
+        BESRA_BUILD_FAIL(b, BESRA_ERR_ARGUMENT,
+                         "has its own priors; leave out `priors_path` and `variances`");
 }

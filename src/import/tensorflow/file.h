@@ -35,6 +35,7 @@ typedef struct {
 } tf_tensor;
 
 typedef struct tf_node tf_node;
+typedef struct tf_operator tf_operator;
 
 /* One output of a node. */
 typedef struct {
@@ -59,6 +60,8 @@ typedef struct {
     int node_count;
     int own_count; /* The nodes after these only lend their weights to a text graph. */
     uint64_t parameter_count;
+    const tf_operator *const
+        *more_operators; /* Lists for a graph from another format, to a NULL. */
 } tf_graph;
 
 void tf_parse(besra_builder *b, besra_bytes graph_def, tf_graph *graph);

@@ -5,6 +5,7 @@
 #include "graph/trace.h"
 #include "import/nhwc.h"
 #include "import/tensorflow/file.h"
+#include "model/tail.h"
 
 typedef struct {
     besra_value **values; /* One for each port. NULL on the branch of a Switch that is not taken. */
@@ -14,8 +15,6 @@ typedef struct {
     int32_t dilation[2];
 } tf_slot;
 
-typedef struct tf_operator tf_operator;
-
 typedef struct {
     besra_builder *b;
     const tf_graph *graph;
@@ -24,6 +23,7 @@ typedef struct {
     int order_count;
     bool skips_weights;    /* Only shapes matter. */
     bool skipped_rounding; /* Of an activation, which TensorFlow would have quantised. */
+    besra_sketch *sketch;  /* Not NULL: a top-k keeps fixed rows, and is noted here. */
 
     const tf_node *node; /* The one being translated or read. */
     const tf_operator *op;

@@ -28,7 +28,7 @@ void tf_read_opencv_node(tf_translator *t, tf_detector *d) {
     tf_first_column(t, scores, d, &columns);
     tf_begin(t, node);
     BESRA_SUPPORT(t->b, columns == d->ssd.column_count, "takes only some of the scores");
-    besra_read_detection_output(&t->attrs, &d->ssd);
+    besra_read_detection_output(&t->attrs, &d->ssd, BESRA_SSD_OF_OPENCV);
     d->ssd.rule.y_first ^= has_transposed_offsets(t);
     tf_end(t);
     d->ssd.head.description = "ssd: OpenCV's text graph";

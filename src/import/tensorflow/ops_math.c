@@ -100,6 +100,8 @@ static void softmax(tf_translator *t) {
     BESRA_SUPPORT(
         t->b, besra_checked_axis(t->b, besra_attr_int32(&t->attrs, "axis", -1), rank) == rank - 1,
         "`axis` is not the last one");
+    float beta = besra_attr_real(&t->attrs, "beta", 1); /* TensorFlow Lite's. */
+    if (beta != 1) x = besra_nhwc_binary(t->b, BESRA_BINARY_MULTIPLY, x, real(t, beta));
     tf_give(t, BESRA_BUILD(t->b, softmax, &(besra_along_attrs){rank - 1}, x));
 }
 

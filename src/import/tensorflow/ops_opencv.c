@@ -8,7 +8,7 @@ static besra_grid grid_of(tf_translator *t, int input) {
 }
 
 static void prior_box(tf_translator *t) {
-    tf_give(t, besra_build_prior_box(&t->attrs, grid_of(t, 0), grid_of(t, 1)));
+    tf_give(t, besra_build_prior_box(&t->attrs, grid_of(t, 0), grid_of(t, 1), BESRA_SSD_OF_OPENCV));
 }
 
 static void flatten(tf_translator *t) {

@@ -156,6 +156,7 @@ static void strided_slice(tf_translator *t) {
                   BESRA_MAX_RANK);
     for (int i = 0; i < begins.count; i++) spare -= !((masks[ELLIPSIS] | masks[NEW_AXIS]) >> i & 1);
     BESRA_EXPECT(t->b, spare >= 0, "has more bounds than axes");
+    BESRA_SUPPORT(t->b, !besra_attr_int(&t->attrs, "offset", 0), "its ends count from its starts");
     for (int i = 0; i < begins.count; i++) {
         if (masks[ELLIPSIS] >> i & 1) {
             for (; spare; spare--) dims[rank++] = x->shape.dims[axis++];

@@ -57,9 +57,6 @@ bool tf_is_text_graph(besra_bytes file) {
 
 const char *tf_other_file(besra_bytes file) {
     static const char table_magic[] = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
-    if (file.size >= 8 && memcmp(file.data + 4, "TFL3", 4) == 0)
-        return "a TensorFlow Lite model. Use the tflite_graph.pb that it was converted from, or "
-               "convert it to ONNX: python -m tf2onnx.convert --tflite FILE --output model.onnx";
     if (is_saved_model(file) || besra_text_starts_with(file, "saved_model_schema_version"))
         return "a TensorFlow SavedModel. For a TensorFlow 1 export, use the "
                "frozen_inference_graph.pb beside the saved_model folder. Otherwise convert it to "

@@ -2,14 +2,19 @@
 
 #include <stdio.h>
 
-static const tf_operator *operator_for(const tf_node *node) {
-    static const tf_operator *const lists[] = {tf_shape_operators, tf_math_operators,
-                                               tf_window_operators, tf_quantised_operators,
-                                               tf_opencv_operators};
-    for (size_t i = 0; i < BESRA_COUNT(lists); i++)
-        for (const tf_operator *op = lists[i]; op->name; op++)
-            if (strcmp(op->name, node->op) == 0) return op;
+static const tf_operator *find_operator(const tf_operator *const *lists, const char *name) {
+    for (; lists && *lists; lists++)
+        for (const tf_operator *op = *lists; op->name; op++)
+            if (strcmp(op->name, name) == 0) return op;
     return NULL;
+}
+
+static const tf_operator *operator_for(const tf_translator *t, const tf_node *node) {
+    static const tf_operator *const lists[] = {tf_shape_operators,  tf_math_operators,
+                                               tf_window_operators, tf_quantised_operators,
+                                               tf_opencv_operators, NULL};
+    const tf_operator *op = find_operator(lists, node->op);
+    return op ? op : find_operator(t->graph->more_operators, node->op);
 }
 
 tf_translator tf_translator_for(besra_builder *b, const tf_graph *graph) {
@@ -49,7 +54,7 @@ static _Noreturn void refuse_operators(tf_translator *t, int first) {
     const tf_node *listed[MOST_LISTED];
     int count = 0;
     for (int i = first; i < t->order_count && count < MOST_LISTED; i++) {
-        bool is_new = !operator_for(t->order[i]);
+        bool is_new = !operator_for(t, t->order[i]);
         for (int k = 0; k < count; k++) is_new &= strcmp(listed[k]->op, t->order[i]->op) != 0;
         if (is_new) listed[count++] = t->order[i];
     }
@@ -95,7 +100,7 @@ besra_value *tf_value(tf_translator *t, tf_ref ref) {
     int next = t->order_count;
     for (order_ancestors(t, ref.node); next < t->order_count; next++) {
         if (is_on_dead_branch(t, t->order[next])) continue;
-        if (!(t->op = operator_for(t->order[next]))) refuse_operators(t, next);
+        if (!(t->op = operator_for(t, t->order[next]))) refuse_operators(t, next);
         tf_begin(t, t->order[next]);
         inherit_dilation(t);
         t->op->translate(t);

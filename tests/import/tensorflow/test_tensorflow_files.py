@@ -73,8 +73,8 @@ def test_label_maps_that_disagree_are_not_used(ssd, tmp_path):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("float_val: 1.0", "float_val: 1,0", r"line \d+ has `0 .*a field that TensorFlow has"),
-        ("float_val", "flaot_val", "has `flaot_val.*a field that TensorFlow has"),
+        ("float_val: 1.0", "float_val: 1,0", r"line \d+ has `0 .*a field that the format has"),
+        ("float_val", "flaot_val", "has `flaot_val.*a field that the format has"),
         ("int_val: 0", "int_val: 0 int_val: 0", "more values than fit a constant"),
         ('name: "concat_1"', 'name: "concat"', "two nodes named `concat`"),
         (
@@ -101,7 +101,6 @@ META_GRAPH = field(1, field(2, field(1, field(1, "Add")))) + field(2, b"")
         (META_GRAPH, "graph of a TensorFlow checkpoint.*export_inference_graph.py"),
         (bytes(40) + bytes.fromhex("57fb808b247547db"), "checkpoint.*export_inference_graph.py"),
         (b'model_checkpoint_path: "model.ckpt"\n', "checkpoint.*export_inference_graph.py"),
-        (b"\x1c\0\0\0TFL3" + bytes(20), "TensorFlow Lite model.*tflite_graph.pb"),
         (b"# SSD\nmodel {\n  ssd {", "pipeline's configuration"),
         (LABELS.encode(), "a label map. Pass it with `names_path`"),
     ],
