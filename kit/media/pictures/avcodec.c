@@ -122,7 +122,7 @@ static besra_status decode_frame(const coded_picture *coded, AVFrame *frame, bes
 
 static besra_status decode(const coded_picture *coded, const media_range *range,
                            besra_picture *picture, besra_error *error) {
-    BESRA_TRY(media_picture_check_size(coded->width, coded->height, error));
+    BESRA_TRY(media_check_max_pixels(range, coded->width, coded->height, error));
     BESRA_REQUIRE(error, coded->file.size < MEDIA_MAX_FILE_BYTES, "is over the limit of %zu bytes",
                   MEDIA_MAX_FILE_BYTES);
     BESRA_TRY(load_av(error));
@@ -175,7 +175,7 @@ besra_status media_decode_netpbm(besra_bytes file, const media_range *range, bes
     if (!media_read_netpbm_header(file, &header))
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "the Netpbm header is damaged; get a new copy");
-    BESRA_TRY(media_picture_check_size(header.width, header.height, error));
+    BESRA_TRY(media_check_max_pixels(range, header.width, header.height, error));
     if (header.end > file.size) return media_cut_short("Netpbm", file, error);
     /* libavcodec scales every other kind to the full range. */
     if (header.channels % 2 == 0 && header.maxval != UINT8_MAX && header.maxval != UINT16_MAX)

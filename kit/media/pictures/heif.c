@@ -99,9 +99,10 @@ static enum heif_chroma chroma_for(bool is_wide, bool has_alpha) {
 }
 
 static besra_status decode(const reader *r, const struct heif_image_handle *handle,
-                           struct heif_image **image, media_samples *samples, besra_error *error) {
-    BESRA_TRY(media_picture_check_size((uint32_t)heif.heif_image_handle_get_width(handle),
-                                       (uint32_t)heif.heif_image_handle_get_height(handle), error));
+                           const media_range *range, struct heif_image **image,
+                           media_samples *samples, besra_error *error) {
+    BESRA_TRY(media_check_max_pixels(range, (uint32_t)heif.heif_image_handle_get_width(handle),
+                                     (uint32_t)heif.heif_image_handle_get_height(handle), error));
     bool is_wide = heif.heif_image_handle_get_luma_bits_per_pixel(handle) > 8;
     bool has_alpha = heif.heif_image_handle_has_alpha_channel(handle);
     enum heif_chroma chroma = chroma_for(is_wide, has_alpha);
@@ -134,7 +135,7 @@ static besra_status next_page(void *state, const media_range *range, besra_pictu
                     error));
     struct heif_image *image = NULL;
     media_samples samples = {0};
-    besra_status status = decode(r, handle, &image, &samples, error);
+    besra_status status = decode(r, handle, range, &image, &samples, error);
     if (status == BESRA_OK) status = media_convert_samples(&samples, range, picture, error);
     heif.heif_image_release(image);
     heif.heif_image_handle_release(handle);

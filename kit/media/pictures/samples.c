@@ -30,7 +30,7 @@ besra_status media_range_of(const besra_picture_options *options, media_range *r
                             besra_error *error) {
     besra_picture_options ours = {0};
     if (options) BESRA_TRY(besra_sized_read(&ours, sizeof ours, options, "options", error));
-    *range = (media_range){.kind = MEDIA_RANGE_DECLARED};
+    *range = (media_range){.kind = MEDIA_RANGE_DECLARED, .max_pixels = ours.max_pixels};
     if (!ours.sample_range) return BESRA_OK;
     range->kind = strcmp(ours.sample_range, "auto") == 0 ? MEDIA_RANGE_AUTO : MEDIA_RANGE_GIVEN;
     if (range->kind == MEDIA_RANGE_AUTO) return BESRA_OK;

@@ -304,8 +304,8 @@ static besra_status check_deflated_blocks(const reader *r, besra_error *error) {
     return BESRA_OK;
 }
 
-static besra_status read_page(reader *r, media_samples *samples, uint8_t **memory,
-                              besra_error *error) {
+static besra_status read_page(reader *r, const media_range *range, media_samples *samples,
+                              uint8_t **memory, besra_error *error) {
     *r->complaint.message = '\0';
     unsigned compression = short_field(r, TIFFTAG_COMPRESSION);
     if (!tiff.TIFFIsCODECConfigured((uint16_t)compression))
@@ -320,6 +320,7 @@ static besra_status read_page(reader *r, media_samples *samples, uint8_t **memor
     besra_samples *layout = &samples->layout;
     layout->width = long_field(r, TIFFTAG_IMAGEWIDTH);
     layout->height = long_field(r, TIFFTAG_IMAGELENGTH);
+    BESRA_TRY(media_check_max_pixels(range, layout->width, layout->height, error));
     storage s = {.bits = short_field(r, TIFFTAG_BITSPERSAMPLE),
                  .format = short_field(r, TIFFTAG_SAMPLEFORMAT),
                  .samples_per_pixel = short_field(r, TIFFTAG_SAMPLESPERPIXEL)};
@@ -379,7 +380,7 @@ static besra_status next_page(void *state, const media_range *range, besra_pictu
     r->has_read_page = true;
     media_samples samples = {0};
     uint8_t *memory = NULL;
-    besra_status status = read_page(r, &samples, &memory, error);
+    besra_status status = read_page(r, range, &samples, &memory, error);
     if (status == BESRA_OK) status = media_convert_samples(&samples, range, picture, error);
     free(memory);
     BESRA_TRY(status);

@@ -52,6 +52,7 @@ besra_status media_decode_webp(besra_bytes file, const media_range *range, besra
     media_samples samples;
     int orientation;
     BESRA_TRY(describe(file, &samples, &orientation, error));
+    BESRA_TRY(media_check_max_pixels(range, samples.layout.width, samples.layout.height, error));
     if (samples.layout.channels == MEDIA_RGBA_BYTES) {
         uint8_t *rgba = WebPDecodeRGBA(file.data, file.size, NULL, NULL);
         if (!rgba) return damaged(error);
