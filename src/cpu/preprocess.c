@@ -3,7 +3,9 @@
 #include <endian.h>
 #include <stdlib.h>
 
-enum { ROWS_PER_TASK = 16, COLUMNS_AT_ONCE = 256 };
+#include "cpu/average.h"
+
+enum { ROWS_PER_TASK = BESRA_MOST_AVERAGED_ROWS, COLUMNS_AT_ONCE = 256 };
 enum { LEVELS = 256, NEUTRAL_CHROMA = 128 };
 
 /* A pixel in the network's order of channels. */
@@ -178,20 +180,21 @@ static bool row_takes_vectors(const besra_frame_job *frame, int y) {
            has_word(&frame->y, &frame->x, besra_frame_taps(&frame->y, y));
 }
 
-typedef struct {
-    int first, end;
-} span;
+/* The part of a span of the network's input that shows the source. */
+static besra_span covered(const besra_frame_axis *axis, besra_span all) {
+    return (besra_span){.first = BESRA_MAX(axis->start, all.first),
+                        .end = BESRA_MIN(axis->start + axis->size, all.end)};
+}
 
-static span vector_columns(const besra_frame_job *frame, int width) {
-    span columns = {.first = BESRA_MAX(frame->x.start, 0),
-                    .end = BESRA_MIN(frame->x.start + frame->x.size, width)};
+static besra_span vector_columns(const besra_frame_job *frame, int width) {
+    besra_span columns = covered(&frame->x, (besra_span){.end = width});
     while (columns.first < columns.end && !column_has_word(frame, columns.first)) columns.first++;
     while (columns.first < columns.end && !column_has_word(frame, columns.end - 1)) columns.end--;
     return columns;
 }
 
-static void fill_block(const besra_frame_job *frame, vector_recipe recipe, span columns, span rows,
-                       float *image, int64_t row_floats) {
+static void fill_block(const besra_frame_job *frame, vector_recipe recipe, besra_span columns,
+                       besra_span rows, float *image, int64_t row_floats) {
     column_taps taps[COLUMNS_AT_ONCE];
     for (int first = columns.first; first < columns.end; first += COLUMNS_AT_ONCE) {
         int count = BESRA_MIN(columns.end - first, COLUMNS_AT_ONCE);
@@ -209,7 +212,7 @@ static void fill_block(const besra_frame_job *frame, vector_recipe recipe, span 
 }
 
 static void fill_yuv_block(const besra_frame_job *frame, const besra_normaliser *normaliser,
-                           span columns, span rows, float *image, int64_t row_floats) {
+                           besra_span columns, besra_span rows, float *image, int64_t row_floats) {
     vector_recipe recipe = make_recipe(frame, normaliser);
     yuv_tables tables;
     fill_tables(&frame->yuv, normaliser->swap_red_blue, &tables);
@@ -230,14 +233,20 @@ static void preprocess_task(const void *context, int64_t task, int worker) {
     const besra_map *input = &work->input;
     int64_t tasks_per_image = besra_ceil_div(input->h, ROWS_PER_TASK);
     int64_t index = task / tasks_per_image;
-    span rows = {.first = (int)(task % tasks_per_image) * ROWS_PER_TASK};
+    besra_span rows = {.first = (int)(task % tasks_per_image) * ROWS_PER_TASK};
     rows.end = BESRA_MIN(rows.first + ROWS_PER_TASK, input->h);
     const besra_frame_job *frame = &work->frames[index];
     int64_t row_floats = (int64_t)input->w * input->pitch;
     float *image = (float *)input->data + index * input->h * row_floats;
 
-    span columns = {0};
-    if (suits_vectors(frame, work->normaliser)) {
+    besra_span columns = {0};
+    bool is_averaged = frame->data && besra_frame_is_averaged(frame, work->normaliser) &&
+                       besra_cpu_can_average(frame);
+    if (is_averaged) {
+        columns = covered(&frame->x, (besra_span){.end = input->w});
+        besra_cpu_average(frame, work->normaliser, columns, covered(&frame->y, rows), image,
+                          row_floats);
+    } else if (suits_vectors(frame, work->normaliser)) {
         columns = vector_columns(frame, input->w);
         if (frame->format == BESRA_PIXELS_NV12)
             fill_yuv_block(frame, work->normaliser, columns, rows, image, row_floats);
@@ -247,7 +256,8 @@ static void preprocess_task(const void *context, int64_t task, int worker) {
     }
     for (int y = rows.first; y < rows.end; y++) {
         float *row = image + y * row_floats;
-        int rest = row_takes_vectors(frame, y) ? columns.end : columns.first;
+        bool is_done = is_averaged ? besra_frame_covers(&frame->y, y) : row_takes_vectors(frame, y);
+        int rest = is_done ? columns.end : columns.first;
         fill_plainly(*frame, *work->normaliser, y, 0, columns.first, row);
         fill_plainly(*frame, *work->normaliser, y, rest, input->w, row);
     }
