@@ -45,19 +45,18 @@ besra_model_options cli_model_options(const cli_options *options) {
     return loading;
 }
 
-int cli_load_model(const cli_options *options, cli_detector *detector) {
-    if (!options->model)
-        return cli_say(EXIT_USAGE, "the model is missing; name it with -m, as in -m yolov4.cfg");
-    besra_model_options loading = cli_model_options(options);
+static int load_and_warn(const char *name, const besra_model_options *loading,
+                         besra_model **model) {
     besra_error error;
-    char *path = cli_find_model(options->model);
+    char *path = cli_find_model(name);
     if (!path) return EXIT_FAILED;
-    besra_status status = besra_model_load(path, &loading, &detector->model, &error);
+    besra_status status = besra_model_load(path, loading, model, &error);
     free(path);
     if (status == BESRA_ERR_ARGUMENT) return cli_relay(EXIT_USAGE, error.message);
     CLI_TRY(cli_check(status, &error));
-    besra_model_get_info(detector->model, &detector->model_info, sizeof detector->model_info);
-    for (const char *line = detector->model_info.warnings; line && *line;) {
+    besra_model_info info;
+    besra_model_get_info(*model, &info, sizeof info);
+    for (const char *line = info.warnings; line && *line;) {
         size_t length = strcspn(line, "\n");
         char warning[sizeof error.message];
         snprintf(warning, sizeof warning, "warning: %.*s", (int)length, line);
@@ -65,6 +64,18 @@ int cli_load_model(const cli_options *options, cli_detector *detector) {
         line += length + (line[length] == '\n');
     }
     return EXIT_DONE;
+}
+
+int cli_load_model(const cli_options *options, cli_detector *detector) {
+    if (!options->model)
+        return cli_say(EXIT_USAGE, "the model is missing; name it with -m, as in -m yolov4.cfg");
+    if (options->second_classes && !options->second_model)
+        return cli_say(EXIT_USAGE, "--second-classes was given without --second-model");
+    besra_model_options loading = cli_model_options(options);
+    CLI_TRY(load_and_warn(options->model, &loading, &detector->model));
+    besra_model_get_info(detector->model, &detector->model_info, sizeof detector->model_info);
+    if (!options->second_model) return EXIT_DONE;
+    return load_and_warn(options->second_model, NULL, &detector->second_model);
 }
 
 besra_picture_options cli_picture_options(const cli_options *options) {
@@ -85,13 +96,13 @@ static size_t split_words(char *list, const char **words) {
     return count;
 }
 
-int cli_find_classes(const cli_options *options, const besra_model *model, const besra_names *names,
+int cli_find_classes(const char *classes, const besra_model *model, const besra_names *names,
                      uint32_t class_count, int32_t **ids, size_t *id_count) {
     *ids = NULL;
     *id_count = 0;
-    if (!options->classes || !class_count) return EXIT_DONE;
-    char *list = strdup(options->classes);
-    const char **words = calloc(strlen(options->classes) + 1, sizeof *words);
+    if (!classes || !class_count) return EXIT_DONE;
+    char *list = strdup(classes);
+    const char **words = calloc(strlen(classes) + 1, sizeof *words);
     *ids = calloc(class_count, sizeof **ids);
     besra_error error;
     int status = EXIT_DONE;
@@ -116,9 +127,12 @@ static int prepare_detect_options(const cli_options *options, const cli_detector
     detect->skip_nms = options->no_nms;
     uint32_t class_count = detector->model_info.class_count;
     if (!class_count && detector->model_info.head) class_count = UINT16_MAX; /* It does not tell. */
-    CLI_TRY(cli_find_classes(options, detector->model, NULL, class_count, &setup->class_ids,
-                             &detect->class_count));
+    CLI_TRY(cli_find_classes(options->classes, detector->model, NULL, class_count,
+                             &setup->class_ids, &detect->class_count));
     detect->classes = setup->class_ids;
+    CLI_TRY(cli_find_classes(options->second_classes, detector->model, NULL, class_count,
+                             &setup->second_class_ids, &setup->engine.second_class_count));
+    setup->engine.second_classes = setup->second_class_ids;
     return EXIT_DONE;
 }
 
@@ -134,6 +148,9 @@ int cli_setup_prepare(const cli_options *options, const cli_detector *detector, 
     engine->precision = options->precision;
     engine->threads = (uint32_t)options->threads;
     engine->calibration_path = options->calibration;
+    engine->tile_width = options->tiles.width;
+    engine->tile_height = options->tiles.height;
+    engine->second_model = detector->second_model;
     engine->outputs = options->outputs.items;
     engine->output_count = (uint32_t)options->outputs.count;
     if (options->tune) {
@@ -147,6 +164,7 @@ int cli_setup_prepare(const cli_options *options, const cli_detector *detector, 
 void cli_setup_free(cli_setup *setup) {
     free(setup->tuning_folder);
     free(setup->class_ids);
+    free(setup->second_class_ids);
 }
 
 void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info) {
@@ -199,5 +217,6 @@ void cli_close_detector(cli_detector *detector) {
     besra_results_destroy(detector->results);
     besra_engine_destroy(detector->engine);
     besra_model_destroy(detector->model);
+    besra_model_destroy(detector->second_model);
     *detector = (cli_detector){0};
 }

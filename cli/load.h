@@ -9,7 +9,7 @@
 #include "cli/terminal.h"
 
 typedef struct {
-    besra_model *model;
+    besra_model *model, *second_model;
     besra_model_info model_info;
     besra_engine *engine;
     besra_engine_info info;
@@ -36,7 +36,7 @@ typedef struct {
     besra_engine_options engine;
     besra_detect_options detect;
     char *tuning_folder;
-    int32_t *class_ids;
+    int32_t *class_ids, *second_class_ids;
 } cli_setup;
 
 /* The detector's model must be loaded. Free the setup either way. */
@@ -45,9 +45,9 @@ void cli_setup_free(cli_setup *setup);
 /* Says where an engine is not what the user may have expected. */
 void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info);
 
-/* The ids that --classes names, to free; none without it. The names are the model's, or else
- * `names`. */
-int cli_find_classes(const cli_options *options, const besra_model *model, const besra_names *names,
+/* The ids that a list such as --classes names, to free; none without it. The names are the model's,
+ * or else `names`. */
+int cli_find_classes(const char *classes, const besra_model *model, const besra_names *names,
                      uint32_t class_count, int32_t **ids, size_t *id_count);
 besra_model_options cli_model_options(const cli_options *options);
 besra_picture_options cli_picture_options(const cli_options *options);

@@ -57,7 +57,8 @@ static int drop_other_classes(nms_job *job) {
     uint32_t class_count = job->nms.class_count;
     int32_t *ids;
     size_t id_count;
-    int status = cli_find_classes(job->options, NULL, job->names, class_count, &ids, &id_count);
+    int status =
+        cli_find_classes(job->options->classes, NULL, job->names, class_count, &ids, &id_count);
     float *scores = job->scores.data;
     size_t score_count = job->scores.info.size / sizeof *scores, next = 0;
     for (uint32_t id = 0; id_count && id < class_count; id++) {

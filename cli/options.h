@@ -55,7 +55,8 @@ typedef struct {
     int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
     int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
     float conf, iou, reconnect, tolerance, agreement;
-    cli_size size;
+    cli_size size, tiles;
+    const char *second_model, *second_classes;
     cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
         resume, overwrite, quiet, tune, write, keep_yuv, help;
@@ -86,6 +87,7 @@ typedef enum {
     AMOUNT,
     FRACTION,
     SIZE,
+    TILES,
     NUMBERS,
     DEVICE,
     DEVICES

@@ -29,6 +29,11 @@ static const char *read_size(const char *text, cli_size *size) {
     return text;
 }
 
+static const char *read_tiles(const char *text, cli_size *size) {
+    *size = (cli_size){.width = BESRA_TILES_AUTO, .height = BESRA_TILES_AUTO};
+    return strcmp(text, "auto") ? read_size(text, size) : "";
+}
+
 /* As many as the help's pattern shows, or with "..." any number of pairs. */
 static const char *read_numbers(const char *text, const char *pattern, cli_numbers *list) {
     uint32_t expected = 1;
@@ -90,6 +95,7 @@ static const char *read_value(const cli_option *o, const char *text, void *field
     case AMOUNT: return read_number_within(text, 0, INFINITY, field);
     case FRACTION: return read_number_within(text, 0, 1, field);
     case SIZE: return read_size(text, field);
+    case TILES: return read_tiles(text, field);
     case NUMBERS: return read_numbers(text, o->value, field);
     }
     return "";
@@ -104,6 +110,7 @@ static const char *expectation(const cli_option *o) {
     case AMOUNT: return "a number from 0 up";
     case FRACTION: return "a number from 0 to 1, such as 0.25";
     case SIZE: return "a size such as 608x352";
+    case TILES: return "auto, or a size such as 640x640";
     default: return o->value;
     }
 }

@@ -297,7 +297,17 @@ typedef struct {
      * tune. Default NULL: kernels are chosen by their shapes. */
     const char *tuning_folder;
     const char *calibration_path; /* For INT8: a file of besra_calibrate's. Default NULL. */
+    /* For small objects: each frame is also seen as overlapping tiles of this many of its pixels,
+     * and their detections are merged. Both may be BESRA_TILES_AUTO. Default 0: no tiles. */
+    uint32_t tile_width, tile_height;
+    /* A classifier or a detector, which is given each detection's box as a region. It must outlive
+     * the engine, and runs with its own thresholds. See besra_results_second. Default NULL. */
+    const besra_model *second_model;
+    const int32_t *second_classes; /* It looks only at detections of these. Default NULL: all. */
+    size_t second_class_count;
 } besra_engine_options;
+
+#define BESRA_TILES_AUTO 4294967295 /* The size of the network's input. */
 
 BESRA_API void besra_engine_options_init(besra_engine_options *options, size_t size);
 /* device is "cpu", "cuda", "cuda:N" or "auto" (NULL is "auto"). Only "auto" falls back to the
@@ -490,6 +500,13 @@ typedef struct {
 BESRA_API int besra_results_mask(const besra_results *results, size_t frame, size_t detection,
                                  besra_mask *mask);
 
+/* What the second model found in a detection's box, in the whole picture's pixels: *second_frame is
+ * a frame of the results that are returned, which belong to these. NULL if it did not look. */
+BESRA_API const besra_results *besra_results_second(const besra_results *results, size_t frame,
+                                                    size_t detection, size_t *second_frame);
+/* NULL if the engine had none. */
+BESRA_API const besra_model *besra_results_second_model(const besra_results *results);
+
 /* The size of the network's input for this frame. If the engine follows_frames, frames of equal
  * size run together, and a GPU is fastest with a whole batch or a power of two of them. */
 BESRA_API besra_status besra_engine_input_size(const besra_engine *engine, const besra_frame *frame,
@@ -501,8 +518,9 @@ BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_fra
                                            besra_error *error);
 /* Starts a batch. Its pixels must stay unchanged until it has been waited for. A GPU queues the
  * work and overlaps up to `in_flight` batches, but this call copies pixels that are not page-locked
- * before it returns. The whole work is done inside this call on the CPU, and for a model that
- * detects_on_host. If the frames need several input sizes, this call waits for all but the last. */
+ * before it returns. The whole work is done inside this call on the CPU, for a model that
+ * detects_on_host, and with tiles or a second model. If the frames need several input sizes, this
+ * call waits for all but the last. */
 BESRA_API besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_error *error);
 /* Non-zero if the oldest submitted batch is done or has failed, so that waiting would not block. */

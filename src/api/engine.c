@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "base/threads.h"
+#include "compose/compose.h"
 #include "engine/inspect.h"
 #include "int8/fuse.h"
 
@@ -44,6 +45,13 @@ static besra_status read_options(const besra_engine_options *given, besra_engine
                       (options->input_shapes || !options->input_shape_count),
                   "input_shape_count is %zu; expected that many input_shapes",
                   options->input_shape_count);
+    BESRA_REQUIRE(error, !options->tile_width == !options->tile_height,
+                  "the tiles' size is %ux%u; expected both sides, or both 0", options->tile_width,
+                  options->tile_height);
+    BESRA_REQUIRE(
+        error, !options->second_class_count || (options->second_classes && options->second_model),
+        "second_class_count is %zu; expected 0, or second_classes and a second_model",
+        options->second_class_count);
     for (size_t i = 0; i < options->input_shape_count; i++) {
         const besra_input_shape *shape = &options->input_shapes[i];
         bool is_valid = shape->rank <= BESRA_MAX_RANK && (shape->dims || !shape->rank);
@@ -65,7 +73,7 @@ besra_status besra_engine_create(const besra_model *model, const char *device,
     besra_engine_spec spec = {.model = model, .device = device};
     BESRA_TRY(read_options(options, &spec.options, error));
     if (spec.options.precision == BESRA_PRECISION_INT8) spec.fuser.fuse = besra_fuse_for_int8;
-    return besra_engine_open(&spec, out, error);
+    return besra_compose_engine(&spec, out, error);
 }
 
 void besra_engine_destroy(besra_engine *engine) { besra_engine_close(engine); }

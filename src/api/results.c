@@ -78,3 +78,18 @@ int besra_results_mask(const besra_results *results, size_t frame, size_t detect
                      .height = (uint32_t)window->height};
     return 1;
 }
+
+const besra_model *besra_results_second_model(const besra_results *results) {
+    return results ? results->second_model : NULL;
+}
+
+const besra_results *besra_results_second(const besra_results *results, size_t frame,
+                                          size_t detection, size_t *second_frame) {
+    if (!second_frame || frame >= besra_results_frame_count(results) || !results->second_model ||
+        detection >= results->frames[frame].row_count)
+        return NULL;
+    const int64_t *places = besra_results_rows(results, frame, BESRA_COLUMN_SECOND);
+    if (places[detection] < 0) return NULL;
+    *second_frame = (size_t)places[detection];
+    return results->second;
+}

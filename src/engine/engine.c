@@ -1,11 +1,11 @@
 #include "engine/engine.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/frames.h"
 #include "engine/slot.h"
 #include "engine/tail.h"
+#include "engine/verdict.h"
 
 enum { USUAL_MAX_DETECTIONS = 300 };
 
@@ -22,8 +22,10 @@ struct besra_engine {
     const besra_network *network; /* The first. */
     besra_selection selection;    /* It owns its classes. */
     uint64_t last_version;
-    besra_frame *frames; /* The batch being submitted, checked. */
-    flight *flights;     /* A ring. */
+    uint32_t stated_limit;
+    besra_composer *composer; /* The outermost, or NULL. */
+    besra_frame *frames;      /* The batch being submitted, checked. */
+    flight *flights;          /* A ring. */
     int slot_count, oldest, pending;
 };
 
@@ -63,6 +65,11 @@ void besra_engine_close(besra_engine *engine) {
     besra_results unwanted = {0};
     while (engine->pending) besra_engine_dequeue(engine, &unwanted, NULL);
     besra_results_release(&unwanted);
+    while (engine->composer) {
+        besra_composer *outermost = engine->composer;
+        engine->composer = outermost->inner;
+        outermost->close(outermost);
+    }
     for (int i = 0; i < engine->slot_count; i++) {
         besra_results_release(&engine->flights[i].finished);
         besra_slot_destroy(engine->flights[i].slot);
@@ -78,6 +85,18 @@ void besra_engine_close(besra_engine *engine) {
 const besra_network *besra_engine_network(const besra_engine *engine) { return engine->network; }
 
 const besra_shapes *besra_engine_shapes(const besra_engine *engine) { return &engine->shapes; }
+
+const besra_detect_options *besra_engine_detect_options(const besra_engine *engine) {
+    return &engine->selection.options;
+}
+
+uint32_t besra_engine_stated_limit(const besra_engine *engine) { return engine->stated_limit; }
+
+void besra_engine_add_composer(besra_engine *engine, besra_composer *composer) {
+    composer->inner = engine->composer;
+    composer->engine = engine;
+    engine->composer = composer;
+}
 
 besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *error) {
     BESRA_REQUIRE(error, engine->pending == 0,
@@ -137,7 +156,9 @@ besra_status besra_engine_configure(besra_engine *engine, const besra_detect_opt
     BESRA_TRY(besra_tail_check_thresholds(engine->network->model, thresholds, error));
     besra_detect_options *current = &engine->selection.options;
     if (!engine->selection.version || !differ_only_in_thresholds(current, &wanted))
-        return replace_selection(engine, wanted, error);
+        BESRA_TRY(replace_selection(engine, wanted, error));
+    engine->stated_limit =
+        options->max_detections == BESRA_MODELS_OWN ? 0 : options->max_detections;
     current->score_threshold = wanted.score_threshold;
     current->iou_threshold = wanted.iou_threshold;
     return BESRA_OK;
@@ -154,41 +175,67 @@ static besra_status read_frames(besra_engine *engine, const besra_frame *frames,
     return BESRA_OK;
 }
 
-/* Frames of one input size go together. All such runs but the last are waited for here. */
-static besra_status start_batch(besra_engine *engine, flight *own, int count, besra_error *error) {
+static flight *next_flight(const besra_engine *engine) {
+    return &engine->flights[(engine->oldest + engine->pending) % engine->slot_count];
+}
+
+/* Frames of one input size go together. All such runs but the last are waited for here, and added
+ * to the results. */
+static besra_status start_runs(besra_engine *engine, besra_slot *slot, const besra_frame *frames,
+                               int count, besra_results *results, besra_error *error) {
     const besra_detect_options *options = &engine->selection.options;
-    besra_results_clear(&own->finished);
-    own->is_running = false;
     for (int first = 0, taken; first < count; first += taken) {
-        const besra_frame *frames = &engine->frames[first];
-        if (first > 0) BESRA_TRY(besra_slot_wait(own->slot, &own->finished, error));
+        if (first > 0) BESRA_TRY(besra_slot_wait(slot, results, error));
         besra_network *network;
-        BESRA_TRY(
-            besra_shapes_choose(&engine->shapes, frames, count - first, &network, &taken, error));
-        BESRA_TRY(besra_slot_bind(own->slot, network, &engine->selection, error));
-        BESRA_TRY(besra_slot_describe(own->slot, options, frames, taken, NULL, error));
-        BESRA_TRY(besra_slot_submit(own->slot, error));
+        BESRA_TRY(besra_shapes_choose(&engine->shapes, frames + first, count - first, &network,
+                                      &taken, error));
+        BESRA_TRY(besra_slot_bind(slot, network, &engine->selection, error));
+        BESRA_TRY(besra_slot_describe(slot, options, frames + first, taken, NULL, error));
+        BESRA_TRY(besra_slot_submit(slot, error));
     }
-    own->is_running = true;
     return BESRA_OK;
 }
 
 /* For the calls that block, which use the first slot and the first network. */
-static besra_status prepare_first_slot(besra_engine *engine, int count, besra_batch *batch,
-                                       besra_error *error) {
+static besra_status prepare_first_slot(besra_engine *engine, const besra_frame *frames, int count,
+                                       besra_batch *batch, besra_error *error) {
     besra_slot *slot = engine->flights->slot;
     BESRA_TRY(besra_slot_bind(slot, engine->shapes.first, &engine->selection, error));
-    return besra_slot_describe(slot, &engine->selection.options, engine->frames, count, batch,
-                               error);
+    return besra_slot_describe(slot, &engine->selection.options, frames, count, batch, error);
 }
 
-static besra_status detect_on_host(besra_engine *engine, flight *own, int count,
-                                   besra_error *error) {
-    besra_batch batch;
-    besra_results_clear(&own->finished);
-    BESRA_TRY(prepare_first_slot(engine, count, &batch, error));
-    return besra_tail_detect(engine->network, &engine->selection.options, batch, &own->finished,
-                             error);
+static besra_status detect_batch(besra_engine *engine, const besra_frame *frames, int count,
+                                 besra_results *results, besra_error *error) {
+    if (engine->network->model->head.from_tail) {
+        besra_batch batch;
+        BESRA_TRY(prepare_first_slot(engine, frames, count, &batch, error));
+        return besra_tail_detect(engine->network, &engine->selection.options, batch, results,
+                                 error);
+    }
+    besra_slot *slot = next_flight(engine)->slot;
+    BESRA_TRY(start_runs(engine, slot, frames, count, results, error));
+    return besra_slot_wait(slot, results, error);
+}
+
+besra_status besra_engine_detect_plainly(besra_engine *engine, const besra_frame *frames,
+                                         size_t count, besra_results *results, besra_error *error) {
+    size_t batch = (size_t)engine->network->batch;
+    for (size_t first = 0; first < count; first += batch)
+        BESRA_TRY(detect_batch(engine, frames + first, (int)BESRA_MIN(count - first, batch),
+                               results, error));
+    return BESRA_OK;
+}
+
+static besra_status detect_with(besra_engine *engine, besra_composer *composer,
+                                const besra_frame *frames, int count, besra_results *results,
+                                besra_error *error) {
+    if (composer) return composer->detect(composer, frames, count, results, error);
+    return besra_engine_detect_plainly(engine, frames, (size_t)count, results, error);
+}
+
+besra_status besra_composer_detect_inside(const besra_composer *composer, const besra_frame *frames,
+                                          int count, besra_results *results, besra_error *error) {
+    return detect_with(composer->engine, composer->inner, frames, count, results, error);
 }
 
 besra_status besra_engine_enqueue(besra_engine *engine, const besra_frame *frames, size_t count,
@@ -198,11 +245,14 @@ besra_status besra_engine_enqueue(besra_engine *engine, const besra_frame *frame
                   "with a larger in_flight",
                   engine->pending);
     BESRA_TRY(read_frames(engine, frames, count, error));
-    flight *own = &engine->flights[(engine->oldest + engine->pending) % engine->slot_count];
-    if (engine->network->model->head.from_tail)
-        BESRA_TRY(detect_on_host(engine, own, (int)count, error));
+    flight *own = next_flight(engine);
+    besra_results_clear(&own->finished);
+    own->is_running = !engine->composer && !engine->network->model->head.from_tail;
+    if (own->is_running)
+        BESRA_TRY(start_runs(engine, own->slot, engine->frames, (int)count, &own->finished, error));
     else
-        BESRA_TRY(start_batch(engine, own, (int)count, error));
+        BESRA_TRY(detect_with(engine, engine->composer, engine->frames, (int)count, &own->finished,
+                              error));
     engine->pending++;
     return BESRA_OK;
 }
@@ -212,47 +262,6 @@ bool besra_engine_is_ready(besra_engine *engine) {
     besra_runner *runner = engine->compiler.runner;
     return !engine->flights[engine->oldest].is_running ||
            runner->backend->poll(runner, engine->oldest);
-}
-
-static besra_status require_finite(const besra_network *network, const besra_results *results,
-                                   besra_error *error) {
-    for (size_t i = 0; i < results->frame_count; i++) {
-        if (!results->frames[i].not_finite) continue;
-        char where[48] = "for this frame";
-        if (results->frame_count > 1)
-            snprintf(where, sizeof where, "for frame %zu of the batch", i);
-        return besra_network_not_finite(network, where, error);
-    }
-    return BESRA_OK;
-}
-
-#define LARGEST_SCORE 1.01f /* A quantised sigmoid may end a step above 1. */
-
-/* One of a frame's scores that is outside 0..1, or else 0. Detections below 0 pass no threshold. */
-static float improbable_score(const besra_results *results, size_t frame) {
-    const besra_detection *found = besra_results_rows(results, frame, BESRA_COLUMN_DETECTIONS);
-    for (size_t i = 0; i < results->frames[frame].row_count; i++)
-        if (found[i].score > LARGEST_SCORE) return found[i].score;
-    besra_field_view classes = besra_results_view(results, frame, BESRA_FIELD_CLASS_SCORES);
-    const float *scores = classes.data;
-    for (int64_t i = 0; i < classes.dims[0]; i++)
-        if (scores[i] < 1 - LARGEST_SCORE || scores[i] > LARGEST_SCORE) return scores[i];
-    return 0;
-}
-
-/* Such a score shows that a column was taken for what it is not. */
-static besra_status require_probabilities(const besra_network *network, besra_results *results,
-                                          besra_error *error) {
-    for (size_t frame = 0; frame < results->frame_count; frame++) {
-        float score = improbable_score(results, frame);
-        if (score == 0) continue;
-        besra_results_clear(results);
-        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                          "%s: gave a score of %g; expected 0 to 1. Its scores are no "
-                          "probabilities, so a sigmoid or a softmax may be missing from its export",
-                          network->model->name, (double)score);
-    }
-    return BESRA_OK;
 }
 
 besra_status besra_engine_dequeue(besra_engine *engine, besra_results *results,
@@ -269,8 +278,8 @@ besra_status besra_engine_dequeue(besra_engine *engine, besra_results *results,
         besra_results_clear(results);
         return status;
     }
-    BESRA_TRY(require_probabilities(engine->network, results, error));
-    return require_finite(engine->network, results, error);
+    BESRA_TRY(besra_require_probabilities(engine->network, results, error));
+    return besra_require_finite(engine->network, results, error);
 }
 
 besra_status besra_engine_time_stages(besra_engine *engine, const besra_frame *frames, size_t count,
@@ -279,7 +288,7 @@ besra_status besra_engine_time_stages(besra_engine *engine, const besra_frame *f
     besra_batch batch;
     BESRA_TRY(besra_engine_require_idle(engine, error));
     BESRA_TRY(read_frames(engine, frames, count, error));
-    BESRA_TRY(prepare_first_slot(engine, (int)count, &batch, error));
+    BESRA_TRY(prepare_first_slot(engine, engine->frames, (int)count, &batch, error));
     if (network->model->head.from_tail)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "%s has its NMS inside, which cannot be profiled; export it without",
@@ -293,7 +302,7 @@ besra_status besra_engine_run_frame(besra_engine *engine, const besra_frame *fra
     const besra_backend *backend = engine->compiler.runner->backend;
     besra_batch batch;
     BESRA_TRY(read_frames(engine, frame, 1, error));
-    BESRA_TRY(prepare_first_slot(engine, 1, &batch, error));
+    BESRA_TRY(prepare_first_slot(engine, engine->frames, 1, &batch, error));
     return backend->run(engine->network->program, &batch, NULL, outputs, not_finite, error);
 }
 

@@ -11,6 +11,33 @@ extern const besra_detect_options besra_default_detect_options;
 besra_status besra_engine_open(const besra_engine_spec *spec, besra_engine **out,
                                besra_error *error);
 void besra_engine_close(besra_engine *engine); /* Waits for what is in flight. NULL is allowed. */
+
+/* Takes an engine's place in detecting, to run it or others several times for a frame. Its own
+ * state begins with this. */
+typedef struct besra_composer besra_composer;
+struct besra_composer {
+    /* Adds a frame to the empty results for each of the checked frames. It blocks. */
+    besra_status (*detect)(besra_composer *composer, const besra_frame *frames, int count,
+                           besra_results *results, besra_error *error);
+    void (*close)(besra_composer *composer);
+    besra_composer *inner; /* The one that the engine had before, or NULL. */
+    besra_engine *engine;
+};
+
+/* The engine fills in the last two fields, and closes it in the end. */
+void besra_engine_add_composer(besra_engine *engine, besra_composer *composer);
+/* For a composer: adds any number of checked frames to the results, and blocks. A frame that is not
+ * finite is only marked. The first goes round the engine's composers; the second only round this
+ * one and those that were added after it. */
+besra_status besra_engine_detect_plainly(besra_engine *engine, const besra_frame *frames,
+                                         size_t count, besra_results *results, besra_error *error);
+besra_status besra_composer_detect_inside(const besra_composer *composer, const besra_frame *frames,
+                                          int count, besra_results *results, besra_error *error);
+/* With their defaults filled in. */
+const besra_detect_options *besra_engine_detect_options(const besra_engine *engine);
+/* The caller's max_detections, or 0 if the model's own applies. */
+uint32_t besra_engine_stated_limit(const besra_engine *engine);
+
 /* Of its first size. */
 const besra_network *besra_engine_network(const besra_engine *engine);
 const besra_shapes *besra_engine_shapes(const besra_engine *engine);

@@ -17,11 +17,14 @@ void besra_results_clear(besra_results *results) {
     results->row_count = 0;
     results->arrays_size = 0;
     results->milliseconds = 0;
+    results->second_model = NULL;
     for (int i = 0; i < BESRA_COLUMN_COUNT; i++) results->columns[i].row.size = 0;
     results->columns[BESRA_COLUMN_DETECTIONS].row.size = sizeof(besra_detection);
 }
 
 void besra_results_release(besra_results *results) {
+    if (results->second) besra_results_release(results->second);
+    free(results->second);
     free(results->frames);
     free(results->arrays);
     for (int i = 0; i < BESRA_COLUMN_COUNT; i++) free(results->columns[i].data);
@@ -89,9 +92,9 @@ void *besra_results_array(const besra_results *results, size_t frame) {
     return results->arrays + results->frames[frame].array.offset;
 }
 
-besra_status besra_results_add_column(besra_results *results, besra_field field,
-                                      besra_row_format row, besra_error *error) {
-    besra_result_column *column = &results->columns[field];
+besra_status besra_results_add_column(besra_results *results, int index, besra_row_format row,
+                                      besra_error *error) {
+    besra_result_column *column = &results->columns[index];
     char *data = grow(column->data, &column->capacity, results->row_count * row.size);
     if (!data) return BESRA_OUT_OF_MEMORY(error);
     memset(data, 0, results->row_count * row.size);
@@ -132,17 +135,52 @@ void besra_results_drop_empty_masks(besra_results *results, size_t frame) {
     results->frames[frame].row_count = kept_count;
 }
 
+static besra_status clear_second(besra_results *results, const besra_model *model,
+                                 besra_error *error) {
+    if (!results->second) results->second = calloc(1, sizeof *results->second);
+    if (!results->second) return BESRA_OUT_OF_MEMORY(error);
+    besra_results_clear(results->second);
+    results->second_model = model;
+    return BESRA_OK;
+}
+
+besra_status besra_results_start_second(besra_results *results, const besra_model *model,
+                                        besra_error *error) {
+    besra_row_format row = {.size = sizeof(int64_t)};
+    BESRA_TRY(besra_results_add_column(results, BESRA_COLUMN_SECOND, row, error));
+    memset(results->columns[BESRA_COLUMN_SECOND].data, -1, results->row_count * row.size);
+    return clear_second(results, model, error);
+}
+
+static besra_status append_frame(const besra_results *from, size_t frame, besra_results *to,
+                                 besra_error *error) {
+    const besra_frame_result *own = &from->frames[frame];
+    size_t added = to->frame_count;
+    for (int i = 0; i < BESRA_COLUMN_COUNT; i++) to->columns[i].row = from->columns[i].row;
+    BESRA_TRY(besra_results_add_frame(to, *own, error));
+    for (int i = 0; i < BESRA_COLUMN_COUNT; i++) {
+        size_t size = own->row_count * to->columns[i].row.size;
+        if (size)
+            memcpy(besra_results_rows(to, added, i), besra_results_rows(from, frame, i), size);
+    }
+    if (own->array.size)
+        memcpy(besra_results_array(to, added), besra_results_array(from, frame), own->array.size);
+    return BESRA_OK;
+}
+
 besra_status besra_results_take_frame(const besra_results *from, size_t frame, besra_results *to,
                                       besra_error *error) {
     besra_results_clear(to);
-    for (int i = 0; i < BESRA_COLUMN_COUNT; i++) to->columns[i].row = from->columns[i].row;
     to->milliseconds = from->milliseconds;
-    BESRA_TRY(besra_results_add_frame(to, from->frames[frame], error));
-    for (int i = 0; i < BESRA_COLUMN_COUNT; i++) {
-        size_t size = to->row_count * to->columns[i].row.size;
-        if (size) memcpy(to->columns[i].data, besra_results_rows(from, frame, i), size);
+    BESRA_TRY(append_frame(from, frame, to, error));
+    if (!from->second_model) return BESRA_OK;
+    BESRA_TRY(clear_second(to, from->second_model, error));
+    int64_t *places = besra_results_rows(to, 0, BESRA_COLUMN_SECOND);
+    for (size_t row = 0; row < to->row_count; row++) {
+        if (places[row] < 0) continue;
+        BESRA_TRY(append_frame(from->second, (size_t)places[row], to->second, error));
+        places[row] = (int64_t)to->second->frame_count - 1;
     }
-    if (to->arrays_size) memcpy(to->arrays, besra_results_array(from, frame), to->arrays_size);
     return BESRA_OK;
 }
 

@@ -6,9 +6,13 @@
 #include "base/error.h"
 #include "base/portable.h"
 
-/* A field's column has the field's number, and the detections' own comes after those. The later
- * fields belong to a frame. */
-enum { BESRA_COLUMN_DETECTIONS = BESRA_FIELD_MASK_WINDOWS + 1, BESRA_COLUMN_COUNT };
+/* A field's column has the field's number, and the engine's own come after those. The later fields
+ * belong to a frame. */
+enum {
+    BESRA_COLUMN_DETECTIONS = BESRA_FIELD_MASK_WINDOWS + 1,
+    BESRA_COLUMN_SECOND, /* int64_t: the row's frame in the second results, or -1. */
+    BESRA_COLUMN_COUNT
+};
 
 typedef struct {
     size_t size; /* In bytes; 0 if the results have no such column. */
@@ -50,6 +54,8 @@ struct besra_results {
     char *arrays;
     size_t arrays_size, arrays_capacity;
     double milliseconds;
+    const besra_model *second_model; /* Or NULL. */
+    struct besra_results *second;    /* It owns them. NULL until they are first needed. */
 };
 
 /* Leaves no frames and no fields, but keeps the memory. */
@@ -62,12 +68,15 @@ besra_status besra_results_add_frame(besra_results *results, besra_frame_result 
 void *besra_results_rows(const besra_results *results, size_t frame, int column);
 void *besra_results_array(const besra_results *results, size_t frame);
 /* Gives every row a further field, of zeros. */
-besra_status besra_results_add_column(besra_results *results, besra_field field,
-                                      besra_row_format row, besra_error *error);
+besra_status besra_results_add_column(besra_results *results, int index, besra_row_format row,
+                                      besra_error *error);
 /* Drops each of a frame's rows whose flag is false. The others keep their order. */
 void besra_results_keep_rows(besra_results *results, size_t frame, const bool *is_kept);
 /* As Ultralytics does. */
 void besra_results_drop_empty_masks(besra_results *results, size_t frame);
+/* Gives every row a place in the second results, at first -1. Those are empty. */
+besra_status besra_results_start_second(besra_results *results, const besra_model *model,
+                                        besra_error *error);
 besra_status besra_results_take_frame(const besra_results *from, size_t frame, besra_results *to,
                                       besra_error *error);
 /* Zeroed if the results have no such field. */

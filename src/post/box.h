@@ -36,6 +36,28 @@ BESRA_INLINE besra_box besra_box_clipped(besra_box b, float width, float height)
                         besra_clamp(b.x2, 0, width), besra_clamp(b.y2, 0, height));
 }
 
+/* Its corners are flipped if the two do not meet. */
+BESRA_INLINE besra_box besra_box_common(besra_box a, besra_box b) {
+    return besra_box_of(BESRA_MAX(a.x1, b.x1), BESRA_MAX(a.y1, b.y1), BESRA_MIN(a.x2, b.x2),
+                        BESRA_MIN(a.y2, b.y2));
+}
+
+BESRA_INLINE besra_box besra_box_around(besra_box a, besra_box b) {
+    return besra_box_of(BESRA_MIN(a.x1, b.x1), BESRA_MIN(a.y1, b.y1), BESRA_MAX(a.x2, b.x2),
+                        BESRA_MAX(a.y2, b.y2));
+}
+
+BESRA_INLINE besra_box besra_detection_box(const besra_detection *detection) {
+    return besra_box_of(detection->x1, detection->y1, detection->x2, detection->y2);
+}
+
+BESRA_INLINE void besra_detection_set_box(besra_detection *detection, besra_box box) {
+    detection->x1 = box.x1;
+    detection->y1 = box.y1;
+    detection->x2 = box.x2;
+    detection->y2 = box.y2;
+}
+
 /* Whether any of its area lies within 0..1. */
 BESRA_INLINE bool besra_box_is_in_view(besra_box b) {
     b = besra_box_clipped(b, 1, 1);

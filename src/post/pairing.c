@@ -21,8 +21,7 @@ float besra_probiou(const float *a, const float *b) {
 
 static float detection_iou(const besra_detection *a, const besra_detection *b) {
     if (a->x1 == b->x1 && a->y1 == b->y1 && a->x2 == b->x2 && a->y2 == b->y2) return 1;
-    return plain_iou(besra_box_of(a->x1, a->y1, a->x2, a->y2),
-                     besra_box_of(b->x1, b->y1, b->x2, b->y2));
+    return plain_iou(besra_detection_box(a), besra_detection_box(b));
 }
 
 void besra_detections_pair(const besra_detection *expected, size_t expected_count,
