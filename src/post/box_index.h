@@ -86,6 +86,33 @@ BESRA_INLINE besra_index_box besra_index_box_of(const besra_nms_job *job, int im
     return own;
 }
 
+/* The index has square cells, and an IoU does not change when one axis is stretched. This is the
+ * power of two along x that makes a sample of the keys' boxes about square. */
+BESRA_INLINE double besra_squaring_stretch(const besra_nms_job *job, int image,
+                                           const uint64_t *keys, int64_t key_count) {
+    enum { SAMPLES = 64, LARGEST_EXPONENT = 12 };
+    double exponents = 0;
+    int count = 0;
+    for (int64_t i = 0; i < key_count; i += besra_ceil_div(key_count, SAMPLES)) {
+        besra_index_box own = besra_index_box_of(job, image, keys[i]);
+        if (!own.can_overlap) continue;
+        exponents += log2(own.size[1] / own.size[0]);
+        count++;
+    }
+    double mean = count ? round(exponents / count) : 0;
+    double limit = LARGEST_EXPONENT;
+    return ldexp(1.0, (int)fmin(fmax(mean, -limit), limit));
+}
+
+BESRA_INLINE besra_index_box besra_stretched_box(const besra_nms_job *job, int image, uint64_t key,
+                                                 double stretch) {
+    besra_index_box own = besra_index_box_of(job, image, key);
+    own.centre[0] *= stretch;
+    own.size[0] *= stretch;
+    own.longer_side = BESRA_MAX(own.size[0], own.size[1]);
+    return own;
+}
+
 BESRA_INLINE int64_t besra_index_cell(double coordinate, double cells_per_unit) {
     double cell = BESRA_MIN(coordinate * cells_per_unit, BESRA_INDEX_LAST_CELL);
     return (int64_t)BESRA_MAX(cell, -BESRA_INDEX_LAST_CELL);

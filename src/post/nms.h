@@ -39,6 +39,7 @@ enum { BESRA_FEW_KEPT = 2048, BESRA_MOST_KEYS_FOR_MANY = 1 << 26 };
 enum { BESRA_MOST_ORIENTED = 30000 };
 
 typedef struct {
+    uint64_t key;
     besra_gaussian gaussian;
     int32_t group;
 } besra_oriented_candidate;
@@ -117,6 +118,7 @@ BESRA_INLINE besra_oriented_candidate besra_key_oriented(const besra_nms_job *jo
     int64_t box = (int64_t)image * job->box_count + besra_key_box(job, key);
     float angle = besra_load_real(job->angles, job->type, box);
     besra_oriented_candidate candidate = {
+        .key = key,
         .gaussian = besra_gaussian_of(besra_box_turned(besra_key_corners(job, image, key), angle)),
         .group = besra_key_group(job, image, key)};
     return candidate;

@@ -145,36 +145,12 @@ static void add_to_index(besra_box_index *index, const besra_index_box *own, uin
     index->highest_level = BESRA_MAX(index->highest_level, place.level);
 }
 
-/* The index has square cells, and an IoU does not change when one axis is stretched. This is the
- * power of two along x that makes a sample of the boxes about square. */
-static double squaring_stretch(const image_walk *walk) {
-    enum { SAMPLES = 64, LARGEST_EXPONENT = 12 };
-    double exponents = 0;
-    int count = 0;
-    for (int64_t i = 0; i < walk->count; i += besra_ceil_div(walk->count, SAMPLES)) {
-        besra_index_box own = besra_index_box_of(walk->job, walk->image, walk->keys[i]);
-        if (!own.can_overlap) continue;
-        exponents += log2(own.size[1] / own.size[0]);
-        count++;
-    }
-    double mean = count ? round(exponents / count) : 0;
-    return exp2(fmin(fmax(mean, -LARGEST_EXPONENT), LARGEST_EXPONENT));
-}
-
-static besra_index_box stretched_box(const image_walk *walk, uint64_t key, double stretch) {
-    besra_index_box own = besra_index_box_of(walk->job, walk->image, key);
-    own.centre[0] *= stretch;
-    own.size[0] *= stretch;
-    own.longer_side = BESRA_MAX(own.size[0], own.size[1]);
-    return own;
-}
-
 /* For keys that nothing kept so far suppresses. The limits on the output only cut the list of
  * survivors short, so they are applied afterwards. */
 static void walk_with_index(image_walk *walk) {
     const besra_nms_job *job = walk->job;
     uint64_t *keys = walk->keys;
-    double stretch = squaring_stretch(walk);
+    double stretch = besra_squaring_stretch(job, walk->image, keys, walk->count);
     besra_box_index index = besra_index_for(job, walk->image, true);
     memset(index.heads, 0, (size_t)job->key_capacity * sizeof *index.heads);
     for (int64_t i = 0; i < walk->count; i++) keys[i] = besra_index_pack(&index, job, keys[i]);
@@ -182,7 +158,7 @@ static void walk_with_index(image_walk *walk) {
     int64_t survivor_count = 0;
     for (int64_t i = 0; i < walk->count; i++) {
         uint64_t key = besra_index_unpack(&index, job, keys[i]);
-        besra_index_box own = stretched_box(walk, key, stretch);
+        besra_index_box own = besra_stretched_box(job, walk->image, key, stretch);
         if (besra_index_suppresses(&index, job, walk->image, &own)) continue;
         if (own.can_overlap) add_to_index(&index, &own, key);
         keys[survivor_count++] = key;
