@@ -118,6 +118,8 @@ const cli_option cli_option_table[] = {
      "Of drawn lines, in pixels; labels grow with it. Default: by the picture's size"},
     {"--draw-labels", "full|name|none", FOR_DETECT, CHOICE, AT(draw_labels),
      "What is written beside each object. Default full: its name and score"},
+    {"--no-draw", NULL, FOR_DETECT, FLAG, AT(no_draw),
+     "Save and show frames with nothing drawn on them, as for --blur alone"},
     {"--background", "COLOUR|PICTURE", FOR_DETECT, TEXT, AT(background),
      "Behind a matte: a colour such as white or #00b140, or a picture. Default: transparent"},
     {"--blur", "LIST|all", FOR_DETECT, TEXT, AT(blur),

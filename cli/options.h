@@ -49,6 +49,7 @@ typedef struct {
     const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
     const char *save_maps, *background, *blur;
     int line_width, draw_labels;
+    bool no_draw;
     const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
     const char *data, *split, *ignore_label, *save_dataset;
     int dataset_format;
