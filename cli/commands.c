@@ -9,6 +9,12 @@ const cli_command cli_commands[] = {
      "  besra detect dog.jpg --save out/\n"
      "  besra detect -m yolov4.cfg photos/ --classes person,car -o results.jsonl --resume\n"
      "  besra detect -m yolov4-tiny rtsp://camera/live --preview 8080\n"},
+    {"serve", FOR_SERVE, 0, 0, "[-m MODEL]...", "Serve models over HTTP, to programs and browsers",
+     "It has POST /detect, DeepStack's API for Frigate and Blue Iris, KServe's as in Triton, and "
+     "a\n"
+     "page at /. The options for a model apply to each. SIGTERM finishes the requests in hand.\n\n"
+     "  besra serve -m yolov4.cfg --port 8000\n"
+     "  curl --data-binary @dog.jpg http://127.0.0.1:8000/detect\n"},
     {"eval", FOR_EVAL, 0, 0, "-m MODEL --images DIR --labels FILE_OR_DIR",
      "Measure a model's accuracy on labelled pictures",
      "Gives COCO's AP for boxes, masks, keypoints and oriented boxes, with each class's best\n"

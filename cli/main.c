@@ -26,6 +26,7 @@ static int run(int command, const cli_options *options) {
     case FOR_COMPARE: return cli_compare(options);
     case FOR_CALIBRATE: return cli_calibrate(options);
     case FOR_PROBE: return cli_probe(options);
+    case FOR_SERVE: return cli_serve(options);
     case FOR_RUN: return cli_run(options);
     case FOR_NMS: return cli_nms(options);
     case FOR_BENCH: return cli_bench(options);

@@ -122,6 +122,7 @@ int cli_eval(const cli_options *options);
 int cli_compare(const cli_options *options);
 int cli_calibrate(const cli_options *options);
 int cli_probe(const cli_options *options);
+int cli_serve(const cli_options *options);
 int cli_run(const cli_options *options);
 int cli_nms(const cli_options *options);
 int cli_bench(const cli_options *options);
