@@ -341,6 +341,8 @@ typedef struct {
     uint64_t int8_flops;        /* The part of flops that is done in INT8. */
     /* Non-zero: the input's size follows each frame's shape. See besra_engine_input_size. */
     uint64_t follows_frames;
+    /* The present one, and the lowest that it allows, which is 0 unless the NMS is in the file. */
+    float score_threshold, least_score_threshold;
 } besra_engine_info;
 
 BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,

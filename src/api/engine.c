@@ -80,7 +80,12 @@ void besra_engine_destroy(besra_engine *engine) { besra_engine_close(engine); }
 
 void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info, size_t size) {
     besra_engine_info ours = {0};
-    if (engine) ours = besra_network_info(besra_engine_network(engine));
+    if (engine) {
+        const besra_head *head = &besra_engine_network(engine)->model->head;
+        ours = besra_network_info(besra_engine_network(engine));
+        ours.score_threshold = besra_engine_detect_options(engine)->score_threshold;
+        if (head->from_tail) ours.least_score_threshold = head->least_score;
+    }
     besra_sized_write(info, size, &ours, sizeof ours);
 }
 
