@@ -18,6 +18,8 @@ typedef struct {
 } eval_command;
 
 static int check_options(const cli_options *options) {
+    if (!options->data && !options->labels && !options->images)
+        return cli_say(EXIT_USAGE, "eval needs --data, or --images and --labels");
     if (!options->model == !options->results)
         return cli_say(EXIT_USAGE, "eval needs either -m MODEL or --results FILE");
     if (options->results && (!isnan(options->conf) || !isnan(options->iou) ||
@@ -58,9 +60,9 @@ static int keep_chosen_classes(eval_command *c) {
     besra_error error;
     int status = cli_setup_prepare(&c->options, &c->job.detector, &setup);
     if (status == EXIT_DONE)
-        status = cli_check(besra_evaluation_keep_classes(c->evaluation, setup.detect.classes,
-                                                         setup.detect.class_count, &error),
-                           &error);
+        status = check_usage(besra_evaluation_keep_classes(c->evaluation, setup.detect.classes,
+                                                           setup.detect.class_count, &error),
+                             &error);
     cli_setup_free(&setup);
     return status;
 }
@@ -79,29 +81,81 @@ static int run_model(eval_command *c) {
     return c->job.has_failed ? EXIT_FAILED : EXIT_DONE;
 }
 
-static void print_row(const besra_accuracy_info *a) {
-    cli_print("%7" PRIu64 "  %6.4f  %6.4f  %9.4f  %6.4f  %6.4f  %8.6g  %s\n", a->objects,
-              a->metrics[BESRA_METRIC_AP], a->metrics[BESRA_METRIC_AP50], a->precision, a->recall,
-              a->f1, a->score_threshold, a->label ? a->label : "(all)");
+typedef struct {
+    const char *name;
+    int width;
+} column;
+
+static const column *columns_of(besra_measure measure) {
+    static const column objects[] = {{"objects", 7}, {"AP", 6}, {"AP50", 6}, {"precision", 9},
+                                     {"recall", 6},  {"F1", 6}, {"conf", 8}, {0}};
+    static const column classes[] = {{"images", 7}, {"top1", 6}, {"top5", 6}, {0}};
+    static const column maps[] = {{"pixels", 12}, {"IoU", 6}, {"pixel_accuracy", 14}, {0}};
+    if (measure == BESRA_MEASURE_CLASSES) return classes;
+    return measure == BESRA_MEASURE_CLASS_MAPS ? maps : objects;
+}
+
+static double figure(const eval_command *c, besra_measure measure, int32_t category,
+                     const char *name) {
+    bool is_mean = category == BESRA_ALL_CATEGORIES && strcmp(name, "IoU") == 0;
+    return besra_evaluation_get_figure(c->evaluation, measure, category, is_mean ? "mIoU" : name);
+}
+
+static void print_row(const eval_command *c, besra_measure measure, int32_t category) {
+    const column *columns = columns_of(measure);
+    if (figure(c, measure, category, columns[1].name) < 0) return;
+    for (const column *at = columns; at->name; at++) {
+        double value = figure(c, measure, category, at->name);
+        if (value < 0)
+            printf("%*s  ", at->width, "none");
+        else if (strcmp(at->name, "conf") == 0)
+            printf("%*.6g  ", at->width, value);
+        else
+            printf("%*.*f  ", at->width, at == columns ? 0 : 4, value);
+    }
+    besra_accuracy_info a;
+    besra_evaluation_get_accuracy(c->evaluation, category, &a, sizeof a, NULL);
+    cli_print("%s\n", a.label ? a.label : "(all)");
+}
+
+static void print_mistakes(const eval_command *c, besra_measure measure) {
+    static const char *const kinds[] = {"found", "missed", "misplaced", "misclassified", "false"};
+    if (figure(c, measure, BESRA_ALL_CATEGORIES, kinds[0]) < 0) return;
+    puts("Precision, recall and F1 are at an overlap of 0.5, with the --conf that gives the best "
+         "F1.");
+    printf("At --conf %g", figure(c, measure, BESRA_ALL_CATEGORIES, "conf"));
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        printf("%s %.0f %s", i ? "," : ":", figure(c, measure, BESRA_ALL_CATEGORIES, kinds[i]),
+               kinds[i]);
+    puts(".");
+}
+
+static void print_measure(const eval_command *c, besra_measure measure) {
+    for (const column *at = columns_of(measure); at->name; at++)
+        printf("%*s  ", at->width, at->name);
+    puts("class");
+    for (int32_t i = 0; i < (int64_t)c->info.category_count; i++) print_row(c, measure, i);
+    print_row(c, measure, BESRA_ALL_CATEGORIES);
+    putchar('\n');
+    print_mistakes(c, measure);
+    printf("Figures for %s, on %" PRIu64 " images:", besra_measure_name(measure), c->info.images);
+    const char *name;
+    for (size_t i = 0; (name = besra_measure_figure(measure, i)); i++) {
+        if (i % METRICS_PER_LINE == 0) putchar('\n');
+        double value = figure(c, measure, BESRA_ALL_CATEGORIES, name);
+        if (value < 0)
+            printf("  %-5s   none", name);
+        else
+            printf("  %-5s %6.4f", name, value);
+    }
+    putchar('\n');
 }
 
 static void print_table(const eval_command *c) {
-    besra_accuracy_info a;
-    puts("objects      AP    AP50  precision  recall      F1      conf  class");
-    for (int32_t i = 0; i < (int64_t)c->info.category_count; i++) {
-        besra_evaluation_get_accuracy(c->evaluation, i, &a, sizeof a, NULL);
-        if (a.objects) print_row(&a);
-    }
-    besra_evaluation_get_accuracy(c->evaluation, BESRA_ALL_CATEGORIES, &a, sizeof a, NULL);
-    print_row(&a);
-    puts("\nPrecision, recall and F1 are at IoU 0.5, with the --conf that gives the best F1.");
-    printf("COCO metrics on %" PRIu64 " images:\n", c->info.images);
-    for (size_t i = 0; i < BESRA_METRIC_COUNT; i++) {
-        if (a.metrics[i] < 0)
-            printf("  %-5s   none", besra_metric_name(i));
-        else
-            printf("  %-5s %6.4f", besra_metric_name(i), a.metrics[i]);
-        if ((i + 1) % METRICS_PER_LINE == 0) putchar('\n');
+    for (besra_measure measure = 0; besra_measure_name(measure); measure++) {
+        if (!(c->info.measures >> measure & 1)) continue;
+        print_measure(c, measure);
+        if (c->info.measures >> measure > 1) putchar('\n');
     }
 }
 
@@ -127,15 +181,20 @@ static int present(const eval_command *c) {
 static int evaluate(eval_command *c) {
     const cli_options *options = &c->options;
     CLI_TRY(check_options(options));
+    if (options->model) CLI_TRY(cli_load_model(options, &c->job.detector));
     besra_evaluation_options opening;
     besra_evaluation_options_init(&opening, sizeof opening);
     opening.labels = options->labels;
     opening.images = options->images;
+    opening.data = options->data;
+    opening.split = options->split;
+    opening.ignore_label = options->ignore_label;
+    opening.task =
+        options->model ? besra_task_name(c->job.detector.model_info.task) : options->task;
     opening.names_path = options->results ? options->names : NULL;
     opening.observer = cli_observer();
     besra_error error;
     CLI_TRY(check_usage(besra_evaluation_open(&opening, &c->evaluation, &error), &error));
-    if (options->model) CLI_TRY(cli_load_model(options, &c->job.detector));
     if (options->report) CLI_TRY(check_report_path(c));
     if (options->model)
         CLI_TRY(run_model(c));

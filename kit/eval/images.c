@@ -10,7 +10,8 @@ static size_t count_sources(const besra_sources *sources) {
     return info.count;
 }
 
-besra_status kit_adopt_pictures(kit_dataset *d, besra_sources *pictures, besra_error *error) {
+besra_status kit_adopt_pictures(kit_dataset *d, besra_sources *pictures, bool by_path,
+                                besra_error *error) {
     size_t count = count_sources(pictures);
     for (size_t i = 0; i < count; i++) {
         besra_source source;
@@ -19,8 +20,8 @@ besra_status kit_adopt_pictures(kit_dataset *d, besra_sources *pictures, besra_e
             return BESRA_FAIL(error, BESRA_ERR_IO, "%s: %s", source.path, source.failure);
         if (source.kind != BESRA_SOURCE_PICTURE) continue;
         kit_dataset_image image = {.id.number = (int64_t)d->image_count,
-                                   .file = besra_region_format(&d->strings, "%s", source.name),
                                    .path = besra_region_format(&d->strings, "%s", source.path)};
+        image.file = by_path ? image.path : besra_region_format(&d->strings, "%s", source.name);
         if (!image.file || !image.path) return BESRA_OUT_OF_MEMORY(error);
         BESRA_TRY(KIT_APPEND(d->images, d->image_count, image, error));
     }

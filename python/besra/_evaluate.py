@@ -44,8 +44,11 @@ def _files_of(evaluation: Handle) -> list[File | None]:
 def evaluate(
     model: Detector | File | None = None,
     *,
-    labels: File,
+    data: File | None = None,
+    split: str | None = None,
+    labels: File | None = None,
     images: File | None = None,
+    ignore_label: int | None = 255,
     results: File | None = None,
     report: File | None = None,
     overwrite: bool = False,
@@ -53,17 +56,20 @@ def evaluate(
     progress: Progress = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """COCO's figures for a model or for stored results, as `besra eval --json` gives them.
+    """The figures for a model or for stored results, as `besra eval --json` gives them.
 
-    The labels are COCO annotations, or a folder of YOLO label files. The options are a call's for
-    a Detector, and Detector's for a model's name; conf is 0.001 unless it is given here. An image
-    that cannot be used is an error, unless partial accepts the figures of the rest.
+    data is a whole dataset, such as Ultralytics' data.yaml. Otherwise the labels are COCO
+    annotations or a folder. The options are a call's for a Detector, and Detector's for a model's
+    name; conf is 0.001 unless it is given here. An image that cannot be used is an error, unless
+    partial accepts the figures of the rest.
     """
     if (model is None) == (results is None):
         raise ArgumentError("expected either a model or results to score")
-    fields = {"labels": labels, "images": images}
+    fields = {"data": data, "split": split, "labels": labels, "images": images}
+    fields["ignore_label"] = "none" if ignore_label is None else str(ignore_label)
     if model is None:
         fields["names_path"] = options.pop("names", None)
+        fields["task"] = options.pop("task", None)
         if options:
             raise ArgumentError(
                 f"results are scored as they are; {', '.join(options)} needs a model"
@@ -72,9 +78,10 @@ def evaluate(
         options["conf"] = _native.evaluation_threshold()
 
     with Observer(progress) as observer:
-        evaluation = observer.follow(_native.evaluation_open, observer.handle, fields)
         if model is not None and not isinstance(model, Detector):
             model, options = Detector(model, progress=progress, **options), {}
+        loaded = model._engines.require_open() if model else None
+        evaluation = observer.follow(_native.evaluation_open, observer.handle, fields, loaded)
         inputs: list[File | None] = []
         if report is not None:
             inputs = [results, *_files_of(evaluation), *(model._model.files if model else ())]
@@ -87,8 +94,8 @@ def evaluate(
 
     if figures["images_left_out"] and not partial:
         raise FileError(
-            f"{shown(labels)}: {figures['images_left_out']} images could not be used; with "
-            f"`partial=True`, the other {figures['images']} are scored"
+            f"{shown(data or labels or images or '')}: {figures['images_left_out']} images could "
+            f"not be used; with `partial=True`, the other {figures['images']} are scored"
         )
     if report is not None:
         subject = model._name if model else shown(results or "")

@@ -4,7 +4,9 @@
 #include <besra/kit/eval.h>
 
 #define STRUCT besra_evaluation_options
-static const field evaluation_fields[] = {FIELD(labels), FIELD(images), FIELD(names_path), {0}};
+static const field evaluation_fields[] = {
+    FIELD(labels), FIELD(images), FIELD(names_path),   FIELD(data),
+    FIELD(split),  FIELD(task),   FIELD(ignore_label), {0}};
 #undef STRUCT
 
 static void destroy_evaluation(void *evaluation) { besra_evaluation_close(evaluation); }
@@ -22,10 +24,17 @@ static PyObject *evaluation_threshold(UNUSED PyObject *module, UNUSED PyObject *
 static PyObject *evaluation_open(UNUSED PyObject *module, PyObject *arguments) {
     besra_evaluation_options options;
     besra_evaluation_options_init(&options, sizeof options);
-    PyObject *given;
-    if (!PyArg_ParseTuple(arguments, "O&O!", read_observer, &options.observer, &PyDict_Type,
-                          &given))
+    PyObject *given, *model_handle;
+    if (!PyArg_ParseTuple(arguments, "O&O!O", read_observer, &options.observer, &PyDict_Type,
+                          &given, &model_handle))
         return NULL;
+    if (model_handle != Py_None) {
+        const besra_model *model = handle_get(&model_kind, model_handle);
+        if (!model) return NULL;
+        besra_model_info info;
+        besra_model_get_info(model, &info, sizeof info);
+        options.task = besra_task_name(info.task);
+    }
     PyObject *alive = PyList_New(0), *handle = NULL;
     if (alive && fields_write(evaluation_fields, given, &options, alive)) {
         besra_evaluation *evaluation;

@@ -19,13 +19,24 @@ typedef struct besra_evaluation besra_evaluation;
 
 typedef struct {
     uint32_t struct_size;
-    const char *labels; /* A file of COCO annotations, or a folder of YOLO label files. */
-    /* A folder or a list file. Only stored results with COCO annotations can do without. */
+    /* A file of COCO annotations; or a folder of YOLO labels, of Pascal VOC's XML, or of PNG label
+     * maps. Pictures in a folder for each class need only one of this and `images`. */
+    const char *labels;
+    /* A folder or a list file. Stored results with COCO annotations can do without. */
     const char *images;
     /* The classes of YOLO labels, one a line, if their dataset does not name them. Default NULL. */
     const char *names_path;
     /* It hears of each image that cannot be used, and of what was assumed. It is copied. */
     const besra_observer *observer;
+    /* Instead of `labels` and `images`: an Ultralytics dataset's YAML file; or the folder that has
+     * such a file, Pascal VOC's layout, or a folder of class folders for each split. */
+    const char *data;
+    const char *split; /* Of `data`. Default NULL: "val". */
+    /* As besra_task_name gives it. It chooses the labels where a dataset has several kinds.
+     * Default NULL: objects, if it has them. */
+    const char *task;
+    /* The value that is not scored in label maps: "0" to "255", or "none". Default NULL: 255. */
+    const char *ignore_label;
 } besra_evaluation_options;
 
 BESRA_API void besra_evaluation_options_init(besra_evaluation_options *options, size_t size);
@@ -72,12 +83,29 @@ enum {
 /* "AP", "AP50", "APs" and so on. NULL past the last. */
 BESRA_API const char *besra_metric_name(size_t metric);
 
-/* Of one category, or of all. Its string lives as long as the evaluation. */
+/* What figures are of. An evaluation has those that both its results and its labels allow. */
+typedef int32_t besra_measure;
+enum {
+    BESRA_MEASURE_BOXES,
+    BESRA_MEASURE_ORIENTED_BOXES, /* They take the place of the boxes. */
+    BESRA_MEASURE_MASKS,
+    BESRA_MEASURE_KEYPOINTS,
+    BESRA_MEASURE_CLASSES,
+    BESRA_MEASURE_CLASS_MAPS
+};
+
+/* "boxes", "oriented_boxes", "masks", "keypoints", "classes" or "class_maps"; otherwise NULL. */
+BESRA_API const char *besra_measure_name(besra_measure measure);
+/* Each of its usual figures in turn, as "AP50", "top1" or "mIoU". NULL past the last. */
+BESRA_API const char *besra_measure_figure(besra_measure measure, size_t index);
+
+/* Of one category, or of all, for an evaluation's first measure. Its string lives as long as the
+ * evaluation. */
 typedef struct {
     double metrics[BESRA_METRIC_COUNT]; /* -1 where there is no object to measure by. */
     /* At IoU 0.5, with the score threshold that gives the best F1. */
     double precision, recall, f1, score_threshold;
-    uint64_t objects;    /* Without crowds. */
+    uint64_t objects;    /* Without crowds. For classes, images; for class maps, pixels. */
     int64_t category_id; /* -1 for all. */
     const char *label;   /* NULL for all. */
 } besra_accuracy_info;
@@ -87,6 +115,7 @@ typedef struct {
     uint64_t images_left_out; /* Missing, unreadable, of another size, or absent from a jsonl. */
     uint64_t images_without_results; /* Of those scored: COCO results hold nothing for them. */
     uint64_t category_count;
+    uint64_t measures; /* Has the bit 1 << measure for each that was scored. */
 } besra_evaluation_info;
 
 /* Fails if no image could be used. Check images_left_out: the figures are then of a part. */
@@ -100,6 +129,11 @@ BESRA_API besra_status besra_evaluation_get_accuracy(const besra_evaluation *eva
                                                      int32_t category_index,
                                                      besra_accuracy_info *info, size_t size,
                                                      besra_error *error);
+/* Any figure, by its key in the JSON: those of besra_measure_figure, "objects", "F1", "missed" and
+ * so on. -1 if there is no such figure, or nothing to measure it by. */
+BESRA_API double besra_evaluation_get_figure(const besra_evaluation *evaluation,
+                                             besra_measure measure, int32_t category_index,
+                                             const char *name);
 /* One JSON object with all the figures. */
 BESRA_API besra_status besra_evaluation_json(besra_evaluation *evaluation, const char **json,
                                              besra_error *error);

@@ -18,11 +18,8 @@ besra_status kit_sheet_create(size_t picture_count, besra_picture *sheet, besra_
 static besra_status draw_boxes(const kit_sheet_cell *cell, float scale, besra_painter *painter,
                                const besra_picture *small, besra_region *memory,
                                besra_error *error) {
-    besra_model_info model;
-    besra_model_get_info(cell->model, &model, sizeof model);
     besra_detection *boxes = BESRA_NEW(memory, besra_detection, cell->count + 1);
-    const char **names = BESRA_NEW(memory, const char *, model.class_count + 1);
-    if (!boxes || !names) return BESRA_OUT_OF_MEMORY(error);
+    if (!boxes) return BESRA_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < cell->count; i++) {
         boxes[i] = cell->detections[i];
         boxes[i].x1 *= scale;
@@ -30,14 +27,11 @@ static besra_status draw_boxes(const kit_sheet_cell *cell, float scale, besra_pa
         boxes[i].x2 *= scale;
         boxes[i].y2 *= scale;
     }
-    for (uint32_t id = 0; id < model.class_count; id++)
-        names[id] = besra_model_class_name(cell->model, (int32_t)id);
-    besra_drawing drawing = {.struct_size = sizeof drawing,
-                             .detections = boxes,
-                             .count = cell->count,
-                             .class_names = names,
-                             .class_count = model.class_count};
-    return besra_painter_draw(painter, small, &drawing, error);
+    besra_record record = {.struct_size = sizeof record,
+                           .detections = boxes,
+                           .count = cell->count,
+                           .model = cell->model};
+    return besra_painter_draw(painter, small, &record, error);
 }
 
 besra_status kit_sheet_fill(const besra_picture *sheet, const kit_sheet_cell *cell,

@@ -7,6 +7,9 @@
 #include "base/observer.h"
 #include "base/portable.h"
 
+#define DIGITS "0123456789"
+
+enum { IMAGENET_CLASSES = 1000, WORDNET_ID_BYTES = 9 };
 enum { COCO_CLASSES = 80, LAST_COCO_ID = 90, MAX_NAME_BYTES = 128, MAX_LISTED_BYTES = 300 };
 
 /* A few of COCO's categories, from all over its list, are enough to know it by. */
@@ -36,7 +39,7 @@ static plain_name plain(const char *name) {
     for (size_t length = 0; *name && length + 1 < sizeof result.text; name++) {
         /* Not tolower, which follows the caller's locale. */
         int letter = *name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name;
-        if (!strchr(" _-", letter)) result.text[length++] = (char)letter;
+        if (!strchr(" _-/", letter)) result.text[length++] = (char)letter;
     }
     for (size_t i = 0; i < BESRA_COUNT(synonyms); i++)
         if (strcmp(result.text, synonyms[i][0]) == 0)
@@ -75,8 +78,16 @@ static bool has_coco_names(const besra_model *model, kit_coco_numbering numberin
     return found == BESRA_COUNT(landmarks);
 }
 
+static bool finds_coco_poses(const besra_model *model) {
+    besra_model_info info;
+    besra_model_get_info(model, &info, sizeof info);
+    return info.keypoint_count == KIT_COCO_KEYPOINTS &&
+           is_same_name(besra_model_class_name(model, 0), landmarks[0].name);
+}
+
 kit_coco_numbering kit_coco_numbering_of(const besra_model *model) {
     size_t count = count_classes(model);
+    if (count == 1 && finds_coco_poses(model)) return KIT_COCO_WITHOUT_GAPS;
     kit_coco_numbering numbering = KIT_NOT_COCO;
     if (count == COCO_CLASSES) numbering = KIT_COCO_WITHOUT_GAPS;
     if (count == LAST_COCO_ID) numbering = KIT_COCO_LESS_ONE;
@@ -92,7 +103,8 @@ static bool has_coco_ids(const kit_dataset *d) {
         if (category && !is_same_name(category->name, landmarks[i].name)) return false;
         found += category != NULL;
     }
-    return found > 0 && !d->is_yolo && d->categories[d->category_count - 1].id <= LAST_COCO_ID;
+    return found > 0 && d->format == KIT_COCO_LABELS &&
+           d->categories[d->category_count - 1].id <= LAST_COCO_ID;
 }
 
 int32_t kit_category_named(const kit_dataset *d, const char *name, size_t likely_index) {
@@ -104,10 +116,40 @@ int32_t kit_category_named(const kit_dataset *d, const char *name, size_t likely
     return KIT_NO_CATEGORY;
 }
 
+static bool is_wordnet_id(const char *name) {
+    return name[0] == 'n' && strspn(name + 1, DIGITS) == WORDNET_ID_BYTES - 1;
+}
+
+int32_t kit_category_of_class(const kit_dataset *d, const char *name, int32_t class_id) {
+    int32_t category = kit_category_named(d, name, (size_t)class_id);
+    if (category != KIT_NO_CATEGORY || d->format != KIT_CLASS_FOLDERS) return category;
+    /* A folder may be called by the id that begins "n01440764 tench", or by the class id. */
+    char id[MAX_NAME_BYTES];
+    snprintf(id, sizeof id, "%.*s", WORDNET_ID_BYTES, name);
+    if (!is_wordnet_id(name)) snprintf(id, sizeof id, "%d", class_id);
+    return kit_category_named(d, id, (size_t)class_id);
+}
+
+/* ImageNet's folders are called by WordNet's ids, and its models count them in that order.
+ * TensorFlow's put a background class first. */
+static bool map_by_folder_ids(const kit_dataset *d, const besra_model *model, int32_t *map) {
+    size_t count = count_classes(model);
+    size_t first = d->category_count == IMAGENET_CLASSES && count == IMAGENET_CLASSES + 1;
+    if (count != first + d->category_count) return false;
+    for (size_t i = 0; i < d->category_count; i++) {
+        const char *name = besra_model_class_name(model, (int32_t)(first + i));
+        if (!is_wordnet_id(d->categories[i].name) || (name && is_wordnet_id(name))) return false;
+    }
+    for (size_t i = 0; i < d->category_count; i++) map[first + i] = (int32_t)i;
+    return true;
+}
+
 static besra_status adopt_classes(kit_dataset *d, const besra_model *model, int32_t *map,
                                   const besra_observer *observer, besra_error *error) {
     size_t count = count_classes(model);
-    if (has_coco_names(model, KIT_COCO_IDS) || has_coco_names(model, KIT_COCO_LESS_ONE))
+    bool is_yolo = d->format == KIT_YOLO_LABELS;
+    if (is_yolo &&
+        (has_coco_names(model, KIT_COCO_IDS) || has_coco_names(model, KIT_COCO_LESS_ONE)))
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "%s: is ambiguous, since this model numbers COCO's classes up to 90, and "
                           "YOLO labels usually from 0 to 79; list the labels' classes in "
@@ -119,7 +161,7 @@ static besra_status adopt_classes(kit_dataset *d, const besra_model *model, int3
                           "differently, list the labels' classes in classes.txt there",
                           d->path, d->category_count - 1, count - 1);
     /* Labels that reach the model's last class are evidence that both count alike. */
-    if (d->category_count < count)
+    if (is_yolo && d->category_count < count)
         kit_notice(observer,
                    "%s names no classes, so its ids, up to %zu, are taken as the first of the "
                    "model's %zu; if they are not, list the labels' classes in classes.txt there",
@@ -143,8 +185,10 @@ static besra_status report_unmatched(const kit_dataset *d, const int32_t *map,
         if (map[i] != KIT_NO_CATEGORY) is_settled[map[i]] = true;
     char names[MAX_LISTED_BYTES] = "";
     size_t length = 0;
-    for (size_t i = 0; i < d->object_count && length < sizeof names; i++) {
-        uint32_t category = d->objects[i].category;
+    bool has_objects = d->object_count > 0;
+    size_t count = has_objects ? d->object_count : d->category_count;
+    for (size_t i = 0; i < count && length < sizeof names; i++) {
+        size_t category = has_objects ? d->objects[i].category : i;
         if (is_settled[category]) continue;
         is_settled[category] = true;
         const char *name = d->categories[category].name;
@@ -173,10 +217,18 @@ static size_t map_by_names(const kit_dataset *d, const besra_model *model, int32
     size_t matched = 0, count = count_classes(model);
     for (size_t i = 0; i < count; i++) {
         const char *name = besra_model_class_name(model, (int32_t)i);
-        if (name) map[i] = kit_category_named(d, name, i);
+        char unnamed[MAX_NAME_BYTES];
+        snprintf(unnamed, sizeof unnamed, "class %zu", i);
+        map[i] = kit_category_of_class(d, name ? name : unnamed, (int32_t)i);
         matched += map[i] != KIT_NO_CATEGORY;
     }
     return matched;
+}
+
+/* Training frameworks count class folders in the order of their names, unless those are ids. */
+static bool has_known_order(const kit_dataset *d) {
+    if (d->format != KIT_CLASS_FOLDERS) return !d->lacks_category_ids;
+    return kit_category_of_class(d, "class 0", 0) == KIT_NO_CATEGORY;
 }
 
 besra_status kit_map_classes(kit_dataset *d, const besra_model *model, const int32_t **out,
@@ -186,13 +238,17 @@ besra_status kit_map_classes(kit_dataset *d, const besra_model *model, const int
     for (size_t i = 0; i < KIT_MAX_CLASSES; i++) map[i] = KIT_NO_CATEGORY;
     *out = map;
     bool has_category_names = d->category_count && d->categories[0].name;
-    if (d->is_yolo && !has_category_names) return adopt_classes(d, model, map, observer, error);
+    if (kit_numbers_classes(d) && !has_category_names)
+        return adopt_classes(d, model, map, observer, error);
+    if (d->format == KIT_CLASS_FOLDERS && map_by_folder_ids(d, model, map))
+        return report_unmatched(d, map, observer, error);
 
     size_t count = count_classes(model);
     bool has_class_names = has_names(model);
     if (!has_class_names && kit_coco_numbering_of(model) != KIT_NOT_COCO && has_coco_ids(d)) {
         map_by_coco_ids(d, model, map);
-    } else if (!(has_class_names && has_category_names) && count == d->category_count) {
+    } else if (!(has_class_names && has_category_names) && count == d->category_count &&
+               has_known_order(d)) {
         kit_notice(observer,
                    "without names on both sides, classes are paired in order with the "
                    "categories of %s",

@@ -3,8 +3,8 @@
 #include "base/observer.h"
 #include "base/portable.h"
 #include "base/text.h"
-#include "formats/labels/json_records.h"
 #include "formats/labels/readers.h"
+#include "formats/labels/shapes.h"
 
 /* The lists may come in any order, so an annotation's ids are looked up afterwards. */
 typedef struct {
@@ -36,18 +36,14 @@ static char *copy_trimmed(kit_dataset *d, const kit_json_value *value) {
     return copy ? besra_text_trim(copy) : NULL;
 }
 
-static uint32_t side_of(const kit_json_value *value) {
-    return (uint32_t)fmin(fmax(value->number, 0), UINT32_MAX);
-}
-
 static besra_status take_image(void *reader, const kit_json_value *values, besra_error *error) {
     kit_dataset *d = ((coco_reader *)reader)->dataset;
     char *file = copy_trimmed(d, &values[IMAGE_FILE]);
     if (!file) return BESRA_OUT_OF_MEMORY(error);
     for (char *at = strchr(file, '\\'); at; at = strchr(at, '\\')) *at = '/';
     kit_dataset_image image = {.file = file,
-                               .width = side_of(&values[IMAGE_WIDTH]),
-                               .height = side_of(&values[IMAGE_HEIGHT])};
+                               .width = kit_side_of(values[IMAGE_WIDTH].number),
+                               .height = kit_side_of(values[IMAGE_HEIGHT].number)};
     BESRA_TRY(copy_id(d, &values[IMAGE_ID], &image.id, error));
     return KIT_APPEND(d->images, d->image_count, image, error);
 }
@@ -168,4 +164,49 @@ besra_status kit_read_coco_labels(const char *path, kit_dataset *dataset,
                    "so its figures will be a little lower",
                    path);
     return status;
+}
+
+/* ---- Masks, keypoints and oriented boxes ----------------------------------------------------- */
+
+typedef struct {
+    kit_dataset *dataset;
+    size_t next_object;
+} shape_reader;
+
+enum { SHAPE_MASK, SHAPE_KEYPOINTS };
+
+/* COCO has no oriented boxes, so tools write them as polygons of four corners. */
+static besra_status take_shape(void *reader, const kit_json_value *values, besra_error *error) {
+    shape_reader *r = reader;
+    kit_dataset *d = r->dataset;
+    if (r->next_object == d->object_count)
+        return BESRA_FAIL(error, BESRA_ERR_IO, "the file changed while it was read");
+    kit_labelled_box *object = &d->objects[r->next_object++];
+    const kit_json_value *mask = &values[SHAPE_MASK], *keypoints = &values[SHAPE_KEYPOINTS];
+    if (kit_has_measure(d, BESRA_MEASURE_MASKS))
+        BESRA_TRY(kit_set_json_mask(d, mask, &d->images[object->image], object, error));
+    if (kit_has_measure(d, BESRA_MEASURE_ORIENTED_BOXES) && mask->list_count == 1 &&
+        mask->count == KIT_CORNER_NUMBERS)
+        BESRA_TRY(kit_set_corners(d, mask->numbers, object, error));
+    if (!kit_has_measure(d, BESRA_MEASURE_KEYPOINTS)) return BESRA_OK;
+    return kit_set_keypoints(d, keypoints->numbers, keypoints->count, object, error);
+}
+
+static const kit_json_record shape_record = {
+    .name = "an annotation",
+    .take = take_shape,
+    .fields = {[SHAPE_MASK] = {"segmentation", KIT_JSON_MASK, .items = &kit_rle_record},
+               [SHAPE_KEYPOINTS] = {"keypoints", KIT_JSON_NUMBERS}},
+};
+
+static const kit_json_record shape_file_record = {
+    .name = "the file",
+    .fields = {{"annotations", KIT_JSON_RECORDS, .items = &shape_record}},
+};
+
+besra_status kit_read_coco_shapes(kit_dataset *dataset, const besra_observer *observer,
+                                  besra_error *error) {
+    const kit_json_layout shapes = {.alone = &shape_file_record, .description = layout.description};
+    return kit_json_read(dataset->path, &shapes, &(shape_reader){.dataset = dataset}, observer,
+                         error);
 }

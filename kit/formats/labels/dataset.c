@@ -1,7 +1,9 @@
 #include "formats/labels/dataset.h"
 
 #include <math.h>
+#include <search.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/array.h"
 #include "base/file.h"
@@ -10,7 +12,11 @@
 #define MAX_EXACT_JSON_INTEGER ((int64_t)1 << 53)
 #define COCO_STEPS_PER_PIXEL 1000
 
+static void keep_path(void *path) { (void)path; }
+
 void kit_dataset_free(kit_dataset *d) {
+    tdestroy(d->label_paths, keep_path);
+    free(d->lines);
     free(d->images);
     free(d->categories);
     free(d->objects);
@@ -31,6 +37,24 @@ besra_status kit_dataset_pad_categories(kit_dataset *d, size_t count, besra_erro
     }
     return BESRA_OK;
 }
+
+besra_status kit_dataset_add_category(kit_dataset *d, const char *name, besra_error *error) {
+    if (d->category_count == KIT_MAX_CLASSES)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: has more than %d classes", d->path,
+                          KIT_MAX_CLASSES);
+    kit_category category = {.id = (int64_t)d->category_count,
+                             .name = besra_region_format(&d->strings, "%s", name)};
+    if (!category.name) return BESRA_OUT_OF_MEMORY(error);
+    return KIT_APPEND(d->categories, d->category_count, category, error);
+}
+
+bool kit_is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+uint32_t kit_side_of(double number) { return (uint32_t)fmin(fmax(number, 0), UINT32_MAX); }
 
 int kit_compare_image_ids(const kit_image_id *a, const kit_image_id *b) {
     if (a->text && b->text) return strcmp(a->text, b->text);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <yajl/yajl_parse.h>
 
+#include "base/array.h"
 #include "base/escape.h"
 #include "base/observer.h"
 #include "base/portable.h"
@@ -14,13 +15,20 @@
 
 enum { CHUNK_BYTES = 1 << 20, MAX_NUMBER_BYTES = 64, MAX_SKIPPED_DEPTH = 200, NO_FIELD = -1 };
 
+/* The memory behind a field's value, which is kept from one object to the next. */
+typedef struct {
+    char *text;
+    double *numbers;
+    size_t *list_ends;
+} field_memory;
+
 /* An object that is being read. */
 typedef struct {
     const kit_json_record *record;
     kit_json_value values[KIT_JSON_MAX_FIELDS];
-    char *texts[KIT_JSON_MAX_FIELDS]; /* Kept from one object to the next. */
-    int field;                        /* Whose value comes next. */
-    bool is_in_list;                  /* That value is a list, and has begun. */
+    field_memory memory[KIT_JSON_MAX_FIELDS];
+    int field;      /* Whose value comes next. */
+    int list_depth; /* Of the lists that have begun in that value. */
     size_t list_length;
 } open_object;
 
@@ -28,7 +36,7 @@ typedef struct {
     const kit_json_layout *layout;
     void *context;
     bool is_in_outer_list;
-    open_object objects[2];
+    open_object objects[3];
     int depth;         /* How many objects are open. */
     int skipped_depth; /* Of brackets inside a value that is being passed over. */
     besra_status status;
@@ -58,6 +66,9 @@ static besra_status refuse(json_reader *r, const char *found) {
         [KIT_JSON_INTEGER] = "an integer",
         [KIT_JSON_ID] = "an integer or a string",
         [KIT_JSON_BOX] = "a list of 4 finite numbers",
+        [KIT_JSON_NUMBERS] = "a list of finite numbers",
+        [KIT_JSON_COUNTS] = "a string, or a list of numbers",
+        [KIT_JSON_MASK] = "a list of polygons, or RLE",
         [KIT_JSON_RECORDS] = "a list of objects",
     };
     if (r->depth == 0)
@@ -88,12 +99,36 @@ static bool parse_integer(const char *text, int64_t *integer) {
 static besra_status keep_text(json_reader *r, const char *text, size_t length) {
     open_object *object = innermost(r);
     if (memchr(text, '\0', length)) return refuse(r, "a NUL");
-    char *copy = realloc(object->texts[object->field], length + 1);
+    char *copy = realloc(object->memory[object->field].text, length + 1);
     if (!copy) return BESRA_OUT_OF_MEMORY(r->error);
     memcpy(copy, text, length);
     copy[length] = '\0';
-    object->texts[object->field] = copy;
+    object->memory[object->field].text = copy;
     object->values[object->field].text = besra_unescape_name(copy);
+    return BESRA_OK;
+}
+
+static bool holds_numbers(kit_json_type type) {
+    return type == KIT_JSON_NUMBERS || type == KIT_JSON_COUNTS || type == KIT_JSON_MASK;
+}
+
+static besra_status append_number(json_reader *r, double number) {
+    open_object *object = innermost(r);
+    kit_json_value *value = &object->values[object->field];
+    field_memory *memory = &object->memory[object->field];
+    BESRA_TRY(KIT_APPEND(memory->numbers, value->count, number, r->error));
+    value->numbers = memory->numbers;
+    return BESRA_OK;
+}
+
+static besra_status end_numbers(json_reader *r) {
+    open_object *object = innermost(r);
+    kit_json_value *value = &object->values[object->field];
+    field_memory *memory = &object->memory[object->field];
+    size_t start = value->list_count ? value->list_ends[value->list_count - 1] : 0;
+    if (value->count == start) return BESRA_OK;
+    BESRA_TRY(KIT_APPEND(memory->list_ends, value->list_count, value->count, r->error));
+    value->list_ends = memory->list_ends;
     return BESRA_OK;
 }
 
@@ -109,9 +144,12 @@ static besra_status keep_number(json_reader *r, const char *text, size_t length)
     if (type == KIT_JSON_NUMBER) is_valid = parse_number(digits, &value->number);
     if (type == KIT_JSON_INTEGER || type == KIT_JSON_ID)
         is_valid = parse_integer(digits, &value->integer);
-    if (type == KIT_JSON_BOX && object->is_in_list)
+    if (type == KIT_JSON_BOX && object->list_depth)
         is_valid = parse_number(digits, &value->box[object->list_length++ % 4]);
-    return is_valid && kept == length ? BESRA_OK : refuse(r, digits);
+    bool is_listed = holds_numbers(type) && object->list_depth;
+    if (is_listed) is_valid = parse_number(digits, &value->number);
+    if (!is_valid || kept != length) return refuse(r, digits);
+    return is_listed ? append_number(r, value->number) : BESRA_OK;
 }
 
 static besra_status take_scalar(json_reader *r, const char *text, size_t length, bool is_string) {
@@ -119,14 +157,15 @@ static besra_status take_scalar(json_reader *r, const char *text, size_t length,
     if (r->depth == 0) return refuse(r, is_string ? "a string" : "a number");
     kit_json_type type = current_field(r)->type;
     innermost(r)->values[innermost(r)->field].is_present = true;
-    if (type == KIT_JSON_TEXT || (type == KIT_JSON_ID && is_string))
-        return keep_text(r, text, length);
+    bool may_be_text =
+        type == KIT_JSON_ID || (type == KIT_JSON_COUNTS && !innermost(r)->list_depth);
+    if (type == KIT_JSON_TEXT || (may_be_text && is_string)) return keep_text(r, text, length);
     return keep_number(r, text, length);
 }
 
 static int on_null(void *reader) {
     json_reader *r = reader;
-    if (is_skipping(r) || (r->depth > 0 && !innermost(r)->is_in_list)) return true;
+    if (is_skipping(r) || (r->depth > 0 && !innermost(r)->list_depth)) return true;
     return proceed_if(r, refuse(r, "null"));
 }
 
@@ -164,7 +203,8 @@ static int skip_deeper(json_reader *r) {
 
 static const kit_json_record *expected_record(json_reader *r) {
     if (r->depth == 0) return r->is_in_outer_list ? r->layout->in_list : r->layout->alone;
-    return innermost(r)->is_in_list ? current_field(r)->items : NULL;
+    bool stands_alone = current_field(r)->type == KIT_JSON_MASK;
+    return stands_alone == !innermost(r)->list_depth ? current_field(r)->items : NULL;
 }
 
 static int on_object_start(void *reader) {
@@ -172,7 +212,11 @@ static int on_object_start(void *reader) {
     if (is_skipping(r)) return skip_deeper(r);
     const kit_json_record *record = expected_record(r);
     if (!record) return proceed_if(r, refuse(r, "an object"));
-    open_object *object = &r->objects[r->depth++];
+    open_object *object = &r->objects[r->depth];
+    if (r->depth > 0 && current_field(r)->type == KIT_JSON_MASK)
+        innermost(r)->values[innermost(r)->field] =
+            (kit_json_value){.is_present = true, .members = object->values};
+    r->depth++;
     object->record = record;
     object->field = NO_FIELD;
     memset(object->values, 0, sizeof object->values);
@@ -205,9 +249,9 @@ static int on_list_start(void *reader) {
     }
     open_object *object = innermost(r);
     kit_json_type type = current_field(r)->type;
-    if (object->is_in_list || (type != KIT_JSON_BOX && type != KIT_JSON_RECORDS))
-        return proceed_if(r, refuse(r, "a list"));
-    object->is_in_list = true;
+    int most_lists = holds_numbers(type) ? 2 : type == KIT_JSON_BOX || type == KIT_JSON_RECORDS;
+    if (object->list_depth == most_lists) return proceed_if(r, refuse(r, "a list"));
+    object->list_depth++;
     object->list_length = 0;
     object->values[object->field].is_present = true;
     return true;
@@ -224,7 +268,8 @@ static int on_list_end(void *reader) {
         return true;
     }
     open_object *object = innermost(r);
-    object->is_in_list = false;
+    object->list_depth--;
+    if (holds_numbers(current_field(r)->type)) return proceed_if(r, end_numbers(r));
     if (current_field(r)->type != KIT_JSON_BOX || object->list_length == 4) return true;
     return proceed_if(r, BESRA_FAIL(r->error, BESRA_ERR_MALFORMED,
                                     "\"%s\" has %zu numbers; expected 4", current_field(r)->key,
@@ -290,9 +335,14 @@ besra_status kit_json_read(const char *path, const kit_json_layout *layout, void
     yajl_config(parser, yajl_allow_multiple_values, true);
     besra_status status = parse(&reader, parser, path, file, observer);
     yajl_free(parser);
-    for (size_t i = 0; i < BESRA_COUNT(reader.objects); i++)
-        for (int field = 0; field < KIT_JSON_MAX_FIELDS; field++)
-            free(reader.objects[i].texts[field]);
+    for (size_t i = 0; i < BESRA_COUNT(reader.objects); i++) {
+        for (int field = 0; field < KIT_JSON_MAX_FIELDS; field++) {
+            const field_memory *memory = &reader.objects[i].memory[field];
+            free(memory->text);
+            free(memory->numbers);
+            free(memory->list_ends);
+        }
+    }
     besra_file_unload(&file);
     return status;
 }

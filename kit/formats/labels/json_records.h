@@ -7,24 +7,32 @@
 
 #include "base/file.h"
 
-enum { KIT_JSON_MAX_FIELDS = 6 };
+enum { KIT_JSON_MAX_FIELDS = 8 };
 
 /* Numbers may also be true, false or in quotes, as labelling tools write them. */
 typedef enum {
     KIT_JSON_TEXT,
     KIT_JSON_NUMBER,
     KIT_JSON_INTEGER,
-    KIT_JSON_ID,     /* An integer or a text. */
-    KIT_JSON_BOX,    /* A list of four numbers. */
-    KIT_JSON_RECORDS /* A list of objects. */
+    KIT_JSON_ID,      /* An integer or a text. */
+    KIT_JSON_BOX,     /* A list of four numbers. */
+    KIT_JSON_NUMBERS, /* A list of numbers, or of lists of them. */
+    KIT_JSON_COUNTS,  /* The same, or a text. */
+    KIT_JSON_MASK,    /* The same, or one object. */
+    KIT_JSON_RECORDS  /* A list of objects. */
 } kit_json_type;
 
-typedef struct {
-    bool is_present; /* A null is not. */
-    const char
-        *text; /* Valid while its record is being taken. NULL for an id that is an integer. */
+/* What it points to is valid while its record is being taken. */
+typedef struct kit_json_value {
+    bool is_present;  /* A null is not. */
+    const char *text; /* NULL for an id that is an integer. */
     int64_t integer;
     double number, box[4];
+    const double *numbers; /* Of all its lists, in turn. */
+    size_t count;
+    const size_t *list_ends; /* Where each list that has numbers ends among them. */
+    size_t list_count;
+    const struct kit_json_value *members; /* Of a mask that is an object; otherwise NULL. */
 } kit_json_value;
 
 typedef struct kit_json_record kit_json_record;
@@ -33,7 +41,7 @@ typedef struct {
     const char *key;
     kit_json_type type;
     bool is_required;
-    const kit_json_record *items; /* For KIT_JSON_RECORDS. They have no records inside them. */
+    const kit_json_record *items; /* Of its objects, which may be nested three deep in all. */
 } kit_json_field;
 
 /* A kind of object. Keys that it does not list are passed over. */

@@ -1,18 +1,22 @@
-/* Detections from a file: COCO results (https://cocodataset.org/#format-results), or jsonl. */
+/* Results from a file: COCO results (https://cocodataset.org/#format-results), or jsonl. */
 #include <stdio.h>
 
 #include "base/array.h"
 #include "base/observer.h"
 #include "formats/labels/categories.h"
-#include "formats/labels/json_records.h"
 #include "formats/labels/readers.h"
+#include "formats/labels/shapes.h"
 
-enum { RESULT_IMAGE, RESULT_CATEGORY, RESULT_BOX, RESULT_SCORE };
-enum { DETECTION_CLASS, DETECTION_LABEL, DETECTION_BOX, DETECTION_SCORE };
-enum { LINE_SOURCE, LINE_ERROR, LINE_DETECTIONS };
+/* The fields that a result and a detection share come first. */
+enum { BOX, SCORE, MASK, KEYPOINTS, ORIENTED_BOX, SHARED_FIELDS };
+enum { RESULT_IMAGE = SHARED_FIELDS, RESULT_CATEGORY };
+enum { DETECTION_CLASS = SHARED_FIELDS, DETECTION_LABEL };
+enum { RANKED_CLASS, RANKED_LABEL };
+enum { LINE_SOURCE, LINE_ERROR, LINE_DETECTIONS, LINE_CLASSES, LINE_MAP };
 enum { NOT_SEEN = -2 };
 
-/* YOLO labels have no ids, so COCO results name an image by its file's stem or number. */
+/* Only COCO's labels have ids. With others, COCO results name an image by its file's stem or
+ * number. */
 typedef struct {
     kit_image_id id;
     kit_dataset_image *image;
@@ -24,8 +28,9 @@ typedef struct {
     image_alias *aliases;
     int32_t *categories; /* Of each class of a jsonl, once it has been seen. */
     size_t first_of_line, line_count;
-    size_t unknown_count; /* Detections of no category. */
-    bool has_class_zero, has_coco_ids;
+    kit_dataset_image ranked; /* Holds the best classes of the line that is being read. */
+    size_t unknown_count;     /* Detections of no category. */
+    bool has_class_zero, has_coco_ids, has_known_class;
 } results_reader;
 
 static int by_alias(const void *left, const void *right) {
@@ -70,7 +75,7 @@ static besra_status find_alias(const results_reader *r, kit_image_id id, kit_dat
 static besra_status find_image(const results_reader *r, kit_image_id id, kit_dataset_image **image,
                                besra_error *error) {
     const kit_dataset *d = r->dataset;
-    if (d->is_yolo)
+    if (r->aliases)
         BESRA_TRY(find_alias(r, id, image, error));
     else
         *image = kit_dataset_find_image(d, id);
@@ -90,20 +95,68 @@ static besra_status add_detection(results_reader *r, kit_labelled_box detection,
         return BESRA_OK;
     }
     detection.category = (uint32_t)category;
-    detection.area = detection.box[2] * detection.box[3];
     return KIT_APPEND(r->dataset->detections, r->dataset->detection_count, detection, error);
+}
+
+/* `image` may be NULL. */
+static besra_status read_shapes(kit_dataset *d, const kit_json_value *values,
+                                const kit_dataset_image *image, kit_labelled_box *detection,
+                                besra_error *error) {
+    const kit_json_value *keypoints = &values[KEYPOINTS], *oriented = &values[ORIENTED_BOX];
+    BESRA_TRY(kit_set_json_mask(d, &values[MASK], image, detection, error));
+    BESRA_TRY(kit_set_keypoints(d, keypoints->numbers, keypoints->count, detection, error));
+    d->measures |= 1u << BESRA_MEASURE_BOXES;
+    if (detection->mask) d->measures |= 1u << BESRA_MEASURE_MASKS;
+    if (detection->keypoints) {
+        d->measures |= 1u << BESRA_MEASURE_KEYPOINTS;
+        d->keypoint_count = detection->keypoint_count;
+    }
+    if (!oriented->is_present) return BESRA_OK;
+    if (oriented->count != KIT_ORIENTED_NUMBERS)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "\"obb\" has %zu numbers; expected the centre, the size and the angle",
+                          oriented->count);
+    float numbers[KIT_ORIENTED_NUMBERS];
+    for (int i = 0; i < KIT_ORIENTED_NUMBERS; i++) numbers[i] = (float)oriented->numbers[i];
+    d->measures |= 1u << BESRA_MEASURE_ORIENTED_BOXES;
+    return kit_set_oriented_box(d, numbers, detection, error);
+}
+
+/* As pycocotools' loadRes completes a result that has no box. */
+static besra_status read_box_and_area(const kit_json_value *box, kit_labelled_box *detection,
+                                      besra_error *error) {
+    if (box->is_present)
+        memcpy(detection->box, box->box, sizeof detection->box);
+    else if (detection->mask)
+        kit_runs_box(detection->mask, detection->box);
+    else if (detection->keypoints)
+        kit_box_around(detection->keypoints,
+                       (size_t)detection->keypoint_count * KIT_KEYPOINT_NUMBERS,
+                       KIT_KEYPOINT_NUMBERS, detection->box);
+    else
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "a result has no \"bbox\"; expected that, a segmentation or keypoints");
+    detection->area = detection->box[2] * detection->box[3];
+    if (!box->is_present && detection->mask) detection->area = (double)detection->mask->area;
+    return BESRA_OK;
 }
 
 static besra_status take_result(void *reader, const kit_json_value *values, besra_error *error) {
     results_reader *r = reader;
-    const kit_dataset *d = r->dataset;
+    kit_dataset *d = r->dataset;
+    if (d->lacks_category_ids)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "a category_id is ambiguous, since %s names its classes and does not "
+                          "number them; use jsonl results",
+                          d->path);
     kit_image_id id = {.text = values[RESULT_IMAGE].text, .number = values[RESULT_IMAGE].integer};
     kit_dataset_image *image;
     BESRA_TRY(find_image(r, id, &image, error));
     image->has_results = true;
     kit_labelled_box detection = {.image = (uint32_t)(image - d->images),
-                                  .score = values[RESULT_SCORE].number};
-    memcpy(detection.box, values[RESULT_BOX].box, sizeof detection.box);
+                                  .score = values[SCORE].number};
+    BESRA_TRY(read_shapes(d, values, image, &detection, error));
+    BESRA_TRY(read_box_and_area(&values[BOX], &detection, error));
     r->has_class_zero |= values[RESULT_CATEGORY].integer == 0;
     const kit_category *category = kit_dataset_find_category(d, values[RESULT_CATEGORY].integer);
     return add_detection(r, detection,
@@ -117,13 +170,13 @@ static besra_status pair_class(results_reader *r, int32_t class_id, const char *
     char unnamed[32];
     snprintf(unnamed, sizeof unnamed, "class %d", class_id);
     bool has_name = label && strcmp(label, unnamed) != 0;
-    if (!has_name && !d->is_yolo)
+    if (!kit_numbers_classes(d) || (has_name && d->category_count && d->categories[0].name)) {
+        r->categories[class_id] = kit_category_of_class(d, has_name ? label : unnamed, class_id);
+        bool is_paired = r->categories[class_id] != KIT_NO_CATEGORY;
+        if (has_name || is_paired || d->format == KIT_CLASS_FOLDERS) return BESRA_OK;
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "the class has no name to find its category by; detect with "
                           "`names_path`, or with `format=coco`");
-    if (has_name && (!d->is_yolo || d->categories[0].name)) {
-        r->categories[class_id] = kit_category_named(d, label, (size_t)class_id);
-        return BESRA_OK;
     }
     r->has_class_zero |= class_id == 0;
     r->has_coco_ids |= kit_is_coco_class(KIT_COCO_IDS, class_id, label);
@@ -131,20 +184,54 @@ static besra_status pair_class(results_reader *r, int32_t class_id, const char *
     return kit_dataset_pad_categories(d, (size_t)class_id + 1, error);
 }
 
-static besra_status take_detection(void *reader, const kit_json_value *values, besra_error *error) {
-    results_reader *r = reader;
-    int64_t class_id = values[DETECTION_CLASS].integer;
+static besra_status find_category(results_reader *r, int64_t class_id, const char *label,
+                                  int32_t *category, besra_error *error) {
     if (class_id < 0 || class_id >= KIT_MAX_CLASSES)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "a class_id is %lld; expected 0 to %d",
                           (long long)class_id, KIT_MAX_CLASSES - 1);
     if (r->categories[class_id] == NOT_SEEN)
-        BESRA_TRY(pair_class(r, (int32_t)class_id, values[DETECTION_LABEL].text, error));
-    const double *c = values[DETECTION_BOX].box;
+        BESRA_TRY(pair_class(r, (int32_t)class_id, label, error));
+    *category = r->categories[class_id];
+    return BESRA_OK;
+}
+
+static besra_status take_detection(void *reader, const kit_json_value *values, besra_error *error) {
+    results_reader *r = reader;
+    int32_t category;
+    BESRA_TRY(find_category(r, values[DETECTION_CLASS].integer, values[DETECTION_LABEL].text,
+                            &category, error));
+    const double *c = values[BOX].box;
     besra_detection corners = {
         .x1 = (float)c[0], .y1 = (float)c[1], .x2 = (float)c[2], .y2 = (float)c[3]};
-    kit_labelled_box detection = {.score = values[DETECTION_SCORE].number};
+    kit_labelled_box detection = {.score = values[SCORE].number};
     kit_coco_box(&corners, detection.box);
-    return add_detection(r, detection, r->categories[class_id], error);
+    detection.area = detection.box[2] * detection.box[3];
+    BESRA_TRY(read_shapes(r->dataset, values, NULL, &detection, error));
+    return add_detection(r, detection, category, error);
+}
+
+static besra_status take_class(void *reader, const kit_json_value *values, besra_error *error) {
+    results_reader *r = reader;
+    r->dataset->measures |= 1u << BESRA_MEASURE_CLASSES;
+    if (r->ranked.best_count == KIT_BEST_CLASSES) return BESRA_OK;
+    int32_t *category = &r->ranked.best[r->ranked.best_count++];
+    BESRA_TRY(
+        find_category(r, values[RANKED_CLASS].integer, values[RANKED_LABEL].text, category, error));
+    r->has_known_class |= *category != KIT_NO_CATEGORY;
+    return BESRA_OK;
+}
+
+static besra_status take_frame_fields(results_reader *r, const kit_json_value *map,
+                                      kit_dataset_image *image, besra_error *error) {
+    memcpy(image->best, r->ranked.best, sizeof image->best);
+    image->best_count = r->ranked.best_count;
+    r->ranked.best_count = 0;
+    if (!map->text) return BESRA_OK;
+    kit_dataset *d = r->dataset;
+    d->measures |= 1u << BESRA_MEASURE_CLASS_MAPS;
+    BESRA_TRY(kit_dataset_add_file(d, map->text, error));
+    image->map_path = d->files[d->file_count - 1];
+    return BESRA_OK;
 }
 
 static besra_status take_line(void *reader, const kit_json_value *values, besra_error *error) {
@@ -169,7 +256,7 @@ static besra_status take_line(void *reader, const kit_json_value *values, besra_
         d->detections[i].image = (uint32_t)(image - d->images);
     r->first_of_line = d->detection_count;
     r->line_count++;
-    return BESRA_OK;
+    return take_frame_fields(r, &values[LINE_MAP], image, error);
 }
 
 static const kit_json_record result_record = {
@@ -177,8 +264,11 @@ static const kit_json_record result_record = {
     .take = take_result,
     .fields = {[RESULT_IMAGE] = {"image_id", KIT_JSON_ID, .is_required = true},
                [RESULT_CATEGORY] = {"category_id", KIT_JSON_INTEGER, .is_required = true},
-               [RESULT_BOX] = {"bbox", KIT_JSON_BOX, .is_required = true},
-               [RESULT_SCORE] = {"score", KIT_JSON_NUMBER, .is_required = true}},
+               [BOX] = {"bbox", KIT_JSON_BOX},
+               [SCORE] = {"score", KIT_JSON_NUMBER, .is_required = true},
+               [MASK] = {"segmentation", KIT_JSON_MASK, .items = &kit_rle_record},
+               [KEYPOINTS] = {"keypoints", KIT_JSON_NUMBERS},
+               [ORIENTED_BOX] = {"obb", KIT_JSON_NUMBERS}},
 };
 
 static const kit_json_record detection_record = {
@@ -186,8 +276,18 @@ static const kit_json_record detection_record = {
     .take = take_detection,
     .fields = {[DETECTION_CLASS] = {"class_id", KIT_JSON_INTEGER, .is_required = true},
                [DETECTION_LABEL] = {"label", KIT_JSON_TEXT},
-               [DETECTION_BOX] = {"box", KIT_JSON_BOX, .is_required = true},
-               [DETECTION_SCORE] = {"score", KIT_JSON_NUMBER, .is_required = true}},
+               [BOX] = {"box", KIT_JSON_BOX, .is_required = true},
+               [SCORE] = {"score", KIT_JSON_NUMBER, .is_required = true},
+               [MASK] = {"mask", KIT_JSON_MASK, .items = &kit_rle_record},
+               [KEYPOINTS] = {"keypoints", KIT_JSON_NUMBERS},
+               [ORIENTED_BOX] = {"obb", KIT_JSON_NUMBERS}},
+};
+
+static const kit_json_record class_record = {
+    .name = "a class",
+    .take = take_class,
+    .fields = {[RANKED_CLASS] = {"class_id", KIT_JSON_INTEGER, .is_required = true},
+               [RANKED_LABEL] = {"label", KIT_JSON_TEXT}},
 };
 
 static const kit_json_record line_record = {
@@ -195,7 +295,9 @@ static const kit_json_record line_record = {
     .take = take_line,
     .fields = {[LINE_SOURCE] = {"source", KIT_JSON_TEXT, .is_required = true},
                [LINE_ERROR] = {"error", KIT_JSON_TEXT},
-               [LINE_DETECTIONS] = {"detections", KIT_JSON_RECORDS, .items = &detection_record}},
+               [LINE_DETECTIONS] = {"detections", KIT_JSON_RECORDS, .items = &detection_record},
+               [LINE_CLASSES] = {"classes", KIT_JSON_RECORDS, .items = &class_record},
+               [LINE_MAP] = {"map", KIT_JSON_TEXT}},
 };
 
 static const kit_json_layout layout = {
@@ -209,7 +311,7 @@ static besra_status check_numbering(const results_reader *r, const char *path, b
     const kit_dataset *d = r->dataset;
     bool may_have_coco_ids =
         r->line_count ? r->has_coco_ids : d->detection_count + r->unknown_count > 0;
-    if (!d->is_yolo || r->has_class_zero || !may_have_coco_ids) return BESRA_OK;
+    if (d->format == KIT_COCO_LABELS || r->has_class_zero || !may_have_coco_ids) return BESRA_OK;
     for (size_t i = 0; i < d->object_count; i++)
         if (d->objects[i].category == 0)
             return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
@@ -244,9 +346,15 @@ besra_status kit_read_results(const char *path, kit_dataset *d, const besra_obse
                         .categories = BESRA_NEW(&d->strings, int32_t, KIT_MAX_CLASSES)};
     if (!r.categories) return BESRA_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < KIT_MAX_CLASSES; i++) r.categories[i] = NOT_SEEN;
-    if (d->is_yolo) BESRA_TRY(make_aliases(&r, error));
+    if (d->format != KIT_COCO_LABELS) BESRA_TRY(make_aliases(&r, error));
     BESRA_TRY(kit_json_read(path, &layout, &r, observer, error));
     BESRA_TRY(check_numbering(&r, path, error));
+    if (d->format == KIT_CLASS_FOLDERS && kit_has_measure(d, BESRA_MEASURE_CLASSES) &&
+        !r.has_known_class)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s: none of its classes has the name of a folder of %s; detect with "
+                          "`names_path`",
+                          path, d->path);
     if (r.unknown_count && !d->detection_count)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%s: none of its %zu results is of a category of %s; are they for these "

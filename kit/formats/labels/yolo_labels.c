@@ -1,60 +1,53 @@
-/* A folder of YOLO labels: for each image a file of lines `class x y width height`, in fractions.
- */
-#include <fts.h>
-#include <search.h>
+/* YOLO's label files. A line is a class, and then in fractions of the image: a box's centre and
+ * size; the same with keypoints; or the corners of a polygon, of which an oriented box has four. */
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/array.h"
 #include "base/observer.h"
 #include "base/portable.h"
 #include "base/text.h"
-#include "formats/labels/class_names.h"
 #include "formats/labels/readers.h"
+#include "formats/labels/shapes.h"
 
 #define BLANKS " \t\xc2\xa0"
 
-enum { CLASS, CENTRE_X, CENTRE_Y, WIDTH, HEIGHT, FIELDS, MAX_FIELD_BYTES = 64 };
+enum { CENTRE_X, CENTRE_Y, WIDTH, HEIGHT, BOX_NUMBERS, MAX_FIELD_BYTES = 64 };
+
+/* An object's line, whose meaning may depend on the model. */
+struct kit_label_line {
+    double *numbers; /* After the class. */
+    size_t count, line;
+    bool is_polygon;
+};
+
+/* ---- Reading --------------------------------------------------------------------------------- */
 
 /* Returns how many there are, or 0 if one is no number. A comma that does not separate is a
- * decimal comma. */
+ * decimal comma. `values` may be NULL. */
 static size_t read_numbers(const char *line, const char *separators, double *values) {
     size_t count = 0;
     for (line += strspn(line, separators); *line; line += strspn(line, separators)) {
         char field[MAX_FIELD_BYTES];
         size_t length = strcspn(line, separators);
         if (length >= sizeof field) return 0;
-        snprintf(field, sizeof field, "%.*s", (int)length, line);
+        memcpy(field, line, length);
+        field[length] = '\0';
         char *comma = strchr(field, ',');
         if (comma) *comma = '.';
         double value;
         const char *end = besra_text_number(field, &value);
         if (!end || *end) return 0;
-        if (count < FIELDS) values[count] = value;
+        if (values) values[count] = value;
         count++;
         line += length;
     }
     return count;
 }
 
-/* Returns what is wrong, or NULL. */
-static const char *read_object(const char *line, kit_labelled_box *object) {
-    double v[FIELDS] = {0};
-    size_t count = read_numbers(line, BLANKS ";", v);
-    if (count != FIELDS) count = read_numbers(line, BLANKS ";,", v);
-    if (count == FIELDS + 1) return "six numbers, as detections with a score have";
-    if (count > FIELDS) return "more than five numbers, as polygons and keypoints have";
-    if (count < FIELDS) return "something other than five numbers";
-    if (v[CLASS] != floor(v[CLASS]) || v[CLASS] < 0 || v[CLASS] >= KIT_MAX_CLASSES)
-        return "a class that is no integer from 0 to 65535";
-    if (v[WIDTH] < 0 || v[HEIGHT] < 0) return "a negative size";
-    for (int i = CENTRE_X; i < FIELDS; i++)
-        if (fabs(v[i] - 0.5) > 1)
-            return "a number far outside 0 to 1, as pixels or percentages would be";
-    *object = (kit_labelled_box){
-        .category = (uint32_t)v[CLASS],
-        .box = {v[CENTRE_X] - v[WIDTH] / 2, v[CENTRE_Y] - v[HEIGHT] / 2, v[WIDTH], v[HEIGHT]}};
-    return NULL;
+static const char *separators_of(const char *line) {
+    bool has_decimal_commas =
+        strchr(line, ',') && read_numbers(line, BLANKS ";", NULL) > BOX_NUMBERS;
+    return has_decimal_commas ? BLANKS ";" : BLANKS ";,";
 }
 
 /* The next line that is neither blank nor a comment, or NULL. */
@@ -68,142 +61,159 @@ static const char *next_label(char **text, size_t *line_number) {
     return NULL;
 }
 
-static besra_status read_objects(kit_dataset *d, const char *path, char *text, uint32_t image,
-                                 besra_error *error) {
-    size_t number = 0;
-    for (const char *line; (line = next_label(&text, &number));) {
-        kit_labelled_box object;
-        const char *fault = read_object(line, &object);
-        if (fault)
-            return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                              "%s line %zu: \"%.60s\" has %s; expected class, x, y, width and "
-                              "height, in fractions of the image",
-                              path, number, line, fault);
-        if (d->category_count && object.category >= d->category_count)
-            return BESRA_FAIL(
-                error, BESRA_ERR_MALFORMED,
-                "%s line %zu: has class %u; expected 0 to %zu, for the classes that are named",
-                path, number, object.category, d->category_count - 1);
-        object.image = image;
-        BESRA_TRY(KIT_APPEND(d->objects, d->object_count, object, error));
-    }
-    return BESRA_OK;
+static besra_status read_object(kit_dataset *d, uint32_t image, const char *text, size_t line,
+                                besra_error *error) {
+    const char *path = d->images[image].label_path, *separators = separators_of(text);
+    size_t count = read_numbers(text, separators, NULL);
+    if (count <= BOX_NUMBERS)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s line %zu: \"%.60s\" has something other than five numbers or more; "
+                          "expected class, x, y, width and height, in fractions of the image",
+                          path, line, text);
+    double *numbers = BESRA_NEW(&d->strings, double, count);
+    if (!numbers) return BESRA_OUT_OF_MEMORY(error);
+    read_numbers(text, separators, numbers);
+    size_t classes = d->category_count ? d->category_count : KIT_MAX_CLASSES;
+    if (numbers[0] != floor(numbers[0]) || numbers[0] < 0 || numbers[0] >= (double)classes)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s line %zu: has class %g; expected 0 to %zu%s", path, line, numbers[0],
+                          classes - 1, d->category_count ? ", for the classes that are named" : "");
+    struct kit_label_line kept = {.numbers = numbers + 1, .count = count - 1, .line = line};
+    kit_labelled_box object = {.image = image, .category = (uint32_t)numbers[0]};
+    BESRA_TRY(KIT_APPEND(d->lines, d->line_count, kept, error));
+    return KIT_APPEND(d->objects, d->object_count, object, error);
 }
 
-static besra_status read_label_file(kit_dataset *d, const char *path, uint32_t image,
-                                    besra_error *error) {
+static besra_status read_label_file(kit_dataset *d, uint32_t image, besra_error *error) {
     besra_region scratch = {0};
     char *text;
-    besra_status status = besra_text_read(&scratch, path, &text, error);
-    if (status == BESRA_OK) status = read_objects(d, path, text, image, error);
+    besra_status status = besra_text_read(&scratch, d->images[image].label_path, &text, error);
+    size_t number = 0;
+    for (const char *line; status == BESRA_OK && (line = next_label(&text, &number));)
+        status = read_object(d, image, line, number, error);
     besra_region_free(&scratch);
     return status;
 }
 
-/* In the same subfolder as the image, or else directly in the folder. Windows may have left its
- * extension in capitals. */
-static const char *label_path(kit_dataset *d, const char *file) {
-    char *path = besra_region_format(&d->strings, "%s/%.*s.txt", d->path,
-                                     (int)besra_path_stem_length(file), file);
-    if (path && !besra_file_exists(path)) memcpy(strrchr(path, '.'), ".TXT", sizeof ".TXT");
-    if (!path || !strchr(file, '/') || besra_file_exists(path)) return path;
-    return label_path(d, besra_path_name(file));
-}
-
-static int by_path(const void *left, const void *right) { return strcmp(left, right); }
-
-/* `used` is a tree of the paths that were read. */
-static besra_status read_label_files(kit_dataset *d, void **used, const besra_observer *observer,
-                                     besra_error *error) {
-    size_t unlabelled = 0;
+besra_status kit_read_yolo_labels(kit_dataset *d, const besra_observer *observer,
+                                  besra_error *error) {
     for (uint32_t i = 0; i < d->image_count; i++) {
         BESRA_TRY(kit_check_cancelled(observer, error));
-        const char *path = label_path(d, d->images[i].file);
-        if (!path) return BESRA_OUT_OF_MEMORY(error);
-        if (!besra_file_exists(path)) {
-            unlabelled++;
-            continue;
-        }
-        const char *const *entry = tsearch(path, used, by_path);
-        if (!entry) return BESRA_OUT_OF_MEMORY(error);
-        if (*entry != path)
-            return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                              "%s: is ambiguous, since %s and another image both have its name",
-                              path, d->images[i].path);
-        BESRA_TRY(KIT_APPEND(d->files, d->file_count, path, error));
-        BESRA_TRY(read_label_file(d, path, i, error));
+        if (d->images[i].label_path) BESRA_TRY(read_label_file(d, i, error));
     }
-    if (unlabelled == d->image_count)
-        return BESRA_FAIL(
-            error, BESRA_ERR_MALFORMED,
-            "%s: has labels for none of the %zu images; expected NAME.txt for each NAME.jpg",
-            d->path, d->image_count);
-    if (unlabelled)
-        kit_notice(observer, "%zu of %zu images have no label file, and count as showing nothing",
-                   unlabelled, d->image_count);
-    return BESRA_OK;
-}
-
-/* Lists and notes lie among the labels too. */
-static bool holds_labels(const char *path) {
-    if (strcasecmp(path + besra_path_stem_length(path), ".txt") != 0) return false;
-    besra_region scratch = {0};
-    char *text;
-    const char *line = NULL;
-    size_t number = 0;
-    if (besra_text_read(&scratch, path, &text, NULL) == BESRA_OK) line = next_label(&text, &number);
-    double values[FIELDS];
-    bool is_label = line && read_numbers(line, BLANKS ";,", values) >= FIELDS;
-    besra_region_free(&scratch);
-    return is_label;
-}
-
-static besra_status count_orphans(kit_dataset *d, void *const *used, besra_error *error) {
-    FTS *walk = fts_open((char *[]){(char *)d->path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    if (!walk) return BESRA_OUT_OF_MEMORY(error);
-    besra_status status = BESRA_OK;
-    for (FTSENT *entry; status == BESRA_OK && (entry = fts_read(walk));) {
-        bool is_hidden = entry->fts_level > 0 && entry->fts_name[0] == '.';
-        if (is_hidden) fts_set(walk, entry, FTS_SKIP);
-        if (is_hidden || entry->fts_info != FTS_F) continue;
-        if (tfind(entry->fts_path, used, by_path) || !holds_labels(entry->fts_path)) continue;
-        status = kit_dataset_add_file(d, entry->fts_path, error);
-        if (status == BESRA_OK && d->orphan_count++ == 0)
-            d->first_orphan = d->files[d->file_count - 1];
-    }
-    fts_close(walk);
-    return status;
-}
-
-static void keep_path(void *path) { (void)path; }
-
-besra_status kit_read_yolo_labels(const char *folder, const char *names_path, kit_dataset *d,
-                                  const besra_observer *observer, besra_error *error) {
-    size_t length = strlen(folder);
-    while (length > 1 && folder[length - 1] == '/') length--;
-    d->path = besra_region_copy(&d->strings, folder, length);
-    if (!d->path) return BESRA_OUT_OF_MEMORY(error);
-    d->is_yolo = true;
-    BESRA_TRY(kit_dataset_index(d, error));
-    BESRA_TRY(kit_find_class_names(d, names_path, observer, error));
-    void *used = NULL;
-    besra_status status = read_label_files(d, &used, observer, error);
-    if (status == BESRA_OK) status = count_orphans(d, &used, error);
-    tdestroy(used, keep_path);
-    BESRA_TRY(status);
     for (size_t i = 0; i < d->object_count; i++)
         BESRA_TRY(kit_dataset_pad_categories(d, (size_t)d->objects[i].category + 1, error));
     return BESRA_OK;
 }
 
-void kit_scale_yolo_labels(kit_dataset *d) {
-    for (size_t i = 0; i < d->object_count; i++) {
-        double *box = d->objects[i].box;
-        const kit_dataset_image *image = &d->images[d->objects[i].image];
-        box[0] *= image->width;
-        box[1] *= image->height;
-        box[2] *= image->width;
-        box[3] *= image->height;
-        d->objects[i].area = box[2] * box[3];
+bool kit_holds_yolo_labels(const char *path) {
+    besra_region scratch = {0};
+    char *text;
+    const char *line = NULL;
+    size_t number = 0;
+    if (besra_text_read(&scratch, path, &text, NULL) == BESRA_OK) line = next_label(&text, &number);
+    bool is_label = line && read_numbers(line, BLANKS ";,", NULL) > BOX_NUMBERS;
+    besra_region_free(&scratch);
+    return is_label;
+}
+
+/* ---- What a line means ----------------------------------------------------------------------- */
+
+/* How many numbers each keypoint of the line has: 2, 3, or 0 if it has no keypoints. */
+static size_t numbers_per_keypoint(const kit_dataset *d, size_t count) {
+    const kit_label_rules *rules = &d->rules;
+    size_t points = rules->keypoint_count ? (size_t)rules->keypoint_count : d->keypoint_count;
+    for (size_t each = 2; points && each <= KIT_KEYPOINT_NUMBERS; each++) {
+        bool is_allowed = !rules->keypoint_count || each == (size_t)rules->keypoint_numbers;
+        if (is_allowed && count == BOX_NUMBERS + points * each) return each;
     }
+    return 0;
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *check_line(const kit_dataset *d, struct kit_label_line *line) {
+    bool has_keypoints = numbers_per_keypoint(d, line->count) != 0;
+    line->is_polygon = line->count > BOX_NUMBERS && !has_keypoints;
+    if (line->count == BOX_NUMBERS + 1) return "six numbers, as detections with a score have";
+    if (line->is_polygon && d->rules.keypoint_count) return "other keypoints than kpt_shape says";
+    if (line->is_polygon && line->count % 2)
+        return "neither a polygon nor the model's keypoints; for others, give `data` with "
+               "kpt_shape";
+    bool expects_polygons = d->rules.is_described || kit_has_measure(d, BESRA_MEASURE_MASKS) ||
+                            kit_has_measure(d, BESRA_MEASURE_ORIENTED_BOXES);
+    if (line->is_polygon && !expects_polygons)
+        return "more than five numbers, as both polygons and keypoints have; give `data`, whose "
+               "file tells them apart";
+    if (!line->is_polygon && (line->numbers[WIDTH] < 0 || line->numbers[HEIGHT] < 0))
+        return "a negative size";
+    for (size_t i = 0; i < (line->is_polygon ? line->count : BOX_NUMBERS); i++)
+        if (fabs(line->numbers[i] - 0.5) > 1)
+            return "a number far outside 0 to 1, as pixels or percentages would be; expected "
+                   "fractions of the image";
+    return NULL;
+}
+
+besra_status kit_check_yolo_labels(kit_dataset *d, besra_error *error) {
+    for (size_t i = 0; i < d->object_count; i++) {
+        const char *fault = check_line(d, &d->lines[i]);
+        if (fault)
+            return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "%s line %zu: has %s",
+                              d->images[d->objects[i].image].label_path, d->lines[i].line, fault);
+    }
+    return BESRA_OK;
+}
+
+static besra_status place_polygon(kit_dataset *d, const struct kit_label_line *line,
+                                  kit_labelled_box *object, besra_error *error) {
+    const kit_dataset_image *image = &d->images[object->image];
+    for (size_t i = 0; i < line->count; i++)
+        line->numbers[i] *= i % 2 ? image->height : image->width;
+    kit_box_around(line->numbers, line->count, 2, object->box);
+    if (kit_has_measure(d, BESRA_MEASURE_ORIENTED_BOXES) && line->count == KIT_CORNER_NUMBERS)
+        BESRA_TRY(kit_set_corners(d, line->numbers, object, error));
+    if (!kit_has_measure(d, BESRA_MEASURE_MASKS)) return BESRA_OK;
+    kit_polygons polygon = {.numbers = line->numbers, .ends = &line->count, .count = 1};
+    return kit_set_polygon_mask(d, polygon, image, object, error);
+}
+
+/* Without a third number, a negative coordinate marks a point that is not labelled. */
+static besra_status place_keypoints(kit_dataset *d, const struct kit_label_line *line,
+                                    kit_labelled_box *object, besra_error *error) {
+    size_t each = numbers_per_keypoint(d, line->count);
+    if (!each) return BESRA_OK;
+    size_t count = (line->count - BOX_NUMBERS) / each;
+    double *points = BESRA_NEW(&d->strings, double, count *KIT_KEYPOINT_NUMBERS);
+    if (!points) return BESRA_OUT_OF_MEMORY(error);
+    object->keypoints = points;
+    object->keypoint_count = (uint32_t)count;
+    const double *given = line->numbers + BOX_NUMBERS;
+    for (size_t i = 0; i < count; i++, given += each, points += KIT_KEYPOINT_NUMBERS) {
+        points[0] = given[0] * d->images[object->image].width;
+        points[1] = given[1] * d->images[object->image].height;
+        points[2] = each == KIT_KEYPOINT_NUMBERS ? given[2] : given[0] >= 0 && given[1] >= 0;
+    }
+    return BESRA_OK;
+}
+
+static void place_box(const kit_dataset_image *image, const double *numbers, double box[4]) {
+    box[0] = (numbers[CENTRE_X] - numbers[WIDTH] / 2) * image->width;
+    box[1] = (numbers[CENTRE_Y] - numbers[HEIGHT] / 2) * image->height;
+    box[2] = numbers[WIDTH] * image->width;
+    box[3] = numbers[HEIGHT] * image->height;
+}
+
+besra_status kit_place_yolo_labels(kit_dataset *d, const besra_observer *observer,
+                                   besra_error *error) {
+    for (size_t i = 0; i < d->object_count; i++) {
+        BESRA_TRY(kit_check_cancelled(observer, error));
+        kit_labelled_box *object = &d->objects[i];
+        if (d->lines[i].is_polygon) {
+            BESRA_TRY(place_polygon(d, &d->lines[i], object, error));
+        } else {
+            place_box(&d->images[object->image], d->lines[i].numbers, object->box);
+            BESRA_TRY(place_keypoints(d, &d->lines[i], object, error));
+        }
+        object->area = object->box[2] * object->box[3];
+    }
+    return BESRA_OK;
 }

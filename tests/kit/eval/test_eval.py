@@ -246,7 +246,7 @@ def test_label_separators(evaluate, tmp_path, form):
     [
         ("0 12 4 6 4", "2.txt line 2: .* pixels"),
         ("0 .5 .5 .1 .1 .9", "line 2: .* with a score"),
-        ("0 .1 .1 .5 .1 .5 .5", "line 2: .* polygons"),
+        ("0 .1 .1 .5 .1 .5 .5", "line 2: .* polygons and keypoints .* --data"),
         ("dog .5 .5 .1 .1", "line 2: .* five numbers"),
         ("3 .5 .5 .1 .1", "has class 3, and the model's end at 2"),
     ],

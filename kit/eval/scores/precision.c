@@ -1,14 +1,16 @@
-#include "eval/score.h"
-
+/* COCO's AP and AR, step for step as pycocotools' COCOeval computes them. */
 #include <float.h>
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "base/observer.h"
 #include "base/portable.h"
+#include "eval/scores/overlap.h"
+#include "eval/scores/scores.h"
 
 /* The IoU thresholds go from 0.5 to 0.95. */
-enum { THRESHOLDS = 10, THRESHOLD_50 = 0, THRESHOLD_75 = 5, MAX_PER_IMAGE = 100 };
+enum { THRESHOLDS = 10, THRESHOLD_50 = 0, THRESHOLD_75 = 5 };
+enum { MAX_BOXES = 100, MAX_POSES = 20 }; /* Of one category in one image. */
 enum { ALL, SMALL, MEDIUM, LARGE, SIZES };
 
 /* An object or a detection. The masks have a bit for each size and threshold. */
@@ -30,6 +32,8 @@ typedef struct {
 
 typedef struct {
     const kit_dataset *dataset;
+    besra_measure measure;
+    uint32_t max_per_image;
     int64_t *matches;
     /* These have space for every object. */
     candidate *candidates;
@@ -91,8 +95,8 @@ static bool is_outside(double area, int size) {
     return area < limits[size][0] || area > limits[size][1];
 }
 
-static bool is_ignored(const kit_labelled_box *object, int size) {
-    return object->is_crowd || is_outside(object->area, size);
+static bool is_ignored(const scorer *s, const kit_labelled_box *object, int size) {
+    return !kit_object_counts(s->measure, object) || is_outside(object->area, size);
 }
 
 static uint64_t bit(int size, int threshold) {
@@ -104,23 +108,13 @@ static double iou_threshold(int index) {
     return index == THRESHOLDS - 1 ? 0.95 : index * ((0.95 - 0.5) / (THRESHOLDS - 1)) + 0.5;
 }
 
-/* pycocotools' bbIou: in doubles, and against a crowd only the detection's own area counts. */
-static double coco_iou(const double *a, const kit_labelled_box *object) {
-    const double *b = object->box;
-    double width = fmin(a[0] + a[2], b[0] + b[2]) - fmax(a[0], b[0]);
-    double height = fmin(a[1] + a[3], b[1] + b[3]) - fmax(a[1], b[1]);
-    if (width <= 0 || height <= 0) return 0;
-    double intersection = width * height, own = a[2] * a[3];
-    return intersection / (object->is_crowd ? own : own + b[2] * b[3] - intersection);
-}
-
 /* The free object that it overlaps most; one that counts wins over any that is ignored. */
 static entry *choose_object(const scorer *s, size_t count, int size, int threshold) {
     entry *best[2] = {NULL, NULL};
     double best_iou[2] = {iou_threshold(threshold), iou_threshold(threshold)};
     for (const candidate *c = s->candidates; c < s->candidates + count; c++) {
         const kit_labelled_box *object = &s->dataset->objects[c->object->index];
-        bool ignored = is_ignored(object, size);
+        bool ignored = is_ignored(s, object, size);
         bool is_free = object->is_crowd || !(c->object->matched & bit(size, threshold));
         if (!is_free || c->iou < best_iou[ignored]) continue;
         best[ignored] = c->object;
@@ -134,7 +128,7 @@ static int64_t match_detection(const scorer *s, entry *detection, entries object
     const kit_labelled_box *box = &d->detections[detection->index];
     size_t count = 0;
     for (entry *object = objects.items; object < objects.items + objects.count; object++) {
-        double iou = coco_iou(box->box, &d->objects[object->index]);
+        double iou = kit_overlap(d, s->measure, box, &d->objects[object->index]);
         if (iou >= iou_threshold(0))
             s->candidates[count++] = (candidate){.object = object, .iou = iou};
     }
@@ -142,7 +136,8 @@ static int64_t match_detection(const scorer *s, entry *detection, entries object
     for (int size = 0; size < SIZES; size++) {
         for (int threshold = 0; threshold < THRESHOLDS; threshold++) {
             entry *object = count ? choose_object(s, count, size, threshold) : NULL;
-            if (object ? is_ignored(&d->objects[object->index], size) : is_outside(box->area, size))
+            if (object ? is_ignored(s, &d->objects[object->index], size)
+                       : is_outside(box->area, size))
                 detection->ignored |= bit(size, threshold);
             if (!object) continue;
             object->matched |= bit(size, threshold);
@@ -163,7 +158,7 @@ static void match_category(const scorer *s, entries detections, entries objects)
         for (uint32_t rank = 0; rank < found.count; rank++) {
             entry *detection = &found.items[rank];
             detection->rank = rank;
-            if (rank < MAX_PER_IMAGE)
+            if (rank < s->max_per_image)
                 s->matches[detection->index] = match_detection(s, detection, labelled);
             else
                 detection->ignored = UINT64_MAX;
@@ -183,7 +178,7 @@ static double trace_curve(const scorer *s, entries ranked, uint64_t mask, size_t
         right++;
     }
     for (size_t i = right; i-- > 1;) precisions[i - 1] = fmax(precisions[i - 1], precisions[i]);
-    for (size_t point = 0, i = 0; point < KIT_RECALL_POINTS; point++) {
+    for (size_t point = 0, i = 0; point < KIT_CURVE_POINTS; point++) {
         while (i < right && (double)(i + 1) / (double)objects < (double)point * 0.01) i++;
         curve[point] = i < right ? precisions[i] : 0;
     }
@@ -208,10 +203,10 @@ static double limited_recall(entries ranked, uint32_t max_per_image, size_t obje
 
 static void measure_size(const scorer *s, entries ranked, int size, size_t objects,
                          kit_figures *f) {
-    double curves[THRESHOLDS][KIT_RECALL_POINTS], precisions[THRESHOLDS], recalls[THRESHOLDS];
+    double curves[THRESHOLDS][KIT_CURVE_POINTS], precisions[THRESHOLDS], recalls[THRESHOLDS];
     for (int i = 0; i < THRESHOLDS; i++) {
         recalls[i] = trace_curve(s, ranked, bit(size, i), objects, curves[i]);
-        precisions[i] = mean(curves[i], KIT_RECALL_POINTS);
+        precisions[i] = mean(curves[i], KIT_CURVE_POINTS);
     }
     double *metrics = f->accuracy.metrics;
     if (size != ALL) {
@@ -224,7 +219,10 @@ static void measure_size(const scorer *s, entries ranked, int size, size_t objec
     metrics[BESRA_METRIC_AP75] = precisions[THRESHOLD_75];
     metrics[BESRA_METRIC_AR1] = limited_recall(ranked, 1, objects);
     metrics[BESRA_METRIC_AR10] = limited_recall(ranked, 10, objects);
-    metrics[BESRA_METRIC_AR100] = mean(recalls, THRESHOLDS);
+    metrics[BESRA_METRIC_AR100] = limited_recall(ranked, MAX_BOXES, objects);
+    f->ar = mean(recalls, THRESHOLDS);
+    f->ar_50 = recalls[THRESHOLD_50];
+    f->ar_75 = recalls[THRESHOLD_75];
     f->accuracy.objects = objects;
     memcpy(f->precision_50, curves[THRESHOLD_50], sizeof f->precision_50);
     memcpy(f->precision_75, curves[THRESHOLD_75], sizeof f->precision_75);
@@ -261,47 +259,62 @@ static void find_best_f1(entries ranked, besra_accuracy_info *accuracy) {
     accuracy->score_threshold = short_threshold(next_score, ranked.items[kept - 1].score);
 }
 
+static void trace_confidence(entries ranked, uint64_t objects, kit_scores *scores) {
+    const uint64_t mask = bit(ALL, THRESHOLD_50);
+    size_t right = 0, counted = 0, taken = 0;
+    for (int point = KIT_CURVE_POINTS; objects && point-- > 0;) {
+        double threshold = (double)point / (KIT_CURVE_POINTS - 1);
+        for (; taken < ranked.count && ranked.items[taken].score > threshold; taken++) {
+            const entry *e = &ranked.items[taken];
+            counted += !(e->ignored & mask);
+            right += (e->matched & ~e->ignored & mask) != 0;
+        }
+        scores->precision_by_score[point] = counted ? (double)right / (double)counted : 1;
+        scores->recall_by_score[point] = (double)right / (double)objects;
+        scores->f1_by_score[point] = 2 * (double)right / (double)(counted + objects);
+    }
+}
+
 static void measure_category(const scorer *s, entries detections, entries objects, kit_figures *f) {
     qsort(detections.items, detections.count, sizeof(entry), by_score);
-    for (int i = 0; i < BESRA_METRIC_COUNT; i++) f->accuracy.metrics[i] = -1;
     for (int size = 0; size < SIZES; size++) {
         size_t count = 0;
         for (size_t i = 0; i < objects.count; i++)
-            count += !is_ignored(&s->dataset->objects[objects.items[i].index], size);
+            count += !is_ignored(s, &s->dataset->objects[objects.items[i].index], size);
         if (count) measure_size(s, detections, size, count, f);
     }
     find_best_f1(detections, &f->accuracy);
 }
 
-static void average_categories(const kit_figures *categories, size_t count, kit_figures *overall) {
-    size_t counted[BESRA_METRIC_COUNT] = {0};
-    double *metrics = overall->accuracy.metrics;
-    for (const kit_figures *f = categories; f < categories + count; f++) {
+static void average_curves(kit_scores *scores, size_t category_count) {
+    kit_figures *overall = &scores->overall;
+    const kit_figures *end = scores->categories + category_count;
+    size_t counted = 0;
+    for (const kit_figures *f = scores->categories; f < end; f++) {
         overall->accuracy.objects += f->accuracy.objects;
-        for (int i = 0; i < BESRA_METRIC_COUNT; i++) {
-            if (f->accuracy.metrics[i] < 0) continue;
-            metrics[i] += f->accuracy.metrics[i];
-            counted[i]++;
-        }
-        for (int i = 0; i < KIT_RECALL_POINTS; i++) {
-            overall->precision_50[i] += f->precision_50[i];
-            overall->precision_75[i] += f->precision_75[i];
-        }
+        counted += f->accuracy.objects > 0;
     }
-    for (int i = 0; i < BESRA_METRIC_COUNT; i++)
-        metrics[i] = counted[i] ? metrics[i] / (double)counted[i] : -1;
-    for (int i = 0; counted[BESRA_METRIC_AP] && i < KIT_RECALL_POINTS; i++) {
-        overall->precision_50[i] /= (double)counted[BESRA_METRIC_AP];
-        overall->precision_75[i] /= (double)counted[BESRA_METRIC_AP];
+    for (const kit_figures *f = scores->categories; counted && f < end; f++) {
+        for (int i = 0; i < KIT_CURVE_POINTS; i++) {
+            overall->precision_50[i] += f->precision_50[i] / (double)counted;
+            overall->precision_75[i] += f->precision_75[i] / (double)counted;
+        }
     }
 }
 
-besra_status kit_score(const kit_dataset *d, kit_scores *scores, const besra_observer *observer,
-                       besra_error *error) {
+/* Aerial pictures hold hundreds of objects of a class, so oriented boxes have no limit. */
+static uint32_t max_per_image(besra_measure measure) {
+    if (measure == BESRA_MEASURE_ORIENTED_BOXES) return UINT32_MAX;
+    return measure == BESRA_MEASURE_KEYPOINTS ? MAX_POSES : MAX_BOXES;
+}
+
+besra_status kit_score_objects(const kit_dataset *d, kit_scores *scores,
+                               const besra_observer *observer, besra_error *error) {
     besra_region *memory = &scores->memory;
-    scores->categories = BESRA_NEW(memory, kit_figures, d->category_count);
     scores->matches = BESRA_NEW(memory, int64_t, d->detection_count);
     scorer s = {.dataset = d,
+                .measure = scores->measure,
+                .max_per_image = max_per_image(scores->measure),
                 .matches = scores->matches,
                 .candidates = BESRA_NEW(memory, candidate, d->object_count),
                 .precisions = BESRA_NEW(memory, double, d->object_count)};
@@ -309,32 +322,19 @@ besra_status kit_score(const kit_dataset *d, kit_scores *scores, const besra_obs
     entries *detections =
         group_by_category(memory, d, d->detections, d->detection_count, &all_detections);
     entries *objects = group_by_category(memory, d, d->objects, d->object_count, &all_objects);
-    if (!scores->categories || !s.matches || !s.candidates || !s.precisions || !detections ||
-        !objects)
+    if (!s.matches || !s.candidates || !s.precisions || !detections || !objects)
         return BESRA_OUT_OF_MEMORY(error);
 
     for (size_t i = 0; i < d->detection_count; i++) s.matches[i] = KIT_IGNORED;
     for (size_t i = 0; i < d->category_count; i++) {
         BESRA_TRY(kit_check_cancelled(observer, error));
-        kit_figures *figures = &scores->categories[i];
-        const kit_category *category = &d->categories[i];
-        figures->accuracy.category_id = category->id;
-        figures->accuracy.label =
-            category->name ? category->name
-                           : besra_region_format(memory, "class %lld", (long long)category->id);
-        if (!figures->accuracy.label) return BESRA_OUT_OF_MEMORY(error);
         match_category(&s, detections[i], objects[i]);
-        measure_category(&s, detections[i], objects[i], figures);
+        measure_category(&s, detections[i], objects[i], &scores->categories[i]);
     }
-    scores->overall.accuracy.category_id = BESRA_ALL_CATEGORIES;
-    average_categories(scores->categories, d->category_count, &scores->overall);
+    kit_average_categories(scores, d->category_count);
+    average_curves(scores, d->category_count);
     qsort(all_detections.items, all_detections.count, sizeof(entry), by_score);
     find_best_f1(all_detections, &scores->overall.accuracy);
+    trace_confidence(all_detections, scores->overall.accuracy.objects, scores);
     return BESRA_OK;
-}
-
-const char *besra_metric_name(size_t metric) {
-    static const char *const names[BESRA_METRIC_COUNT] = {
-        "AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"};
-    return metric < BESRA_METRIC_COUNT ? names[metric] : NULL;
 }
