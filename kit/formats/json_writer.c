@@ -1,6 +1,7 @@
 #include "formats/json_writer.h"
 
 #include <besra/kit/files.h>
+#include <besra/kit/record.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -98,4 +99,18 @@ void kit_json_fixed(kit_json *json, const char *key, double value, int places) {
     char text[DBL_MAX_10_EXP + 32] = "null";
     if (isfinite(value)) snprintf(text, sizeof text, "%.*f", places, value);
     kit_json_literal(json, key, text);
+}
+
+void kit_json_mask(kit_json *json, const char *key, const besra_mask *mask, uint32_t width,
+                   uint32_t height) {
+    char *counts;
+    if (besra_mask_encode(mask, width, height, &counts, NULL) != BESRA_OK) json->has_failed = true;
+    kit_json_open_object(json, key);
+    kit_json_open_array(json, "size");
+    kit_json_integer(json, NULL, height);
+    kit_json_integer(json, NULL, width);
+    kit_json_close_array(json);
+    kit_json_name(json, "counts", counts);
+    kit_json_close_object(json);
+    free(counts);
 }

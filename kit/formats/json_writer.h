@@ -3,6 +3,7 @@
 #ifndef KIT_FORMATS_JSON_WRITER_H
 #define KIT_FORMATS_JSON_WRITER_H
 
+#include <besra/besra.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -32,5 +33,8 @@ void kit_json_float(kit_json *json, const char *key, float value);
 void kit_json_floats(kit_json *json, const char *key, const float *values, size_t count);
 /* With so many places after the point. */
 void kit_json_fixed(kit_json *json, const char *key, double value, int places);
+/* As COCO's compressed RLE, in a picture of that size. */
+void kit_json_mask(kit_json *json, const char *key, const besra_mask *mask, uint32_t width,
+                   uint32_t height);
 
 #endif

@@ -62,6 +62,15 @@ BESRA_API besra_status besra_array_write(besra_files *files, const char *path,
 
 /* ---- A job ----------------------------------------------------------------------------------- */
 
+/* docs/datasets.md says which tasks each holds. */
+enum {
+    BESRA_DATASET_ULTRALYTICS,
+    BESRA_DATASET_COCO,
+    BESRA_DATASET_VOC,
+    BESRA_DATASET_CVAT,
+    BESRA_DATASET_LABEL_STUDIO
+};
+
 /* Takes a pipeline's items, and writes by the rule of <besra/kit/files.h>. One thread at a time. */
 typedef struct besra_writer besra_writer;
 
@@ -97,6 +106,8 @@ typedef struct {
     const besra_model *second_model;
     uint64_t
         no_draw; /* Non-zero: frames are saved and shown with nothing drawn, as for blurring. */
+    const char *save_dataset; /* A folder for the pictures and their results, as a dataset. */
+    uint64_t dataset_format;  /* One of BESRA_DATASET_*. Default: Ultralytics' layout. */
 } besra_writer_options;
 
 BESRA_API void besra_writer_options_init(besra_writer_options *options, size_t size);

@@ -31,18 +31,8 @@ static void add_best_classes(kit_json *json, const besra_record *record) {
 
 static void add_mask(kit_json *json, const char *key, const besra_record *record, size_t index) {
     besra_mask mask;
-    if (!besra_record_mask(record, index, &mask)) return;
-    char *counts;
-    if (besra_mask_encode(&mask, record->width, record->height, &counts, NULL) != BESRA_OK)
-        json->has_failed = true;
-    kit_json_open_object(json, key);
-    kit_json_open_array(json, "size");
-    kit_json_integer(json, NULL, record->height);
-    kit_json_integer(json, NULL, record->width);
-    kit_json_close_array(json);
-    kit_json_name(json, "counts", counts);
-    kit_json_close_object(json);
-    free(counts);
+    if (besra_record_mask(record, index, &mask))
+        kit_json_mask(json, key, &mask, record->width, record->height);
 }
 
 static void add_rows(kit_json *json, const char *key, const float *values, size_t rows,

@@ -19,10 +19,8 @@ static void print_keypoints(const besra_record *record, size_t index, FILE *out)
     size_t count = 0;
     const float *point = record->keypoints ? media_record_keypoints(record, index, &count) : NULL;
     for (size_t i = 0; i < count; i++, point += MEDIA_KEYPOINT_VALUES) {
-        bool is_inside = point[0] >= 0 && point[0] <= (float)record->width && point[1] >= 0 &&
-                         point[1] <= (float)record->height;
         print_point(record, (media_point){point[0], point[1]}, out);
-        fprintf(out, " %d", is_inside && media_is_visible(point) ? VISIBLE : NOT_LABELLED);
+        fprintf(out, " %d", media_is_labelled(record, point) ? VISIBLE : NOT_LABELLED);
     }
 }
 

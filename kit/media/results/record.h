@@ -45,6 +45,12 @@ besra_count media_record_total(const besra_record *record, size_t place);
 /* Below a score of 0.5 a model has not seen the keypoint, and only guesses its place. */
 static inline bool media_is_visible(const float *keypoint) { return keypoint[2] >= 0.5f; }
 
+/* Whether it goes into a dataset: it is visible, and inside the picture. */
+static inline bool media_is_labelled(const besra_record *record, const float *keypoint) {
+    return media_is_visible(keypoint) && keypoint[0] >= 0 && keypoint[0] <= (float)record->width &&
+           keypoint[1] >= 0 && keypoint[1] <= (float)record->height;
+}
+
 static inline bool media_record_has_map(const besra_record *record) {
     return record->class_map || record->depth || record->alpha;
 }
