@@ -39,3 +39,14 @@ class OnlyDlpack:
 
     def __dlpack_device__(self):
         return self._array.__dlpack_device__()
+
+
+def made_result(model, picture, boxes, class_ids=None):
+    """A result with these boxes, whatever the model finds."""
+    import besra
+
+    result = besra.Detector(model, device="cpu", threads=1)(picture, conf=1)
+    result.boxes = np.float32(boxes).reshape(-1, 4)
+    result.scores = np.linspace(0.9, 0.5, len(boxes), dtype="f4")
+    result.class_ids = np.array([0] * len(boxes) if class_ids is None else class_ids, "i8")
+    return result
