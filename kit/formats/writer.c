@@ -225,10 +225,10 @@ static besra_status flush(besra_writer *writer, bool is_last, besra_error *error
     return kit_resume_flush(&writer->resume, &writer->sink, writer->has_results, is_last, error);
 }
 
-static besra_status add(besra_writer *writer, const besra_item *item, besra_error *error) {
-    besra_record whole;
-    besra_record_from_item(writer->model, item, &whole, sizeof whole);
-    besra_record *record = item->results ? &whole : NULL;
+static besra_status add(besra_writer *writer, const besra_item *item, besra_record *whole,
+                        besra_error *error) {
+    besra_record *record = item->results ? whole : NULL;
+    if (record) BESRA_TRY(besra_record_add_second(record, item->results, 0, error));
     writer->has_items = true;
     if (item->failure) writer->failures++;
     if (item->is_first) BESRA_TRY(kit_resume_begin_source(&writer->resume, error));
@@ -236,7 +236,7 @@ static besra_status add(besra_writer *writer, const besra_item *item, besra_erro
     if (item->is_first && !writer->sources)
         BESRA_TRY(besra_files_protect(writer->files, item->source, error));
     BESRA_TRY(kit_save_map(&writer->saver, item, record, error));
-    if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, &whole, error));
+    if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, whole, error));
     besra_picture picture = kit_item_picture(item);
     if (record) BESRA_TRY(kit_hide(&writer->hiding, &picture, record, error));
     BESRA_TRY(kit_save_before_drawing(&writer->saver, item, record, error));
@@ -259,8 +259,13 @@ besra_status besra_writer_add(besra_writer *writer, const besra_item *item, besr
                   "%s: the item has no pixels; open the pipeline with needs_pixels", __func__);
     BESRA_REQUIRE(error, !item->tracker || writer->formatter.contents.has_tracks,
                   "%s: the item is tracked; open the writer with the tracker's options", __func__);
+    BESRA_REQUIRE(error, !besra_results_second_model(item->results) || writer->options.second_model,
+                  "%s: open the writer with the pipeline's second_model", __func__);
+    besra_record record;
+    besra_record_from_item(writer->model, item, &record, sizeof record);
     besra_error unwanted;
-    besra_status status = add(writer, item, error ? error : &unwanted);
+    besra_status status = add(writer, item, &record, error ? error : &unwanted);
+    besra_record_free_second(&record);
     writer->has_ended = status != BESRA_OK;
     return status;
 }

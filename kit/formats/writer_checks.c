@@ -24,12 +24,12 @@ static bool holds_second(besra_format format, const kit_contents *contents) {
 /* Its rows do not say which video they are of. */
 static besra_status check_mot(const kit_contents *contents, const besra_sources *sources,
                               besra_error *error) {
-    BESRA_REQUIRE(error, contents->has_tracks, "`format=mot` holds tracks; add `track`");
+    BESRA_REQUIRE(error, contents->has_tracks, "the format mot holds tracks; add `track`");
     besra_sources_info info = {0};
     if (sources) besra_sources_get_info(sources, &info, sizeof info);
     BESRA_REQUIRE(
         error, info.count <= 1 && !info.pictures,
-        "`format=mot` holds the tracks of one video, but the inputs are %zu, of which %zu "
+        "the format mot holds the tracks of one video, but the inputs are %zu, of which %zu "
         "are pictures; give one video at a time, or use `format=jsonl`",
         info.count, info.pictures);
     return BESRA_OK;
@@ -38,13 +38,14 @@ static besra_status check_mot(const kit_contents *contents, const besra_sources 
 static besra_status check_format(besra_format format, const kit_contents *contents,
                                  const besra_sources *sources, besra_error *error) {
     BESRA_REQUIRE(error, holds_task(format, contents->task),
-                  "`format=%s` cannot hold the results of this model, whose task is %s; use "
+                  "the format %s cannot hold the results of this model, whose task is %s; use "
                   "`format=jsonl`, csv or text",
                   kit_format_name(format), besra_task_name(contents->task));
-    BESRA_REQUIRE(error, !contents->second_task || holds_second(format, contents),
-                  "`format=%s` cannot hold the results of the second model, whose task is %s; use "
-                  "`format=jsonl` or text",
-                  kit_format_name(format), besra_task_name(contents->second_task));
+    BESRA_REQUIRE(
+        error, !contents->second_task || holds_second(format, contents),
+        "the format %s cannot hold the results of the second model, whose task is %s; use "
+        "`format=jsonl` or text",
+        kit_format_name(format), besra_task_name(contents->second_task));
     return format == BESRA_FORMAT_MOT ? check_mot(contents, sources, error) : BESRA_OK;
 }
 
@@ -67,13 +68,13 @@ besra_status kit_writer_check_contents(const besra_writer_options *options,
                   "`save_labels` has no form for this model, whose task is %s; use %s", name,
                   media_task_maps(task) ? "`save_maps=DIR`" : "`format=jsonl` or csv");
     BESRA_REQUIRE(error, !(options->save_crops || options->blur) || media_task_detects(task),
-                  "`%s` needs a model that finds objects, but this one's task is %s",
-                  options->blur ? "blur" : "save_crops", name);
+                  "this model finds no objects, since its task is %s; leave out `%s`", name,
+                  options->blur ? "blur" : "save_crops");
     if (!options->drawing->background) return BESRA_OK;
     BESRA_REQUIRE(error, (options->save || options->preview) && !options->no_draw,
-                  "`background` changes only what is drawn; use `save=DIR` or `preview=PORT`, "
+                  "a background changes only what is drawn; use `save=DIR` or `preview=PORT`, "
                   "without `no_draw`");
     BESRA_REQUIRE(error, task == BESRA_TASK_MATTE,
-                  "`background` needs a matte model, but this one's task is %s", name);
+                  "this model gives no matte, since its task is %s; leave out `background`", name);
     return BESRA_OK;
 }

@@ -52,9 +52,10 @@ besra_status kit_writer_options_read(const besra_writer_options *given,
                   "`save_labels=DIR`",
                   options->labels);
     BESRA_REQUIRE(error, !options->resume || !is_stream, "`resume` needs `output=FILE`");
-    BESRA_REQUIRE(error, !options->blur || options->save || options->save_crops || options->preview,
-                  "`blur` changes only what is saved or shown; add `save=DIR`, `save_crops=DIR` or "
-                  "`preview=PORT`");
+    BESRA_REQUIRE(
+        error, !options->blur || options->save || options->save_crops || options->preview,
+        "blurring changes only what is saved or shown; add `save=DIR`, `save_crops=DIR` or "
+        "`preview=PORT`");
     return BESRA_OK;
 }
 

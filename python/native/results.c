@@ -151,7 +151,8 @@ static bool copy_fields(const besra_results *results, size_t frame, PyObject *re
     return true;
 }
 
-PyObject *result_new(const besra_results *results, size_t frame, uint32_t width, uint32_t height) {
+static PyObject *result_alone(const besra_results *results, size_t frame, uint32_t width,
+                              uint32_t height) {
     PyObject *result = PyType_GenericAlloc((PyTypeObject *)the_class, 0);
     if (!result) return NULL;
     detections *self = (detections *)result;
@@ -161,6 +162,25 @@ PyObject *result_new(const besra_results *results, size_t frame, uint32_t width,
     const besra_detection *found = besra_results_detections(results, frame, &self->count);
     self->objects[COLUMNS] = pack_columns(found, self->count);
     if (!self->objects[COLUMNS] || !copy_fields(results, frame, result)) Py_CLEAR(result);
+    return result;
+}
+
+static PyObject *list_second(const besra_results *results, size_t frame, const detections *first) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < first->count; i++) {
+        size_t second_frame = 0;
+        const besra_results *found = besra_results_second(results, frame, i, &second_frame);
+        if (!keep_in(list, result_alone(found, second_frame, first->width, first->height)))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+PyObject *result_new(const besra_results *results, size_t frame, uint32_t width, uint32_t height) {
+    PyObject *result = result_alone(results, frame, width, height);
+    if (result && besra_results_second_model(results) &&
+        !set_attribute(result, "_second", list_second(results, frame, (detections *)result)))
+        Py_CLEAR(result);
     return result;
 }
 

@@ -12,9 +12,11 @@ BANDS = np.eye(3, dtype="u1")[CLASS_MAP] * 255
 
 
 def write_frame_model(folder, task):
-    """The classes are the three colours. The depth is twice the green, and alpha is the green."""
-    weights = {"depth": [[0, 2, 0]], "matte": [[0, 1, 0]]}.get(task, np.eye(3))
-    nodes = [onnx_files.node("Conv", "x w", "map" if task == "classify" else "y")]
+    """The classes are the three colours. The depth is twice the green, and green is foreground."""
+    weights = {"depth": [[0, 2, 0]], "matte": [[-20, 20, -20]]}.get(task, np.eye(3))
+    nodes = [onnx_files.node("Conv", "x w", "map" if task in ("classify", "matte") else "y")]
+    if task == "matte":
+        nodes.append(onnx_files.node("Sigmoid", "map", "y"))
     if task == "classify":
         nodes += [
             onnx_files.node("GlobalAveragePool", "map", "means"),

@@ -104,8 +104,7 @@ typedef struct {
      */
     const besra_tracker_options *tracker;
     const besra_model *second_model;
-    uint64_t
-        no_draw; /* Non-zero: frames are saved and shown with nothing drawn, as for blurring. */
+    uint64_t no_draw;         /* Non-zero: frames are saved and shown with nothing drawn. */
     const char *save_dataset; /* A folder for the pictures and their results, as a dataset. */
     uint64_t dataset_format;  /* One of BESRA_DATASET_*. Default: Ultralytics' layout. */
 } besra_writer_options;

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* It owns nothing. Fill it with besra_record_from_results, or start from
+/* It points to what others own. Fill it with besra_record_from_results, or start from
  * {.struct_size = sizeof(besra_record)}. A field that the task lacks is NULL; the others are laid
  * out as the besra_field of that name. */
 typedef struct besra_record {
@@ -65,6 +65,12 @@ typedef struct besra_record {
  * It is valid as long as they are. model may be NULL. */
 BESRA_API void besra_record_from_results(const besra_model *model, const besra_results *results,
                                          size_t frame, besra_record *record, size_t size);
+
+/* If the engine had a second model, this allocates `second`, for a record of the same frame whose
+ * width and height are set. A detection that it did not look at has an empty one. */
+BESRA_API besra_status besra_record_add_second(besra_record *record, const besra_results *results,
+                                               size_t frame, besra_error *error);
+BESRA_API void besra_record_free_second(besra_record *record);
 
 /* Points it at the tracker's present state. The tracker may be NULL. */
 BESRA_API void besra_record_set_tracker(besra_record *record, const besra_tracker *tracker);

@@ -86,7 +86,7 @@ static void add_second(kit_json *json, const besra_record *record, size_t index)
     if (!record->second) return;
     const besra_record *second = &record->second[index];
     add_best_classes(json, second);
-    if (second->class_scores) return;
+    if (!second->count) return;
     kit_json_open_array(json, "detections");
     for (size_t i = 0; i < second->count; i++) {
         open_detection(json, second, i);

@@ -66,7 +66,7 @@ static besra_status read_background(const char *given, besra_picture *background
         return BESRA_OK;
     }
     BESRA_REQUIRE(error, besra_file_exists(given),
-                  "`background` is %s, which is no file; expected a picture, a colour as in "
+                  "the background %s is no file; expected a picture, a colour as in "
                   "#00b140, or white, black, grey, red, green or blue",
                   given);
     return besra_picture_read(given, NULL, background, error);

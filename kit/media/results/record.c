@@ -1,6 +1,7 @@
 #include "media/results/record.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/portable.h"
 #include "base/sized.h"
@@ -54,6 +55,33 @@ static besra_record whole_of(const besra_record *given) {
     besra_record record = {0};
     besra_sized_read(&record, sizeof record, given, "record", NULL);
     return record;
+}
+
+besra_status besra_record_add_second(besra_record *record, const besra_results *results,
+                                     size_t frame, besra_error *error) {
+    const besra_model *model = besra_results_second_model(results);
+    if (!model) return BESRA_OK;
+    BESRA_REQUIRE(error, record && record->struct_size == sizeof *record,
+                  "%s: expected a record whose struct_size is %zu", __func__, sizeof *record);
+    besra_record *second = calloc(record->count + 1, sizeof *second);
+    if (!second) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < record->count; i++) {
+        size_t second_frame;
+        const besra_results *found = besra_results_second(results, frame, i, &second_frame);
+        if (found)
+            besra_record_from_results(model, found, second_frame, &second[i], sizeof *second);
+        second[i].struct_size = sizeof *second;
+        second[i].width = record->width;
+        second[i].height = record->height;
+    }
+    record->second = second;
+    return BESRA_OK;
+}
+
+void besra_record_free_second(besra_record *record) {
+    if (!record) return;
+    free((void *)record->second);
+    record->second = NULL;
 }
 
 void besra_record_set_tracker(besra_record *record, const besra_tracker *tracker) {

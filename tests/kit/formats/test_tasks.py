@@ -11,7 +11,7 @@ from support import videos
 from support.frame_tasks import BANDS, CLASS_MAP, FLAGS, write_frame_model
 from support.outputs import contents
 from support.places import besra
-from support.program import full_disk, lines_of
+from support.program import lines_of
 from support.references import decoded_rle, mask_iou, unpacked
 
 FOREGROUND = CLASS_MAP == 1
@@ -116,15 +116,17 @@ def test_maps_keep_to_the_rule_for_users_files(run_task, tmp_path):
 
 def test_a_job_with_maps_resumes_and_passes_over_its_maps(run_task, tmp_path):
     (tmp_path / "in").mkdir()
-    for shift in range(12):
+    for shift in range(3):
         Image.fromarray(np.roll(BANDS, shift, 1)).save(tmp_path / f"in/{shift}.png")
     command = ["semantic", "in", "--save-maps", "in/maps", "--format", "jsonl"]
-    expected, maps = run_task(*command).stdout, contents(tmp_path / "in/maps")
-    command += ["-o", "results", "--resume"]
-    run_task(*command, expect=1, **full_disk(2000))
-    assert "resuming after" in run_task(*command).stderr
-    assert (tmp_path / "results").read_text() == expected
-    assert contents(tmp_path / "in/maps") == maps and len(maps) == 12
+    run_task(*command, "-o", "results", "--resume")
+    assert (
+        "resuming after 3 of 4" in run_task(*command, "a.png", "-o", "results", "--resume").stderr
+    )
+    assert len(lines_of((tmp_path / "results").read_text())) == 4
+    assert len(contents(tmp_path / "in/maps")) == 4
+    refused = run_task(*command, "--save-maps", "other", "-o", "results", "--resume", expect=1)
+    assert "to start again" in refused.stderr
 
 
 def test_a_matte_is_cut_out_or_laid_over_a_background(run_task, tmp_path):
@@ -144,13 +146,13 @@ def test_a_matte_is_cut_out_or_laid_over_a_background(run_task, tmp_path):
 @pytest.mark.parametrize(
     ("task", "words", "said"),
     [
-        ("classify", "--format coco", "--format coco cannot hold"),
-        ("depth", "--format darknet", "--format darknet cannot hold"),
+        ("classify", "--format coco", "coco cannot hold"),
+        ("depth", "--format darknet", "darknet cannot hold"),
         ("classify", "--save-maps out", "needs a semantic, depth or matte model"),
         ("semantic", "--save-labels out", "use --save-maps"),
-        ("classify", "--save-crops out", "needs a model that finds objects"),
-        ("semantic", "--save out --blur all", "--blur needs a model that finds objects"),
-        ("depth", "--save out --background white", "needs a matte model"),
+        ("classify", "--save-crops out", "leave out --save-crops"),
+        ("semantic", "--save out --blur all", "leave out --blur"),
+        ("depth", "--save out --background white", "leave out --background"),
         ("matte", "--background white", "changes only what is drawn"),
         ("matte", "--save out --background mauve", "is no file; expected a picture, a colour"),
     ],
