@@ -3,10 +3,13 @@
 #include <besra/kit/hub.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include "cli/access.h"
 #include "cli/job.h"
+#include "cli/tracking.h"
 
 /* With more inputs than this, the saved files are not named one by one. */
 enum { MAX_ANNOUNCED = 20 };
@@ -15,6 +18,7 @@ typedef struct {
     cli_job job;
     besra_sources *sources;
     besra_writer *writer;
+    cli_tracking tracking;
     besra_painter_options drawing;
     bool shares_terminal; /* The results and the progress bar do. */
 } detection;
@@ -68,8 +72,32 @@ static besra_writer_info info_of(const detection *d) {
     return info;
 }
 
+static bool asks_for_tracks(const cli_options *options) {
+    bool has_places = options->lines.count || options->zones.count || options->places_file;
+    return options->track || options->camera_motion || has_places || options->anchor ||
+           !isnan(options->lost_seconds) || options->format == BESRA_FORMAT_MOT;
+}
+
+/* Blurring needs tracks too, for the frames in which an object is missed. */
+static int choose_tracking(detection *d, const cli_options *options,
+                           const besra_sources_info *sources) {
+    bool may_have_video = sources->pictures + sources->failed < sources->count;
+    if (asks_for_tracks(options) && sources->pictures && !may_have_video)
+        return cli_say(
+            EXIT_USAGE,
+            "only videos are tracked, and the inputs are pictures; if they are a video's frames, "
+            "write jsonl and give it to `besra track --fps N`");
+    if (asks_for_tracks(options) || (options->blur && may_have_video))
+        d->job.tracking = &d->tracking.options;
+    return EXIT_DONE;
+}
+
 static int open_writer(detection *d, const cli_options *options) {
+    CLI_TRY(cli_tracking_prepare(options, &d->tracking));
     besra_writer_options writing = writer_options(d, options);
+    if (asks_for_tracks(options)) writing.tracker = &d->tracking.options;
+    besra_access access = cli_access(options);
+    writing.preview_access = &access;
     const cli_list *paths = &options->arguments;
     besra_error error;
     CLI_TRY(
@@ -77,6 +105,8 @@ static int open_writer(detection *d, const cli_options *options) {
               &error));
     besra_sources_info sources;
     besra_sources_get_info(d->sources, &sources, sizeof sources);
+    CLI_TRY(choose_tracking(d, options, &sources));
+    writing.tracker = d->job.tracking;
     if (sources.count <= MAX_ANNOUNCED && !options->quiet) writing.saved = announce;
     CLI_TRY(cli_load_model(options, &d->job.detector));
     CLI_TRY(
@@ -88,6 +118,7 @@ static int open_writer(detection *d, const cli_options *options) {
                 info.first_source, sources.count, info.failures);
     d->job.first_source = info.first_source;
     d->job.needs_pixels = info.needs_pixels;
+    d->job.needs_sound = options->save != NULL;
     d->shares_terminal = isatty(STDOUT_FILENO) && !options->output;
     return EXIT_DONE;
 }
@@ -99,12 +130,24 @@ static int flush(void *context) {
     return check(besra_writer_flush(d->writer, &error), &error);
 }
 
-static int write_items(detection *d) {
+static int write_item(detection *d, const besra_item *item) {
+    const cli_options *options = d->job.options;
     besra_error error;
-    for (const besra_item *item; (item = cli_job_next(&d->job, flush, d));) {
-        if (d->shares_terminal) cli_hide_progress();
-        CLI_TRY(check(besra_writer_add(d->writer, item, &error), &error));
+    if (d->shares_terminal) cli_hide_progress();
+    CLI_TRY(check(besra_writer_add(d->writer, item, &error), &error));
+    if (item->is_last && item->tracker && !options->quiet) {
+        besra_record end;
+        besra_record_from_item(d->job.detector.model, item, &end, sizeof end);
+        cli_tell_of_totals(&end);
     }
+    return EXIT_DONE;
+}
+
+static int write_items(detection *d) {
+    const besra_item *item;
+    while ((item = cli_job_next(&d->job, flush, d))) CLI_TRY(write_item(d, item));
+    if (!besra_cancel_is_requested(cli_observer()->cancel)) return EXIT_DONE;
+    while ((item = besra_pipeline_end_tracking(d->job.pipeline))) CLI_TRY(write_item(d, item));
     return EXIT_DONE;
 }
 
@@ -132,5 +175,6 @@ int cli_detect(const cli_options *given) {
     besra_writer_close(d.writer);
     cli_job_close(&d.job);
     besra_sources_destroy(d.sources);
+    besra_places_destroy(d.tracking.places);
     return status;
 }

@@ -15,6 +15,25 @@ int cli_list_sources(const cli_options *options, besra_sources **sources) {
     return cli_check(besra_sources_add(*sources, paths->items, paths->count, &error), &error);
 }
 
+static int set_region(const cli_numbers *region, besra_pipeline_options *opening) {
+    enum { MOST_PIXELS = 1 << 20 };
+    if (!region->count) return EXIT_DONE;
+    const float *v = region->values;
+    bool is_box = v[0] < v[2] && v[1] < v[3];
+    for (uint32_t i = 0; i < region->count; i++)
+        is_box &= fabsf(v[i]) <= MOST_PIXELS && v[i] == rintf(v[i]);
+    if (!is_box)
+        return cli_say(
+            EXIT_USAGE,
+            "--region is %g,%g,%g,%g; expected left, top, right and bottom, in whole pixels", v[0],
+            v[1], v[2], v[3]);
+    opening->region_x = (int32_t)v[0];
+    opening->region_y = (int32_t)v[1];
+    opening->region_width = (uint32_t)(v[2] - v[0]);
+    opening->region_height = (uint32_t)(v[3] - v[1]);
+    return EXIT_DONE;
+}
+
 static int open_pipeline(cli_job *job, const besra_sources *sources, const cli_setup *setup) {
     const cli_options *options = job->options;
     besra_picture_options picture = cli_picture_options(options);
@@ -25,6 +44,13 @@ static int open_pipeline(cli_job *job, const besra_sources *sources, const cli_s
     besra_pipeline_options_init(&opening, sizeof opening);
     opening.needs_pixels = job->needs_pixels;
     opening.keeps_yuv = options->keep_yuv;
+    opening.needs_sound = job->needs_sound;
+    opening.tracking = job->tracking;
+    opening.follows_camera = options->camera_motion;
+    opening.every = (uint32_t)options->every;
+    CLI_TRY(set_region(&options->region, &opening));
+    if (options->video_decoder)
+        opening.video_decoder = BESRA_VIDEO_DECODER_CPU + options->video_decoder - 1;
     opening.first_source = job->first_source;
     opening.devices = options->device;
     opening.engine = &setup->engine;
@@ -143,7 +169,9 @@ static void write_counts(const cli_job *job, const besra_pipeline_info *info, FI
     if (sources->left_out)
         fprintf(to, "; %zu earlier output%s passed over", sources->left_out,
                 plural(sources->left_out));
-    if (info->uses_nvjpeg) fprintf(to, "; %" PRIu64 " decoded by nvJPEG", info->decoded_on_gpu);
+    if (info->uses_nvjpeg || info->decoded_on_gpu)
+        fprintf(to, "; %" PRIu64 " decoded by %s", info->decoded_on_gpu,
+                info->uses_nvjpeg ? "nvJPEG" : "NVDEC");
     const char *names = job->detector.model_info.names_source;
     if (names) fprintf(to, "; class names from %s", names);
 }

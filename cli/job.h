@@ -11,7 +11,8 @@
  * return an int give an exit status, and have printed what is wrong. */
 typedef struct {
     const cli_options *options;
-    bool needs_pixels;
+    bool needs_pixels, needs_sound;
+    const besra_tracker_options *tracking; /* Or NULL. */
     size_t first_source;
     bool expects_truncation; /* Only the summary then tells of frames that --max-det cut short. */
 

@@ -21,10 +21,20 @@ static void lend_pinned_memory(pipeline_ring *ring, pipeline_slot *slot) {
                                     .buffer_size = slot->pinned.size};
 }
 
-static void set_frame(pipeline_work *work, const besra_picture *picture) {
+static void set_frame_options(const pipeline_ring *ring, pipeline_work *work) {
+    besra_frame *frame = &work->frame;
+    frame->score_threshold = work->score_threshold;
+    frame->iou_threshold = work->iou_threshold;
+    frame->region_x = ring->options.region_x;
+    frame->region_y = ring->options.region_y;
+    frame->region_width = ring->options.region_width;
+    frame->region_height = ring->options.region_height;
+}
+
+static void set_frame(const pipeline_ring *ring, pipeline_work *work,
+                      const besra_picture *picture) {
     besra_picture_get_frame(picture, &work->frame, sizeof work->frame);
-    work->frame.score_threshold = work->score_threshold;
-    work->frame.iou_threshold = work->iou_threshold;
+    set_frame_options(ring, work);
     work->item.width = picture->width;
     work->item.height = picture->height;
 }
@@ -41,8 +51,10 @@ static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
 /* The engine gets YUV even if the caller needs RGB too, so that the results are the same. */
 static bool keep_as_yuv(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
     pipeline_work *work = &slot->work;
-    if (!ring->options.keeps_yuv) return false;
+    if (!ring->options.keeps_yuv && !ring->video_extras.uses_nvdec) return false;
     if (!media_video_frame_as_nv12(&work->video_frame, &work->frame)) return false;
+    set_frame_options(ring, work);
+    ring->decoded_on_gpu += work->frame.memory == BESRA_MEMORY_DEVICE;
     bool is_transposed = work->frame.orientation >= MEDIA_FIRST_TRANSPOSED;
     work->item.width = is_transposed ? work->frame.height : work->frame.width;
     work->item.height = is_transposed ? work->frame.width : work->frame.height;
@@ -59,7 +71,7 @@ static void decode_on_cpu(pipeline_ring *ring, pipeline_slot *slot, media_conver
     lend_pinned_memory(ring, slot);
     besra_status status = convert(ring, slot, converter, &error);
     if (status != BESRA_OK) pipeline_work_fail(ring, work, status, error.message);
-    set_frame(work, &slot->picture);
+    set_frame(ring, work, &slot->picture);
     slot->last_host_bytes = rgb_bytes(work->item.width, work->item.height);
     media_video_frame_free(&work->video_frame);
     free(work->owned_bytes);
@@ -80,9 +92,9 @@ static bool prepare_for_gpu(pipeline_ring *ring, pipeline_slot *slot) {
                                &slot->device))
         return false;
     picture->pixels = pipeline_block_data(&slot->device);
-    set_frame(work, &(besra_picture){.pixels = picture->pixels,
-                                     .width = picture->width,
-                                     .height = picture->height});
+    set_frame(ring, work,
+              &(besra_picture){
+                  .pixels = picture->pixels, .width = picture->width, .height = picture->height});
     work->frame.memory = BESRA_MEMORY_DEVICE;
     return true;
 }

@@ -18,7 +18,7 @@ static besra_item item_of(const pipeline_video_feed *feed) {
                         .name = feed->name,
                         .tag = feed->tag,
                         .frame = feed->frames_read,
-                        .rate = feed->info.frame_rate,
+                        .rate = feed->info.frame_rate / feed->ring->options.every,
                         .duration = feed->info.duration,
                         .is_video = true,
                         .is_live = feed->info.is_live};
@@ -29,6 +29,7 @@ void pipeline_video_feed_end(pipeline_video_feed *feed, besra_status status,
     pipeline_work work = {.item = item_of(feed)};
     work.item.is_first = feed->frames_fed == 0;
     work.item.is_last = true;
+    if (feed->frames_fed && !feed->info.is_live) work.samples = media_video_take_sound(feed->video);
     if (status != BESRA_OK) pipeline_work_fail(feed->ring, &work, status, error->message);
     pipeline_add(feed->ring, &work);
 }
@@ -45,8 +46,10 @@ static bool feed_still_picture(pipeline_video_feed *feed) {
     return true;
 }
 
-static bool finish_opening(pipeline_video_feed *feed, besra_status status,
-                           const besra_error *error) {
+static bool finish_opening(pipeline_video_feed *feed, besra_status status, besra_error *error) {
+    media_video_extras extras = feed->ring->video_extras;
+    extras.label = feed->label;
+    if (status == BESRA_OK) status = media_video_set_extras(feed->video, extras, error);
     if (status != BESRA_OK) {
         pipeline_video_feed_end(feed, status, error);
         return false;
@@ -72,11 +75,15 @@ bool pipeline_video_feed_open_pipe(pipeline_video_feed *feed, int file, besra_by
 bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, besra_status *status,
                               besra_error *error) {
     double start = besra_clock_seconds();
-    *work = (pipeline_work){.item = item_of(feed)};
-    *status = media_video_decode(feed->video, &work->video_frame, error);
-    if (*status != BESRA_OK || media_video_frame_is_empty(&work->video_frame)) return false;
+    *work = (pipeline_work){.score_threshold = feed->ring->video_score_threshold};
+    do {
+        media_video_frame_free(&work->video_frame);
+        work->item = item_of(feed);
+        *status = media_video_decode(feed->video, &work->video_frame, error);
+        if (*status != BESRA_OK || media_video_frame_is_empty(&work->video_frame)) return false;
+    } while (feed->frames_read++ % feed->ring->options.every);
     work->item.time = work->video_frame.time;
-    feed->frames_read++;
+    work->samples = media_video_take_sound(feed->video);
     /* A live source's time is mostly spent waiting for it. */
     if (!feed->info.is_live) pipeline_spend(feed->ring, STAGE_DECODE, start);
     return true;

@@ -46,6 +46,11 @@ static bool is_gpu(const char *device) {
     return (!device || strncmp(device, "cpu", 3) != 0) && besra_cuda_check(NULL) == BESRA_OK;
 }
 
+static int gpu_number(const char *device) {
+    const char *colon = strchr(device, ':');
+    return colon ? (int)strtol(colon + 1, NULL, 10) : 0;
+}
+
 /* ---- Engines --------------------------------------------------------------------------------- */
 
 /* On a GPU. 0 leaves it to the model. */
@@ -113,8 +118,7 @@ static void start_nvjpeg(const pipeline_ring *ring, const char *device, nvjpeg_s
     if (!wants_nvjpeg(ring)) return;
     besra_error_write(&start->error, "the device is not a GPU");
     if (!is_gpu(device)) return;
-    const char *colon = strchr(device, ':');
-    start->device = colon ? (int)strtol(colon + 1, NULL, 10) : 0;
+    start->device = gpu_number(device);
     start->has_thread = pthread_create(&start->thread, NULL, open_nvjpeg, start) == 0;
     if (!start->has_thread) open_nvjpeg(start);
 }
@@ -141,7 +145,11 @@ static besra_status keep_options(besra_pipeline *pipeline, const besra_pipeline_
     BESRA_REQUIRE(
         error, options->jpeg_decoder >= 0 && options->jpeg_decoder <= BESRA_JPEG_DECODER_NVJPEG,
         "`jpeg_decoder` is %d; expected a BESRA_JPEG_DECODER_ value", options->jpeg_decoder);
+    BESRA_REQUIRE(
+        error, options->video_decoder >= 0 && options->video_decoder <= BESRA_VIDEO_DECODER_NVDEC,
+        "`video_decoder` is %d; expected a BESRA_VIDEO_DECODER_ value", options->video_decoder);
     ring->options = *options;
+    ring->options.every = BESRA_MAX(options->every, 1);
     if (options->observer) ring->observer = *options->observer;
     besra_picture_options *picture = &ring->picture_options;
     besra_picture_options_init(picture, sizeof *picture);
@@ -213,6 +221,20 @@ static besra_status lay_out_ring(besra_pipeline *pipeline, besra_error *error) {
         ring->seconds_per_frame =
             pipeline_engine_pace(first->engine, first->results) / (double)workers;
     return BESRA_OK;
+}
+
+/* The ring deals frames to the devices in turn, so one that stays on a GPU needs there to be one.
+ */
+static void choose_video_extras(pipeline_ring *ring) {
+    const char *device = ring->workers->info.device;
+    ring->video_extras =
+        (media_video_extras){.keeps_sound = ring->options.needs_sound, .observer = &ring->observer};
+    if (ring->options.video_decoder != BESRA_VIDEO_DECODER_NVDEC) return;
+    ring->video_extras.uses_nvdec = is_gpu(device) && ring->worker_count == 1;
+    ring->video_extras.device = gpu_number(device);
+    if (!ring->video_extras.uses_nvdec)
+        kit_notice(&ring->observer,
+                   "video is decoded on the CPU, because NVDEC needs the model on one GPU");
 }
 
 /* ---- Opening --------------------------------------------------------------------------------- */
@@ -287,7 +309,9 @@ static besra_status build(besra_pipeline *pipeline, engine_supply supply,
         if (options->jpeg_decoder == BESRA_JPEG_DECODER_NVJPEG && !ring->workers[i].gpu_jpeg)
             return BESRA_FAIL(error, BESRA_ERR_DEVICE, "nvJPEG cannot be used, because %s",
                               starts[i].error.message);
-    return lay_out_ring(pipeline, error);
+    BESRA_TRY(lay_out_ring(pipeline, error));
+    choose_video_extras(ring);
+    return pipeline_tracking_open(&pipeline->tracking, ring, error);
 }
 
 static besra_status open_pipeline(engine_supply supply, const besra_sources *sources,

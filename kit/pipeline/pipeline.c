@@ -91,8 +91,13 @@ static bool advance(besra_pipeline *pipeline, int32_t timeout_ms) {
 }
 
 static const besra_item *give(besra_pipeline *pipeline) {
-    const pipeline_ring *ring = &pipeline->ring;
+    pipeline_ring *ring = &pipeline->ring;
     besra_item *item = &pipeline->given->work.item;
+    const media_samples *samples = &pipeline->given->work.samples;
+    pipeline->sound =
+        (besra_sound){.samples = samples->data, .count = samples->count, .time = samples->time};
+    if (samples->has_sound) item->sound = &pipeline->sound;
+    pipeline_track(&pipeline->tracking, ring, pipeline->given, &pipeline->converter);
     besra_pipeline_info *counts = &pipeline->counts;
     if (ring->options.needs_pixels && item->results) item->pixels = pipeline->given->picture.pixels;
     counts->sources_done += item->is_last;
@@ -140,6 +145,10 @@ besra_status besra_pipeline_get_pixels(besra_pipeline *pipeline, uint8_t **pixel
     return BESRA_OK;
 }
 
+const besra_item *besra_pipeline_end_tracking(besra_pipeline *pipeline) {
+    return pipeline && pipeline->has_ended ? pipeline_tracking_end_one(&pipeline->tracking) : NULL;
+}
+
 int besra_pipeline_has_ended(const besra_pipeline *pipeline) {
     return !pipeline || pipeline->has_ended;
 }
@@ -181,6 +190,7 @@ void besra_pipeline_close(besra_pipeline *pipeline) {
         free(ring->slots[i].strings);
         besra_results_destroy(ring->slots[i].results);
     }
+    pipeline_tracking_close(&pipeline->tracking);
     media_converter_free(pipeline->converter);
     pipeline_pool_free(&ring->pinned_pool);
     for (size_t i = 0; i < ring->worker_count; i++) {

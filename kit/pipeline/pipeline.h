@@ -3,7 +3,7 @@
 #define KIT_PIPELINE_PIPELINE_H
 
 #include "base/region.h"
-#include "pipeline/ring.h"
+#include "pipeline/tracking.h"
 
 struct besra_pipeline {
     pipeline_ring ring;
@@ -18,6 +18,8 @@ struct besra_pipeline {
     bool is_started, has_ended;
     pipeline_slot *given;       /* Whose item the caller has; otherwise NULL. */
     media_converter *converter; /* For pixels that the caller asks for. */
+    pipeline_tracking tracking;
+    besra_sound sound; /* Of the given item. */
     double started_at, given_at, ended_at;
     besra_pipeline_info counts;
 };

@@ -85,6 +85,7 @@ void pipeline_work_free(pipeline_work *work) {
     free((char *)work->item.failure);
     free(work->owned_bytes);
     media_video_frame_free(&work->video_frame);
+    media_samples_free(&work->samples);
     *work = (pipeline_work){0};
 }
 

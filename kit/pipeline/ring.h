@@ -30,8 +30,9 @@ typedef struct {
     besra_bytes encoded;
     uint8_t *owned_bytes; /* Those of `encoded`, unless they were pushed. */
     media_video_frame video_frame;
+    media_samples samples;
     besra_frame frame; /* What the engine gets: pushed, or set by the decoding stage. */
-    float score_threshold, iou_threshold; /* Of a pushed picture, for its frame. */
+    float score_threshold, iou_threshold; /* For the frame that is decoded. */
     size_t *share; /* If not NULL, counts its source's slots, under the ring's lock. */
 } pipeline_work;
 
@@ -81,7 +82,9 @@ struct pipeline_ring {
     besra_video_options video_options;
     const besra_sources *sources; /* NULL if frames are pushed. */
     size_t decoder_count;
-    double seconds_per_frame; /* Of the engines together; measured only for nvJPEG. */
+    float video_score_threshold;     /* Lower than the engines', for a tracker; otherwise 0. */
+    media_video_extras video_extras; /* But for the label. */
+    double seconds_per_frame;        /* Of the engines together; measured only for nvJPEG. */
     pipeline_pool pinned_pool;
     pipeline_worker *workers;
     size_t worker_count;

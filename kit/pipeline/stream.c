@@ -30,8 +30,12 @@ struct pipeline_stream {
     atomic_bool has_enough;
 };
 
+/* Its sound goes on to the next frame. */
 static void drop_oldest(pipeline_stream *s) {
-    pipeline_work_free(&s->queue[s->first++ % QUEUE_SIZE].work);
+    pipeline_work *oldest = &s->queue[s->first++ % QUEUE_SIZE].work;
+    if (s->first < s->end)
+        media_samples_join(&oldest->samples, &s->queue[s->first % QUEUE_SIZE].work.samples);
+    pipeline_work_free(oldest);
     s->dropped++;
 }
 
@@ -140,6 +144,7 @@ static besra_status read_frames(pipeline_stream *s, besra_error *error) {
             if (isnan(began)) began = now;
             if (isnan(offset)) offset = isnan(last_seen) ? 0 : last_time + now - last_seen;
             work.item.time += offset;
+            work.samples.time += offset;
             /* Otherwise most of each segment would be dropped, however fast the detector. */
             if (s->feed->info.is_playlist)
                 sleep_until(s, fmin(began + work.item.time, now + LONGEST_PACING_SECONDS));

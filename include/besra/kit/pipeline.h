@@ -103,6 +103,12 @@ enum {
     BESRA_JPEG_DECODER_NVJPEG
 };
 
+typedef int32_t besra_video_decoder;
+enum {
+    BESRA_VIDEO_DECODER_CPU,
+    BESRA_VIDEO_DECODER_NVDEC /* Where it cannot be used, the CPU is, with a notice. */
+};
+
 /* Nothing that it points to is needed after the pipeline is opened, but for the observer's context
  * and cancel. */
 typedef struct {
@@ -127,6 +133,16 @@ typedef struct {
     /* Without sources: the batch to take on a GPU, as far as the model and the memory allow, unless
      * the engine's options set one. Default 0: the model's own. */
     uint64_t pushed_batch;
+    /* Not NULL: each video gets a tracker, whose score_threshold is the engines'. Results are then
+     * as besra_tracker_update_results leaves them. Pictures are not tracked. Default NULL. */
+    const besra_tracker_options *tracking;
+    uint32_t follows_camera; /* Non-zero: the trackers estimate the camera's motion. */
+    uint32_t every;          /* Only frames 0, N, 2 N... of a video are given. Default 0: all. */
+    /* As in besra_frame, for all but the frames that are pushed. */
+    int32_t region_x, region_y;
+    uint32_t region_width, region_height;
+    uint32_t needs_sound; /* Non-zero: a video's items come with its sound. */
+    besra_video_decoder video_decoder;
 } besra_pipeline_options;
 
 BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
@@ -164,7 +180,7 @@ typedef struct {
     uint64_t dropped; /* When live: how many frames of its source have been dropped so far. */
     double time;      /* Seconds from the video's first frame. */
     double received;  /* When live: the Unix time at which it arrived. */
-    double rate, duration; /* Of its video: frames a second, and seconds or 0 if unknown. */
+    double rate, duration; /* Of its video: items a second, and seconds or 0 if unknown. */
     uint32_t width, height;
     uint32_t is_video, is_live;
     uint32_t is_first;   /* Of its source. */
@@ -176,6 +192,8 @@ typedef struct {
      * totals. Otherwise NULL.
      */
     const besra_tracker *tracker;
+    /* With needs_sound: what has come since its video's last item. NULL if it has no sound. */
+    const besra_sound *sound;
 } besra_item;
 
 #define BESRA_WAIT_FOR_EVER (-1)
@@ -189,6 +207,9 @@ BESRA_API besra_status besra_pipeline_next(besra_pipeline *pipeline, int32_t tim
  * needs_pixels. *pixels is NULL for an item without results, and for a frame that was pushed. */
 BESRA_API besra_status besra_pipeline_get_pixels(besra_pipeline *pipeline, uint8_t **pixels,
                                                  besra_error *error);
+/* After a job was cancelled, as one with a live source must be: the end of a video that was still
+ * being tracked, with its totals. It is valid until the next call, and NULL after the last. */
+BESRA_API const besra_item *besra_pipeline_end_tracking(besra_pipeline *pipeline);
 /* Non-zero once besra_pipeline_next has found the end, or has failed. */
 BESRA_API int besra_pipeline_has_ended(const besra_pipeline *pipeline);
 
@@ -218,7 +239,7 @@ typedef struct {
     uint64_t failures;       /* Items with a failure. */
     uint64_t truncated;      /* Frames that max_detections cut short. */
     uint64_t dropped;        /* Frames of live sources that came too fast. */
-    uint64_t decoded_on_gpu; /* By nvJPEG. */
+    uint64_t decoded_on_gpu; /* By nvJPEG or NVDEC. */
     double seconds;          /* Since the work began. */
     /* Over all threads. The last is the caller's, between taking an item and the next call. */
     double reading_seconds, decoding_seconds, detecting_seconds, consuming_seconds;

@@ -63,6 +63,19 @@ BESRA_API besra_status besra_video_writer_create(int file, double frame_rate,
 /* The frame is RGB in host memory. The first sets the video's size, and others are scaled to it. */
 BESRA_API besra_status besra_video_writer_add(besra_video_writer *writer, const besra_frame *frame,
                                               double time, besra_error *error);
+/* Sound is stereo, at this many samples a second. */
+#define BESRA_SOUND_RATE 48000
+
+/* This struct never changes. */
+typedef struct {
+    const int16_t *samples; /* Left and right in turn. */
+    size_t count;           /* Of such pairs. It may be 0. */
+    double time;            /* Of the first, in seconds. */
+} besra_sound;
+
+/* The video has sound only if this is called before its first frame. NULL adds nothing. */
+BESRA_API besra_status besra_video_writer_add_sound(besra_video_writer *writer,
+                                                    const besra_sound *sound, besra_error *error);
 /* Ends the video and frees the writer; NULL is allowed. If any write failed, so does this, and the
  * file is cut to the part that plays, which may be nothing. */
 BESRA_API besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *error);

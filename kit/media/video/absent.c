@@ -58,11 +58,22 @@ besra_status besra_video_writer_add(besra_video_writer *writer, const besra_fram
     return refuse(error);
 }
 
+besra_status besra_video_writer_add_sound(besra_video_writer *writer, const besra_sound *sound,
+                                          besra_error *error) {
+    return refuse(error);
+}
+
+besra_status media_video_set_extras(besra_video *video, media_video_extras extras,
+                                    besra_error *error) {
+    return refuse(error);
+}
+
 besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *error) {
     return BESRA_OK;
 }
 
 besra_status media_video_reconnect(besra_video *video, besra_error *error) { return refuse(error); }
+media_samples media_video_take_sound(besra_video *video) { return (media_samples){0}; }
 bool media_is_video_file(const char *path) { return false; }
 bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size) { return false; }
 bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) { return false; }

@@ -5,7 +5,9 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/observer.h"
 #include "media/picture.h"
+#include "media/video/nvdec.h"
 #include "media/video/tone_map.h"
 
 enum { MOST_FAULTS_AT_END = 64 }; /* A decoder's threads may each have one to report. */
@@ -48,13 +50,30 @@ static besra_status check_stream(const AVStream *stream, besra_error *error) {
     return BESRA_OK;
 }
 
+static void tell_of_cpu(const media_video_extras *extras, const char *cause) {
+    kit_notice(extras->observer, "%s: is decoded on the CPU, because %s", extras->label, cause);
+}
+
+static void open_extras(media_video_decoder *decoder) {
+    const media_video_extras *extras = &decoder->extras;
+    besra_error why;
+    if (extras->keeps_sound &&
+        media_sound_decoder_open(&decoder->sound, decoder->demuxer, &why) != BESRA_OK)
+        kit_notice(extras->observer, "%s: its sound is left out, because %s", extras->label,
+                   why.message);
+    if (!extras->uses_nvdec) return;
+    decoder->expects_gpu = media_nvdec_attach(decoder->codec, extras->device, &why) == BESRA_OK;
+    if (!decoder->expects_gpu) tell_of_cpu(extras, why.message);
+}
+
 besra_status media_video_decoder_open(media_video_decoder *decoder, media_demuxer *demuxer,
-                                      besra_error *error) {
+                                      media_video_extras extras, besra_error *error) {
     const AVStream *stream = demuxer->stream;
     /* A webcam's JPEGs carry no times, and FFmpeg makes some up. */
     bool is_jpegs = media_demuxer_is(demuxer, "mpjpeg") || media_demuxer_is(demuxer, "mjpeg") ||
                     media_demuxer_is(demuxer, "jpeg_pipe");
     *decoder = (media_video_decoder){.demuxer = demuxer,
+                                     .extras = extras,
                                      .has_own_clock = !(demuxer->info.is_live && is_jpegs)};
     media_damage_start(&decoder->damage, demuxer);
     BESRA_TRY(check_stream(stream, error));
@@ -72,6 +91,7 @@ besra_status media_video_decoder_open(media_video_decoder *decoder, media_demuxe
     codec->thread_count = 0;
     /* Frame threads hold frames back. */
     if (demuxer->info.is_live) codec->thread_type = FF_THREAD_SLICE;
+    open_extras(decoder);
     if (code >= 0) code = ffmpeg.avcodec_open2(codec, kind, NULL);
     return code < 0 ? media_ffmpeg_fail(error, "its decoder did not start", code) : BESRA_OK;
 }
@@ -79,17 +99,21 @@ besra_status media_video_decoder_open(media_video_decoder *decoder, media_demuxe
 void media_video_decoder_close(media_video_decoder *decoder) {
     if (decoder->packet) ffmpeg.av_packet_free(&decoder->packet);
     if (decoder->codec) ffmpeg.avcodec_free_context(&decoder->codec);
+    if (decoder->gpu_frames) ffmpeg.av_buffer_unref(&decoder->gpu_frames);
+    media_sound_decoder_close(&decoder->sound);
 }
 
 static void send_packet(media_video_decoder *decoder) {
     AVPacket *packet = decoder->packet;
     if (!media_demuxer_read(decoder->demuxer, packet)) {
         decoder->is_draining = true;
+        media_sound_decoder_send(&decoder->sound, NULL);
         if (ffmpeg.avcodec_send_packet(decoder->codec, NULL) < 0)
             media_damage_see_decoder_fault(&decoder->damage);
         return;
     }
     media_damage_see_packet(&decoder->damage, packet);
+    media_sound_decoder_send(&decoder->sound, packet);
     /* An empty packet only says that the last frame stays. */
     if (packet->stream_index == decoder->demuxer->stream->index && packet->size &&
         ffmpeg.avcodec_send_packet(decoder->codec, packet) < 0)
@@ -150,6 +174,18 @@ static void advance_clock(media_video_decoder *decoder, const AVFrame *frame) {
     decoder->time = now - decoder->origin;
 }
 
+static besra_status follow_gpu(media_video_decoder *decoder, AVFrame **planes, besra_error *error) {
+    if ((*planes)->format == AV_PIX_FMT_CUDA) {
+        int code = media_nvdec_release_surface(&decoder->gpu_frames, planes);
+        return code < 0 ? media_ffmpeg_fail(error, "cannot be copied on the GPU", code) : BESRA_OK;
+    }
+    if (decoder->expects_gpu)
+        tell_of_cpu(&decoder->extras,
+                    "NVDEC refuses its format or size, or libnvcuvid.so.1 is missing");
+    decoder->expects_gpu = false;
+    return BESRA_OK;
+}
+
 besra_status media_video_decoder_read(media_video_decoder *decoder, media_video_frame *frame,
                                       besra_error *error) {
     const media_demuxer *demuxer = decoder->demuxer;
@@ -158,6 +194,7 @@ besra_status media_video_decoder_read(media_video_decoder *decoder, media_video_
     besra_status status = receive_frame(decoder, planes, error);
     /* One refusal for the video, in place of one for each frame. */
     if (status == BESRA_OK && media_is_hdr(planes)) status = media_tone_map_check(error);
+    if (status == BESRA_OK && planes->buf[0]) status = follow_gpu(decoder, &planes, error);
     if (status != BESRA_OK || !planes->buf[0]) {
         ffmpeg.av_frame_free(&planes);
         return status;

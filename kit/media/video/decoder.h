@@ -3,7 +3,8 @@
 #define MEDIA_VIDEO_DECODER_H
 
 #include "media/video/damage.h"
-#include "media/video/frame.h"
+#include "media/video/sound.h"
+#include "media/video/video.h"
 
 typedef struct {
     media_demuxer *demuxer;
@@ -16,11 +17,15 @@ typedef struct {
     double origin;       /* What is time 0 now, on the stream's clock. */
     double first_origin; /* The same before that clock jumped. */
     double time;         /* Of the latest frame. */
+    media_sound_decoder sound;
+    media_video_extras extras;
+    bool expects_gpu; /* NVDEC was attached, and no frame has come from the CPU. */
+    AVBufferRef *gpu_frames;
 } media_video_decoder;
 
 /* Close it either way. */
 besra_status media_video_decoder_open(media_video_decoder *decoder, media_demuxer *demuxer,
-                                      besra_error *error);
+                                      media_video_extras extras, besra_error *error);
 void media_video_decoder_close(media_video_decoder *decoder); /* A zeroed one is allowed. */
 /* Leaves the frame as it is at the end. */
 besra_status media_video_decoder_read(media_video_decoder *decoder, media_video_frame *frame,

@@ -6,6 +6,7 @@
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
 #include <libavutil/adler32.h>
+#include <libavutil/hwcontext.h>
 #include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
 #include <stdbool.h>
@@ -14,6 +15,7 @@
 
 #define MEDIA_FFMPEG_CALLS(X)                                                                      \
     X(av_adler32_update)                                                                           \
+    X(av_buffer_unref)                                                                             \
     X(av_d2q)                                                                                      \
     X(av_dict_free)                                                                                \
     X(av_dict_get)                                                                                 \
@@ -23,6 +25,7 @@
     X(av_find_input_format)                                                                        \
     X(av_frame_alloc)                                                                              \
     X(av_frame_clone)                                                                              \
+    X(av_frame_copy_props)                                                                         \
     X(av_frame_free)                                                                               \
     X(av_frame_get_buffer)                                                                         \
     X(av_frame_get_side_data)                                                                      \
@@ -30,6 +33,13 @@
     X(av_freep)                                                                                    \
     X(av_guess_frame_rate)                                                                         \
     X(av_guess_sample_aspect_ratio)                                                                \
+    X(av_hwdevice_ctx_alloc)                                                                       \
+    X(av_hwdevice_ctx_init)                                                                        \
+    X(av_hwframe_ctx_alloc)                                                                        \
+    X(av_hwframe_ctx_init)                                                                         \
+    X(av_hwframe_get_buffer)                                                                       \
+    X(av_hwframe_transfer_data)                                                                    \
+    X(av_interleaved_write_frame)                                                                  \
     X(av_log_set_level)                                                                            \
     X(av_malloc)                                                                                   \
     X(av_packet_alloc)                                                                             \
@@ -42,13 +52,13 @@
     X(av_probe_input_format3)                                                                      \
     X(av_read_frame)                                                                               \
     X(av_strerror)                                                                                 \
-    X(av_write_frame)                                                                              \
     X(av_write_trailer)                                                                            \
     X(avcodec_alloc_context3)                                                                      \
     X(avcodec_find_decoder)                                                                        \
     X(avcodec_find_decoder_by_name)                                                                \
     X(avcodec_find_encoder_by_name)                                                                \
     X(avcodec_free_context)                                                                        \
+    X(avcodec_get_hw_config)                                                                       \
     X(avcodec_get_name)                                                                            \
     X(avcodec_open2)                                                                               \
     X(avcodec_parameters_from_context)                                                             \

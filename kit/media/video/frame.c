@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "media/picture.h"
+#include "media/video/nvdec.h"
 #include "media/video/tone_map.h"
 
 enum { TALLEST_STANDARD_DEFINITION = 576, NARROWEST_HIGH_DEFINITION = 1280 };
@@ -58,7 +59,7 @@ static frame_layout layout_of(const AVFrame *frame, double pixel_aspect) {
         .shown_width = (int)lround(fmin(frame->width * fmax(pixel_aspect, 1), INT_MAX)),
         .shown_height = (int)lround(fmin(frame->height / fmin(pixel_aspect, 1), INT_MAX))};
     const AVPixFmtDescriptor *format = ffmpeg.av_pix_fmt_desc_get(frame->format);
-    bool is_grey = format && format->nb_components <= 2;
+    bool is_grey = format && format->nb_components <= 2 && frame->format != AV_PIX_FMT_CUDA;
     if (frame->color_range == AVCOL_RANGE_UNSPECIFIED)
         layout.is_full_range = is_grey || layout.format != frame->format;
     /* Where a video does not say, players go by its size. */
@@ -82,7 +83,7 @@ static bool view_chroma(media_video_frame *frame, besra_frame *view) {
     const AVFrame *planes = frame->planes;
     size_t width = (view->width + 1) / 2;
     size_t height = (view->height + 1) / 2;
-    bool is_interleaved = planes->format == AV_PIX_FMT_NV12;
+    bool is_interleaved = planes->format == AV_PIX_FMT_NV12 || planes->format == AV_PIX_FMT_CUDA;
     view->chroma_stride = is_interleaved ? (size_t)planes->linesize[1] : 2 * width;
     view->chroma_size = view->chroma_stride * height;
     if (!is_interleaved && !frame->chroma) {
@@ -102,7 +103,9 @@ bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) {
     frame_layout layout = layout_of(planes, frame->pixel_aspect);
     bool is_bt709 = layout.matrix == AVCOL_SPC_BT709;
     bool is_bt601 = layout.matrix == AVCOL_SPC_BT470BG || layout.matrix == AVCOL_SPC_SMPTE170M;
-    bool is_420 = layout.format == AV_PIX_FMT_YUV420P || layout.format == AV_PIX_FMT_NV12;
+    bool is_on_gpu = layout.format == AV_PIX_FMT_CUDA;
+    bool is_420 =
+        layout.format == AV_PIX_FMT_YUV420P || layout.format == AV_PIX_FMT_NV12 || is_on_gpu;
     bool is_square = layout.shown_width == layout.width && layout.shown_height == layout.height;
     if (!is_420 || !(is_bt709 || is_bt601) || !is_square || media_is_hdr(planes) ||
         planes->linesize[0] < 0)
@@ -111,6 +114,7 @@ bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) {
                           .format = BESRA_PIXELS_NV12,
                           .width = (uint32_t)planes->width,
                           .height = (uint32_t)planes->height,
+                          .memory = is_on_gpu ? BESRA_MEMORY_DEVICE : BESRA_MEMORY_HOST,
                           .data = planes->data[0],
                           .stride = (size_t)planes->linesize[0],
                           .size = (size_t)planes->linesize[0] * (size_t)planes->height,
@@ -170,8 +174,7 @@ static besra_status scale_to_rgb(media_converter *converter, const AVFrame *plan
 }
 
 static besra_status convert(media_converter *converter, const media_video_frame *frame,
-                            besra_picture *picture, besra_error *error) {
-    const AVFrame *planes = frame->planes;
+                            const AVFrame *planes, besra_picture *picture, besra_error *error) {
     if (media_is_hdr(planes))
         BESRA_TRY(media_tone_map(&converter->tone_mapper, planes, &planes, error));
     BESRA_TRY(scale_to_rgb(converter, planes, frame->pixel_aspect, picture, error));
@@ -188,7 +191,12 @@ besra_status media_video_frame_to_rgb(media_converter **converter, media_video_f
     }
     if (!*converter && !(*converter = calloc(1, sizeof **converter)))
         return BESRA_OUT_OF_MEMORY(error);
-    besra_status status = convert(*converter, frame, picture, error);
+    AVFrame *planes = frame->planes, *downloaded = NULL;
+    int code = planes->format == AV_PIX_FMT_CUDA ? media_nvdec_download(planes, &downloaded) : 0;
+    if (code < 0) return media_ffmpeg_fail(error, "cannot be copied from the GPU", code);
+    besra_status status =
+        convert(*converter, frame, downloaded ? downloaded : planes, picture, error);
+    ffmpeg.av_frame_free(&downloaded);
     if (status != BESRA_OK) besra_picture_free(picture);
     return status;
 }

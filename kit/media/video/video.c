@@ -27,6 +27,7 @@ struct besra_video {
     media_animation *pages; /* Of a format that FFmpeg cannot read. */
     media_demuxer demuxer;
     media_video_decoder decoder;
+    media_video_extras extras;
     uint32_t fingerprint; /* Of the latest connection. */
 
     /* For besra_video_read. */
@@ -61,7 +62,7 @@ static besra_status open_video(besra_video *video, bool is_camera, besra_error *
                                      .was_live = video->info.is_live,
                                      .input = video->input};
     BESRA_TRY(media_demuxer_open(&video->demuxer, error));
-    BESRA_TRY(media_video_decoder_open(&video->decoder, &video->demuxer, error));
+    BESRA_TRY(media_video_decoder_open(&video->decoder, &video->demuxer, video->extras, error));
     video->info = video->demuxer.info;
     video->content = HOLDS_VIDEO;
     /* A file that comes slowly and without a length seems live, until it begins anew. */
@@ -230,6 +231,19 @@ bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size) 
     video->input->start = NULL;
     close_source(video);
     return true;
+}
+
+besra_status media_video_set_extras(besra_video *video, media_video_extras extras,
+                                    besra_error *error) {
+    video->extras = extras;
+    if (video->content != HOLDS_VIDEO || !(extras.keeps_sound || extras.uses_nvdec))
+        return BESRA_OK;
+    media_video_decoder_close(&video->decoder);
+    return media_video_decoder_open(&video->decoder, &video->demuxer, extras, error);
+}
+
+media_samples media_video_take_sound(besra_video *video) {
+    return media_sound_decoder_take(&video->decoder.sound, video->decoder.origin);
 }
 
 besra_status media_video_decode(besra_video *video, media_video_frame *frame, besra_error *error) {

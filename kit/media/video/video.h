@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "media/video/frame.h"
+#include "media/video/samples.h"
 
 /* Whether FFmpeg finds video in a file, going by its content alone. */
 bool media_is_video_file(const char *path);
@@ -19,6 +20,20 @@ bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size);
 /* Opens a live source again, and may be repeated after a failure. Its times start anew. If it is
  * then no longer live, it has proved to be a file, which was read to its end already. */
 besra_status media_video_reconnect(besra_video *video, besra_error *error);
+
+/* What a pipeline may ask of a video. What cannot be had is done without, after a notice. */
+typedef struct {
+    bool keeps_sound, uses_nvdec;
+    int device;                     /* CUDA's number. */
+    const besra_observer *observer; /* These two must outlive the video. */
+    const char *label;
+} media_video_extras;
+
+/* Before the first frame is read. */
+besra_status media_video_set_extras(besra_video *video, media_video_extras extras,
+                                    besra_error *error);
+/* What has been read since the last call, in the frames' time. */
+media_samples media_video_take_sound(besra_video *video);
 
 /* As besra_video_read, but unconverted. At the end the frame is empty. */
 besra_status media_video_decode(besra_video *video, media_video_frame *frame, besra_error *error);

@@ -6,7 +6,7 @@
 
 #include "base/sized.h"
 #include "media/picture.h"
-#include "media/video/ffmpeg.h"
+#include "media/video/sound_track.h"
 
 enum { BUFFER_BYTES = 1 << 16, TICKS_A_SECOND = 60000, BOX_HEADER = 8 };
 enum { KEY_FRAME_SECONDS = 2, MPEG4_QUANTISER = 3 };
@@ -23,6 +23,7 @@ struct besra_video_writer {
     uint32_t scaled_width, scaled_height;
     int64_t last_tick;
     bool has_header;
+    media_sound_track sound;
 };
 
 #if LIBAVFORMAT_VERSION_MAJOR >= 61
@@ -110,6 +111,7 @@ static int open_container(besra_video_writer *writer) {
     stream->time_base = writer->codec->time_base;
     stream->sample_aspect_ratio = writer->codec->sample_aspect_ratio;
     code = ffmpeg.avcodec_parameters_from_context(stream->codecpar, writer->codec);
+    if (code >= 0) code = media_sound_track_start(&writer->sound, writer->format);
     if (code < 0) return code;
     AVDictionary *options = NULL;
     ffmpeg.av_dict_set(&options, "movflags", "empty_moov+default_base_moof+skip_trailer", 0);
@@ -135,8 +137,7 @@ static int encode(besra_video_writer *writer, const AVFrame *frame) {
         packet->duration = llround(TICKS_A_SECOND / writer->frame_rate);
         ffmpeg.av_packet_rescale_ts(packet, writer->codec->time_base,
                                     writer->format->streams[0]->time_base);
-        code = ffmpeg.av_write_frame(writer->format, packet);
-        ffmpeg.av_packet_unref(packet);
+        code = ffmpeg.av_interleaved_write_frame(writer->format, packet);
     }
     return code == AVERROR(EAGAIN) || code == AVERROR_EOF ? 0 : code;
 }
@@ -171,7 +172,8 @@ static int add(besra_video_writer *writer, const besra_frame *rgb, double time) 
     if (code < 0) return code;
     writer->last_tick = FFMAX(llround(time * TICKS_A_SECOND), writer->last_tick + 1);
     writer->frame->pts = writer->last_tick;
-    return encode(writer, writer->frame);
+    code = encode(writer, writer->frame);
+    return code < 0 ? code : media_sound_track_write(&writer->sound, writer->format, false);
 }
 
 static void note(besra_video_writer *writer, int code) {
@@ -203,6 +205,16 @@ besra_status besra_video_writer_add(besra_video_writer *writer, const besra_fram
     return outcome(writer, error);
 }
 
+besra_status besra_video_writer_add_sound(besra_video_writer *writer, const besra_sound *sound,
+                                          besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, writer);
+    if (!sound || (writer->has_header && !writer->sound.stream)) return BESRA_OK;
+    BESRA_REQUIRE(error, (sound->samples || !sound->count) && fabs(sound->time) <= INT_MAX,
+                  "%s: expected samples, and a time in seconds", __func__);
+    if (!writer->fault) note(writer, media_sound_track_add(&writer->sound, sound));
+    return outcome(writer, error);
+}
+
 /* A fragment is whole once its mdat box is. */
 static void keep_whole_fragments(besra_video_writer *writer) {
     off_t size = lseek(writer->file, 0, SEEK_END);
@@ -220,6 +232,8 @@ static void keep_whole_fragments(besra_video_writer *writer) {
 besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *error) {
     if (!writer) return BESRA_OK;
     if (writer->has_header && !writer->fault) note(writer, encode(writer, NULL));
+    if (writer->has_header && !writer->fault)
+        note(writer, media_sound_track_write(&writer->sound, writer->format, true));
     if (writer->has_header && !writer->fault) note(writer, ffmpeg.av_write_trailer(writer->format));
     if (writer->fault) keep_whole_fragments(writer);
     if (writer->format) media_ffmpeg_free_io(&writer->format->pb);
@@ -228,6 +242,7 @@ besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *e
     ffmpeg.av_frame_free(&writer->frame);
     ffmpeg.av_packet_free(&writer->packet);
     swscale.sws_freeContext(writer->scaler);
+    media_sound_track_free(&writer->sound);
     besra_status status = outcome(writer, error);
     free(writer);
     return status;
