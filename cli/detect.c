@@ -54,6 +54,7 @@ static besra_writer_options writer_options(detection *d, const cli_options *opti
     writing.save_maps = options->save_maps;
     writing.drawing = &d->drawing;
     writing.blur = options->blur;
+    writing.no_draw = options->no_draw;
     writing.classes = options->classes;
     writing.labels = options->labels;
     writing.preview = options->preview;
@@ -109,6 +110,7 @@ static int open_writer(detection *d, const cli_options *options) {
     writing.tracker = d->job.tracking;
     if (sources.count <= MAX_ANNOUNCED && !options->quiet) writing.saved = announce;
     CLI_TRY(cli_load_model(options, &d->job.detector));
+    writing.second_model = d->job.detector.second_model;
     CLI_TRY(
         check(besra_writer_open(d->job.detector.model, d->sources, &writing, &d->writer, &error),
               &error));
