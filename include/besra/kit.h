@@ -13,6 +13,7 @@
 #include <besra/kit/picture.h>
 #include <besra/kit/pipeline.h>
 #include <besra/kit/record.h>
+#include <besra/kit/tracking.h>
 #include <besra/kit/video.h>
 
 #endif

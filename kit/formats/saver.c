@@ -277,6 +277,8 @@ static besra_status add_frame(kit_saver *saver, kit_saved_source *source, const 
     besra_frame frame;
     besra_picture_get_frame(&picture, &frame, sizeof frame);
     if (status == BESRA_OK)
+        status = besra_video_writer_add_sound(source->video, item->sound, error);
+    if (status == BESRA_OK)
         status = besra_video_writer_add(source->video, &frame, item->time, error);
     if (status == BESRA_OK) return BESRA_OK;
     besra_error_prefix(error, "%s", path);
@@ -367,6 +369,9 @@ besra_status kit_save_after_drawing(kit_saver *saver, const besra_item *item, be
         BESRA_TRY(add_frame(saver, source, item, error));
     else if (path && item->results && !kit_saver_cuts_out(saver, item))
         BESRA_TRY(write_drawing(saver, item, NULL, path, error));
+    /* Closing the video reports a failure to write this. */
+    if (item->is_last && source->video)
+        besra_video_writer_add_sound(source->video, item->sound, NULL);
     return item->is_last ? end_source(saver, source, error) : BESRA_OK;
 }
 
