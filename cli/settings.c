@@ -11,6 +11,7 @@ static const struct {
     {"channel_order", "--channels"},
     {"crop_fraction", "--crop-fraction"},
     {"devices", "--device"},
+    {"frame_rate", "--fps"},
     {"iou_threshold", "--iou"},
     {"least_agreement", "--agreement"},
     {"max_detections", "--max-det"},
