@@ -15,6 +15,11 @@ const cli_command cli_commands[] = {
      "page at /. The options for a model apply to each. SIGTERM finishes the requests in hand.\n\n"
      "  besra serve -m yolov4.cfg --port 8000\n"
      "  curl --data-binary @dog.jpg http://127.0.0.1:8000/detect\n"},
+    {"track", FOR_TRACK, 1, 1, "FILE", "Track and count stored detections, without a model",
+     "The file is the jsonl of `besra detect`, a MOTChallenge det.txt, or - for standard input.\n"
+     "Store scores down to 0.1, since weak boxes keep tracks alive.\n\n"
+     "  besra track det.txt --fps 30 --format mot -o tracks.txt\n"
+     "  besra track results.jsonl --line gate=0,200,640,200\n"},
     {"eval", FOR_EVAL, 0, 0, "-m MODEL --images DIR --labels FILE_OR_DIR",
      "Measure a model's accuracy on labelled pictures",
      "Gives COCO's AP for boxes, masks, keypoints and oriented boxes, with each class's best\n"

@@ -22,6 +22,7 @@ static void print_overview(FILE *to) {
 static int run(int command, const cli_options *options) {
     switch (command) {
     case FOR_DETECT: return cli_detect(options);
+    case FOR_TRACK: return cli_track(options);
     case FOR_EVAL: return cli_eval(options);
     case FOR_COMPARE: return cli_compare(options);
     case FOR_CALIBRATE: return cli_calibrate(options);

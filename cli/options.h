@@ -130,6 +130,7 @@ int cli_inspect(const cli_options *options);
 int cli_doctor(const cli_options *options);
 int cli_models(const cli_options *options);
 int cli_completions(const cli_options *options);
+int cli_track(const cli_options *options);
 int cli_manual(const cli_options *options);
 
 #endif
