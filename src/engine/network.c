@@ -83,9 +83,6 @@ static const char *obstacle_to_task(const besra_network *network) {
     bool has_pixels = layout->map.channels && task != BESRA_TASK_CLASSIFY;
     if (has_pixels && model->preprocess.resize == BESRA_RESIZE_CENTRE_CROP)
         return "a centre crop would hide a part of the picture from its map; use another `resize`";
-    if (task == BESRA_TASK_SEMANTIC &&
-        BESRA_MAX(layout->map.channels, model->head.class_count) > BESRA_MOST_MAP_CLASSES)
-        return "it has more than the 256 classes that a class map can hold";
     if (task == BESRA_TASK_SEGMENT && layout->map.width > BESRA_MOST_MASK_COLUMNS)
         return "its masks are more than 2048 cells wide; use a smaller input size";
     const besra_head_field *mask = besra_head_find_field(&model->head, BESRA_HEAD_MASK);

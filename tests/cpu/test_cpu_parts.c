@@ -74,6 +74,7 @@ static void vectors_resize_as_the_definition_does(void **state) {
             .x = any_axis(WIDTH), .y = any_axis(HEIGHT), .format = formats[round % 5]};
         besra_normaliser rule = {{0.1f, 0.2f, 0.3f}, {-1, 2, 3},    {114, 50, 7},  between(0, 1),
                                  !between(0, 7),     between(0, 1), !between(0, 3)};
+        if (rule.averages) rule.filter = between(BESRA_FILTER_TRIANGLE, BESRA_FILTER_CUBIC);
         int32_t pixel_size = pixel_sizes[round % 5];
         size_t size =
             (size_t)pixel_size * (size_t)frame.x.source_size * (size_t)frame.y.source_size;
