@@ -30,7 +30,7 @@ static int report(const cli_options *options, const besra_calibration_info *info
 static int calibrate(const cli_options *options, const besra_model *model) {
     besra_error error;
     if (strcmp(options->device, "auto") == 0 && besra_cuda_check(&error) != BESRA_OK)
-        cli_say(EXIT_DONE, "using the CPU, because %s", error.message);
+        cli_tell_of_fallback(error.message);
     besra_calibrate_options method;
     besra_calibrate_options_init(&method, sizeof method);
     method.width = options->size.width;

@@ -137,7 +137,7 @@ static int prepare_detect_options(const cli_options *options, const cli_detector
 }
 
 int cli_setup_prepare(const cli_options *options, const cli_detector *detector, cli_setup *setup) {
-    *setup = (cli_setup){0};
+    *setup = (cli_setup){.is_quiet = options->quiet};
     besra_engine_options *engine = &setup->engine;
     besra_engine_options_init(engine, sizeof *engine);
     engine->batch = (uint32_t)options->batch;
@@ -167,9 +167,13 @@ void cli_setup_free(cli_setup *setup) {
     free(setup->second_class_ids);
 }
 
+void cli_tell_of_fallback(const char *reason) {
+    if (besra_cuda_is_expected()) cli_say(EXIT_DONE, "using the CPU, because %s", reason);
+}
+
 void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info) {
     bool wants_int8 = setup->engine.precision == BESRA_PRECISION_INT8;
-    if (info->fallback) cli_say(EXIT_DONE, "using the CPU, because %s", info->fallback);
+    if (info->fallback && !setup->is_quiet) cli_tell_of_fallback(info->fallback);
     if (wants_int8 && strcmp(info->device, "cpu") == 0)
         cli_say(EXIT_DONE, "int8 on the CPU is a check of its accuracy, not a speed-up");
     else if (wants_int8 && !info->int8_flops)

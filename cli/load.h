@@ -37,11 +37,14 @@ typedef struct {
     besra_detect_options detect;
     char *tuning_folder;
     int32_t *class_ids, *second_class_ids;
+    bool is_quiet;
 } cli_setup;
 
 /* The detector's model must be loaded. Free the setup either way. */
 int cli_setup_prepare(const cli_options *options, const cli_detector *detector, cli_setup *setup);
 void cli_setup_free(cli_setup *setup);
+/* Says why `auto` took the CPU, if there is reason to expect a GPU. */
+void cli_tell_of_fallback(const char *reason);
 /* Says where an engine is not what the user may have expected. */
 void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info);
 

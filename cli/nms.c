@@ -108,7 +108,7 @@ static int open_device(nms_job *job) {
                                                                              : job->options->device;
     besra_status status = besra_post_create(job->device, &job->post, &job->error);
     if (status == BESRA_OK || !may_fall_back) return cli_check(status, &job->error);
-    cli_say(EXIT_DONE, "using the CPU, because %s", job->error.message);
+    cli_tell_of_fallback(job->error.message);
     job->device = "cpu";
     return cli_check(besra_post_create(job->device, &job->post, &job->error), &job->error);
 }

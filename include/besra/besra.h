@@ -66,6 +66,9 @@ BESRA_API besra_status besra_device_get_info(size_t index, besra_device_info *in
                                              besra_error *error);
 /* BESRA_OK if this build and the driver give at least one GPU; otherwise the reason. */
 BESRA_API besra_status besra_cuda_check(besra_error *error);
+/* Non-zero if there is reason to expect a GPU: the machine has one of NVIDIA's, or the environment
+ * names one. Otherwise a fallback to the CPU is not worth a message. */
+BESRA_API int besra_cuda_is_expected(void);
 /* The GPU code built in, as "sm_75 sm_80 ... compute_80"; empty in a CPU-only build. */
 BESRA_API const char *besra_cuda_architectures(void);
 

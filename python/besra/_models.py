@@ -97,8 +97,8 @@ def device_name(device: object) -> str:
 
 
 def describe_engine(engine: Handle) -> dict[str, Any]:
-    """Warns if it fell back to the CPU."""
+    """Warns if it fell back to the CPU where a GPU is expected."""
     info = _native.engine_info(engine)
-    if info["fallback"]:
+    if info["fallback"] and _native.cuda_is_expected():
         warn(f"using the CPU, because {info['fallback']}")
     return info

@@ -28,6 +28,10 @@ static PyObject *devices(UNUSED PyObject *module, UNUSED PyObject *arguments) {
     return list;
 }
 
+static PyObject *cuda_is_expected(UNUSED PyObject *module, UNUSED PyObject *arguments) {
+    return PyBool_FromLong(besra_cuda_is_expected());
+}
+
 static PyObject *buffer_create(UNUSED PyObject *module, PyObject *arguments) {
     const char *device;
     Py_ssize_t size;
@@ -82,6 +86,7 @@ static PyObject *read_device_memory(UNUSED PyObject *module, PyObject *arguments
 
 PyMethodDef device_functions[] = {FUNCTION(version),
                                   FUNCTION(devices),
+                                  FUNCTION(cuda_is_expected),
                                   FUNCTION(buffer_create),
                                   FUNCTION(buffer_write),
                                   FUNCTION(read_device_memory),

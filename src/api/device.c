@@ -19,6 +19,8 @@ besra_status besra_cuda_check(besra_error *error) {
     return besra_cuda_backend.count(&count, error);
 }
 
+int besra_cuda_is_expected(void) { return besra_device_expects_gpu(); }
+
 size_t besra_device_count(void) {
     int count;
     return besra_cuda_backend.count(&count, NULL) == BESRA_OK ? 1 + (size_t)count : 1;

@@ -37,8 +37,6 @@ besra_status besra_file_load_start(const char *path, size_t most, besra_bytes *o
 void besra_file_unload(besra_bytes *loaded); /* A zeroed struct is allowed. */
 /* Frees the whole pages inside a part of a loaded file, which then read as zeros. */
 void besra_file_discard(besra_bytes part);
-#define besra_file_map besra_file_load
-#define besra_file_unmap besra_file_unload
 
 bool besra_file_exists(const char *path);
 /* The last component of a path. */

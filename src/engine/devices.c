@@ -1,6 +1,11 @@
 #include "engine/devices.h"
 
+#include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+#define NVIDIA_PCI_VENDOR "0x10de"
 
 enum { MAX_INDEX_DIGITS = 4 };
 
@@ -29,4 +34,35 @@ besra_status besra_device_find(const char *name, besra_device *out, besra_error 
         error, BESRA_ERR_DEVICE,
         "there is no %s; the driver shows cuda:0 to cuda:%d. `besra doctor` lists them", name,
         count - 1);
+}
+
+static bool file_starts_with(const char *path, const char *start) {
+    char line[16] = "";
+    FILE *file = fopen(path, "re");
+    if (!file) return false;
+    bool is_read = fgets(line, sizeof line, file) != NULL;
+    fclose(file);
+    return is_read && strncmp(line, start, strlen(start)) == 0;
+}
+
+/* It shows without a driver, and in a container that was started without its GPUs. */
+static bool has_nvidia_card(void) {
+    glob_t found;
+    bool has_card = false;
+    if (glob("/sys/bus/pci/devices/*/vendor", GLOB_NOSORT, NULL, &found) != 0) return false;
+    for (size_t i = 0; i < found.gl_pathc && !has_card; i++)
+        has_card = file_starts_with(found.gl_pathv[i], NVIDIA_PCI_VENDOR);
+    globfree(&found);
+    return has_card;
+}
+
+bool besra_device_expects_gpu(void) {
+    /* The usual driver's, WSL's and Jetson's. */
+    static const char *const signs[] = {"/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1",
+                                        "/etc/nv_tegra_release"};
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible) return visible[0] && visible[0] != '-'; /* "" and "-1" hide them on purpose. */
+    for (size_t i = 0; i < BESRA_COUNT(signs); i++)
+        if (access(signs[i], F_OK) == 0) return true;
+    return has_nvidia_card();
 }

@@ -11,5 +11,7 @@ typedef struct {
 
 /* "cpu", "cuda" or "cuda:N", which must exist. */
 besra_status besra_device_find(const char *name, besra_device *out, besra_error *error);
+/* As besra_cuda_is_expected. */
+bool besra_device_expects_gpu(void);
 
 #endif

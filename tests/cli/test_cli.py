@@ -120,9 +120,12 @@ def test_inspect_and_doctor(spotter):
     assert "passed" in besra("doctor").stdout
 
 
-def test_only_auto_falls_back_and_says_so(spotter, photo):
-    no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
-    assert "using the CPU, because" in besra("detect", "-m", spotter, photo, env=no_gpu).stderr
+def test_only_auto_falls_back_and_says_so_if_a_gpu_is_expected(spotter, photo):
+    no_gpu, missing_gpu = {"CUDA_VISIBLE_DEVICES": ""}, {"CUDA_VISIBLE_DEVICES": "99"}
+    command = ("detect", "-m", spotter, photo)
+    assert "using the CPU, because" in besra(*command, env=missing_gpu).stderr
+    assert besra(*command, "--quiet", env=missing_gpu).stderr == ""
+    assert "using the CPU" not in besra(*command, env=no_gpu).stderr
     refused = besra("detect", "-m", spotter, photo, "--device", "cuda", env=no_gpu, expect=1)
     assert "GPU" in refused.stderr
     assert refused.stdout == ""

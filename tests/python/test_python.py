@@ -250,7 +250,11 @@ def test_errors_carry_the_librarys_message(spotter):
 
 
 @pytest.mark.skipif(len(besra.devices()) > 1, reason="needs a machine without a GPU")
-def test_only_auto_falls_back(spotter):
+@pytest.mark.filterwarnings("error")
+def test_only_auto_falls_back(spotter, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert besra.Detector(spotter).device == "cpu"
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     with pytest.warns(besra.BesraWarning, match="using the CPU, because") as caught:
         assert besra.Detector(spotter).device == "cpu"
     assert caught[0].filename == __file__
