@@ -7,6 +7,8 @@ import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import numpy as np
+
 from . import _models, _native
 from ._arguments import FILES, File, floats, pair, whole
 from ._engines import Engines
@@ -65,6 +67,8 @@ class Detector(_native.Caller):
     """Where a single picture is detected: "cpu" or "cuda:N"."""
     devices: tuple[str, ...]
     """Those that share a list or a stream."""
+    task: str
+    """What its results hold, as `besra inspect` names it: "detect", "segment" and so on."""
     precision: str
     size: tuple[int, int]
     batch: int
@@ -92,11 +96,15 @@ class Detector(_native.Caller):
         random_weights: bool = False,
         names: File | Sequence[str] | None = None,
         settings: File | None = None,
-        resize: Literal["stretch", "letterbox", "letterbox-top-left"] | None = None,
+        resize: Literal["stretch", "letterbox", "letterbox-top-left", "centre-crop"] | None = None,
+        interpolation: str | None = None,
+        crop_fraction: float | None = None,
         channels: Literal["rgb", "bgr"] | None = None,
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
         pad: float | None = None,
+        task: str | None = None,
+        camera: Any = None,
         head: str | None = None,
         priors: Any = None,
         variances: Sequence[float] | None = None,
@@ -121,6 +129,10 @@ class Detector(_native.Caller):
             "mean": floats("mean", mean, 3),
             "std": floats("std", std, 3),
             "pad_value": floats("pad", pad, 1),
+            "interpolation": interpolation,
+            "crop_fraction": floats("crop_fraction", crop_fraction, 1),
+            "task": task,
+            "camera": floats("camera", None if camera is None else np.ravel(camera), 12),
             "head": head,
             "priors_path": priors if prior_rows is None else None,
             "priors": prior_rows,
@@ -130,6 +142,7 @@ class Detector(_native.Caller):
             "anchor_count": 0 if anchor_rows is None else len(anchor_rows),
         }
         loaded = _models.load_model(model, model_options | _models.names_fields(names), progress)
+        self.task = _native.model_info(loaded)["task"]
         self.names = _models.class_names(loaded)
         files = _models.files_of(loaded)
         if calibration is not None:
