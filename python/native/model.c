@@ -35,6 +35,7 @@ static const field model_fields[] = {FIELD(random_weights),
                                      FIELD(camera),
                                      FIELD(interpolation),
                                      FIELD(crop_fraction),
+                                     FIELD(min_face),
                                      {0}};
 #undef STRUCT
 
