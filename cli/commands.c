@@ -2,7 +2,7 @@
 
 const cli_command cli_commands[] = {
     {"detect", FOR_DETECT, 1, SIZE_MAX, "[-m MODEL] INPUT...",
-     "Find the objects in pictures, folders, videos and streams",
+     "Run a model on pictures, folders, videos and streams",
      "An input is a picture of up to 268 million pixels, a video, a folder, a .txt list, an\n"
      "rtsp:// or http:// address, a camera such as /dev/video0, or - for standard input. Boxes\n"
      "are x1, y1, x2, y2 in the upright picture's pixels, by falling score.\n\n"
@@ -72,7 +72,7 @@ const cli_command cli_commands[] = {
      "  besra models --download hf:facebook/detr-resnet-50\n"},
     {"completions", FOR_COMPLETIONS, 1, 1, "bash|zsh|fish", "Print the completions for a shell",
      "An installed package has them in place already.\n\n  source <(besra completions bash)\n"},
-    {"manual", FOR_MANUAL, 0, 0, "", "Print the man page",
+    {"manual", FOR_MANUAL, 0, 0, "", "Print the man page, or the same in Markdown",
      "It holds the help of every command.\n\n  besra manual | man -l -\n"},
     {0},
 };

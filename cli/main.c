@@ -41,8 +41,8 @@ static int run(int command, const cli_options *options) {
 
 static int run_command(const cli_command *c, const cli_options *options) {
     if (options->help) {
-        printf("%s.\n\nusage: besra %s %s [OPTION]...\n\n%s\nOptions:\n", c->summary, c->name,
-               c->usage, c->details);
+        printf("%s.\n\nusage: besra %s %s [OPTION]...\n\n%s", c->summary, c->name, c->usage,
+               c->details);
         cli_print_options(c->bit);
         return EXIT_DONE;
     }

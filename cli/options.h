@@ -106,12 +106,14 @@ typedef struct {
 #define AT(field) offsetof(cli_options, field)
 
 enum { CLI_MAX_OPTIONS = 192 };
-extern const cli_option cli_option_table[]; /* Ends with a NULL name. */
+extern const cli_option cli_option_table[]; /* By topic. It ends with a NULL name. */
 
 void cli_print_options(int command);
 
 typedef struct {
     const char *name, *value, *help; /* A flag has no value. */
+    const char *topic;               /* For the first option of one; otherwise NULL. */
+    int commands;
 } cli_option_help;
 
 /* A command's next option. Start with *place at 0; false after the last. */

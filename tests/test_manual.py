@@ -1,9 +1,9 @@
-"""The manual's links lead somewhere, and the README lists every page."""
+"""The manual's links lead somewhere, and its references are complete."""
 
 import re
 
 import pytest
-from support.places import ROOT
+from support.places import ROOT, besra
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
@@ -36,3 +36,26 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = {file for file, _ in links(ROOT / "README.md")}
     assert set(PAGES) - listed == {ROOT / "README.md"}
+
+
+def test_the_page_of_commands_is_the_programs_own():
+    assert (ROOT / "docs/commands.md").read_text() == besra("manual", "--format", "markdown").stdout
+
+
+@pytest.fixture(scope="module")
+def code():
+    """With the parts of each string joined."""
+    folders = ("src", "kit", "cli", "server", "gstreamer")
+    text = "".join(path.read_text() for top in folders for path in (ROOT / top).rglob("*.c"))
+    return re.sub(r'"\s+"', "", text)
+
+
+def test_the_page_of_errors_quotes_real_messages(code):
+    quoted = re.findall(r"^\| \*(.+?)\* \|", (ROOT / "docs/errors.md").read_text(), re.M)
+    assert len(quoted) > 10 and [words for words in quoted if words not in code] == []
+
+
+def test_every_variable_of_besras_is_documented(code):
+    variables = set(re.findall(r'(?:env\w*\(|VARIABLE )"(BESRA_\w+)"', code))
+    documented = set(re.findall(r"`(BESRA_\w+)", (ROOT / "docs/environment.md").read_text()))
+    assert "BESRA_CPU_KERNELS" in variables and variables <= documented

@@ -1,7 +1,8 @@
-/* besra manual: the help of every command, in roff. */
+/* besra manual: the help of every command, in roff or in Markdown. */
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/help/markdown.h"
 #include "cli/terminal.h"
 
 static void print_line(const char *text, size_t length) {
@@ -40,6 +41,7 @@ static void print_command(const cli_command *command) {
     print_details(command->details);
     cli_option_help option;
     for (size_t place = 0; cli_next_option(command->bit, &place, &option);) {
+        if (option.topic) printf(".PP\n.I %s\n", option.topic);
         char tag[128];
         snprintf(tag, sizeof tag, "%s %s", option.name, option.value ? option.value : "");
         puts(".TP\n.B");
@@ -49,11 +51,15 @@ static void print_command(const cli_command *command) {
 }
 
 int cli_manual(const cli_options *options) {
-    (void)options;
+    enum { MAN = 1, MARKDOWN };
+    if (options->format == MARKDOWN) {
+        cli_print_markdown();
+        return EXIT_DONE;
+    }
     printf(".TH BESRA 1 \"\" \"besra %s\"\n.ad l\n.nh\n", besra_version());
     puts(".SH NAME\nbesra \\- run object detectors from their stock model files\n"
          ".SH SYNOPSIS\n.B besra\nCOMMAND [OPTION]...\n"
-         ".SH DESCRIPTION\nBesra runs Darknet, ONNX, TensorFlow and safetensors detectors on the "
+         ".SH DESCRIPTION\nBesra runs detectors and other vision models on the "
          "CPU or an NVIDIA GPU.\nResults go to standard output; progress and messages to standard "
          "error.\n"
          ".SH COMMANDS");
