@@ -37,6 +37,7 @@ besra_model_options cli_model_options(const cli_options *options) {
     loading.height = options->size.height;
     loading.task = options->task;
     loading.camera = numbers(&options->camera);
+    loading.min_face = numbers(&options->min_face);
     loading.head = options->head;
     loading.priors_path = options->priors;
     loading.variances = numbers(&options->variances);

@@ -130,6 +130,8 @@ const cli_option cli_option_table[] = {
      "A classifier, a pose model or another detector, to run on each detection's box"},
     {"--second-classes", "LIST", FOR_DETECT | FOR_SERVE, TEXT, AT(second_classes),
      "Give the second model only the detections of these classes"},
+    {"--min-face", "PIXELS", WITH_FRAMES, NUMBERS, AT(min_face),
+     "For MTCNN: the side of the smallest face to look for. Default 40"},
 
     {.name = "Saving"},
     {"--save-labels", "DIR", FOR_DETECT, TEXT, AT(save_labels),
@@ -242,7 +244,7 @@ const cli_option cli_option_table[] = {
      "Class names, one a line; a Darknet .data file; or coco or voc. Default: look beside the "
      "model"},
     {"--settings", "FILE", WITH_MODEL, TEXT, AT(settings),
-     "These options, stored. Default: the .besra file beside the model"},
+     "Options for the model, stored. Default: the .besra file beside the model"},
     {"--random-weights", NULL, WITH_MODEL, FLAG, AT(random_weights),
      "Make up weights, to time a model without them"},
 

@@ -58,7 +58,7 @@ typedef struct {
     float conf, iou, reconnect, tolerance, agreement;
     cli_size size, tiles;
     const char *second_model, *second_classes;
-    cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera;
+    cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera, min_face;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
         resume, overwrite, quiet, tune, write, keep_yuv, help;
     cli_list lines, zones;

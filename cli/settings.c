@@ -10,6 +10,7 @@ static const struct {
     {"calibration_path", "--calibration"},
     {"channel_order", "--channels"},
     {"crop_fraction", "--crop-fraction"},
+    {"min_face", "--min-face"},
     {"devices", "--device"},
     {"frame_rate", "--fps"},
     {"iou_threshold", "--iou"},

@@ -171,6 +171,9 @@ typedef struct {
     /* For BESRA_RESIZE_CENTRE_CROP: how much of the short side is kept, such as 0.875 for 224 of
      * 256. Default NULL: the model's own, or else all. */
     const float *crop_fraction;
+    /* For MTCNN: the side of the smallest face to look for, in the picture's pixels. Default NULL:
+     * 40. */
+    const float *min_face;
 } besra_model_options;
 
 BESRA_API void besra_model_options_init(besra_model_options *options, size_t size);
@@ -186,9 +189,9 @@ BESRA_API void besra_model_destroy(besra_model *model); /* NULL is allowed. */
 
 /* Its strings live as long as the model. */
 typedef struct {
-    const char *format;       /* "darknet", "onnx", "tensorflow", "transformers" */
-    const char *head;         /* The head that was recognised, in words; NULL if none. */
-    const char *nms;          /* The overlap measure that NMS uses, in words; NULL if none. */
+    const char *format; /* "darknet", "onnx", "tensorflow", "tflite", "caffe", "transformers" */
+    const char *head;   /* The head that was recognised, in words; NULL if none. */
+    const char *nms;    /* The overlap measure that NMS uses, in words; NULL if none. */
     const char *names_source; /* Where the class names came from; NULL if there are none. */
     const char *warnings;     /* What the user should know, one a line; NULL if nothing. */
     uint64_t parameter_count;
