@@ -6,6 +6,7 @@ set_target_properties(besra_program PROPERTIES OUTPUT_NAME besra)
 target_include_directories(besra_program PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(besra_program PRIVATE besra_kit_internal)
 include(server/server.cmake)
+include(gstreamer/gstreamer.cmake)
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})

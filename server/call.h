@@ -12,7 +12,7 @@
 
 typedef enum { API_BESRA, API_DEEPSTACK, API_KSERVE, API_COUNT } server_api;
 
-struct server {
+typedef struct server {
     size_t max_queue;
     uint64_t max_pixels;
     besra_http *http;
@@ -21,7 +21,7 @@ struct server {
     besra_painter *painter;
     pthread_mutex_t large_json_lock; /* Parsed JSON takes many times its bytes. */
     atomic_uint_fast64_t replies[API_COUNT][STATUS_END];
-};
+} server;
 
 typedef struct {
     server *server;

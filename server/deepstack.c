@@ -6,6 +6,8 @@
 #include "server/routes.h"
 
 #define MODULE "Besra"
+/* One more overflows its array, and ends its detector. */
+enum { FRIGATE_MAX_PREDICTIONS = 20 };
 
 /* Frigate stops reading at the first label that is not spelled as COCO does. */
 static const struct {
@@ -53,8 +55,16 @@ static bool read_parameter(server_call *call, besra_http_pair parameter, server_
     return true;
 }
 
+/* Frigate always sends a key, if only an empty one, and never a threshold. */
+static bool has_frigates_form(const besra_http_request *request) {
+    size_t size;
+    return besra_http_field(request, "api_key", &size) &&
+           !besra_http_field(request, "min_confidence", &size);
+}
+
 static bool read_request(server_call *call, server_job *job, size_t *most) {
     const besra_http_request *request = call->request;
+    *most = has_frigates_form(request) ? FRIGATE_MAX_PREDICTIONS : SIZE_MAX;
     for (size_t i = 0; i < request->query_count; i++)
         if (!read_parameter(call, request->query[i], job, most)) return false;
     job->data = besra_http_field(request, "image", &job->size);
@@ -106,7 +116,7 @@ bool deepstack_detect(server_call *call) {
     double started_at = server_seconds();
     server_model *model;
     server_job job = {.source = "image"};
-    size_t most = SIZE_MAX;
+    size_t most;
     if (!server_find_model(call, call->name, &model) || !read_request(call, &job, &most))
         return false;
     if (model->has_queue && !server_model_has_boxes(model))

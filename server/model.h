@@ -5,7 +5,17 @@
 #include <stdatomic.h>
 
 #include "server/queue.h"
-#include "server/server.h"
+
+/* All that it points to must outlive the server. */
+typedef struct {
+    const char *name;
+    const besra_model *model;
+    /* One that takes pushes, or NULL for a model without a head. The server closes it. */
+    besra_pipeline *pipeline;
+    /* For raw tensors, whose engine is made when they are first asked for. */
+    const char *devices;
+    const besra_engine_options *engine;
+} server_model_options;
 
 enum { SERVER_BUCKET_COUNT = 12 };
 extern const double

@@ -1,4 +1,6 @@
 /* The table of routes, and the server's life. */
+#include "server/server.h"
+
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,8 +2,7 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
-#include <besra/kit/http.h>
-#include <besra/kit/pipeline.h>
+#include "server/model.h"
 
 typedef struct server server;
 
@@ -16,17 +15,6 @@ typedef struct {
     size_t max_queue;    /* Pictures in hand, for each model. */
     uint64_t max_pixels; /* As the models' pipelines have it. */
 } server_options;
-
-/* All that it points to must outlive the server. */
-typedef struct {
-    const char *name;
-    const besra_model *model;
-    /* One that takes pushes, or NULL for a model without a head. The server closes it. */
-    besra_pipeline *pipeline;
-    /* For raw tensors, whose engine is made when they are first asked for. */
-    const char *devices;
-    const besra_engine_options *engine;
-} server_model_options;
 
 /* Binds the address, so that a wrong one is refused before models are loaded. Close the server
  * whether these fail or not. */

@@ -39,6 +39,9 @@ def test_deepstack_order_and_counts(server):
     assert '<b>"gr\u00fcn"' in {one["label"] for one in many}
     capped = predictions("?min_confidence=0&max_predictions=20")
     assert (capped["predictions"], capped["count"], capped["truncated"]) == (many[:20], 20, True)
+    assert predictions("?min_confidence=0", api_key="")["predictions"] == many[:20]  # Frigate.
+    assert predictions("?min_confidence=0&max_predictions=21", api_key="")["count"] == 21
+    assert predictions(api_key="", min_confidence="0")["predictions"] == many
     assert predictions(min_confidence="0,999")["predictions"] == []
     assert predictions(min_confidence="")["count"] == 2
 
