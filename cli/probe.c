@@ -165,7 +165,7 @@ static int run_trials(probe_command *c) {
         &error));
     CLI_TRY(cli_check(besra_files_create(options->overwrite, &c->files, &error), &error));
     if (strcmp(options->device, "auto") == 0 && besra_cuda_check(&error) != BESRA_OK)
-        cli_say(EXIT_DONE, "using the CPU, because %s", error.message);
+        cli_tell_of_fallback(error.message);
     besra_model_options loading = cli_model_options(options);
     besra_picture_options reading = cli_picture_options(options);
     besra_probe_options probing;
