@@ -43,12 +43,15 @@ typedef struct {
     bool has_label_maps; /* Its class names may be in a .pbtxt file. */
 } besra_importer;
 
+typedef struct besra_cascade besra_cascade;
+
 struct besra_model {
     besra_region region;
     const char *name; /* For messages. */
     const besra_importer *importer;
-    const void *source;       /* The importer's own. */
-    besra_bytes weights_file; /* Loaded, if constants point into it. */
+    const void *source;           /* The importer's own. */
+    const besra_cascade *cascade; /* With one, the importer states the head, which has no levels. */
+    besra_bytes weights_file;     /* Loaded, if constants point into it. */
     besra_file_list files;
     besra_settings settings;
     int width, height, channels, layer_count; /* No channels if its first input is no picture. */

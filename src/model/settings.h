@@ -24,7 +24,7 @@ typedef struct {
     besra_channel_order channel_order;
     besra_interpolation interpolation;
     besra_numbers size, mean, std, pad, crop_fraction, conf, iou;
-    besra_numbers priors, variances, anchors, camera;
+    besra_numbers priors, variances, anchors, camera, min_face;
 } besra_settings;
 
 /* The options win over the file. `model_path` is NULL for a model in memory. Files that are read
