@@ -35,11 +35,48 @@ static void print_layers(const besra_comparison_info *f) {
                   f->diverging_layer, f->diverging_op, f->diverging_error, f->tolerance);
 }
 
-static void print_text(const compare_command *c, const besra_comparison_info *f) {
-    print_side("tested", &c->job.detector.info);
-    print_side("reference", &c->reference.info);
-    printf("pictures       %" PRIu64 ", and %" PRIu64 " on which one side failed\n", f->images,
-           f->failed);
+typedef struct {
+    const char *key;             /* In the JSON. */
+    const char *subject, *words; /* In the text, before the value. */
+    double value;
+} figure;
+
+enum { MAX_TASK_FIGURES = 3 };
+
+static size_t list_task_figures(besra_task task, const besra_agreement *a, figure *figures) {
+    double least_overlap = 1 - a->max_shape_difference;
+    double same_class = a->classified ? (double)a->classified_alike / (double)a->classified : 0;
+    const struct {
+        besra_task task;
+        figure figure;
+    } rows[] = {
+        {BESRA_TASK_SEGMENT, {"min_mask_iou", "masks", "the lowest IoU is", least_overlap}},
+        {BESRA_TASK_OBB, {"min_probiou", "oriented boxes", "the lowest ProbIoU is", least_overlap}},
+        {BESRA_TASK_POSE,
+         {"max_keypoint_distance", "keypoints", "the most pixels apart is", a->max_point_distance}},
+        {BESRA_TASK_BOX_3D,
+         {"max_corner_3d_distance", "3D corners", "the most pixels apart is",
+          a->max_point_distance}},
+        {BESRA_TASK_CLASSIFY,
+         {"same_class", "best class", "the share of pictures with the same is", same_class}},
+        {BESRA_TASK_CLASSIFY,
+         {"max_score_difference", "scores", "the largest difference is", a->max_value_difference}},
+        {BESRA_TASK_SEMANTIC,
+         {"same_class", "class maps", "the share of equal pixels is", same_class}},
+        {BESRA_TASK_DEPTH,
+         {"max_map_difference", "depth", "the largest difference is", a->max_value_difference}},
+        {BESRA_TASK_MATTE,
+         {"max_map_difference", "alpha", "the largest difference is", a->max_value_difference}},
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        if (rows[i].task == task) figures[count++] = rows[i].figure;
+    double agreement = a->total > 0 ? a->shared / a->total : 1;
+    figures[count++] = (figure){"agreement", "agreement", "as calibrate measures it,", agreement};
+    return count;
+}
+
+static void print_detections(const besra_comparison_info *f) {
     printf("detections     %" PRIu64 " paired, %" PRIu64 " only tested, %" PRIu64
            " only in the reference; %" PRIu64 " of those near --conf\n",
            f->paired, f->only_tested, f->only_reference, f->near_threshold);
@@ -47,6 +84,18 @@ static void print_text(const compare_command *c, const besra_comparison_info *f)
            f->max_score_difference);
     printf("boxes          corners differ by %.2g px at most; the lowest IoU is %.4f\n",
            f->max_corner_difference, f->min_iou);
+}
+
+static void print_text(const compare_command *c, const besra_comparison_info *f) {
+    print_side("tested", &c->job.detector.info);
+    print_side("reference", &c->reference.info);
+    printf("pictures       %" PRIu64 ", and %" PRIu64 " on which one side failed\n", f->images,
+           f->failed);
+    besra_task task = c->job.detector.model_info.task;
+    if (task < BESRA_TASK_CLASSIFY) print_detections(f);
+    figure figures[MAX_TASK_FIGURES];
+    for (size_t i = 0, count = list_task_figures(task, &f->agreement, figures); i < count; i++)
+        printf("%-14s %s %.6g\n", figures[i].subject, figures[i].words, figures[i].value);
     cli_print("worst picture  %s\n", f->worst_image);
     print_layers(f);
 }
@@ -61,7 +110,7 @@ static json_t *diverging_layer_json(const besra_comparison_info *f) {
 static int print_json(const compare_command *c, const besra_comparison_info *f) {
     const besra_engine_info *tested = &c->job.detector.info, *reference = &c->reference.info;
     // clang-format off
-    return cli_print_json(json_pack("{ss ss ss ss sI sI sI sI sI sI sf sf sf sf so sI sf so}",
+    json_t *all = json_pack("{ss ss ss ss sI sI sI sI sI sI sf sf sf sf so sI sf so}",
         "device", tested->device,
         "precision", cli_precision_name(tested->precision),
         "reference_device", reference->device,
@@ -79,8 +128,16 @@ static int print_json(const compare_command *c, const besra_comparison_info *f) 
         "worst_image", cli_json_name(f->worst_image),
         "layers_compared", (json_int_t)f->layers_compared,
         "tolerance", f->tolerance,
-        "first_diverging_layer", diverging_layer_json(f)));
+        "first_diverging_layer", diverging_layer_json(f));
     // clang-format on
+    figure figures[MAX_TASK_FIGURES];
+    size_t count = list_task_figures(c->job.detector.model_info.task, &f->agreement, figures);
+    for (size_t i = 0; i < count; i++) {
+        if (json_object_set_new(all, figures[i].key, json_real(figures[i].value)) == 0) continue;
+        json_decref(all);
+        return cli_say(EXIT_FAILED, "out of memory");
+    }
+    return cli_print_json(all);
 }
 
 static int open_reference(const cli_options *given, compare_command *c) {

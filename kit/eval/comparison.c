@@ -1,4 +1,4 @@
-/* How far two engines' detections differ. */
+/* How far two engines' results differ. */
 #include <besra/post.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include "base/region.h"
 #include "base/sized.h"
 #include "eval/layers.h"
+#include "media/results/record.h"
 
 #define NEAR_THRESHOLD 0.03
 #define FP32_TOLERANCE 1e-4
@@ -52,8 +53,14 @@ besra_status besra_comparison_open(const besra_comparison_options *given, besra_
                   options.tested && options.tested_model && options.reference &&
                       options.reference_model,
                   "a comparison needs both sides' models and engines");
-    besra_model_info model;
+    besra_model_info model, reference;
     besra_model_get_info(options.tested_model, &model, sizeof model);
+    besra_model_get_info(options.reference_model, &reference, sizeof reference);
+    BESRA_REQUIRE(error,
+                  model.task == reference.task ||
+                      (media_task_detects(model.task) && media_task_detects(reference.task)),
+                  "the model's task is %s, and the reference's is %s; expected the same",
+                  besra_task_name(model.task), besra_task_name(reference.task));
     if (options.score_threshold < 0) options.score_threshold = model.score_threshold;
     besra_comparison *c = calloc(1, sizeof *c);
     if (!c) return BESRA_OUT_OF_MEMORY(error);
@@ -128,6 +135,16 @@ static besra_status compare_boxes(besra_comparison *c, const besra_results *resu
     return BESRA_OK;
 }
 
+/* Adds to *badness how much of this picture's results the two do not share. */
+static besra_status compare_fields(besra_comparison *c, const besra_results *results,
+                                   double *badness, besra_error *error) {
+    besra_agreement *all = &c->info.agreement, before = *all;
+    BESRA_TRY(besra_agreement_add(all, c->reference_results, 0, results, 0, 0, error));
+    if (all->total > before.total)
+        *badness += 1 - (all->shared - before.shared) / (all->total - before.total);
+    return BESRA_OK;
+}
+
 static besra_status keep_if_worst(besra_comparison *c, const besra_item *item,
                                   const besra_picture *picture, double badness,
                                   besra_error *error) {
@@ -172,7 +189,9 @@ besra_status besra_comparison_add(besra_comparison *c, const besra_item *item, b
     double badness = 0;
     besra_status status = compare_boxes(c, item->results, &scratch, &badness, error);
     besra_region_free(&scratch);
-    return status == BESRA_OK ? keep_if_worst(c, item, &picture, badness, error) : status;
+    BESRA_TRY(status);
+    BESRA_TRY(compare_fields(c, item->results, &badness, error));
+    return keep_if_worst(c, item, &picture, badness, error);
 }
 
 besra_status besra_comparison_finish(besra_comparison *c, besra_comparison_info *info, size_t size,

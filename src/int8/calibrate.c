@@ -1,17 +1,19 @@
 /* besra_calibrate: scales from a survey, each layer's harm, and then the layers to keep out. */
 #include "int8/calibrate.h"
 
+#include <besra/agreement.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "engine/engine.h"
-#include "int8/agreement.h"
 #include "int8/survey.h"
 #include "passes/passes.h"
 
 enum {
     MOST_HELD_OUT = 64,
-    MOST_PROBES = 8, /* Pictures on which each layer's harm is measured. */
+    MOST_PROBES = 8,     /* Pictures on which each layer's harm is measured. */
+    MOST_COMPARED = 300, /* Detections of a picture. */
+    MOST_MAP_SIDE = 512, /* A larger map is compared at a grid of its pixels. */
     SAMPLES = 8 << 20,
     LEAST_SAMPLES = 16 << 10
 };
@@ -21,7 +23,7 @@ enum {
 /* Pictures, with what FP32 finds in them. */
 typedef struct {
     size_t indices[MOST_HELD_OUT], count;
-    besra_detection_list expected[MOST_HELD_OUT];
+    besra_results expected[MOST_HELD_OUT];
 } picture_set;
 
 typedef struct {
@@ -74,18 +76,39 @@ static besra_status replace_engine(calibration_job *job, besra_precision precisi
     job->engine = engine;
     besra_detect_options detecting = besra_default_detect_options;
     detecting.score_threshold = SCORE_FLOOR / 2;
-    detecting.max_detections = BESRA_MOST_COMPARED;
+    detecting.max_detections = MOST_COMPARED;
     return besra_engine_configure(engine, &detecting, job->error);
 }
 
-static besra_status detect(calibration_job *job, size_t index, besra_detection_list *found) {
+/* FP32's maps are all kept, which at a camera's size would take gigabytes. */
+static void thin_map(besra_results *results) {
+    besra_frame_array *map = &results->frames->array;
+    if (map->rank != 2) return;
+    int64_t height = map->dims[0], width = map->dims[1];
+    int64_t stride = besra_ceil_div(BESRA_MAX(height, width), MOST_MAP_SIDE);
+    if (stride < 2 || !map->size) return;
+    size_t element = map->size / (size_t)(height * width);
+    char *values = besra_results_array(results, 0);
+    map->dims[0] = besra_ceil_div(height, stride);
+    map->dims[1] = besra_ceil_div(width, stride);
+    map->size = 0;
+    for (int64_t y = 0; y < height; y += stride)
+        for (int64_t x = 0; x < width; x += stride, map->size += element)
+            memmove(values + map->size, values + (size_t)(y * width + x) * element, element);
+}
+
+/* After BESRA_ERR_NUMERIC, the results hold a frame with nothing in it. */
+static besra_status detect(calibration_job *job, size_t index) {
     besra_frame frame;
     BESRA_TRY(read_frame(job, index, &frame));
-    BESRA_TRY(besra_engine_enqueue(job->engine, &frame, 1, job->error));
-    BESRA_TRY(besra_engine_dequeue(job->engine, &job->results, job->error));
-    found->items = besra_results_rows(&job->results, 0, BESRA_COLUMN_DETECTIONS);
-    found->count = job->results.row_count;
-    return BESRA_OK;
+    besra_status status = besra_engine_enqueue(job->engine, &frame, 1, job->error);
+    if (status == BESRA_OK) status = besra_engine_dequeue(job->engine, &job->results, job->error);
+    if (status == BESRA_OK) thin_map(&job->results);
+    if (status != BESRA_ERR_NUMERIC) return status;
+    besra_results_clear(&job->results);
+    BESRA_TRY(besra_results_add_frame(&job->results, (besra_frame_result){.not_finite = true},
+                                      job->error));
+    return status;
 }
 
 static bool is_held_out(const calibration_job *job, size_t index) {
@@ -110,13 +133,15 @@ static void choose_pictures(calibration_job *job) {
 
 static besra_status find_expected(calibration_job *job, picture_set *set) {
     for (size_t i = 0; i < set->count; i++) {
-        besra_detection_list *list = &set->expected[i];
-        BESRA_TRY(detect(job, set->indices[i], list));
-        list->items = besra_region_copy(&job->calibration.region, list->items,
-                                        list->count * sizeof *list->items);
-        if (!list->items) return BESRA_OUT_OF_MEMORY(job->error);
+        BESRA_TRY(detect(job, set->indices[i]));
+        BESRA_TRY(besra_results_take_frame(&job->results, 0, &set->expected[i], job->error));
     }
     return BESRA_OK;
+}
+
+/* A classifier or a map has an answer for every picture. */
+static bool has_answers(const besra_results *results) {
+    return results->frames->array.rank && results->frames->array.field != BESRA_FIELD_MASK_BITS;
 }
 
 static besra_status run_in_fp32(calibration_job *job) {
@@ -133,11 +158,13 @@ static besra_status run_in_fp32(calibration_job *job) {
     job->info.held_out_count = (uint32_t)job->held_out.count;
     float threshold = fmaxf(SCORE_FLOOR, job->model->head.score.value);
     for (size_t i = 0; i < job->held_out.count; i++) {
-        const besra_detection_list *list = &job->held_out.expected[i];
-        for (size_t j = 0; j < list->count; j++)
-            if (list->items[j].score >= threshold) job->info.object_count++;
+        const besra_results *results = &job->held_out.expected[i];
+        const besra_detection *found = besra_results_rows(results, 0, BESRA_COLUMN_DETECTIONS);
+        for (size_t j = 0; j < results->row_count; j++)
+            if (found[j].score >= threshold) job->info.object_count++;
     }
-    if (job->info.object_count || job->options.least_agreement == 0)
+    if (job->info.object_count || job->options.least_agreement == 0 ||
+        has_answers(job->held_out.expected))
         return find_expected(job, &job->probes);
     return BESRA_FAIL(
         job->error, BESRA_ERR_NUMERIC,
@@ -203,17 +230,17 @@ static besra_status apply_calibration(void *context, const besra_fuse_request *r
     return besra_calibration_apply(&job->calibration, request->graph, false, error);
 }
 
-/* Of the calibration as it stands. A picture that overflows has no boxes. */
+/* Of the calibration as it stands. A picture that overflows has no results. */
 static besra_status measure(calibration_job *job, const picture_set *set, double *share) {
     BESRA_TRY(replace_engine(job, BESRA_PRECISION_INT8, apply_calibration));
     besra_agreement agreement = {0};
     for (size_t i = 0; i < set->count; i++) {
-        besra_detection_list found = {0};
-        besra_status status = detect(job, set->indices[i], &found);
+        besra_status status = detect(job, set->indices[i]);
         if (status != BESRA_OK && status != BESRA_ERR_NUMERIC) return status;
-        besra_agreement_add(&agreement, set->expected[i], found, SCORE_FLOOR);
+        BESRA_TRY(besra_agreement_add(&agreement, &set->expected[i], 0, &job->results, 0,
+                                      SCORE_FLOOR, job->error));
     }
-    *share = besra_agreement_share(agreement);
+    *share = agreement.total > 0 ? agreement.shared / agreement.total : 0;
     return BESRA_OK;
 }
 
@@ -357,6 +384,10 @@ besra_status besra_calibration_make(const besra_model *model, const char *device
     *info = job.info;
     besra_engine_close(job.engine);
     besra_results_release(&job.results);
+    for (size_t i = 0; i < MOST_HELD_OUT; i++) {
+        besra_results_release(&job.held_out.expected[i]);
+        besra_results_release(&job.probes.expected[i]);
+    }
     besra_region_free(&job.survey.region);
     besra_region_free(&job.calibration.region);
     return status;

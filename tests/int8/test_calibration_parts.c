@@ -1,9 +1,10 @@
 /* The calibration file, which goes in the working folder, and the measure of agreement. */
+#include <besra/agreement.h>
 #include <glob.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "int8/agreement.h"
+#include "engine/results.h"
 #include "int8/calibration.h"
 #include "support/check.h"
 
@@ -63,6 +64,13 @@ static besra_detection box(float left, float width, float score, int class_id) {
         .x1 = left, .x2 = left + width, .y2 = 10, .score = score, .class_id = class_id};
 }
 
+static besra_results results_of(const besra_detection *boxes, besra_frame_result *frame) {
+    besra_results results = {.frames = frame, .frame_count = 1, .row_count = frame->row_count};
+    results.columns[BESRA_COLUMN_DETECTIONS] =
+        (besra_result_column){.row.size = sizeof *boxes, .data = (char *)boxes};
+    return results;
+}
+
 static void agreement_is_as_the_manual_defines_it(void **state) {
     (void)state;
     const besra_detection expected[] = {box(0, 10, 0.9f, 0), box(20, 10, 0.5f, 0),
@@ -71,8 +79,9 @@ static void agreement_is_as_the_manual_defines_it(void **state) {
     const besra_detection found[] = {box(0, 8, 0.7f, 0), box(20, 10, 0.4f, 1),
                                      box(40, 10, 0.08f, 0), box(80, 10, 0.05f, 0)};
     besra_agreement agreement = {0};
-    besra_agreement_add(&agreement, (besra_detection_list){.items = expected, .count = 4},
-                        (besra_detection_list){.items = found, .count = 4}, 0.1f);
+    besra_frame_result frame = {.row_count = 4};
+    besra_results ours = results_of(expected, &frame), theirs = results_of(found, &frame);
+    assert_int_equal(besra_agreement_add(&agreement, &ours, 0, &theirs, 0, 0.1f, NULL), BESRA_OK);
     assert_float_equal(agreement.shared, (0.8 * 0.7 + 0.08), 1e-6);
     assert_float_equal(agreement.total, (0.9 + 0.5 + 0.4 + 0.12), 1e-6);
 }

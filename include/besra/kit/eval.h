@@ -2,6 +2,7 @@
 #ifndef BESRA_KIT_EVAL_H
 #define BESRA_KIT_EVAL_H
 
+#include <besra/agreement.h>
 #include <besra/kit/pipeline.h>
 
 #ifdef __cplusplus
@@ -183,6 +184,7 @@ typedef struct {
     double diverging_error;
     const char *worst_layer; /* Of the layers before it. */
     double worst_error;
+    besra_agreement agreement; /* Of masks, keypoints, classes and maps too. */
 } besra_comparison_info;
 
 /* Compares the layers, which compiles both models again. Fails if no picture was added. */
