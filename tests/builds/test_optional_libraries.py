@@ -22,12 +22,13 @@ JOBS = {
     "ffmpeg": ("a.mp4", 1, "libavformat"),
     "avfilter": ("hdr.mp4", 1, "libavfilter"),
     "curl": ("http://127.0.0.1:1/a.jpg", 1, "libcurl"),
+    "xml": ("a.jpg --save-dataset set --dataset-format voc", 1, "libxml2"),
     "microhttpd": ("a.jpg --preview 0", 1, "libmicrohttpd"),
 }
 # Libraries that one build can leave out together, by the picture that it still reads.
 GROUPS = {
     "a.png": ["jpeg", "webp", "heif", "fonts", "avfilter", "curl"],
-    "a.jpg": ["png", "exif", "tiff", "ffmpeg", "microhttpd"],
+    "a.jpg": ["png", "exif", "tiff", "ffmpeg", "microhttpd", "xml"],
 }
 
 
