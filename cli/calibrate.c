@@ -18,8 +18,9 @@ static int report(const cli_options *options, const besra_calibration_info *info
                       info->int8_share, "layers", (int)info->layer_count, "int8_layers",
                       (int)info->int8_layer_count, "images", (json_int_t)info->frame_count,
                       "held_out", (int)info->held_out_count, "objects", (int)info->object_count));
-    cli_print("pictures   %zu, of which %u were held out, with %u objects\n", info->frame_count,
-              info->held_out_count, info->object_count);
+    cli_print("pictures   %zu, of which %u were held out", info->frame_count, info->held_out_count);
+    if (info->object_count) cli_print(", with %u objects", info->object_count);
+    putchar('\n');
     cli_print("agreement  %.3f with FP32 on those\n", info->agreement);
     cli_print("in INT8    %.1f%% of the multiplies; %u of the %u layers that can be\n",
               100 * info->int8_share, info->int8_layer_count, info->layer_count);
