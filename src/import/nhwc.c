@@ -1,5 +1,6 @@
 #include "import/nhwc.h"
 
+#include "graph/recipes_layers.h"
 #include "graph/trace.h"
 
 static const int32_t nchw_axis[] = {BESRA_AXIS_N, BESRA_AXIS_H, BESRA_AXIS_W, BESRA_AXIS_C};
@@ -116,6 +117,9 @@ besra_value *besra_nhwc_rsqrt(besra_builder *b, besra_value *x) {
 besra_value *besra_nhwc_reduce(besra_builder *b, besra_value *x, int32_t kind, unsigned axes) {
     besra_value *map = besra_nchw_under(x);
     if (!map) return besra_build_reduce_axes(b, x, kind, axes);
+    const unsigned sides = 1 << 1 | 1 << 2;
+    if (axes == sides && kind == BESRA_REDUCE_MEAN && map->type == BESRA_F32)
+        return besra_to_nhwc(b, besra_build_global_pool(b, map, BESRA_POOL_AVERAGE));
     unsigned of_map = 0;
     for (int axis = 0; axis < 4; axis++)
         if (axes >> axis & 1) of_map |= 1u << nchw_axis[axis];

@@ -38,6 +38,28 @@ def darknet(folder):
 
 
 @seeds
+def caffe(folder):
+    from caffe_files import caffemodel
+    from support.caffe_cases import CASES, OLD_SYNTAX, small_ssd
+
+    for case in [*CASES.values(), small_ssd()]:
+        yield case.text.encode() + b"\0" + caffemodel(case.blobs)
+    yield OLD_SYNTAX.text.encode() + b"\0" + caffemodel(OLD_SYNTAX.blobs, is_old=True)
+
+
+@seeds
+def tflite(folder):
+    from support.lite_files import classifier, every_operator, small_ssd, sparse_sum
+
+    yield from (small_ssd(), small_ssd(use_regular_nms=True), sparse_sum(), *every_operator())
+    g, output = classifier(dtype="u1", scale=1 / 128, zero=128)
+    g.describe([1, 2, 3], [50], "labels.txt")
+    yield g.file([output], {"labels.txt": "red\ngreen\nblue" + "".join(map(str, range(99)))}, 9)
+    metadata = {"task": "classify", "kpt_shape": [1, 2], "names": {0: "a", 1: "b", 2: "a"}}
+    yield g.file([output], {"temp_meta.txt": repr(metadata)}, 9)
+
+
+@seeds
 def onnx(folder):
     from support.onnx_cases import CASES
     from support.onnx_detectors import with_nms, yolov8

@@ -1,115 +1,119 @@
-/* Loads a Caffe model: a prototxt, and the caffemodel that belongs to it. */
-#include <dirent.h>
-#include <stdlib.h>
-
-#include "base/text.h"
+/* Loads a Caffe model; and for MTCNN's first stage, the other two beside it. */
 #include "import/caffe/instance.h"
+#include "import/caffe/network.h"
+#include "import/mtcnn.h"
 
-/* Limits on what reading may take. Text becomes several times as long on its way. */
-enum { LEAST_BYTES = 16 << 20, BYTES_PER_TEXT_BYTE = 64, BYTES_PER_WEIGHTS_BYTE = 2 };
+static const char FIRST_STAGE[] = "det1";
+static const char *const stage_outputs[BESRA_MTCNN_STAGES][BESRA_MTCNN_OUTPUTS] = {
+    {"prob1", "conv4-2"}, {"prob1", "conv5-2"}, {"prob1", "conv6-2", "conv6-3"}};
 
-typedef struct {
-    besra_bytes bytes;
-    const char *name;
-    caffe_net *net;
-} reading;
-
-static void read_prototxt(besra_builder *b, void *context) {
-    const reading *r = context;
-    char *text;
-    b->bytes_left += BYTES_PER_TEXT_BYTE * (int64_t)r->bytes.size;
-    BESRA_BUILD_CHECK(b, besra_text_decode(&b->graph->region, r->bytes, "text", &text, b->error));
-    caffe_read_prototxt(b, text, r->net);
-    caffe_check_types(b, r->net);
+static int output_count_of(int stage) {
+    return stage == BESRA_MTCNN_ONET ? BESRA_MTCNN_OUTPUTS : BESRA_MTCNN_POINTS;
 }
 
-static void read_caffemodel(besra_builder *b, void *context) {
-    const reading *r = context;
-    const char *impostor = besra_bytes_impostor(r->bytes);
-    BESRA_EXPECT(b, !impostor, "is %s; expected a caffemodel. Is the download complete?", impostor);
-    b->bytes_left += BYTES_PER_WEIGHTS_BYTE * (int64_t)r->bytes.size;
-    caffe_read_caffemodel(b, r->bytes, r->net);
-}
-
-/* The builder is here for its region and its limits. */
-static besra_status run(besra_model *model, void (*step)(besra_builder *, void *), reading r,
-                        besra_error *error) {
-    besra_graph memory = {0};
-    besra_builder b = {.graph = &memory, .error = error, .name = "", .bytes_left = LEAST_BYTES};
-    besra_status status = besra_build_run(&b, step, &r);
-    if (status != BESRA_OK && *b.name) besra_error_prefix(error, "layer `%.200s`", b.name);
-    if (status != BESRA_OK) besra_error_prefix(error, "%s", r.name);
-    besra_region_adopt(&model->region, &memory.region);
-    return status;
-}
-
-static int is_caffemodel(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && besra_path_has_extension(entry->d_name, ".caffemodel");
-}
-
-/* The file with the prototxt's stem, or else the only one in its folder. */
-static besra_status find_caffemodel(besra_model *model, const char *path, const char **found,
-                                    besra_error *error) {
-    besra_region *region = &model->region;
-    const char *own =
-        besra_region_format(region, "%.*s.caffemodel", (int)besra_path_stem_length(path), path);
-    const char *folder = besra_region_copy(region, path, (size_t)(besra_path_name(path) - path));
-    if (!own || !folder) return BESRA_OUT_OF_MEMORY(error);
-    *found = own;
-    if (besra_file_exists(own)) return BESRA_OK;
-    struct dirent **entries = NULL;
-    int count = scandir(*folder ? folder : ".", &entries, is_caffemodel, NULL);
-    if (count == 1) *found = besra_region_format(region, "%s%s", folder, entries[0]->d_name);
-    for (int i = 0; i < count; i++) free(entries[i]);
-    free((void *)entries);
-    if (count == 1) return *found ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
-    return BESRA_FAIL(error, BESRA_ERR_IO,
-                      "%s: there is no %s, and %s caffemodel beside it; give its weights with "
-                      "`weights_path`",
-                      model->name, besra_path_name(own), count > 1 ? "more than one" : "no other");
-}
-
-static besra_status read_weights(besra_model *model, const char *path,
-                                 const besra_model_options *options, caffe_net *net,
-                                 besra_error *error) {
-    if (options->random_weights) return caffe_invent_weights(model, net, error);
-    if (options->weights) {
-        reading given = {{options->weights, options->weights_size}, "options.weights", net};
-        return run(model, read_caffemodel, given, error);
+static bool is_stage(const besra_model *model, int stage) {
+    const caffe_net *net = model->source;
+    for (int i = 0; i < output_count_of(stage); i++) {
+        int top = caffe_index_get(net->latest_tops, stage_outputs[stage][i]);
+        if (top < 0 || net->tops[top].is_read) return false;
     }
-    reading file = {.name = options->weights_path, .net = net};
-    BESRA_REQUIRE(error, file.name || path, "%s: a prototxt needs `weights` or `weights_path`",
+    return model->channels == 3;
+}
+
+static besra_mtcnn_stage stage_of(const besra_model *model, int stage) {
+    return (besra_mtcnn_stage){.name = model->name,
+                               .source = model->source,
+                               .parameter_count = model->parameter_count,
+                               .outputs = stage_outputs[stage],
+                               .output_count = output_count_of(stage)};
+}
+
+/* The first stage's model takes over its memory and its files. */
+static besra_status read_stage(besra_model *first, const char *path, int stage,
+                               besra_cascade *cascade, besra_error *error) {
+    besra_bytes file;
+    BESRA_TRY(besra_file_list_add(&first->files, path, error));
+    BESRA_TRY(besra_file_load(path, &file, error));
+    besra_model own = {.name = path, .files = first->files};
+    besra_model_options options = {.random_weights = cascade->has_random_weights};
+    besra_status status = caffe_read_network(&own, path, file, &options, error);
+    besra_file_unload(&file);
+    besra_region_adopt(&first->region, &own.region);
+    first->files = own.files;
+    BESRA_TRY(status);
+    if (!is_stage(&own, stage))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s: is not stage %d of MTCNN; expected the outputs `prob1` and `%s`",
+                          path, stage + 1, stage_outputs[stage][output_count_of(stage) - 1]);
+    cascade->stages[stage] = stage_of(&own, stage);
+    first->parameter_count += own.parameter_count;
+    first->layer_count += own.layer_count;
+    return BESRA_OK;
+}
+
+/* The thresholds are those of the last stage in tensorrt_demos. */
+static void state_cascade(besra_model *model, const besra_cascade *cascade) {
+    static const besra_preprocess rule = {.resize = BESRA_RESIZE_STRETCH,
+                                          .channel_order = BESRA_CHANNELS_RGB,
+                                          .mean = {127.5f, 127.5f, 127.5f},
+                                          .std = {128, 128, 128}};
+    besra_state_preprocess(&model->stated, &rule, BESRA_PREPROCESS_ALL, "its family");
+    model->cascade = cascade;
+    model->head = (besra_head){
+        .kind = "mtcnn",
+        .description = "mtcnn: a pyramid and three stages",
+        .nms_description = "intersection over the smaller box",
+        .class_count = 1,
+        .fields = {{.kind = BESRA_HEAD_KEYPOINTS, .count = BESRA_MTCNN_LANDMARKS, .width = 2}},
+        .field_count = 1,
+        .score = {.value = 0.7f, .inclusive = true},
+        .overlap = {.threshold = 0.7f}};
+}
+
+/* The others' names have det2 and det3 where the first one's has det1. */
+static besra_status read_cascade(besra_model *model, const char *path, bool has_random_weights,
+                                 besra_error *error) {
+    const char *mark = path ? strstr(besra_path_name(path), FIRST_STAGE) : NULL;
+    char *paths[BESRA_MTCNN_STAGES] = {0};
+    for (int stage = BESRA_MTCNN_RNET; stage < BESRA_MTCNN_STAGES; stage++) {
+        if (mark)
+            paths[stage] = besra_region_format(&model->region, "%.*sdet%d%s", (int)(mark - path),
+                                               path, stage + 1, mark + strlen(FIRST_STAGE));
+        if (mark && !paths[stage]) return BESRA_OUT_OF_MEMORY(error);
+        if (mark && besra_file_exists(paths[stage])) continue;
+        model->head.problem =
+            "it is only the first stage of MTCNN, which needs det1, det2 and det3 "
+            "in one folder, each as a prototxt and a caffemodel";
+        return BESRA_OK;
+    }
+    const besra_settings *settings = &model->settings;
+    BESRA_REQUIRE(error,
+                  (!settings->task || settings->task == BESRA_TASK_POSE) && !settings->head &&
+                      settings->resize <= BESRA_RESIZE_STRETCH,
+                  "%s: is MTCNN, whose task is pose; leave out `task`, `head` and `resize`",
                   model->name);
-    if (!file.name) BESRA_TRY(find_caffemodel(model, path, &file.name, error));
-    BESRA_TRY(besra_file_list_add(&model->files, file.name, error));
-    BESRA_TRY(besra_file_load(file.name, &file.bytes, error));
-    besra_status status = run(model, read_caffemodel, file, error);
-    besra_file_unload(&file.bytes);
-    return status;
+    besra_cascade *cascade = BESRA_NEW(&model->region, besra_cascade, 1);
+    if (!cascade) return BESRA_OUT_OF_MEMORY(error);
+    cascade->has_random_weights = has_random_weights;
+    cascade->stages[BESRA_MTCNN_PNET] = stage_of(model, BESRA_MTCNN_PNET);
+    for (int stage = BESRA_MTCNN_RNET; stage < BESRA_MTCNN_STAGES; stage++)
+        BESRA_TRY(read_stage(model, paths[stage], stage, cascade, error));
+    state_cascade(model, cascade);
+    return BESRA_OK;
 }
 
 static besra_status caffe_load(besra_model *model, const char *path, besra_bytes file,
                                const besra_model_options *options, besra_error *error) {
-    caffe_net *net = BESRA_NEW(&model->region, caffe_net, 1);
-    if (!net) return BESRA_OUT_OF_MEMORY(error);
-    model->source = net;
-    BESRA_TRY(run(model, read_prototxt, (reading){file, model->name, net}, error));
-    const int64_t *dims = net->input_shape.dims;
-    const besra_numbers *size = &model->settings.size;
-    model->channels = (int)dims[BESRA_AXIS_C];
-    model->width = size->count ? (int)size->values[0] : (int)dims[BESRA_AXIS_W];
-    model->height = size->count ? (int)size->values[1] : (int)dims[BESRA_AXIS_H];
-    model->layer_count = net->layer_count;
-    BESRA_TRY(read_weights(model, path, options, net, error));
-    model->parameter_count = net->parameter_count;
-    return BESRA_OK;
+    BESRA_TRY(caffe_read_network(model, path, file, options, error));
+    if (!is_stage(model, BESRA_MTCNN_PNET)) return BESRA_OK;
+    return read_cascade(model, path, options->random_weights, error);
 }
 
 /* A prototxt does not say how it takes pixels. These ways differ in their mean and std. */
 static besra_status caffe_describe(besra_model *model, const char *path, besra_error *error) {
     (void)path;
     (void)error;
-    model->head.preprocessings = "caffe|caffe-mobilenet|opencv-face";
+    if (!model->cascade) model->head.preprocessings = "caffe|caffe-mobilenet|opencv-face";
     return BESRA_OK;
 }
 

@@ -42,6 +42,12 @@ besra_value *tf_constant_input(tf_translator *t, int input) {
     return value;
 }
 
+besra_value *tf_optional_constant(tf_translator *t, int input) {
+    if (input >= t->node->input_count) return NULL;
+    tf_real_input(t, input);
+    return tf_constant_input(t, input);
+}
+
 besra_value **tf_outputs(tf_translator *t, int64_t count) {
     tf_slot *slot = &t->slots[t->node->number];
     slot->values = BESRA_BUILD_NEW(t->b, besra_value *, count);

@@ -54,6 +54,7 @@ besra_value *tf_computed(const tf_translator *t, tf_ref ref);
 besra_value *tf_input(tf_translator *t, int input);
 besra_value *tf_real_input(tf_translator *t, int input);
 besra_value *tf_constant_input(tf_translator *t, int input);
+besra_value *tf_optional_constant(tf_translator *t, int input); /* Of reals; or NULL. */
 /* Makes room for the node's outputs. */
 besra_value **tf_outputs(tf_translator *t, int64_t count);
 void tf_give(tf_translator *t, besra_value *value);
@@ -61,6 +62,7 @@ void tf_give(tf_translator *t, besra_value *value);
 /* A constant input of integers within 32 bits. `count` is how many it must have, or -1. */
 besra_ints tf_ints_input(tf_translator *t, int input, int64_t count);
 
+void tf_pack(tf_translator *t); /* The op Pack. */
 void tf_transpose_weights(besra_builder *b, const float *from, float *to, const int64_t *oihw);
 void tf_transpose_stored_weights(tf_translator *t);
 tf_tensor *tf_constant_behind(besra_builder *b, tf_ref ref); /* Or NULL. */

@@ -98,7 +98,7 @@ static void concat(tf_translator *t) {
     tf_give(t, besra_nhwc_concat(t->b, parts, count, axis));
 }
 
-static void pack(tf_translator *t) {
+void tf_pack(tf_translator *t) {
     int axis = besra_checked_axis(t->b, besra_attr_int32(&t->attrs, "axis", 0),
                                   tf_input(t, 0)->shape.rank + 1);
     besra_value **parts = BESRA_BUILD_NEW(t->b, besra_value *, t->node->input_count);
@@ -263,7 +263,7 @@ const tf_operator tf_shape_operators[] = {
     {"Squeeze", squeeze},
     {"ConcatV2", concat},
     {"Concat", concat, 1},
-    {"Pack", pack},
+    {"Pack", tf_pack},
     {"Split", split},
     {"Unpack", split, 1},
     {"Slice", slice},

@@ -89,16 +89,21 @@ static void pad(tf_translator *t) {
     besra_value *x = tf_input(t, 0);
     const int64_t *amounts = tf_ints_input(t, 1, 2 * (int64_t)x->shape.rank).at;
     float fill = t->op->variant ? besra_constant_number(t->b, tf_input(t, 2)) : 0;
-    if (x->shape.rank == 4 && x->type == BESRA_F32 && fill == 0 &&
-        !(amounts[0] | amounts[1] | amounts[6] | amounts[7])) {
+    bool is_map = x->shape.rank == 4 && x->type == BESRA_F32;
+    if (is_map && fill == 0 && !(amounts[0] | amounts[1] | amounts[6] | amounts[7])) {
         give_map(t, besra_build_pad_map(t->b, map_input(t), padding_at(amounts, 1),
                                         padding_at(amounts, 2)));
         return;
     }
     besra_value *number = besra_build_scalar(t->b, x->type, fill);
-    for (int axis = 0; axis < x->shape.rank; axis++)
-        x = besra_build_pad_axis(t->b, x, axis, padding_at(amounts, axis), BESRA_PAD_CONSTANT,
-                                 number);
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        besra_padding padding = padding_at(amounts, axis);
+        if (axis == 3 && besra_nchw_under(x))
+            x = besra_to_nhwc(t->b, besra_build_pad_axis(t->b, besra_nchw_under(x), BESRA_AXIS_C,
+                                                         padding, BESRA_PAD_CONSTANT, number));
+        else
+            x = besra_build_pad_axis(t->b, x, axis, padding, BESRA_PAD_CONSTANT, number);
+    }
     tf_give(t, x);
 }
 

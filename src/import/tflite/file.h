@@ -70,6 +70,6 @@ tf_tensor *lite_read_constant(besra_builder *b, const lite_tensor *tensor, lite_
 const int64_t *lite_sparse_places(flat_table sparsity, const besra_shape *shape, int64_t count);
 
 /* The ops that TensorFlow's translator lacks, by TensorFlow Lite's names. */
-extern const tf_operator lite_math_operators[], lite_index_operators[];
+extern const tf_operator lite_math_operators[], lite_product_operators[], lite_index_operators[];
 
 #endif

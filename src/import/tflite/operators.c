@@ -93,7 +93,7 @@ static const lite_operator operators[] = {
     {"RESHAPE", "Reshape", {{0, LITE_INTS}}}, {"SQUEEZE", "Squeeze", {{0, LITE_INTS, "squeeze_dims"}}},
     {"EXPAND_DIMS", "ExpandDims"}, {"TRANSPOSE", "Transpose"}, {"REVERSE_V2", "ReverseV2"},
     {"CONCATENATION", "ConcatV2", {{0, LITE_INT}, ACTIVATION(1)}},
-    {"PACK", "Pack", {{1, LITE_INT, "axis"}}},
+    {"PACK", NULL, {{1, LITE_INT, "axis"}}},
     {"UNPACK", "Unpack", {{0, LITE_INT, "num"}, {1, LITE_INT, "axis"}}},
     {"SPLIT", "Split", {{0, LITE_INT, "num_split"}}}, {"SPLIT_V"}, {"SLICE", "Slice"},
     {"STRIDED_SLICE", "StridedSlice",

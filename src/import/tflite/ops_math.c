@@ -6,13 +6,7 @@
 
 enum { MAX_STRIDE = 1 << 10 };
 
-static besra_value *optional_constant(tf_translator *t, int input) {
-    if (input >= t->node->input_count) return NULL;
-    tf_real_input(t, input);
-    return tf_constant_input(t, input);
-}
-
-/* ---- Layers */
+/* ---- Transposed convolutions */
 
 typedef struct {
     besra_value *map, *weights; /* NCHW, and OHWI. */
@@ -57,7 +51,7 @@ static void transpose_conv(tf_translator *t) {
     conv.is_same = besra_attr_choice(&t->attrs, "padding", "VALID|SAME");
     memcpy(conv.sides, tf_ints_input(t, 0, 4).at + 1, sizeof conv.sides);
     memcpy(conv.strides, besra_attr(&t->attrs, "strides")->ints + 1, sizeof conv.strides);
-    give_transposed_conv(t, conv, optional_constant(t, 3));
+    give_transposed_conv(t, conv, tf_optional_constant(t, 3));
 }
 
 /* MediaPipe's. Its options are a TfLiteTransposeConvParams, and it works its result's size out. */
@@ -79,43 +73,7 @@ static void transpose_conv_with_bias(tf_translator *t) {
                       "has SAME padding; expected a window as large as its stride");
         conv.sides[i] = (in - 1) * stride + size;
     }
-    give_transposed_conv(t, conv, optional_constant(t, 2));
-}
-
-static void fully_connected(tf_translator *t) {
-    besra_value *x = tf_real_input(t, 0);
-    besra_value *weights = tf_real_input(t, 1);
-    BESRA_SUPPORT(t->b, !besra_attr_int(&t->attrs, "weights_format", 0),
-                  "its weights are shuffled; expected the default format");
-    int64_t depth = weights->shape.rank == 2 ? weights->shape.dims[1] : 0;
-    int64_t count = besra_shape_count(&x->shape);
-    bool keeps_axes = besra_attr_int(&t->attrs, "keep_num_dims", 0);
-    BESRA_EXPECT(t->b,
-                 depth && count && count % depth == 0 && weights->shape.dims[0] && x->shape.rank &&
-                     (!keeps_axes || x->shape.dims[x->shape.rank - 1] == depth),
-                 "weights of %s do not fit an input of %s",
-                 besra_shape_format(&weights->shape).text, besra_shape_format(&x->shape).text);
-    if (!keeps_axes) x = besra_build_reshape(t->b, x, (besra_shape){2, {count / depth, depth}});
-    besra_value *bias = optional_constant(t, 2);
-    if (bias) bias = besra_build_reshape(t->b, bias, (besra_shape){1, {weights->shape.dims[0]}});
-    if (weights->constant && x->shape.rank >= 2)
-        tf_give(t, besra_build_linear(t->b, x, weights, bias));
-    else
-        tf_give(t, besra_build_matmul(t->b, x, besra_build_move_axis(t->b, weights, 1, 0), bias));
-}
-
-static besra_value *factor(tf_translator *t, int input, const char *transposes) {
-    besra_value *x = tf_real_input(t, input);
-    int last = x->shape.rank - 1;
-    BESRA_EXPECT(t->b, last >= 1, "has a factor of %s; expected matrices",
-                 besra_shape_format(&x->shape).text);
-    if (!besra_attr_int(&t->attrs, transposes, 0)) return x;
-    return besra_build_move_axis(t->b, x, last, last - 1);
-}
-
-static void batch_matmul(tf_translator *t) {
-    besra_value *x = factor(t, 0, "adj_x");
-    tf_give(t, besra_build_matmul(t->b, x, factor(t, 1, "adj_y"), NULL));
+    give_transposed_conv(t, conv, tf_optional_constant(t, 2));
 }
 
 /* ---- Functions of each element */
@@ -125,6 +83,13 @@ static void activation(tf_translator *t) {
     if (f.kind == BESRA_ACT_GELU && besra_attr_int(&t->attrs, "approximate", 0))
         f.kind = BESRA_ACT_GELU_TANH;
     tf_give(t, besra_nhwc_activate(t->b, tf_real_input(t, 0), f));
+}
+
+static void sign(tf_translator *t) {
+    besra_value *x = tf_input(t, 0);
+    besra_value *signs = besra_nhwc_activate(t->b, besra_build_cast(t->b, x, BESRA_F32),
+                                             (besra_activation){.kind = BESRA_ACT_SIGN});
+    tf_give(t, besra_build_cast(t->b, signs, x->type));
 }
 
 /* The variant is the lower bound. */
@@ -169,11 +134,9 @@ static void local_response_norm(tf_translator *t) {
 const tf_operator lite_math_operators[] = {
     {"TRANSPOSE_CONV", transpose_conv},
     {"Convolution2DTransposeBias", transpose_conv_with_bias},
-    {"FULLY_CONNECTED", fully_connected},
-    {"BATCH_MATMUL", batch_matmul},
     {"HARD_SWISH", activation, BESRA_ACT_HARD_SWISH, .takes_dilated = true},
     {"GELU", activation, BESRA_ACT_GELU},
-    {"SIGN", activation, BESRA_ACT_SIGN},
+    {"SIGN", sign},
     {"SIN", activation, BESRA_ACT_SIN},
     {"COS", activation, BESRA_ACT_COS},
     {"RELU_N1_TO_1", clamp_to_one, -1},

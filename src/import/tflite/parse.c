@@ -143,7 +143,7 @@ void lite_parse(besra_builder *b, besra_bytes bytes, lite_file *file) {
         lite_ref_of(b, file, output, LITE_AS_STORED);
         output->feeds_choice = !output->is_chosen; /* It passes through a tail. */
     }
-    static const tf_operator *const own_operators[] = {lite_math_operators, lite_index_operators,
-                                                       NULL};
+    static const tf_operator *const own_operators[] = {lite_math_operators, lite_product_operators,
+                                                       lite_index_operators, NULL};
     file->graph.more_operators = own_operators;
 }

@@ -1,0 +1,139 @@
+"""Caffe's layers, its SSD head, and files that are wrong."""
+
+import numpy as np
+import pytest
+from caffe_files import caffemodel
+from support.caffe_cases import CASES, INPUT, OLD_SYNTAX, B, Case, W, X, layer, small_ssd
+from support.engine import Engine, Model
+from support.library import BesraError
+from support.references import assert_reference
+
+PLAIN_PIXELS = {"mean": np.zeros(3, "f4"), "std": np.ones(3, "f4")}
+
+
+def assert_result(case, device, folder, is_old=False):
+    engine = Engine(Model(case.write(folder, is_old)), device, batch=2, precision="PRECISION_FP32")
+    (found,) = engine.run(X)
+    assert found.shape == case.wanted.shape
+    np.testing.assert_allclose(found, case.wanted, rtol=1e-4, atol=1e-4 * np.abs(case.wanted).max())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_layer(name, device, tmp_path):
+    assert_result(CASES[name], device, tmp_path)
+
+
+def test_old_syntax(device, tmp_path):
+    assert_result(OLD_SYNTAX, device, tmp_path, is_old=True)
+
+
+def test_spelled_prelu_is_one_step(tmp_path):
+    engine = Engine(Model(CASES["spelled prelu"].write(tmp_path)))
+    assert len([one for one in engine.layers() if one.op.startswith(b"binary")]) == 1
+
+
+def test_reference(data, device, tmp_path):
+    assert_reference(data, "wechat-qr", device, tmp_path)
+
+
+def spotted():
+    picture = np.zeros((16, 32, 3), "u1")
+    picture[:8, 8:16, 0] = picture[8:, 16:24, 2] = 255
+    return picture
+
+
+def test_ssd_has_caffes_labels_and_defaults(device, tmp_path):
+    """The size is truncated to 8, and the one variance is 0.1, so an offset of 5 is half a side."""
+    model = Model(small_ssd().write(tmp_path), **PLAIN_PIXELS)
+    for found in Engine(model, device, batch=2).detect(spotted(), spotted()):
+        found = np.sort(found, order="class_id")
+        assert found["class_id"].tolist() == [1, 2]
+        np.testing.assert_allclose(found["box"], [[12, 0, 20, 8], [20, 8, 28, 16]], atol=0.05)
+    assert model.info.iou_threshold == pytest.approx(0.3)
+
+
+def test_ssd_without_a_background(device, tmp_path):
+    model = Model(small_ssd(ending="background_label_id: -1").write(tmp_path), **PLAIN_PIXELS)
+    assert sorted(Engine(model, device).detect(spotted())[0]["class_id"]) == [0] * 6 + [1, 2]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "red\nblue\n",
+        "none\nred\nblue\n",
+        'item { name: "none_of_the_above" label: 0 display_name: "background" }\n'
+        'item { name: "b" label: 2 display_name: "blue" } item { name: "red" label: 1 }',
+    ],
+)
+def test_names_with_or_without_the_background(names, tmp_path):
+    model = Model(small_ssd().write(tmp_path), names=names)
+    assert model.class_names() == ["background", "red", "blue"]
+
+
+def test_pixels_are_not_guessed(tmp_path):
+    with pytest.raises(BesraError, match="nothing says how it takes pixels.*mean=104,117,123"):
+        Engine(Model(small_ssd().write(tmp_path))).detect(spotted())
+
+
+def test_weights_are_found_or_asked_for(tmp_path):
+    path = CASES["prelu"].write(tmp_path)
+    weights = (tmp_path / "net.caffemodel").rename(tmp_path / "trained.caffemodel")
+    assert Model(path).info.parameter_count == 6
+    (tmp_path / "other.caffemodel").write_bytes(b"")
+    with pytest.raises(BesraError, match="more than one caffemodel beside it"):
+        Model(path)
+    assert Model(path, weights_path=weights).info.parameter_count == 6
+    assert Model(path, random_weights=1).info.parameter_count == 6
+    with pytest.raises(BesraError, match="pass its deploy prototxt"):
+        Model(weights)
+
+
+CONVOLUTION = layer("Convolution", "convolution_param { num_output: 6 kernel_size: 3 }")
+
+
+@pytest.mark.parametrize(
+    "weights, message",
+    [
+        (caffemodel([("out", [W, B])])[:-9], "caffemodel: layer `out`: .*download complete"),
+        (caffemodel([("other", [W, B])]), r"layer `out` \(Convolution\): is not in the caffemodel"),
+        (caffemodel([("out", [W])]), "layer `out`.* has 1 blobs in the caffemodel; expected more"),
+        (caffemodel([("out", [W, B, B])]), "layer `out`.* has 3 blobs .*expected 2"),
+        (caffemodel([("out", [W.reshape(3, 12, 3, 3), B])]), "3x12x3x3 .*expected 6x6x3x3"),
+        (caffemodel([("out", [W * np.nan, B])]), "layer `out`: its weights hold an infinity"),
+        (b"<!DOCTYPE html><html>", "is an HTML page"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_wrong_weights(weights, message, tmp_path):
+    path = Case(INPUT + CONVOLUTION, [], None).write(tmp_path)
+    path.with_suffix(".caffemodel").write_bytes(weights)
+    with pytest.raises(BesraError, match=message):
+        Model(path)
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        (layer("ReLU")[:-4], "ends in line 3"),
+        (layer("ReLU", bottoms="dta"), "layer `out`: has the bottom `dta`, which no layer"),
+        (layer("Python") + layer("LSTM", "", "out", "b"), r"Python \(`out`\), LSTM \(`b`\)"),
+        (layer("ReLU", "relu_param { threshold: 6 }"), "layer `out`.* attribute `threshold`"),
+        (layer("ReLU", bottoms="data data"), "has 2 bottoms; expected 1"),
+        (layer("ReLU", tops="a b"), "has 2 tops; expected 1"),
+        (layer("ImageData", bottoms=""), "prototxt for training"),
+        (layer("Input", "", "", "im_info") + layer("ReLU"), "second input, `im_info`"),
+        (layer("LRN", "lrn_param { norm_region: WITHIN_CHANNEL }"), "expected ACROSS_CHANNELS"),
+        (layer("Pooling", "pooling_param { kernel_size: 1.5 }"), "`kernel_size` has `1.5`"),
+        (
+            layer("Pooling", "pooling_param { kernel_size: 1 stride: 2 }"),
+            "last window lies outside",
+        ),
+        (layer("BatchNorm", "batch_norm_param { use_global_stats: false }"), "from the batch"),
+        (layer("ReLU") * 8193, "8193 layers, over the limit of 8192"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_wrong_prototxt(text, message, tmp_path):
+    with pytest.raises(BesraError, match=message):
+        Model(Case(INPUT + text, [], None).write(tmp_path))
