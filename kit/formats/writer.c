@@ -7,6 +7,7 @@
 #include "base/observer.h"
 #include "base/portable.h"
 #include "base/sized.h"
+#include "formats/datasets/dataset_writer.h"
 #include "formats/hiding.h"
 #include "formats/preview/preview.h"
 #include "formats/records.h"
@@ -30,6 +31,7 @@ struct besra_writer {
     kit_sink sink;
     kit_resume resume;
     kit_saver saver;
+    kit_dataset_writer *dataset;
     kit_hiding hiding;
     besra_painter *painter;
     kit_preview *preview;
@@ -50,10 +52,10 @@ static besra_status keep_options(besra_writer *writer, besra_error *error) {
                                    "besra_painter_options", error));
     writer->drawing.struct_size = sizeof writer->drawing;
     options->drawing = &writer->drawing;
-    const char **paths[] = {&options->output,      &options->save,
-                            &options->save_labels, &options->save_crops,
-                            &options->labels,      &options->calibration_path,
-                            &options->save_maps,   &writer->drawing.background};
+    const char **paths[] = {
+        &options->output,     &options->save,         &options->save_labels,
+        &options->save_crops, &options->labels,       &options->calibration_path,
+        &options->save_maps,  &options->save_dataset, &writer->drawing.background};
     for (size_t i = 0; i < BESRA_COUNT(paths); i++) {
         if (!*paths[i]) continue;
         *paths[i] = besra_region_copy(&writer->memory, *paths[i], strlen(*paths[i]));
@@ -157,6 +159,8 @@ static besra_status open_writer(besra_writer *writer, const besra_model *model,
     if (options->output) BESRA_TRY(open_results(writer, model, error));
     BESRA_TRY(kit_saver_open(&writer->saver, options, writer->formatter.contents.task,
                              writer->files, writer->sources, writer->first_source, error));
+    BESRA_TRY(kit_dataset_writer_open(options, model, writer->files, writer->sources,
+                                      writer->first_source, &writer->dataset, error));
     if (options->preview)
         BESRA_TRY(kit_preview_create(options->preview, options->preview_access, options->observer,
                                      &writer->preview, error));
@@ -216,7 +220,7 @@ static besra_status draw(besra_writer *writer, const besra_item *item, const bes
 }
 
 static bool needs_pixels(const besra_writer *writer) {
-    return writer->options.save || writer->options.save_crops || writer->preview;
+    return writer->options.save || writer->options.save_crops || writer->preview || writer->dataset;
 }
 
 static besra_status flush(besra_writer *writer, bool is_last, besra_error *error) {
@@ -239,6 +243,7 @@ static besra_status add(besra_writer *writer, const besra_item *item, besra_reco
     if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, whole, error));
     besra_picture picture = kit_item_picture(item);
     if (record) BESRA_TRY(kit_hide(&writer->hiding, &picture, record, error));
+    BESRA_TRY(kit_dataset_writer_add(writer->dataset, item, record, &writer->failures, error));
     BESRA_TRY(kit_save_before_drawing(&writer->saver, item, record, error));
     if (record) BESRA_TRY(draw(writer, item, record, error));
     BESRA_TRY(kit_save_after_drawing(&writer->saver, item, error));
@@ -279,6 +284,7 @@ besra_status besra_writer_finish(besra_writer *writer, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, writer);
     writer->has_ended = true;
     besra_status saved = kit_saver_finish(&writer->saver, error);
+    if (saved == BESRA_OK) saved = kit_dataset_writer_finish(writer->dataset, error);
     besra_status flushed = flush(writer, true, saved == BESRA_OK ? error : NULL);
     return saved == BESRA_OK ? flushed : saved;
 }
@@ -297,6 +303,7 @@ void besra_writer_close(besra_writer *writer) {
     kit_preview_close(writer->preview);
     besra_painter_destroy(writer->painter);
     kit_hiding_free(&writer->hiding);
+    kit_dataset_writer_close(writer->dataset);
     kit_saver_free(&writer->saver);
     kit_sink_close(&writer->sink);
     kit_resume_close(&writer->resume);

@@ -26,8 +26,8 @@ besra_status kit_writer_options_read(const besra_writer_options *given,
     besra_writer_options_init(options, sizeof *options);
     if (given)
         BESRA_TRY(besra_sized_read(options, sizeof *options, given, "besra_writer_options", error));
-    const char *paths[] = {options->output, options->save, options->save_labels,
-                           options->save_crops, options->save_maps};
+    const char *paths[] = {options->output,     options->save,      options->save_labels,
+                           options->save_crops, options->save_maps, options->save_dataset};
     for (size_t i = 0; i < BESRA_COUNT(paths); i++) {
         BESRA_REQUIRE(error, !paths[i] || *paths[i], "an output's path is empty");
         BESRA_TRY(besra_refuse_address(paths[i], error));
@@ -53,7 +53,9 @@ besra_status kit_writer_options_read(const besra_writer_options *given,
                   options->labels);
     BESRA_REQUIRE(error, !options->resume || !is_stream, "`resume` needs `output=FILE`");
     BESRA_REQUIRE(
-        error, !options->blur || options->save || options->save_crops || options->preview,
+        error,
+        !options->blur || options->save_dataset || options->save || options->save_crops ||
+            options->preview,
         "blurring changes only what is saved or shown; add `save=DIR`, `save_crops=DIR` or "
         "`preview=PORT`");
     return BESRA_OK;
@@ -66,7 +68,7 @@ besra_status besra_writer_options_check(const besra_writer_options *options, bes
 
 /* ---- Keeping earlier outputs out of the sources ---------------------------------------------- */
 
-enum { PICTURE_FOLDERS = 3 };
+enum { PICTURE_FOLDERS = 4 };
 
 typedef struct {
     char saved[PICTURE_FOLDERS]
@@ -110,7 +112,8 @@ besra_status besra_writer_list_sources(const besra_writer_options *options,
     besra_sources_options_init(&listing, sizeof listing);
     listing.context = &filter;
     listing.observer = whole.observer;
-    const char *folders[PICTURE_FOLDERS] = {whole.save, whole.save_crops, whole.save_maps};
+    const char *folders[PICTURE_FOLDERS] = {whole.save, whole.save_crops, whole.save_maps,
+                                            whole.save_dataset};
     for (size_t i = 0; i < BESRA_COUNT(folders); i++) {
         if (!folders[i] || !realpath(folders[i], filter.saved[i])) *filter.saved[i] = '\0';
         /* Detecting in out/crops and saving to out: those crops are the job's inputs. */
