@@ -8,8 +8,8 @@ enum { LEAST_TASK_FLOATS = 8192 };
 static bool elementwise_supports(const besra_node *node) {
     besra_walk walk;
     besra_node_walk(node, NULL, &walk);
-    bool fits =
-        walk.rank > 0 && walk.operands[0].strides[0] == 1 && walk.variant <= BESRA_BINARY_DIVIDE;
+    bool is_known = walk.variant <= BESRA_BINARY_DIVIDE || walk.variant == BESRA_BINARY_SLOPE;
+    bool fits = walk.rank > 0 && walk.operands[0].strides[0] == 1 && is_known;
     for (int i = 1; i <= node->input_count; i++)
         fits &= walk.operands[i].strides[0] == 0 || walk.operands[i].strides[0] == 1;
     return fits;
@@ -33,35 +33,74 @@ VEC_INLINE vec load_run(const float *line, int32_t stride, int at, int length) {
 VEC_INLINE vec combine(int32_t kind, vec a, vec b) {
     if (kind == BESRA_BINARY_ADD) return a + b;
     if (kind == BESRA_BINARY_MULTIPLY) return a * b;
+    if (kind == BESRA_BINARY_SLOPE) {
+        ivec is_negative = a < 0;
+        return (vec)(((ivec)(a * b) & is_negative) | ((ivec)a & ~is_negative));
+    }
     return kind == BESRA_BINARY_SUBTRACT ? a - b : a / b;
 }
 
+/* One line of the walk. An activation has its input twice. */
+typedef struct {
+    float *to;
+    const float *first, *second;
+    int32_t first_stride, second_stride;
+    int32_t kind; /* Of a binary op; or -1. */
+    int length;
+    besra_activation f;
+} line;
+
+VEC_INLINE vec compute(const line *own, int at) {
+    vec value = load_run(own->first, own->first_stride, at, own->length);
+    if (own->kind >= 0)
+        value =
+            combine(own->kind, value, load_run(own->second, own->second_stride, at, own->length));
+    if (own->f.kind == BESRA_ACT_NONE) return value;
+    if (own->f.kind == BESRA_ACT_GELU) value = vec_gelu(value);
+    vec_activate(own->f, &value, 1);
+    return value;
+}
+
+/* The last vector ends with the line, and overlaps the one before. It is computed first, since the
+ * output may lie over an input. */
+VEC_INLINE void compute_line(const line *own) {
+    int last = BESRA_MAX(own->length - LANES, 0);
+    vec ending = compute(own, last);
+    for (int at = 0; at < last; at += LANES) vec_store(own->to + at, compute(own, at));
+    vec_store_within(own->to + last, ending, own->length);
+    if (besra_activation_is_common(own->f) || own->f.kind == BESRA_ACT_GELU) return;
+    if (own->f.kind == BESRA_ACT_SQRT)
+        for (int at = 0; at < own->length; at++) own->to[at] = sqrtf(own->to[at]);
+    else
+        for (int at = 0; at < own->length; at++) own->to[at] = besra_activate(own->f, own->to[at]);
+}
+
+/* Lines of a few channels are short, so they are found by steps along the next axis. */
 static void elementwise_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const besra_cpu_layer *layer = context;
     const besra_walk *walk = layer->state;
     const besra_operand *operands = walk->operands;
-    besra_activation f = walk->activation;
-    int length = (int)walk->dims[0].value, inputs = layer->node->input_count;
-    int64_t lines = walk->item_count / length;
-    for (int64_t line = lines * task / layer->task_count;
-         line < lines * (task + 1) / layer->task_count; line++) {
-        besra_item item = besra_item_at(walk, 3, (int32_t)(line * length), 0, 1);
-        float *to = (float *)operands[0].data + item.at[0];
-        const float *first = (const float *)operands[1].data + item.at[1];
-        const float *second = (const float *)operands[inputs].data + item.at[inputs];
-        for (int at = 0; at < length; at += LANES) {
-            vec value = load_run(first, operands[1].strides[0], at, length);
-            if (inputs == 2)
-                value = combine(walk->variant, value,
-                                load_run(second, operands[2].strides[0], at, length));
-            if (f.kind == BESRA_ACT_GELU) value = vec_gelu(value);
-            vec_activate(f, &value, 1);
-            vec_store_within(to + at, value, length - at);
+    int inputs = layer->node->input_count;
+    line own = {.first_stride = operands[1].strides[0],
+                .second_stride = operands[inputs].strides[0],
+                .kind = inputs == 2 ? walk->variant : -1,
+                .length = (int)walk->dims[0].value,
+                .f = walk->activation};
+    int64_t lines = walk->item_count / own.length;
+    int64_t run = walk->rank > 1 ? walk->dims[1].value : 1;
+    int64_t end = lines * (task + 1) / layer->task_count;
+    for (int64_t first = lines * task / layer->task_count; first < end;) {
+        besra_item item = besra_item_at(walk, 3, (int32_t)(first * own.length), 0, 1);
+        int64_t count = BESRA_MIN(run - first % run, end - first);
+        for (int64_t i = 0; i < count; i++) {
+            own.to = (float *)operands[0].data + item.at[0] + i * operands[0].strides[1];
+            own.first = (const float *)operands[1].data + item.at[1] + i * operands[1].strides[1];
+            own.second = (const float *)operands[inputs].data + item.at[inputs] +
+                         i * operands[inputs].strides[1];
+            compute_line(&own);
         }
-        for (int at = 0; !besra_activation_is_common(f) && f.kind != BESRA_ACT_GELU && at < length;
-             at++)
-            to[at] = besra_activate(f, to[at]);
+        first += count;
     }
 }
 
