@@ -11,7 +11,20 @@
 /* Version 2 added task, camera, interpolation, crop_fraction and the centre crop. */
 enum { VERSION = 2, MAX_NUMBERS = 1024, OTHER_KEYS = 8 };
 /* As in `lists`. */
-enum { SIZE, MEAN, STD, PAD, CONF, IOU, VARIANCES, ANCHORS, CROP_FRACTION, CAMERA, LIST_COUNT };
+enum {
+    SIZE,
+    MEAN,
+    STD,
+    PAD,
+    CONF,
+    IOU,
+    VARIANCES,
+    ANCHORS,
+    CROP_FRACTION,
+    CAMERA,
+    MIN_FACE,
+    LIST_COUNT
+};
 enum { CAMERA_NUMBERS = 12, FOCAL_X = 0, FOCAL_Y = 5 };
 
 static const struct {
@@ -37,6 +50,7 @@ static const struct {
      "a number from 0.1 to 1, such as 0.875"},
     {"camera", offsetof(besra_settings, camera), CAMERA_NUMBERS, -1e30f, 1e30f,
      "the 12 numbers of a 3x4 projection matrix, row by row, with focal lengths above 0"},
+    {"min_face", offsetof(besra_settings, min_face), 1, 6, 1e6f, "a side in pixels, from 6"},
 };
 
 static besra_numbers *list_in(besra_settings *settings, size_t index) {
@@ -121,7 +135,7 @@ static besra_status read_setting(besra_file_list *files, const char *key, char *
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "has the key `%.40s`; expected version, task, head, size, resize, "
                           "crop_fraction, interpolation, channels, mean, std, pad, conf, iou, "
-                          "priors, variances, anchors, camera or names",
+                          "priors, variances, anchors, camera, min_face or names",
                           key);
     return BESRA_OK;
 }
@@ -223,6 +237,7 @@ static besra_status take_options(besra_file_list *files, const besra_model_optio
         [ANCHORS] = {o->anchors, 2 * (int64_t)o->anchor_count},
         [CROP_FRACTION] = {o->crop_fraction, 1},
         [CAMERA] = {o->camera, CAMERA_NUMBERS},
+        [MIN_FACE] = {o->min_face, 1},
     };
     for (size_t i = 0; i < BESRA_COUNT(lists); i++) {
         if (given[i].values && !list_is_valid(given[i], i))
