@@ -5,7 +5,7 @@
 enum { YOLOV8_BINS = 16 };
 
 void besra_read_rows(const besra_reading *r, besra_rows rows) {
-    besra_add_rows(r->evidence->formula, r->hints, rows, r->head);
+    besra_add_rows(r->evidence->formula, rows, r->head);
 }
 
 void besra_in_fractions(besra_head *head) { head->unit[0] = head->unit[1] = 1; }

@@ -260,16 +260,15 @@ static span span_of_grid(const besra_rows *rows, const besra_level_grid *grid, i
 }
 
 /* The next map's rows; or all that are left, as one level without a grid. */
-static span traced_span(const besra_hints *hints, const besra_rows *rows, int64_t first_row,
+static span traced_span(const float *unit, const besra_rows *rows, int64_t first_row,
                         bool is_last) {
     span s = {.level = {.form = rows->form}, .first_row = first_row};
     span traced = s;
     besra_head_level *level = &traced.level;
     source unused;
     if (!is_last && trace_grid(rows->classes, &traced) && locate(rows->classes, &traced, &unused)) {
-        level->cell_size[0] = (float)hints->width / (float)level->columns;
-        level->cell_size[1] =
-            (float)hints->height * (float)level->columns / (float)level->cell_count;
+        level->cell_size[0] = unit[0] / (float)level->columns;
+        level->cell_size[1] = unit[1] * (float)level->columns / (float)level->cell_count;
         return traced;
     }
     s.level.form.anchor_count = 1;
@@ -278,8 +277,7 @@ static span traced_span(const besra_hints *hints, const besra_rows *rows, int64_
     return s;
 }
 
-void besra_add_rows(besra_formula *formula, const besra_hints *hints, besra_rows rows,
-                    besra_head *head) {
+void besra_add_rows(besra_formula *formula, besra_rows rows, besra_head *head) {
     besra_builder *b = formula->b;
     const int64_t *dims = rows.classes->shape.dims;
     int64_t batch = besra_batch_of(b->graph);
@@ -292,9 +290,9 @@ void besra_add_rows(besra_formula *formula, const besra_hints *hints, besra_rows
     besra_build_spend(b, dims[2] * 1024);
     const besra_level_grid *grid = rows.grids;
     for (int64_t row = 0; row < dims[1];) {
-        span s = rows.grid_count
-                     ? span_of_grid(&rows, grid++, row)
-                     : traced_span(hints, &rows, row, head->level_count == BESRA_MAX_LEVELS - 1);
+        span s = rows.grid_count ? span_of_grid(&rows, grid++, row)
+                                 : traced_span(head->unit, &rows, row,
+                                               head->level_count == BESRA_MAX_LEVELS - 1);
         besra_level_form *form = &s.level.form;
         row += (int64_t)s.level.cell_count * form->anchor_count;
         add_boxes(formula, rows.boxes, &s);

@@ -17,8 +17,7 @@ typedef struct {
 } besra_rows;
 
 /* Appends to the head's levels. */
-void besra_add_rows(besra_formula *formula, const besra_hints *hints, besra_rows rows,
-                    besra_head *head);
+void besra_add_rows(besra_formula *formula, besra_rows rows, besra_head *head);
 besra_head_level *besra_new_level(besra_builder *b, besra_head *head);
 
 #endif

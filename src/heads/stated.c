@@ -38,7 +38,7 @@ static void read_ssd(besra_builder *b, const besra_hints *hints, besra_head *hea
     *head = ssd->head;
     head->kind = "ssd";
     head->unit[0] = head->unit[1] = 1;
-    besra_add_rows(besra_formula_create(b), hints, rows, head);
+    besra_add_rows(besra_formula_create(b), rows, head);
     head->class_count = (int)classes;
     head->has_background = ssd->has_background;
     for (int i = 0; i < head->level_count && is_softmax; i++) {
