@@ -52,6 +52,8 @@ static besra_writer_options writer_options(detection *d, const cli_options *opti
     writing.save_labels = options->save_labels;
     writing.save_crops = options->save_crops;
     writing.save_maps = options->save_maps;
+    writing.save_dataset = options->save_dataset;
+    if (options->dataset_format) writing.dataset_format = (uint64_t)options->dataset_format - 1;
     writing.drawing = &d->drawing;
     writing.blur = options->blur;
     writing.no_draw = options->no_draw;

@@ -6,8 +6,8 @@ set(staged ${PROJECT_BINARY_DIR}/staged)
 
 set(libraries besra besra_static)
 set(pkg_config_files besra.pc)
-install(FILES include/besra/besra.h include/besra/post.h include/besra/track.h
-  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/besra)
+install(FILES include/besra/agreement.h include/besra/besra.h include/besra/post.h
+  include/besra/track.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/besra)
 if(BESRA_KIT)
   list(APPEND libraries besra_kit)
   list(APPEND pkg_config_files besra-kit.pc)
@@ -64,7 +64,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
 # dpkg-shlibdeps does not see the libraries that are loaded on first use. ffmpeg brings its own.
-set(recommended ca-certificates ffmpeg fonts-dejavu-core libheif1 libtiff6 libwebpdemux2
+set(recommended ca-certificates ffmpeg fonts-dejavu-core libheif1 libtiff6 libwebpdemux2 libxml2
   "libmicrohttpd12 | libmicrohttpd12t64")
 list(JOIN recommended ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
 set(CPACK_SOURCE_GENERATOR "")
