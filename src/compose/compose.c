@@ -1,5 +1,6 @@
 #include "compose/compose.h"
 
+#include "compose/mtcnn.h"
 #include "compose/second.h"
 #include "compose/tiles.h"
 #include "engine/devices.h"
@@ -48,8 +49,8 @@ besra_status besra_compose_engine(const besra_engine_spec *spec, besra_engine **
         BESRA_TRY(open_for_regions(*spec, &engine, error));
     else
         BESRA_TRY(besra_engine_open(spec, &engine, error));
-    besra_status status = BESRA_OK;
-    if (options->tile_width) status = besra_tiles_add(engine, options, error);
+    besra_status status = spec->model->cascade ? besra_mtcnn_add(engine, options, error) : BESRA_OK;
+    if (status == BESRA_OK && options->tile_width) status = besra_tiles_add(engine, options, error);
     if (status == BESRA_OK && options->second_model) status = add_second(engine, options, error);
     if (status == BESRA_OK)
         *out = engine;

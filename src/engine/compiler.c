@@ -63,6 +63,10 @@ static besra_status create_store(besra_compiler *compiler, besra_error *error) {
 
 besra_status besra_compiler_open(besra_compiler *compiler, const besra_engine_spec *spec,
                                  besra_error *error) {
+    if (spec->model->cascade && spec->fuser.fuse)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "%s is MTCNN, which does not run in int8; use fp16 or fp32",
+                          spec->model->name);
     compiler->model = spec->model;
     compiler->fuser = spec->fuser;
     if (!keep_text(compiler, spec->options.tuning_folder, &compiler->tuning_folder) ||

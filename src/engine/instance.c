@@ -206,7 +206,8 @@ besra_status besra_instance_create(const besra_model *model, besra_binding bindi
     instance_job job = {.model = model, .instance = instance};
     BESRA_TRY(import_graph(&job, binding, error));
     besra_status status = BESRA_OK;
-    if (model->head.kind && !binding.output_count) status = lay_out_head(&job, error);
+    if (model->head.kind && !model->cascade && !binding.output_count)
+        status = lay_out_head(&job, error);
     if (status == BESRA_OK) status = rebatch(instance, job.hints.batch, error);
     if (status == BESRA_OK && instance->layout.level_count)
         status = run_stage(&job, add_priors, error);

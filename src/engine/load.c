@@ -25,7 +25,9 @@ besra_status besra_model_import(besra_model *model, const char *path, besra_byte
     BESRA_TRY(besra_find_importer(model->name, file, &model->importer, error));
     BESRA_TRY(besra_settings_gather(&model->files, path, options, &model->settings, error));
     BESRA_TRY(model->importer->load(model, path, file, options, error));
-    if (!model->head.problem) BESRA_TRY(besra_learn_head(model, error));
+    BESRA_REQUIRE(error, model->cascade || !model->settings.min_face.count,
+                  "%s: is not MTCNN with its three stages; leave out `min_face`", model->name);
+    if (!model->head.problem && !model->cascade) BESRA_TRY(besra_learn_head(model, error));
     if (model->head.warning) besra_model_warn(model, "%s: %s", model->name, model->head.warning);
     if (model->head.kind && model->importer->describe)
         BESRA_TRY(model->importer->describe(model, path, error));

@@ -192,7 +192,8 @@ static besra_field field_of_map(besra_task task) {
 besra_status besra_task_plan_for(const besra_network *network, const besra_detect_options *options,
                                  besra_task_plan *task, besra_error *error) {
     const besra_head *head = &network->model->head;
-    *task = (besra_task_plan){.has_selector = !head->from_tail && !head->map_task,
+    *task = (besra_task_plan){.has_selector =
+                                  !head->from_tail && !head->map_task && !network->model->cascade,
                               .has_map = head->map_task != BESRA_TASK_NONE};
     if (task->has_map)
         task->map = (besra_map_job){.map = dense_map_of(network),
