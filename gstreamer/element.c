@@ -65,7 +65,10 @@ static besra_status post_results(GstBesraDetect *self, const besra_record *track
     GstClockTime running_time = gst_segment_to_running_time(segment, GST_FORMAT_TIME, timestamp);
     besra_record record = *tracked;
     record.source = GST_OBJECT_NAME(self);
-    if (GST_CLOCK_TIME_IS_VALID(stream_time)) record.time = (double)stream_time / GST_SECOND;
+    /* After a seek, frames may come from before the segment, where stream_time is not valid. */
+    guint64 position;
+    int sign = gst_segment_to_stream_time_full(segment, GST_FORMAT_TIME, timestamp, &position);
+    if (sign) record.time = sign * (double)position / GST_SECOND;
     char *line;
     besra_status status = besra_record_format(&record, BESRA_FORMAT_JSONL, &line, error);
     if (status != BESRA_OK) return status;

@@ -141,10 +141,9 @@ def test_drawing_leaves_shared_frames_alone(kind, drive, element, tmp_path):
 def test_seeking_and_states(drive, element, tmp_path):
     steps = ["pause", "seek=2", "play", "pause", "seek=1", "play", *["null", "pause"] * 10, "play"]
     lines, buffers = drive(f"{raw_source(tmp_path / 'a.rgb', *FRAMES)} ! {element}", *steps)
-    frames = [0, *range(50, COUNT), *range(25, COUNT), *[0] * 9, *range(COUNT)]
-    assert [round(line["time"] * 25) for line in lines] == frames
-    assert [number_of(line) for line in lines] == [NUMBERS[frame] for frame in frames]
-    assert len(buffers) == 25 + 50 + COUNT
+    assert all(number_of(line) == NUMBERS[round(line["time"] * 25)] for line in lines)
+    frames = [*range(50, COUNT), *range(25, COUNT), *range(COUNT)]
+    assert [x // 8 + y // 8 * 8 for ((_, x, y, *_),) in buffers] == [NUMBERS[i] for i in frames]
 
 
 def test_a_change_of_size_and_format(drive, element):

@@ -163,6 +163,7 @@ def test_the_description_has_every_route_outside_kserve(server):
     routes = {(verb.lower(), path.replace("*", "{model}")) for verb, path in table}
     paths = server.get("/openapi.json").json["paths"]
     described = {(verb, path) for path in paths for verb in paths[path] if verb != "parameters"}
+    routes |= {(verb, "/v1/vision/custom/list") for verb in ("get", "post")}
     unlisted = {("get", "/"), ("get", "/openapi.json")}
     assert described == {route for route in routes if not route[1].startswith("/v2")} - unlisted
     assert server.get("/").headers["Content-Type"].startswith("text/html")

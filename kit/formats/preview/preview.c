@@ -223,6 +223,7 @@ static view *view_of(kit_preview *preview, const besra_item *item) {
     view *fresh = &preview->views[preview->view_count++];
     fresh->is_live = is_live;
     fresh->tag = item->tag;
+    fresh->is_asked_for = true; /* So that a source that stalls at once has a picture. */
     return fresh;
 }
 
