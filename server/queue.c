@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A small file can hold a large picture, so its size does not bound that of its results. */
+#define MAX_KEPT_BYTES ((size_t)1 << 30)
+enum { RGB_BYTES = 3 };
+
 /* A request that waits for its jobs. */
 typedef struct server_waiter {
     const besra_http_request *request;
@@ -12,6 +16,7 @@ typedef struct server_waiter {
 } server_waiter;
 
 void server_job_free(server_job *job) {
+    if (job->budget) *job->budget -= job->kept_bytes;
     besra_results_destroy(job->results);
     free(job->picture.pixels);
 }
@@ -81,7 +86,7 @@ static bool keep_pixels(besra_pipeline *pipeline, server_job *job) {
     uint8_t *pixels;
     if (!server_succeeded(failure, besra_pipeline_get_pixels(pipeline, &pixels, &failure->error)))
         return false;
-    size_t size = (size_t)job->width * job->height * 3;
+    size_t size = (size_t)job->width * job->height * RGB_BYTES;
     job->picture =
         (besra_picture){.pixels = malloc(size), .width = job->width, .height = job->height};
     if (!job->picture.pixels) return SERVER_OUT_OF_MEMORY(failure);
@@ -89,17 +94,44 @@ static bool keep_pixels(besra_pipeline *pipeline, server_job *job) {
     return true;
 }
 
+static size_t dense_bytes(const besra_item *item, bool needs_pixels) {
+    static const besra_field dense[] = {BESRA_FIELD_MASK_BITS, BESRA_FIELD_CLASS_MAP,
+                                        BESRA_FIELD_DEPTH, BESRA_FIELD_ALPHA};
+    size_t size = needs_pixels ? (size_t)item->width * item->height * RGB_BYTES : 0;
+    for (size_t i = 0; i < sizeof dense / sizeof *dense; i++) {
+        besra_field_view view;
+        besra_results_field(item->results, 0, dense[i], &view, sizeof view);
+        size += view.size;
+    }
+    return size;
+}
+
+static bool reserve(server_queue *queue, const besra_item *item, server_job *job) {
+    size_t size = dense_bytes(item, job->needs_pixels);
+    if (size && queue->kept_bytes > MAX_KEPT_BYTES)
+        return SERVER_FAIL(&job->failure, STATUS_TOO_MANY,
+                           "the maps, masks and drawings in hand take over %zu bytes; try again, "
+                           "with fewer or smaller pictures",
+                           MAX_KEPT_BYTES);
+    job->budget = &queue->kept_bytes;
+    job->kept_bytes = size;
+    queue->kept_bytes += size;
+    return true;
+}
+
 /* An item lasts only until the next, so its request gets a copy to word its reply from. */
-static void keep_item(besra_pipeline *pipeline, const besra_item *item, server_job *job) {
+static void keep_item(server_queue *queue, const besra_item *item, server_job *job) {
     besra_error *error = &job->failure.error;
     job->width = item->width;
     job->height = item->height;
     besra_status status = item->status;
     if (item->failure) snprintf(error->message, sizeof error->message, "%s", item->failure);
+    if (status == BESRA_OK && !reserve(queue, item, job)) return;
     if (status == BESRA_OK) status = besra_results_create(&job->results, error);
     if (status == BESRA_OK)
         status = besra_results_copy_frame(item->results, 0, job->results, error);
-    if (server_succeeded(&job->failure, status) && job->needs_pixels) keep_pixels(pipeline, job);
+    if (server_succeeded(&job->failure, status) && job->needs_pixels)
+        keep_pixels(queue->pipeline, job);
 }
 
 static void deliver(server_queue *queue, const besra_item *item) {
@@ -109,7 +141,7 @@ static void deliver(server_queue *queue, const besra_item *item) {
     queue->pushed_count--;
     start_waiting_jobs(queue);
     pthread_mutex_unlock(&queue->lock);
-    keep_item(queue->pipeline, item, job);
+    keep_item(queue, item, job);
     pthread_mutex_lock(&queue->lock);
     finish(queue, job);
     pthread_mutex_unlock(&queue->lock);

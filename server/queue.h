@@ -6,6 +6,7 @@
 #include <besra/kit/http.h>
 #include <besra/kit/pipeline.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "server/failure.h"
@@ -24,6 +25,8 @@ typedef struct server_job {
     server_failure failure;
 
     struct server_waiter *waiter;
+    atomic_size_t *budget; /* Where its dense results and pixels are counted, or NULL. */
+    size_t kept_bytes;
     STAILQ_ENTRY(server_job) link;
 } server_job;
 
@@ -38,7 +41,8 @@ typedef struct {
     server_job_list waiting, pushed;
     size_t pushed_count, capacity; /* Of the pipeline. */
     size_t in_hand, limit;
-    besra_status status; /* Why the pipeline has stopped. */
+    atomic_size_t kept_bytes; /* Of the jobs that are done, and not yet freed. */
+    besra_status status;      /* Why the pipeline has stopped. */
     besra_error error;
 } server_queue;
 

@@ -14,7 +14,7 @@ enum { DRAIN_POLL_MS = 5 };
 static http_connection *longest_waiting(const http_connections *list, bool is_excess) {
     http_connection *oldest = NULL, *each;
     LIST_FOREACH(each, &list->all, link) {
-        if (each->is_evicted || each->is_excess != is_excess) continue;
+        if (each->is_leaving || each->is_excess != is_excess) continue;
         if (each->phase == HTTP_HANDLING || each->phase == HTTP_STREAMING) continue;
         if (!oldest || each->since < oldest->since) oldest = each;
     }
@@ -25,12 +25,30 @@ static size_t *count_of(http_connections *list, const http_connection *connectio
     return connection->is_excess ? &list->excess : &list->admitted;
 }
 
+static void stop_counting(http_connections *list, http_connection *connection) {
+    if (!connection->is_leaving) --*count_of(list, connection);
+    connection->is_leaving = true;
+}
+
+bool http_connection_has_left(const http_connection *connection) {
+    struct pollfd watched = {.fd = connection->socket, .events = POLLRDHUP};
+    return poll(&watched, 1, 0) > 0;
+}
+
+/* A client may close one connection and open the next before the first one's thread has noticed. */
+static void discount_those_that_left(http_connections *list) {
+    http_connection *each;
+    LIST_FOREACH(each, &list->all, link) {
+        if (!each->is_leaving && each->phase != HTTP_HANDLING && http_connection_has_left(each))
+            stop_counting(list, each);
+    }
+}
+
 static void evict(http_connections *list, bool is_excess, double not_after) {
     http_connection *oldest = longest_waiting(list, is_excess);
     if (!oldest || oldest->since > not_after) return;
     shutdown(oldest->socket, SHUT_RDWR);
-    oldest->is_evicted = true;
-    --*count_of(list, oldest);
+    stop_counting(list, oldest);
 }
 
 http_connection *http_connection_add(http_connections *list, int socket) {
@@ -38,6 +56,7 @@ http_connection *http_connection_add(http_connections *list, int socket) {
     if (!connection) return NULL;
     double now = besra_clock_seconds();
     pthread_mutex_lock(&list->lock);
+    if (list->admitted == list->limit) discount_those_that_left(list);
     if (list->admitted == list->limit) evict(list, false, now - PATIENCE_SECONDS);
     bool is_excess = list->admitted == list->limit;
     if (is_excess && list->excess >= HTTP_MAX_EXCESS) evict(list, true, now);
@@ -50,7 +69,7 @@ http_connection *http_connection_add(http_connections *list, int socket) {
 
 void http_connection_remove(http_connections *list, http_connection *connection) {
     pthread_mutex_lock(&list->lock);
-    if (!connection->is_evicted) --*count_of(list, connection);
+    stop_counting(list, connection);
     LIST_REMOVE(connection, link);
     pthread_mutex_unlock(&list->lock);
     free(connection);

@@ -20,8 +20,8 @@ typedef enum {
 
 typedef struct http_connection {
     int socket;
-    bool is_excess; /* It came past the limit. */
-    bool is_evicted;
+    bool is_excess;  /* It came past the limit. */
+    bool is_leaving; /* It was evicted or has hung up, and no longer counts. */
     http_phase phase;
     double since; /* When it was opened, or last had a reply made. */
     LIST_ENTRY(http_connection) link;
@@ -37,6 +37,7 @@ typedef struct {
 /* NULL if memory ran out. */
 http_connection *http_connection_add(http_connections *list, int socket);
 void http_connection_remove(http_connections *list, http_connection *connection);
+bool http_connection_has_left(const http_connection *connection);
 /* Takes a request in hand, unless the server is draining. */
 bool http_connection_begin(http_connections *list, http_connection *connection);
 void http_connection_set_phase(http_connections *list, http_connection *connection,

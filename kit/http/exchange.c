@@ -44,8 +44,7 @@ const char *besra_http_field(const besra_http_request *request, const char *name
 }
 
 int besra_http_has_left(const besra_http_request *request) {
-    struct pollfd watched = {.fd = exchange_of(request)->connection->socket, .events = POLLRDHUP};
-    return poll(&watched, 1, 0) > 0;
+    return http_connection_has_left(exchange_of(request)->connection);
 }
 
 void http_linger(const http_exchange *exchange) {

@@ -263,7 +263,7 @@ besra_status besra_http_start(besra_http *http, besra_error *error) {
     if (!access->tls_cert) tls[0].option = MHD_OPTION_END;
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
     if (access->tls_cert) flags |= MHD_USE_TLS;
-    /* Those that were evicted count until their threads have ended. */
+    /* Those that are leaving count until their threads have ended. */
     unsigned most = (unsigned)http->connections.limit + 2 * HTTP_MAX_EXCESS;
     int listener = http->listener;
     http->listener = -1;

@@ -103,7 +103,8 @@ static bool has_output(const server_model *model, const output *o) {
 
 /* Without a record, what depends on the picture is OPEN. */
 static int64_t resolve(int64_t dim, const server_model *model, const besra_record *record) {
-    if (dim == KEYPOINTS) return model->info.keypoint_count;
+    if (dim == KEYPOINTS)
+        return (int64_t)(record ? record->keypoint_count : model->info.keypoint_count);
     if (dim > 0) return dim;
     if (!record) return OPEN;
     if (dim == CLASSES) return (int64_t)record->class_score_count;

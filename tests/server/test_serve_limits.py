@@ -93,6 +93,11 @@ def test_slow_clients_give_way(spotter, device):
         assert reply_from(second).status == 200
 
 
+def test_a_closed_connection_frees_its_place_at_once(spotter, device):
+    with serving("-m", spotter, "--device", device, "--max-connections", 2) as server:
+        assert {server.get("/health").status for _ in range(200)} == {200}
+
+
 def test_sigterm_finishes_the_requests_in_hand(spotter, device):
     with (
         serving("-m", spotter, "--device", device) as server,
