@@ -34,7 +34,11 @@ execute_process(COMMAND ${BESRA_NVCC} --list-gpu-code OUTPUT_VARIABLE known COMM
 string(REGEX MATCHALL "[0-9]+" known "${known}")
 
 string(REGEX MATCHALL "[^;, ]+" architectures "${BESRA_CUDA_ARCHITECTURES}")
-if(NOT architectures)
+if(architectures STREQUAL "none")
+  # For the emulator in tests/cuda, which has its own build of the kernels.
+  set(architectures "")
+  set(cuda_code none)
+elseif(NOT architectures)
   set(wanted 75 80 86 90 100 120)
   # Code for a desktop GPU does not run on Tegra (CUDA's programming guide, "Binary Compatibility").
   # Xavier is 72, Orin 87, Thor 101 in CUDA 12 and 110 in CUDA 13, and GB10 is 121.
@@ -78,7 +82,7 @@ if(sm_90 IN_LIST cuda_code AND nvcc_version VERSION_GREATER_EQUAL 12.3)
   set(hopper_targets -gencode=arch=compute_90a,code=sm_90a)
 else()
   set(has_wgmma 0)
-  list(GET portable_targets 0 hopper_targets)
+  list(SUBLIST portable_targets 0 1 hopper_targets)
 endif()
 list(JOIN cuda_code " " cuda_code)
 message(STATUS "Besra: GPU code for ${cuda_code}")
@@ -102,10 +106,14 @@ foreach(source ${kernel_sources})
   elseif(source MATCHES "/kernels/hopper/")
     set(flags ${nvcc_flags} ${hopper_targets})
   endif()
-  add_custom_command(OUTPUT ${fatbins}/${name}.fatbin
-    COMMAND ${BESRA_NVCC} ${flags} -MD -MF ${fatbins}/${name}.d -o ${fatbins}/${name}.fatbin ${source}
-    DEPENDS ${source} ${fatbins}/flags.txt DEPFILE ${fatbins}/${name}.d
-    COMMENT "Building GPU kernels ${name}" VERBATIM)
+  if(architectures)
+    add_custom_command(OUTPUT ${fatbins}/${name}.fatbin
+      COMMAND ${BESRA_NVCC} ${flags} -MD -MF ${fatbins}/${name}.d -o ${fatbins}/${name}.fatbin ${source}
+      DEPENDS ${source} ${fatbins}/flags.txt DEPFILE ${fatbins}/${name}.d
+      COMMENT "Building GPU kernels ${name}" VERBATIM)
+  else()
+    file(CONFIGURE OUTPUT ${fatbins}/${name}.fatbin CONTENT "${name} has no code.")
+  endif()
   list(APPEND fatbin_files ${fatbins}/${name}.fatbin)
 endforeach()
 
@@ -117,3 +125,7 @@ set_source_files_properties(src/cuda/fatbins.c PROPERTIES
   OBJECT_DEPENDS "${fatbin_files}" COMPILE_DEFINITIONS BESRA_FATBINS="${fatbins}")
 target_compile_definitions(besra_cuda PRIVATE BESRA_HAS_WGMMA=${has_wgmma})
 set(has_cuda ON)
+
+if(BESRA_TESTS AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_subdirectory(tests/cuda/emulator emulator EXCLUDE_FROM_ALL)
+endif()
