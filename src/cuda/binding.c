@@ -1,9 +1,14 @@
 /* From a slot's stages to the launches that run them. */
 #include <stdlib.h>
 
+#include "cuda/oriented.h"
 #include "cuda/state.h"
 
-enum { WARP_SIZE = 32, MOST_LAUNCHES_OF_A_STAGE = 3, MOST_GATHER_BLOCKS = 64 };
+enum { WARP_SIZE = 32, MOST_LAUNCHES_OF_A_STAGE = 5 };
+
+/* A graph's grids cannot follow the frames' sizes or the number of detections, so these kernels
+ * loop over their work. */
+enum { MOST_GATHER_BLOCKS = 64, MOST_MASKS_AT_ONCE = 32, MAP_BLOCKS_PER_SM = 8 };
 
 typedef struct {
     besra_cuda_executable *executable;
@@ -59,6 +64,12 @@ static besra_status emit_select(const emitter *out, const besra_select_job *job)
     }
     launch = (besra_cuda_launch){
         .grid_x = image_count, .threads = BESRA_NMS_BLOCK, .params.select = *job};
+    if (job->nms.oriented) {
+        besra_oriented_launches oriented = besra_cuda_plan_oriented(
+            out->device, &launch.params.select.nms, job->frames, image_count);
+        BESRA_TRY(add_launch(out, BESRA_MODULE_oriented, "list_oriented", &oriented.list));
+        BESRA_TRY(add_launch(out, BESRA_MODULE_oriented, "drop_oriented", &oriented.drop));
+    }
     return add_launch(out, BESRA_MODULE_nms, nms_kernel(&job->nms), &launch);
 }
 
@@ -69,12 +80,38 @@ static besra_status emit_gather(const emitter *out, const besra_gather_job *job)
     return add_launch(out, BESRA_MODULE_frames, "gather_field", &launch);
 }
 
+static besra_status emit_masks(const emitter *out, const besra_mask_job *job) {
+    int image_count = out->executable->image_count;
+    besra_cuda_launch launch = {
+        .grid_x = image_count, .threads = BESRA_NMS_BLOCK, .params.masks = *job};
+    BESRA_TRY(add_launch(out, BESRA_MODULE_masks, "place_masks", &launch));
+    int64_t mask_count = BESRA_MIN(job->selected.nms.max_kept, MOST_MASKS_AT_ONCE);
+    launch.grid_x = mask_count * BESRA_BLOCKS_PER_MASK;
+    launch.grid_y = image_count;
+    launch.threads = BESRA_CUDA_BLOCK;
+    return add_launch(out, BESRA_MODULE_masks, "fill_masks", &launch);
+}
+
+static besra_status emit_map(const emitter *out, const besra_map_job *job) {
+    besra_cuda_launch launch = {.grid_y = out->executable->image_count, .params.dense_map = *job};
+    if (job->field == BESRA_FIELD_CLASS_SCORES) {
+        besra_cuda_cover(&launch, job->map.channels);
+        return add_launch(out, BESRA_MODULE_dense_maps, "copy_class_scores", &launch);
+    }
+    besra_cuda_cover(&launch, (int64_t)job->map.x.cells * job->map.y.cells);
+    BESRA_TRY(add_launch(out, BESRA_MODULE_dense_maps, "scan_map", &launch));
+    launch.grid_x = (int64_t)out->device->processors * MAP_BLOCKS_PER_SM;
+    return add_launch(out, BESRA_MODULE_dense_maps, "resize_map", &launch);
+}
+
 static besra_status emit_stage(const emitter *out, const besra_stage *stage) {
     switch (stage->kind) {
     case BESRA_STAGE_RESIZE: return emit_resize(out, stage->job);
     case BESRA_STAGE_NETWORK: emit_network(out); break;
     case BESRA_STAGE_SELECT: return emit_select(out, stage->job);
     case BESRA_STAGE_GATHER: return emit_gather(out, stage->job);
+    case BESRA_STAGE_MASKS: return emit_masks(out, stage->job);
+    case BESRA_STAGE_MAP: return emit_map(out, stage->job);
     }
     return BESRA_OK;
 }

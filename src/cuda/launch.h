@@ -31,7 +31,10 @@ typedef struct {
         besra_preprocess_params preprocess;
         besra_select_job select;
         besra_gather_job gather;
+        besra_mask_job masks;
+        besra_map_job dense_map;
         besra_nms_params nms;
+        besra_oriented_params oriented;
         besra_decode_job decode;
         besra_compact_job compact;
     } params;

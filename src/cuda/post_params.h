@@ -3,12 +3,14 @@
 #define BESRA_CUDA_POST_PARAMS_H
 
 #include "cuda/params.h"
+#include "post/gather.h"
+#include "post/mask.h"
 #include "post/nms_arrays.h"
-#include "post/stages.h"
 
 enum {
     BESRA_PREPROCESS_LINES = 2,
     BESRA_NMS_BLOCK = 1024,
+    BESRA_BLOCKS_PER_MASK = 32,
     BESRA_SELECT_PER_BLOCK = 16 * BESRA_CUDA_BLOCK, /* Scores. */
     BESRA_COMPACT_BLOCK = 256                       /* Rows. */
 };
@@ -26,5 +28,10 @@ typedef struct {
     besra_nms_sink sink;
     int32_t batch;
 } besra_nms_params;
+
+typedef struct {
+    besra_nms_job job;
+    const besra_frame_job *frames; /* For their thresholds, or NULL if the job has its own. */
+} besra_oriented_params;
 
 #endif

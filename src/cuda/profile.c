@@ -1,7 +1,7 @@
 /* Timing each stage of a frame. */
 #include "cuda/state.h"
 
-enum { REPEATS = 8, PREFIX_RUNS = 5, SHORT_FRAME_MS = 2, MOST_LAUNCHES_TOGETHER = 8 };
+enum { REPEATS = 8, PREFIX_RUNS = 5, SHORT_FRAME_MS = 2, MOST_LAUNCHES_TOGETHER = 12 };
 
 /* Launches run once for their result, then in a row, and the difference from that one run is their
  * time. */

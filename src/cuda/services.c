@@ -1,13 +1,15 @@
 /* Memory and the steps of post.h on a GPU. */
 #include <stdlib.h>
 
+#include "cuda/oriented.h"
 #include "cuda/state.h"
 
 // clang-format off
 #define POST_KERNELS(X) \
     X(steps, decode) X(steps, mark_rows) X(steps, place_rows) X(steps, clear_tallies) \
     X(steps, select_f32) X(steps, select_f16) X(steps, select_best) \
-    X(nms, cut_classes) X(nms, nms_to_arrays) X(nms, nms_to_long_arrays) X(nms, write_onnx_rows)
+    X(nms, cut_classes) X(nms, nms_to_arrays) X(nms, nms_to_long_arrays) X(nms, write_onnx_rows) \
+    X(oriented, list_oriented) X(oriented, drop_oriented)
 // clang-format on
 
 /* Kernels are found when it is opened, so that calls change nothing and can be captured. */
@@ -17,7 +19,10 @@ typedef struct {
     POST_KERNELS(FIELD)
 } post_device;
 
-enum { MOST_NMS_LAUNCHES = 5, MOST_DECODE_BLOCKS = 1 << 20 };
+enum { MOST_DECODE_BLOCKS = 1 << 20 };
+
+/* The launches of NMS. */
+enum { CLEAR, SELECT, CUT, LIST_ORIENTED, DROP_ORIENTED, WALK, ONNX_ROWS, NMS_LAUNCH_COUNT };
 
 static besra_status find_kernels(post_device *post, besra_error *error) {
 #define FIND(module, name)                                                                         \
@@ -89,48 +94,57 @@ static void plan_nms(const post_device *post, const besra_nms_call *call,
                      besra_cuda_launch *launches) {
     const besra_nms_job *job = &call->job;
     int batch = call->batch;
-    launches[0] = (besra_cuda_launch){post->clear_tallies};
-    besra_cuda_cover(&launches[0], batch);
+    launches[CLEAR] = (besra_cuda_launch){post->clear_tallies};
+    besra_cuda_cover(&launches[CLEAR], batch);
     /* One piece more, for scores that do not start on one. */
     int64_t scores = (int64_t)job->box_count * job->class_count + 7;
-    launches[1] = (besra_cuda_launch){job->type == BESRA_F16 ? post->select_f16 : post->select_f32,
-                                      besra_ceil_div(scores, BESRA_SELECT_PER_BLOCK), batch,
-                                      BESRA_CUDA_BLOCK};
+    launches[SELECT] = (besra_cuda_launch){
+        job->type == BESRA_F16 ? post->select_f16 : post->select_f32,
+        besra_ceil_div(scores, BESRA_SELECT_PER_BLOCK), batch, BESRA_CUDA_BLOCK};
     if (call->source.best_class) {
-        launches[1].function = post->select_best;
-        besra_cuda_cover(&launches[1], (int64_t)job->box_count * (call->source.by_class ? 1 : 32));
+        launches[SELECT].function = post->select_best;
+        besra_cuda_cover(&launches[SELECT],
+                         (int64_t)job->box_count * (call->source.by_class ? 1 : 32));
     }
-    launches[2] = (besra_cuda_launch){
+    launches[CUT] = (besra_cuda_launch){
         post->cut_classes, job->top_k_per_class < job->key_capacity ? job->class_count : 0, batch,
         BESRA_NMS_BLOCK};
-    launches[3] = (besra_cuda_launch){.function = job->index_heads ? post->nms_to_long_arrays
-                                                                   : post->nms_to_arrays,
-                                      .grid_x = batch,
-                                      .threads = BESRA_NMS_BLOCK};
-    launches[4] = (besra_cuda_launch){post->write_onnx_rows, call->sink.onnx_rows ? batch : 0, 1,
-                                      BESRA_CUDA_BLOCK};
-    for (int i = 0; i < MOST_NMS_LAUNCHES; i++)
+    launches[WALK] = (besra_cuda_launch){.function = job->index_heads ? post->nms_to_long_arrays
+                                                                      : post->nms_to_arrays,
+                                         .grid_x = batch,
+                                         .threads = BESRA_NMS_BLOCK};
+    launches[ONNX_ROWS] = (besra_cuda_launch){
+        post->write_onnx_rows, call->sink.onnx_rows ? batch : 0, 1, BESRA_CUDA_BLOCK};
+    launches[LIST_ORIENTED] = launches[DROP_ORIENTED] = (besra_cuda_launch){0};
+    for (int i = 0; i < NMS_LAUNCH_COUNT; i++)
         launches[i].params.nms = (besra_nms_params){*job, call->source, call->sink, batch};
+    if (!job->oriented) return;
+    besra_oriented_launches oriented =
+        besra_cuda_plan_oriented(&post->device, &launches[WALK].params.nms.job, NULL, batch);
+    oriented.list.function = post->list_oriented;
+    oriented.drop.function = post->drop_oriented;
+    launches[LIST_ORIENTED] = oriented.list;
+    launches[DROP_ORIENTED] = oriented.drop;
 }
 
 static besra_status gpu_nms(void *device, const besra_nms_call *call, void *stream,
                             besra_error *error) {
-    besra_cuda_launch launches[MOST_NMS_LAUNCHES];
+    besra_cuda_launch launches[NMS_LAUNCH_COUNT];
     plan_nms(device, call, launches);
-    return BESRA_CUDA_WITHIN(
-        device, error, besra_cuda_enqueue(device, launches, MOST_NMS_LAUNCHES, stream, error));
+    return BESRA_CUDA_WITHIN(device, error,
+                             besra_cuda_enqueue(device, launches, NMS_LAUNCH_COUNT, stream, error));
 }
 
 static besra_status time_nms(const post_device *post, const besra_nms_call *call, double *times,
                              size_t count, besra_error *error) {
-    besra_cuda_launch launches[MOST_NMS_LAUNCHES];
+    besra_cuda_launch launches[NMS_LAUNCH_COUNT];
     plan_nms(post, call, launches);
     besra_cuda_queue queue;
     besra_status status = besra_cuda_queue_create(&queue, error);
     if (status == BESRA_OK) status = besra_cuda_queue_follow(&queue, NULL, error);
     if (status == BESRA_OK)
-        status = besra_cuda_time(&post->device, &queue, launches, MOST_NMS_LAUNCHES, times, count,
-                                 error);
+        status =
+            besra_cuda_time(&post->device, &queue, launches, NMS_LAUNCH_COUNT, times, count, error);
     besra_cuda_queue_release(&queue);
     return status;
 }

@@ -156,9 +156,7 @@ BESRA_DEVICE void decode_row(const besra_select_job &p, KeyStore &store, besra_t
     const besra_level_form &form = row.level->form;
     besra_box box = form.box == BESRA_YOLO_DISTANCES && form.bins > 1 ? corners_from_bins(row)
                                                                       : besra_level_corners(row);
-    if (lane_id() == 0)
-        ((besra_box *)job.boxes)[(int64_t)row.image * job.box_count + number] =
-            besra_frame_candidate(&p.frames[row.image], box);
+    if (lane_id() == 0) besra_select_store_box(&p, row, box);
 }
 
 BESRA_DEVICE void decode_cell(const besra_select_job &p, KeyStore &store,

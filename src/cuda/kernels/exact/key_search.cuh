@@ -52,22 +52,22 @@ struct KeyRange {
     }
 };
 
-BESRA_DEVICE int warp_sum_through(int value) {
+template <class T> BESRA_DEVICE T warp_sum_through(T value) {
     for (int step = 1; step < 32; step *= 2) {
-        int lower = __shfl_up_sync(WHOLE_WARP, value, step);
+        T lower = __shfl_up_sync(WHOLE_WARP, value, step);
         if (lane_id() >= step) value += lower;
     }
     return value;
 }
 
 /* The sum of the values of the threads before this one. */
-BESRA_DEVICE int block_sum_before(int value) {
-    __shared__ int warp_sums[32];
-    int through = warp_sum_through(value);
+template <class T> BESRA_DEVICE T block_sum_before(T value) {
+    __shared__ T warp_sums[32];
+    T through = warp_sum_through(value);
     __syncthreads();
     if (lane_id() == 31) warp_sums[threadIdx.x / 32] = through;
     __syncthreads();
-    int warps_before = warp_sum_through(warp_sums[lane_id()]) - warp_sums[lane_id()];
+    T warps_before = warp_sum_through(warp_sums[lane_id()]) - warp_sums[lane_id()];
     return __shfl_sync(WHOLE_WARP, warps_before, threadIdx.x / 32) + through - value;
 }
 

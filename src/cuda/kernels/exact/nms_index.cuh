@@ -68,8 +68,7 @@ BESRA_DEVICE void sort_keys(KeyList list, uint64_t *spare) {
     }
 }
 
-BESRA_DEVICE void add_to_index(besra_box_index &index, const Walk &walk, uint64_t key) {
-    besra_index_box own = besra_index_box_of(&walk.job, walk.image, key);
+BESRA_DEVICE void add_to_index(besra_box_index &index, const besra_index_box &own, uint64_t key) {
     if (!own.can_overlap) return;
     besra_index_place place = besra_index_place_of(&index, &own);
     int number = atomicAdd(&index.entry_count, 1);
@@ -83,9 +82,12 @@ BESRA_DEVICE void add_to_index(besra_box_index &index, const Walk &walk, uint64_
 BESRA_DEVICE void walk_with_index(Walk &walk, int count) {
     const besra_nms_job &job = walk.job;
     __shared__ besra_box_index index;
+    __shared__ double stretch;
     if (threadIdx.x == 0) index = besra_index_for(&job, walk.image, false);
     __syncthreads();
     sort_keys(walk.list, index.entries);
+    if (threadIdx.x == 0) stretch = besra_squaring_stretch(&job, walk.image, walk.list.keys, count);
+    auto box_of = [&](uint64_t key) { return besra_stretched_box(&job, walk.image, key, stretch); };
     for (int i = threadIdx.x; i < job.key_capacity; i += BESRA_NMS_BLOCK) index.heads[i] = 0;
     __syncthreads();
     Chunk &chunk = block_chunk();
@@ -93,13 +95,13 @@ BESRA_DEVICE void walk_with_index(Walk &walk, int count) {
     for (int first = 0; first < count; first += CHUNK) {
         walk.list = {sorted + first, min(count - first, CHUNK)};
         if (threadIdx.x < walk.list.length) {
-            besra_index_box own = besra_index_box_of(&job, walk.image, walk.list.keys[threadIdx.x]);
+            besra_index_box own = box_of(walk.list.keys[threadIdx.x]);
             if (besra_index_suppresses(&index, &job, walk.image, &own))
                 walk.list.keys[threadIdx.x] = 0;
         }
         walk.take_chunk(chunk, 0, 1, ~0ull);
         bool is_kept = walk.settle(chunk, 0);
-        if (is_kept) add_to_index(index, walk, chunk.keys[threadIdx.x]);
+        if (is_kept) add_to_index(index, box_of(chunk.keys[threadIdx.x]), chunk.keys[threadIdx.x]);
         if (!walk.keep_survivors(chunk, 0, is_kept)) return;
     }
 }

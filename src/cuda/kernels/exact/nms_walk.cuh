@@ -67,13 +67,14 @@ struct Walk {
     int *class_tallies;
     besra_kept *kept;
     int kept_count = 0;
-    unsigned truncated = 0; /* All of these are the same in every thread. */
+    unsigned truncated; /* All of these are the same in every thread. */
 
     BESRA_DEVICE Walk(const besra_nms_job &nms, int index) : job(nms), image(index) {
         list = {job.keys + (int64_t)image * job.key_capacity, (int)job.tallies[image].key_count};
         class_tallies =
             job.class_tallies ? job.class_tallies + (int64_t)image * job.class_count : nullptr;
         kept = job.kept + (int64_t)image * job.max_kept;
+        truncated = job.tallies[image].truncated; /* Only list_oriented sets it. */
     }
 
     /* Replaces each key by change(key), and describes what is left. */
@@ -237,7 +238,7 @@ struct Walk {
             bool is_over = is_kept && entry.rank_in_class >= job.max_per_class;
             if (__syncthreads_or(is_over)) truncated |= BESRA_TRUNCATED_OUTPUT;
             is_kept &= !is_over;
-            place += block_sum_before(is_kept);
+            place += block_sum_before<int>(is_kept);
             added = __syncthreads_count(is_kept);
         } else {
 #pragma unroll
