@@ -34,17 +34,50 @@ static size_t staged_size(extent plane) {
     return (size_t)besra_round_up((int64_t)plane.size, BESRA_ARENA_ALIGNMENT);
 }
 
+static extent enclosing(extent a, extent b) {
+    const uint8_t *start = BESRA_MIN(a.start, b.start);
+    const uint8_t *end = BESRA_MAX(a.start + a.size, b.start + b.size);
+    return (extent){.start = start, .size = (size_t)(end - start)};
+}
+
+/* Host frames in a row that are regions of one picture, as tiles and crops are, share an upload. */
+typedef struct {
+    extent pixels, chroma;
+    int end; /* The first frame after them. */
+} upload;
+
+static bool is_same_picture(const besra_frame *a, const besra_frame *b) {
+    return a->memory == b->memory && a->data == b->data && a->format == b->format &&
+           a->chroma == b->chroma;
+}
+
+static upload upload_from(besra_batch batch, int first) {
+    upload own = {.pixels = pixel_extent(&batch.jobs[first]),
+                  .chroma = chroma_extent(&batch.jobs[first]),
+                  .end = first + 1};
+    for (; own.end < batch.count; own.end++) {
+        if (!is_same_picture(&batch.frames[first], &batch.frames[own.end])) break;
+        own.pixels = enclosing(own.pixels, pixel_extent(&batch.jobs[own.end]));
+        if (own.chroma.size)
+            own.chroma = enclosing(own.chroma, chroma_extent(&batch.jobs[own.end]));
+    }
+    return own;
+}
+
 /* Nothing is queued until every frame has passed. Gives the bytes that host frames need. */
 static besra_status check_frames(const besra_cuda_device *device, besra_batch batch,
                                  size_t *staged_bytes, besra_error *error) {
     *staged_bytes = 0;
+    upload latest = {0};
     for (int i = 0; i < batch.count; i++) {
-        extent pixels = pixel_extent(&batch.jobs[i]);
-        extent chroma = chroma_extent(&batch.jobs[i]);
+        if (i < latest.end) continue;
         if (batch.frames[i].memory == BESRA_MEMORY_HOST) {
-            *staged_bytes += staged_size(pixels) + staged_size(chroma);
+            latest = upload_from(batch, i);
+            *staged_bytes += staged_size(latest.pixels) + staged_size(latest.chroma);
             continue;
         }
+        extent pixels = pixel_extent(&batch.jobs[i]);
+        extent chroma = chroma_extent(&batch.jobs[i]);
         besra_status status = besra_cuda_check_memory(device, pixels.start, pixels.size, error);
         if (status == BESRA_OK && chroma.size)
             status = besra_cuda_check_memory(device, chroma.start, chroma.size, error);
@@ -55,13 +88,28 @@ static besra_status check_frames(const besra_cuda_device *device, besra_batch ba
     return BESRA_OK;
 }
 
-/* Moves *first, which points into the plane, to the same sample of its copy. */
-static besra_status send_plane(extent plane, const uint8_t **first, uint8_t **staged,
-                               CUstream stream, besra_error *error) {
-    if (plane.size == 0) return BESRA_OK;
-    BESRA_TRY(besra_cuda_copy(*staged, plane.start, plane.size, stream, error));
-    *first = *staged + (*first - plane.start);
-    *staged += staged_size(plane);
+/* The latest upload of a batch, and where it lies on the device. */
+typedef struct {
+    upload latest;
+    uint8_t *pixels, *chroma, *unused;
+} uploader;
+
+/* Points a host frame's job at the copy of its pixels. */
+static besra_status send_pixels(uploader *sent, besra_batch batch, int frame, besra_frame_job *job,
+                                CUstream stream, besra_error *error) {
+    const upload *own = &sent->latest;
+    if (frame >= own->end) {
+        sent->latest = upload_from(batch, frame);
+        sent->pixels = sent->unused;
+        sent->chroma = sent->pixels + staged_size(own->pixels);
+        sent->unused = sent->chroma + staged_size(own->chroma);
+        BESRA_TRY(
+            besra_cuda_copy(sent->pixels, own->pixels.start, own->pixels.size, stream, error));
+        BESRA_TRY(
+            besra_cuda_copy(sent->chroma, own->chroma.start, own->chroma.size, stream, error));
+    }
+    job->data = sent->pixels + (job->data - own->pixels.start);
+    if (own->chroma.size) job->chroma = sent->chroma + (job->chroma - own->chroma.start);
     return BESRA_OK;
 }
 
@@ -74,7 +122,7 @@ besra_status besra_cuda_send_frames(besra_cuda_runner *runner, int index, besra_
     BESRA_TRY(check_frames(&runner->device, batch, &staged_bytes, error));
     BESRA_TRY(besra_cuda_buffer_reserve(&slot->staging, BESRA_MEMORY_DEVICE, staged_bytes, error));
     CUstream stream = slot->queue.stream;
-    uint8_t *staged = slot->staging.data;
+    uploader uploads = {.unused = slot->staging.data};
     besra_frame_job *sent = slot->sent_jobs.data;
     int image_count = slot->executable->image_count;
     bool changed = slot->sent_count < image_count;
@@ -85,8 +133,7 @@ besra_status besra_cuda_send_frames(besra_cuda_runner *runner, int index, besra_
         memset(&job, 0, sizeof job);
         if (i < batch.count) memcpy(&job, &batch.jobs[i], sizeof job);
         if (i < batch.count && batch.frames[i].memory == BESRA_MEMORY_HOST) {
-            BESRA_TRY(send_plane(pixel_extent(&job), &job.data, &staged, stream, error));
-            BESRA_TRY(send_plane(chroma_extent(&job), &job.chroma, &staged, stream, error));
+            BESRA_TRY(send_pixels(&uploads, batch, i, &job, stream, error));
         } else if (i < batch.count && (!followed || followed->stream != batch.frames[i].stream)) {
             followed = &batch.frames[i];
             BESRA_TRY(besra_cuda_queue_follow(&slot->queue, followed->stream, error));
