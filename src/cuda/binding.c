@@ -92,6 +92,11 @@ static besra_status emit_masks(const emitter *out, const besra_mask_job *job) {
     return add_launch(out, BESRA_MODULE_masks, "fill_masks", &launch);
 }
 
+static const char *resize_kernel(const besra_map_job *job) {
+    if (job->cell_classes) return "resize_to_classes";
+    return job->field == BESRA_FIELD_DEPTH ? "resize_to_floats" : "resize_to_bytes";
+}
+
 static besra_status emit_map(const emitter *out, const besra_map_job *job) {
     besra_cuda_launch launch = {.grid_y = out->executable->image_count, .params.dense_map = *job};
     if (job->field == BESRA_FIELD_CLASS_SCORES) {
@@ -101,7 +106,7 @@ static besra_status emit_map(const emitter *out, const besra_map_job *job) {
     besra_cuda_cover(&launch, (int64_t)job->map.x.cells * job->map.y.cells);
     BESRA_TRY(add_launch(out, BESRA_MODULE_dense_maps, "scan_map", &launch));
     launch.grid_x = (int64_t)out->device->processors * MAP_BLOCKS_PER_SM;
-    return add_launch(out, BESRA_MODULE_dense_maps, "resize_map", &launch);
+    return add_launch(out, BESRA_MODULE_dense_maps, resize_kernel(job), &launch);
 }
 
 static besra_status emit_stage(const emitter *out, const besra_stage *stage) {

@@ -45,16 +45,59 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) scan_map(const __grid_constant__ besra_map_job p)
     if (p.cell_classes) p.cell_classes[(int64_t)image * cell_count + cell] = best.id;
 }
 
-/* It gives what besra_map_best_class does. */
-BESRA_DEVICE uint8_t best_class(const besra_map_job &p, int image, besra_taps x, besra_taps y) {
-    const besra_dense_map &map = p.map;
-    int upper = y.first * map.x.cells, lower = y.second * map.x.cells;
-    const uint8_t *classes = p.cell_classes + (int64_t)image * map.x.cells * map.y.cells;
-    uint8_t corner = classes[upper + x.first];
-    if ((classes[upper + x.second] == corner) & (classes[lower + x.first] == corner) &
-        (classes[lower + x.second] == corner))
-        return corner;
+/* Short tiles, so that a 1080p picture has enough of them for every SM. */
+constexpr int TILE_ROWS = 8;
+using Tile = PixelTile<TILE_ROWS>;
+
+/* Calls fill(tile, pixel) for this block's tiles. pixel(row) is the place of the thread's pixel. */
+template <class T, class Fill> BESRA_DEVICE void fill_tiles(const besra_map_job &p, Fill fill) {
+    const besra_frame_job &frame = p.frames[blockIdx.y];
+    Tile::Area area = {besra_frame_first_pixel(&frame.x), besra_frame_first_pixel(&frame.y),
+                       frame.x.inside_count, frame.y.inside_count};
+    T *array = static_cast<T *>(frame.array);
+    await_earlier_kernels();
+    for (int number = blockIdx.x; number < area.tile_count(); number += gridDim.x) {
+        Tile tile(p.map, frame, area, number);
+        if (!tile.warp_has_columns()) continue;
+        T *top = array + (int64_t)tile.top * area.width + tile.left + threadIdx.x;
+        fill(tile, [&](int row) { return top + (int64_t)row * area.width; });
+    }
+}
+
+/* A thread reads for all its rows before it stores any, so that the loads overlap. */
+template <class Pixel, class Value>
+BESRA_DEVICE void fill_column(const Tile &tile, Pixel pixel, Value value_at) {
+    decltype(value_at(0, tile.across)) values[TILE_ROWS];
+#pragma unroll
+    for (int row = 0; row < TILE_ROWS; row++) values[row] = value_at(row, tile.down(row));
+#pragma unroll
+    for (int row = 0; row < TILE_ROWS; row++)
+        if (tile.has_column() && row < tile.height) *pixel(row) = values[row];
+}
+
+BESRA_KERNEL(BESRA_CUDA_BLOCK) resize_to_floats(const __grid_constant__ besra_map_job p) {
+    fill_tiles<float>(p, [&](const Tile &tile, auto pixel) {
+        fill_column(tile, pixel, [&](int, besra_taps down) {
+            return besra_map_sample(&p.map, blockIdx.y, tile.across, down, 0);
+        });
+    });
+}
+
+/* For a map of one channel. */
+BESRA_KERNEL(BESRA_CUDA_BLOCK) resize_to_bytes(const __grid_constant__ besra_map_job p) {
+    besra_map_job job = p;
+    job.cell_classes = nullptr; /* Saying so drops their code. */
+    fill_tiles<uint8_t>(p, [&](const Tile &tile, auto pixel) {
+        fill_column(tile, pixel, [&](int, besra_taps down) {
+            return besra_map_byte(&job, blockIdx.y, tile.across, down);
+        });
+    });
+}
+
+BESRA_DEVICE uint8_t best_class_between(const besra_dense_map &map, besra_taps x, besra_taps y) {
+    int image = blockIdx.y, upper = y.first * map.x.cells, lower = y.second * map.x.cells;
     BestClass best;
+#pragma unroll 1
     for (int first = 0; first < map.channels; first += Channels::lanes) {
         Channels upper_left(map, image, upper + x.first, first);
         Channels upper_right(map, image, upper + x.second, first);
@@ -70,29 +113,27 @@ BESRA_DEVICE uint8_t best_class(const besra_map_job &p, int image, besra_taps x,
     return best.id;
 }
 
-/* Short tiles, so that a 1080p picture has one for each block that an H100 holds. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK) resize_map(const __grid_constant__ besra_map_job p) {
-    using Tile = PixelTile<8>;
-    int image = blockIdx.y;
-    const besra_frame_job &frame = p.frames[image];
-    Tile::Area area = {besra_frame_first_pixel(&frame.x), besra_frame_first_pixel(&frame.y),
-                       frame.x.inside_count, frame.y.inside_count};
-    void *array = frame.array;
-    await_earlier_kernels();
-    for (int number = blockIdx.x; number < area.tile_count(); number += gridDim.x) {
-        Tile tile(p.map, frame, area, number);
-        if (!tile.warp_has_columns()) continue;
+/* It gives what besra_map_best_class does. Every pixel first takes the class of a cell beside it,
+ * and those at the borders of classes are then written again. */
+BESRA_KERNEL(BESRA_CUDA_BLOCK, 3) resize_to_classes(const __grid_constant__ besra_map_job p) {
+    int columns = p.map.x.cells;
+    const uint8_t *classes = p.cell_classes + (int64_t)blockIdx.y * columns * p.map.y.cells;
+    fill_tiles<uint8_t>(p, [&](const Tile &tile, auto pixel) {
+        besra_taps x = tile.across;
+        unsigned border_rows = 0;
+        fill_column(tile, pixel, [&](int row, besra_taps y) {
+            const uint8_t *upper = classes + y.first * columns,
+                          *lower = classes + y.second * columns;
+            uint8_t id = upper[x.first];
+            if ((upper[x.second] ^ id) | (lower[x.first] ^ id) | (lower[x.second] ^ id))
+                border_rows |= 1u << row;
+            return id;
+        });
+#pragma unroll 1
         for (int row = 0; row < tile.height; row++) {
-            besra_taps down = tile.down(row);
-            if (!tile.has_column()) continue;
-            int64_t at = (int64_t)(tile.top + row) * area.width + tile.left + threadIdx.x;
-            if (p.field == BESRA_FIELD_DEPTH)
-                static_cast<float *>(array)[at] =
-                    besra_map_sample(&p.map, image, tile.across, down, 0);
-            else if (p.cell_classes)
-                static_cast<uint8_t *>(array)[at] = best_class(p, image, tile.across, down);
-            else
-                static_cast<uint8_t *>(array)[at] = besra_map_byte(&p, image, tile.across, down);
+            besra_taps y = tile.down(row);
+            if (tile.has_column() && border_rows >> row & 1)
+                *pixel(row) = best_class_between(p.map, x, y);
         }
-    }
+    });
 }
