@@ -142,7 +142,9 @@ static besra_status read_ultralytics(const dataset_reader *r, kit_yaml *yaml) {
     kit_dataset *d = r->dataset;
     kit_texts entries;
     BESRA_TRY(kit_yaml_find_split(yaml, r->split, &d->strings, &entries, r->observer, r->error));
-    if (r->task == BESRA_TASK_CLASSIFY && entries.count == 1)
+    const char *task = r->options->task;
+    if (!task) task = kit_yaml_text(kit_yaml_get(yaml, "task"));
+    if (task && strcmp(task, besra_task_name(BESRA_TASK_CLASSIFY)) == 0 && entries.count == 1)
         return read_class_folders(r, entries.items[0]);
     r->layout->images = d->path;
     BESRA_TRY(kit_yaml_describe_dataset(yaml, d, r->error));

@@ -66,6 +66,8 @@ def rotated_boxes(b, x):
 
 
 def outputs_of(b, task):
+    if task == "argmax":
+        return [b.add("ArgMax", *outputs_of(b, "semantic"), axis=1)]
     if task in ("semantic", "depth", "matte"):
         logits = b.conv(b.features(4), len(NAMES) if task == "semantic" else 1, gain=2)
         return [logits if task == "semantic" else b.add("Sigmoid", logits)]
@@ -86,11 +88,11 @@ def outputs_of(b, task):
 
 
 def write_task_model(folder, task, gain=1):
-    """Another gain changes the results slightly. A matte needs its task and PIXELS."""
+    """Another gain changes the results slightly. "matte" and "argmax" say nothing of pixels."""
     builder = Builder(gain)
     outputs = " ".join(outputs_of(builder, task))
     metadata = {"author": "Ultralytics", "stride": "32", "imgsz": str([HEIGHT, WIDTH])}
-    if task != "matte":
+    if task not in ("matte", "argmax"):
         metadata["task"] = task
     if task in TASKS:
         metadata["names"] = str(dict(enumerate(NAMES)))

@@ -81,8 +81,10 @@ static void put_cell(kit_page *p, const matrix *m, size_t row, size_t column) {
         return;
     }
     double share = (double)count / (double)m->row_sums[row];
-    fprintf(p->out, "<td style='background:rgba(%s,%.2f)' title='%" PRIu64 "'>",
-            row == column ? "59,130,246" : "245,140,20", 0.08 + 0.62 * sqrt(share), count);
+    const char *colour = row == column ? "59,130,246" : "245,140,20";
+    if (row == OTHERS && column == OTHERS) colour = "123,133,152"; /* Both right and wrong ones. */
+    fprintf(p->out, "<td style='background:rgba(%s,%.2f)' title='%" PRIu64 "'>", colour,
+            0.08 + 0.62 * sqrt(share), count);
     if (p->scores->measure == BESRA_MEASURE_CLASS_MAPS)
         fprintf(p->out, "%.1f", 100 * share);
     else

@@ -48,6 +48,7 @@ static bool visit_class(kit_dataset_contents *c, size_t index, int32_t class_id,
     const besra_record *record = c->record;
     kit_rectangle window = find_class(record, class_id);
     size_t stride = media_mask_stride(window.width);
+    if (!window.height || !stride) return true;
     uint8_t *bits = calloc(window.height, stride);
     if (!bits) return false;
     for (size_t y = 0; y < window.height; y++) {

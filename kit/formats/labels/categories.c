@@ -123,6 +123,7 @@ static bool is_wordnet_id(const char *name) {
 int32_t kit_category_of_class(const kit_dataset *d, const char *name, int32_t class_id) {
     int32_t category = kit_category_named(d, name, (size_t)class_id);
     if (category != KIT_NO_CATEGORY || d->format != KIT_CLASS_FOLDERS) return category;
+    if (!name[strspn(name, DIGITS)]) return KIT_NO_CATEGORY; /* Such folders are names, not ids. */
     /* A folder may be called by the id that begins "n01440764 tench", or by the class id. */
     char id[MAX_NAME_BYTES];
     snprintf(id, sizeof id, "%.*s", WORDNET_ID_BYTES, name);
@@ -238,6 +239,12 @@ besra_status kit_map_classes(kit_dataset *d, const besra_model *model, const int
     for (size_t i = 0; i < KIT_MAX_CLASSES; i++) map[i] = KIT_NO_CATEGORY;
     *out = map;
     bool has_category_names = d->category_count && d->categories[0].name;
+    /* A model that ends in an argmax does not tell how many classes it has. */
+    if (d->format == KIT_LABEL_MAPS && !count_classes(model)) {
+        if (!has_category_names) BESRA_TRY(kit_dataset_pad_categories(d, KIT_MAP_VALUES, error));
+        for (size_t i = 0; i < d->category_count; i++) map[i] = (int32_t)i;
+        return BESRA_OK;
+    }
     if (kit_numbers_classes(d) && !has_category_names)
         return adopt_classes(d, model, map, observer, error);
     if (d->format == KIT_CLASS_FOLDERS && map_by_folder_ids(d, model, map))

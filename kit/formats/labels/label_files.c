@@ -81,6 +81,9 @@ static besra_status take_label_file(kit_dataset *d, kit_dataset_image *image, co
 besra_status kit_pair_label_files(kit_dataset *d, kit_label_place place,
                                   const besra_observer *observer, besra_error *error) {
     d->format = place.format;
+    if (!d->image_count)
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                          "%s: the folder or list of its pictures has none", d->path);
     size_t unlabelled = 0;
     for (kit_dataset_image *image = d->images; image < d->images + d->image_count; image++) {
         BESRA_TRY(kit_check_cancelled(observer, error));

@@ -3,7 +3,29 @@
 #include "base/portable.h"
 #include "base/text.h"
 
+enum { MAX_DEPTH = 100 };
+
+/* libyaml takes time by the square of the depth. Any other fault is left to the loader. */
+static bool is_too_deep(const char *text) {
+    yaml_parser_t parser;
+    if (!yaml_parser_initialize(&parser)) return false;
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));
+    int depth = 0;
+    yaml_event_t event;
+    while (depth <= MAX_DEPTH && yaml_parser_parse(&parser, &event) &&
+           event.type != YAML_NO_EVENT) {
+        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    yaml_parser_delete(&parser);
+    return depth > MAX_DEPTH;
+}
+
 static besra_status parse(const char *text, kit_yaml *yaml, besra_error *error) {
+    if (is_too_deep(text))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "%s: its values are nested more than %d deep",
+                          yaml->path, MAX_DEPTH);
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser)) return BESRA_OUT_OF_MEMORY(error);
     yaml_parser_set_input_string(&parser, (const unsigned char *)text, strlen(text));

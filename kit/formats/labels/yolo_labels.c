@@ -9,6 +9,7 @@
 #include "formats/labels/readers.h"
 #include "formats/labels/shapes.h"
 
+#define MAX_KEYPOINT_REACH 4 /* From the centre, in sides of the picture. */
 #define BLANKS " \t\xc2\xa0"
 
 enum { CENTRE_X, CENTRE_Y, WIDTH, HEIGHT, BOX_NUMBERS, MAX_FIELD_BYTES = 64 };
@@ -146,10 +147,13 @@ static const char *check_line(const kit_dataset *d, struct kit_label_line *line)
                "file tells them apart";
     if (!line->is_polygon && (line->numbers[WIDTH] < 0 || line->numbers[HEIGHT] < 0))
         return "a negative size";
-    for (size_t i = 0; i < (line->is_polygon ? line->count : BOX_NUMBERS); i++)
-        if (fabs(line->numbers[i] - 0.5) > 1)
+    for (size_t i = 0; i < line->count; i++) {
+        /* A keypoint may be -1 or lie outside the picture, and its flag is 0, 1 or 2. */
+        double reach = has_keypoints && i >= BOX_NUMBERS ? MAX_KEYPOINT_REACH : 1;
+        if (fabs(line->numbers[i] - 0.5) > reach)
             return "a number far outside 0 to 1, as pixels or percentages would be; expected "
                    "fractions of the image";
+    }
     return NULL;
 }
 

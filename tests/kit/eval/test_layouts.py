@@ -104,6 +104,8 @@ def test_a_detector_takes_the_boxes_of_other_labels(score, model, dataset, write
         ("val: gone\ndownload: touch ran\npath: x\n" + NAMES, "does not download"),
         ("val: http://127.0.0.1:1/val\n" + NAMES, "does not download"),
         ("val: addresses.txt\n" + NAMES, "does not download"),
+        ("val: other\n" + NAMES, "set/other: .*no picture|its pictures has none"),
+        pytest.param("val: " + "[" * 1000000, "nested more than 100", id="nested"),
         ("path: other\nval: images/val\n" + NAMES, "path is ambiguous"),
     ],
 )

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.places import besra
-from support.program import write_numbered
+from support.program import detect, write_numbered
+from support.task_models import PIXELS, write_smooth_pictures, write_task_model
 
 WIDTH, HEIGHT = 64, 32
 
@@ -114,6 +115,11 @@ def test_keypoints_by_ultralytics_rules(one_picture, more, sigma):
     assert (found["AP"], found["keypoints"]["AP"]) == pytest.approx((1, 0.5))
 
 
+def test_keypoints_in_pixels_are_refused(one_picture):
+    said = one_picture(["0 .5 .5 .2 .2 30 16 2"], [], more="kpt_shape: [1, 3]", expect=1)
+    assert "a.txt line 1: has a number far outside 0 to 1" in said
+
+
 @pytest.mark.parametrize(("angle", "ap"), [(math.atan2(3, 4), 1), (-math.atan2(3, 4), 0)])
 def test_oriented_boxes(one_picture, angle, ap):
     corners = label(13, 5, 33, 20, 30, 24, 10, 9)
@@ -141,6 +147,37 @@ def test_top_1_and_top_5(score, write, tmp_path):
     assert "cat/b.png: taken for dog" in (tmp_path / "report.html").read_text()
     table = besra("eval", "--results", "out.jsonl", "--data", "set", cwd=tmp_path).stdout
     assert "4  0.5000  0.7500  (all)" in table
+
+
+@pytest.mark.parametrize(
+    ("folders", "names"),
+    [
+        (["n01440764", "n01443537", "n01484850"], "tench goldfish shark"),
+        (["n01484850", "n01440764", "n01443537"], "n01484850 n01440764 n01443537"),
+        (["0", "1", "2"], "c b a"),
+        (["2", "0", "1"], "2 0 1"),
+        (["Tench", "gold_fish", "shark"], "tench goldfish shark"),
+    ],
+)
+def test_a_classifier_pairs_with_its_folders(score, write, tmp_path, device, folders, names):
+    write("names.txt", "\n".join(names.split()))
+    model = "-m", write_task_model(tmp_path, "classify"), "--names", tmp_path / "names.txt"
+    model += "--device", device
+    for folder in folders:
+        write_smooth_pictures(tmp_path / folder, 1)
+        (tmp_path / "val").mkdir(exist_ok=True)
+        (tmp_path / folder).rename(tmp_path / "val" / folder)
+    best = detect(*model, tmp_path / "val")[0]["classes"][0]["class_id"]
+    found = score(*model, "--images", "val")
+    right = {one["label"]: one["top1"] for one in found["classes"]}
+    assert (right, found["top5"]) == ({name: name == folders[best] for name in folders}, 1)
+
+
+def test_a_model_that_gives_class_ids(score, tmp_path, device):
+    model = "-m", write_task_model(tmp_path, "argmax"), "--device", device, *PIXELS
+    detect(*model, write_smooth_pictures(tmp_path / "in"), "--save-maps", tmp_path / "maps")
+    found = score(*model, "--images", "in", "--labels", "maps")
+    assert (found["mIoU"], len(found["classes"])) == (1, 3)
 
 
 @pytest.fixture
