@@ -84,14 +84,21 @@ static bool asks_for_tracks(const cli_options *options) {
 /* Blurring needs tracks too, for the frames in which an object is missed. */
 static int choose_tracking(detection *d, const cli_options *options,
                            const besra_sources_info *sources) {
+    besra_task task = d->job.detector.model_info.task;
+    bool has_boxes = task < BESRA_TASK_CLASSIFY;
+    if (asks_for_tracks(options) && !has_boxes)
+        return cli_say(EXIT_USAGE, "the model's task is %s, which gives no boxes to track",
+                       besra_task_name(task));
     bool may_have_video = sources->pictures + sources->failed < sources->count;
     if (asks_for_tracks(options) && sources->pictures && !may_have_video)
         return cli_say(
             EXIT_USAGE,
             "only videos are tracked, and the inputs are pictures; if they are a video's frames, "
             "write jsonl and give it to `besra track --fps N`");
-    if (asks_for_tracks(options) || (options->blur && may_have_video))
+    if (asks_for_tracks(options) || (options->blur && may_have_video && has_boxes))
         d->job.tracking = &d->tracking.options;
+    /* A vote must not take a detection out of the classes that are hidden. */
+    d->tracking.options.keeps_classes = options->blur != NULL;
     return EXIT_DONE;
 }
 
@@ -108,10 +115,10 @@ static int open_writer(detection *d, const cli_options *options) {
               &error));
     besra_sources_info sources;
     besra_sources_get_info(d->sources, &sources, sizeof sources);
-    CLI_TRY(choose_tracking(d, options, &sources));
-    writing.tracker = d->job.tracking;
     if (sources.count <= MAX_ANNOUNCED && !options->quiet) writing.saved = announce;
     CLI_TRY(cli_load_model(options, &d->job.detector));
+    CLI_TRY(choose_tracking(d, options, &sources));
+    writing.tracker = d->job.tracking;
     writing.second_model = d->job.detector.second_model;
     CLI_TRY(
         check(besra_writer_open(d->job.detector.model, d->sources, &writing, &d->writer, &error),

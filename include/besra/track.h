@@ -41,7 +41,8 @@ typedef struct {
     const besra_place *places;
     size_t place_count;
     besra_anchor anchor;
-    uint32_t reserved; /* Zero. */
+    /* Non-zero: a detection keeps its own class, whatever its track's. Blurring needs that. */
+    uint32_t keeps_classes;
 } besra_tracker_options;
 
 BESRA_API void besra_tracker_options_init(besra_tracker_options *options, size_t size);

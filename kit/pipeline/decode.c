@@ -51,7 +51,6 @@ static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
 /* The engine gets YUV even if the caller needs RGB too, so that the results are the same. */
 static bool keep_as_yuv(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
     pipeline_work *work = &slot->work;
-    if (!ring->options.keeps_yuv && !ring->video_extras.uses_nvdec) return false;
     if (!media_video_frame_as_nv12(&work->video_frame, &work->frame)) return false;
     set_frame_options(ring, work);
     ring->decoded_on_gpu += work->frame.memory == BESRA_MEMORY_DEVICE;

@@ -120,16 +120,22 @@ static void fill_slot(pipeline_ring *ring, pipeline_slot *slot, const pipeline_w
     ring->added++;
 }
 
+static bool is_open(const pipeline_ring *ring) {
+    return !pipeline_is_stopping(ring) && !ring->has_all_inputs;
+}
+
 bool pipeline_add(pipeline_ring *ring, pipeline_work *work) {
     pthread_mutex_lock(&ring->lock);
-    while (ring->added == ring->retired + ring->size && !pipeline_is_stopping(ring))
+    size_t ticket = ring->tickets++;
+    while ((ticket != ring->added || ticket == ring->retired + ring->size) && is_open(ring))
         pipeline_wait(ring, &ring->for_feeders);
-    bool is_open = !pipeline_is_stopping(ring) && !ring->has_all_inputs;
+    bool was_open = is_open(ring);
     pipeline_slot *slot = pipeline_slot_at(ring, ring->added);
-    bool is_added = is_open && keep_strings(slot, &work->item);
+    bool is_added = was_open && keep_strings(slot, &work->item);
     if (is_added) fill_slot(ring, slot, work);
+    if (ring->tickets > ring->added) pthread_cond_broadcast(&ring->for_feeders);
     pthread_mutex_unlock(&ring->lock);
-    if (is_open && !is_added) pipeline_stop_for_memory(ring);
+    if (was_open && !is_added) pipeline_stop_for_memory(ring);
     if (!is_added) pipeline_work_free(work);
     return is_added;
 }

@@ -94,6 +94,8 @@ struct pipeline_ring {
     pipeline_slot *slots;
     size_t size; /* A multiple of worker_count, so that a slot's device memory stays of use. */
     size_t retired, finished, taken, added, held_bytes;
+    size_t tickets; /* Feeders queue for slots, so that no source starves. `added` is the next to
+                       go. */
     bool has_all_inputs;
 
     besra_cancel *stop;  /* Ends every stage. */

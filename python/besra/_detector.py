@@ -20,11 +20,13 @@ from ._pipeline import Tally
 from ._progress import Observer, Progress
 from ._result import ModelFacts, Result
 from ._stream import Outcome, Stream, detect_batch
+from ._tracker import Anchor, Places, tracker_options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _BATCH_RANK = 4
+_TASKS_WITHOUT_BOXES = ("classify", "semantic", "depth", "matte")
 
 
 class StreamOptions(CallOptions, total=False):
@@ -33,6 +35,14 @@ class StreamOptions(CallOptions, total=False):
     max_frames: int | None
     reconnect: float | None
     tls_trust: File | None
+    every: int
+    video_decoder: Literal["cpu", "nvdec"]
+    track: bool
+    places: Places | None
+    anchor: Anchor | None
+    lost_seconds: float | None
+    camera_motion: bool
+    return_ends: bool
 
 
 def _result_of(outcome: Outcome) -> Result:
@@ -203,6 +213,14 @@ class Detector(_native.Caller):
         max_frames: int | None = None,
         reconnect: float | None = None,
         tls_trust: File | None = None,
+        every: int = 1,
+        video_decoder: Literal["cpu", "nvdec"] = "cpu",
+        track: bool = False,
+        places: Places | None = None,
+        anchor: Anchor | None = None,
+        lost_seconds: float | None = None,
+        camera_motion: bool = False,
+        return_ends: bool = False,
         **options: Unpack[CallOptions],
     ) -> Iterator[Result | BesraError]:
         """A result for each picture and frame in turn, in bounded memory.
@@ -210,20 +228,38 @@ class Detector(_native.Caller):
         The sources are a video, folder, list file, address or camera, or an iterable of those and
         of pictures. With return_errors, one that fails gives its exception, and the rest go on.
         A frame can be drawn until the next is taken, or with keep_frames at any time.
+
+        With track, or any of a Tracker's options, each video is tracked. With places and
+        return_ends, its last result is_end, and holds no frame but the final counts.
         """
         if isinstance(sources, CONTENTS) or getattr(sources, "ndim", _BATCH_RANK) < _BATCH_RANK:
             raise ArgumentError("sources is one picture; expected a path, or an iterable")
         if reconnect is not None and not reconnect >= 0:
             raise ArgumentError(f"reconnect is {reconnect!r}; expected seconds from 0 up")
-        fields = {
+        fields: dict[str, Any] = {
             "decoder_threads": self._decoder_threads,
             "max_frames": None if max_frames is None else whole("max_frames", max_frames, 1),
             "reconnect": reconnect,
             "tls_trust": tls_trust,
+            "every": whole("every", every, 1),
+            "video_decoder": video_decoder,
+            "camera_motion": bool(camera_motion),
         }
+        if track or camera_motion or (places, anchor, lost_seconds) != (None, None, None):
+            if self.task in _TASKS_WITHOUT_BOXES:
+                raise ArgumentError(
+                    f"the model's task is {self.task}, which gives no boxes to track"
+                )
+            fields["tracking"] = tracker_options(places, anchor, lost_seconds)
         tally = Tally(Observer(progress))
         stream = Stream(
-            self._engines, self._model, self._options(options), tally, fields, keep_frames
+            self._engines,
+            self._model,
+            self._options(options),
+            tally,
+            fields,
+            keep_frames,
+            return_ends,
         )
         outcomes = stream.of_anything([sources] if isinstance(sources, FILES) else sources)
         return _deliver(outcomes, tally, return_errors)

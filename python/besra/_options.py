@@ -85,5 +85,12 @@ class Options(NamedTuple):
                 f"{source}: is not one picture; region and orientation are for pictures alone"
             )
 
+    def for_sources(self, source: str) -> dict[str, int]:
+        """The region as fields of besra_pipeline_options."""
+        if "orientation" in self.frame:
+            raise ArgumentError(f"{source}: is not one picture; orientation is for pictures alone")
+        x1, y1, x2, y2 = map(int, self.frame.get("region", (0, 0, 0, 0)))
+        return {"region_x": x1, "region_y": y1, "region_width": x2 - x1, "region_height": y2 - y1}
+
     def for_drawing(self) -> dict[str, Any]:
         return self.frame | {"sample_range": self.sample_range}

@@ -37,10 +37,12 @@ def open_pipeline(
     engines: Engines, sources: Handle | None, options: Options, tally: Tally, **fields: Any
 ) -> Iterator[Handle]:
     """Without sources, it takes what is pushed. The fields are besra_pipeline_options'."""
+    tracking = fields.pop("tracking", None)
     selection = options.for_engine().selection
     fields["sample_range"] = options.sample_range
     with engines.lend(sources) as lent:
-        pipeline = _native.pipeline_open(tally.observer.handle, lent, selection, sources, fields)
+        observer = tally.observer.handle
+        pipeline = _native.pipeline_open(observer, lent, selection, sources, fields, tracking)
         try:
             yield pipeline
         finally:

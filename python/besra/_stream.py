@@ -71,10 +71,12 @@ class Stream:
         tally: Tally,
         fields: dict[str, Any],
         keep_frames: bool = False,
+        return_ends: bool = False,
     ) -> None:
         """The fields are besra_pipeline_options'."""
         self._engines, self._model, self._options, self._tally = engines, model, options, tally
         self._fields, self._keep_frames = fields, keep_frames
+        self._return_ends = return_ends
         self._drawing = options.for_drawing()
         self._closer = contextlib.ExitStack()
         self._pushing: Handle | None = None
@@ -83,7 +85,7 @@ class Stream:
         self._pending: deque[tuple[Any, object]] = deque()
 
     def of_anything(self, sources: Iterable[Any]) -> Generator[Outcome, None, None]:
-        is_listed = isinstance(sources, (list, tuple)) and not self._options.has_geometry
+        is_listed = isinstance(sources, (list, tuple)) and "orientation" not in self._options.frame
         if is_listed and all(isinstance(source, FILES) for source in sources):
             return self._of_paths(list(sources), is_whole_job=True)
         return self._of_each(sources, paths_are_pictures=False)
@@ -105,7 +107,9 @@ class Stream:
                 if is_path and not paths_are_pictures and not _is_one_picture(source):
                     yield from self._end_pushing()
                     yield from self._of_paths([source], is_whole_job=False)
-                elif is_path or isinstance(source, CONTENTS):
+                    continue
+                self._require_no_tracking()
+                if is_path or isinstance(source, CONTENTS):
                     yield from self._push(copy_of(source))
                 elif overlaps and self._suits_every_device(source):
                     yield from self._push(copy_of(source) if may_refill else source)
@@ -113,6 +117,13 @@ class Stream:
                     yield from self._end_pushing()
                     yield self._at_once(source)
             yield from self._end_pushing()
+
+    def _require_no_tracking(self) -> None:
+        if self._fields.get("tracking"):
+            raise ArgumentError(
+                "only videos are tracked, and the sources hold pictures; give their results and "
+                "times to a besra.Tracker"
+            )
 
     def _suits_every_device(self, picture: Any) -> bool:
         if len(set(self._engines.devices)) == 1:
@@ -128,8 +139,11 @@ class Stream:
             self._engines.require_open()
             return error
 
-    def _open(self, sources: Handle | None) -> contextlib.AbstractContextManager[Handle]:
-        return open_pipeline(self._engines, sources, self._options, self._tally, **self._fields)
+    def _open(
+        self, sources: Handle | None, **more: int
+    ) -> contextlib.AbstractContextManager[Handle]:
+        fields = self._fields | more
+        return open_pipeline(self._engines, sources, self._options, self._tally, **fields)
 
     def _push(self, picture: Any) -> Iterator[Outcome]:
         """Gives the outcomes that are ready by then."""
@@ -187,26 +201,30 @@ class Stream:
     def _of_paths(self, paths: list[File], is_whole_job: bool) -> Generator[Outcome, None, None]:
         if not paths:
             return
-        self._options.require_no_geometry(shown(paths[0]))
+        region = self._options.for_sources(shown(paths[0]))
         observer = self._tally.observer
         sources = observer.follow(_native.sources_list, observer.handle, paths)
         listed = _native.sources_info(sources)
         has_frames = listed["pictures"] + listed["failed"] < listed["count"]
+        if listed["pictures"] and not has_frames:
+            self._require_no_tracking()
         self._tally.total = listed["count"] if is_whole_job and not has_frames else 0
-        with self._open(sources) as pipeline:
+        with self._open(sources, **region) as pipeline:
             while advance(pipeline, self._tally):
                 self._engines.require_open()
                 outcome = _native.pipeline_outcome(pipeline)
                 if isinstance(outcome, BesraError):
                     yield outcome
-                if not isinstance(outcome, Result):
+                if not isinstance(outcome, Result) or (outcome.is_end and not self._return_ends):
                     continue
                 item = _native.pipeline_describe(pipeline)
                 if is_whole_job and listed["count"] == 1:
                     self._tally.total = round(item["rate"] * item["duration"])
                 frame = PassingFrame(pipeline)
                 try:
-                    yield self._complete(outcome, item, frame if has_frames else None)
+                    yield self._complete(
+                        outcome, item, frame if has_frames and not outcome.is_end else None
+                    )
                 finally:
                     frame.pipeline = None
 

@@ -5,7 +5,8 @@
 /* Each file's functions. */
 extern PyMethodDef array_functions[], detect_functions[], device_functions[], engine_functions[],
     eval_functions[], hub_functions[], model_functions[], observer_functions[], output_functions[],
-    picture_functions[], pipeline_functions[], post_functions[], source_functions[];
+    picture_functions[], pipeline_functions[], post_functions[], source_functions[],
+    tracker_functions[];
 
 static bool add_type(PyObject *module, const char *name, PyType_Spec *spec) {
     PyObject *type = PyType_FromSpec(spec);
@@ -21,7 +22,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         array_functions,  detect_functions,  device_functions,   engine_functions,
         eval_functions,   hub_functions,     model_functions,    observer_functions,
         output_functions, picture_functions, pipeline_functions, post_functions,
-        source_functions,
+        source_functions, tracker_functions,
     };
     PyObject *module = PyModule_Create(&definition);
     for (size_t i = 0; module && i < sizeof tables / sizeof(PyMethodDef *); i++)

@@ -2,20 +2,33 @@
 #include "frames.h"
 #include "handles.h"
 #include "results.h"
+#include "tracker.h"
 
 typedef struct {
     besra_pipeline_options pipeline;
     besra_picture_options picture;
     besra_video_options video;
+    besra_tracker_options tracking;
 } job_options;
 
+static const choice video_decoders[] = {
+    {"cpu", BESRA_VIDEO_DECODER_CPU}, {"nvdec", BESRA_VIDEO_DECODER_NVDEC}, {0}};
+
 #define STRUCT job_options
-static const field pipeline_fields[] = {NAMED("decoder_threads", pipeline.decoder_threads),
-                                        NAMED("max_frames", pipeline.max_frames),
-                                        NAMED("reconnect", pipeline.reconnect_seconds),
-                                        NAMED("sample_range", picture.sample_range),
-                                        NAMED("tls_trust", video.tls_trust),
-                                        {0}};
+static const field pipeline_fields[] = {
+    NAMED("decoder_threads", pipeline.decoder_threads),
+    NAMED("max_frames", pipeline.max_frames),
+    NAMED("every", pipeline.every),
+    NAMED("camera_motion", pipeline.follows_camera),
+    NAMED("region_x", pipeline.region_x),
+    NAMED("region_y", pipeline.region_y),
+    NAMED("region_width", pipeline.region_width),
+    NAMED("region_height", pipeline.region_height),
+    NAMED_CHOICE("video_decoder", pipeline.video_decoder, video_decoders),
+    NAMED("reconnect", pipeline.reconnect_seconds),
+    NAMED("sample_range", picture.sample_range),
+    NAMED("tls_trust", video.tls_trust),
+    {0}};
 #undef STRUCT
 
 #define STRUCT besra_item
@@ -95,7 +108,7 @@ static PyObject *new_pipeline(besra_engine *const *engines, size_t count,
 }
 
 static PyObject *pipeline_open(UNUSED PyObject *module, PyObject *arguments) {
-    PyObject *handles, *selection, *given;
+    PyObject *handles, *selection, *given, *tracking = Py_None;
     besra_sources *sources;
     job_options options;
     besra_pipeline_options_init(&options.pipeline, sizeof options.pipeline);
@@ -103,13 +116,15 @@ static PyObject *pipeline_open(UNUSED PyObject *module, PyObject *arguments) {
     besra_video_options_init(&options.video, sizeof options.video);
     options.pipeline.picture = &options.picture;
     options.pipeline.video = &options.video;
-    if (!PyArg_ParseTuple(arguments, "O&O!O!O&O!", read_observer, &options.pipeline.observer,
+    if (!PyArg_ParseTuple(arguments, "O&O!O!O&O!|O", read_observer, &options.pipeline.observer,
                           &PyTuple_Type, &handles, &PyDict_Type, &selection, read_optional_sources,
-                          &sources, &PyDict_Type, &given))
+                          &sources, &PyDict_Type, &given, &tracking))
         return NULL;
     besra_engine **engines = prepare_engines(handles, selection);
     PyObject *alive = engines ? PyList_New(0) : NULL, *handle = NULL;
-    if (alive && fields_write(pipeline_fields, given, &options, alive))
+    if (tracking != Py_None) options.pipeline.tracking = &options.tracking;
+    if (alive && fields_write(pipeline_fields, given, &options, alive) &&
+        (tracking == Py_None || read_tracker_options(tracking, &options.tracking, alive)))
         handle = new_pipeline(engines, (size_t)PyTuple_Size(handles), sources, &options.pipeline,
                               arguments);
     Py_XDECREF(alive);
@@ -159,13 +174,12 @@ static const besra_item *item_in(PyObject *arguments) {
     return PyArg_ParseTuple(arguments, "O", &handle) ? pipeline_item(handle) : NULL;
 }
 
-/* A result, an exception, or None for a video's end. */
+/* A result, an exception, or None for a video's end that has no counts. */
 static PyObject *pipeline_outcome(UNUSED PyObject *module, PyObject *arguments) {
     const besra_item *item = item_in(arguments);
     if (!item) return NULL;
     if (item->failure) return exception_for(item->status, item->failure);
-    if (!item->results) return new_reference(Py_None);
-    return result_new(item->results, 0, item->width, item->height);
+    return result_of_item(item);
 }
 
 static PyObject *pipeline_describe(UNUSED PyObject *module, PyObject *arguments) {

@@ -18,7 +18,6 @@ besra_status besra_tracker_create(const besra_tracker_options *given, besra_trac
     *out = NULL;
     besra_tracker_options options = default_options;
     if (given) BESRA_TRY(besra_sized_read(&options, sizeof options, given, "options", error));
-    BESRA_REQUIRE(error, !options.reserved, "reserved is %u; expected 0", options.reserved);
     BESRA_REQUIRE(error, options.score_threshold >= 0 && options.score_threshold <= 1,
                   "score_threshold is %g; expected 0 to 1", options.score_threshold);
     BESRA_REQUIRE(error, options.lost_seconds > 0 && isfinite(options.lost_seconds),
@@ -27,6 +26,7 @@ besra_status besra_tracker_create(const besra_tracker_options *given, besra_trac
     if (!tracker) return BESRA_OUT_OF_MEMORY(error);
     *tracker = (besra_tracker){.score_threshold = options.score_threshold,
                                .lost_seconds = options.lost_seconds,
+                               .keeps_classes = options.keeps_classes,
                                .agility = BESRA_USUAL_AGILITY};
     besra_status status = besra_counter_init(&tracker->counter, &options, error);
     if (status == BESRA_OK)
@@ -126,7 +126,8 @@ static void remove_weak(besra_tracker *tracker, besra_frame_result *frame,
     for (size_t i = 0; i < tracker->shown.count; i++) {
         besra_track *track = &tracker->shown.items[i];
         if (track->detection >= (int64_t)frame->row_count) track->detection = -1;
-        if (track->detection >= 0) detections[track->detection].class_id = track->class_id;
+        if (track->detection >= 0 && !tracker->keeps_classes)
+            detections[track->detection].class_id = track->class_id;
     }
 }
 

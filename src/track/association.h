@@ -2,7 +2,7 @@
 #ifndef BESRA_TRACK_ASSOCIATION_H
 #define BESRA_TRACK_ASSOCIATION_H
 
-#include "track/tracker.h"
+#include "track/state.h"
 
 /* A sighting with more overlap than this is taken for a second box on one object. */
 #define BESRA_DUPLICATE_OVERLAP 0.5f

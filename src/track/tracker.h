@@ -1,61 +1,9 @@
-/* A tracker's state. Each step predicts every track, pairs tracks with the frame's boxes, and
- * starts tracks from the boxes that are left. docs/tracking.md has the method. */
+/* Each step predicts every track, pairs tracks with the frame's boxes, and starts tracks from the
+ * boxes that are left. docs/tracking.md has the method. */
 #ifndef BESRA_TRACK_TRACKER_H
 #define BESRA_TRACK_TRACKER_H
 
-#include "track/assignment.h"
-#include "track/camera.h"
-#include "track/counter.h"
-#include "track/kalman.h"
-
-enum { BESRA_VOTED_CLASSES = 4 };
-
-typedef struct {
-    int32_t class_id;
-    double weight;
-} besra_vote;
-
-typedef struct {
-    besra_track shown; /* Its id is 0 until it is confirmed. */
-    besra_kalman filter;
-    besra_box first_box;
-    float confidence; /* Of its latest box. */
-    float evidence;   /* That it is an object. */
-    int32_t misses;   /* Steps since its latest box. */
-    besra_vote votes[BESRA_VOTED_CLASSES];
-    besra_visitor visitor;
-} besra_track_state;
-
-/* A detection that the tracker looks at. */
-typedef struct {
-    besra_box box;
-    int32_t row, class_id;
-    float score;
-    float confidence; /* The score, as a share of the best that its video usually has. */
-    float overlap;    /* The greatest IoU with a stronger box that may be the same object. */
-    float prior;      /* The log of the odds that it is an object of its own, up to a constant. */
-} besra_sighting;
-
-struct besra_tracker {
-    float score_threshold;
-    double lost_seconds;
-    bool has_begun;
-    double time;
-    uint32_t width, height;
-    int64_t last_id;
-    float best_score; /* It rises at once, and falls slowly. */
-    besra_agility agility;
-    besra_counter counter;
-    besra_camera *camera; /* NULL until a frame is given. */
-    BESRA_ARRAY(besra_track_state) tracks;
-    BESRA_ARRAY(besra_track) shown;
-
-    /* Of one step. There is a row for each track, and a node and a column for each sighting. */
-    BESRA_ARRAY(besra_sighting) sightings;
-    BESRA_ARRAY(besra_tree_node) nodes;
-    BESRA_ARRAY(besra_assignment_row) rows;
-    BESRA_ARRAY(besra_assignment_column) columns;
-};
+#include "track/state.h"
 
 /* Its arguments have been checked, and its frame is not looked at. */
 besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *step,

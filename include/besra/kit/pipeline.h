@@ -127,9 +127,6 @@ typedef struct {
     size_t first_source;      /* Those before it are skipped, to resume a job. Default 0. */
     const besra_picture_options *picture; /* Default NULL. */
     const besra_video_options *video;     /* Its observer is not used. Default NULL. */
-    /* Non-zero: 8-bit 4:2:0 video goes to the engine as NV12, which is faster. Its chroma is then
-     * not interpolated, so scores differ slightly from those of the RGB frame. Default 0. */
-    uint64_t keeps_yuv;
     /* Without sources: the batch to take on a GPU, as far as the model and the memory allow, unless
      * the engine's options set one. Default 0: the model's own. */
     uint64_t pushed_batch;

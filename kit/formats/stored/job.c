@@ -53,7 +53,8 @@ besra_status kit_stored_track(kit_stored_job *job, besra_tracker *tracker, besra
     besra_record_set_tracker(record, tracker);
     for (const besra_track *track = record->tracks; track < record->tracks + record->track_count;
          track++)
-        if (track->detection >= 0) detections[track->detection].class_id = track->class_id;
+        if (track->detection >= 0 && !job->keeps_classes)
+            detections[track->detection].class_id = track->class_id;
     job->has_detections |= record->count > 0;
     job->has_tracks |= record->track_count > 0;
     return BESRA_OK;

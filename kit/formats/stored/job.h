@@ -17,7 +17,7 @@ typedef struct {
     char *line; /* The present one, trimmed; NULL at the end. */
     size_t line_number;
     int64_t *ids;
-    bool has_tracks, has_detections;
+    bool keeps_classes, has_tracks, has_detections;
 } kit_stored_job;
 
 /* Moves to the next line that is not blank. */

@@ -153,7 +153,7 @@ static besra_status track_frame(reader *r, json_t *line, besra_record *record, b
     json_int_t frame = 0;
     int width = 0, height = 0;
     BESRA_REQUIRE(error, json_is_array(list),
-                  "has no list of detections; expected a line of `besra detect --format jsonl`");
+                  "has no list of detections; expected a line of Besra's jsonl");
     BESRA_REQUIRE(error,
                   json_unpack(line, "{s?I, s?i, s?i}", "frame", &frame, "width", &width, "height",
                               &height) == 0 &&

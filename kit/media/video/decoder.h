@@ -3,8 +3,9 @@
 #define MEDIA_VIDEO_DECODER_H
 
 #include "media/video/damage.h"
+#include "media/video/extras.h"
+#include "media/video/frame.h"
 #include "media/video/sound.h"
-#include "media/video/video.h"
 
 typedef struct {
     media_demuxer *demuxer;

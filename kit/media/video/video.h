@@ -5,6 +5,7 @@
 #include <besra/kit/video.h>
 
 #include "base/file.h"
+#include "media/video/extras.h"
 #include "media/video/frame.h"
 #include "media/video/samples.h"
 
@@ -20,14 +21,6 @@ bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size);
 /* Opens a live source again, and may be repeated after a failure. Its times start anew. If it is
  * then no longer live, it has proved to be a file, which was read to its end already. */
 besra_status media_video_reconnect(besra_video *video, besra_error *error);
-
-/* What a pipeline may ask of a video. What cannot be had is done without, after a notice. */
-typedef struct {
-    bool keeps_sound, uses_nvdec;
-    int device;                     /* CUDA's number. */
-    const besra_observer *observer; /* These two must outlive the video. */
-    const char *label;
-} media_video_extras;
 
 /* Before the first frame is read. */
 besra_status media_video_set_extras(besra_video *video, media_video_extras extras,

@@ -229,19 +229,23 @@ def test_the_engine_gets_the_colours_that_a_player_shows(
         *["-colorspace", tag, "-color_range", span, "-c:v", "ffv1", tmp_path / "a.mkv"],
     )
     command = ["-m", spotter, "a.mkv", "a.png", "--conf=0", "--max-det=1", "--device", device]
-    command.append("--keep-yuv")
     lines = detect(*command, cwd=tmp_path)
     assert detect(*command, "--save=out", cwd=tmp_path) == lines
     ours, shown = (line["detections"][0]["score"] for line in lines)
     assert ours == pytest.approx(shown, rel=0.25)  # A level of red changes it by 15%.
 
 
-def test_a_frame_gives_the_results_of_its_picture(data, tmp_path):
+def test_a_frame_gives_the_results_of_its_picture(data, tmp_path, device):
+    """With each chroma sample repeated, as OpenCV does."""
     video, model = data / "faults/clean.mp4", data / "darknet/yolo-fastest-1.1.cfg"
-    exact = ["-sws_flags", "bilinear+accurate_rnd+full_chroma_int"]
+    exact = ["-sws_flags", "neighbor+accurate_rnd+full_chroma_int"]
     ffmpeg("-i", video, *exact, "-frames:v", 1, tmp_path / "a.png")
-    frame, picture = detect("-m", model, video, tmp_path / "a.png", "--max-frames", 1)
-    assert frame["detections"] and frame["detections"] == picture["detections"]
+    options = ["--max-frames=1", "--device", device, "--precision=fp32"]
+    frame, picture = detect("-m", model, video, tmp_path / "a.png", *options)
+    assert frame["detections"]
+    for ours, shown in zip(frame["detections"], picture["detections"], strict=True):
+        assert ours["score"] == pytest.approx(shown["score"], abs=0.01)
+        np.testing.assert_allclose(ours["box"], shown["box"], atol=0.5)
 
 
 @pytest.mark.parametrize("suffix", ["png", "gif", "webp", "tif"])

@@ -1,9 +1,12 @@
 """Live sources on the loopback address."""
 
+import collections
 import itertools
 import signal
 import threading
+import time
 
+import besra as binding
 from support.places import besra
 from support.program import detect, lines_of, number_of, start
 from support.servers import RtspCamera, Server, send_jpegs
@@ -43,6 +46,20 @@ def test_a_source_faster_than_the_detector(spotter, tmp_path):
     assert [line["frame"] - line["dropped"] for line in lines] == list(range(len(lines)))
     assert lines[-1]["dropped"] > 100
     assert f"; {lines[-1]['dropped']} dropped" in said
+
+
+def test_sources_take_turns_when_the_pipeline_is_full(spotter):
+    """There are more sources than slots, and each has frames ready whenever a slot is."""
+    detector = binding.Detector(spotter, device="cpu", threads=1)
+    with Server(lambda request: send_jpegs(request, itertools.cycle(JPEGS), 0.03)) as camera:
+        addresses = [f"{camera.url}/{number}" for number in range(10)]
+        sources = (time.sleep(0.01) or one.source for one in detector.stream(addresses))
+        unseen = set(addresses)
+        while unseen:
+            unseen.discard(next(sources))
+        shares = collections.Counter(itertools.islice(sources, 100))
+        sources.close()
+    assert min(shares[address] for address in addresses) >= 6
 
 
 def test_a_live_playlist_is_read_at_its_own_pace(spotter, videos):
