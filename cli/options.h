@@ -60,7 +60,7 @@ typedef struct {
     const char *second_model, *second_classes;
     cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera, min_face;
     bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        resume, overwrite, quiet, tune, write, keep_yuv, help;
+        resume, overwrite, quiet, tune, write, help;
     cli_list lines, zones;
     const char *places_file;
     int anchor, every, video_decoder;
