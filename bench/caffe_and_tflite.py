@@ -44,7 +44,7 @@ def photo(width: int, height: int) -> Any:
 
 def slow_steps(model: Path) -> list[int]:
     """How many steps run on an op's reference, and how many only move elements."""
-    pixels = "--mean 0,0,0 --std 1,1,1 --channels rgb --resize stretch".split()
+    pixels = ["--mean", "0,0,0", "--std", "1,1,1", "--channels", "rgb", "--resize", "stretch"]
     command = [str(PROGRAM), "inspect", "-m", str(model), "--device", "cpu", "--layers", *pixels]
     lines = subprocess.check_output(command, text=True).splitlines()
     return [sum(word in line.split()[1:] for line in lines) for word in ("reference", "copy")]

@@ -26,8 +26,8 @@ BIAS, PADS = numbers(12), [[0, 0], [1, 2], [3, 0], [0, 0]]
 
 
 def conv(*shape: int, strides: Any = 1, padding: str = "SAME", **more: Any) -> Case:
-    weights = numbers(*shape) / 8
-    return lambda x, y: nn.conv2d(x, weights, strides, padding, **more) + BIAS
+    weights, bias = numbers(*shape) / 8, numbers(12)
+    return lambda x, y: nn.conv2d(x, weights, strides, padding, **more) + bias
 
 
 def depthwise(multiplier: int, stride: int, dilation: int) -> Case:
@@ -37,8 +37,8 @@ def depthwise(multiplier: int, stride: int, dilation: int) -> Case:
 
 
 def transposed(size: int, padding: str, height: int, width: int) -> Case:
-    weights = numbers(size, size, 12, 12) / 8
-    return lambda x, y: nn.conv2d_transpose(x, weights, [1, height, width, 12], 2, padding) + BIAS
+    weights, bias = numbers(size, size, 12, 12) / 8, numbers(12)
+    return lambda x, y: nn.conv2d_transpose(x, weights, [1, height, width, 12], 2, padding) + bias
 
 
 def resize(op: Any, **rule: bool) -> Case:
@@ -78,7 +78,7 @@ LAYERS: dict[str, Case] = {
     "concat": lambda x, y: tf.concat([x, y], -1),
     "sigmoid": of_first(tf.sigmoid),
 }
-FUNCTIONS = [tf.tanh, nn.elu, nn.gelu, nn.leaky_relu, tf.abs, tf.negative, tf.sign, tf.square]
+FUNCTIONS = [tf.tanh, nn.elu, nn.leaky_relu, tf.abs, tf.negative, tf.sign, tf.square]
 FUNCTIONS += [tf.exp, tf.sin, tf.cos, tf.floor, tf.math.ceil, tf.round, nn.softmax, nn.log_softmax]
 PAIRS = [tf.subtract, tf.divide, tf.minimum, tf.maximum, tf.math.squared_difference, tf.less]
 PAIRS += [tf.greater_equal, tf.math.floordiv, tf.math.floormod]

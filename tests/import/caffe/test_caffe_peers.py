@@ -1,5 +1,7 @@
 """GoogLeNet and MobileNet-SSD with seeded weights, against OpenCV 4."""
 
+import ctypes
+
 import cv2
 import numpy as np
 import pytest
@@ -33,7 +35,9 @@ def test_googlenet(data, device, tmp_path):
     """Pixels in 0..255 make its LRN layers matter, and logits that large need no softmax."""
     model, _, pixels, net = both(data, "googlenet", tmp_path, 224, (104, 117, 123), 1)
     names = ["conv2/norm2", "loss3/classifier"]
-    engine = Engine(model, device, precision="PRECISION_FP32", outputs=names, output_count=2)
+    texts = (ctypes.c_char_p * 2)(*map(str.encode, names))
+    chosen = {"outputs": np.frombuffer(texts, "u1"), "output_count": 2}
+    engine = Engine(model, device, precision="PRECISION_FP32", **chosen)
     for found, name in zip(engine.run(pixels), names):
         assert_close(found, net.forward(name))
 
@@ -50,7 +54,8 @@ def test_mobilenet_ssd(data, device, tmp_path):
     engine = Engine(model, device, precision="PRECISION_FP32")
     for found, name in zip(engine.run(pixels), ["mbox_loc", "mbox_conf_flatten"]):
         assert_close(found, net.forward(name))
-    wanted = net.forward()[0, 0, :, 1:]
+    rows = net.forward()[0, 0]
+    wanted = rows[rows[:, 2] > 0, 1:]
     wanted[:, 2:] = wanted[:, 2:].clip(0, 1) * 300
     found = rows_of(engine.detect(picture)[0])
     assert len(found) == len(wanted) > 10
