@@ -144,7 +144,7 @@ def test_a_camera_gets_each_answer_before_its_next_frame(detector):
 
 def test_several_devices(spotter, device, folder):
     for devices in [device, "cpu"], f"{device},cpu":
-        detector = besra.Detector(spotter, device=devices)
+        detector = besra.Detector(spotter, device=devices, precision="fp32")
         assert detector.devices == (detector.device, "cpu")
         assert numbers(detector.stream(folder)) == list(range(6))
         assert numbers(detector([numbered_picture(n) for n in range(9)])) == list(range(9))
