@@ -6,7 +6,7 @@ PEERS = $(BUILD)/peers
 WHEEL_TOOLS = $(BUILD)/wheel-tools
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all with-tests test test-gpu test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
+.PHONY: all with-tests test test-gpu test-emulated test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
 
 all:
 	@scripts/install-packages build || echo "Building with the packages that are here."
@@ -22,6 +22,14 @@ test: with-tests
 
 test-gpu: with-tests
 	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/cuda -m sanitizers $(PYTEST_FLAGS)
+
+# The GPU's tests on the CPU. EMULATED names them. pytest's usual capture would swallow a fault's report.
+EMULATED ?= $(shell cat tests/cuda/emulator/quick_tests.txt)
+test-emulated: with-tests
+	cmake --build $(BUILD) --parallel $(JOBS) --target cuda_emulator
+	export LD_LIBRARY_PATH=$(abspath $(BUILD))/emulator BESRA_BUILD=$(abspath $(BUILD)) && \
+		$(BUILD)/besra doctor --device cuda && \
+		$(PYTHON) -m pytest $(EMULATED) -m gpu --capture=sys $(PYTEST_FLAGS)
 
 test-builds:
 	@scripts/install-packages build test cross

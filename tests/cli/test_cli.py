@@ -110,7 +110,8 @@ def test_bench(spotter, device, extra):
     assert 0 < found["median_ms"] <= found["p99_ms"]
     assert found["images_per_s"] > 0
     assert found["device"].startswith(device)
-    assert len(found.get("layers", [])) == (3 if extra == "--profile" else 0)
+    layer_count = 4 if device == "cuda" else 3  # A GPU copies the patches before it multiplies.
+    assert len(found.get("layers", [])) == (layer_count if extra == "--profile" else 0)
 
 
 def test_inspect_and_doctor(spotter):
