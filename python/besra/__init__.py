@@ -31,6 +31,7 @@ from ._nms import Compaction, NmsResult, batched_nms, compact, multiclass_nms, n
 from ._pictures import read_image
 from ._priors import grid_anchors, prior_boxes, retina_anchors
 from ._result import Result
+from ._tracker import Tracker
 
 __version__: str = _version()
 
@@ -52,6 +53,7 @@ __all__ = [
     "NumericError",
     "OutOfMemoryError",
     "Result",
+    "Tracker",
     "UnsupportedError",
     "batched_nms",
     "compact",

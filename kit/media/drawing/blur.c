@@ -106,7 +106,11 @@ besra_status besra_picture_blur(const besra_picture *picture, const besra_record
     }
     for (size_t i = 0; i < whole.track_count; i++) {
         const besra_track *track = &whole.tracks[i];
-        if (track->detection < 0 && is_chosen(track->class_id, class_ids, class_count))
+        /* Its detection in this frame may be of another class. */
+        bool is_found =
+            (size_t)track->detection < whole.count &&
+            is_chosen(whole.detections[track->detection].class_id, class_ids, class_count);
+        if (!is_found && is_chosen(track->class_id, class_ids, class_count))
             blur_area(picture, area_of_missed(track, whole.time));
     }
     return BESRA_OK;
