@@ -10,7 +10,7 @@
 #include "engine/frames.h"
 #include "engine/geometry.h"
 
-enum { USUAL_MIN_FACE = 40, FACE_CHANNEL = 1 };
+enum { USUAL_MIN_FACE = 40 };
 #define LEVEL_FACTOR 0.709
 #define PNET_THRESHOLD 0.7f
 #define RNET_THRESHOLD 0.6f
@@ -39,6 +39,8 @@ typedef struct {
     size_t level_start; /* Among the faces. */
 } cascade;
 
+static float score_of(float logit) { return 1 / (1 + expf(-logit)); }
+
 static bool is_sound(besra_box box) {
     return box.x1 <= box.x2 && box.y1 <= box.y2 && isfinite(box.x2 - box.x1 + box.y2 - box.y1);
 }
@@ -58,12 +60,12 @@ static besra_box moved(besra_box box, float width, float height, const besra_mtc
 static besra_status propose_in_tile(cascade *own, int view, besra_error *error) {
     const besra_mtcnn_network *stage = &own->stages[BESRA_MTCNN_PNET];
     const pending_tile *tile = &own->tiles[view];
+    float least_logit = logf(PNET_THRESHOLD / (1 - PNET_THRESHOLD));
     float ratio = (float)(1 / tile->scale);
     for (int y = 0; y < tile->rows; y++) {
         for (int x = 0; x < tile->columns; x++) {
-            float score =
-                besra_mtcnn_network_read(stage, BESRA_MTCNN_SCORES, view, FACE_CHANNEL, x, y);
-            if (!(score >= PNET_THRESHOLD)) continue;
+            float logit = besra_mtcnn_network_logit(stage, view, x, y);
+            if (!(logit >= least_logit)) continue;
             float left = (float)((tile->first_x + x) * BESRA_PNET_STRIDE);
             float top = (float)((tile->first_y + y) * BESRA_PNET_STRIDE);
             besra_box box =
@@ -72,8 +74,8 @@ static besra_status propose_in_tile(cascade *own, int view, besra_error *error) 
             box = besra_box_of(own->bounds.x1 + box.x1 * ratio, own->bounds.y1 + box.y1 * ratio,
                                own->bounds.x1 + box.x2 * ratio, own->bounds.y1 + box.y2 * ratio);
             if (is_sound(box))
-                BESRA_TRY(
-                    besra_faces_add(&own->faces, &(besra_face){.box = box, .score = score}, error));
+                BESRA_TRY(besra_faces_add(
+                    &own->faces, &(besra_face){.box = box, .score = score_of(logit)}, error));
         }
     }
     if (!tile->ends_level) return BESRA_OK;
@@ -177,8 +179,7 @@ static besra_status refine(cascade *own, int number, float threshold, besra_erro
         for (int view = 0; view < count; view++) {
             besra_face face = shown[view];
             besra_box box = face.box;
-            face.score =
-                besra_mtcnn_network_read(stage, BESRA_MTCNN_SCORES, view, FACE_CHANNEL, 0, 0);
+            face.score = score_of(besra_mtcnn_network_logit(stage, view, 0, 0));
             if (number == BESRA_MTCNN_ONET) read_landmarks(stage, view, &face);
             face.box = moved(box, box.x2 - box.x1 + 1, box.y2 - box.y1 + 1, stage, view, 0, 0);
             if (face.score >= threshold && is_sound(face.box)) faces->at[kept_count++] = face;

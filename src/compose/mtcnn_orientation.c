@@ -4,7 +4,7 @@
 #include "compose/mtcnn_orientation.h"
 
 enum { SIDE = 48 };
-enum { LEAST_ODDS_RATIO = 4 };
+#define LEAST_LOGIT_GAP 1.4f /* The odds of a face differ fourfold. */
 #define MOST_LANDMARK_ERROR 0.15f
 
 /* In fractions of the side. */
@@ -42,9 +42,8 @@ static void draw_face(uint8_t pixels[SIDE][SIDE][3]) {
     }
 }
 
-/* Gives the odds against a face. */
 static besra_status try_face(besra_mtcnn_network *stage, int number, bool is_transposed,
-                             float *odds, besra_error *error) {
+                             float *logit, besra_error *error) {
     uint8_t pixels[SIDE][SIDE][3];
     draw_face(pixels);
     besra_frame frame = {.format = BESRA_PIXELS_RGB,
@@ -60,8 +59,7 @@ static besra_status try_face(besra_mtcnn_network *stage, int number, bool is_tra
     stage->is_transposed = is_transposed;
     besra_mtcnn_network_add(stage, &frame, tile);
     BESRA_TRY(besra_mtcnn_network_run(stage, error));
-    *odds = besra_mtcnn_network_read(stage, BESRA_MTCNN_SCORES, 0, 0, 0, 0) /
-            besra_mtcnn_network_read(stage, BESRA_MTCNN_SCORES, 0, 1, 0, 0);
+    *logit = besra_mtcnn_network_logit(stage, 0, 0, 0);
     return BESRA_OK;
 }
 
@@ -81,13 +79,13 @@ besra_status besra_mtcnn_find_orientation(besra_mtcnn_network *stage, int number
     float upright, transposed;
     BESRA_TRY(try_face(stage, number, false, &upright, error));
     BESRA_TRY(try_face(stage, number, true, &transposed, error));
-    float better = fminf(upright, transposed);
-    if (!(better < 1 && better * LEAST_ODDS_RATIO < fmaxf(upright, transposed)))
+    float better = fmaxf(upright, transposed);
+    if (!(better > 0 && fabsf(upright - transposed) > LEAST_LOGIT_GAP))
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "%s: its weights do not show whether they take upright or transposed "
                           "faces; expected MTCNN's own, with its mean, std and channel order",
                           stage->model.name);
-    BESRA_TRY(try_face(stage, number, transposed < upright, &better, error));
+    BESRA_TRY(try_face(stage, number, transposed > upright, &better, error));
     if (number != BESRA_MTCNN_ONET || finds_features(stage)) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                       "%s: its landmarks are not MTCNN's; expected five x and then five y, of the "

@@ -7,31 +7,30 @@
 /* A GPU's batches hold a frame of 1280x720 with some dozen faces. A batch that is not full takes as
  * long as a full one, so the CPU's are small. */
 static const struct {
-    int side, cells;
+    int side, cells_across;
     int gpu_batch, batch_per_thread;
 } forms[BESRA_MTCNN_STAGES] = {
-    {BESRA_PNET_TILE, BESRA_PNET_TILE_CELLS *BESRA_PNET_TILE_CELLS, 64, 1},
+    {BESRA_PNET_TILE, BESRA_PNET_TILE_CELLS, 64, 1},
     {24, 1, 256, 8},
     {48, 1, 64, 2},
 };
-static const int output_channels[BESRA_MTCNN_OUTPUTS] = {2, 4, 2 * BESRA_MTCNN_LANDMARKS};
 enum { MOST_COUNTED_THREADS = 8 };
 
 static besra_status place_outputs(besra_mtcnn_network *stage, int number, besra_error *error) {
     besra_port_list outputs = besra_network_outputs(stage->network);
+    int cells = stage->cells_across * stage->cells_across;
     size_t total = 0;
     for (int i = 0; i < outputs.count; i++) {
         const besra_shape *shape = &outputs.ports[i].value->shape;
-        int64_t each = (int64_t)output_channels[i] * forms[number].cells;
-        if (shape->rank < 2 || shape->dims[BESRA_AXIS_C] != output_channels[i] ||
+        int64_t each = (int64_t)besra_mtcnn_channels(i) * cells;
+        if (shape->rank < 2 || shape->dims[BESRA_AXIS_C] != besra_mtcnn_channels(i) ||
             besra_shape_count(shape) != each * stage->network->batch)
             return BESRA_FAIL(
                 error, BESRA_ERR_UNSUPPORTED,
                 "%s: its `%s` is %s for an input of %dx%d; expected %d channels of %d "
                 "cells, as in stage %d of MTCNN",
                 stage->model.name, outputs.ports[i].name, besra_shape_format(shape).text,
-                forms[number].side, forms[number].side, output_channels[i], forms[number].cells,
-                number + 1);
+                forms[number].side, forms[number].side, besra_mtcnn_channels(i), cells, number + 1);
         total += besra_port_size(&outputs.ports[i]);
     }
     BESRA_TRY(besra_buffer_grow(&stage->results, total, "MTCNN's tensors", error));
@@ -49,6 +48,7 @@ besra_status besra_mtcnn_network_open(besra_mtcnn_network *stage, const besra_co
     const besra_runner *runner = compiler->runner;
     const besra_mtcnn_stage *own = &compiler->model->cascade->stages[number];
     stage->results = (besra_growing_buffer){.runner = runner, .memory = BESRA_MEMORY_HOST};
+    stage->cells_across = forms[number].cells_across;
     stage->model = *compiler->model;
     stage->model.name = own->name;
     stage->model.source = own->source;
@@ -120,12 +120,4 @@ besra_status besra_mtcnn_network_run(besra_mtcnn_network *stage, besra_error *er
     BESRA_TRY(backend->run(program, &batch, NULL, stage->outputs, &not_finite, error));
     stage->is_not_finite |= not_finite >= 0;
     return BESRA_OK;
-}
-
-float besra_mtcnn_network_read(const besra_mtcnn_network *stage, int output, int view, int channel,
-                               int x, int y) {
-    int64_t side = stage->network->width == BESRA_PNET_TILE ? BESRA_PNET_TILE_CELLS : 1;
-    int64_t cell = stage->is_transposed ? x * side + y : y * side + x;
-    const float *numbers = stage->outputs[output].data;
-    return numbers[((int64_t)view * output_channels[output] + channel) * side * side + cell];
 }

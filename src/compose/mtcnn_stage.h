@@ -16,6 +16,7 @@ typedef struct {
     besra_model model;       /* A view of the cascade's, which owns nothing. */
     besra_compiler compiler; /* Likewise, so that the stages share threads and arena. */
     besra_network *network;
+    int cells_across;   /* Of its outputs, which are square. */
     bool is_transposed; /* It was trained in MATLAB, whose pictures lie column by column. */
     bool is_not_finite; /* In any run since it was last cleared. */
 
@@ -43,8 +44,26 @@ void besra_mtcnn_network_add(besra_mtcnn_network *stage, const besra_frame *fram
                              besra_mtcnn_tile tile);
 /* Runs the batch, and empties it. */
 besra_status besra_mtcnn_network_run(besra_mtcnn_network *stage, besra_error *error);
+
+static inline int besra_mtcnn_channels(int output) {
+    if (output == BESRA_MTCNN_LOGITS) return 2;
+    return output == BESRA_MTCNN_OFFSETS ? 4 : 2 * BESRA_MTCNN_LANDMARKS;
+}
+
 /* One number of the last run. The cell is an upright one, and 0, 0 for R-Net and O-Net. */
-float besra_mtcnn_network_read(const besra_mtcnn_network *stage, int output, int view, int channel,
-                               int x, int y);
+static inline float besra_mtcnn_network_read(const besra_mtcnn_network *stage, int output, int view,
+                                             int channel, int x, int y) {
+    int64_t side = stage->cells_across;
+    int64_t cell = stage->is_transposed ? x * side + y : y * side + x;
+    const float *numbers = stage->outputs[output].data;
+    return numbers[((int64_t)view * besra_mtcnn_channels(output) + channel) * side * side + cell];
+}
+
+/* The logarithm of the odds of a face. Its sigmoid is the softmax of the two logits. */
+static inline float besra_mtcnn_network_logit(const besra_mtcnn_network *stage, int view, int x,
+                                              int y) {
+    return besra_mtcnn_network_read(stage, BESRA_MTCNN_LOGITS, view, 1, x, y) -
+           besra_mtcnn_network_read(stage, BESRA_MTCNN_LOGITS, view, 0, x, y);
+}
 
 #endif

@@ -5,7 +5,7 @@
 
 static const char FIRST_STAGE[] = "det1";
 static const char *const stage_outputs[BESRA_MTCNN_STAGES][BESRA_MTCNN_OUTPUTS] = {
-    {"prob1", "conv4-2"}, {"prob1", "conv5-2"}, {"prob1", "conv6-2", "conv6-3"}};
+    {"conv4-1", "conv4-2"}, {"conv5-1", "conv5-2"}, {"conv6-1", "conv6-2", "conv6-3"}};
 
 static int output_count_of(int stage) {
     return stage == BESRA_MTCNN_ONET ? BESRA_MTCNN_OUTPUTS : BESRA_MTCNN_POINTS;
@@ -13,11 +13,16 @@ static int output_count_of(int stage) {
 
 static bool is_stage(const besra_model *model, int stage) {
     const caffe_net *net = model->source;
-    for (int i = 0; i < output_count_of(stage); i++) {
-        int top = caffe_index_get(net->latest_tops, stage_outputs[stage][i]);
+    const char *const *outputs = stage_outputs[stage];
+    for (int i = BESRA_MTCNN_OFFSETS; i < output_count_of(stage); i++) {
+        int top = caffe_index_get(net->latest_tops, outputs[i]);
         if (top < 0 || net->tops[top].is_read) return false;
     }
-    return model->channels == 3;
+    int logits = caffe_index_get(net->latest_tops, outputs[BESRA_MTCNN_LOGITS]);
+    for (const caffe_layer *layer = net->layers; layer < net->layers + net->layer_count; layer++)
+        if (layer->bottoms[0] == logits && caffe_has_type(layer, "Softmax"))
+            return model->channels == 3;
+    return false;
 }
 
 static besra_mtcnn_stage stage_of(const besra_model *model, int stage) {
@@ -42,9 +47,11 @@ static besra_status read_stage(besra_model *first, const char *path, int stage,
     first->files = own.files;
     BESRA_TRY(status);
     if (!is_stage(&own, stage))
-        return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                          "%s: is not stage %d of MTCNN; expected the outputs `prob1` and `%s`",
-                          path, stage + 1, stage_outputs[stage][output_count_of(stage) - 1]);
+        return BESRA_FAIL(
+            error, BESRA_ERR_MALFORMED,
+            "%s: is not stage %d of MTCNN; expected a softmax of `%s`, and the output `%s`", path,
+            stage + 1, stage_outputs[stage][BESRA_MTCNN_LOGITS],
+            stage_outputs[stage][output_count_of(stage) - 1]);
     cascade->stages[stage] = stage_of(&own, stage);
     first->parameter_count += own.parameter_count;
     first->layer_count += own.layer_count;
