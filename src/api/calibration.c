@@ -23,6 +23,9 @@ besra_status besra_calibrate(const besra_model *model, const char *device,
                   checked.frame_count, BESRA_HELD_OUT_EVERY);
     BESRA_REQUIRE(error, checked.least_agreement >= 0 && checked.least_agreement <= 1,
                   "least_agreement is %g; expected 0 to 1", checked.least_agreement);
+    if (model->cascade)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s is MTCNN, which does not run in int8",
+                          model->name);
     besra_calibration_info ours;
     besra_status status = besra_calibration_make(model, device, &checked, path, &ours, error);
     if (info) besra_sized_write(info, info_size, &ours, sizeof ours);
