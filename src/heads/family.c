@@ -1,6 +1,7 @@
 #include "heads/family.h"
 
 #include "heads/planes.h"
+#include "model/task.h"
 
 enum { YOLOV8_BINS = 16 };
 
@@ -175,8 +176,18 @@ void besra_read_decoded(const besra_reading *r) {
     head->best_class = decoded->gives_best_class || (head->best_class && !evidence->picks);
     if (evidence->picks) pick_as_the_file(head, &evidence->rule);
     add_decoded_field(r, decoded);
-    for (int i = 0; i < evidence->decoded_count; i++)
-        besra_read_rows(r, besra_rows_of_decoded(r, &decoded[i]));
+    /* An angle means something only where x and y have one unit. */
+    bool needs_pixels = decoded->in_fractions && besra_head_find_field(head, BESRA_HEAD_ANGLE);
+    float sides[] = {(float)r->hints->width, (float)r->hints->height, (float)r->hints->width,
+                     (float)r->hints->height};
+    if (needs_pixels) memcpy(head->unit, sides, sizeof head->unit);
+    for (int i = 0; i < evidence->decoded_count; i++) {
+        besra_rows rows = besra_rows_of_decoded(r, &decoded[i]);
+        if (needs_pixels)
+            rows.boxes = besra_build_binary(r->b, BESRA_BINARY_MULTIPLY, rows.boxes,
+                                            besra_build_reals(r->b, sides, 4));
+        besra_read_rows(r, rows);
+    }
 }
 
 /* ---- Boxes that it does not */
