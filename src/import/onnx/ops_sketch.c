@@ -1,15 +1,8 @@
 /* The operators that choose rows, as a sketch of the tail has them: each keeps fixed rows. */
 #include "import/onnx/ops.h"
+#include "import/sketch.h"
 
 enum { MOST_KEPT = 1024 };
-
-/* Steps of this length visit every position once, and the first few are spread over all. */
-static int64_t spreading_step(int64_t length) {
-    const double golden_section = 0.381966;
-    int64_t step = (int64_t)((double)length * golden_section) + 1;
-    while (besra_common_divisor(step, length) > 1) step++;
-    return step;
-}
 
 static void note(onnx_translator *t, besra_choice choice) {
     t->sketch->choices[t->sketch->choice_count++] = choice;
@@ -19,7 +12,7 @@ static void note(onnx_translator *t, besra_choice choice) {
 static void spread_places(besra_shape shape, int64_t count, int64_t place_step, int64_t axis_step,
                           int64_t *numbers) {
     int64_t total = besra_shape_count(&shape);
-    int64_t step = spreading_step(total);
+    int64_t step = besra_spreading_step(total);
     for (int64_t i = 0; i < count; i++) {
         int64_t rest = i * step % total;
         for (int axis = shape.rank - 1; axis >= 0; rest /= shape.dims[axis--])
@@ -45,19 +38,10 @@ static void top_k(onnx_translator *t) {
     BESRA_SUPPORT(t->b, besra_attr_int(&t->attrs, "largest", 1), "keeps the least scores");
     BESRA_EXPECT(t->b, k.count == 1 && k.at[0] >= 0 && k.at[0] <= x->shape.dims[axis],
                  "its k is not one number from 0 to %lld", (long long)x->shape.dims[axis]);
-    besra_shape list = {x->shape.rank};
-    for (int i = 0; i < list.rank; i++) list.dims[i] = i == axis ? k.at[0] : 1;
-    int64_t *positions;
-    besra_value *indices = besra_build_blank(t->b, BESRA_I64, list, &positions);
-    spread_places((besra_shape){1, {x->shape.dims[axis]}}, k.at[0], 1, 0, positions);
+    besra_value *indices = besra_sketch_top_k(t->b, t->sketch, x, axis, k.at[0]);
     besra_value *kept = BESRA_BUILD(t->b, gather, &(besra_along_attrs){axis}, x, indices);
     onnx_give(t, 0, kept);
     onnx_give(t, 1, besra_build_broadcast(t->b, indices, kept->shape));
-    note(t, (besra_choice){.kind = BESRA_CHOICE_TOP_K,
-                           .operand = x,
-                           .axis = axis,
-                           .limit = k.at[0],
-                           .kept = k.at[0]});
 }
 
 static void non_max_suppression(onnx_translator *t) {
