@@ -61,7 +61,8 @@ static besra_frame_axis fit_axis(const besra_preprocess *rule, int64_t source, i
     int64_t margin = rule->resize == BESRA_RESIZE_LETTERBOX || is_cropped ? network - size : 0;
     int64_t start = margin / 2;
     /* torchvision's CenterCrop rounds a half to the even number. */
-    if (is_cropped && !as_darknet) start = (int64_t)nearbyint((double)margin / 2);
+    if (is_cropped && !as_darknet && !rule->floors_crop)
+        start = (int64_t)nearbyint((double)margin / 2);
     besra_frame_axis axis = {
         .source_size = (int32_t)source,
         .start = (int32_t)start,
