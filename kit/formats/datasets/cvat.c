@@ -1,4 +1,4 @@
-/* "CVAT for images 1.1": https://docs.cvat.ai/docs/manual/advanced/xml_format/ */
+/* "CVAT for images 1.1": https://docs.cvat.ai/docs/other/xml_format */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
