@@ -159,9 +159,10 @@ static bool match_block(const plane *before, const plane *now, offset at, offset
     if (BESRA_MAX(left, right) - least < LEAST_CONTRAST ||
         BESRA_MAX(above, below) - least < LEAST_CONTRAST)
         return false;
-    found->to = CMPLX(at.x + BLOCK / 2.0, at.y + BLOCK / 2.0);
-    found->from = found->to - CMPLX(first.x + best.x + refine(left, least, right),
-                                    first.y + best.y + refine(above, least, below));
+    found->to = at.x + BLOCK / 2.0 + (at.y + BLOCK / 2.0) * I;
+    double shift_x = first.x + best.x + refine(left, least, right);
+    double shift_y = first.y + best.y + refine(above, least, below);
+    found->from = found->to - (shift_x + shift_y * I);
     return true;
 }
 

@@ -183,7 +183,7 @@ static besra_status take_line(reader *r, json_t *line, besra_error *error) {
     bool is_jsonl = job->options.format == BESRA_FORMAT_JSONL;
     if (json_object_get(line, "counts")) return BESRA_OK; /* An earlier tracker's totals. */
     if (json_object_get(line, "error")) return is_jsonl ? write_line(job, line, error) : BESRA_OK;
-    besra_record record;
+    besra_record record = {0};
     BESRA_TRY(kit_stored_locate(job, track_frame(r, line, &record, error), error));
     if (!is_jsonl) return kit_stored_write(job, &record, error);
     for (size_t i = 0; i < record.count; i++)
