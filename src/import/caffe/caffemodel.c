@@ -6,6 +6,9 @@ enum { NET_V1_LAYERS = 2, NET_LAYERS = 100 };
 enum { LAYER_NAME = 1, LAYER_BLOBS = 7 };
 enum { V1_LAYER_NAME = 4, V1_LAYER_BLOBS = 6 };
 enum { BLOB_NUM = 1, BLOB_WIDTH = 4, BLOB_FLOATS = 5, BLOB_SHAPE = 7, BLOB_DOUBLES = 8 };
+/* NVIDIA's fork has these too, and OpenCV stores FP16 in them. */
+enum { BLOB_RAW_TYPE = 10, BLOB_RAW = 12 };
+enum { RAW_FLOAT = 1, RAW_FLOAT16 };
 enum { SHAPE_DIMS = 1 };
 
 static besra_shape read_shape(besra_builder *b, besra_bytes blob) {
@@ -26,7 +29,25 @@ static besra_shape read_shape(besra_builder *b, besra_bytes blob) {
     return shape;
 }
 
-/* Takes up to `capacity` numbers, and returns how many there are. */
+/* These two take up to `capacity` numbers, and return how many there are. */
+static int64_t read_raw(besra_builder *b, besra_bytes blob, float *data, int64_t capacity) {
+    besra_bytes raw = besra_wire_find(b, blob, BLOB_RAW).bytes;
+    uint64_t type = besra_wire_find(b, blob, BLOB_RAW_TYPE).value;
+    BESRA_SUPPORT(b, type == RAW_FLOAT || type == RAW_FLOAT16,
+                  "has a blob of the type %llu; expected FLOAT or FLOAT16",
+                  (unsigned long long)type);
+    size_t size = type == RAW_FLOAT ? sizeof(float) : sizeof(uint16_t);
+    int64_t count = (int64_t)(raw.size / size);
+    for (int64_t i = 0; i < BESRA_MIN(count, capacity); i++) {
+        const uint8_t *at = raw.data + (size_t)i * size;
+        if (type == RAW_FLOAT)
+            memcpy(&data[i], at, size);
+        else
+            data[i] = besra_half_to_float((uint16_t)(at[0] | at[1] << 8));
+    }
+    return count;
+}
+
 static int64_t read_numbers(besra_builder *b, besra_bytes blob, float *data, int64_t capacity) {
     besra_bytes packed = besra_wire_find(b, blob, BLOB_FLOATS).bytes;
     if (capacity && packed.size == (size_t)capacity * sizeof *data &&
@@ -57,9 +78,10 @@ static caffe_blob read_blob(besra_builder *b, besra_bytes blob) {
         BESRA_EXPECT(b, shape.dims[axis] >= 1, "has a blob of %s; expected sides from 1",
                      besra_shape_format(&shape).text);
     int64_t count = besra_shape_count(&shape);
-    int64_t capacity = BESRA_MIN(count, (int64_t)(blob.size / sizeof(float)));
+    int64_t capacity = BESRA_MIN(count, (int64_t)(blob.size / sizeof(uint16_t)));
     float *data = BESRA_BUILD_NEW(b, float, capacity);
-    int64_t found = read_numbers(b, blob, data, capacity);
+    bool is_raw = besra_wire_count(b, blob, BLOB_RAW) > 0;
+    int64_t found = (is_raw ? read_raw : read_numbers)(b, blob, data, capacity);
     BESRA_EXPECT(b, found == count, "has a blob of %s with %lld numbers",
                  besra_shape_format(&shape).text, (long long)found);
     int are_finite = 1;

@@ -7,7 +7,7 @@
 #include "import/caffe/instance.h"
 
 /* Limits on what reading may take. Text becomes several times as long on its way. */
-enum { LEAST_BYTES = 16 << 20, BYTES_PER_TEXT_BYTE = 64, BYTES_PER_WEIGHTS_BYTE = 2 };
+enum { LEAST_BYTES = 16 << 20, BYTES_PER_TEXT_BYTE = 64, BYTES_PER_WEIGHTS_BYTE = 4 };
 
 typedef struct {
     besra_bytes bytes;

@@ -54,7 +54,7 @@ static bool is_near(float value, float usual) { return fabsf(value - usual) < 0.
 static bool levels_are_pixels(const lite_tensor *input, besra_preprocess *rule) {
     const float middle = 127.5f;
     if (!input->scale || besra_type_size(input->type) != 1) return false;
-    float mean = input->zero_point - (input->type == BESRA_I8 ? INT8_MIN : 0);
+    float mean = input->zero_point - (float)(input->type == BESRA_I8 ? INT8_MIN : 0);
     float std = 1 / input->scale;
     *rule = (besra_preprocess){.mean = {mean, mean, mean}, .std = {std, std, std}};
     if (mean == 0) return is_near(std, UINT8_MAX) || is_near(std, 1);

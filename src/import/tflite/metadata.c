@@ -121,7 +121,8 @@ void lite_read_metadata(besra_builder *b, besra_bytes file, lite_metadata *metad
     }
     char *json = lite_packed_text(b, file, "metadata.json");
     char *literal = json ? NULL : lite_packed_text(b, file, "temp_meta.txt");
-    /* Other tools have given their labels that name too. */
+    if (!json && !literal) literal = lite_packed_text(b, file, "meta.txt"); /* YOLOv5's. */
+    /* Other tools have given their labels those names too. */
     if (!json && (!literal || *literal != '{')) return;
     read_ultralytics(b, parse_dictionary(b, json ? json : literal, json), &metadata->ultralytics);
     if (metadata->ultralytics.name_count) metadata->labels = NULL;

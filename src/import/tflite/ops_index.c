@@ -29,8 +29,8 @@ static void mirror_pad(tf_translator *t) {
     const int64_t *amounts = tf_ints_input(t, 1, 2 * (int64_t)x->shape.rank).at;
     int64_t repeats_edge = besra_attr_int(&t->attrs, "mode", 0) != 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
-        int64_t before = amounts[2 * axis];
-        int64_t after = amounts[2 * axis + 1];
+        int64_t before = amounts[2 * (int64_t)axis];
+        int64_t after = amounts[2 * (int64_t)axis + 1];
         int64_t length = x->shape.dims[axis];
         if (!before && !after) continue;
         BESRA_EXPECT(t->b,

@@ -7,6 +7,7 @@ from support.caffe_cases import CASES, INPUT, OLD_SYNTAX, B, Case, W, X, layer, 
 from support.engine import Engine, Model
 from support.library import BesraError
 from support.references import assert_reference
+from tensorflow_graphs import field
 
 PLAIN_PIXELS = {"mean": np.zeros(3, "f4"), "std": np.ones(3, "f4")}
 
@@ -25,6 +26,24 @@ def test_layer(name, device, tmp_path):
 
 def test_old_syntax(device, tmp_path):
     assert_result(OLD_SYNTAX, device, tmp_path, is_old=True)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        field(8, X[0, 0, 0, :6].astype("f8").tobytes()),
+        b"".join(field(5, float(one)) for one in X[0, 0, 0, :6]),
+        field(10, 1) + field(12, X[0, 0, 0, :6].tobytes()),
+        field(10, 2) + field(12, X[0, 0, 0, :6].astype("f2").tobytes()),
+    ],
+    ids=["doubles", "unpacked", "raw", "fp16"],
+)
+def test_other_forms_of_a_blob(numbers, device, tmp_path):
+    path = Case(INPUT + layer("Bias"), [], None).write(tmp_path)
+    blob = field(7, field(1, 6)) + numbers
+    path.with_suffix(".caffemodel").write_bytes(field(100, field(1, "out") + field(7, blob)))
+    (found,) = Engine(Model(path), device, precision="PRECISION_FP32").run(X[:1] * 0)
+    np.testing.assert_allclose(found[0, :, 0, 0], X[0, 0, 0, :6], rtol=1e-3)
 
 
 def test_spelled_prelu_is_one_step(tmp_path):

@@ -60,3 +60,14 @@ def test_mobilenet_ssd(data, device, tmp_path):
     found = rows_of(engine.detect(picture)[0])
     assert len(found) == len(wanted) > 10
     assert unmatched(wanted, found, 0, 1e-4, 0.999) == []
+
+
+def test_weights_that_opencv_shrank_to_fp16(data, device, tmp_path):
+    prototxt, shrunk = data / "tasks/wechat-qr.prototxt", tmp_path / "fp16.caffemodel"
+    cv2.dnn.shrinkCaffeModel(str(prototxt.with_suffix(".caffemodel")), str(shrunk))
+    assert shrunk.stat().st_size < 0.7 * prototxt.with_suffix(".caffemodel").stat().st_size
+    pixels = np.random.RandomState(0).rand(1, 1, 384, 384).astype("f4")
+    net = cv2.dnn.readNetFromCaffe(str(prototxt), str(shrunk))
+    net.setInput(pixels)
+    engine = Engine(Model(prototxt, weights_path=shrunk), device, precision="PRECISION_FP32")
+    assert_close(engine.run(pixels)[0], net.forward("mbox_loc"))

@@ -107,7 +107,9 @@ def test_packed_labels(count, level, load):
     assert load(g.file([output], packed, level)).class_names() == names
 
 
-@pytest.mark.parametrize("name, text_of", [("metadata.json", json.dumps), ("temp_meta.txt", repr)])
+@pytest.mark.parametrize(
+    "name, text_of", [("metadata.json", json.dumps), ("temp_meta.txt", repr), ("meta.txt", repr)]
+)
 def test_ultralytics_metadata(name, text_of, load):
     names = {0: "potter's wheel", 1: 'a "b", c: d', 2: "größe"}
     metadata = {"task": "classify", "stride": 1, "args": {"nms": None}, "names": names}
