@@ -38,6 +38,15 @@ def darknet(folder):
 
 
 @seeds
+def tracks(folder):
+    yield "".join(f"{i},-1,10,{3 * i},9.5,12,0.9,-1\n" for i in range(1, 9)).encode()
+    found = '"detections":[{"box":[10,%d,20,%d],"score":0.9,"class_id":%d,"label":"a"}]}\n'
+    line = '{"source":"a","frame":%d,"time":0.%d,"width":99,"height":99,' + found
+    yield "".join(line % (i, i, 3 * i, 3 * i + 12, i % 2) for i in range(8)).encode()
+    yield b'{"gate": [[0, 9.5], [64, 9]], "yard": [[0, 0], [99, 0], [0, 99]]}'
+
+
+@seeds
 def caffe(folder):
     from caffe_files import caffemodel
     from support.caffe_cases import CASES, OLD_SYNTAX, small_ssd
