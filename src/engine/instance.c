@@ -176,9 +176,16 @@ static void keep_only_planes(besra_instance *instance) {
     besra_pass_prune(graph);
 }
 
+static void lift_batch(besra_builder *b, void *context) {
+    (void)context;
+    besra_pass_lift_batch(b);
+}
+
 /* Where only the part after the head's planes is tied to the file's batch, detecting does without
  * that part. */
-static besra_status rebatch(besra_instance *instance, int64_t batch, besra_error *error) {
+static besra_status rebatch(instance_job *job, besra_error *error) {
+    besra_instance *instance = job->instance;
+    int64_t batch = job->hints.batch;
     besra_graph *graph = &instance->graph;
     if (!batch || graph->input_count == 0 || graph->inputs[0].value->shape.rank == 0)
         return BESRA_OK;
@@ -187,6 +194,8 @@ static besra_status rebatch(besra_instance *instance, int64_t batch, besra_error
     besra_pass_prune(graph);
     if (graph->plane_count && (instance->tail || besra_pass_find_fixed_batch(graph)))
         keep_only_planes(instance);
+    if (graph->plane_count && own == 1 && besra_pass_find_fixed_batch(graph))
+        BESRA_TRY(run_stage(job, lift_batch, error));
     const besra_value *fixed = besra_pass_find_fixed_batch(graph);
     if (!fixed && !instance->tail) return besra_pass_rebatch(graph, batch, error);
     return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
@@ -208,7 +217,7 @@ besra_status besra_instance_create(const besra_model *model, besra_binding bindi
     besra_status status = BESRA_OK;
     if (model->head.kind && !model->cascade && !binding.output_count)
         status = lay_out_head(&job, error);
-    if (status == BESRA_OK) status = rebatch(instance, job.hints.batch, error);
+    if (status == BESRA_OK) status = rebatch(&job, error);
     if (status == BESRA_OK && instance->layout.level_count)
         status = run_stage(&job, add_priors, error);
     return with_model_name(model, status, error);

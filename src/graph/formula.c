@@ -310,12 +310,21 @@ static const besra_term *select_term(besra_formula *f, besra_place place) {
     return combine(f, BESRA_BINARY_MULTIPLY, follow(f, besra_place_in_input(place, 1)), condition);
 }
 
+static bool is_affine(const besra_node *node) {
+    if (node->op == &besra_op_binary)
+        return (node->inputs[0]->constant || node->inputs[1]->constant) &&
+               ((const besra_binary_attrs *)node->attrs)->kind <= BESRA_BINARY_DIVIDE;
+    return node->op == &besra_op_convert || node->op == &besra_op_matmul ||
+           node->op == &besra_op_conv;
+}
+
 static const besra_term *compute(besra_formula *f, besra_place place) {
     const besra_node *node = place.value->producer;
     if (place.value->constant)
         return constant(
             f, besra_get_real(place.value->constant, place.value->type, besra_place_index(place)));
     if (!node) return place.value == f->b->graph->inputs[0].value ? fail(f) : constant(f, 1);
+    if (f->only_affine && !is_affine(node)) return layer_result(f, place);
     if (node->op == &besra_op_activation)
         return activate(f, *(const besra_activation *)node->attrs,
                         follow(f, besra_place_in_input(place, 0)));

@@ -70,6 +70,8 @@ typedef struct {
     besra_source sources[BESRA_MOST_SOURCES];
     int term_count, source_count, depth;
     bool has_failed;
+    /* Set by the caller: only arithmetic with constants is followed, and all else is a source. */
+    bool only_affine;
     const besra_term *root;
 } besra_formula;
 

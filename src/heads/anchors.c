@@ -69,16 +69,21 @@ static int64_t anchors_in_row(const besra_reading *r) {
     return given_per_level(r) ? given_per_level(r) : USUAL_ANCHORS;
 }
 
-/* For whole maps, the parts are those of the first anchor, and the classes run on to the end. */
+/* For whole maps, the parts are those of the first anchor, and the classes run on to the end,
+ * over a mask's coefficients too. */
 void besra_match_darknet_fields(const besra_reading *r, besra_blocks *blocks, besra_parts *parts) {
     besra_columns fields = besra_take_scores(blocks, 0);
     int64_t anchors = anchors_in_row(r);
+    const besra_table *prototypes = r->evidence->prototypes;
+    int64_t coefficients = prototypes ? prototypes->column_count : 0;
+    if (prototypes && !besra_are_logits(fields)) return;
     if (besra_passed(fields, ~(unsigned)BESRA_PASSED_SIGMOID) || fields.count % anchors ||
-        fields.count / anchors <= BOX_FIELDS + 1 || anchors > BESRA_YOLO_MAX_ANCHORS)
+        fields.count / anchors <= BOX_FIELDS + 1 + coefficients || anchors > BESRA_YOLO_MAX_ANCHORS)
         return;
     parts->boxes = besra_split_block(&fields, BOX_FIELDS);
     parts->objectness = besra_split_block(&fields, 1);
     parts->classes = fields;
+    parts->has_masks = prototypes != NULL;
 }
 
 const besra_parts *besra_match_darknet_levels(const besra_reading *r) {
@@ -93,22 +98,27 @@ void besra_read_darknet_levels(const besra_reading *r, besra_level_form form) {
     const besra_parts *all = besra_match_darknet_levels(r);
     int64_t side_by_side = anchors_in_row(r);
     besra_require_anchors(r, side_by_side * r->evidence->anchors);
+    int64_t coefficients = all->has_masks ? r->evidence->prototypes->column_count : 0;
+    if (all->has_masks) besra_add_masks(r, r->evidence->prototypes);
     for (const besra_parts *parts = all; parts < all + r->evidence->tables.count; parts++) {
         int64_t count = BOX_FIELDS + 1 + parts->classes.count;
         int64_t fields = count / side_by_side;
+        int64_t classes_end = fields - coefficients;
         besra_columns columns = {.at = parts->boxes.at, .count = count};
         besra_value *joined = besra_split_anchors(b, besra_join_columns(b, columns), side_by_side);
         form.activated = !besra_are_logits(columns);
-        besra_rows rows = {
-            .boxes = besra_build_slice(b, joined, 2, 0, BOX_FIELDS),
-            .objectness = besra_build_slice(b, joined, 2, BOX_FIELDS, 1),
-            .classes = besra_build_slice(b, joined, 2, BOX_FIELDS + 1, fields - BOX_FIELDS - 1),
-            .form = form,
-            .are_logits = !form.activated};
+        besra_rows rows = {.boxes = besra_build_slice(b, joined, 2, 0, BOX_FIELDS),
+                           .objectness = besra_build_slice(b, joined, 2, BOX_FIELDS, 1),
+                           .classes = besra_build_slice(b, joined, 2, BOX_FIELDS + 1,
+                                                        classes_end - BOX_FIELDS - 1),
+                           .extras = besra_build_slice(b, joined, 2, classes_end, coefficients),
+                           .form = form,
+                           .are_logits = !form.activated};
         besra_add_anchored_rows(r, parts->table, rows);
         for (int64_t i = 0; i < count; i++)
             columns.at[i]->role = i % fields < BOX_FIELDS    ? BESRA_ROLE_OFFSET
                                   : i % fields == BOX_FIELDS ? BESRA_ROLE_OBJECTNESS
-                                                             : BESRA_ROLE_CLASS;
+                                  : i % fields < classes_end ? BESRA_ROLE_CLASS
+                                                             : BESRA_ROLE_MASK;
     }
 }

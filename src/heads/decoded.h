@@ -27,6 +27,7 @@ typedef struct {
     besra_columns objectness, classes; /* The classes are without a softmax's background. */
     bool are_logits, has_background;
     bool gives_best_class; /* Its outputs have each row's best score, and not every class's. */
+    float least_score;     /* The graph sets best scores up to this one to 0. */
 
     /* The angle; or a coefficient for each prototype; or of each keypoint x, y and, with a width of
      * 3, a score. */

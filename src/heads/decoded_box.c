@@ -76,20 +76,27 @@ static besra_traced_column *find_turned(const besra_table *table, besra_role axi
     return NULL;
 }
 
-/* Ultralytics' dist2rbox: the distances to the four sides are measured along the box's own axes. */
-static bool find_rotated_box(besra_formula *formula, besra_decoded *decoded,
-                             besra_traced_column **box) {
-    const besra_table *table = decoded->table;
+/* Ultralytics' dist2rbox: the distances to the four sides are measured along the box's own axes.
+ * Returns the angle, or NULL. */
+static besra_traced_column *find_turned_box(besra_formula *formula, const besra_table *table,
+                                            besra_traced_column **box) {
     box[0] = find_turned(table, BESRA_ROLE_X);
     box[1] = find_turned(table, BESRA_ROLE_Y);
-    if (!box[0] || !box[1]) return false;
+    if (!box[0] || !box[1]) return NULL;
     box[2] = find_side(table, &box[0]->source, 0);
     box[3] = box[2] ? find_side(table, &box[0]->source, box[2]->channels / 2) : NULL;
-    besra_traced_column *angle = find_angle(formula, table, box[0]);
-    if (!box[3] || !angle) return false;
-    angle->role = BESRA_ROLE_ANGLE;
-    decoded->extras = besra_columns_of_role(formula->b, table, BESRA_ROLE_ANGLE);
-    return true;
+    return box[3] ? find_angle(formula, table, box[0]) : NULL;
+}
+
+/* Ultralytics' (sigmoid - 0.25) * pi, which is known by its value at 0; or NULL. */
+static besra_traced_column *find_bounded_angle(const besra_table *table) {
+    const float tolerance = 0.01f;
+    const float eighth_turn = 0.7853982f;
+    BESRA_EACH_COLUMN (column, table)
+        if (column->role == BESRA_ROLE_COMPUTED && column->passed == BESRA_PASSED_SIGMOID &&
+            fabsf(column->number - eighth_turn) < tolerance)
+            return column;
+    return NULL;
 }
 
 static bool find_upright_box(besra_decoded *decoded, besra_traced_column **box) {
@@ -97,6 +104,24 @@ static bool find_upright_box(besra_decoded *decoded, besra_traced_column **box) 
     decoded->has_corners = !find_extent(table, BESRA_ROLE_X, false, box);
     return find_extent(table, BESRA_ROLE_X, decoded->has_corners, box) &&
            find_extent(table, BESRA_ROLE_Y, decoded->has_corners, box + 1);
+}
+
+static const char *find_box(besra_formula *formula, const besra_hints *hints,
+                            besra_decoded *decoded, besra_traced_column **box) {
+    const besra_table *table = decoded->table;
+    bool turns = false;
+    BESRA_EACH_COLUMN (column, table) turns |= (column->passed & BESRA_PASSED_ROTATION) != 0;
+    besra_traced_column *angle =
+        turns ? find_turned_box(formula, table, box) : find_bounded_angle(table);
+    if (!angle && (turns || besra_task_named(hints->task) == BESRA_TASK_OBB))
+        return "it gives rotated boxes, and not as a centre, a size and the angle in radians";
+    if (!turns && !find_upright_box(decoded, box))
+        return "its coordinates are neither two corners nor a centre and a size";
+    if (!angle) return NULL;
+    angle->role = BESRA_ROLE_ANGLE;
+    decoded->is_rotated = true;
+    decoded->extras = besra_columns_of_role(formula->b, table, BESRA_ROLE_ANGLE);
+    return NULL;
 }
 
 static besra_decode_kind decode_of(const besra_decoded *decoded) {
@@ -152,13 +177,8 @@ const char *besra_explain_box(besra_formula *formula, const besra_hints *hints,
                               besra_decoded *decoded) {
     const besra_table *table = decoded->table;
     besra_traced_column **box = BESRA_BUILD_NEW(formula->b, besra_traced_column *, 4);
-    decoded->is_rotated = besra_task_named(hints->task) == BESRA_TASK_OBB;
-    BESRA_EACH_COLUMN (column, table)
-        decoded->is_rotated |= (column->passed & BESRA_PASSED_ROTATION) != 0;
-    if (decoded->is_rotated && !find_rotated_box(formula, decoded, box))
-        return "it gives rotated boxes, and not as a centre, a size and the angle in radians";
-    if (!decoded->is_rotated && !find_upright_box(decoded, box))
-        return "its coordinates are neither two corners nor a centre and a size";
+    const char *problem = find_box(formula, hints, decoded, box);
+    if (problem) return problem;
     decoded->box = (besra_columns){.at = box, .count = 4};
     for (int i = 0; i < 4; i++)
         box[i]->role = (decoded->has_corners ? BESRA_ROLE_LEFT : BESRA_ROLE_CENTRE_X) + i;

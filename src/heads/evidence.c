@@ -1,5 +1,6 @@
 #include "heads/evidence.h"
 #include "heads/explain.h"
+#include "heads/joined_extras.h"
 
 static bool is_alike(const besra_decoded *a, const besra_decoded *b) {
     return a->in_fractions == b->in_fractions && a->decode == b->decode &&
@@ -92,11 +93,22 @@ static besra_value *folded(besra_builder *b, besra_value *output, int64_t row_co
                                (besra_shape){3, {dims[0], row_count, dims[1] / row_count}});
 }
 
+/* Rockchip's keypoints are [B, points, 2 or 3, rows]. No map is wider than the input. */
+static besra_value *with_points_joined(besra_builder *b, const besra_hints *hints,
+                                       besra_value *output) {
+    const int64_t *dims = output->shape.dims;
+    if (output->shape.rank != 4 || (dims[2] != 2 && dims[2] != 3) || dims[3] <= hints->width)
+        return output;
+    return besra_build_reshape(b, output, (besra_shape){3, {dims[0], dims[1] * dims[2], dims[3]}});
+}
+
 static void trace_outputs(besra_evidence *evidence, const besra_hints *hints, int64_t row_count) {
     besra_formula *formula = evidence->formula;
     besra_value **outputs = BESRA_BUILD_NEW(formula->b, besra_value *, hints->output_count);
-    for (int i = 0; i < hints->output_count; i++)
+    for (int i = 0; i < hints->output_count; i++) {
         outputs[i] = folded(formula->b, hints->outputs[i].value, row_count);
+        outputs[i] = with_points_joined(formula->b, hints, outputs[i]);
+    }
     evidence->tables = besra_trace_tables(formula, hints, outputs, hints->output_count);
     int auxiliary = find_auxiliary(hints, evidence->tables);
     if (auxiliary >= 0) {
@@ -104,6 +116,7 @@ static void trace_outputs(besra_evidence *evidence, const besra_hints *hints, in
         outputs[auxiliary] = NULL;
         evidence->tables = besra_trace_tables(formula, hints, outputs, hints->output_count);
     }
+    evidence->decoded_keypoint_width = besra_share_out_extras(formula, &evidence->tables);
     explain_all(evidence, hints, evidence->tables, evidence->tables);
     if (evidence->decoded) evidence->box_output_count = count_outputs(evidence->decoded->table);
 }
@@ -118,12 +131,10 @@ static besra_table *table_of_picked(besra_tables tables) {
     return picked;
 }
 
-static bool take_over(besra_evidence *evidence, const besra_hints *hints,
-                      const besra_sketch *sketch, const besra_table *picked, int first_id) {
-    besra_value *tensors[BESRA_MOST_OUTPUTS];
-    int count = besra_find_candidates(picked, first_id, besra_batch_of(evidence->formula->b->graph),
-                                      tensors);
-    if (count == 0) return false;
+/* Whether the engine can pick from these tensors as the tail does. */
+static bool picks_from(besra_evidence *evidence, const besra_hints *hints,
+                       const besra_sketch *sketch, const besra_table *picked,
+                       besra_value *const *tensors, int count) {
     besra_tables candidates = besra_trace_tables(evidence->formula, hints, tensors, count);
     if (candidates.count != 1) return false;
     explain_all(evidence, hints, candidates, evidence->tables);
@@ -131,9 +142,45 @@ static bool take_over(besra_evidence *evidence, const besra_hints *hints,
                                                           evidence->decoded, &evidence->rule);
 }
 
+static bool take_over(besra_evidence *evidence, const besra_hints *hints,
+                      const besra_sketch *sketch, const besra_table *picked) {
+    besra_value *tensors[BESRA_MOST_OUTPUTS];
+    int count = besra_find_candidates(picked, sketch->first_id,
+                                      besra_batch_of(evidence->formula->b->graph), tensors);
+    return count && picks_from(evidence, hints, sketch, picked, tensors, count);
+}
+
+/* torchvision decodes the rows that it has picked. Without its choices, the same nodes decode all
+ * rows. Its scores are then one list: row after row, or for an SSD class after class, which come
+ * from a softmax that has the background too. */
+static bool take_over_decoding(besra_evidence *evidence, const besra_hints *hints,
+                               const besra_sketch *sketch, const besra_decoded *kept) {
+    besra_builder *b = evidence->formula->b;
+    const besra_final_rows *rows = &evidence->final_rows;
+    besra_sketch whole = {.keeps_all = true};
+    if (kept->extras.count || rows->boxes.width != 4 || rows->scores.width != 1 ||
+        b->graph->input_count > 1 || !besra_sketch_tail(b, hints, &whole))
+        return false;
+    besra_value *boxes = whole.outputs[rows->boxes.output];
+    besra_value *scores = whole.outputs[rows->scores.output];
+    if (!boxes || !scores) return false;
+    int64_t row_count = besra_shape_count(&boxes->shape) / 4;
+    int64_t class_count = evidence->final_class_count;
+    if (!row_count || besra_shape_count(&scores->shape) != row_count * class_count) return false;
+    if (rows->has_background) {
+        scores = besra_trace((besra_place){.value = scores}).value;
+        if (besra_shape_count(&scores->shape) != row_count * ++class_count) return false;
+    }
+    besra_value *tensors[] = {
+        besra_build_reshape(b, boxes, (besra_shape){3, {1, row_count, 4}}),
+        besra_build_reshape(b, scores, (besra_shape){3, {1, row_count, class_count}})};
+    return picks_from(evidence, hints, sketch, kept->table, tensors, 2) &&
+           evidence->decoded->has_background == rows->has_background &&
+           evidence->decoded->classes.count == evidence->final_class_count;
+}
+
 static void trace_tail(besra_evidence *evidence, const besra_hints *hints) {
     besra_formula *formula = evidence->formula;
-    int first_id = formula->b->graph->value_count;
     besra_sketch sketch = {0};
     evidence->problem = besra_trace_tail(formula, hints, &sketch, &evidence->tables);
     besra_table *picked = table_of_picked(evidence->tables);
@@ -142,19 +189,21 @@ static void trace_tail(besra_evidence *evidence, const besra_hints *hints) {
     evidence->box_output_count = count_outputs(picked);
     besra_labels labels = besra_find_labels(formula, picked);
     bool has_other_labels = !labels.column && besra_find_column(picked, BESRA_ROLE_ROW_CONSTANT);
-    bool is_on_device = !has_other_labels && take_over(evidence, hints, &sketch, picked, first_id);
+    bool is_on_device = !has_other_labels && take_over(evidence, hints, &sketch, picked);
     if (labels.column) labels.column->role = BESRA_ROLE_CLASS_INDEX;
     /* On the device, this only names the columns for people. */
     besra_decoded *kept = BESRA_BUILD_NEW(formula->b, besra_decoded, 1);
     *kept = besra_explain_table(formula, hints, picked, evidence->tables);
     if (is_on_device) return;
-    evidence->picks_on_host = true;
+    evidence->decodes_after_picking = true;
     evidence->final_class_count = labels.class_count;
-    evidence->problem = kept->problem;
-    if (!kept->problem)
-        evidence->problem = besra_locate_final_rows(&sketch, kept, labels, &evidence->final_rows);
-    evidence->decoded = evidence->problem ? NULL : kept;
-    evidence->decoded_count = !evidence->problem;
+    const char *problem = kept->problem;
+    if (!problem) problem = besra_locate_final_rows(&sketch, kept, labels, &evidence->final_rows);
+    if (!problem && take_over_decoding(evidence, hints, &sketch, kept)) return;
+    evidence->picks_on_host = true;
+    evidence->problem = problem;
+    evidence->decoded = problem ? NULL : kept;
+    evidence->decoded_count = !problem;
 }
 
 besra_evidence besra_gather_evidence(besra_builder *b, const besra_hints *hints,
@@ -162,7 +211,7 @@ besra_evidence besra_gather_evidence(besra_builder *b, const besra_hints *hints,
     besra_evidence evidence = {.formula = besra_formula_create(b)};
     evidence.tables.at = BESRA_BUILD_NEW(b, besra_table, 0); /* Loops add to it, even if empty. */
     evidence.all_tables = evidence.tables;
-    if (hints->nms_count || hints->yolo_count) return evidence;
+    if (hints->nms_count || hints->yolo_count || hints->second_stage_classes) return evidence;
     if (hints->tail)
         trace_tail(&evidence, hints);
     else

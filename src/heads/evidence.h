@@ -19,7 +19,7 @@ typedef struct {
 
     /* With a tail that picks among them, `decoded` has the candidates; or on the host the picked.
      */
-    bool picks, picks_on_host;
+    bool picks, picks_on_host, decodes_after_picking;
     besra_selection_rule rule;
     besra_final_rows final_rows;
     int64_t final_class_count;
@@ -27,6 +27,7 @@ typedef struct {
     /* Otherwise: one for each table. */
     const besra_blocks *blocks;
     const besra_table *prototypes; /* Of masks; or NULL. */
+    int decoded_keypoint_width;    /* Not 0 if the graph decodes those, though not its boxes. */
     int level_count;               /* 0 unless every table goes through whole maps. */
     int64_t anchors;               /* For each cell; 0 if the levels differ. */
 } besra_evidence;

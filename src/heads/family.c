@@ -1,7 +1,6 @@
 #include "heads/family.h"
 
 #include "heads/planes.h"
-#include "model/task.h"
 
 enum { YOLOV8_BINS = 16 };
 
@@ -68,7 +67,7 @@ void besra_add_angle(besra_head *head) {
     head->fields[head->field_count++] =
         (besra_head_field){.kind = BESRA_HEAD_ANGLE, .count = 1, .width = 1, .is_decoded = true};
     head->overlap.measure = BESRA_OVERLAP_PROBIOU;
-    head->nms_description = "Probiou, by Ultralytics' rule";
+    head->nms_description = head->agnostic ? "ProbIoU across classes" : "ProbIoU";
 }
 
 /* ---- Boxes that the graph decodes */
@@ -160,12 +159,22 @@ static void add_decoded_field(const besra_reading *r, const besra_decoded *decod
                                   .has_logits = decoded->has_keypoint_logits});
 }
 
+/* An angle means something only where x and y have one unit. */
+static besra_value *in_pixels(const besra_reading *r, besra_value *boxes) {
+    const float *unit = r->head->unit;
+    besra_value *sides = besra_build_reals(r->b, (float[]){unit[0], unit[1], unit[0], unit[1]}, 4);
+    return besra_build_binary(r->b, BESRA_BINARY_MULTIPLY, boxes, sides);
+}
+
 void besra_read_decoded(const besra_reading *r) {
     const besra_evidence *evidence = r->evidence;
     const besra_decoded *decoded = evidence->decoded;
     besra_head *head = r->head;
-    if (decoded->in_fractions) besra_in_fractions(head);
+    if (decoded->in_fractions && !decoded->is_rotated) besra_in_fractions(head);
     if (evidence->picks_on_host) {
+        BESRA_SUPPORT(r->b, !decoded->is_rotated,
+                      "it picks its rotated boxes in a way that Besra cannot take over; export it "
+                      "without NMS");
         BESRA_SUPPORT(r->b, !decoded->extras.count || !besra_wants_field(r),
                       "it picks its boxes in a way that Besra cannot take over, and then only the "
                       "boxes are read; export it without NMS, or give `task=detect`");
@@ -173,19 +182,13 @@ void besra_read_decoded(const besra_reading *r) {
         return;
     }
     head->has_background = decoded->has_background;
+    head->score.value = besra_clamp(decoded->least_score, head->score.value, 1);
     head->best_class = decoded->gives_best_class || (head->best_class && !evidence->picks);
     if (evidence->picks) pick_as_the_file(head, &evidence->rule);
     add_decoded_field(r, decoded);
-    /* An angle means something only where x and y have one unit. */
-    bool needs_pixels = decoded->in_fractions && besra_head_find_field(head, BESRA_HEAD_ANGLE);
-    float sides[] = {(float)r->hints->width, (float)r->hints->height, (float)r->hints->width,
-                     (float)r->hints->height};
-    if (needs_pixels) memcpy(head->unit, sides, sizeof head->unit);
     for (int i = 0; i < evidence->decoded_count; i++) {
         besra_rows rows = besra_rows_of_decoded(r, &decoded[i]);
-        if (needs_pixels)
-            rows.boxes = besra_build_binary(r->b, BESRA_BINARY_MULTIPLY, rows.boxes,
-                                            besra_build_reals(r->b, sides, 4));
+        if (decoded->is_rotated && decoded->in_fractions) rows.boxes = in_pixels(r, rows.boxes);
         besra_read_rows(r, rows);
     }
 }

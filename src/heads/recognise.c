@@ -12,8 +12,8 @@
     X(yolov5) X(yolov8) X(yolov3) X(yolox) X(yolo_end2end) X(yolov7_nms) X(pytorch_yolov4)         \
     X(yolo_nas) X(ppyoloe) X(picodet_nms) X(mmdeploy) X(torchvision) X(rtmdet) X(rtmdet_mmyolo)    \
     X(nanodet) X(nanodet_plus) X(picodet) X(fastestdet) X(yolo_fastest_v2) X(centernet)            \
-    X(centernet_3d) X(yolov5_face) X(yunet) X(scrfd) X(retinaface) X(blazeface)                                    \
-    X(ssd) X(ssd_xy) X(ssd_yx) X(retinanet)                                                        \
+    X(centernet_3d) X(yolov5_face) X(yunet) X(scrfd) X(retinaface) X(blazeface)                    \
+    X(ssd) X(ssd_xy) X(ssd_yx) X(retinanet) X(faster_rcnn)                                         \
     X(detr) X(conditional_detr) X(rt_detr) X(rf_detr)                                              \
     X(yolo_layer) X(nms_plugin) X(generic)
 /* clang-format on */

@@ -14,16 +14,21 @@ static void draw_sketch(besra_builder *b, void *context) {
     job->hints->tail->sketch(job->hints->tail, b, job->hints->boundary, job->sketch);
 }
 
-const char *besra_trace_tail(besra_formula *formula, const besra_hints *hints, besra_sketch *sketch,
-                             besra_tables *tables) {
-    besra_builder *b = formula->b;
-    if (!hints->tail->sketch) return "its last nodes cannot be traced";
+bool besra_sketch_tail(besra_builder *b, const besra_hints *hints, besra_sketch *sketch) {
+    if (!hints->tail->sketch) return false;
+    sketch->first_id = b->graph->value_count;
     besra_error why;
     besra_builder trial = *b;
     trial.error = &why;
     besra_status status = besra_build_run(&trial, draw_sketch, &(sketch_job){hints, sketch});
     if (status == BESRA_ERR_MEMORY) besra_build_stop(b, BESRA_OUT_OF_MEMORY(b->error));
-    if (status != BESRA_OK) return "the way in which it picks its boxes cannot be traced";
+    return status == BESRA_OK;
+}
+
+const char *besra_trace_tail(besra_formula *formula, const besra_hints *hints, besra_sketch *sketch,
+                             besra_tables *tables) {
+    if (!besra_sketch_tail(formula->b, hints, sketch))
+        return "the way in which it picks its boxes cannot be traced";
     *tables = besra_trace_tables(formula, hints, sketch->outputs, hints->output_count);
     for (int i = 0; i < tables->count; i++) tables->at[i].is_selected = true;
     return NULL;
@@ -120,21 +125,59 @@ static bool read_top_k(besra_formula *formula, const besra_choice *top_k, bool r
     return true;
 }
 
-/* One list of scores is suppressed across classes, unless each class's boxes were moved apart. */
-static bool read_nms(besra_formula *formula, const besra_choice *nms, bool ranks_rows,
+enum { PASSED_COSINE = 1, PASSED_LOGARITHM = 2, PASSED_CLASS_INDEX = 4, PASSED_MAXIMUM = 8 };
+
+/* What lies between the network's tensors and a value of the sketch. A formula of it would be too
+ * long. */
+static unsigned steps_before(besra_formula *formula, const besra_value *value, int first_id) {
+    besra_graph *graph = formula->b->graph;
+    uint8_t *steps = BESRA_BUILD_NEW(formula->b, uint8_t, graph->value_count);
+    BESRA_EACH_NODE (node, graph) {
+        if (node->output->id < first_id) continue;
+        uint8_t *own = &steps[node->output->id];
+        if (besra_is_activation(node->output, BESRA_ACT_COS)) *own |= PASSED_COSINE;
+        if (besra_is_activation(node->output, BESRA_ACT_LOG)) *own |= PASSED_LOGARITHM;
+        if (node->op == &besra_op_reduce &&
+            ((const besra_along_attrs *)node->attrs)->kind == BESRA_BINARY_MAXIMUM)
+            *own |= PASSED_MAXIMUM;
+        for (int i = 0; i < node->input_count; i++) {
+            besra_value *input = node->inputs[i];
+            if (!input || input->constant) continue;
+            const besra_term *term = input->id < first_id ? first_element(formula, input) : NULL;
+            if (term && term->passed & BESRA_PASSED_POSITION) *own |= PASSED_CLASS_INDEX;
+            *own |= steps[input->id];
+        }
+    }
+    return steps[value->id];
+}
+
+/* One list of scores is suppressed across classes, unless each class's boxes were moved apart:
+ * by a class index, or as in torchvision by multiples of the largest coordinate. */
+static bool read_nms(besra_formula *formula, const besra_choice *nms, bool ranks_rows, int first_id,
                      besra_selection_rule *rule) {
     const int64_t *dims = nms->operand->shape.dims;
     const besra_term *score = first_element(formula, nms->operand);
     if (!score || score->value_kind != BESRA_VALUE_PROBABILITY || nms->limit <= 0) return false;
     const besra_term *corner = first_element(formula, nms->boxes);
-    if (!corner || (dims[1] == 1 && !ranks_rows)) return false;
+    bool is_batched = !ranks_rows && steps_before(formula, nms->boxes, first_id) & PASSED_MAXIMUM;
+    if (!is_batched && (!corner || (dims[1] == 1 && !ranks_rows))) return false;
     rule->has_nms = true;
-    rule->is_agnostic = dims[1] == 1 && !(corner->passed & BESRA_PASSED_POSITION);
+    rule->is_agnostic = dims[1] == 1 && !is_batched && !(corner->passed & BESRA_PASSED_POSITION);
     rule->iou_threshold = besra_clamp(nms->iou_threshold, 0, 1);
     rule->score_threshold = fmaxf(rule->score_threshold, nms->score_threshold);
     if (nms->limit < dims[2])
         *(dims[1] == 1 ? &rule->max_detections : &rule->max_per_class) = (uint32_t)nms->limit;
     return true;
+}
+
+/* Of the overlaps of rotated boxes, only ProbIoU takes a logarithm. */
+static bool read_fast_nms(besra_formula *formula, const besra_choice *nms, int first_id,
+                          besra_selection_rule *rule) {
+    unsigned steps = steps_before(formula, nms->operand, first_id);
+    rule->has_nms = true;
+    rule->is_agnostic = !(steps & PASSED_CLASS_INDEX);
+    rule->iou_threshold = besra_clamp(nms->iou_threshold, 0, 1);
+    return (steps & PASSED_COSINE) && (steps & PASSED_LOGARITHM);
 }
 
 static bool limits_rows(const besra_choice *last, int64_t row_count) {
@@ -155,7 +198,11 @@ bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketc
         if (choice->kind == BESRA_CHOICE_TOP_K)
             is_read = read_top_k(formula, choice, ranks_rows, rule);
         if (choice->kind == BESRA_CHOICE_NMS)
-            is_read = nms_left-- > 0 && read_nms(formula, choice, ranks_rows, rule);
+            is_read = !candidates->is_rotated && nms_left-- > 0 &&
+                      read_nms(formula, choice, ranks_rows, sketch->first_id, rule);
+        if (choice->kind == BESRA_CHOICE_FAST_NMS)
+            is_read = candidates->is_rotated && ranks_rows && nms_left-- > 0 &&
+                      read_fast_nms(formula, choice, sketch->first_id, rule);
         if (!is_read) return false;
     }
     if (sketch->choice_count && limits_rows(end - 1, kept->row_count) &&

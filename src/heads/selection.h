@@ -1,5 +1,6 @@
 /* A model that picks its own boxes, with NMS or TopK. Where the kept rows are only moved from the
- * network's tensors, the engine picks the same ones on the device. Otherwise the tail runs. */
+ * network's tensors, or decoded each by itself, the engine picks the same ones on the device.
+ * Otherwise the tail runs. */
 #ifndef BESRA_HEADS_SELECTION_H
 #define BESRA_HEADS_SELECTION_H
 
@@ -12,6 +13,8 @@ typedef struct {
     uint32_t top_k, max_per_class, max_detections;
 } besra_selection_rule;
 
+/* False if the tail cannot be followed. */
+bool besra_sketch_tail(besra_builder *b, const besra_hints *hints, besra_sketch *sketch);
 /* The tail's outputs as tables. Returns what kept it from being followed, or NULL. */
 const char *besra_trace_tail(besra_formula *formula, const besra_hints *hints, besra_sketch *sketch,
                              besra_tables *tables);

@@ -59,6 +59,8 @@ typedef struct {
     const besra_tail *tail; /* NULL for none. */
     bool tail_has_nms, takes_scale_factor;
     besra_own_thresholds tail_thresholds;
+    /* For a tail that classifies regions: the width of its softmax. Otherwise 0. */
+    int second_stage_classes;
     bool takes_mask; /* Of the pixels that are no padding. */
 
     /* A head that the file states needs no recognising. Darknet's has a level for each output. */

@@ -39,6 +39,11 @@ besra_status besra_settle_preprocessing(besra_model *model, besra_error *error) 
                           "%s: its pictures are not cropped; give `resize=centre-crop`, or leave "
                           "out `crop_fraction`",
                           model->name);
+    if (!unknown && model->size_is_assumed && model->head.map_task == BESRA_TASK_CLASSIFY) {
+        model->preprocess_problem = "it takes any size, and a classifier is right only at the one "
+                                    "that it was trained for; give `width` and `height`";
+        return BESRA_OK;
+    }
     if (!unknown) model->preprocess_source = model->stated.source;
     if (!unknown || !model->head.kind) return BESRA_OK;
     model->preprocess_problem =

@@ -56,6 +56,7 @@ struct besra_model {
     besra_settings settings;
     int width, height, channels, layer_count; /* No channels if its first input is no picture. */
     bool has_open_size;                       /* The file leaves both sides of the picture open. */
+    bool size_is_assumed; /* And nothing that came with it says how long they are. */
     bool has_open_shapes; /* It may fail to build at its own size, and yet run at another. */
     uint64_t parameter_count;
     besra_stated_preprocess stated; /* While it is being loaded. */

@@ -4,7 +4,14 @@
 
 #include "graph/build.h"
 
-typedef enum { BESRA_CHOICE_MASK, BESRA_CHOICE_TOP_K, BESRA_CHOICE_NMS } besra_choice_kind;
+typedef enum {
+    BESRA_CHOICE_MASK,
+    BESRA_CHOICE_TOP_K,
+    BESRA_CHOICE_NMS,
+    /* Fast NMS: a row is dropped if any entry of its column in the operand, a matrix of overlaps,
+     * passes the IoU threshold. */
+    BESRA_CHOICE_FAST_NMS
+} besra_choice_kind;
 
 /* A node that keeps rows by their numbers. */
 typedef struct {
@@ -20,9 +27,14 @@ typedef struct {
 /* A tail as a graph of static shapes, which is what it becomes if each of its choices keeps some
  * fixed rows. Its outputs can then be traced like any other graph's. */
 typedef struct {
+    /* Set by the caller: each choice keeps all rows in their order, so that what the tail computes
+     * of the rows that it picks is computed of all. No choice is listed, and an output that depends
+     * on their positions is NULL. */
+    bool keeps_all;
     besra_value **outputs; /* One for each of the tail's. */
     besra_choice *choices; /* In the order in which they run. */
     int choice_count;
+    int first_id; /* Of its values. Those before are the network's. */
 } besra_sketch;
 
 static inline int64_t besra_common_divisor(int64_t a, int64_t b) {

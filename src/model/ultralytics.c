@@ -9,8 +9,9 @@ void besra_ultralytics_give_hints(const besra_ultralytics_metadata *metadata, be
     hints->keypoint_width = metadata->keypoint_width;
 }
 
-static const char *preprocessing_of(const besra_head *head) {
-    if (head->map_task == BESRA_TASK_CLASSIFY) return "ultralytics-classify";
+static const char *preprocessing_of(const besra_head *head, bool names_task) {
+    if (head->map_task == BESRA_TASK_CLASSIFY)
+        return names_task ? "ultralytics-classify" : "yolov5-classify";
     if (head->map_task == BESRA_TASK_DEPTH) return "unit-stretch";
     return head->has_queries ? "ultralytics-rt-detr" : "ultralytics";
 }
@@ -37,7 +38,7 @@ static void take_names(const besra_ultralytics_metadata *metadata, besra_model *
 void besra_ultralytics_describe(const besra_ultralytics_metadata *metadata, besra_model *model) {
     long stride = metadata->name_count ? metadata->stride : 0;
     if (stride || metadata->task) {
-        model->head.preprocessings = preprocessing_of(&model->head);
+        model->head.preprocessings = preprocessing_of(&model->head, metadata->task);
         model->head.map_aligns_corners = model->head.map_task == BESRA_TASK_DEPTH;
         if (!model->stated.source) model->stated.source = METADATA;
     }

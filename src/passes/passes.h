@@ -26,6 +26,9 @@ void besra_pass_fold_affine(besra_builder *b); /* That part of it alone. */
 /* The first value whose leading axis is not just the batch, or NULL; only then can it be rebatched.
  */
 const besra_value *besra_pass_find_fixed_batch(const besra_graph *graph);
+bool besra_keeps_images_apart(const besra_node *node, int64_t batch);
+/* For a graph with a batch of 1: keeps that axis through the nodes that drop it or move it. */
+void besra_pass_lift_batch(besra_builder *b);
 besra_status besra_pass_rebatch(besra_graph *graph, int64_t batch, besra_error *error);
 
 /* Replaces the graph's outputs with the named values. */

@@ -18,7 +18,7 @@ static bool has_batch(const besra_value *value, int64_t batch) {
     return value->shape.rank > 0 && value->shape.dims[0] == batch;
 }
 
-static bool keeps_images_apart(const besra_node *node, int64_t batch) {
+bool besra_keeps_images_apart(const besra_node *node, int64_t batch) {
     if (!has_batch(node->output, batch) || mixes_images(node)) return false;
     bool broadcasts = node->op == &besra_op_binary || node->op == &besra_op_select ||
                       node->op == &besra_op_unprior || node->op == &besra_op_gather;
@@ -39,7 +39,7 @@ const besra_value *besra_pass_find_fixed_batch(const besra_graph *graph) {
     for (int i = 1; i < graph->input_count; i++)
         if (!has_batch(graph->inputs[i].value, batch)) return graph->inputs[i].value;
     BESRA_EACH_NODE (node, graph)
-        if (!keeps_images_apart(node, batch)) return node->output;
+        if (!besra_keeps_images_apart(node, batch)) return node->output;
     return NULL;
 }
 
@@ -54,6 +54,10 @@ static besra_status set_batch(besra_value *value, int64_t batch, besra_error *er
 besra_status besra_pass_rebatch(besra_graph *graph, int64_t batch, besra_error *error) {
     for (int i = 0; i < graph->input_count; i++)
         BESRA_TRY(set_batch(graph->inputs[i].value, batch, error));
-    BESRA_EACH_NODE (node, graph) BESRA_TRY(set_batch(node->output, batch, error));
+    BESRA_EACH_NODE (node, graph) {
+        BESRA_TRY(set_batch(node->output, batch, error));
+        if (node->op == &besra_op_convert)
+            ((besra_convert_attrs *)node->attrs)->shape = node->output->shape;
+    }
     return BESRA_OK;
 }

@@ -3,22 +3,23 @@
 import json
 import subprocess
 
+import numpy as np
 import pytest
 from support.boxes import rows_of, unmatched
 from support.places import BUILD, DATA, besra
 from support.program import detect
 
 CASES = sorted(path.parent.name for path in DATA.glob("heads/*/case.json"))
-# Without its flags, this one is read by the pipeline that its family has today.
-MADE_FOR_ANOTHER_PIPELINE = ["yolox-legacy"]
+CASES = [name for name in CASES if name != "v8-obb"]  # It lists no boxes, and has its own test.
 # These are refused without their flags, since their families take several kinds of input.
 NEED_FLAGS = [
     "mmdeploy-dets-labels",
     "ppyoloe-plus-unit-input",
     "yolo-nas-boxes-scores",
     "yolov5-lite-e",
+    "yolox-legacy",
 ]
-REFUSALS = {"v5-raw-rows": "18 widths and heights.*--anchors", "v8-obb": "rotated boxes"}
+REFUSALS = {"v5-raw-rows": "18 widths and heights.*--anchors"}
 V5_ANCHORS = "10,13,16,30,33,23,30,61,128,128,59,119,128,128,156,198,373,326"
 
 
@@ -55,9 +56,7 @@ def test_a_case_with_its_flags(data, device, name):
     assert_boxes(line, case["detections"], case["conf"])
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in CASES if name not in [*REFUSALS, *MADE_FOR_ANOTHER_PIPELINE]]
-)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSALS])
 def test_a_case_without_its_flags(data, name):
     case = case_of(data, name)
     if name in NEED_FLAGS:
@@ -67,8 +66,7 @@ def test_a_case_without_its_flags(data, name):
     assert_boxes(line, case["detections"], case["conf"], overlap=0.85)
 
 
-# BlazeFace pads its channels in a way that is tied to the batch of its export.
-@pytest.mark.parametrize("name", sorted({*CASES} - {*REFUSALS, "blazeface-tf2onnx"}))
+@pytest.mark.parametrize("name", [name for name in CASES if name not in REFUSALS])
 def test_the_second_picture_of_a_batch_gets_the_same_boxes(data, device, name):
     case = case_of(data, name)
     *arguments, picture = case["arguments"]
@@ -83,6 +81,16 @@ def test_a_refusal_says_what_is_missing(data, name):
     case = case_of(data, name)
     with pytest.raises(ValueError, match=REFUSALS[name]):
         raise ValueError(refusal(*case["arguments"], *case["flags"]))
+
+
+def test_an_angle_beside_an_upright_decode(data, device):
+    """Its network finds the same squares as another case's, and gives them an eighth of a turn."""
+    (line,) = detect(*case_of(data, "v8-obb")["arguments"], "--device", device)
+    boxes = np.array([one["obb"] for one in line["detections"]])
+    squares = np.array([one["box"] for one in case_of(data, "v8-rockchip-levels")["detections"]])
+    centres = (squares[:, :2] + squares[:, 2:]) / 2
+    np.testing.assert_allclose(sorted(boxes[:, :2].tolist()), sorted(centres.tolist()), atol=1)
+    np.testing.assert_allclose(boxes[:, 4], np.pi / 4, atol=0.01)
 
 
 def test_the_anchors_that_a_refusal_asks_for_give_the_boxes(data):
@@ -101,7 +109,6 @@ def test_the_anchors_that_a_refusal_asks_for_give_the_boxes(data):
         ("deepstream-v8-rows", ["--head", "yolox"], "not those of a yolox head"),
         ("yolo-nas-boxes-scores", ["--head", "ssd"], "not those of a ssd head"),
         ("yolox-legacy", ["--head", "yolov8"], "not those of a yolov8 head, but of a yolox"),
-        ("v8-obb", ["--head", "yolov8"], "rotated boxes"),
         ("darknet-pytorch-header", ["--head", "yolov8"], "describes its own head"),
     ],
 )

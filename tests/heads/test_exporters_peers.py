@@ -1,87 +1,24 @@
 """What the real exporters write, with seeded weights, against their own predictions."""
 
-import os
-import tempfile
-
-os.environ.update(
-    YOLO_OFFLINE="1",
-    YOLO_AUTOINSTALL="0",
-    YOLO_VERBOSE="0",
-    YOLO_CONFIG_DIR=tempfile.mkdtemp(prefix="ultralytics-"),
-    HF_HUB_DISABLE_TELEMETRY="1",
-)
-
 import numpy as np
-import onnx
 import pytest
 import torch
-import ultralytics
 from support.boxes import rows_of, unmatched
 from support.engine import Engine, Model
-from support.library import BesraError
+from support.exporters import (
+    PICTURES,
+    assert_alike,
+    enlarged,
+    exported_yolo,
+    predicted,
+    ultralytics,
+    without_metadata,
+)
 from support.pictures import picture
+from support.references import field, mask_iou, masks_of
 from torch import nn
-from ultralytics.data.augment import LetterBox
 
-ultralytics.settings.update(sync=False)
-
-SIZE = (128, 160)
-
-
-def enlarged(pixels, down, across):
-    """Resizing undoes this exactly. A new network would magnify a grey level's difference."""
-    return pixels.repeat(down, 0).repeat(across, 1)
-
-
-PICTURES = [picture(*SIZE)[0], picture(101, 160, 1)[0], enlarged(picture(128, 75, 2)[0], 3, 3)]
 CONF = 0.3
-
-
-def enliven(network, example):
-    """A new network gives every picture nearly the same scores, until its norms are fitted."""
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.momentum = 1
-            nn.init.constant_(module.weight, 0.5)
-    with torch.no_grad():
-        network.train()(example)
-    network.eval()
-
-
-def seeded_yolo(name):
-    torch.manual_seed(0)
-    model = ultralytics.YOLO(name + ".yaml")
-    letterbox = LetterBox(SIZE)
-    example = np.stack([letterbox(image=pixels) for pixels in PICTURES])
-    enliven(model.model, torch.tensor(example).permute(0, 3, 1, 2) / 255)
-    head = model.model.model[-1]
-    for branches in ("cv3", "one2one_cv3"):
-        for branch in getattr(head, branches, None) or []:
-            nn.init.normal_(branch[-1].weight, 0, 0.3)
-            nn.init.constant_(branch[-1].bias, -3 if head.nc > 1 else 0)
-    return model
-
-
-def exported_yolo(name, folder, monkeypatch, **options):
-    monkeypatch.chdir(folder)
-    options = {"simplify": False} | options
-    return folder / seeded_yolo(name).export(format="onnx", imgsz=SIZE, **options)
-
-
-def predicted(model, pixels):
-    """Its best few boxes, the threshold that gives those, and the whole result."""
-    (result,) = model.predict(pixels[..., ::-1].copy(), imgsz=SIZE, conf=0.001, max_det=20)
-    boxes = result.boxes
-    wanted = np.column_stack([boxes.cls, boxes.conf, boxes.xyxy])
-    return wanted, float(wanted[-1, 1]) * 0.999, result
-
-
-def assert_alike(found, wanted):
-    above = wanted[:, 1].min() * 1.001
-    assert wanted[:, 1].max() > above
-    assert unmatched(wanted, found, above, 0.002, 0.98) == []
-    assert unmatched(found, wanted, above, 0.002, 0.98) == []
-
 
 EXPORTS = [
     ("yolo11n", {"simplify": True}, "yolov8"),
@@ -96,34 +33,74 @@ EXPORTS = [
     ("yolo26n", {}, "yolov8"),
     ("yolo26n", {"nms": False, "agnostic_nms": True}, "yolo-end2end"),
     ("yolov8n-seg", {}, "yolov8"),
+    ("yolov8n-seg", {"nms": True, "conf": 0.01}, "yolo-end2end"),
+    ("yolo26n-seg", {"nms": False}, "yolo-end2end"),
     ("yolov8n-pose", {}, "yolov8"),
     ("yolov8n-pose", {"nms": True}, "yolo-end2end"),
     ("yolo26n-pose", {"nms": False}, "yolo-end2end"),
+    ("yolov8n-obb", {}, "yolov8"),
+    ("yolov8n-obb", {"nms": True, "conf": 0.01, "iou": 0.4}, "yolo-end2end"),
+    ("yolov8n-obb", {"nms": True, "conf": 0.01, "agnostic_nms": True, "opset": 12}, "yolo-end2end"),
+    ("yolo26n-obb", {"nms": False}, "yolo-end2end"),
 ]
+
+
+def assert_fields(engine, found, wanted, result):
+    """Those of the best few of their boxes."""
+    order = [np.abs(np.array(rows_of(found)) - row).sum(1).argmin() for row in wanted[:5]]
+    if result.keypoints is not None:
+        ours, points = field(engine, "KEYPOINTS")[order], result.keypoints.data[:5].numpy()
+        np.testing.assert_allclose(ours[..., 2], points[..., 2], atol=0.02)
+        limits = result.orig_shape[::-1]
+        np.testing.assert_allclose(
+            ours[..., :2].clip(0, limits), points[..., :2].clip(0, limits), atol=2
+        )
+    if result.obb is not None:
+        ours, boxes = field(engine, "ORIENTED_BOXES")[order], result.obb.xywhr[:5].numpy()
+        np.testing.assert_allclose(ours[:, :4], boxes[:, :4], atol=0.5, rtol=0.005)
+        np.testing.assert_allclose(ours[:, 4], boxes[:, 4], atol=0.005)
+    if result.masks is not None:
+        ours = masks_of(engine, *result.orig_shape)[order]
+        assert mask_iou(ours, result.masks.data[:5].numpy() > 0) > 0.9
 
 
 @pytest.mark.parametrize("name, options, family", EXPORTS, ids=str)
 def test_ultralytics(device, tmp_path, monkeypatch, name, options, family):
     path = exported_yolo(name, tmp_path, monkeypatch, **options)
-    model, theirs = Model(path), ultralytics.YOLO(path)
-    assert model.info.head.decode().split(":")[0] == family
-    assert b"CPU" not in model.info.nms
-    engine = Engine(model, device, precision="PRECISION_FP32")
-    for pixels in PICTURES[: 1 if "dynamic" in options else None]:
-        wanted, threshold, result = predicted(theirs, pixels)
-        (found,) = engine.set(score_threshold=threshold).detect(pixels)
-        if name.endswith("seg"):  # Ultralytics drops the boxes whose masks are empty.
-            assert len(wanted) and not unmatched(wanted[:3], rows_of(found), 0, 0.02, 0.95)
-            continue
-        assert_alike(rows_of(found), wanted)
-        if name.endswith("pose"):
-            best = np.abs(np.array(rows_of(found)) - wanted[0]).sum(1).argmin()
-            ours, points = engine.results.keypoints(0)[best], result.keypoints.data[0].numpy()
-            np.testing.assert_allclose(ours[:, 2], points[:, 2], atol=0.02)
-            limits = pixels.shape[1::-1]
-            np.testing.assert_allclose(
-                ours[:, :2].clip(0, limits), points[:, :2].clip(0, limits), atol=2
-            )
+    theirs = ultralytics.YOLO(path)
+    pictures = PICTURES[: 1 if "dynamic" in options else None]
+    answers = [predicted(theirs, pixels, retina_masks=True) for pixels in pictures]
+    for model in (Model(path), Model(without_metadata(path), width=160, height=128)):
+        assert model.info.head.decode().split(":")[0] == family
+        assert b"CPU" not in model.info.nms
+        engine = Engine(model, device, precision="PRECISION_FP32")
+        for pixels, (wanted, threshold, result) in zip(pictures, answers):
+            (found,) = engine.set(score_threshold=threshold).detect(pixels)
+            if name.endswith("seg"):  # Ultralytics drops the boxes whose masks are empty.
+                assert not unmatched(wanted[:5], rows_of(found), 0, 0.002, 0.98)
+            else:
+                assert_alike(rows_of(found), wanted)
+            assert_fields(engine, found, wanted, result)
+
+
+@pytest.mark.parametrize("name", ["yolo26n-cls", "yolo26n-sem", "yolo26n-depth"])
+def test_ultralytics_without_boxes(device, tmp_path, monkeypatch, name):
+    path = exported_yolo(name, tmp_path, monkeypatch)
+    engine, theirs = Engine(Model(path), device, precision="PRECISION_FP32"), ultralytics.YOLO(path)
+    assert Model(without_metadata(path)).info.task == engine.model.info.task
+    stretched = [PICTURES[0], enlarged(PICTURES[0], 2, 3)]
+    for pixels in stretched if name.endswith("depth") else PICTURES:
+        (result,) = theirs.predict(pixels[..., ::-1].copy())
+        engine.detect(pixels)
+        if name.endswith("cls"):
+            np.testing.assert_allclose(field(engine, "CLASS_SCORES"), result.probs.data, rtol=0.02)
+        elif name.endswith("sem"):
+            wanted = result.semantic_mask.data.numpy()
+            assert len(np.unique(wanted)) > 3
+            assert (field(engine, "CLASS_MAP") == wanted).mean() > 0.995
+        else:
+            wanted = result.depth.data.numpy()
+            assert np.abs(field(engine, "DEPTH") - wanted).mean() < 0.003 * np.ptp(wanted)
 
 
 def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monkeypatch):
@@ -147,21 +124,12 @@ def test_an_exported_nms_reads_each_picture_of_a_batch(device, tmp_path, monkeyp
     assert rows_of(first) == rows_of(swapped[1]) != rows_of(second) == rows_of(swapped[0]) != []
 
 
-@pytest.mark.parametrize("name, options", [("yolov8n-obb", {}), ("yolo26n-obb", {"nms": False})])
-def test_rotated_boxes_are_refused_without_their_metadata_too(tmp_path, monkeypatch, name, options):
-    path = exported_yolo(name, tmp_path, monkeypatch, **options)
-    model = onnx.load(path)
-    del model.metadata_props[:]
-    onnx.save(model, path)
-    with pytest.raises(BesraError, match="rotated boxes"):
-        Engine(Model(path)).detect(PICTURES[0])
-
-
-def test_rf_detr(device, tmp_path):
+@pytest.mark.parametrize("name", ["RFDETRNano", "RFDETRSegNano"])
+def test_rf_detr(device, tmp_path, name):
     import rfdetr
 
     torch.manual_seed(0)
-    theirs = rfdetr.RFDETRNano(
+    theirs = getattr(rfdetr, name)(
         pretrain_weights=None,
         num_classes=3,
         resolution=192,
@@ -183,4 +151,10 @@ def test_rf_detr(device, tmp_path):
     for pixels, answer in zip(pictures, answers):
         boxes = answer.xyxy.clip(0, pixels.shape[1::-1] * 2)
         wanted = np.column_stack([answer.class_id, answer.confidence, boxes])
-        assert_alike(rows_of(engine.detect(pixels)[0]), wanted)
+        (found,) = engine.detect(pixels)
+        assert_alike(rows_of(found), wanted)
+        if answer.mask is not None:
+            best = np.abs(np.array(rows_of(found)) - wanted[0]).sum(1).argmin()
+            ours = masks_of(engine, *pixels.shape[:2])[best]
+            x1, y1, x2, y2 = np.ceil(wanted[0, 2:]).astype(int)  # Besra cuts a mask to its box.
+            assert ours.any() and mask_iou(ours[y1:y2, x1:x2], answer.mask[0, y1:y2, x1:x2]) > 0.97

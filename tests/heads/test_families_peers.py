@@ -77,7 +77,11 @@ def test_nanodet_plus(device, tmp_path):
 
     network = Toy(CLASSES + 32, (8, 16, 32, 64), finish, 1)
     path = export(network, UNIT, tmp_path / "m.onnx")
-    check(device, path, "nanodet-plus", *from_bins(network, IMAGENET.flip(1), 0), 0.6)
+    engine, found = check(
+        device, path, "nanodet-plus", *from_bins(network, IMAGENET.flip(1), 0), 0.6
+    )
+    (stretched,) = engine.detect(PIXELS.repeat(3, 1))
+    np.testing.assert_allclose(stretched["box"], found["box"] * [3, 1, 3, 1], atol=0.01)
 
 
 def v7_levels(maps):

@@ -154,6 +154,18 @@ for name, result in {
 case("ArgMax", [X], X.argmax(2), axis=2, keepdims=0)
 case("ArgMin", [X], X.argmin(1)[:, None], axis=1)
 case("CumSum", [X, 1], X.cumsum(1))
+# Each bin's one sample lies in the middle of four cells.
+case(
+    "RoiAlign",
+    [MAP, F([[0, 0, 12, 8]]), np.int64([0])],
+    MAP[..., :4, :].reshape(1, 4, 2, 2, 3, 2).mean((3, 5)),
+    output_height=2,
+    output_width=3,
+    sampling_ratio=1,
+    spatial_scale=0.5,
+)
+case("Trilu", [X, 1], np.triu(X, 1))
+case("Trilu", [X], np.tril(X), upper=0)
 
 # ---- Layers
 

@@ -1,5 +1,5 @@
 /* The heads of transformers, which give a box for each of their queries and need no NMS. */
-#include "heads/family.h"
+#include "heads/best_queries.h"
 #include "heads/planes.h"
 
 enum { DEEPEST_SEARCH = 8, LEAST_PATCH = 8 };
@@ -8,6 +8,7 @@ typedef struct {
     besra_value *boxes, *classes; /* [B, queries, 4] in 0..1, and [B, queries, classes]. */
     besra_value *masks;           /* [B, queries, height, width] logits; or NULL. */
     bool are_corners, is_ultralytics;
+    besra_columns pixel_box; /* For DeepStream-Yolo's form, whose boxes are not in 0..1. */
     int64_t kept; /* The best pairs of query and class that the model's own code keeps. */
 } queries;
 
@@ -131,8 +132,14 @@ static bool find_queries(const besra_reading *r, queries *q) {
     *q = (queries){0};
     if (r->evidence->decoded) return false;
     if (!graph_has(graph, &besra_op_matmul) && !graph_has(graph, &besra_op_attention)) return false;
-    if (joined && joined->shape.dims[2] > 4 &&
-        besra_trace((besra_place){joined, {0, 0, 4}}).passed_sigmoid) {
+    besra_best_queries best = besra_find_best_queries(r);
+    if (best.box.count) {
+        *q = (queries){.boxes = besra_join_columns(r->b, best.box),
+                       .classes = best.classes,
+                       .are_corners = best.has_corners,
+                       .pixel_box = best.box};
+    } else if (joined && joined->shape.dims[2] > 4 &&
+               besra_trace((besra_place){joined, {0, 0, 4}}).passed_sigmoid) {
         *q = (queries){besra_build_slice(r->b, joined, 2, 0, 4),
                        besra_build_slice(r->b, joined, 2, 4, joined->shape.dims[2] - 4),
                        .is_ultralytics = true};
@@ -142,7 +149,8 @@ static bool find_queries(const besra_reading *r, queries *q) {
     return is_table(q->boxes, 4) && is_table(q->classes, q->classes->shape.dims[2]) &&
            memcmp(q->boxes->shape.dims, q->classes->shape.dims, 2 * sizeof(int64_t)) == 0 &&
            linear_origin(q->classes) && is_in_order(q->classes, true) &&
-           (q->kept || (is_in_order(q->boxes, false) && are_centres_and_sizes(q->boxes)));
+           (q->kept || q->pixel_box.count ||
+            (is_in_order(q->boxes, false) && are_centres_and_sizes(q->boxes)));
 }
 
 static bool starts_with_patches(const besra_graph *graph) {
@@ -155,7 +163,8 @@ static bool starts_with_patches(const besra_graph *graph) {
 /* Later models add their boxes to reference points, and it is those that score with a sigmoid. */
 static besra_fit detr_fit(const besra_reading *r) {
     queries q;
-    if (!find_queries(r, &q) || q.kept || q.is_ultralytics || q.classes->shape.dims[2] < 2)
+    if (!find_queries(r, &q) || q.kept || q.is_ultralytics || q.pixel_box.count ||
+        q.classes->shape.dims[2] < 2)
         return BESRA_MISFIT;
     besra_value *raw = besra_trace((besra_place){q.boxes}).value;
     const besra_node *bias = besra_made_by(raw, &besra_op_binary) ? raw->producer : NULL;
@@ -183,7 +192,9 @@ static besra_fit rf_detr_fit(const besra_reading *r) { return sigmoid_fit(r, tru
 
 static void name_columns(const besra_reading *r, const queries *q) {
     const besra_tables tables = r->evidence->all_tables;
-    for (int i = 0; i < tables.count && !q->kept; i++) {
+    for (int i = 0; i < q->pixel_box.count; i++)
+        q->pixel_box.at[i]->role = (q->are_corners ? BESRA_ROLE_LEFT : BESRA_ROLE_CENTRE_X) + i;
+    for (int i = 0; i < tables.count && !q->kept && !q->pixel_box.count; i++) {
         BESRA_EACH_COLUMN (column, &tables.at[i]) {
             bool is_box = q->is_ultralytics ? column->field < 4
                                             : r->hints->outputs[column->output].value == q->boxes;
@@ -221,7 +232,10 @@ static void add_level(const besra_reading *r, const queries *q, besra_score_func
         r->b, level, BESRA_PLANE_CLASSES,
         besra_build_reshape(r->b, q->classes, (besra_shape){4, {dims[0], dims[1], 1, dims[2]}}));
     if (q->masks && besra_wants_field(r)) add_masks(r, q->masks);
-    besra_in_fractions(head);
+    if (q->pixel_box.count)
+        head->best_class = true;
+    else
+        besra_in_fractions(head);
     name_columns(r, q);
     head->has_queries = true;
     head->overlap.measure = BESRA_OVERLAP_NONE;

@@ -7,6 +7,7 @@ enum { FACE_NUMBERS = 10, PLATE_NUMBERS = 8, PLATE_CLASSES = 2 };
 /* A face has five landmarks and one class, and a plate four corners and two. */
 static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *parts) {
     besra_match_darknet_fields(r, blocks, parts);
+    parts->has_masks = false;
     int64_t count = besra_are_logits(parts->classes) ? parts->classes.count : 0;
     if (count == FACE_NUMBERS + 1)
         parts->extras = besra_split_block(&parts->classes, FACE_NUMBERS);

@@ -15,7 +15,9 @@ static int keypoint_width(const besra_reading *r, int64_t count) {
 /* The classes come first, unless only the other block has the length of the extras. */
 static bool take_extras(besra_blocks *blocks, int64_t count, besra_parts *parts) {
     parts->extras = besra_take_scores(blocks, 0);
-    if (parts->extras.count != count) besra_swap_blocks(&parts->extras, &parts->classes);
+    if (parts->extras.count != count ||
+        (parts->classes.count == count && parts->extras.at[0] < parts->classes.at[0]))
+        besra_swap_blocks(&parts->extras, &parts->classes);
     return parts->extras.count == count;
 }
 
@@ -30,6 +32,8 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
             take_extras(blocks, prototypes->column_count, parts) && besra_are_logits(parts->extras);
     } else if (r->task == BESRA_TASK_OBB) {
         parts->has_angle = take_extras(blocks, 1, parts);
+    } else if (r->evidence->decoded_keypoint_width) {
+        parts->extras = besra_take_block(blocks, BESRA_ROLE_KEYPOINT, 0);
     } else {
         parts->extras = besra_take_block(blocks, BESRA_ROLE_RAW, 0);
         if (!keypoint_width(r, parts->extras.count)) parts->boxes.count = 0;
@@ -39,7 +43,8 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
 /* Twelve numbers are four keypoints with scores, or six without. */
 static bool has_clear_extras(const besra_reading *r, const besra_parts *parts) {
     int64_t count = parts->extras.count;
-    if (!count || parts->has_masks || parts->has_angle) return true;
+    if (!count || parts->has_masks || parts->has_angle || r->evidence->decoded_keypoint_width)
+        return true;
     bool has_known_classes =
         parts->classes.count == 1 || parts->classes.count == r->hints->name_count;
     return has_known_classes && (count % BARE_POINT || r->hints->keypoint_width);
@@ -64,7 +69,13 @@ static besra_fit fit(const besra_reading *r) {
 
 /* YOLO26 measures from the cell's centre, and YOLOv8 doubles its offsets. */
 static void add_keypoints(const besra_reading *r, int64_t count, int32_t bins) {
-    int width = keypoint_width(r, count);
+    int width = r->evidence->decoded_keypoint_width;
+    if (width) {
+        besra_add_keypoints(
+            r, (besra_head_field){.count = (int)count / width, .width = width, .is_decoded = true});
+        return;
+    }
+    width = keypoint_width(r, count);
     besra_add_keypoints(r, (besra_head_field){.count = (int)count / width,
                                               .width = width,
                                               .cells_per_unit = bins == 1 ? 1 : 2,

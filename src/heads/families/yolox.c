@@ -35,7 +35,35 @@ static besra_fit fit(const besra_reading *r) {
                                   parts->boxes.at[0]->output == parts->classes.at[0]->output);
 }
 
+static float filter_length(const besra_value *weights, int64_t filter) {
+    int64_t count = besra_shape_count(&weights->shape) / weights->shape.dims[0];
+    const float *taps = (const float *)weights->constant + filter * count;
+    float squares = 0;
+    for (int64_t i = 0; i < count; i++) squares += taps[i] * taps[i];
+    return sqrtf(squares);
+}
+
+/* The first layer has its batch norm folded in, so its filters shrink as its input grows. For
+ * bytes, the median's length was 0.001 to 0.09 in a dozen trained networks. The normalised pixels
+ * that YOLOX took until August 2021 make it 58 times as long. */
+static bool may_take_normalised_pixels(const besra_graph *graph) {
+    const float longest_for_bytes = 0.15f;
+    const besra_node *node = graph->first;
+    while (node && besra_op_is_movement(node->op)) node = node->next;
+    if (!node || node->op != &besra_op_conv ||
+        (node->next && node->next->op == &besra_op_batch_norm))
+        return false;
+    const besra_value *weights = node->inputs[BESRA_CONV_WEIGHTS];
+    if (!weights->constant || weights->type != BESRA_F32 || node->inputs[BESRA_CONV_SCALE])
+        return false;
+    int64_t long_count = 0;
+    for (int64_t filter = 0; filter < weights->shape.dims[0]; filter++)
+        long_count += filter_length(weights, filter) > longest_for_bytes;
+    return 2 * long_count > weights->shape.dims[0];
+}
+
 static void read_head(const besra_reading *r) {
+    if (may_take_normalised_pixels(r->b->graph)) r->head->preprocessings = "yolox|yolox-legacy";
     if (r->evidence->decoded)
         besra_read_decoded(r);
     else

@@ -36,15 +36,18 @@ static void describe_input(besra_model *model, onnx_model *source) {
     if (graph->input_count == 0 || graph->inputs[0].shape.rank != 4) return;
     const int64_t *dims = graph->inputs[0].shape.dims;
     besra_type type = onnx_port_type(graph->inputs[0].element);
-    source->channels_last = !has_colours(dims[1]) && has_colours(dims[3]);
+    /* Optimum leaves the channels of transformers' input open too. */
+    int64_t channels = dims[1] < 0 && onnx_has_input(&source->file, "pixel_values") ? 3 : dims[1];
+    source->channels_last = !has_colours(channels) && has_colours(dims[3]);
     source->takes_picture = (besra_type_is_real(type) || type == BESRA_U8) &&
-                            (has_colours(dims[1]) || source->channels_last);
+                            (has_colours(channels) || source->channels_last);
     if (!source->takes_picture) return;
-    model->channels = (int)dims[source->channels_last ? 3 : 1];
+    model->channels = (int)(source->channels_last ? dims[3] : channels);
     const int64_t *sides = dims + (source->channels_last ? 1 : 2);
     model->has_open_size = sides[0] < 0 && sides[1] < 0;
     model->has_open_shapes = sides[0] < 0 || sides[1] < 0 || graph->input_count > 1;
     const char *noted = onnx_property_of(&source->file, "imgsz");
+    model->size_is_assumed = model->has_open_size && !noted && !model->settings.size.count;
     for (int i = 0; i < 2; i++) {
         char *end = NULL;
         int64_t side = sides[i],
@@ -94,6 +97,7 @@ static besra_status read_configs(besra_model *model, onnx_model *source, const c
     BESRA_TRY(besra_configs_read(model, path, &source->configs, error));
     if (!is_of_transformers && !besra_configs_of_timm(&source->configs))
         source->configs = (besra_configs){0};
+    besra_configs_take_map_size(&source->configs, model);
     return BESRA_OK;
 }
 

@@ -21,6 +21,7 @@ static const besra_input_shape *given_shape(const job *j, int index) {
 }
 
 static void bind_picture(job *j, besra_shape *shape) {
+    if (!j->source->channels_last && shape->dims[1] < 0) shape->dims[1] = j->model->channels;
     int64_t *sides = shape->dims + (j->source->channels_last ? 1 : 2);
     const int64_t asked[] = {j->binding.height, j->binding.width},
                   usual[] = {j->model->height, j->model->width};
@@ -144,6 +145,26 @@ static void add_outputs(job *j) {
     }
 }
 
+/* The length of the bias before the softmax that follows a RoiAlign; or 0. */
+static int count_second_stage_classes(const onnx_translator *t) {
+    bool has_regions = false;
+    for (int i = 0; i < t->tail_count; i++) {
+        const onnx_node *softmax = t->tail[i];
+        has_regions |= strcmp(softmax->op, "RoiAlign") == 0;
+        if (!has_regions || strcmp(softmax->op, "Softmax") != 0 || !softmax->input_count) continue;
+        for (int before = 0; before < i; before++) {
+            const onnx_node *layer = t->tail[before];
+            if (strcmp(layer->op, "Gemm") != 0 || layer->input_count < 3 || !layer->output_count ||
+                layer->outputs[0] != softmax->inputs[0])
+                continue;
+            const besra_value *bias = t->slots[layer->inputs[2]].value;
+            return bias ? (int)besra_shape_count(&bias->shape) : 0;
+        }
+        return 0;
+    }
+    return 0;
+}
+
 static void give_hints(job *j) {
     const onnx_translator *t = &j->translator;
     const besra_graph *graph = t->b->graph;
@@ -151,6 +172,7 @@ static void give_hints(job *j) {
     hints->needs_simplifying = true;
     besra_ultralytics_give_hints(&j->source->ultralytics, hints);
     besra_configs_give_hints(&j->source->configs, hints);
+    hints->second_stage_classes = count_second_stage_classes(t);
     hints->takes_scale_factor =
         graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
         besra_shape_equal(&graph->inputs[1].value->shape,

@@ -10,7 +10,8 @@ static const onnx_operator *const lists[] = {
     onnx_window_operators, onnx_einsum_operators,  onnx_attention_operators,
     onnx_norm_operators,   onnx_math_operators,    onnx_shape_operators,
     onnx_index_operators,  onnx_resize_operators,  onnx_quantised_operators,
-    onnx_host_operators,   onnx_runtime_operators, onnx_plugin_operators};
+    onnx_host_operators,   onnx_runtime_operators, onnx_plugin_operators,
+    onnx_region_operators};
 
 const char *onnx_operator_name(size_t index, const char **limits) {
     if (limits) *limits = NULL;

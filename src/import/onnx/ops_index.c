@@ -137,6 +137,24 @@ static void cumulative_sum(onnx_translator *t) {
     onnx_give(t, 0, x);
 }
 
+/* Keeps what lies on and above a diagonal, or on and below it. */
+static void triangle(onnx_translator *t) {
+    besra_value *x = onnx_input(t, 0);
+    BESRA_EXPECT(t->b, x->shape.rank >= 2, "its input is %s; expected at least 2 axes",
+                 besra_shape_format(&x->shape).text);
+    const int64_t *sides = x->shape.dims + x->shape.rank - 2;
+    double diagonal = besra_clamp((float)onnx_number(t, 1, 0), -(float)sides[0], (float)sides[1]);
+    besra_value *columns = besra_build_range(t->b, BESRA_I64, 0, (double)sides[1], 1);
+    besra_value *on_diagonal =
+        besra_build_range(t->b, BESRA_I64, diagonal, diagonal + (double)sides[0], 1);
+    on_diagonal = besra_build_reshape(t->b, on_diagonal, (besra_shape){2, {sides[0], 1}});
+    besra_value *is_kept =
+        besra_attr_int(&t->attrs, "upper", 1)
+            ? besra_build_binary(t->b, BESRA_BINARY_AT_MOST, on_diagonal, columns)
+            : besra_build_binary(t->b, BESRA_BINARY_AT_MOST, columns, on_diagonal);
+    onnx_give(t, 0, besra_build_select(t->b, is_kept, x, besra_build_scalar(t->b, x->type, 0)));
+}
+
 static void grid_sample(onnx_translator *t) {
     int32_t flags =
         (besra_attr_choice(&t->attrs, "mode", "linear|bilinear|nearest") == 2 ? BESRA_SAMPLE_NEAREST
@@ -169,6 +187,7 @@ const onnx_operator onnx_index_operators[] = {
      .limits = "No `reduction`"},
     {"Tile", tile, .shape_inputs = ONNX_INPUT(1)},
     {"CumSum", cumulative_sum, .constant_inputs = ONNX_INPUT(1)},
+    {"Trilu", triangle, .constant_inputs = ONNX_INPUT(1)},
     {"GridSample", grid_sample, .limits = "Two spatial axes; not cubic"},
     {0},
 };

@@ -200,8 +200,14 @@ static void gemm(onnx_translator *t) {
     int x_last = x->shape.rank - 1, y_last = y->shape.rank - 1;
     if (besra_attr_int(&t->attrs, "transA", 0) && x_last)
         x = besra_build_move_axis(t->b, x, x_last, x_last - 1);
-    if (besra_attr_int(&t->attrs, "transB", 0))
-        y = besra_build_move_axis(t->b, y, y_last, y_last - 1);
+    bool transposes = besra_attr_int(&t->attrs, "transB", 0);
+    if (transposes && alpha == 1 && beta == 1 && bias && x->constant && y->constant &&
+        x_last == 1 && y_last == 1 && x->shape.dims[1] == y->shape.dims[1]) {
+        onnx_give(t, 0,
+                  besra_build_binary(t->b, BESRA_BINARY_ADD, onnx_multiply_rows(t->b, x, y), bias));
+        return;
+    }
+    if (transposes) y = besra_build_move_axis(t->b, y, y_last, y_last - 1);
 
     if (alpha != 1) y = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, y, alpha);
     if (bias && beta != 1) bias = besra_build_with(t->b, BESRA_BINARY_MULTIPLY, bias, beta);

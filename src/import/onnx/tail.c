@@ -41,7 +41,7 @@ static void draw_sketch(const besra_tail *base, besra_builder *b, const besra_po
     onnx_translator t = tail->translator;
     start_again(&t, b);
     t.sketch = sketch;
-    t.sketch_choice = onnx_sketch_choice;
+    t.sketch_choice = sketch->keeps_all ? onnx_skip_choice : onnx_sketch_choice;
     sketch->choices = BESRA_BUILD_NEW(b, besra_choice, t.file->node_count);
     sketch->outputs = BESRA_BUILD_NEW(b, besra_value *, base->output_count);
     for (int i = 0; i < tail->boundary_count; i++)
@@ -49,7 +49,7 @@ static void draw_sketch(const besra_tail *base, besra_builder *b, const besra_po
     for (int i = 0; i < t.tail_count; i++) onnx_translate(&t, t.tail[i]);
     for (int i = 0; i < base->output_count; i++) {
         sketch->outputs[i] = onnx_value(&t, tail->ports[i].tensor);
-        BESRA_EXPECT(b, sketch->outputs[i], "no node gives its output");
+        BESRA_EXPECT(b, sketch->outputs[i] || sketch->keeps_all, "no node gives its output");
     }
 }
 
@@ -107,17 +107,23 @@ static besra_status run_tail(besra_tail *base, const besra_tensor *given, besra_
         &(besra_builder){.error = error, .bytes_left = INT64_MAX, .work_left = INT64_MAX}, given);
 }
 
-/* Zeros may be no valid input where they decide a shape. Those shapes then stay as declared. */
+/* Zeros may be no valid input where they decide a shape. Those shapes then stay as declared, as
+ * they do where learning them would slow the loading. */
 static void learn_shapes(onnx_translator *t, onnx_tail *tail) {
+    enum { MOST_TRIAL_BYTES = 16 << 20, MOST_TRIAL_WORK = 1 << 28 };
     besra_error why;
     besra_builder trial = {
         .error = &why, .bytes_left = t->b->bytes_left, .work_left = t->b->work_left};
     bool any_variable = false;
-    for (int i = 0; i < tail->boundary_count; i++)
-        trial.bytes_left += 8 * besra_shape_count(&tail->shapes[i].shape);
     for (int i = 0; i < t->tail_count; i++)
         for (int output = 0; output < t->tail[i]->output_count; output++)
             any_variable |= t->slots[t->tail[i]->outputs[output]].is_variable;
+    if (any_variable) {
+        trial.bytes_left = BESRA_MIN(trial.bytes_left, MOST_TRIAL_BYTES);
+        trial.work_left = BESRA_MIN(trial.work_left, MOST_TRIAL_WORK);
+    }
+    for (int i = 0; i < tail->boundary_count; i++)
+        trial.bytes_left += 8 * besra_shape_count(&tail->shapes[i].shape);
     besra_status status = run_within(tail, &trial, NULL);
     besra_graph_free(&tail->base.results);
     if (status != BESRA_OK && (!any_variable || status == BESRA_ERR_MEMORY))

@@ -136,6 +136,10 @@ static besra_task task_of(const besra_configs *configs) {
     return BESRA_TASK_NONE;
 }
 
+void besra_configs_take_map_size(const besra_configs *configs, besra_model *model) {
+    if (task_of(configs) || besra_configs_of_timm(configs)) besra_read_map_size(configs, model);
+}
+
 void besra_configs_give_hints(const besra_configs *configs, besra_hints *hints) {
     const char *type = besra_config_text(configs->model, "model_type");
     if (besra_text_choice(type, "conditional_detr|dab-detr|deformable_detr") >= 0)

@@ -13,6 +13,9 @@ besra_status besra_configs_read(besra_model *model, const char *path, besra_conf
 besra_status besra_configs_apply(const besra_configs *configs, besra_model *model,
                                  besra_error *error);
 
+/* Gives a classifier's or a map's size to a model that leaves it open. A ViT builds at no other, so
+ * this comes before its head is looked for. */
+void besra_configs_take_map_size(const besra_configs *configs, besra_model *model);
 /* The task that the config names, and the family where a graph alone looks like another's. */
 void besra_configs_give_hints(const besra_configs *configs, besra_hints *hints);
 

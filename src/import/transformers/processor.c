@@ -33,6 +33,7 @@ static void take_size(besra_model *model, double width, double height) {
     if (!model->has_open_size || model->settings.size.count) return;
     model->width = (int)width;
     model->height = (int)height;
+    model->size_is_assumed = false;
 }
 
 /* The libraries resize the short side to an integer. */
@@ -40,18 +41,22 @@ static float fraction_of(double side, double share) { return (float)(side / floo
 
 /* ---- timm */
 
-static void read_timm(const besra_json *config, besra_model *model, const char *source) {
+static void read_timm_size(const besra_json *config, besra_model *model) {
     enum { HEIGHT = 1, WIDTH };
+    float size[3];
+    if (besra_config_numbers(besra_json_get(config, "input_size"), size, 3) &&
+        is_side(size[WIDTH]) && is_side(size[HEIGHT]))
+        take_size(model, size[WIDTH], size[HEIGHT]);
+}
+
+static void read_timm(const besra_json *config, besra_model *model, const char *source) {
     besra_preprocess rule = {.resize = BESRA_RESIZE_CENTRE_CROP,
                              .channel_order = BESRA_CHANNELS_RGB};
     unsigned parts = BESRA_PREPROCESS_CHANNELS;
     if (besra_config_normalising(besra_json_get(config, "mean"), besra_json_get(config, "std"), 255,
                                  &rule))
         parts |= BESRA_PREPROCESS_NORMALISING;
-    float size[3];
-    if (besra_config_numbers(besra_json_get(config, "input_size"), size, 3) &&
-        is_side(size[WIDTH]) && is_side(size[HEIGHT]))
-        take_size(model, size[WIDTH], size[HEIGHT]);
+    read_timm_size(config, model);
     const char *mode = besra_config_text(config, "crop_mode");
     const char *interpolation = besra_config_text(config, "interpolation");
     double share = besra_config_number(config, "crop_pct", 0);
@@ -139,7 +144,8 @@ static bool read_resize(const besra_configs *configs, besra_model *model, besra_
     return read_stretch(processor, model, rule);
 }
 
-/* EfficientNet's processor has two further steps, which Besra does not follow. */
+/* EfficientNet's processor has two further steps, which Besra does not follow. MobileViT's
+ * saves a mean that it does not use. */
 static bool read_normalising(const besra_json *processor, besra_preprocess *rule) {
     const besra_json *mean = besra_json_get(processor, "image_mean");
     double scale = 1;
@@ -148,11 +154,20 @@ static bool read_normalising(const besra_json *processor, besra_preprocess *rule
     if (!(scale > 1e-9 && scale < 1e9) || is_set(processor, "rescale_offset", false) ||
         is_set(processor, "include_top", false))
         return false;
-    if (is_set(processor, "do_normalize", mean != NULL))
+    bool is_of_mobilevit = besra_json_get(processor, "do_flip_channel_order");
+    if (is_set(processor, "do_normalize", mean && !is_of_mobilevit))
         return besra_config_normalising(mean, besra_json_get(processor, "image_std"), 1 / scale,
                                         rule);
     for (int c = 0; c < 3; c++) rule->std[c] = (float)(1 / scale);
     return true;
+}
+
+void besra_read_map_size(const besra_configs *configs, besra_model *model) {
+    besra_preprocess unused = {0};
+    if (besra_configs_of_timm(configs))
+        read_timm_size(besra_configs_of_timm(configs), model);
+    else if (configs->processor)
+        read_resize(configs, model, &unused);
 }
 
 void besra_read_map_processor(const besra_configs *configs, besra_model *model) {

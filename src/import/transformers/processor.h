@@ -8,6 +8,7 @@
 /* States the parts of the preprocessing that the configs have and that Besra can follow. The rest
  * stays unknown, so that the user must give it. */
 void besra_read_map_processor(const besra_configs *configs, besra_model *model);
+void besra_read_map_size(const besra_configs *configs, besra_model *model); /* That part alone. */
 /* States the sampling, and warns of one that Besra does not have. */
 void besra_read_resample(const besra_configs *configs, besra_model *model);
 

@@ -75,12 +75,31 @@ def test_torchvision_with_its_nms(device, folder, name):
     engine = Engine(model, device, batch=2).set(score_threshold=least)
     found = engine.detect(picture(200, 300, 1)[0], pixels)
     assert_same_boxes(found[1], np.column_stack([labels - (name == "ssdlite"), scores, boxes]))
-    with pytest.raises(BesraError, match=f"drops scores up to {least} by itself"):
-        engine.set(score_threshold=0)
+    assert b"CPU" not in model.info.nms
     stricter = engine.set(score_threshold=least, iou_threshold=0.1).detect(pixels)[0]
     for class_id in set(stricter["class_id"]):
         kept = torch.tensor(stricter["box"][stricter["class_id"] == class_id])
         assert torchvision.ops.box_iou(kept, kept).triu(1).nan_to_num().max() <= 0.101
+
+
+def test_faster_rcnn(device, tmp_path):
+    torch.manual_seed(0)
+    sizes = {"min_size": 160, "max_size": 240, "rpn_post_nms_top_n_test": 40, "rpn_score_thresh": 0}
+    network = detection.fasterrcnn_mobilenet_v3_large_fpn(
+        weights_backbone=None, num_classes=5, **sizes
+    )
+    nn.init.normal_(network.roi_heads.box_predictor.cls_score.weight, 0, 1)
+    seeded(network, two_pictures(200, 300))
+    path = export(network, picture(200, 300, 1)[1], tmp_path / "m.onnx")
+    model = Model(path)
+    assert (model.info.head[:11], model.info.class_count) == (b"faster-rcnn", 4)
+    pixels, tensor = picture(200, 300)
+    boxes, labels, scores = onnxruntime.InferenceSession(path).run(None, {"images": tensor.numpy()})
+    wanted = np.column_stack([labels - 1, scores, boxes])
+    engine = Engine(model, device, precision="PRECISION_FP32").set(score_threshold=0.05)
+    assert_same_boxes(engine.detect(pixels)[0], wanted, least=8)
+    with pytest.raises(BesraError, match="drops scores up to 0.05 by itself"):
+        engine.set(score_threshold=0)
 
 
 @pytest.mark.parametrize("names", [None, 90, 91])

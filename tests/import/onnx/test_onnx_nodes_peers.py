@@ -25,7 +25,7 @@ TYPES = {
 REFUSED = re.compile(
     r"pool_3d|pool_\dd_dilations|with_argmax|convtranspose_3d|crop_and_resize|training|_blocked|"
     r"scatter.*_(add|mul|max|min|mean|duplicate_indices)|gridsample_(bicubic|volumetric)|"
-    r"attention_.*(past|qk_matmul|softcap|padded_kv|nonpad|window)"
+    r"roialign_mode_max|attention_.*(past|qk_matmul|softcap|padded_kv|nonpad|window)"
 )
 
 
