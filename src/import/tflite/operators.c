@@ -41,7 +41,8 @@ static const char *const builtins[] = {
 #define WINDOW {0, LITE_PADDING, "padding"}, {1, LITE_SIDES, "strides"}
 #define POOL {WINDOW, {3, LITE_SIDES, "ksize"}, ACTIVATION(5)}
 #define REDUCTION {{0, LITE_BYTE, "keep_dims"}}
-#define RESIZE(slot) {{slot, LITE_BYTE, "align_corners"}, {(slot) + 1, LITE_BYTE, "half_pixel_centers"}}
+#define RESIZE(slot) \
+    {{slot, LITE_BYTE, "align_corners"}, {(slot) + 1, LITE_BYTE, "half_pixel_centers"}}
 
 static const lite_operator operators[] = {
     {"CONV_2D", "Conv2D", {WINDOW, ACTIVATION(3), {4, LITE_SIDES, "dilations"}}, LITE_CONV},
@@ -50,7 +51,8 @@ static const lite_operator operators[] = {
     {"TRANSPOSE_CONV", NULL, {WINDOW, ACTIVATION(3)}, LITE_LAYER},
     {"Convolution2DTransposeBias", .role = LITE_STRUCT_OPTIONS},
     {"FULLY_CONNECTED", NULL,
-     {ACTIVATION(0), {1, LITE_BYTE, "weights_format"}, {2, LITE_BYTE, "keep_num_dims"}}, LITE_LAYER},
+     {ACTIVATION(0), {1, LITE_BYTE, "weights_format"}, {2, LITE_BYTE, "keep_num_dims"}},
+     LITE_LAYER},
     {"BATCH_MATMUL", NULL, {{0, LITE_BYTE, "adj_x"}, {1, LITE_BYTE, "adj_y"}}, LITE_LAYER},
     {"AVERAGE_POOL_2D", "AvgPool", POOL},
     {"MAX_POOL_2D", "MaxPool", POOL},
@@ -85,12 +87,14 @@ static const lite_operator operators[] = {
     {"SOFTMAX", "Softmax", {{0, LITE_REAL, "beta"}}}, {"LOG_SOFTMAX"},
     {"L2_NORMALIZATION", NULL, {ACTIVATION(0)}},
     {"LOCAL_RESPONSE_NORMALIZATION", NULL,
-     {{0, LITE_INT, "radius"}, {1, LITE_REAL, "bias"}, {2, LITE_REAL, "alpha"}, {3, LITE_REAL, "beta"}}},
+     {{0, LITE_INT, "radius"}, {1, LITE_REAL, "bias"}, {2, LITE_REAL, "alpha"},
+      {3, LITE_REAL, "beta"}}},
     {"MEAN", "Mean", REDUCTION}, {"SUM", "Sum", REDUCTION}, {"REDUCE_PROD", "Prod", REDUCTION},
     {"REDUCE_MIN", "Min", REDUCTION}, {"REDUCE_MAX", "Max", REDUCTION},
     {"ARG_MAX"}, {"ARG_MIN"}, {"TOPK_V2", .role = LITE_CHOICE},
 
-    {"RESHAPE", "Reshape", {{0, LITE_INTS}}}, {"SQUEEZE", "Squeeze", {{0, LITE_INTS, "squeeze_dims"}}},
+    {"RESHAPE", "Reshape", {{0, LITE_INTS}}},
+    {"SQUEEZE", "Squeeze", {{0, LITE_INTS, "squeeze_dims"}}},
     {"EXPAND_DIMS", "ExpandDims"}, {"TRANSPOSE", "Transpose"}, {"REVERSE_V2", "ReverseV2"},
     {"CONCATENATION", "ConcatV2", {{0, LITE_INT}, ACTIVATION(1)}},
     {"PACK", NULL, {{1, LITE_INT, "axis"}}},
