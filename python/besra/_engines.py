@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _models, _native
+from ._arguments import pair
 from ._errors import ArgumentError, BesraError
 
 if TYPE_CHECKING:
@@ -14,13 +15,29 @@ if TYPE_CHECKING:
 
 EngineSet = tuple["Handle", ...]
 """An engine on each device."""
+_TILES_AUTO = 2**32 - 1
+
+
+def tile_fields(tiles: int | str | tuple[int, int] | None) -> dict[str, Any]:
+    if tiles is None:
+        return {}
+    is_auto = isinstance(tiles, str) and tiles == "auto"
+    width, height = (_TILES_AUTO, _TILES_AUTO) if is_auto else pair("tiles", tiles)
+    return {"tile_width": width, "tile_height": height}
+
+
+def second_class_fields(model: Handle, classes: _models.Classes | None) -> dict[str, Any]:
+    fields = {} if classes is None else _models.class_fields(model, classes)
+    return {f"second_{name}": value for name, value in fields.items()}
 
 
 class Engines:
     """A stream has its engines to itself until it ends, which its caller may put off for ever. So
     whoever comes meanwhile gets another set, which is compiled then and kept."""
 
-    def __init__(self, model: Handle, device: object, options: dict[str, Any]) -> None:
+    def __init__(
+        self, model: Handle, device: object, options: dict[str, Any], second: Handle | None = None
+    ) -> None:
         names = device if isinstance(device, (list, tuple)) else [device]
         self.devices = tuple(",".join(map(_models.device_name, names)).split(","))
         self.lock = _native.Lock()
@@ -28,7 +45,7 @@ class Engines:
         self.at_hand: list[Handle] = []
         """That set, or nothing. The detector's quickest call looks into this very list."""
         self._model: Handle | None = model
-        self._options = options
+        self._second, self._options = second, options
         self._idle: dict[int, list[EngineSet]] = {}  # By batch.
         self._in_flight = self._suggestion(None)[1]
         self.at_hand.extend(self._compile(options["batch"]))
@@ -70,7 +87,7 @@ class Engines:
         with self.lock:
             self.at_hand.clear()
             self._idle = {}
-            self._model = None
+            self._model = self._second = None
 
     def _suggestion(self, sources: Handle | None) -> tuple[int, int]:
         """The batch and the batches in flight that the program would choose."""
@@ -85,4 +102,6 @@ class Engines:
     def _compile(self, batch: int) -> EngineSet:
         options = self._options | {"batch": batch, "in_flight": self._in_flight}
         model = self.require_open()
-        return tuple(_native.engine_create(model, name, options, []) for name in self.devices)
+        return tuple(
+            _native.engine_create(model, name, options, [], self._second) for name in self.devices
+        )

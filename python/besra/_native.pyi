@@ -79,7 +79,12 @@ def find_classes(model: Handle, class_count: int, words: list[bytes], /) -> byte
 
 # engine.c
 def engine_create(
-    model: Handle, device: str, options: _Struct, shapes: list[_Struct], /
+    model: Handle,
+    device: str,
+    options: _Struct,
+    shapes: list[_Struct],
+    second: Handle | None = None,
+    /,
 ) -> Handle: ...
 def engine_info(engine: Handle, /) -> _Struct: ...
 def engine_port(

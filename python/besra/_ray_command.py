@@ -1,4 +1,4 @@
-"""besra-ray: from folders and buckets of pictures to Parquet."""
+"""besra-ray: from folders and buckets of pictures and videos to Parquet."""
 
 from __future__ import annotations
 
@@ -35,6 +35,11 @@ def pairs(text: str) -> list[list[float]]:
     return [[values[i], *values[i + 1 : i + 2]] for i in range(0, len(values), 2)]
 
 
+def place(text: str) -> tuple[str, list[list[float]]]:
+    name, points = text.rsplit("=", 1)
+    return name, pairs(points)
+
+
 def classes(text: str) -> list[int | str]:
     return [int(item) if item.isdecimal() else item for item in map(str.strip, text.split(","))]
 
@@ -47,12 +52,12 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         "besra-ray",
-        description="Finds the objects in pictures with Ray, and writes a Parquet row for each.",
+        description="Runs a model with Ray, and writes a Parquet row for each picture and frame.",
         epilog="Exit status: 0 all done; 1 a model, picture or device failed; 2 wrong usage.",
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a picture, a folder, or s3://BUCKET/PREFIX")
+    add("inputs", nargs="+", metavar="INPUT", help="a file, a folder, or s3://BUCKET/PREFIX")
     add("-o", "--output", required=True, help="a folder for the results, here or in a bucket")
     add("--overwrite", action="store_true", help="replace Parquet files that Besra did not write")
     add("-m", "--model", default=DEFAULT_MODEL, help="a name, or a path that every node can read")
@@ -66,14 +71,24 @@ def _parser() -> argparse.ArgumentParser:
         **dict.fromkeys(
             ("calibration", "resize", "channels", "head", "priors", "sample-range"), str
         ),
-        **dict.fromkeys(("conf", "iou", "pad"), float),
-        **dict.fromkeys(("mean", "std", "variances"), numbers),
+        **dict.fromkeys(("task", "interpolation", "tiles", "second-model"), str),
+        **dict.fromkeys(("conf", "iou", "pad", "crop-fraction"), float),
+        **dict.fromkeys(("mean", "std", "variances", "camera"), numbers),
         **{"batch": _positive, "max-det": int, "classes": classes, "anchors": pairs},
+        "second-classes": classes,
     }
     for name, kind in kinds.items():
         add("--" + name, type=kind)
     add("--agnostic", action="store_true")
     add("--no-nms", dest="nms", action="store_false")
+    add = parser.add_argument_group("for video", argument_default=argparse.SUPPRESS).add_argument
+    add("--track", action="store_true")
+    add("--line", "--zone", dest="places", type=place, action="append", metavar="NAME=X,Y,...")
+    add("--anchor", choices=("bottom", "centre"))
+    add("--lost-seconds", type=float)
+    add("--camera-motion", action="store_true")
+    add("--every", type=_positive)
+    add("--max-frames", type=_positive)
     return parser
 
 
@@ -102,7 +117,7 @@ def _start_ray(address: str | None) -> None:
         ray.init("local", logging_level=logging.ERROR, include_dashboard=False)
 
 
-def _write(pictures: Any, system: Any, folder: str, device: str, options: dict[str, Any]) -> None:
+def _write(files: Any, system: Any, folder: str, device: str, options: dict[str, Any]) -> None:
     import ray
 
     from .ray._listing import dataset_of
@@ -114,7 +129,7 @@ def _write(pictures: Any, system: Any, folder: str, device: str, options: dict[s
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     ray.data.DataContext.get_current().enable_progress_bars = sys.stderr.isatty()
     warnings.filterwarnings("ignore", "The minimum number of concurrent actors")  # A short job.
-    rows = detect(dataset_of(pictures), gpus_per_actor=gpus, **options)
+    rows = detect(dataset_of(files), gpus_per_actor=gpus, **options)
     try:
         # Writing asks for no core, since the actors may hold them all.
         rows.write_parquet(
@@ -138,40 +153,55 @@ def _run(
     if not address:
         # Ray reads this as it is imported, and then listens on loopback alone.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    from .ray._listing import find_images
+    from .ray._listing import find_files
     from .ray._output import Output
+    from .ray._stage import VIDEO_OPTIONS
 
     # isort: split
     import pyarrow.dataset
     import ray
 
+    if places := options.get("places"):
+        options["places"] = dict(places)
+        if len(options["places"]) < len(places):
+            raise ArgumentError("two lines or zones have the same name; give each its own")
     # A fault in the model or the options is clearer here than from an actor.
     for_actors = ("actors", "precision", "calibration", "batch", "threads")
     trial = {name: value for name, value in options.items() if name not in for_actors}
+    streaming = {name: trial.pop(name) for name in VIDEO_OPTIONS if name in trial}
     with Detector(**trial, device="cpu", threads=1) as detector:
+        detector.stream([], **streaming)
         folder = Output(output, overwrite, [*inputs, *detector._model.files])
-    pictures = find_images(*inputs)
+    files = find_files(*inputs, videos=True)
+    has_videos = "is_video" in files.column_names
+    if streaming and not has_videos:
+        raise ArgumentError("the inputs hold no video; leave out the options for video")
     folder.begin()
 
     started = time.monotonic()
     _start_ray(address)
     try:
-        _write(pictures, folder.system, folder.drafts, device, options)
+        _write(files, folder.system, folder.drafts, device, options | {"videos": has_videos})
     finally:
         ray.shutdown()
 
     written = pyarrow.dataset.dataset(folder.drafts, filesystem=folder.system, format="parquet")
-    if written.count_rows() != len(pictures):
+    row_count = done = written.count_rows()
+    expected = len(files)
+    if has_videos:  # A video has any number of rows.
+        done = len(written.to_table(["source"])["source"].unique())
+        expected = len(files["source"].unique())
+    if done != expected:
         raise FileError(
-            f"{folder.name}: got {written.count_rows()} rows; expected {len(pictures)}. Use a "
-            "folder that every node shares, or a bucket"
+            f"{folder.name}: got the rows of {done} inputs; expected {expected}. Use a folder that "
+            "every node shares, or a bucket"
         )
     errors = written.to_table(["error"])["error"].drop_null().to_pylist()
     folder.commit()
     for error in errors:
         _say(error)
     seconds = time.monotonic() - started
-    _say(f"{len(pictures)} rows in {folder.name} after {seconds:.1f} s; {len(errors)} failed")
+    _say(f"{row_count} rows in {folder.name} after {seconds:.1f} s; {len(errors)} failed")
     return 1 if errors else 0
 
 

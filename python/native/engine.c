@@ -18,6 +18,10 @@ static const field engine_fields[] = {FIELD(batch),
                                       FIELD(outputs),
                                       FIELD(tuning_folder),
                                       FIELD(calibration_path),
+                                      FIELD(tile_width),
+                                      FIELD(tile_height),
+                                      FIELD(second_classes),
+                                      FIELD(second_class_count),
                                       {0}};
 #undef STRUCT
 
@@ -52,13 +56,6 @@ static void destroy_engine(void *object) {
 }
 const handle_kind engine_kind = {.name = "engine", .destroy = destroy_engine};
 
-/* Zeroed memory that lasts as long as the list. */
-static void *allocate_in(PyObject *alive, size_t count, size_t size) {
-    PyObject *bytes =
-        keep_in(alive, PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(count * size)));
-    return bytes ? memset(PyByteArray_AsString(bytes), 0, count * size) : NULL;
-}
-
 static bool read_shapes(PyObject *list, besra_engine_options *options, PyObject *alive) {
     size_t count = (size_t)PyList_Size(list);
     if (!count) return true;
@@ -72,18 +69,22 @@ static bool read_shapes(PyObject *list, besra_engine_options *options, PyObject 
     return true;
 }
 
-static PyObject *new_engine(PyObject *model_handle, const char *device,
-                            const besra_engine_options *options) {
+/* The second model's handle may be None. */
+static PyObject *new_engine(PyObject *model_handle, PyObject *second_handle, const char *device,
+                            besra_engine_options *options) {
     const besra_model *model = handle_get(&model_kind, model_handle);
-    if (!model) return NULL;
+    if (model && second_handle != Py_None)
+        options->second_model = handle_get(&model_kind, second_handle);
+    if (PyErr_Occurred()) return NULL;
     engine_state *state = calloc(1, sizeof *state);
     if (!state) return PyErr_NoMemory();
     besra_error error;
     besra_status status = besra_results_create(&state->results, &error);
     if (status == BESRA_OK)
         WITHOUT_GIL(status = besra_engine_create(model, device, options, &state->engine, &error));
-    PyObject *owner =
-        succeeded(status, &error) ? Py_BuildValue("O[O]", model_handle, Py_None) : NULL;
+    PyObject *owner = succeeded(status, &error)
+                          ? Py_BuildValue("O[O]O", model_handle, Py_None, second_handle)
+                          : NULL;
     if (!owner) {
         destroy_engine(state);
         return NULL;
@@ -95,17 +96,17 @@ static PyObject *new_engine(PyObject *model_handle, const char *device,
 }
 
 static PyObject *engine_create(UNUSED PyObject *module, PyObject *arguments) {
-    PyObject *model, *given, *shapes;
+    PyObject *model, *given, *shapes, *second = Py_None;
     const char *device;
-    if (!PyArg_ParseTuple(arguments, "OsO!O!", &model, &device, &PyDict_Type, &given, &PyList_Type,
-                          &shapes))
+    if (!PyArg_ParseTuple(arguments, "OsO!O!|O", &model, &device, &PyDict_Type, &given,
+                          &PyList_Type, &shapes, &second))
         return NULL;
     besra_engine_options options;
     besra_engine_options_init(&options, sizeof options);
     PyObject *alive = PyList_New(0), *handle = NULL;
     if (alive && fields_write(engine_fields, given, &options, alive) &&
         read_shapes(shapes, &options, alive))
-        handle = new_engine(model, device, &options);
+        handle = new_engine(model, second, device, &options);
     Py_XDECREF(alive);
     return handle;
 }

@@ -18,6 +18,12 @@ PyObject *keep_in(PyObject *alive, PyObject *object) {
     return is_kept ? object : NULL;
 }
 
+void *allocate_in(PyObject *alive, size_t count, size_t size) {
+    PyObject *bytes =
+        keep_in(alive, PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(count * size)));
+    return bytes ? memset(PyByteArray_AsString(bytes), 0, count * size) : NULL;
+}
+
 bool read_choice(const char *name, PyObject *word, const choice *choices, int32_t *value) {
     for (const choice *one = choices; one->name; one++) {
         if (!is_word(word, one->name)) continue;

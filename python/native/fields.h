@@ -64,5 +64,7 @@ bool read_integer(const char *name, PyObject *number, int64_t least, int64_t mos
 bool read_texts(PyObject *list, const char *const **texts, PyObject *alive);
 /* Adds a new reference to the list, and gives it back borrowed. NULL stays NULL. */
 PyObject *keep_in(PyObject *alive, PyObject *object);
+/* Zeroed memory that lasts as long as the list. */
+void *allocate_in(PyObject *alive, size_t count, size_t size);
 
 #endif

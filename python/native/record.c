@@ -19,20 +19,11 @@ static const field record_fields[] = {
 // clang-format on
 #undef STRUCT
 
-/* Memory for an item for each of a list's. */
-static void *allocate_for(PyObject *list, size_t item_size, PyObject *alive) {
-    Py_ssize_t count = PyList_Size(list);
-    if (count < 0) return NULL;
-    Py_ssize_t size = (count + 1) * (Py_ssize_t)item_size;
-    PyObject *memory = keep_in(alive, PyByteArray_FromStringAndSize(NULL, size));
-    return memory ? PyByteArray_AsString(memory) : NULL;
-}
-
 static bool read_places(PyObject *list, besra_record *record, PyObject *alive) {
-    besra_place *places = allocate_for(list, sizeof *places, alive);
+    record->place_count = (size_t)PyList_Size(list);
+    besra_place *places = allocate_in(alive, record->place_count, sizeof *places);
     if (!places) return false;
     record->places = places;
-    record->place_count = (size_t)PyList_Size(list);
     for (size_t i = 0; i < record->place_count; i++) {
         PyObject *points;
         if (!PyArg_ParseTuple(PyList_GetItem(list, (Py_ssize_t)i), "yS", &places[i].name, &points))
@@ -45,8 +36,8 @@ static bool read_places(PyObject *list, besra_record *record, PyObject *alive) {
 
 static bool read_own(PyObject *parts, besra_record *record, PyObject **second, PyObject *alive) {
     PyObject *boxes, *scores, *class_ids, *given, *places;
-    if (!PyArg_ParseTuple(parts, "OOOO!OO", &boxes, &scores, &class_ids, &PyDict_Type, &given,
-                          &places, second))
+    if (!PyArg_ParseTuple(parts, "OOOO!O!O", &boxes, &scores, &class_ids, &PyDict_Type, &given,
+                          &PyList_Type, &places, second))
         return false;
     *record = (besra_record){.struct_size = sizeof *record};
     PyObject *detections = keep_in(alive, detections_of(boxes, scores, class_ids, &record->count));
@@ -59,9 +50,9 @@ bool read_record(PyObject *parts, besra_record *record, PyObject *alive) {
     PyObject *list, *third;
     if (!read_own(parts, record, &list, alive)) return false;
     if (list == Py_None) return true;
-    besra_record *second = allocate_for(list, sizeof *second, alive);
+    besra_record *second = allocate_in(alive, record->count, sizeof *second);
     record->second = second;
-    for (Py_ssize_t i = 0; second && i < PyList_Size(list); i++)
+    for (Py_ssize_t i = 0; second && i < (Py_ssize_t)record->count; i++)
         if (!read_own(PyList_GetItem(list, i), &second[i], &third, alive)) return false;
     return second != NULL;
 }

@@ -1,5 +1,6 @@
 """besra.ray and besra-ray, on a cluster of two nodes on loopback."""
 
+import json
 import os
 import shutil
 import signal
@@ -15,11 +16,13 @@ import ray
 from besra import _ray_command
 from besra.ray import _output, _stage
 from ray.cluster_utils import Cluster
+from support import frame_tasks, videos
 from support.binding import as_float32
 from support.bucket import serve_bucket
 from support.manual import examples, shell
 from support.places import BUILD, execute
 from support.program import PICTURE, detect, number_of, numbered_picture, write_numbered
+from support.references import unpacked
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20, "include_dashboard": False}
@@ -128,12 +131,57 @@ def test_no_secret_of_a_uri_is_shown(environment, workplace, monkeypatch, capsys
     assert all("b/in" in row["error"] for row in rows) and "hunter2" not in str(rows)
 
 
-def test_keypoints_reach_the_rows(data, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("yunet-s-dynamic", "keypoints"), ("yolov8n-seg-int8", "mask"), ("yolo26n-obb-w8", "obb")],
+)
+def test_a_detections_fields_reach_the_rows(data, tmp_path, monkeypatch, name, key):
     monkeypatch.setattr(ray, "get_gpu_ids", list)
-    model, photo = data / "onnx/yunet-s-dynamic.onnx", data / "coco/images/000000005001.jpg"
+    reference = json.loads((data / "tasks" / f"{name}.expected.json").read_text())
+    model, photo = unpacked(data, reference, tmp_path), data / reference["results"][0]["image"]
     rows = besra.ray.Detect(model, threads=1)({"path": [str(photo)]}).to_pylist()
     assert by_source(rows) == by_source(detect("-m", model, photo, "--device", "cpu"))
-    assert len(rows[0]["detections"][0]["keypoints"]) == 5
+    assert rows[0]["detections"][0][key]
+
+
+@pytest.mark.parametrize("task", ["classify", "semantic", "depth", "matte"])
+def test_the_results_of_a_frame_reach_the_rows(workplace, monkeypatch, task):
+    monkeypatch.setattr(ray, "get_gpu_ids", list)
+    model = frame_tasks.write_frame_model(workplace, task)
+    stage = besra.ray.Detect(model, task=task, threads=1, **frame_tasks.OPTIONS)
+    row, failed = stage({"path": ["dog.jpg", "gone.jpg"]}).to_pylist()
+    maps = [] if task == "classify" else ["--save-maps", "maps"]
+    (line,) = detect(
+        "-m", model, "dog.jpg", "--task", task, *frame_tasks.FLAGS, *maps, "--device=cpu"
+    )
+    if maps:
+        line["map"] = Path(line["map"]).read_bytes()
+    assert as_float32(row) == as_float32(line) and set(as_float32(failed)) == {"source", "error"}
+
+
+def test_videos_are_tracked_beside_pictures(cluster, workplace):
+    frames = [numbered_picture(9)] * 70 + [numbered_picture(10)]
+    for name, count in ("a.mkv", 71), ("b.mkv", 5):
+        videos.encode(frames[:count], "-c:v", "png", f"photos/{name}")
+    flags = "-m", "model.cfg", "photos", "--device", "cpu", "--zone", "all=0,0,64,0,64,32,0,32"
+    execute("besra-ray", *flags, "-o", "out", "--address", cluster.address, "--actors", "2")
+    lines = [{key: line[key] for key in line if key != "occupancy"} for line in detect(*flags)]
+    assert rows_in("out") == by_source(lines) and len(lines) == 4 + 72 + 6
+
+
+def test_a_video_in_a_bucket(workplace, monkeypatch):
+    monkeypatch.setattr(ray, "get_gpu_ids", list)
+    videos.encode([numbered_picture(3)] * 3, "-c:v", "png", "v.mkv")
+    files = {"v.mkv": Path("v.mkv").read_bytes(), "list.mkv": bytes(workplace / "dog.jpg")}
+    with serve_bucket(files | {"gone.mkv": None}) as server:
+        options = f"region=test&scheme=http&endpoint_override={server.url.removeprefix('http://')}"
+        paths = [f"s3://key:secret@bucket/{name}?{options}" for name in [*files, "gone.mkv"]]
+        stage = besra.ray.DetectVideos("model.cfg", threads=1, every=2)
+        tables = stage({"path": paths, "camera": [7, 8, 9]})
+        *rows, listed, gone = [row for table in tables for row in table.to_pylist()]
+    assert [(row["frame"], number_of(row), row["camera"]) for row in rows] == [(0, 3, 7), (2, 3, 7)]
+    assert listed["error"].startswith("s3://bucket/list.mkv: is neither a picture nor a video")
+    assert gone["error"].startswith("s3://bucket/gone.mkv: cannot be read")
 
 
 def test_rows_equal_the_programs(cluster, workplace, data):

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 from support.binding import made_result
-from support.frame_tasks import BANDS, CLASS_MAP, OPTIONS, write_frame_model
-from support.program import detect
+from support.frame_tasks import BANDS, CLASS_MAP, OPTIONS, SETTINGS, write_frame_model
+from support.program import PICTURE, detect
 from support.references import decoded_rle, unpacked
 
 GREY = np.full((200, 300, 3), 128, "u1")
@@ -105,3 +105,18 @@ def test_every_column_is_sliced_printed_and_checked(spotter):
         setattr(wrong, name, getattr(result, name)[:1])
         with pytest.raises(besra.ArgumentError, match=f"{name} has the shape"):
             wrong.plot()
+
+
+def test_a_second_model_and_tiles_equal_the_programs(spotter, device, tmp_path):
+    photo, second = tmp_path / "a.png", write_frame_model(tmp_path, "classify")
+    Image.fromarray(PICTURE).save(photo)
+    second.with_suffix(".besra").write_text(SETTINGS)
+    options = {"tiles": (640, 160), "second_model": second, "second_classes": [2]}
+    result = besra.Detector(spotter, device=device, **options)(photo)
+    flags = "--tiles", "640x160", "--second-model", second, "--second-classes", "2"
+    assert [json.loads(result.to_json())] == detect(
+        "-m", spotter, photo, "--device", device, *flags
+    )
+    blue = pickle.loads(pickle.dumps(result[result.class_ids == 2]))
+    assert blue.second[0].classes[0]["class_id"] == 2
+    assert result[result.class_ids == 0].second[0].classes is None

@@ -3,19 +3,19 @@
 import numpy as np
 
 
+def _tidied(value):
+    if isinstance(value, dict):
+        return {key: _tidied(one) for key, one in value.items() if one is not None}
+    if isinstance(value, list):
+        return list(map(_tidied, value))
+    return float(np.float32(value)) if isinstance(value, float) else value
+
+
 def as_float32(line):
-    """The program prints each float with just enough digits to tell it from the others."""
-    detections = [
-        one
-        | {
-            key: np.float32(one[key]).tolist()
-            for key in ("score", "box", "keypoints")
-            if key in one
-        }
-        for one in line.get("detections") or ()
-    ]
-    kept = {name: value for name, value in line.items() if value is not None}
-    return kept if "error" in kept else kept | {"detections": detections}
+    """The program prints each float with just enough digits to tell it from the others. Times have
+    more. What is None is left out, as it is in a line."""
+    times = {key: line[key] for key in ("time", "received") if line.get(key) is not None}
+    return _tidied(line) | times
 
 
 def found_in(result):

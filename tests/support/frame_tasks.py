@@ -6,6 +6,7 @@ from support import onnx_files
 
 FLAGS = ["--resize", "stretch", "--channels", "rgb", "--mean", "0,0,0", "--std", "255,255,255"]
 OPTIONS = {"resize": "stretch", "channels": "rgb", "mean": [0] * 3, "std": [255] * 3}
+SETTINGS = "version = 2\nresize = stretch\nchannels = rgb\nmean = 0,0,0\nstd = 255,255,255\n"
 # Red, green and blue columns, 8, 16 and 40 pixels wide.
 CLASS_MAP = np.tile(np.repeat(np.uint8([0, 1, 2]), [8, 16, 40]), (32, 1))
 BANDS = np.eye(3, dtype="u1")[CLASS_MAP] * 255

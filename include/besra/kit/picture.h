@@ -142,8 +142,6 @@ BESRA_API besra_status besra_painter_set_options(besra_painter *painter,
                                                  const besra_painter_options *options,
                                                  besra_error *error);
 
-typedef besra_record besra_drawing;
-
 /* Draws any task's results in place. docs/outputs.md says how. */
 BESRA_API besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
                                           const besra_record *record, besra_error *error);

@@ -59,8 +59,9 @@ static size_t end_of_line(const media_polygon *ring, size_t first) {
     size_t last = first;
     for (; last < ring->count; last++) {
         media_point to = ring->points[(last + 1) % ring->count];
-        double distance = hypot(to.x - from.x, to.y - from.y);
-        double angle = atan2(to.y - from.y, to.x - from.x);
+        double dx = to.x - from.x, dy = to.y - from.y;
+        double distance = hypot(dx, dy);
+        double angle = atan2(dy, dx);
         if (last == first) first_angle = angle;
         angle = remainder(angle - first_angle, 2 * M_PI);
         if (distance <= reach || angle < least || angle > greatest) break;

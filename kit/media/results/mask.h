@@ -2,7 +2,8 @@
 #ifndef MEDIA_MASK_H
 #define MEDIA_MASK_H
 
-#include "media/results/record.h"
+#include <besra/kit/record.h>
+#include <stdbool.h>
 
 enum { MEDIA_MASK_WORD_BITS = 32 };
 
@@ -26,6 +27,10 @@ static inline uint32_t media_mask_word(const besra_mask *mask, int64_t word, int
 }
 
 uint64_t media_mask_area(const besra_mask *mask);
+
+typedef struct {
+    float x, y;
+} media_point;
 
 typedef struct {
     media_point *points; /* Release them with free(). */

@@ -5,6 +5,8 @@
 #include <besra/kit/picture.h>
 #include <stdbool.h>
 
+#include "media/results/mask.h"
+
 /* How many numbers each detection has in a field. */
 enum {
     MEDIA_KEYPOINT_VALUES = 3,
@@ -65,10 +67,6 @@ typedef struct {
 /* The class's name, or "class 7", which is written to the buffer. */
 const char *media_record_label(const besra_record *record, int32_t class_id,
                                media_label_buffer *buffer);
-
-typedef struct {
-    float x, y;
-} media_point;
 
 /* In the order of Ultralytics' xywhr2xyxyxyxy. */
 void media_oriented_corners(const float *oriented_box, media_point corners[4]);

@@ -1,11 +1,11 @@
-"""The pictures of folders and buckets, chosen as `besra detect` chooses them."""
+"""The pictures and videos of folders and buckets, chosen as `besra detect` chooses them."""
 
 from __future__ import annotations
 
 import math
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import pyarrow as pa
@@ -19,12 +19,24 @@ from .._progress import Observer
 from ._locations import file_uri, local_path, open_location, shown
 
 BLOCK_ROWS, _MOST_BLOCKS = 64, 4096
+# In a bucket, files are known by their names alone.
+_VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mpg", ".mpeg", ".flv")
 
 
-def _walk(folder: str) -> Iterator[str | None]:
-    """Each picture's path, and None for each other file. Reading what could not be listed gives
-    its error row."""
-    observer = Observer(say=lambda notice: None)  # find_images gives one count for all.
+class _File(NamedTuple):
+    location: str
+    kind: str  # "picture", "video" or "other"
+
+
+def _by_name(uri: str, name: str, otherwise: str) -> _File:
+    if name.lower().endswith(_VIDEO_ENDINGS):
+        return _File(uri, "video")
+    return _File(uri, "picture" if _native.is_picture_name(encoded(name)) else otherwise)
+
+
+def _walk(folder: str) -> Iterator[_File]:
+    """What could not be listed counts as a picture, and reading it gives its error row."""
+    observer = Observer(say=lambda notice: None)  # find_files gives one count for all.
     sources = observer.follow(_native.sources_list, observer.handle, [folder])
     listed = _native.sources_info(sources)
     if listed["count"] == listed["failed"] == 1 and os.access(folder, os.R_OK | os.X_OK):
@@ -33,15 +45,16 @@ def _walk(folder: str) -> Iterator[str | None]:
             return  # It holds no picture.
     for index in range(listed["count"]):
         source = _native.sources_get(sources, index)
-        yield source["path"] if source["kind"] in ("picture", "failed") else None
-    yield from [None] * listed["passed_over"]
+        kind = {"picture": "picture", "failed": "picture", "video": "video"}.get(source["kind"])
+        yield _File(source["path"], kind or "other")
+    yield from [_File("", "other")] * listed["passed_over"]
 
 
-def _walk_bucket(uri: str) -> Iterator[str | None]:
+def _walk_bucket(uri: str) -> Iterator[_File]:
     system, root = open_location(uri)
     try:
         if system.get_file_info(root).is_file:
-            yield uri
+            yield _by_name(uri, root, "picture")
             return
         found = system.get_file_info(pyarrow.fs.FileSelector(root, recursive=True))
     except OSError as error:
@@ -50,37 +63,68 @@ def _walk_bucket(uri: str) -> Iterator[str | None]:
     for name in sorted(info.path[len(root) :] for info in found if info.is_file):
         if "/." not in name:
             inner = parts._replace(path=parts.path.rstrip("/") + quote(name)).geturl()
-            yield inner if _native.is_picture_name(encoded(name)) else None
+            yield _by_name(inner, name, "other")
 
 
-def _pictures_of(location: str) -> Iterator[tuple[str, str] | None]:
+def _is_video_file(path: str) -> bool:
+    sources = _native.sources_list(None, [path])
+    if _native.sources_info(sources)["count"] != 1:
+        return False
+    source = _native.sources_get(sources, 0)
+    return bool(source["kind"] == "video" and source["path"] == path)
+
+
+def _files_of(location: str) -> Iterator[_File]:
     path = local_path(location)
     if path is None:
-        return (None if uri is None else (shown(uri), uri) for uri in _walk_bucket(location))
+        return _walk_bucket(location)
     if not os.path.exists(path):
         raise FileError(f"{shown(path)}: does not exist; expected a picture, a folder or a bucket")
-    paths = _walk(path) if os.path.isdir(path) else iter([path])
-    return (None if one is None else (shown(one), file_uri(one)) for one in paths)
+    if os.path.isdir(path):
+        return _walk(path)
+    return iter([_File(path, "video" if _is_video_file(path) else "picture")])
 
 
-def find_images(*locations: str | os.PathLike[str]) -> Any:
-    """A PyArrow table of `source` and `location`."""
-    found = [row for location in locations for row in _pictures_of(os.fsdecode(location))]
-    rows = [row for row in found if row]
-    if not rows:
+def find_files(*locations: str | os.PathLike[str], videos: bool) -> Any:
+    """A PyArrow table of `source` and `location`; and of `is_video`, if it has any video."""
+    kinds, wanted = ("picture", "video") if videos else ("picture",), []
+    passed_over = 0
+    for location in map(os.fsdecode, locations):
+        for file in _files_of(location):
+            if file.kind not in kinds:
+                passed_over += 1
+                continue
+            uri = file.location if local_path(location) is None else file_uri(file.location)
+            wanted.append((shown(file.location), uri, file.kind == "video"))
+    what = "pictures or videos" if videos else "pictures"
+    if not wanted:
         places = ", ".join(shown(os.fsdecode(location)) for location in locations)
-        raise FileError(f"{places}: no pictures were found; expected files such as JPEG or PNG")
-    if len(rows) < len(found):
-        passed_over = len(found) - len(rows)
-        warn(f"files passed over, being no pictures: {passed_over}")
-    return pa.table(list(map(list, zip(*rows))), names=["source", "location"])
+        raise FileError(f"{places}: no {what} were found; expected files such as JPEG or PNG")
+    if passed_over:
+        warn(f"files passed over, being no {what}: {passed_over}")
+    table = pa.table(list(map(list, zip(*wanted))), names=["source", "location", "is_video"])
+    return table if any(row[2] for row in wanted) else table.drop_columns("is_video")
+
+
+def _blocks_of(table: Any, least_rows: int) -> list[Any]:
+    rows = least_rows * max(math.ceil(len(table) / least_rows / _MOST_BLOCKS), 1)
+    return [table.slice(start, rows) for start in range(0, len(table), rows)]
 
 
 def dataset_of(table: Any) -> ray.data.Dataset:
-    rows = BLOCK_ROWS * math.ceil(len(table) / BLOCK_ROWS / _MOST_BLOCKS)
-    return ray.data.from_arrow([table.slice(start, rows) for start in range(0, len(table), rows)])
+    """Each video is a block of its own, so that the actors share them."""
+    if "is_video" not in table.column_names:
+        return ray.data.from_arrow(_blocks_of(table, BLOCK_ROWS))
+    is_video = table["is_video"].to_numpy()
+    videos, pictures = table.filter(is_video), table.filter(~is_video)
+    return ray.data.from_arrow(_blocks_of(videos, 1) + _blocks_of(pictures, BLOCK_ROWS))
 
 
 def list_images(*locations: str | os.PathLike[str]) -> ray.data.Dataset:
     """A row for each picture in these files, folders and buckets. Detect's actors read them."""
-    return dataset_of(find_images(*locations))
+    return dataset_of(find_files(*locations, videos=False))
+
+
+def list_sources(*locations: str | os.PathLike[str]) -> ray.data.Dataset:
+    """The same, with the videos too."""
+    return dataset_of(find_files(*locations, videos=True))

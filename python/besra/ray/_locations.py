@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
+import shutil
+import tempfile
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 
@@ -79,3 +83,25 @@ def fetch(location: str) -> str | bytes | FileError:
             return bytes(stream.read())
     except (OSError, pa.ArrowException) as error:
         return FileError(f"the picture: cannot be read: {without_secrets(error)}")
+
+
+@contextlib.contextmanager
+def local_copy(location: object) -> Iterator[str]:
+    """The path of a video. One in a bucket is downloaded first, since a demuxer seeks."""
+    if not isinstance(location, str):
+        raise FileError(f"is {type(location).__name__}; expected a video's path or URI")
+    path = local_path(location)
+    if path is not None:
+        if not os.path.isfile(path):
+            raise FileError("is no file; expected a video")
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(prefix="besra-") as copy:
+        try:
+            system, path = open_location(location)
+            with system.open_input_stream(path, compression=None) as stream:
+                shutil.copyfileobj(stream, copy)
+            copy.flush()
+        except (OSError, pa.ArrowException) as error:
+            raise FileError(f"cannot be read: {without_secrets(error)}") from None
+        yield copy.name

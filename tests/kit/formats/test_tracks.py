@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import models, videos
-from support.frame_tasks import write_frame_model
+from support.frame_tasks import SETTINGS, write_frame_model
 from support.program import PICTURE, lines_of
 
 FPS, MISSED = 10, range(6, 9)
@@ -111,8 +111,7 @@ def test_blurring_that_would_hide_nothing_is_refused(run_on, tmp_path, words, sa
 def test_a_second_models_results_are_inside_each_detection(run_on, spotter, tmp_path):
     Image.fromarray(PICTURE).save(tmp_path / "a.png")
     classifier = write_frame_model(tmp_path, "classify")
-    settings = "version = 2\nresize = stretch\nchannels = rgb\nmean = 0,0,0\nstd = 255,255,255\n"
-    classifier.with_suffix(".besra").write_text(settings)
+    classifier.with_suffix(".besra").write_text(SETTINGS)
     command = ["a.png", "--second-model", classifier, "--format"]
     found = json.loads(run_on(*command, "jsonl", "--save", "out").stdout)["detections"]
     assert [one["classes"][0]["class_id"] for one in found] == [one["class_id"] for one in found]
