@@ -2,14 +2,7 @@
 #ifndef MEDIA_MASK_H
 #define MEDIA_MASK_H
 
-#include <besra/kit/record.h>
-#include <stdbool.h>
-
-enum { MEDIA_MASK_WORD_BITS = 32 };
-
-static inline size_t media_mask_stride(uint32_t width) {
-    return ((size_t)width + MEDIA_MASK_WORD_BITS - 1) / MEDIA_MASK_WORD_BITS * sizeof(uint32_t);
-}
+#include "media/results/record.h"
 
 /* The column and the row count from the window's corner. False outside the window. */
 static inline bool media_mask_has(const besra_mask *mask, int64_t column, int64_t row) {
@@ -27,10 +20,6 @@ static inline uint32_t media_mask_word(const besra_mask *mask, int64_t word, int
 }
 
 uint64_t media_mask_area(const besra_mask *mask);
-
-typedef struct {
-    float x, y;
-} media_point;
 
 typedef struct {
     media_point *points; /* Release them with free(). */

@@ -6,7 +6,6 @@
 #include "base/portable.h"
 #include "base/sized.h"
 #include "media/picture.h"
-#include "media/results/mask.h"
 
 static besra_field_view view_of(const besra_results *results, size_t frame, besra_field field) {
     besra_field_view view;

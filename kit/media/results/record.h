@@ -5,8 +5,6 @@
 #include <besra/kit/picture.h>
 #include <stdbool.h>
 
-#include "media/results/mask.h"
-
 /* How many numbers each detection has in a field. */
 enum {
     MEDIA_KEYPOINT_VALUES = 3,
@@ -17,6 +15,12 @@ enum {
 };
 /* Of a frame's class scores, this many are shown. */
 enum { MEDIA_BEST_CLASSES = 5 };
+
+enum { MEDIA_MASK_WORD_BITS = 32 };
+
+static inline size_t media_mask_stride(uint32_t width) {
+    return ((size_t)width + MEDIA_MASK_WORD_BITS - 1) / MEDIA_MASK_WORD_BITS * sizeof(uint32_t);
+}
 
 /* Copies a caller's record, and refuses one that contradicts itself. */
 besra_status media_record_read(const besra_record *given, besra_record *record, besra_error *error);
@@ -67,6 +71,10 @@ typedef struct {
 /* The class's name, or "class 7", which is written to the buffer. */
 const char *media_record_label(const besra_record *record, int32_t class_id,
                                media_label_buffer *buffer);
+
+typedef struct {
+    float x, y;
+} media_point;
 
 /* In the order of Ultralytics' xywhr2xyxyxyxy. */
 void media_oriented_corners(const float *oriented_box, media_point corners[4]);
