@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _models, _native
 from ._arguments import FILES, File, floats, pair, whole
-from ._engines import Engines
+from ._engines import Engines, second_class_fields, tile_fields
 from ._errors import ArgumentError, BesraError
 from ._models import Classes
 from ._options import CallOptions, Options
@@ -79,6 +79,7 @@ class Detector(_native.Caller):
     """Those that share a list or a stream."""
     task: str
     """What its results hold, as `besra inspect` names it: "detect", "segment" and so on."""
+    second_task: str | None
     precision: str
     size: tuple[int, int]
     batch: int
@@ -120,6 +121,9 @@ class Detector(_native.Caller):
         priors: Any = None,
         variances: Sequence[float] | None = None,
         anchors: Any = None,
+        tiles: int | str | tuple[int, int] | None = None,
+        second_model: File | None = None,
+        second_classes: Classes | None = None,
         sample_range: str | tuple[float, float] | None = None,
         progress: Progress = None,
     ) -> None:
@@ -159,7 +163,14 @@ class Detector(_native.Caller):
         files = _models.files_of(loaded)
         if calibration is not None:
             files.append(os.path.abspath(calibration))
-        self._model, self._name = ModelFacts(self.names, files), shown(model)
+        if second_classes is not None and second_model is None:
+            raise ArgumentError("second_classes was given without second_model")
+        engine_options |= tile_fields(tiles) | second_class_fields(loaded, second_classes)
+        second = None if second_model is None else _models.load_model(second_model, {}, progress)
+        self.second_task = _native.model_info(second)["task"] if second else None
+        second_names = _models.class_names(second) if second else ()
+        files += _models.files_of(second) if second else []
+        self._model, self._name = ModelFacts(self.names, files, second_names), shown(model)
 
         defaults: dict[str, Any] = {
             "conf": conf,
@@ -170,7 +181,7 @@ class Detector(_native.Caller):
         defaults.update(agnostic=agnostic, sample_range=sample_range)
         self._default = Options({"skip_nms": not nms}, {}).but(loaded, defaults).for_engine()
         self._decoder_threads = threads or 0
-        self._engines = Engines(loaded, device, engine_options)
+        self._engines = Engines(loaded, device, engine_options, second)
         at_hand, selection = self._engines.at_hand, self._default.selection
         _native.select_detections(at_hand[0], selection)
         super().__init__(at_hand, self._engines.lock, selection, self._model)
