@@ -142,7 +142,8 @@ void run_block(Block *chosen) {
 
 void start_block(Block *chosen, uint64_t number) {
     const Launch &launch = *chosen->launch;
-    if (chosen->goes_backwards) number = (uint64_t)launch.grid.x * launch.grid.y - 1 - number;
+    /* Block 0 stays first. It is the one that starts early, and the last often has no work. */
+    if (chosen->goes_backwards && number) number = (uint64_t)launch.grid.x * launch.grid.y - number;
     chosen->index = {unsigned(number % launch.grid.x), unsigned(number / launch.grid.x), 0};
     for (unsigned i = 0; i < launch.threads; i++) {
         /* Under the entry lies the place of a return address, which keeps the ABI's alignment. */

@@ -20,7 +20,10 @@ BESRA_KERNEL(BESRA_NMS_BLOCK) place_masks(const __grid_constant__ besra_mask_job
         besra_mask_window window = besra_mask_window_of(&p, kept);
         int64_t size = detection < count ? besra_mask_size(window) : 0;
         window.offset = placed + block_sum_before(size);
-        if (detection < count) p.windows[kept.place] = p.rows[kept.place] = window;
+        if (detection < count) {
+            p.windows[kept.place] = window;
+            p.rows[kept.place] = window;
+        }
         if (threadIdx.x == BESRA_NMS_BLOCK - 1) total = window.offset + size;
         __syncthreads();
         placed = total;
