@@ -37,7 +37,8 @@ static dense_map shape_of(const besra_graph *graph, const besra_hints *hints, in
         return (dense_map){.output = output, .height = 1, .width = 1, .channels = sides[0]};
     dense_map last = {.output = output, .height = sides[0], .width = sides[1], .channels = 1};
     bool may_be_last = spans_input(hints, last.height, last.width);
-    if (count == 2) return may_be_last ? last : none;
+    /* Tracing Depth Anything may fix the size to which it resizes its result. */
+    if (count == 2) return may_be_last || hints->named_task == BESRA_TASK_DEPTH ? last : none;
     last.channels = sides[2];
     dense_map first = {.output = output,
                        .height = sides[1],

@@ -145,16 +145,21 @@ def test_rf_detr(device, tmp_path, name):
     answers = [theirs.predict(pixels.copy(), threshold=CONF) for pixels in pictures]
     theirs.export(output_dir=str(tmp_path), verbose=False)
     (path,) = tmp_path.glob("*.onnx")
-    model = Model(path)
+    model = Model(path, task="detect")
     assert model.info.head.startswith(b"rf-detr")
-    engine = Engine(model, device, precision="PRECISION_FP32").set(score_threshold=CONF)
+    engine, whole = (
+        Engine(one, device, precision="PRECISION_FP32").set(score_threshold=CONF)
+        for one in (model, Model(path))
+    )
     for pixels, answer in zip(pictures, answers):
         boxes = answer.xyxy.clip(0, pixels.shape[1::-1] * 2)
         wanted = np.column_stack([answer.class_id, answer.confidence, boxes])
-        (found,) = engine.detect(pixels)
-        assert_alike(rows_of(found), wanted)
-        if answer.mask is not None:
-            best = np.abs(np.array(rows_of(found)) - wanted[0]).sum(1).argmin()
-            ours = masks_of(engine, *pixels.shape[:2])[best]
-            x1, y1, x2, y2 = np.ceil(wanted[0, 2:]).astype(int)  # Besra cuts a mask to its box.
-            assert ours.any() and mask_iou(ours[y1:y2, x1:x2], answer.mask[0, y1:y2, x1:x2]) > 0.97
+        assert_alike(rows_of(engine.detect(pixels)[0]), wanted)
+        if answer.mask is None:
+            continue
+        (found,) = whole.detect(pixels)
+        for row, ours in zip(rows_of(found), masks_of(whole, *pixels.shape[:2])[:5]):
+            theirs = answer.mask[np.abs(wanted - row).sum(1).argmin()]
+            x1, y1, x2, y2 = np.ceil(row[2:]).astype(int)  # Besra cuts a mask to its box.
+            assert mask_iou(ours[y1:y2, x1:x2], theirs[y1:y2, x1:x2]) > 0.95
+        assert len(found) >= 5

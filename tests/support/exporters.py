@@ -89,4 +89,4 @@ def assert_alike(found, wanted):
     assert wanted[:, 1].max() > above
     for these, those in ((wanted, found), (found, wanted)):
         left = unmatched(these, those, above, 0.002, 0.98)
-        assert not left
+        assert not left, left

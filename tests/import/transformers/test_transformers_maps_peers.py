@@ -64,7 +64,10 @@ def test_depth_anything(device, tmp_path):
         **ENCODER, num_hidden_layers=4, out_indices=[1, 2, 3, 4], reshape_hidden_states=False
     )
     config = transformers.DepthAnythingConfig(
-        backbone, reassemble_hidden_size=32, neck_hidden_sizes=[8] * 4, fusion_hidden_size=8
+        backbone_config=backbone,
+        reassemble_hidden_size=32,
+        neck_hidden_sizes=[8] * 4,
+        fusion_hidden_size=8,
     )
     processor = transformers.DPTImageProcessor(
         size=SQUARE, keep_aspect_ratio=True, ensure_multiple_of=14
