@@ -77,7 +77,7 @@ def test_gst_launch_finds_the_programs_boxes(data, device, env, tmp_path):
     execute("ffmpeg", "-ss", 5, *source, "-s", "480x270", "-pix_fmt", "yuv420p", video)
     execute("ffmpeg", "-i", video, "-f", "rawvideo", tmp_path / "cars.yuv")
     model = data / "onnx/yolox-nano.onnx"
-    expected = detect("-m", model, video, "--device", device, "--keep-yuv", "--conf", 0.05)
+    expected = detect("-m", model, video, "--device", device, "--conf", 0.05)
     pipeline = (
         f"filesrc location={tmp_path}/cars.yuv ! rawvideoparse width=480 height=270 format=i420 ! "
         f"besradetect model={model} device={device} conf=0.05 ! fakesink"
@@ -170,7 +170,7 @@ def test_tracking(drive, element, spotter, device, tmp_path):
     def ids(line):
         return sorted(one.get("track_id", 0) for one in line["detections"])
 
-    expected = detect("-m", spotter, video, "--device", device, "--track", "--keep-yuv")[:15]
+    expected = detect("-m", spotter, video, "--device", device, "--track")[:15]
     assert [ids(line) for line in lines[:15]] == [ids(line) for line in expected]
     assert [ids(line) for line in lines] == [sorted(one[6] for one in found) for found in buffers]
     assert (ids(lines[14]), ids(lines[29])) == ([1, 2], [3, 4])
