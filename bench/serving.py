@@ -1,6 +1,6 @@
 """`besra serve` and the GStreamer element: a soak, and rates against `besra detect` and LitServe.
 
-The job `peer` needs litserve, onnxruntime and opencv-python-headless.
+The job `peer` needs litserve, python-multipart, onnxruntime and opencv-python-headless.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import socket
 import struct
 import subprocess
@@ -165,7 +166,8 @@ def litserve(workers: int, threads: int) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     script = [sys.executable, ROOT / "bench/serving_peer.py", YOLOX, port, workers, threads]
-    with subprocess.Popen([*map(str, script)], stdout=subprocess.DEVNULL) as server:
+    command = [*map(str, script)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as server:
         try:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             while server.poll() is None:
@@ -174,7 +176,7 @@ def litserve(workers: int, threads: int) -> Iterator[int]:
                 time.sleep(0.2)
             yield port
         finally:
-            server.terminate()
+            os.killpg(server.pid, signal.SIGKILL)  # Its workers would outlive it.
 
 
 def peer(folder: Path, arguments: argparse.Namespace) -> None:
@@ -207,7 +209,7 @@ def gstreamer(folder: Path, arguments: argparse.Namespace) -> None:
     )
     source = ["-stream_loop", -1, "-i", DATA / "tracking/video/cars.mp4", "-frames", count]
     subprocess.run([*map(str, ["ffmpeg", "-v", "error", *source, "-c", "copy", video])], check=True)
-    options = ["-m", arguments.model, "--device", arguments.device, "--keep-yuv"]
+    options = ["-m", arguments.model, "--device", arguments.device]
     element = f"besradetect model={arguments.model} device={arguments.device}"
     pipeline = f"filesrc location={video} ! qtdemux ! avdec_h264 ! queue ! {element} ! fakesink"
     environment = os.environ | {"GST_PLUGIN_PATH": str(PROGRAM.parent / "gstreamer")}
