@@ -43,36 +43,71 @@ typedef struct {
 /* Not given: NaN for the floats, -1 for max_det, port and the top_k's, otherwise zero. A choice
  * counts from 1, in the order of the help. */
 typedef struct {
-    cli_list arguments, inputs, outputs;
-    const char *model, *weights, *names, *device, *classes, *save, *output_dir;
-    const char *task, *interpolation, *head, *priors, *settings, *download;
-    const char *output, *save_labels, *save_crops, *preview, *images, *labels, *results, *report;
-    const char *save_maps, *background, *blur;
-    int line_width, draw_labels;
-    bool no_draw;
-    const char *reference_model, *reference_device, *calibration, *sample_range, *tls_trust;
-    const char *data, *split, *ignore_label, *save_dataset;
-    int dataset_format;
-    int precision, resize, channels, format, preset, jpeg_decoder, reference_precision;
-    int threads, batch, max_det, top_k, top_k_per_class, runs, max_frames, max_images;
-    float conf, iou, reconnect, tolerance, agreement;
-    cli_size size, tiles;
+    cli_list arguments;
+
+    /* Common */
+    const char *model, *device, *classes, *save, *output;
+    cli_list models;
+    float conf;
+    int format;
+    bool json, quiet, overwrite, help;
+
+    /* Evaluating, comparing, calibrating and probing */
+    const char *data, *split, *images, *labels, *ignore_label, *results, *report;
+    const char *reference_model, *reference_device;
+    int reference_precision, max_images;
+    float tolerance, agreement;
+    bool write;
+
+    /* Tensors, timing and inspecting */
+    cli_list inputs, outputs;
+    const char *output_dir, *download;
+    int preset, top_k, top_k_per_class, runs;
+    bool bench, with_transfers, profile, layers, operators;
+
+    /* Selecting detections */
+    float iou;
+    int max_det;
+    bool agnostic, no_nms;
+    cli_size tiles;
     const char *second_model, *second_classes;
-    cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera, min_face;
-    bool agnostic, no_nms, json, bench, with_transfers, random_weights, profile, layers, operators,
-        resume, overwrite, quiet, tune, write, help;
+    cli_numbers min_face;
+
+    /* Saving and drawing */
+    const char *save_labels, *save_crops, *save_maps, *save_dataset, *background, *blur;
+    int dataset_format, line_width, draw_labels;
+    bool resume, no_draw;
+
+    /* Tracking and counting */
+    bool track, camera_motion;
     cli_list lines, zones;
     const char *places_file;
-    int anchor, every, video_decoder;
+    int anchor;
     float fps, lost_seconds;
+
+    /* Pictures and video */
     cli_numbers region;
-    bool track, camera_motion;
-    /* For serve, and the first five for --preview too. */
-    const char *api_key_file, *allow_host, *tls_cert, *tls_key;
+    int every, max_frames, video_decoder, jpeg_decoder;
+    float reconnect;
+    const char *tls_trust, *sample_range;
+
+    /* Serving and previewing */
+    const char *preview, *host, *api_key_file, *allow_host, *tls_cert, *tls_key;
     bool no_api_key;
-    const char *host;
-    cli_list models;
     int port, max_body, max_pixels, max_queue, max_connections;
+
+    /* Speed */
+    int precision, batch, threads;
+    const char *calibration;
+    bool tune;
+
+    /* The model's files, and what they do not say */
+    const char *weights, *names, *settings, *task, *interpolation, *head, *priors;
+    bool random_weights;
+    cli_size size;
+    int resize, channels;
+    cli_numbers mean, std, pad, crop_fraction, variances, anchors, camera;
+
     /* The options given that shape the results: a flag, its value or "", the next flag, ... */
     cli_list shaping;
 } cli_options;

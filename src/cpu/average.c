@@ -62,6 +62,7 @@ static void fill_columns(besra_frame_job frame, const besra_normaliser *normalis
                          const column_filters *filters, besra_span rows, float *out,
                          int64_t row_floats) {
     int row_count = rows.end - rows.first;
+    if (row_count <= 0) return;
     besra_footprint down[BESRA_MOST_AVERAGED_ROWS];
     colour sums[BESRA_MOST_AVERAGED_ROWS][MOST_COLUMNS] = {0};
     float weights[BESRA_MOST_AVERAGED_ROWS] = {0};
@@ -89,8 +90,7 @@ static void fill_columns(besra_frame_job frame, const besra_normaliser *normalis
 
 void besra_cpu_average(const besra_frame_job *frame, const besra_normaliser *normaliser,
                        besra_span columns, besra_span rows, float *image, int64_t row_floats) {
-    if (rows.first >= rows.end) return;
-    column_filters filters;
+    column_filters filters = {0};
     for (; columns.first < columns.end; columns.first += filters.count) {
         make_filters(frame, normaliser->filter, columns, &filters);
         fill_columns(*frame, normaliser, &filters, rows,

@@ -146,7 +146,7 @@ BESRA_INLINE uint8_t besra_map_byte(const besra_map_job *job, int image, besra_t
         value *= UINT8_MAX;
     else if (job->map.sampling != BESRA_MAP_NEAREST)
         return value > job->threshold;
-    return value > 0 ? (uint8_t)(BESRA_MIN(value, UINT8_MAX) + 0.5f) : 0;
+    return value > 0 ? (uint8_t)besra_nearest_level(BESRA_MIN(value, UINT8_MAX)) : 0;
 }
 
 #endif
