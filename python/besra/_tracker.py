@@ -159,8 +159,7 @@ class Tracker:
 
     def _seen(self) -> NDArray[np.void]:
         tracks = self.tracks
-        seen: NDArray[np.void] = tracks[tracks["detection"] >= 0]
-        return seen
+        return tracks[tracks["detection"].astype(np.int64) >= 0]
 
     def _read_state(self) -> None:
         self._state = _native.tracker_state(self._handle)
