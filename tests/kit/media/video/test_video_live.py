@@ -51,15 +51,15 @@ def test_a_source_faster_than_the_detector(spotter, tmp_path):
 def test_sources_take_turns_when_the_pipeline_is_full(spotter):
     """There are more sources than slots, and each has frames ready whenever a slot is."""
     detector = binding.Detector(spotter, device="cpu", threads=1)
-    with Server(lambda request: send_jpegs(request, itertools.cycle(JPEGS), 0.03)) as camera:
-        addresses = [f"{camera.url}/{number}" for number in range(10)]
+    with Server(lambda request: send_jpegs(request, itertools.cycle(JPEGS), 0.04)) as camera:
+        addresses = [f"{camera.url}/{number}" for number in range(16)]
         sources = (time.sleep(0.01) or one.source for one in detector.stream(addresses))
         unseen = set(addresses)
         while unseen:
             unseen.discard(next(sources))
-        shares = collections.Counter(itertools.islice(sources, 100))
+        shares = collections.Counter(itertools.islice(sources, 160))
         sources.close()
-    assert min(shares[address] for address in addresses) >= 6
+    assert min(shares[address] for address in addresses) >= 8
 
 
 def test_a_live_playlist_is_read_at_its_own_pace(spotter, videos):
