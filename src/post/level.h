@@ -37,6 +37,8 @@ typedef struct {
     float anchors[BESRA_YOLO_MAX_ANCHORS][2];
     besra_prior_rule priors;
     int32_t background; /* 1 if a field before the classes takes part in their softmax. */
+    /* For distances along a rotated box's own axes: each row has its angle in a plane. */
+    int32_t turns;
 } besra_level_form;
 
 /* Some of each row's fields. */
@@ -48,7 +50,8 @@ typedef struct {
 } besra_plane;
 
 enum { BESRA_PLANE_BOXES, BESRA_PLANE_OBJECTNESS, BESRA_PLANE_CLASSES, BESRA_PLANE_COUNT };
-enum { BESRA_PLANE_PRIORS = BESRA_PLANE_OBJECTNESS }; /* No head has both. */
+/* No head has two of these. */
+enum { BESRA_PLANE_PRIORS = BESRA_PLANE_OBJECTNESS, BESRA_PLANE_ANGLES = BESRA_PLANE_OBJECTNESS };
 
 typedef struct {
     besra_plane planes[BESRA_PLANE_COUNT];
@@ -77,7 +80,7 @@ BESRA_INLINE int32_t besra_level_fields(const besra_level_form *form) {
 BESRA_INLINE int32_t besra_level_plane_fields(const besra_level_form *form, int plane) {
     if (plane == BESRA_PLANE_BOXES) return besra_level_box_fields(form);
     if (plane == BESRA_PLANE_CLASSES) return form->background + form->class_count;
-    return form->box == BESRA_CODE_PRIORS ? 4 : form->objectness;
+    return form->box == BESRA_CODE_PRIORS ? 4 : form->objectness + form->turns;
 }
 
 /* A cell's fields in one plane, as runs that start at its first anchors. */
@@ -219,6 +222,21 @@ BESRA_INLINE besra_box besra_level_corners(besra_level_row row) {
         high[axis] = centre + size * (form->point_shift + 0.5f);
     }
     return besra_box_of(low[0], low[1], high[0], high[1]);
+}
+
+/* Ultralytics' dist2rbox: the box's centre turns about its cell's point by the row's angle. */
+BESRA_INLINE besra_box besra_level_turn(besra_level_row row, besra_box box) {
+    const besra_level *level = row.level;
+    if (!level->form.turns) return box;
+    besra_direction along = besra_direction_of(besra_level_read(row, BESRA_PLANE_ANGLES, 0));
+    int32_t grid_row = row.cell / level->columns;
+    float point_x = ((float)(row.cell % level->columns) + 0.5f) * level->cell_width;
+    float point_y = ((float)grid_row + 0.5f) * level->cell_height;
+    float x = (box.x1 + box.x2) * 0.5f - point_x;
+    float y = (box.y1 + box.y2) * 0.5f - point_y;
+    return besra_box_from_centre(point_x + x * along.cos - y * along.sin,
+                                 point_y + x * along.sin + y * along.cos, box.x2 - box.x1,
+                                 box.y2 - box.y1);
 }
 
 BESRA_INLINE float besra_level_objectness(besra_level_row row) {

@@ -48,6 +48,7 @@ BESRA_INLINE float besra_select_floor(const besra_level_form *form, besra_frame_
 BESRA_INLINE void besra_select_store_box(const besra_select_job *job, besra_level_row row,
                                          besra_box box) {
     int64_t at = (int64_t)row.image * job->nms.box_count + besra_level_row_number(row);
+    box = besra_level_turn(row, box);
     ((besra_box *)job->nms.boxes)[at] = besra_frame_candidate(&job->frames[row.image], box);
     if (job->nms.angles)
         ((float *)job->nms.angles)[at] =
