@@ -1,5 +1,6 @@
 #include "heads/family.h"
 
+#include "heads/extras.h"
 #include "heads/planes.h"
 
 enum { YOLOV8_BINS = 16 };
@@ -166,6 +167,26 @@ static besra_value *in_pixels(const besra_reading *r, besra_value *boxes) {
     return besra_build_binary(r->b, BESRA_BINARY_MULTIPLY, boxes, sides);
 }
 
+/* The engine then decodes those of the kept rows only, for which its levels need their grids. */
+static void read_keypoints_raw(const besra_reading *r, besra_rows *rows) {
+    const besra_decoded *decoded = r->evidence->decoded;
+    besra_head *head = r->head;
+    if (!head->field_count || !decoded->keypoint_width) return;
+    besra_value *raw =
+        besra_undo_keypoint_decode(r->evidence->formula, decoded, head->unit, head->fields);
+    if (!raw) return;
+    const besra_table *table = decoded->table;
+    besra_level_grid *grids = BESRA_BUILD_NEW(r->b, besra_level_grid, table->grid_count);
+    for (int i = 0; i < table->grid_count; i++) {
+        grids[i] = table->grids[i];
+        grids[i].stride[0] = head->unit[0] / (float)grids[i].columns;
+        grids[i].stride[1] = head->unit[1] / (float)grids[i].rows;
+    }
+    rows->extras = raw;
+    rows->grids = grids;
+    rows->grid_count = table->grid_count;
+}
+
 void besra_read_decoded(const besra_reading *r) {
     const besra_evidence *evidence = r->evidence;
     const besra_decoded *decoded = evidence->decoded;
@@ -189,6 +210,7 @@ void besra_read_decoded(const besra_reading *r) {
     for (int i = 0; i < evidence->decoded_count; i++) {
         besra_rows rows = besra_rows_of_decoded(r, &decoded[i]);
         if (decoded->is_rotated && decoded->in_fractions) rows.boxes = in_pixels(r, rows.boxes);
+        if (evidence->decoded_count == 1) read_keypoints_raw(r, &rows);
         besra_read_rows(r, rows);
     }
 }

@@ -221,7 +221,9 @@ void besra_lay_out_head(besra_builder *b, const besra_hints *hints, const besra_
         settings.head = model->head.kind;
     besra_head head = {0};
     besra_recognise_head(b, hints, &settings, &head);
-    BESRA_SUPPORT(b, head.from_tail == model->head.from_tail,
+    BESRA_SUPPORT(b,
+                  head.from_tail == model->head.from_tail &&
+                      head.fields->is_decoded == model->head.fields->is_decoded,
                   "its head has another form at this size than at its own");
     *layout = (besra_head_layout){.levels = head.levels,
                                   .level_count = head.level_count,

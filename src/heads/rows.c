@@ -1,6 +1,8 @@
 #include "heads/rows.h"
 
+#include "heads/extras.h"
 #include "heads/planes.h"
+#include "model/task.h"
 
 enum { SAMPLES = 24, MOST_BOX_FIELDS = 256 };
 
@@ -103,16 +105,17 @@ static bool locate(besra_value *tensor, const span *s, source *found) {
 
 /* The engine's box for one row of a map of arbitrary numbers. */
 static besra_box decode(const besra_head_level *level, const source *from, int64_t cell,
-                        int64_t anchor) {
+                        int64_t anchor, float angle) {
     float fields[MOST_BOX_FIELDS];
     for (int i = 0; i < besra_level_box_fields(&level->form); i++)
         fields[i] = besra_arbitrary_number(from->first + anchor * from->step + i, cell);
-    besra_level bound = {{{fields, .field_stride = 1}},
+    besra_level bound = {{{fields, .field_stride = 1}, {&angle}},
                          .columns = level->columns,
                          .cell_width = level->cell_size[0],
                          .cell_height = level->cell_size[1],
                          .form = level->form};
-    return besra_level_corners((besra_level_row){&bound, 0, (int32_t)cell, (int32_t)anchor});
+    besra_level_row row = {&bound, 0, (int32_t)cell, (int32_t)anchor};
+    return besra_level_turn(row, besra_level_corners(row));
 }
 
 /* The boxes that the graph decodes, computed for arbitrary results of its layers. */
@@ -120,6 +123,9 @@ typedef struct {
     besra_formula *formula;
     besra_value *boxes;
     bool are_corners;
+    besra_value *angles; /* Or NULL. */
+    float angle;         /* Of the row that was probed last. */
+    const besra_value *angle_layer;
     besra_source first; /* The least channel that was read, of the first layer. */
     bool has_failed;    /* A formula was too long, or read several layers. */
 } probe;
@@ -129,6 +135,7 @@ static float probe_field(probe *p, int64_t row, int64_t field) {
     p->has_failed |= !besra_formula_of(formula, (besra_place){p->boxes, {0, row, field}});
     for (int i = 0; i < formula->source_count; i++) {
         const besra_source *read = &formula->sources[i];
+        if (read->layer == p->angle_layer) continue;
         if (!p->first.layer) p->first = *read;
         p->has_failed |= read->layer != p->first.layer || !read->has_cell;
         p->first.channel = BESRA_MIN(p->first.channel, read->channel);
@@ -138,6 +145,12 @@ static float probe_field(probe *p, int64_t row, int64_t field) {
 }
 
 static besra_box probe_box(probe *p, int64_t row) {
+    const besra_term *angle =
+        p->angles ? besra_formula_of(p->formula, (besra_place){p->angles, {0, row}}) : NULL;
+    if (angle && angle->source) {
+        p->angle_layer = angle->source->layer;
+        p->angle = besra_formula_evaluate(p->formula, (besra_trial){.is_arbitrary = true});
+    }
     float v[4];
     for (int i = 0; i < 4; i++) v[i] = probe_field(p, row, i);
     return p->are_corners ? (besra_box){v[0], v[1], v[2], v[3]}
@@ -151,7 +164,7 @@ static bool decodes_alike(probe *p, const span *s, const source *from) {
         int64_t cell = sample(i, 4, s->level.cell_count);
         int64_t anchor = i % s->level.form.anchor_count;
         besra_box theirs = probe_box(p, row_of(s, cell, anchor));
-        besra_box ours = decode(&s->level, from, cell, anchor);
+        besra_box ours = decode(&s->level, from, cell, anchor, p->angle);
         float apart = fabsf(ours.x1 - theirs.x1) + fabsf(ours.y1 - theirs.y1) +
                       fabsf(ours.x2 - theirs.x2) + fabsf(ours.y2 - theirs.y2);
         if (!(apart < tolerance * s->level.cell_size[0])) return false;
@@ -166,7 +179,7 @@ static void measure_anchors(probe *p, span *s, const source *from) {
     form->scale_xy = 2;
     for (int a = 0; a < form->anchor_count; a++) {
         form->anchors[a][0] = form->anchors[a][1] = 1;
-        besra_box unit = decode(&s->level, from, 0, a);
+        besra_box unit = decode(&s->level, from, 0, a, 0);
         besra_box theirs = probe_box(p, row_of(s, 0, a));
         form->anchors[a][0] = (theirs.x2 - theirs.x1) / (unit.x2 - unit.x1);
         form->anchors[a][1] = (theirs.y2 - theirs.y1) / (unit.y2 - unit.y1);
@@ -174,9 +187,12 @@ static void measure_anchors(probe *p, span *s, const source *from) {
 }
 
 /* Tries the engine's own box codes against what the graph computes, and takes one that agrees. */
-static bool find_decoder(besra_formula *formula, besra_value *boxes, span *s, source *found) {
-    probe p = {
-        .formula = formula, .boxes = boxes, .are_corners = s->level.form.box == BESRA_CODE_CORNERS};
+static bool find_decoder(besra_formula *formula, besra_value *boxes, besra_value *angles, span *s,
+                         source *found) {
+    probe p = {.formula = formula,
+               .boxes = boxes,
+               .angles = angles,
+               .are_corners = s->level.form.box == BESRA_CODE_CORNERS};
     probe_box(&p, s->first_row);
     besra_value *map = p.first.layer;
     if (p.has_failed || !map || map->shape.dims[0] != boxes->shape.dims[0]) return false;
@@ -196,6 +212,7 @@ static bool find_decoder(besra_formula *formula, besra_value *boxes, span *s, so
         form->box = codes[i].box;
         form->bins = (int32_t)codes[i].bins;
         form->point_shift = codes[i].point_shift;
+        form->turns = angles && form->box == BESRA_YOLO_DISTANCES && form->point_shift == 0;
         if (form->bins < 1 || 4 * form->bins > MOST_BOX_FIELDS || !decodes_alike(&p, &trial, found))
             continue;
         *s = trial;
@@ -215,18 +232,19 @@ static besra_value *slice_rows(besra_builder *b, besra_value *tensor, const span
     return apart ? besra_build_move_axis(b, view, 1, 2) : view;
 }
 
-static void add_boxes(besra_formula *formula, besra_value *boxes, span *s) {
+static void add_boxes(besra_formula *formula, besra_value *boxes, besra_value *angles, span *s) {
     besra_builder *b = formula->b;
     besra_level_form *form = &s->level.form;
     source found;
     bool is_located = locate(boxes, s, &found) && (!found.passed_sigmoid || form->activated);
     if (is_located && found.passed_sigmoid) form->activated = 0;
     if (!is_located && (form->box == BESRA_YOLO_DECODED || form->box == BESRA_CODE_CORNERS))
-        is_located = find_decoder(formula, boxes, s, &found);
+        is_located = find_decoder(formula, boxes, angles, s, &found);
     if (is_located)
         besra_set_plane_of_map(b, &s->level, BESRA_PLANE_BOXES, found.map, found.first, found.step);
     else
         besra_set_plane(b, &s->level, BESRA_PLANE_BOXES, slice_rows(b, boxes, s));
+    if (form->turns) besra_set_plane(b, &s->level, BESRA_PLANE_ANGLES, slice_rows(b, angles, s));
 }
 
 /* Returns whether the plane holds logits. */
@@ -288,6 +306,9 @@ void besra_add_rows(besra_formula *formula, besra_rows rows, besra_head *head) {
     rows.form.class_count = head->class_count = (int32_t)dims[2];
     rows.form.objectness = rows.objectness != NULL;
     besra_build_spend(b, dims[2] * 1024);
+    bool has_angles = besra_head_find_field(head, BESRA_HEAD_ANGLE) && !rows.objectness;
+    if (has_angles) rows.extras = besra_before_joining(b, rows.extras);
+    besra_value *angles = has_angles ? rows.extras : NULL;
     const besra_level_grid *grid = rows.grids;
     for (int64_t row = 0; row < dims[1];) {
         span s = rows.grid_count ? span_of_grid(&rows, grid++, row)
@@ -295,7 +316,7 @@ void besra_add_rows(besra_formula *formula, besra_rows rows, besra_head *head) {
                                                head->level_count == BESRA_MAX_LEVELS - 1);
         besra_level_form *form = &s.level.form;
         row += (int64_t)s.level.cell_count * form->anchor_count;
-        add_boxes(formula, rows.boxes, &s);
+        add_boxes(formula, rows.boxes, angles, &s);
         if (rows.objectness)
             form->objectness_activated =
                 !add_scores(b, rows.objectness, rows.are_logits, &s, BESRA_PLANE_OBJECTNESS);

@@ -45,6 +45,13 @@ def test_detect_gives_a_segmenters_boxes_alone(data, device, tmp_path):
     assert box_flops < 0.8 * whole_flops
 
 
+@pytest.mark.parametrize("name", ["yolo11n-pose-w8", "yolo26n-obb-w8"])
+def test_the_graphs_own_decode_of_all_rows_does_not_run(data, device, tmp_path, name):
+    layers = Engine(Model(model_of(data, name, tmp_path)), device).layers()
+    names = [layer.name.decode() for layer in layers]
+    assert not [name for name in names if name == "output0" or "/dfl/" in name or "/Cos" in name]
+
+
 @pytest.mark.parametrize(
     "name, task, message",
     [

@@ -1,7 +1,6 @@
 /* YOLOv8 and its successors, with boxes alone or with keypoints, masks or angles: decoded, or cut
  * before the decode as Rockchip's and Hailo's tools want them. */
 #include "heads/family.h"
-#include "heads/rotated.h"
 
 enum { BINS = 16, SCORED_POINT = 3, BARE_POINT = 2 };
 
@@ -83,6 +82,29 @@ static void add_keypoints(const besra_reading *r, int64_t count, int32_t bins) {
                                               .has_logits = width == SCORED_POINT});
 }
 
+/* The angle is (sigmoid - 0.25) * pi. */
+static void read_rotated_levels(const besra_reading *r, const besra_parts *all,
+                                besra_level_form form) {
+    const float pi = 3.14159265f;
+    besra_builder *b = r->b;
+    bool is_logit = besra_are_logits(all->extras);
+    BESRA_SUPPORT(b, form.bins > 1 || !is_logit,
+                  "YOLO26 has had two rules for its angle, and the graph stops before either; "
+                  "export it with its decode");
+    besra_add_angle(r->head);
+    form.turns = 1;
+    for (const besra_parts *parts = all; parts < all + r->evidence->tables.count; parts++) {
+        besra_rows rows = besra_rows_of_parts(r, parts, form);
+        besra_set_role(parts->extras, BESRA_ROLE_ANGLE);
+        besra_value *share = rows.extras;
+        if (is_logit)
+            share = besra_build_activate(b, share, (besra_activation){.kind = BESRA_ACT_SIGMOID});
+        share = besra_build_with(b, BESRA_BINARY_SUBTRACT, share, 0.25f);
+        rows.extras = besra_build_with(b, BESRA_BINARY_MULTIPLY, share, pi);
+        besra_read_rows(r, rows);
+    }
+}
+
 static void read_head(const besra_reading *r) {
     if (r->evidence->decoded) {
         if (r->evidence->has_auxiliary)
@@ -93,7 +115,7 @@ static void read_head(const besra_reading *r) {
     const besra_parts *parts = besra_match_tables(r, match);
     besra_level_form form = {.box = BESRA_YOLO_DISTANCES, .bins = (int32_t)parts->boxes.count / 4};
     if (parts->has_angle) {
-        besra_read_rotated_levels(r, parts, form);
+        read_rotated_levels(r, parts, form);
         return;
     }
     if (parts->has_masks)
