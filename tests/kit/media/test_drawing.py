@@ -122,3 +122,17 @@ def test_blurring_leaves_no_detail_in_the_chosen_classes(spotter):
     assert result.plot(blur="all", draw=False)[50:190, 200:290].std() < 5
     with pytest.raises(besra.ArgumentError, match="blur has 'faces'"):
         result.plot(blur="faces")
+
+
+def test_a_video_shows_trails_lines_and_zones(spotter):
+    places = {"line": [(20, 30), (280, 30)], "zone": [(200, 150), (290, 150), (290, 195)]}
+    tracker = besra.Tracker(places=places)
+    result = made_result(spotter, GREY, [[20, 60, 60, 120]])
+    for frame in range(35):
+        result.frame, result.time = frame, frame / 10
+        drawn = tracker.track(result).plot(draw_labels="none")
+        result.boxes = result.boxes + np.float32([5, 0, 5, 0])
+    # The middle of its bottom edge went from 40 to 210, and was at 110 two seconds ago.
+    assert changed(drawn)[120, [100, 130, 180]].tolist() == [False, True, True]
+    assert drawn[30, 60].tolist() == [255] * 3
+    assert changed(drawn)[[165, 185], [275, 220]].tolist() == [True, False]
