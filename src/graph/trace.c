@@ -56,6 +56,11 @@ bool besra_is_activation(const besra_value *value, int32_t kind) {
            ((const besra_activation *)value->producer->attrs)->kind == kind;
 }
 
+bool besra_is_binary(const besra_value *value, int32_t kind) {
+    return besra_made_by(value, &besra_op_binary) &&
+           ((const besra_binary_attrs *)value->producer->attrs)->kind == kind;
+}
+
 besra_place besra_trace(besra_place place) {
     for (;;) {
         if (besra_step_back(&place)) continue;

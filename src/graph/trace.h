@@ -18,6 +18,7 @@ bool besra_step_back(besra_place *place);
 besra_place besra_place_in_input(besra_place place, int input);
 int64_t besra_place_index(besra_place place); /* In row-major order. */
 bool besra_is_activation(const besra_value *value, int32_t kind);
+bool besra_is_binary(const besra_value *value, int32_t kind);
 /* Whether an activation of this kind lies between the last convolutions and the value. */
 bool besra_follows_activation(const besra_value *value, int32_t kind);
 

@@ -15,6 +15,16 @@ bool besra_sources_line_up(const besra_source *a, const besra_source *b) {
     return a->y * a_dims[BESRA_AXIS_W] + a->x == b->y * b_dims[BESRA_AXIS_W] + b->x;
 }
 
+const besra_term *besra_past_threshold(const besra_term *term, float *threshold) {
+    const besra_term *test = term->operands[1];
+    if (term->binary_kind != BESRA_BINARY_MULTIPLY || !test ||
+        test->binary_kind != BESRA_BINARY_LESS || test->source != term->source ||
+        test->operands[0]->value_kind != BESRA_VALUE_CONSTANT)
+        return term;
+    *threshold = fmaxf(*threshold, test->operands[0]->number);
+    return term->operands[0];
+}
+
 static besra_role role_of(const besra_term *term) {
     if (!term) return BESRA_ROLE_UNKNOWN;
     bool is_best = term->passed & BESRA_PASSED_LARGEST;

@@ -94,6 +94,8 @@ const besra_term *besra_trace_source(besra_formula *formula, besra_traced_column
 /* A size that is the difference of two rounded coordinates drifts a little, and is no coordinate.
  */
 void besra_drop_slight_slopes(const besra_table *table);
+/* The score in `score * (score > threshold)`, which raises *threshold; or else the term itself. */
+const besra_term *besra_past_threshold(const besra_term *term, float *threshold);
 /* Whether two elements belong to the same cell of grids of one size. */
 bool besra_sources_line_up(const besra_source *a, const besra_source *b);
 /* A linear layer is a map of one line, whose cells are no places in the picture. */

@@ -25,17 +25,6 @@ static bool collect_factors(const besra_term *term, besra_value **tensors, int *
            collect_factors(term->operands[1], tensors, count);
 }
 
-/* The score in `score * (score > threshold)`, or else the term itself. */
-static const besra_term *past_threshold(const besra_term *term, float *threshold) {
-    const besra_term *test = term->operands[1];
-    if (term->binary_kind != BESRA_BINARY_MULTIPLY || !test ||
-        test->binary_kind != BESRA_BINARY_LESS || test->source != term->source ||
-        test->operands[0]->value_kind != BESRA_VALUE_CONSTANT)
-        return term;
-    *threshold = test->operands[0]->number;
-    return term->operands[0];
-}
-
 /* The engine picks the best class itself, so it reads the scores before their maximum. */
 static const char *uncover_classes(besra_formula *formula, besra_decoded *decoded) {
     besra_table *table = decoded->table;
@@ -43,7 +32,7 @@ static const char *uncover_classes(besra_formula *formula, besra_decoded *decode
     if (!best) return NULL;
     const char *hidden = "the scores of which it gives the best cannot be found";
     const besra_term *term = besra_formula_of(formula, besra_column_place(best, table->samples[0]));
-    if (term) term = past_threshold(term, &decoded->least_score);
+    if (term) term = besra_past_threshold(term, &decoded->least_score);
     besra_value *tensors[2];
     int count = 0;
     if (!term || !collect_factors(term, tensors, &count)) return hidden;

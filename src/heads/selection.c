@@ -38,9 +38,18 @@ static bool is_constant(const besra_traced_column *column) {
     return column->role == BESRA_ROLE_CONSTANT || column->role == BESRA_ROLE_ROW_CONSTANT;
 }
 
-/* Steps over a cast, or over a choice that the sketch has made. */
+/* Whether it is `score * (score > threshold)`. */
+static bool is_thresholded(const besra_value *value) {
+    if (!besra_is_binary(value, BESRA_BINARY_MULTIPLY)) return false;
+    const besra_value *test = value->producer->inputs[1];
+    if (besra_made_by(test, &besra_op_convert)) test = test->producer->inputs[0];
+    return besra_is_binary(test, BESRA_BINARY_LESS) && test->producer->inputs[0]->constant &&
+           test->producer->inputs[1] == value->producer->inputs[0];
+}
+
+/* Steps over a cast, a threshold, or a choice that the sketch has made. */
 static bool step_through(besra_place *place) {
-    if (besra_made_by(place->value, &besra_op_convert)) {
+    if (besra_made_by(place->value, &besra_op_convert) || is_thresholded(place->value)) {
         *place = besra_place_in_input(*place, 0);
         return true;
     }
@@ -121,6 +130,7 @@ static bool read_top_k(besra_formula *formula, const besra_choice *top_k, bool r
     if (!score || score->value_kind != BESRA_VALUE_PROBABILITY ||
         besra_shape_count(shape) > batch * length)
         return false;
+    besra_past_threshold(score, &rule->score_threshold);
     if (!rule->has_nms && ranks_rows && top_k->limit < length) rule->top_k = (uint32_t)top_k->limit;
     return true;
 }

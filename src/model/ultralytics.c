@@ -9,9 +9,12 @@ void besra_ultralytics_give_hints(const besra_ultralytics_metadata *metadata, be
     hints->keypoint_width = metadata->keypoint_width;
 }
 
-static const char *preprocessing_of(const besra_head *head, bool names_task) {
+/* A classifier's input that is not square is stretched, with antialiasing as for RT-DETR. */
+static const char *preprocessing_of(const besra_model *model, bool names_task) {
+    const besra_head *head = &model->head;
+    if (head->map_task == BESRA_TASK_CLASSIFY && !names_task) return "yolov5-classify";
     if (head->map_task == BESRA_TASK_CLASSIFY)
-        return names_task ? "ultralytics-classify" : "yolov5-classify";
+        return model->width == model->height ? "ultralytics-classify" : "rt-detr";
     if (head->map_task == BESRA_TASK_DEPTH) return "unit-stretch";
     return head->has_queries ? "ultralytics-rt-detr" : "ultralytics";
 }
@@ -38,7 +41,7 @@ static void take_names(const besra_ultralytics_metadata *metadata, besra_model *
 void besra_ultralytics_describe(const besra_ultralytics_metadata *metadata, besra_model *model) {
     long stride = metadata->name_count ? metadata->stride : 0;
     if (stride || metadata->task) {
-        model->head.preprocessings = preprocessing_of(&model->head, metadata->task);
+        model->head.preprocessings = preprocessing_of(model, metadata->task);
         model->head.map_aligns_corners = model->head.map_task == BESRA_TASK_DEPTH;
         if (!model->stated.source) model->stated.source = METADATA;
     }

@@ -115,9 +115,16 @@ def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monke
     assert min(row[1] for row in rows_of(found[1])) < 0.6
 
 
-@pytest.mark.parametrize("options", [{"batch": 2}, {"dynamic": True}], ids=str)
-def test_an_exported_nms_reads_each_picture_of_a_batch(device, tmp_path, monkeypatch, options):
-    path = exported_yolo("yolov8n", tmp_path, monkeypatch, nms=True, **options)
+@pytest.mark.parametrize(
+    "name, options",
+    [("yolov8n", {"batch": 2}), ("yolov8n", {"dynamic": True}), ("yolov8n-obb", {"batch": 2})],
+    ids=str,
+)
+def test_an_exported_nms_reads_each_picture_of_a_batch(
+    device, tmp_path, monkeypatch, name, options
+):
+    path = exported_yolo(name, tmp_path, monkeypatch, nms=True, conf=0.4, **options)
+    assert Model(path).info.score_threshold == pytest.approx(0.4)
     engine = Engine(Model(path), device, batch=2).set(score_threshold=0.01)
     first, second = engine.detect(*PICTURES[::2])
     swapped = engine.detect(*PICTURES[::-2])

@@ -4,11 +4,11 @@ network, against a decode written here."""
 import math
 
 import numpy as np
-import onnx
 import pytest
 import torch
 from networks import export
 from support.engine import Engine, Model
+from support.graphs import with_metadata
 from support.library import BesraError
 from support.references import field, mask_iou, masks_of
 from support.toy_heads import (
@@ -62,13 +62,6 @@ def distances(raw):
 def upright_boxes(raw):
     near, far = distances(raw).chunk(2, 1)
     return torch.cat([ROW_CELLS + 0.5 - near, ROW_CELLS + 0.5 + far], 1) * ROW_STRIDES
-
-
-def with_metadata(path, **metadata):
-    model = onnx.load(path)
-    onnx.helper.set_model_props(model, metadata)
-    onnx.save(model, path)
-    return path
 
 
 def assert_masks(engine, found, coefficients, prototypes):

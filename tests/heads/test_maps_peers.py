@@ -6,6 +6,7 @@ import torch
 import torchvision
 from networks import export, seeded
 from support.engine import Engine, Model
+from support.graphs import with_metadata
 from support.library import call
 from support.pictures import picture
 from support.references import field
@@ -80,6 +81,12 @@ def test_a_semantic_map_of_one_channel(device, tmp_path, finish):
     assert (second_frames(engine, "CLASS_MAP") == wanted).mean() > 0.999
 
 
+def test_ultralytics_names_only_the_foreground_of_one_class(tmp_path):
+    path = exported(Toy(1, [8], lambda maps: (full(maps[0])[:, 0] > 0).byte()), tmp_path)
+    model = Model(with_metadata(path, task="semantic", names="{0: 'road'}"))
+    assert model.class_names() == ["background", "road"]
+
+
 def test_deeplab_leaves_out_its_auxiliary_output(device, tmp_path):
     torch.manual_seed(0)
     network = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(
@@ -136,6 +143,14 @@ def test_matte(device, tmp_path, form):
     network = Toy(*toy)
     engine = engine_of(device, exported(network, tmp_path), "matte", False)
     wanted = 255 * alpha(network.maps(UNIT))[0, 0]
+    np.testing.assert_allclose(second_frames(engine, "ALPHA"), wanted, atol=0.6)
+
+
+def test_the_second_of_two_classes_is_a_matte_if_the_user_says_so(device, tmp_path):
+    network = Toy(2, [1], lambda maps: maps[0])
+    model = Model(exported(network, tmp_path), task="matte", **AS_UNIT)
+    engine = Engine(model, device, batch=2, precision="PRECISION_FP32")
+    wanted = 255 * network(UNIT).softmax(1)[0, 1]
     np.testing.assert_allclose(second_frames(engine, "ALPHA"), wanted, atol=0.6)
 
 

@@ -73,10 +73,11 @@ def test_opencv_stretch(device, tmp_path, name, flag):
     )
 
 
-def test_ultralytics_classifier(device, tmp_path):
+@pytest.mark.parametrize("size", [(56, 56), (32, 56)], ids=str)
+def test_ultralytics_classifier(device, tmp_path, size):
     from ultralytics.data.augment import classify_transforms
 
-    path, prepare = mirror(tmp_path, 56, 56, task="classify"), classify_transforms(56)
+    path, prepare = mirror(tmp_path, *size, task="classify"), classify_transforms(size)
     assert_inputs(device, path, lambda pixels: prepare(Image.fromarray(pixels)))
 
 

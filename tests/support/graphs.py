@@ -26,5 +26,12 @@ def save_graph(folder, *arguments, **options):
     return folder / "model.onnx"
 
 
+def with_metadata(path, **metadata):
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return path
+
+
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, "f4")

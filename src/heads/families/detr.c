@@ -111,19 +111,14 @@ static bool is_in_order(besra_value *table, bool from_one_value) {
     return true;
 }
 
-static bool is_binary(const besra_value *value, int32_t kind) {
-    return besra_made_by(value, &besra_op_binary) &&
-           ((const besra_binary_attrs *)value->producer->attrs)->kind == kind;
-}
-
 /* A model's own boxes are centres and sizes in 0..1. A right side is a sum, which no size is; and
  * boxes that were scaled come from one product. */
 static bool are_centres_and_sizes(besra_value *boxes) {
     besra_place width = origin_of(boxes, 2);
     if (width.passed_sigmoid) return true;
-    if (is_binary(width.value, BESRA_BINARY_MULTIPLY))
+    if (besra_is_binary(width.value, BESRA_BINARY_MULTIPLY))
         return width.value != origin_of(boxes, 0).value;
-    return is_binary(width.value, BESRA_BINARY_SUBTRACT);
+    return besra_is_binary(width.value, BESRA_BINARY_SUBTRACT);
 }
 
 static bool find_queries(const besra_reading *r, queries *q) {

@@ -28,8 +28,7 @@ const besra_family besra_family_torchvision = {
     .iou_threshold = 0.5f,
 };
 
-/* Its second stage cannot be traced, so it is known by torchvision's own outputs. Mask R-CNN and
- * Keypoint R-CNN add theirs after these. */
+/* Its second stage cannot be traced, so it is known by torchvision's own outputs. */
 enum { BOXES, LABELS, SCORES, BOX_OUTPUTS };
 
 static bool is_list(const besra_port *port, besra_type type, int rank) {
@@ -38,7 +37,7 @@ static bool is_list(const besra_port *port, besra_type type, int rank) {
 
 static besra_fit two_stage_fit(const besra_reading *r) {
     const besra_hints *hints = r->hints;
-    return besra_fit_of(hints->second_stage_classes > 1 && hints->output_count >= BOX_OUTPUTS &&
+    return besra_fit_of(hints->second_stage_classes > 1 && hints->output_count == BOX_OUTPUTS &&
                             is_list(&hints->outputs[BOXES], BESRA_F32, 2) &&
                             is_list(&hints->outputs[LABELS], BESRA_I64, 1) &&
                             is_list(&hints->outputs[SCORES], BESRA_F32, 1) &&
@@ -48,8 +47,6 @@ static besra_fit two_stage_fit(const besra_reading *r) {
 
 static void two_stage_read(const besra_reading *r) {
     besra_head *head = r->head;
-    BESRA_SUPPORT(r->b, r->hints->output_count == BOX_OUTPUTS || !besra_wants_field(r),
-                  "only the boxes of Mask R-CNN and Keypoint R-CNN are read; give `task=detect`");
     head->from_tail = head->has_background = true;
     head->rows = (besra_final_rows){.boxes = {.output = BOXES, .width = 4},
                                     .scores = {.output = SCORES, .width = 1},

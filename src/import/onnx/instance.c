@@ -145,24 +145,27 @@ static void add_outputs(job *j) {
     }
 }
 
-/* The length of the bias before the softmax that follows a RoiAlign; or 0. */
-static int count_second_stage_classes(const onnx_translator *t) {
-    bool has_regions = false;
-    for (int i = 0; i < t->tail_count; i++) {
-        const onnx_node *softmax = t->tail[i];
-        has_regions |= strcmp(softmax->op, "RoiAlign") == 0;
-        if (!has_regions || strcmp(softmax->op, "Softmax") != 0 || !softmax->input_count) continue;
-        for (int before = 0; before < i; before++) {
-            const onnx_node *layer = t->tail[before];
-            if (strcmp(layer->op, "Gemm") != 0 || layer->input_count < 3 || !layer->output_count ||
-                layer->outputs[0] != softmax->inputs[0])
-                continue;
-            const besra_value *bias = t->slots[layer->inputs[2]].value;
-            return bias ? (int)besra_shape_count(&bias->shape) : 0;
-        }
-        return 0;
+/* The place of the first node of that operator in the tail, from `first` on; or the tail's end. */
+static int find_in_tail(const onnx_translator *t, int first, const char *op) {
+    while (first < t->tail_count && strcmp(t->tail[first]->op, op) != 0) first++;
+    return first;
+}
+
+/* A second stage starts with RoiAlign. Its classes are those of the layer before its softmax. */
+static void describe_second_stage(const onnx_translator *t, besra_hints *hints) {
+    int first = find_in_tail(t, 0, "RoiAlign");
+    int softmax = find_in_tail(t, first, "Softmax");
+    if (softmax == t->tail_count || !t->tail[softmax]->input_count) return;
+    if (find_in_tail(t, first, "Conv") < t->tail_count)
+        hints->problem = "its second stage has convolutions, which the CPU would take minutes for";
+    for (int i = first; i < softmax; i++) {
+        const onnx_node *layer = t->tail[i];
+        if (strcmp(layer->op, "Gemm") != 0 || layer->input_count < 3 || !layer->output_count ||
+            layer->outputs[0] != t->tail[softmax]->inputs[0])
+            continue;
+        const besra_value *bias = t->slots[layer->inputs[2]].value;
+        if (bias) hints->second_stage_classes = (int)besra_shape_count(&bias->shape);
     }
-    return 0;
 }
 
 static void give_hints(job *j) {
@@ -172,7 +175,7 @@ static void give_hints(job *j) {
     hints->needs_simplifying = true;
     besra_ultralytics_give_hints(&j->source->ultralytics, hints);
     besra_configs_give_hints(&j->source->configs, hints);
-    hints->second_stage_classes = count_second_stage_classes(t);
+    describe_second_stage(t, hints);
     hints->takes_scale_factor =
         graph->input_count == 2 && graph->inputs[1].type == BESRA_F32 &&
         besra_shape_equal(&graph->inputs[1].value->shape,
