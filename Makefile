@@ -4,6 +4,8 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 PEERS = $(BUILD)/peers
 WHEEL_TOOLS = $(BUILD)/wheel-tools
+# A file's tests stay in one process, since they share what is costly to make.
+SIDE_BY_SIDE = --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all with-tests test test-gpu test-emulated test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
@@ -18,7 +20,7 @@ with-tests:
 	$(MAKE) all CMAKE_FLAGS='-DBESRA_TESTS=ON $(subst ','\'',$(CMAKE_FLAGS))'
 
 test: with-tests
-	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(PYTEST_FLAGS)
+	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests $(SIDE_BY_SIDE) $(PYTEST_FLAGS)
 
 test-gpu: with-tests
 	BESRA_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/cuda -m sanitizers $(PYTEST_FLAGS)

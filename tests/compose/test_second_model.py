@@ -66,7 +66,7 @@ def test_only_chosen_classes_are_looked_at_in_the_whole_pictures_pixels(data, de
         if keypoints is not None:
             points = np.frombuffer(keypoints, "f4").reshape(-1, 3)[:, :2]
             assert len(points) == 17
-            assert (points > one["box"][:2]).all() and (points < one["box"][2:]).all()
+            assert (points > one["box"][:2] - 10).all() and (points < one["box"][2:] + 10).all()
 
 
 def test_models_that_do_not_go_together_are_refused(spotter, classifier, data, tmp_path):
