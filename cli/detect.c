@@ -108,6 +108,10 @@ static int open_writer(detection *d, const cli_options *options) {
     if (asks_for_tracks(options)) writing.tracker = &d->tracking.options;
     besra_access access = cli_access(options);
     writing.preview_access = &access;
+    const char *other_inputs[] = {options->tls_trust, options->places_file, options->api_key_file,
+                                  options->tls_cert, options->tls_key};
+    writing.other_inputs = other_inputs;
+    writing.other_input_count = sizeof other_inputs / sizeof *other_inputs;
     const cli_list *paths = &options->arguments;
     besra_error error;
     CLI_TRY(

@@ -79,6 +79,16 @@ static void put_without_values(FILE *out, const char *text) {
     }
 }
 
+/* RTMP's path is an application and then a stream's name, which services use as the key. */
+static void put_without_stream_key(FILE *out, const char *text) {
+    const char *application = text + strcspn(text, "/?#;&=");
+    const char *key = *application == '/' ? strpbrk(application + 1, "/?#;&=") : NULL;
+    if (key && *key == '/' && key[1])
+        fprintf(out, "%.*s/" HIDDEN, (int)(key - text), text);
+    else
+        put_without_values(out, text);
+}
+
 /* A path is known by its first part, which is on the disk even if the rest is mistyped. */
 static bool is_path(const char *source) {
     if (kit_is_address(source)) return false;
@@ -98,7 +108,10 @@ char *kit_address_show(const char *source) {
     const char *rest = after_user(parts);
     fwrite(source, 1, (size_t)(parts.user - source), out);
     if (rest != parts.user) fputs(rest ? HIDDEN "@" : HIDDEN, out);
-    if (rest) put_without_values(out, rest);
+    if (rest && strncasecmp(source, "rtmp", strlen("rtmp")) == 0)
+        put_without_stream_key(out, rest);
+    else if (rest)
+        put_without_values(out, rest);
     if (fclose(out) == 0) return shown;
     free(shown);
     return NULL;

@@ -108,6 +108,8 @@ static besra_status protect_inputs(besra_writer *writer, const besra_model *mode
         BESRA_TRY(besra_files_protect_model(writer->files, options->second_model, error));
     BESRA_TRY(besra_files_protect(writer->files, options->drawing->background, error));
     BESRA_TRY(besra_files_protect(writer->files, options->calibration_path, error));
+    for (size_t i = 0; i < options->other_input_count && options->other_inputs; i++)
+        BESRA_TRY(besra_files_protect(writer->files, options->other_inputs[i], error));
     return besra_files_protect(writer->files, options->labels, error);
 }
 

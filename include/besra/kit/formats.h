@@ -107,6 +107,9 @@ typedef struct {
     uint64_t no_draw;         /* Non-zero: frames are saved and shown with nothing drawn. */
     const char *save_dataset; /* A folder for the pictures and their results, as a dataset. */
     uint64_t dataset_format;  /* One of BESRA_DATASET_*. Default: Ultralytics' layout. */
+    /* Further files that the job reads, which no output may replace. Any of them may be NULL. */
+    const char *const *other_inputs;
+    size_t other_input_count;
 } besra_writer_options;
 
 BESRA_API void besra_writer_options_init(besra_writer_options *options, size_t size);

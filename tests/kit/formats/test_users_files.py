@@ -224,3 +224,19 @@ def test_a_video_s_outputs_keep_to_the_rule(run, tmp_path):
         before = contents(tmp_path)
         assert f"{name}: exists" in run(*command, "--conf", 1, expect=1).stderr
         assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "options", [["--tls-trust"], ["--places"], ["--preview=0", "--api-key-file"]]
+)
+def test_a_file_that_an_option_reads_is_never_replaced(spotter, videos, tmp_path, options):
+    mine, text = tmp_path / "mine", '{"gate": [[0, 9], [60, 9]]}'
+    mine.write_text(text)
+    command = ("detect", "-m", spotter, videos / "a.ts", *options, mine, "-o", mine, "--overwrite")
+    assert "would overwrite an input" in besra(*command, expect=1).stderr
+    assert mine.read_text() == text
+
+
+def test_an_rtmp_stream_key_is_not_shown(spotter):
+    done = besra("detect", "-m", spotter, "rtmp://127.0.0.1:1/live/SECRET?a=SECRET", expect=1)
+    assert "rtmp://127.0.0.1:1/live/***" in done.stderr and "SECRET" not in done.stderr
