@@ -233,7 +233,7 @@ def test_a_file_that_an_option_reads_is_never_replaced(spotter, videos, tmp_path
     mine, text = tmp_path / "mine", '{"gate": [[0, 9], [60, 9]]}'
     mine.write_text(text)
     command = ("detect", "-m", spotter, videos / "a.ts", *options, mine, "-o", mine, "--overwrite")
-    assert "would overwrite an input" in besra(*command, expect=1).stderr
+    assert "would overwrite an input" in besra(*command, expect=2).stderr
     assert mine.read_text() == text
 
 
