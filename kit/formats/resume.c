@@ -35,6 +35,8 @@ static uint64_t hash_outputs(const besra_writer_options *options, const besra_mo
     /* These count only where they apply, so that other jobs' earlier checkpoints still match. The
      * task settles the columns of CSV and of labels. */
     if (options->save_maps) hash = kit_checkpoint_hash(hash, options->save_maps);
+    if (options->save_dataset) hash = kit_checkpoint_hash(hash, options->save_dataset);
+    if (options->blur) hash = kit_checkpoint_hash(hash, options->blur);
     besra_model_info info;
     besra_model_get_info(model, &info, sizeof info);
     bool has_columns = options->format == BESRA_FORMAT_CSV || options->save_labels;

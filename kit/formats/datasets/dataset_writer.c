@@ -10,6 +10,7 @@
 #include "base/portable.h"
 #include "base/text.h"
 #include "formats/datasets/contents.h"
+#include "formats/datasets/earlier.h"
 #include "formats/datasets/pictures.h"
 #include "formats/datasets/xml_writer.h"
 #include "formats/labels/dataset.h"
@@ -29,6 +30,7 @@ struct kit_dataset_writer {
     kit_stems stems;
     struct dirent **earlier_classes; /* The class folders that were there before. */
     int earlier_class_count;
+    kit_earlier_pictures earlier_pictures;
     bool is_broken; /* Its lists may end in half a picture. */
 };
 
@@ -199,6 +201,9 @@ static besra_status check_files(kit_dataset_writer *w, besra_error *error) {
     if (has_class_folders(w))
         w->earlier_class_count =
             scandir(path_in(w, CLASS_FOLDERS, "", "").text, &w->earlier_classes, is_visible, NULL);
+    else if (is_ultralytics(w))
+        kit_earlier_pictures_list(&w->earlier_pictures,
+                                  path_in(w, w->layout->pictures, "", "").text);
     return is_ultralytics(w) && !overwrites ? check_description(w, error) : BESRA_OK;
 }
 
@@ -287,8 +292,18 @@ static besra_status write_picture(kit_dataset_writer *w, const besra_item *item,
     folder_text folder;
     snprintf(folder.text, sizeof folder.text, "%s", w->layout->pictures);
     if (has_class_folders(w)) BESRA_TRY(find_class_folder(w, &folder, error));
-    path_text path = path_in(w, folder.text, w->contents.file_name, "");
+    const char *name = w->contents.file_name;
+    const char *namesake = kit_earlier_namesake(&w->earlier_pictures, name);
+    path_text path = path_in(w, folder.text, namesake ? namesake : name, "");
     if (file->is_copy && kit_is_same_file(path.text, item->source)) return BESRA_OK;
+    if (namesake && strcmp(namesake, name) != 0)
+        return BESRA_FAIL(error, BESRA_ERR_EXISTS,
+                          "%s: would share its labels with %s, so %s is not added; choose another "
+                          "folder",
+                          path.text, name, item->source);
+    /* In the other layouts, a job's pictures take the place of the earlier job's. */
+    if (is_ultralytics(w) && !besra_files_overwrites(w->files))
+        BESRA_TRY(kit_check_same_picture(path.text, file, item->source, error));
     return besra_files_write(w->files, path.text, BESRA_PATH_DERIVED, file->data, file->size,
                              error);
 }
@@ -334,6 +349,14 @@ static besra_status add_picture(kit_dataset_writer *w, const besra_item *item, c
     return status;
 }
 
+/* A picture that is labelled where it lies keeps its name, even a frame's. */
+static void keep_own_stem(const kit_dataset_writer *w, const char *source, kit_file_name *stem) {
+    const char *name = besra_path_name(source);
+    if (kit_earlier_namesake(&w->earlier_pictures, name) &&
+        kit_is_same_file(path_in(w, w->layout->pictures, name, "").text, source))
+        snprintf(stem->text, sizeof stem->text, "%.*s", (int)besra_path_stem_length(name), name);
+}
+
 besra_status kit_dataset_writer_add(kit_dataset_writer *w, const besra_item *item,
                                     const besra_record *record, uint64_t *failures,
                                     besra_error *error) {
@@ -341,6 +364,7 @@ besra_status kit_dataset_writer_add(kit_dataset_writer *w, const besra_item *ite
     kit_file_name stem = {""};
     BESRA_TRY(kit_stems_take(&w->stems, item, &stem, error));
     if (!record) return BESRA_OK;
+    if (!item->is_video) keep_own_stem(w, item->source, &stem);
     w->contents.record = record;
     besra_status status = add_picture(w, item, stem.text, error);
     if (status != BESRA_ERR_EXISTS) return status;
@@ -369,6 +393,7 @@ void kit_dataset_writer_close(kit_dataset_writer *w) {
     }
     for (int i = 0; i < w->earlier_class_count; i++) free(w->earlier_classes[i]);
     free(w->earlier_classes);
+    kit_earlier_pictures_free(&w->earlier_pictures);
     kit_stems_free(&w->stems);
     free(w->contents.labels);
     besra_region_free(&w->memory);

@@ -113,11 +113,26 @@ def test_it_joins_no_other_dataset(run, tmp_path):
     assert "by-hand.txt: exists" in run("a.png", "--save-dataset", "out", expect=1).stderr
 
 
-def test_pictures_are_labelled_where_they_lie(run, tmp_path):
-    picture = write_numbered(tmp_path / "set/images/val/a.png", 0)
+def test_a_later_picture_of_the_same_name_harms_no_earlier_one(run, tmp_path):
+    write_numbered(tmp_path / "monday/a.png", 0)
+    write_numbered(tmp_path / "tuesday/a.png", 1)
+    Image.fromarray(PICTURE).save(tmp_path / "a.jpg")
+    run("monday", "--save-dataset", "out")
+    before = files_in(tmp_path / "out")
+    assert "holds another picture" in run("tuesday", "--save-dataset", "out", expect=1).stderr
+    said = run("a.jpg", "--save-dataset", "out", "--overwrite", expect=1).stderr
+    assert "would share its labels" in said and files_in(tmp_path / "out") == before
+    run("tuesday", "--save-dataset", "out", "--overwrite")
+    assert files_in(tmp_path / "out")["labels/val/a.txt"] != before["labels/val/a.txt"]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.PNG", "clip~000001.png"])
+def test_pictures_are_labelled_where_they_lie(run, tmp_path, name):
+    picture = write_numbered(tmp_path / "set/images/val" / name, 0)
     before = picture.stat()
     run("set/images/val", "--save-dataset", "set")
-    assert set(files_in(tmp_path / "set")) == {"data.yaml", "images/val/a.png", "labels/val/a.txt"}
+    expected = {"data.yaml", f"images/val/{name}", f"labels/val/{picture.stem}.txt"}
+    assert set(files_in(tmp_path / "set")) == expected
     assert picture.stat().st_ino == before.st_ino
 
 
