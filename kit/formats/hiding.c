@@ -1,8 +1,27 @@
 #include "formats/hiding.h"
 
+#include <math.h>
+
 #include "base/array.h"
+#include "base/sized.h"
 #include "base/text.h"
+#include "formats/saver.h"
 #include "media/results/record.h"
+
+#define LEAST_LOST_FRAMES 2.5 /* As for the first model's objects. */
+
+typedef struct kit_hidden_video {
+    uint64_t tag;
+    besra_tracker *tracker;
+} hidden_video;
+
+/* ---- Opening --------------------------------------------------------------------------------- */
+
+static bool has_class(const kit_class_set *set, int32_t class_id) {
+    for (size_t i = 0; i < set->count; i++)
+        if (set->ids[i] == class_id) return true;
+    return false;
+}
 
 /* BESRA_ERR_ARGUMENT if the model finds no such objects. It writes no message. */
 static besra_status add_word(kit_class_set *set, const besra_model *model, const char *word) {
@@ -45,13 +64,24 @@ static besra_status add_list(kit_hiding *hiding, const besra_model *model,
 static besra_status check_all_are_kept(const kit_class_set *hidden, const kit_class_set *kept,
                                        const besra_model *model, besra_error *error) {
     for (size_t i = 0; i < hidden->count; i++) {
-        size_t at = 0;
-        while (at < kept->count && kept->ids[at] != hidden->ids[i]) at++;
         media_label_buffer buffer;
-        BESRA_REQUIRE(error, at < kept->count,
+        BESRA_REQUIRE(error, has_class(kept, hidden->ids[i]),
                       "\"%s\" cannot be blurred, because it is not detected; add it to `classes`",
                       media_record_label(&(besra_record){.model = model}, hidden->ids[i], &buffer));
     }
+    return BESRA_OK;
+}
+
+static besra_status choose_tracking(kit_hiding *hiding, const besra_tracker_options *given,
+                                    besra_error *error) {
+    besra_tracker_options *options = &hiding->tracking;
+    besra_tracker_options_init(options, sizeof *options);
+    if (given)
+        BESRA_TRY(
+            besra_sized_read(options, sizeof *options, given, "besra_tracker_options", error));
+    /* Whatever the second model reports may start a track, and nothing is counted. */
+    *options = (besra_tracker_options){.struct_size = sizeof *options,
+                                       .lost_seconds = options->lost_seconds};
     return BESRA_OK;
 }
 
@@ -60,6 +90,7 @@ besra_status kit_hiding_open(kit_hiding *hiding, const besra_model *model,
     if (!options->blur) return BESRA_OK;
     hiding->hides_all = strcmp(options->blur, "all") == 0;
     if (hiding->hides_all) return BESRA_OK;
+    BESRA_TRY(choose_tracking(hiding, options->tracker, error));
     besra_status status =
         add_list(hiding, model, options->second_model, "blur", options->blur, error);
     if (status != BESRA_OK || !options->classes) return status;
@@ -70,25 +101,104 @@ besra_status kit_hiding_open(kit_hiding *hiding, const besra_model *model,
     return status;
 }
 
-besra_status kit_hide(const kit_hiding *hiding, const besra_picture *picture,
-                      const besra_record *record, besra_error *error) {
-    if (hiding->hides_all) return besra_picture_blur(picture, record, NULL, 0, error);
-    const kit_class_set *first = &hiding->first, *second = &hiding->second;
+/* ---- A second model's objects ---------------------------------------------------------------- */
+
+/* NULL before the video's first frame. */
+static hidden_video *find_video(const kit_hiding *hiding, const besra_item *item) {
+    for (size_t i = 0; i < hiding->video_count; i++)
+        if (hiding->videos[i].tag == item->tag) return &hiding->videos[i];
+    return NULL;
+}
+
+static besra_status add_video(kit_hiding *hiding, const besra_item *item, besra_error *error) {
+    besra_tracker_options options = hiding->tracking;
+    options.lost_seconds = fmax(options.lost_seconds, LEAST_LOST_FRAMES / item->rate);
+    hidden_video video = {.tag = item->tag};
+    BESRA_TRY(besra_tracker_create(&options, &video.tracker, error));
+    besra_status status = KIT_APPEND(hiding->videos, hiding->video_count, video, error);
+    if (status != BESRA_OK) besra_tracker_destroy(video.tracker);
+    return status;
+}
+
+static void end_video(kit_hiding *hiding, hidden_video *video) {
+    besra_tracker_destroy(video->tracker);
+    *video = hiding->videos[--hiding->video_count];
+}
+
+/* Gives the record the tracks of its detections. */
+static besra_status follow(kit_hiding *hiding, const besra_item *item, besra_record *record,
+                           besra_error *error) {
+    if (!find_video(hiding, item)) BESRA_TRY(add_video(hiding, item, error));
+    besra_tracker *tracker = find_video(hiding, item)->tracker;
+    besra_track_step step = {.struct_size = sizeof step,
+                             .time = item->time,
+                             .width = item->width,
+                             .height = item->height};
+    BESRA_TRY(besra_tracker_update(tracker, &step, record->detections, record->count, NULL, error));
+    besra_record_set_tracker(record, tracker);
+    return BESRA_OK;
+}
+
+/* Release *boxes with free(), whether this fails or not. */
+static besra_status gather_second(const kit_class_set *hidden, const besra_record *record,
+                                  besra_detection **boxes, size_t *count, besra_error *error) {
+    for (size_t i = 0; record->second && i < record->count; i++) {
+        for (size_t j = 0; j < record->second[i].count; j++) {
+            besra_detection box = record->second[i].detections[j];
+            if (has_class(hidden, box.class_id)) BESRA_TRY(KIT_APPEND(*boxes, *count, box, error));
+        }
+    }
+    return BESRA_OK;
+}
+
+/* The second model did not look at a missed object, so all of that is hidden. */
+static besra_status hide_missed(const besra_picture *picture, const besra_record *record,
+                                besra_error *error) {
+    besra_record missed = {.struct_size = sizeof missed, .time = record->time, .track_count = 1};
+    for (size_t i = 0; i < record->track_count; i++) {
+        missed.tracks = &record->tracks[i];
+        if (missed.tracks->detection < 0)
+            BESRA_TRY(besra_picture_blur(picture, &missed, NULL, 0, error));
+    }
+    return BESRA_OK;
+}
+
+static besra_status hide_second(kit_hiding *hiding, const besra_item *item,
+                                const besra_record *record, besra_error *error) {
+    besra_picture picture = kit_item_picture(item);
+    besra_record parts = {.struct_size = sizeof parts, .time = record->time};
+    besra_detection *boxes = NULL;
+    besra_status status = gather_second(&hiding->second, record, &boxes, &parts.count, error);
+    parts.detections = boxes;
+    if (status == BESRA_OK && item->tracker) status = follow(hiding, item, &parts, error);
+    if (status == BESRA_OK) status = besra_picture_blur(&picture, &parts, NULL, 0, error);
+    free(boxes);
+    return status == BESRA_OK ? hide_missed(&picture, record, error) : status;
+}
+
+/* ---- An item --------------------------------------------------------------------------------- */
+
+static besra_status hide(kit_hiding *hiding, const besra_item *item, const besra_record *record,
+                         besra_error *error) {
+    besra_picture picture = kit_item_picture(item);
+    if (hiding->hides_all) return besra_picture_blur(&picture, record, NULL, 0, error);
+    const kit_class_set *first = &hiding->first;
     if (first->count)
-        BESRA_TRY(besra_picture_blur(picture, record, first->ids, first->count, error));
-    if (!second->count) return BESRA_OK;
-    for (size_t i = 0; record->second && i < record->count; i++)
-        BESRA_TRY(
-            besra_picture_blur(picture, &record->second[i], second->ids, second->count, error));
-    /* The second model did not look at a missed object, so all of that is hidden. */
-    besra_record missed = {.struct_size = sizeof missed,
-                           .time = record->time,
-                           .tracks = record->tracks,
-                           .track_count = record->track_count};
-    return besra_picture_blur(picture, &missed, NULL, 0, error);
+        BESRA_TRY(besra_picture_blur(&picture, record, first->ids, first->count, error));
+    return hiding->second.count ? hide_second(hiding, item, record, error) : BESRA_OK;
+}
+
+besra_status kit_hide(kit_hiding *hiding, const besra_item *item, const besra_record *record,
+                      besra_error *error) {
+    if (record) BESRA_TRY(hide(hiding, item, record, error));
+    hidden_video *ended = item->is_last ? find_video(hiding, item) : NULL;
+    if (ended) end_video(hiding, ended);
+    return BESRA_OK;
 }
 
 void kit_hiding_free(kit_hiding *hiding) {
+    while (hiding->video_count) end_video(hiding, hiding->videos);
+    free(hiding->videos);
     free(hiding->first.ids);
     free(hiding->second.ids);
 }

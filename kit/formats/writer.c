@@ -243,8 +243,7 @@ static besra_status add(besra_writer *writer, const besra_item *item, besra_reco
         BESRA_TRY(besra_files_protect(writer->files, item->source, error));
     BESRA_TRY(kit_save_map(&writer->saver, item, record, error));
     if (writer->sink.is_open) BESRA_TRY(add_to_results(writer, item, whole, error));
-    besra_picture picture = kit_item_picture(item);
-    if (record) BESRA_TRY(kit_hide(&writer->hiding, &picture, record, error));
+    BESRA_TRY(kit_hide(&writer->hiding, item, record, error));
     BESRA_TRY(kit_dataset_writer_add(writer->dataset, item, record, &writer->failures, error));
     BESRA_TRY(kit_save_before_drawing(&writer->saver, item, record, error));
     if (record) BESRA_TRY(draw(writer, item, record, error));

@@ -95,6 +95,21 @@ def test_blurring_holds_while_an_object_is_missed(run_on, still, tmp_path):
         assert crops and all((sharpness(crop) < 30) == is_hidden for crop in crops)
 
 
+def test_blurring_holds_while_a_second_models_object_is_missed(run_on, tmp_path):
+    """The first model finds green and blue in one box. To the second, only blue is a face."""
+    (tmp_path / "second").mkdir()
+    second = models.write_spotter(tmp_path / "second", models.CELL, models.CELL)
+    second.with_suffix(".names").write_text("a\nb\nface\n")
+    colours = [models.GREEN if frame in MISSED else models.BLUE for frame in range(12)]
+    frames = [noisy((1, 1, one), (6, 2, models.RED)) for one in colours]
+    write_video(tmp_path / "v.mkv", [*frames, noisy((6, 2, models.RED))])  # Then both miss it.
+    run_on("v.mkv", "--second-model", second, "--blur", "face", "--no-draw", "--save", "out")
+    saved = videos.decode(tmp_path / "out/v.mkv.mp4", 320, 160)
+    assert len(saved) == len(frames) + 1
+    for frame in saved:
+        assert sharpness(frame[52:68, 56:64]) < 30 and sharpness(frame[92:108, 256:264]) > 100
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [
