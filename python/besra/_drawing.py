@@ -50,6 +50,8 @@ def _ids_of(word: int | str, names: tuple[str, ...]) -> list[int]:
 def _blur(result: Result, pixels: NDArray[np.uint8], classes: Classes) -> None:
     if any(getattr(result, name) is not None for name in ("class_scores", *MAP_TYPES)):
         raise ArgumentError("blur needs a model that finds objects")
+    if result.truncated:
+        raise ArgumentError("max_det left out objects, which blur would not hide; use max_det=0")
     if isinstance(classes, str) and classes == "all":
         _native.record_blur(record_of(result), pixels, None)
         return

@@ -122,6 +122,9 @@ def test_blurring_leaves_no_detail_in_the_chosen_classes(spotter):
     assert result.plot(blur="all", draw=False)[50:190, 200:290].std() < 5
     with pytest.raises(besra.ArgumentError, match="blur has 'faces'"):
         result.plot(blur="faces")
+    result.truncated = True
+    with pytest.raises(besra.ArgumentError, match="use max_det=0"):
+        result.plot(blur="all")
 
 
 def test_a_video_shows_trails_lines_and_zones(spotter):
