@@ -165,7 +165,7 @@ def test_videos_are_tracked_beside_pictures(cluster, workplace):
         videos.encode(frames[:count], "-c:v", "png", f"photos/{name}")
     flags = "-m", "model.cfg", "photos", "--device", "cpu", "--zone", "all=0,0,64,0,64,32,0,32"
     execute("besra-ray", *flags, "-o", "out", "--address", cluster.address, "--actors", "2")
-    lines = [{key: line[key] for key in line if key != "occupancy"} for line in detect(*flags)]
+    lines = detect(*flags)
     assert rows_in("out") == by_source(lines) and len(lines) == 4 + 72 + 6
 
 

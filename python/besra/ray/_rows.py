@@ -56,6 +56,7 @@ class Contents(NamedTuple):
     has_videos: bool = False
     has_tracks: bool = False
     has_places: bool = False
+    zones: tuple[str, ...] = ()
 
 
 def _detection_type(contents: Contents) -> Any:
@@ -73,6 +74,8 @@ def _detection_type(contents: Contents) -> Any:
 
 def schema_of(contents: Contents) -> Any:
     counting = [("events", pa.list_(pa.struct(_EVENT))), ("counts", pa.list_(pa.struct(_COUNT)))]
+    if contents.zones:
+        counting.append(("occupancy", pa.struct(dict.fromkeys(contents.zones, pa.int64()))))
     return pa.schema(
         [
             ("source", pa.string()),

@@ -28,6 +28,7 @@ _FILE_OPTIONS = ("model", "weights", "names", "settings", "priors", "second_mode
 _TRACKING_OPTIONS = ("track", "places", "anchor", "lost_seconds", "camera_motion")
 VIDEO_OPTIONS = (*_TRACKING_OPTIONS, "every", "max_frames", "video_decoder")
 _DOWNLOADS = 16
+_LINE_POINTS = 2
 
 
 def _assigned_device() -> str:
@@ -132,10 +133,12 @@ class DetectVideos(Detect):
         super().__init__(model, **options)
         self._detector.stream([], **self._streaming)  # Refuses now what each video would.
         asked = (self._streaming.get(name) for name in _TRACKING_OPTIONS)
+        places = self._streaming.get("places") or {}
         self._contents = self._contents._replace(
             has_videos=True,
             has_tracks=any(value is not None and value is not False for value in asked),
-            has_places=bool(self._streaming.get("places")),
+            has_places=bool(places),
+            zones=tuple(name for name, points in places.items() if len(points) > _LINE_POINTS),
         )
 
     def __call__(self, batch: Any) -> Iterator[Any]:
