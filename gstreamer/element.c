@@ -130,6 +130,15 @@ static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
            element_pixels_set_info(&GST_BESRA_DETECT(base)->pixels, &info);
 }
 
+/* If a sink's offer to crop got through, frames would come whole, with their crop as a meta. */
+static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, GstQuery *query) {
+    GstBaseTransformClass *parent = GST_BASE_TRANSFORM_CLASS(gst_besra_detect_parent_class);
+    gboolean is_answered = parent->propose_allocation(base, decided, query);
+    for (guint i; gst_query_find_allocation_meta(query, GST_VIDEO_CROP_META_API_TYPE, &i);)
+        gst_query_remove_nth_allocation_meta(query, i);
+    return is_answered;
+}
+
 static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
     GstEventType type = GST_EVENT_TYPE(event);
     if (type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START)
@@ -180,6 +189,9 @@ static besra_status annotate(GstBesraDetect *self, GstBuffer *buffer, besra_erro
         *error = (besra_error){"a buffer does not hold the frame that its caps describe"};
         return BESRA_ERR_MALFORMED;
     }
+    /* A buffer's meta may count a decoder's padding as part of the frame. */
+    video.info.width = self->pixels.stored.width;
+    video.info.height = self->pixels.stored.height;
     GstClockTime timestamp = GST_BUFFER_PTS(buffer);
     advance_clock(self, timestamp);
     besra_record record;
@@ -251,6 +263,7 @@ static void gst_besra_detect_class_init(GstBesraDetectClass *class) {
     transform->start = start;
     transform->stop = stop;
     transform->set_caps = set_caps;
+    transform->propose_allocation = propose_allocation;
     transform->sink_event = sink_event;
     transform->transform_ip = transform_in_place;
 }

@@ -3,7 +3,7 @@
  *     drive_gstreamer PIPELINE STEP...
  *
  * The pipeline ends in `fakesink name=sink`. A step is pause, null, play (to the end or an error),
- * seek=SECONDS, or ELEMENT.PROPERTY=VALUE. */
+ * seek=SECONDS, or ELEMENT.PROPERTY=VALUE. Like a display, the sink offers to crop. */
 #include <gst/video/video.h>
 #include <stdio.h>
 
@@ -65,6 +65,16 @@ static void print_buffer(GstElement *sink, GstBuffer *buffer, GstPad *pad, gpoin
 #endif
     printf("%s}\n", line->str);
     g_string_free(line, TRUE);
+}
+
+static GstPadProbeReturn offer_to_crop(GstPad *pad, GstPadProbeInfo *info, gpointer context) {
+    (void)pad;
+    (void)context;
+    GstQuery *query = GST_PAD_PROBE_INFO_QUERY(info);
+    if (GST_QUERY_TYPE(query) != GST_QUERY_ALLOCATION) return GST_PAD_PROBE_OK;
+    gst_query_add_allocation_meta(query, GST_VIDEO_META_API_TYPE, NULL);
+    gst_query_add_allocation_meta(query, GST_VIDEO_CROP_META_API_TYPE, NULL);
+    return GST_PAD_PROBE_HANDLED;
 }
 
 static GstBusSyncReply print_message(GstBus *bus, GstMessage *message, gpointer context) {
@@ -131,6 +141,8 @@ int main(int count, char **words) {
     GstElement *sink = gst_bin_get_by_name(GST_BIN(pipeline), "sink");
     g_object_set(sink, "signal-handoffs", TRUE, NULL);
     g_signal_connect(sink, "handoff", G_CALLBACK(print_buffer), NULL);
+    gst_pad_add_probe(sink->sinkpads->data, GST_PAD_PROBE_TYPE_QUERY_DOWNSTREAM, offer_to_crop,
+                      NULL, NULL);
     gst_object_unref(sink);
     gst_bus_set_sync_handler(GST_ELEMENT_BUS(pipeline), print_message, NULL, NULL);
     gboolean is_done = TRUE;

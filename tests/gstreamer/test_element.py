@@ -24,7 +24,7 @@ def env(tmp_path_factory):
     """With only the plugins that are used, since listing all takes seconds."""
     folder = tmp_path_factory.mktemp("plugins")
     system = execute("pkg-config", "--variable=pluginsdir", "gstreamer-1.0").stdout.strip()
-    used = "coreelements|videoconvert(scale)?|videoscale|videotestsrc|avi|rawparse|debug"
+    used = "coreelements|videoconvert(scale)?|videoscale|videocrop|videotestsrc|avi|rawparse|debug"
     for name in os.listdir(system):
         if re.fullmatch(rf"libgst({used})\.so", name):
             (folder / name).symlink_to(f"{system}/{name}")
@@ -115,6 +115,14 @@ def test_pixels_that_are_not_square(drive, element, tmp_path):
     assert (line["width"], line["height"]) == (128, 64)
     assert line["detections"][0]["box"] == list(models.spot_box(3, 2, 0) * 2)
     assert boxes_in(regions) == [list(models.spot_box(3, 2, 0) * [1, 2, 1, 2])]
+
+
+def test_what_is_cropped_away_is_not_seen(drive, element, tmp_path):
+    picture = models.spotted(128, 32, (1, 1, models.BLUE), (10, 2, models.RED))
+    source = raw_source(tmp_path / "a.rgb", picture)
+    (line,), (regions,) = drive(f"{source} ! videocrop left=64 ! {element}")
+    assert (line["width"], line["height"]) == (64, 32)
+    assert boxes_in(regions) == [list(models.spot_box(2, 2, 0))]
 
 
 @pytest.mark.parametrize("kind", ["RGB", "NV12", "I420"])
