@@ -1,5 +1,6 @@
 /* The decoding stage: from files and video frames to the engine's frames, on the CPU or through
  * nvJPEG. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,16 @@ static void lend_pinned_memory(pipeline_ring *ring, pipeline_slot *slot) {
                                     .buffer_size = slot->pinned.size};
 }
 
+/* A region is given for a video's first frame. It follows the size, as lines and zones do. */
+static void scale_span(uint32_t first_side, uint32_t side, int32_t *start, uint32_t *length) {
+    if (!first_side || !*length) return;
+    double scaled_start = floor((double)*start * side / first_side);
+    double scaled_end = ceil(((double)*start + *length) * side / first_side);
+    *start = (int32_t)fmax(fmin(scaled_start, INT32_MAX), INT32_MIN);
+    *length = (uint32_t)fmin(scaled_end - scaled_start, UINT32_MAX);
+}
+
+/* The item has its size. */
 static void set_frame_options(const pipeline_ring *ring, pipeline_work *work) {
     besra_frame *frame = &work->frame;
     frame->score_threshold = work->score_threshold;
@@ -29,14 +40,16 @@ static void set_frame_options(const pipeline_ring *ring, pipeline_work *work) {
     frame->region_y = ring->options.region_y;
     frame->region_width = ring->options.region_width;
     frame->region_height = ring->options.region_height;
+    scale_span(work->first_width, work->item.width, &frame->region_x, &frame->region_width);
+    scale_span(work->first_height, work->item.height, &frame->region_y, &frame->region_height);
 }
 
 static void set_frame(const pipeline_ring *ring, pipeline_work *work,
                       const besra_picture *picture) {
     besra_picture_get_frame(picture, &work->frame, sizeof work->frame);
-    set_frame_options(ring, work);
     work->item.width = picture->width;
     work->item.height = picture->height;
+    set_frame_options(ring, work);
 }
 
 static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
@@ -52,11 +65,9 @@ static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
 static bool keep_as_yuv(pipeline_ring *ring, pipeline_slot *slot, media_converter **converter) {
     pipeline_work *work = &slot->work;
     if (!media_video_frame_as_nv12(&work->video_frame, &work->frame)) return false;
+    media_video_frame_shown_size(&work->video_frame, &work->item.width, &work->item.height);
     set_frame_options(ring, work);
     ring->decoded_on_gpu += work->frame.memory == BESRA_MEMORY_DEVICE;
-    bool is_transposed = work->frame.orientation >= MEDIA_FIRST_TRANSPOSED;
-    work->item.width = is_transposed ? work->frame.height : work->frame.width;
-    work->item.height = is_transposed ? work->frame.width : work->frame.height;
     besra_error error;
     besra_status status =
         ring->options.needs_pixels ? convert(ring, slot, converter, &error) : BESRA_OK;

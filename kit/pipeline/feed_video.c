@@ -91,6 +91,10 @@ bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, be
 
 bool pipeline_video_feed_add(pipeline_video_feed *feed, pipeline_work *work) {
     work->item.is_first = feed->frames_fed == 0;
+    if (work->item.is_first)
+        media_video_frame_shown_size(&work->video_frame, &feed->first_width, &feed->first_height);
+    work->first_width = feed->first_width;
+    work->first_height = feed->first_height;
     feed->frames_fed++;
     return pipeline_add(feed->ring, work) && feed->frames_fed != feed->ring->options.max_frames;
 }

@@ -11,6 +11,7 @@ typedef struct {
     besra_video *video;        /* NULL until it is open. */
     besra_video_info info;
     uint64_t frames_read, frames_fed;
+    uint32_t first_width, first_height; /* Of the first frame that was fed. */
 } pipeline_video_feed;
 
 void pipeline_video_feed_destroy(pipeline_video_feed *feed); /* NULL is allowed. */

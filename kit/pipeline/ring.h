@@ -33,6 +33,7 @@ typedef struct {
     media_samples samples;
     besra_frame frame; /* What the engine gets: pushed, or set by the decoding stage. */
     float score_threshold, iou_threshold; /* For the frame that is decoded. */
+    uint32_t first_width, first_height;   /* Of a video's first frame; otherwise 0. */
     size_t *share; /* If not NULL, counts its source's slots, under the ring's lock. */
 } pipeline_work;
 

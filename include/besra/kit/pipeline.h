@@ -135,7 +135,8 @@ typedef struct {
     const besra_tracker_options *tracking;
     uint32_t follows_camera; /* Non-zero: the trackers estimate the camera's motion. */
     uint32_t every;          /* Only frames 0, N, 2 N... of a video are given. Default 0: all. */
-    /* As in besra_frame, for all but the frames that are pushed. */
+    /* As in besra_frame, for all but the frames that are pushed. If a video changes its size, the
+     * region is scaled with it. */
     int32_t region_x, region_y;
     uint32_t region_width, region_height;
     uint32_t needs_sound; /* Non-zero: a video's items come with its sound. */

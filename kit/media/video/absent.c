@@ -79,6 +79,8 @@ bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size) 
 bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) { return false; }
 void besra_video_get_info(const besra_video *video, besra_video_info *info, size_t size) {}
 void besra_video_close(besra_video *video) {}
+void media_video_frame_shown_size(const media_video_frame *frame, uint32_t *width,
+                                  uint32_t *height) {}
 void media_video_frame_free(media_video_frame *frame) {}
 void media_converter_free(media_converter *converter) {}
 

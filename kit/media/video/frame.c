@@ -70,6 +70,17 @@ static frame_layout layout_of(const AVFrame *frame, double pixel_aspect) {
     return layout;
 }
 
+void media_video_frame_shown_size(const media_video_frame *frame, uint32_t *width,
+                                  uint32_t *height) {
+    *width = frame->picture.width;
+    *height = frame->picture.height;
+    if (!frame->planes) return;
+    frame_layout layout = layout_of(frame->planes, frame->pixel_aspect);
+    bool is_transposed = frame->orientation >= MEDIA_FIRST_TRANSPOSED;
+    *width = (uint32_t)(is_transposed ? layout.shown_height : layout.shown_width);
+    *height = (uint32_t)(is_transposed ? layout.shown_width : layout.shown_height);
+}
+
 static void interleave(const uint8_t *restrict u, const uint8_t *restrict v, size_t count,
                        uint8_t *restrict to) {
     for (size_t i = 0; i < count; i++) {

@@ -21,6 +21,10 @@ static inline bool media_video_frame_is_empty(const media_video_frame *frame) {
 
 void media_video_frame_free(media_video_frame *frame); /* A zeroed one is allowed. */
 
+/* Upright, with square pixels. */
+void media_video_frame_shown_size(const media_video_frame *frame, uint32_t *width,
+                                  uint32_t *height);
+
 /* Describes the frame for an engine, with its orientation, if it needs no conversion of colours
  * or shape. The view lasts as long as the frame. */
 bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view);

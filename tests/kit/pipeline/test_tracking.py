@@ -152,6 +152,20 @@ def test_region(spotter, tmp_path, device):
     )
 
 
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuv444p"])
+def test_a_region_follows_a_change_of_size(pixels, spotter, tmp_path, device):
+    picture = models.spotted(128, 64, (1, 1, models.RED), (10, 5, models.RED))
+    frames = picture, picture.repeat(2, 0).repeat(2, 1), picture[::2, ::2]
+    video = tmp_path / "a.h264"
+    h264 = "-pix_fmt", pixels, "-crf", 5, "-f", "h264", "-"
+    video.write_bytes(b"".join(encode([frame], *h264) for frame in frames))
+    lines = detect("-m", spotter, video, "--region=64,32,128,64", "--device", device)
+    np.testing.assert_allclose(
+        [[one["box"] for one in line["detections"]] for line in lines],
+        [[models.spot_box(10, 5, 0) * scale] for scale in (1, 2, 0.5)],
+    )
+
+
 def test_streams_that_stall_or_change_size_disturb_no_other(spotter):
     """Ctrl-C ends the job, which still gives each stream's totals."""
     spot = models.spotted(64, 32, (2, 1, models.RED))
