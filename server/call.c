@@ -10,8 +10,8 @@
 
 static void send_reply(server_call *call, unsigned status, const char *type,
                        const besra_http_pair *header, const void *body, size_t size) {
-    call->server->replies[call->api][status]++;
-    besra_http_reply(call->request, status, type, header, body, size);
+    if (besra_http_reply(call->request, status, type, header, body, size))
+        call->server->replies[call->api][status]++;
 }
 
 bool server_reply(server_call *call, const char *type, const besra_http_pair *header,

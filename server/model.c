@@ -56,8 +56,13 @@ void server_model_destroy(server_model *model) {
 
 besra_status server_models_check(server_model *models, besra_error *error) {
     besra_status status = BESRA_OK;
-    for (server_model *model = models; model && status == BESRA_OK; model = model->next)
+    for (server_model *model = models; model && status == BESRA_OK; model = model->next) {
+        if (model->has_raw_device_failed) {
+            *error = model->raw_error;
+            return BESRA_ERR_DEVICE;
+        }
         if (model->has_queue) status = server_queue_check(&model->queue, error);
+    }
     return status;
 }
 

@@ -40,6 +40,8 @@ typedef struct server_model {
     besra_engine *raw_engine; /* For the latest shapes, or NULL. */
     struct json_t *raw_signature;
     atomic_size_t raw_in_hand;
+    atomic_bool has_raw_device_failed; /* Set once, after raw_error. */
+    besra_error raw_error;
 
     struct server_model *next;
 } server_model;

@@ -21,6 +21,11 @@ void server_job_free(server_job *job) {
     free(job->picture.pixels);
 }
 
+bool server_is_awaited(const besra_http_request *request, server_failure *failure) {
+    return !besra_http_has_left(request) ||
+           SERVER_FAIL(failure, STATUS_UNAVAILABLE, "the client hung up while it was waiting");
+}
+
 /* ---- With the lock held ---------------------------------------------------------------------- */
 
 static void finish(server_queue *queue, server_job *job) {
@@ -54,18 +59,14 @@ static void start(server_queue *queue, server_job *job) {
     }
 }
 
-/* Under overload, clients give up as they wait. Their work would only delay the others further. */
 static void start_waiting_jobs(server_queue *queue) {
     while (queue->pushed_count < queue->capacity && !STAILQ_EMPTY(&queue->waiting)) {
         server_job *job = STAILQ_FIRST(&queue->waiting);
         STAILQ_REMOVE_HEAD(&queue->waiting, link);
-        if (besra_http_has_left(job->waiter->request)) {
-            server_failure_write(&job->failure, STATUS_UNAVAILABLE,
-                                 "the client hung up while its picture was waiting");
-            finish(queue, job);
-        } else {
+        if (server_is_awaited(job->waiter->request, &job->failure))
             start(queue, job);
-        }
+        else
+            finish(queue, job);
     }
 }
 

@@ -32,6 +32,10 @@ typedef struct server_job {
 
 void server_job_free(server_job *job);
 
+/* It fails if the client has hung up. Under overload, clients give up as they wait, and their work
+ * would only delay the others further. */
+bool server_is_awaited(const besra_http_request *request, server_failure *failure);
+
 typedef STAILQ_HEAD(, server_job) server_job_list;
 
 typedef struct {

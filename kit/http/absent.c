@@ -31,8 +31,10 @@ const char *besra_http_field(const besra_http_request *request, const char *name
 
 int besra_http_has_left(const besra_http_request *request) { return 1; }
 
-void besra_http_reply(besra_http_request *request, unsigned status, const char *type,
-                      const besra_http_pair *header, const void *body, size_t size) {}
+int besra_http_reply(besra_http_request *request, unsigned status, const char *type,
+                     const besra_http_pair *header, const void *body, size_t size) {
+    return 0;
+}
 
 void http_reply_stream(besra_http_request *request, const char *type, http_stream_reader *read,
                        void (*release)(void *context), void *context) {}

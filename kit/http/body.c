@@ -66,3 +66,15 @@ void http_body_free(http_budget *budget, http_body *body) {
     free(body->data);
     *body = (http_body){0};
 }
+
+bool http_reply_reserve(http_budget *budget, size_t size) {
+    size_t charge = shared_part(size);
+    size_t others = atomic_fetch_add(&budget->held_by_replies, charge);
+    if (!charge || !others || others + charge <= SHARED_BYTES) return true;
+    http_reply_release(budget, size);
+    return false;
+}
+
+void http_reply_release(http_budget *budget, size_t size) {
+    atomic_fetch_sub(&budget->held_by_replies, shared_part(size));
+}

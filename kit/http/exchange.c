@@ -76,14 +76,18 @@ static void send_response(http_exchange *exchange, unsigned status, const char *
     calls->MHD_destroy_response(response);
 }
 
-void besra_http_reply(besra_http_request *request, unsigned status, const char *type,
-                      const besra_http_pair *header, const void *body, size_t size) {
+int besra_http_reply(besra_http_request *request, unsigned status, const char *type,
+                     const besra_http_pair *header, const void *body, size_t size) {
     http_exchange *exchange = (http_exchange *)request;
     const http_calls *calls = exchange->calls;
+    exchange->is_reply_too_large = !http_reply_reserve(exchange->budget, size);
+    if (exchange->is_reply_too_large) return false;
+    exchange->reply_size = size;
     struct MHD_Response *response =
         calls->MHD_create_response_from_buffer(size, (void *)body, MHD_RESPMEM_MUST_COPY);
     if (response && header) calls->MHD_add_response_header(response, header->name, header->value);
     send_response(exchange, status, type, response);
+    return exchange->is_answered;
 }
 
 void http_reply_stream(besra_http_request *request, const char *type, http_stream_reader *read,

@@ -16,8 +16,11 @@ typedef struct {
     struct MHD_Connection *handle;
     http_connection *connection;
     besra_http_pair query[HTTP_MAX_QUERY];
+    http_budget *budget;
     http_body body;
     http_body_status body_status;
+    size_t reply_size; /* As reserved in the budget. */
+    bool is_reply_too_large;
     double started_at;
     bool awaits_key; /* It may yet be in the form. */
     bool is_answered, is_stream;

@@ -152,12 +152,15 @@ static void handle(besra_http *http, http_exchange *exchange) {
     http_connection_set_phase(&http->connections, exchange->connection, HTTP_HANDLING);
     if (complete_request(http, exchange))
         http->options.handle(http->options.context, &exchange->request);
+    if (exchange->is_reply_too_large)
+        refuse(http, exchange, MHD_HTTP_TOO_MANY_REQUESTS,
+               "too many large replies are waiting to be read; try again");
     http_body_free(&http->budget, &exchange->body);
     http_connection_set_phase(&http->connections, exchange->connection,
                               exchange->is_stream ? HTTP_STREAMING : HTTP_REPLYING);
 }
 
-static http_exchange *create_exchange(const besra_http *http, struct MHD_Connection *handle,
+static http_exchange *create_exchange(besra_http *http, struct MHD_Connection *handle,
                                       const char *method, const char *path) {
     http_connection *connection =
         http->calls.MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
@@ -168,6 +171,7 @@ static http_exchange *create_exchange(const besra_http *http, struct MHD_Connect
                                     .calls = &http->calls,
                                     .handle = handle,
                                     .connection = connection,
+                                    .budget = &http->budget,
                                     .started_at = besra_clock_seconds()};
     return exchange;
 }
@@ -202,6 +206,7 @@ static void on_request_end(void *context, struct MHD_Connection *connection, voi
     if (exchange->is_answered && exchange->has_unread_body) http_linger(exchange);
     http_connection_set_phase(&http->connections, exchange->connection, HTTP_IDLE);
     http_body_free(&http->budget, &exchange->body);
+    http_reply_release(&http->budget, exchange->reply_size);
     free(exchange);
     *state = NULL;
 }

@@ -51,6 +51,15 @@ static void empty_slot(pipeline_slot *slot) {
     besra_picture_free(&slot->picture);
 }
 
+/* Results keep their memory for the slot's next turn. With maps of large pictures, a long ring
+ * would come to hold gigabytes. */
+static void release_large_results(const pipeline_ring *ring, pipeline_slot *slot) {
+    size_t map_bytes = (size_t)slot->work.item.width * slot->work.item.height * sizeof(float);
+    if (map_bytes <= PIPELINE_PIXEL_BUDGET / ring->size) return;
+    besra_results_destroy(slot->results);
+    slot->results = NULL;
+}
+
 /* With the lock held. */
 static void retire(pipeline_ring *ring, const pipeline_slot *slot, size_t *share) {
     if (ring->held_bytes > PIPELINE_PIXEL_BUDGET) pthread_cond_broadcast(&ring->for_decoders);
@@ -71,7 +80,10 @@ static bool advance(besra_pipeline *pipeline, int32_t timeout_ms) {
     pipeline_ring *ring = &pipeline->ring;
     pipeline_slot *previous = pipeline->given;
     size_t *share = previous ? previous->work.share : NULL;
-    if (previous) empty_slot(previous);
+    if (previous) {
+        release_large_results(ring, previous);
+        empty_slot(previous);
+    }
     double now =
         previous ? pipeline_spend(ring, STAGE_CONSUME, pipeline->given_at) : besra_clock_seconds();
     double deadline = timeout_ms < 0 ? INFINITY : now + timeout_ms * 1e-3;

@@ -90,6 +90,20 @@ static bool parse(server_call *call, size_t json_size, kserve_request *request) 
     return false;
 }
 
+/* What is left without the inputs' data stays in memory while the request waits. */
+static bool check_rest(kserve_request *request, server_failure *failure) {
+    char *text = json_dumps(request->json, JSON_COMPACT);
+    if (!text) return SERVER_OUT_OF_MEMORY(failure);
+    size_t values = estimate_values(text, strlen(text));
+    free(text);
+    if (values <= MANY_JSON_VALUES) return true;
+    json_decref(request->json);
+    request->json = NULL;
+    return SERVER_FAIL(failure, STATUS_TOO_LARGE,
+                       "the JSON has over %d values outside the inputs' `data`; leave them out",
+                       MANY_JSON_VALUES);
+}
+
 bool kserve_request_read(server_call *call, kserve_request *request) {
     size_t json_size;
     if (!find_json_size(call, &json_size)) return false;
@@ -100,7 +114,7 @@ bool kserve_request_read(server_call *call, kserve_request *request) {
                            MAX_JSON_VALUES);
     if (values < MANY_JSON_VALUES) return parse(call, json_size, request);
     pthread_mutex_lock(&call->server->large_json_lock);
-    bool is_read = parse(call, json_size, request);
+    bool is_read = parse(call, json_size, request) && check_rest(request, &call->failure);
     pthread_mutex_unlock(&call->server->large_json_lock);
     return is_read;
 }

@@ -152,7 +152,17 @@ static bool reply(server_call *call, const besra_engine *engine, const kserve_re
     return is_done;
 }
 
-static bool run(server_call *call, besra_engine *engine, const kserve_request *request) {
+/* No later request would survive a failure of the device, so that ends the server. */
+static bool has_run(server_model *model, besra_status status, server_failure *failure) {
+    if (status == BESRA_ERR_DEVICE && !model->has_raw_device_failed) {
+        model->raw_error = failure->error;
+        model->has_raw_device_failed = true;
+    }
+    return server_succeeded(failure, status);
+}
+
+static bool run(server_call *call, server_model *model, const kserve_request *request) {
+    besra_engine *engine = model->raw_engine;
     server_failure *failure = &call->failure;
     besra_tensor inputs[KSERVE_MAX_INPUTS];
     size_t count = info_of(engine).output_count;
@@ -160,8 +170,10 @@ static bool run(server_call *call, besra_engine *engine, const kserve_request *r
     if (!outputs) return SERVER_OUT_OF_MEMORY(failure);
     bool is_done = bind_inputs(engine, request, inputs, failure) &&
                    bind_outputs(engine, outputs, count, failure) &&
-                   server_succeeded(failure, besra_engine_run(engine, inputs, request->input_count,
-                                                              outputs, count, &failure->error)) &&
+                   has_run(model,
+                           besra_engine_run(engine, inputs, request->input_count, outputs, count,
+                                            &failure->error),
+                           failure) &&
                    reply(call, engine, request, outputs, count);
     for (size_t i = 0; i < count; i++) free(outputs[i].data);
     free(outputs);
@@ -176,9 +188,10 @@ bool kserve_infer_raw(server_call *call, server_model *model, const kserve_reque
                            "the model's queue is at its limit of %zu requests; try again", limit);
     }
     double started_at = server_seconds();
-    pthread_mutex_lock(&model->raw_lock);
-    bool is_done =
-        prepare_engine(model, request, &call->failure) && run(call, model->raw_engine, request);
+    bool has_waited = pthread_mutex_trylock(&model->raw_lock) != 0;
+    if (has_waited) pthread_mutex_lock(&model->raw_lock);
+    bool is_done = (!has_waited || server_is_awaited(call->request, &call->failure)) &&
+                   prepare_engine(model, request, &call->failure) && run(call, model, request);
     pthread_mutex_unlock(&model->raw_lock);
     model->raw_in_hand--;
     server_model_count(model, is_done, started_at);

@@ -2,18 +2,26 @@
 
 import contextlib
 import gzip
+import json
+import os
+import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
+from support import frame_tasks
+from support.cmocka import case_by_case
 from support.program import PICTURE
 from support.serving import encoded, form, reply_from, serving, wait_until
 
 PNG = encoded(PICTURE)
 
+test_replies = case_by_case("test_replies")
 
-def heading(size, *more):
-    lines = "POST /detect HTTP/1.1", "Host: localhost", f"Content-Length: {size}", *more
+
+def heading(size, *more, path="/detect"):
+    lines = f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {size}", *more
     return "\r\n".join([*lines, "", ""]).encode()
 
 
@@ -44,15 +52,24 @@ def test_the_pixels_of_a_picture(spotter, device):
         assert server.infer("model", {"image": too_large})[0].status == 413
 
 
+def test_json_that_would_be_kept_while_it_waits(server):
+    assert server.infer("model", {"image": [PNG]}, parameters={"a": [0] * 4000})[0].status == 200
+    reply, _ = server.infer("model", {"image": [PNG]}, parameters={"a": [0] * 4100})
+    assert reply.status == 413 and "outside the inputs" in reply.json["error"]
+
+
+def slow_picture():
+    body = encoded(np.zeros((1500, 1500, 3), "u1"))
+    return heading(len(body)) + body
+
+
 @contextlib.contextmanager
-def burst(server, count, hang_up=False):
-    """Requests that all arrive before the server sees any, and are slow to decode."""
-    slow = encoded(np.zeros((1500, 1500, 3), "u1"))
+def burst(server, requests, hang_up=False):
+    """They all arrive before the server sees any."""
     with contextlib.ExitStack() as stack:
         server.process.send_signal(signal.SIGSTOP)
         try:
-            request = heading(len(slow)) + slow
-            clients = [stack.enter_context(server.socket(request)) for _ in range(count)]
+            clients = [stack.enter_context(server.socket(request)) for request in requests]
             if hang_up:
                 stack.close()
         finally:
@@ -62,7 +79,7 @@ def burst(server, count, hang_up=False):
 
 def test_a_full_queue(spotter, device):
     with serving("-m", spotter, "--device", device, "--max-queue", 2) as server:
-        with burst(server, 40) as clients:
+        with burst(server, [slow_picture()] * 40) as clients:
             replies = [reply_from(client) for client in clients]
         assert {reply.status for reply in replies} == {200, 429}
         assert all(reply.headers["Retry-After"] for reply in replies if reply.status == 429)
@@ -71,9 +88,27 @@ def test_a_full_queue(spotter, device):
 
 def test_pictures_of_clients_that_left_are_dropped(spotter, device):
     with serving("-m", spotter, "--device", device, "--threads", 1, "--batch", 1) as server:
-        with burst(server, 40, hang_up=True):
+        with burst(server, [slow_picture()] * 40, hang_up=True):
             wait_until(lambda: b'api="besra",code="503"' in server.get("/metrics").body)
         assert server.post("/detect", PNG).status == 200
+
+
+def test_tensors_of_clients_that_left_are_dropped(spotter, device):
+    """Each has another shape, so it takes long to compile."""
+
+    def request(name, width):
+        size = 4 * 3 * 512 * width
+        tensor = dict(name=name, datatype="FP32", shape=[1, 3, 512, width])
+        text = json.dumps({"inputs": [{**tensor, "parameters": {"binary_data_size": size}}]})
+        body = gzip.compress(text.encode() + bytes(size), 1)
+        more = "Content-Encoding: gzip", f"Inference-Header-Content-Length: {len(text)}"
+        return heading(len(body), *more, path="/v2/models/model_raw/infer") + body
+
+    with serving("-m", spotter, "--device", device) as server:
+        (described,) = server.get("/v2/models/model_raw").json["inputs"]
+        requests = [request(described["name"], 8 * cells) for cells in range(10, 50)]
+        with burst(server, requests, hang_up=True):
+            wait_until(lambda: b'api="kserve",code="503"' in server.get("/metrics").body)
 
 
 def test_slow_clients_give_way(spotter, device):
@@ -114,3 +149,22 @@ def test_sigterm_finishes_the_requests_in_hand(spotter, device):
         begun.sendall(PNG)
         assert len(reply_from(begun).json["detections"]) == 2
         assert server.process.wait(60) == 0
+
+
+def test_the_maps_of_large_pictures_are_not_kept(tmp_path, device):
+    """A large batch makes the pipeline long, and each picture takes the next place in it."""
+    model = frame_tasks.write_frame_model(tmp_path, "depth")
+    options = "--task", "depth", *frame_tasks.FLAGS, "--device", device, "--batch", 32
+    picture = encoded(np.zeros((3000, 3000, 3), "u1"), "JPEG")
+    map_kb = 3000 * 3000 * 4 // 1024
+    frees_at_once = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
+    with serving("-m", model, *options, env=frees_at_once) as server:
+
+        def resident_kb_after(count):
+            assert all(server.post("/detect", picture).status == 200 for _ in range(count))
+            assert server.post("/detect", PNG).status == 200
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+            return int(re.search(r"VmRSS:\s*(\d+)", status)[1])
+
+        before = resident_kb_after(1)
+        assert resident_kb_after(4) - before < 3 * map_kb

@@ -73,9 +73,10 @@ BESRA_API const char *besra_http_field(const besra_http_request *request, const 
                                        size_t *size);
 /* Non-zero if the client has hung up. Any thread may ask. */
 BESRA_API int besra_http_has_left(const besra_http_request *request);
-/* The body is copied. `header` is one more header, or NULL. */
-BESRA_API void besra_http_reply(besra_http_request *request, unsigned status, const char *type,
-                                const besra_http_pair *header, const void *body, size_t size);
+/* The body is copied. `header` is one more header, or NULL. Zero if the reply is not sent: while
+ * unread replies take too much memory, the request is refused with status 429 instead. */
+BESRA_API int besra_http_reply(besra_http_request *request, unsigned status, const char *type,
+                               const besra_http_pair *header, const void *body, size_t size);
 
 #ifdef __cplusplus
 }
