@@ -231,20 +231,21 @@ static besra_status add_results(const cascade *own, besra_results *results, besr
                                 .truncated = limit && faces->count > limit};
     if (frame.truncated) frame.row_count = limit;
     for (int i = 0; i < BESRA_MTCNN_STAGES; i++) frame.not_finite |= own->stages[i].is_not_finite;
-    results->columns[BESRA_FIELD_KEYPOINTS].row =
-        (besra_row_format){.size = sizeof faces->at->points,
-                           .type = BESRA_F32,
-                           .rank = 2,
-                           .dims = {BESRA_MTCNN_LANDMARKS, 3}};
+    besra_row_format points = {.size = sizeof faces->at->points,
+                               .type = BESRA_F32,
+                               .rank = 2,
+                               .dims = {BESRA_MTCNN_LANDMARKS, 3}};
+    bool has_points = own->compiler.model->head.field_count > 0;
+    if (has_points) results->columns[BESRA_FIELD_KEYPOINTS].row = points;
     BESRA_TRY(besra_results_add_frame(results, frame, error));
     size_t last = results->frame_count - 1;
     besra_detection *detections = besra_results_rows(results, last, BESRA_COLUMN_DETECTIONS);
-    char *points = besra_results_rows(results, last, BESRA_FIELD_KEYPOINTS);
+    char *rows = has_points ? besra_results_rows(results, last, BESRA_FIELD_KEYPOINTS) : NULL;
     for (size_t i = 0; i < results->frames[last].row_count; i++) {
         const besra_face *face = &faces->at[i];
         detections[i] = (besra_detection){.score = face->score, .index = face->index};
         besra_detection_set_box(&detections[i], face->box);
-        memcpy(points + i * sizeof face->points, face->points, sizeof face->points);
+        if (rows) memcpy(rows + i * points.size, face->points, points.size);
     }
     return BESRA_OK;
 }

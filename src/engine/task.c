@@ -141,6 +141,7 @@ static besra_dense_map dense_map_of(const besra_network *network) {
     const besra_head_map *map = &network->instance.layout.map;
     const besra_head *head = &network->model->head;
     besra_map_sampling sampling = BESRA_MAP_HALF_PIXEL;
+    if (head->map_aligns_corners) sampling = BESRA_MAP_ALIGNED_CORNERS;
     if (head->map_holds_ids) sampling = BESRA_MAP_NEAREST;
     return (besra_dense_map){.x = {.cells = map->width, .input_size = network->width},
                              .y = {.cells = map->height, .input_size = network->height},

@@ -1,5 +1,7 @@
 #include "heads/map_ending.h"
 
+#include "heads/probability_bound.h"
+
 static bool only_blends(const besra_value *value) {
     return besra_made_by(value, &besra_op_resample) || besra_made_by(value, &besra_op_upsample) ||
            besra_made_by(value, &besra_op_pool);
@@ -37,7 +39,7 @@ static besra_ending_kind kind_of(const besra_formula *formula) {
     return BESRA_ENDS_OTHERWISE;
 }
 
-besra_map_ending besra_trace_ending(besra_formula *formula, besra_value *map) {
+static besra_map_ending ending_by_formula(besra_formula *formula, besra_value *map) {
     const besra_term *term = besra_formula_of(formula, (besra_place){.value = map});
     while (term && term->kind == BESRA_TERM_SOURCE && only_blends(term->source->layer)) {
         map = term->source->layer->producer->inputs[0];
@@ -59,5 +61,18 @@ besra_map_ending besra_trace_ending(besra_formula *formula, besra_value *map) {
     if (term->value_kind == BESRA_VALUE_COMPARISON) ending.choices = 2;
     for (const besra_term *part = formula->terms; part <= term; part++)
         if (part->kind == BESRA_TERM_LARGEST_POSITION) ending.choices = part->bin;
+    return ending;
+}
+
+/* What is made of probabilities is no logits, however linear its last nodes are. */
+besra_map_ending besra_trace_ending(besra_formula *formula, besra_value *map) {
+    const float largest_fraction = 1.01f;
+    besra_map_ending ending = ending_by_formula(formula, map);
+    if (ending.kind == BESRA_ENDS_IN_IDS || ending.kind == BESRA_ENDS_IN_SOFTMAX ||
+        ending.kind == BESRA_ENDS_IN_FRACTION)
+        return ending;
+    float bound = besra_probability_bound(map);
+    if (bound <= largest_fraction) ending.kind = BESRA_ENDS_IN_FRACTION;
+    if (bound > largest_fraction) ending.kind = BESRA_ENDS_SCALED;
     return ending;
 }

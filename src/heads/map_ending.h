@@ -8,7 +8,8 @@ typedef enum {
     BESRA_ENDS_OTHERWISE,
     BESRA_ENDS_LINEAR, /* A layer's own results, or the logarithm of their softmax. */
     BESRA_ENDS_IN_SOFTMAX,
-    BESRA_ENDS_IN_FRACTION,  /* A sigmoid, or a clamp to 0..1. */
+    BESRA_ENDS_IN_FRACTION,  /* A sigmoid, a clamp to 0..1, or a mean of probabilities. */
+    BESRA_ENDS_SCALED,       /* A multiple of probabilities, such as per cent. */
     BESRA_ENDS_NON_NEGATIVE, /* With no upper bound: ReLU, softplus or exp. */
     BESRA_ENDS_IN_IDS        /* An ArgMax or a comparison. */
 } besra_ending_kind;

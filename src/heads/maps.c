@@ -115,6 +115,7 @@ static bool suits(const dense_map *map, besra_task task) {
     if (!map->channels || (cells_of(map) == 1) != (task == BESRA_TASK_CLASSIFY)) return false;
     if (ending == BESRA_ENDS_IN_IDS) return task == BESRA_TASK_SEMANTIC && map->channels == 1;
     if (task == BESRA_TASK_DEPTH) return map->channels == 1;
+    if (ending == BESRA_ENDS_SCALED) return task == BESRA_TASK_SEMANTIC && map->channels > 1;
     if (map->channels == 1 && ending == BESRA_ENDS_NON_NEGATIVE) return false;
     if (task == BESRA_TASK_MATTE) return map->channels <= 2;
     return task == BESRA_TASK_CLASSIFY || task == BESRA_TASK_SEMANTIC;

@@ -35,6 +35,7 @@ static void read_ssd(besra_builder *b, const besra_hints *hints, besra_head *hea
                        .classes = scores,
                        .form = {.box = BESRA_CODE_PRIORS, .priors = ssd->rule},
                        .are_logits = ssd->function != BESRA_SCORES_RAW};
+    if (!hints->ssd.priors) rows.form = (besra_level_form){.box = BESRA_CODE_CORNERS};
     *head = ssd->head;
     head->kind = "ssd";
     head->unit[0] = head->unit[1] = 1;
@@ -67,7 +68,7 @@ bool besra_read_stated_head(besra_builder *b, const besra_hints *hints,
 
 void besra_add_stated_priors(besra_builder *b, const besra_hints *hints,
                              besra_head_layout *layout) {
-    if (!hints->ssd.stated) return;
+    if (!hints->ssd.priors) return;
     b->name = "priors";
     besra_value *priors = besra_build_in_arena(b, hints->ssd.priors);
     int64_t first_row = 0;

@@ -127,8 +127,10 @@ void besra_read_detection_output(besra_attributes *attrs, besra_ssd_head *ssd,
                       besra_attr_int32(attrs, "normalized_bbox", 1) &&
                       (background == 0 || background == -1),
                   "expected share_location, normalized_bbox, and a background_label_id of 0 or -1");
-    BESRA_SUPPORT(b, besra_attr(attrs, "code_type"), "expected the code_type CENTER_SIZE");
-    besra_attr_choice(attrs, "code_type", "CENTER_SIZE");
+    if (dialect == BESRA_SSD_OF_OPENCV) {
+        BESRA_SUPPORT(b, besra_attr(attrs, "code_type"), "expected the code_type CENTER_SIZE");
+        besra_attr_choice(attrs, "code_type", "CENTER_SIZE");
+    }
     int32_t class_count = besra_attr_int32(attrs, "num_classes", 0);
     BESRA_EXPECT(b, class_count == ssd->column_count,
                  "has %d for num_classes, and %lld scores for each prior", class_count,

@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     const besra_ssd_head *stated;  /* NULL if the file states none. */
     besra_value *offsets, *scores; /* [B,N,4] and [B,N,columns] */
-    besra_value *priors;           /* A constant of [N,4] corners, x first. */
+    besra_value *priors;           /* [N,4] corners, x first. NULL if the offsets are decoded. */
 } besra_ssd_hint;
 
 /* The thresholds inside a tail. */

@@ -46,6 +46,7 @@ static const besra_known_preprocess known[] = {
      {CENTRED, BGR, .mean = {104.04f, 113.985f, 119.85f}, .std = {73.695f, 69.87f, 70.89f},
       .rounds_size = true}},
     {"tensorflow", "TensorFlow's MobileNets", {STRETCH, RGB, SIGNED_UNIT, PAD_WITH_MEAN}},
+    {"mediapipe", "MediaPipe's BlazeFace", {CENTRED, RGB, SIGNED_UNIT, .rounds_size = true}},
     {"tensorflow-resnet",
      "TensorFlow's ResNets",
      {STRETCH, RGB, .mean = {123.68f, 116.779f, 103.939f}, BYTES, PAD_WITH_MEAN}},

@@ -9,7 +9,7 @@ from PIL import Image
 from support.boxes import rows_of, unmatched
 from support.engine import Engine, Model, frame_of
 from support.library import BesraError
-from support.references import assert_reference
+from support.references import assert_reference, field
 from tensorflow_graphs import fields
 
 
@@ -99,6 +99,13 @@ def test_detect_options(first, group, device):
     assert len(engine.set(score_threshold=usual["score"][1]).detect(group)[0]) == 2
     assert len(engine.set(skip_nms=1).detect(group)[0]) > len(usual)
     assert len(engine.set(max_detections=3).detect(group)[0]) == 3 and engine.results.truncated()
+
+
+def test_the_task_detect_leaves_out_the_landmarks(first, group, device):
+    engine = Engine(Model(first, task="detect"), device)
+    wanted = rows_of(Engine(Model(first), device).detect(group)[0])
+    assert rows_of(engine.detect(group)[0]) == wanted != []
+    assert field(engine, "KEYPOINTS") is None
 
 
 def test_weights_that_are_not_for_faces(copied, device):

@@ -14,11 +14,13 @@ PLAIN = {"channel_order": "CHANNELS_RGB", "mean": np.zeros(3, "f4"), "std": np.f
 FIELDS = {"semantic": "CLASS_MAP", "depth": "DEPTH", "matte": "ALPHA"}
 
 
-def map_model(folder, task, channels=1, resize="RESIZE_STRETCH", gain=1.0):
+def map_model(folder, task, channels=1, resize="RESIZE_STRETCH", gain=1.0, metadata=None):
     nodes = [node("Conv", "x w", "y" if task != "matte" else "logits", strides=[CELL, CELL])]
     nodes += [node("Sigmoid", "logits", "y")] * (task == "matte")
     weights = {"w": noise(channels, 3, CELL, CELL) * np.float32(gain)}
-    path = save_graph(folder, nodes, {"x": np.zeros((1, 3, HEIGHT, WIDTH), "f4")}, "y", weights)
+    path = save_graph(
+        folder, nodes, {"x": np.zeros((1, 3, HEIGHT, WIDTH), "f4")}, "y", weights, metadata=metadata
+    )
     return Model(path, task=task, resize=resize, pad_value=np.float32([0]), **PLAIN)
 
 
@@ -55,6 +57,17 @@ def test_a_map_is_resized_to_the_picture_without_its_letterbox(tmp_path, device,
     across = (np.arange(WIDTH * zoom) + 0.5) / zoom
     wanted = bilinear(cells, down / CELL - 0.5, across / CELL - 0.5)
     assert_same_map(field(engine, FIELDS[task]), task, wanted)
+
+
+def test_ultralytics_depth_is_resized_with_aligned_corners(tmp_path, device):
+    model = map_model(tmp_path, "depth", metadata={"task": "depth"})
+    engine = Engine(model, device, precision="PRECISION_FP32")
+    zoom = 3
+    picture, small = blocks(HEIGHT, WIDTH, zoom)
+    cells = cells_of(engine, small)
+    engine.detect(picture)
+    down, across = (np.linspace(0, side // CELL - 1, side * zoom) for side in (HEIGHT, WIDTH))
+    assert_same_map(field(engine, "DEPTH"), "depth", bilinear(cells, down, across))
 
 
 def test_each_frame_of_a_batch_has_its_own_size_and_place(tmp_path, device):

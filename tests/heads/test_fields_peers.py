@@ -84,6 +84,13 @@ def test_yolov8_masks(device, tmp_path):
     assert b"0-7 mask prototype" in engine.model.info.head_columns
 
 
+def test_as_many_classes_as_coefficients_are_not_told_apart(tmp_path):
+    network = WithPrototypes(Toy((64, PROTOTYPES, PROTOTYPES), STRIDES, flat))
+    path = export(network, UNIT, tmp_path / "m.onnx")
+    assert b"`head=yolov8`" in Model(path).info.head_problem
+    assert Model(path, head="yolov8").info.class_count == PROTOTYPES
+
+
 def yolov5_levels(maps):
     return [m.view(1, 3, -1, *m.shape[2:]).permute(0, 1, 3, 4, 2) for m in maps]
 

@@ -39,11 +39,19 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
     }
 }
 
+/* Only the order of the outputs tells 32 classes from 32 coefficients, or one from an angle. */
+static bool extras_resemble_classes(const besra_parts *parts) {
+    return parts->extras.count == parts->classes.count && besra_are_logits(parts->extras) &&
+           besra_are_logits(parts->classes) &&
+           parts->extras.at[0]->output != parts->classes.at[0]->output;
+}
+
 /* Twelve numbers are four keypoints with scores, or six without. */
 static bool has_clear_extras(const besra_reading *r, const besra_parts *parts) {
     int64_t count = parts->extras.count;
-    if (!count || parts->has_masks || parts->has_angle || r->evidence->decoded_keypoint_width)
-        return true;
+    if (!count || r->evidence->decoded_keypoint_width) return true;
+    if (extras_resemble_classes(parts)) return false;
+    if (parts->has_masks || parts->has_angle) return true;
     bool has_known_classes =
         parts->classes.count == 1 || parts->classes.count == r->hints->name_count;
     return has_known_classes && (count % BARE_POINT || r->hints->keypoint_width);
@@ -128,7 +136,7 @@ static void read_head(const besra_reading *r) {
 const besra_family besra_family_yolov8 = {
     .name = "yolov8",
     .description = "yolov8: YOLOv8, v9, 11 or 12",
-    .condition = "for YOLOv8 to 26, with the box, the classes and any keypoints in that order",
+    .condition = "for YOLOv8 to 26, with the box, the classes and any extras in that order",
     .fit = fit,
     .read = read_head,
     .preprocessings = "ultralytics",

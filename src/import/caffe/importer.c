@@ -72,7 +72,7 @@ static void state_cascade(besra_model *model, const besra_cascade *cascade) {
         .nms_description = "intersection over the smaller box",
         .class_count = 1,
         .fields = {{.kind = BESRA_HEAD_KEYPOINTS, .count = BESRA_MTCNN_LANDMARKS, .width = 2}},
-        .field_count = 1,
+        .field_count = model->settings.task != BESRA_TASK_DETECT,
         .score = {.value = 0.7f, .inclusive = true},
         .overlap = {.threshold = 0.7f}};
 }
@@ -94,9 +94,9 @@ static besra_status read_cascade(besra_model *model, const char *path, bool has_
         return BESRA_OK;
     }
     const besra_settings *settings = &model->settings;
-    BESRA_REQUIRE(error,
-                  (!settings->task || settings->task == BESRA_TASK_POSE) && !settings->head &&
-                      settings->resize <= BESRA_RESIZE_STRETCH,
+    besra_task task = settings->task;
+    bool suits_task = !task || task == BESRA_TASK_POSE || task == BESRA_TASK_DETECT;
+    BESRA_REQUIRE(error, suits_task && !settings->head && settings->resize <= BESRA_RESIZE_STRETCH,
                   "%s: is MTCNN, whose task is pose; leave out `task`, `head` and `resize`",
                   model->name);
     besra_cascade *cascade = BESRA_NEW(&model->region, besra_cascade, 1);

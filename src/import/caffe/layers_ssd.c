@@ -34,6 +34,17 @@ static besra_value *without_background(besra_builder *b, besra_value *scores) {
     return besra_build_binary(b, BESRA_BINARY_MULTIPLY, scores, mask);
 }
 
+/* The default code, which moves each corner of a prior by itself. The engine has no such code. */
+static besra_value *moved_corners(besra_builder *b, const besra_prior_rule *rule,
+                                  besra_value *offsets, besra_value *priors) {
+    BESRA_SUPPORT(b, !rule->y_first, "has `loc_pred_transposed`; expected the code CENTER_SIZE");
+    besra_value *variances = besra_build_reals(b, rule->variances, 4);
+    offsets = besra_build_binary(b, BESRA_BINARY_MULTIPLY, offsets, variances);
+    besra_value *corners = besra_build_binary(b, BESRA_BINARY_ADD, offsets, priors);
+    besra_activation clip = {.kind = BESRA_ACT_CLAMP, .a = 0, .b = 1};
+    return rule->clips ? besra_build_activate(b, corners, clip) : corners;
+}
+
 /* The engine decodes and suppresses, so the layer has no top, and its bottoms are the outputs. */
 static void detection_output(caffe_translator *t) {
     besra_builder *b = t->b;
@@ -52,6 +63,10 @@ static void detection_output(caffe_translator *t) {
     if (ssd->has_background) scores = without_background(b, scores);
     ssd->head.numbers_background = ssd->has_background;
     ssd->has_background = false;
+    if (besra_attr_choice(&t->attrs, "code_type", "CORNER|CENTER_SIZE") == 0) {
+        offsets = moved_corners(b, &ssd->rule, offsets, priors);
+        priors = NULL;
+    }
     t->hints->ssd =
         (besra_ssd_hint){.stated = ssd, .offsets = offsets, .scores = scores, .priors = priors};
     for (int i = 0; i < 2; i++) {

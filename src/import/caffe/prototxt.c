@@ -46,11 +46,16 @@ static const char *text_named(besra_builder *b, besra_bytes message, const char 
     return "";
 }
 
+static bool has_word(besra_bytes file, const char *word) {
+    return memmem(file.data, file.size, word, strlen(word));
+}
+
+/* UTF-16 is taken too, so that the reader can say how to save it. */
 bool caffe_is_prototxt(besra_bytes file) {
-    return besra_text_starts_with(file,
-                                  LAYERS "|name|input|input_dim|input_shape|force_backward") &&
-           memmem(file.data, file.size, "layer", strlen("layer")) &&
-           memmem(file.data, file.size, "top", strlen("top"));
+    if (!besra_text_starts_with(file, LAYERS "|name|input|input_dim|input_shape|force_backward"))
+        return false;
+    bool is_utf16 = memcmp(file.data, "\xff\xfe", 2) == 0 || memcmp(file.data, "\xfe\xff", 2) == 0;
+    return is_utf16 || (has_word(file, "layer") && has_word(file, "top"));
 }
 
 bool caffe_has_type(const caffe_layer *layer, const char *type) {

@@ -110,6 +110,8 @@ static besra_status lite_describe(besra_model *model, const char *path, besra_er
     const lite_model *source = model->source;
     const lite_metadata *metadata = &source->metadata;
     besra_ultralytics_describe(&metadata->ultralytics, model);
+    /* These files are MediaPipe's own, and it keeps a picture's proportions. */
+    if (strcmp(model->head.kind, "blazeface") == 0) model->head.preprocessings = "mediapipe";
     /* The libraries that this metadata is written for stretch each picture. */
     bool is_for_task_library = metadata->describes_picture && !metadata->ultralytics.name_count &&
                                model->head.map_task != BESRA_TASK_NONE;

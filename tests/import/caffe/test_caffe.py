@@ -71,6 +71,26 @@ def test_ssd_has_caffes_labels_and_defaults(device, tmp_path):
     assert model.info.iou_threshold == pytest.approx(0.3)
 
 
+@pytest.mark.parametrize("code", ["", "code_type: CORNER"])
+def test_ssd_with_offsets_for_its_corners(code, device, tmp_path):
+    """With a variance of 0.01, an offset of 5 moves the left side by 5% of the picture."""
+    path = small_ssd(prior="min_size: 8 variance: 0.01").write(tmp_path)
+    path.write_text(path.read_text().replace("code_type: CENTER_SIZE", code))
+    for found in Engine(Model(path, **PLAIN_PIXELS), device, batch=2).detect(spotted(), spotted()):
+        boxes = np.sort(found, order="class_id")["box"]
+        np.testing.assert_allclose(boxes, [[9.6, 0, 16, 8], [17.6, 8, 24, 16]], atol=0.05)
+
+
+def test_a_prototxt_as_windows_saves_it(tmp_path):
+    path = small_ssd().write(tmp_path)
+    text = "# Gerät\n" + path.read_text().replace('"', "'")
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert Model(path).info.class_count == 3
+    path.write_text(text, encoding="utf-16")
+    with pytest.raises(BesraError, match="Save the file as UTF-8"):
+        Model(path)
+
+
 def test_ssd_without_a_background(device, tmp_path):
     model = Model(small_ssd(ending="background_label_id: -1").write(tmp_path), **PLAIN_PIXELS)
     assert sorted(Engine(model, device).detect(spotted())[0]["class_id"]) == [0] * 6 + [1, 2]

@@ -102,6 +102,23 @@ def test_faster_rcnn(device, tmp_path):
         engine.set(score_threshold=0)
 
 
+@pytest.mark.parametrize(
+    "kind, message", [("v2", "convolutions"), ("mask", "Loop"), ("keypoint", "Loop")]
+)
+def test_the_other_two_stage_detectors_are_refused(kind, message, tmp_path):
+    backbone = nn.Conv2d(3, 4, 8, 8)
+    anchors = detection.rpn.AnchorGenerator(((16,),), ((1,),))
+    options = {"num_classes": 2, "min_size": 32, "max_size": 32, "rpn_anchor_generator": anchors}
+    if kind == "v2":
+        options["box_head"] = detection.faster_rcnn.FastRCNNConvFCHead((4, 7, 7), [4], [1024])
+    kinds = {"mask": detection.MaskRCNN, "keypoint": detection.KeypointRCNN}
+    network = kinds.get(kind, detection.FasterRCNN)(backbone, box_detections_per_img=2, **options)
+    pixels, tensor = picture(32, 32)
+    path = export(network.eval(), tensor, tmp_path / "m.onnx")
+    with pytest.raises(BesraError, match=message):
+        Engine(Model(path)).detect(pixels)
+
+
 @pytest.mark.parametrize("names", [None, 90, 91])
 def test_torchvisions_ssd_has_cocos_own_ids(folder, names, tmp_path):
     path, (_, _, labels) = exported_whole("ssdlite", folder)

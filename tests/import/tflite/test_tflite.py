@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from support.engine import Engine, Model, shaped_for
-from support.library import BesraError
+from support.library import BesraError, constant
 from support.lite_files import (
     F32,
     I32,
@@ -203,3 +203,19 @@ def with_operator(name, *more_inputs, shape=(2, 4), options=None):
 def test_wrong_file(file, message, load):
     with pytest.raises(BesraError, match=message):
         Engine(load(file))
+
+
+def test_blazeface_is_letterboxed_on_black_as_in_mediapipe(load):
+    g = Lite()
+    x = g.input((1, 32, 32, 3))
+    outputs = []
+    for width in (16, 1):
+        for stride, anchors in ((8, 2), (16, 6)):
+            side, channels = 32 // stride, anchors * width
+            weights = np.ones((channels, stride, stride, 3), F32)
+            level = g.conv(x, weights, g.tensor((1, side, side, channels)), stride)
+            rows = g.tensor((1, side * side * anchors, width))
+            outputs.append(g.add("RESHAPE", [level, I32([1, -1, width])], rows))
+    info = load(g.file(outputs)).info
+    assert info.head == b"blazeface"
+    assert (info.resize, info.pad_value) == (constant("RESIZE_LETTERBOX"), 0)
