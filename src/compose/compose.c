@@ -38,7 +38,8 @@ static besra_status add_second(besra_engine *engine, const besra_engine_options 
     BESRA_TRY(besra_second_check(besra_engine_network(engine), options, error));
     besra_engine *second;
     BESRA_TRY(open_for_regions(spec, &second, error));
-    return besra_second_add(engine, second, options, error);
+    BESRA_TRY(besra_second_add(engine, second, options, error));
+    return spec.model->cascade ? besra_mtcnn_add(second, &spec.options, error) : BESRA_OK;
 }
 
 besra_status besra_compose_engine(const besra_engine_spec *spec, besra_engine **out,

@@ -55,7 +55,7 @@ static besra_status detect_in_crops(const second_composer *own, besra_results *r
     if (!crops) return BESRA_OUT_OF_MEMORY(error);
     size_t count = list_crops(own, results, crops);
     besra_status status =
-        besra_engine_detect_plainly(own->second, crops, count, results->second, error);
+        besra_engine_detect_composed(own->second, crops, (int)count, results->second, error);
     free(crops);
     BESRA_TRY(status);
     results->milliseconds += results->second->milliseconds;

@@ -238,6 +238,11 @@ besra_status besra_composer_detect_inside(const besra_composer *composer, const 
     return detect_with(composer->engine, composer->inner, frames, count, results, error);
 }
 
+besra_status besra_engine_detect_composed(besra_engine *engine, const besra_frame *frames,
+                                          int count, besra_results *results, besra_error *error) {
+    return detect_with(engine, engine->composer, frames, count, results, error);
+}
+
 besra_status besra_engine_enqueue(besra_engine *engine, const besra_frame *frames, size_t count,
                                   besra_error *error) {
     BESRA_REQUIRE(error, engine->pending < engine->slot_count,

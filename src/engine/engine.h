@@ -33,6 +33,9 @@ besra_status besra_engine_detect_plainly(besra_engine *engine, const besra_frame
                                          size_t count, besra_results *results, besra_error *error);
 besra_status besra_composer_detect_inside(const besra_composer *composer, const besra_frame *frames,
                                           int count, besra_results *results, besra_error *error);
+/* The same through all composers of another engine, which must take that many frames. */
+besra_status besra_engine_detect_composed(besra_engine *engine, const besra_frame *frames,
+                                          int count, besra_results *results, besra_error *error);
 /* With their defaults filled in. */
 const besra_detect_options *besra_engine_detect_options(const besra_engine *engine);
 /* The caller's max_detections, or 0 if the model's own applies. */

@@ -69,6 +69,18 @@ def test_only_chosen_classes_are_looked_at_in_the_whole_pictures_pixels(data, de
             assert (points > one["box"][:2] - 10).all() and (points < one["box"][2:] + 10).all()
 
 
+def test_mtcnn_runs_its_whole_cascade_as_a_second_model(data, device):
+    picture = np.asarray(Image.open(data / "coco/images/000000357888.jpg"))
+    faces = Model(data / "tasks/det1_relu.prototxt")
+    engine = Engine(Model(data / "onnx/yolox-nano.onnx"), device, second_model=faces.handle)
+    alone = Engine(faces, device)
+    (found,) = engine.detect(picture)
+    row = found["class_id"].tolist().index(0)
+    assert len(alone.detect(crop_of(picture, found["box"][row]))[0]) == 1
+    points = second_field(engine.results, 0, row, "KEYPOINTS")
+    assert points == field(alone, "KEYPOINTS").tobytes()
+
+
 def test_models_that_do_not_go_together_are_refused(spotter, classifier, data, tmp_path):
     detector, depth = Model(spotter), trained(data, "tcmonodepth-small", tmp_path)
     with pytest.raises(BesraError, match="no detections for a second model"):
