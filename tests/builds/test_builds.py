@@ -42,13 +42,17 @@ def linked_programs_print(folder):
     return printed
 
 
+def test_the_default_build_is_optimised(tmp_path):
+    execute("cmake", ROOT, "-DBESRA_KIT=OFF", cwd=tmp_path)
+    assert " -O3 " in (tmp_path / "compile_commands.json").read_text()
+
+
 @pytest.mark.parametrize("cuda", ["OFF", pytest.param("ON", marks=needs_nvcc)])
-@pytest.mark.parametrize("kind", ["", "Debug", "RelWithDebInfo", "MinSizeRel"])
+@pytest.mark.parametrize("kind", ["Debug", "MinSizeRel"])
 def test_both_libraries_link(folder, kind, cuda):
+    """In the build types that inline least. Every other test uses the default one."""
     build(folder, CMAKE_BUILD_TYPE=kind, BESRA_CUDA=cuda, BESRA_CUDA_ARCHITECTURES=75)
     assert linked_programs_print(folder) == {"[sm_75]" if cuda == "ON" else "[]"}
-    if not kind:
-        assert " -O3 " in (folder / "compile_commands.json").read_text()
 
 
 @needs_nvcc

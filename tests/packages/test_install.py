@@ -6,6 +6,7 @@ import shutil
 import tarfile
 
 import pytest
+from support.frame_tasks import write_frame_model
 from support.manual import examples, shell
 from support.places import BUILD, ROOT, besra, execute
 
@@ -104,7 +105,7 @@ COMPLETERS = {
 def test_completions(prefix, workplace, name):
     for line, expected in {
         "besra det": ["detect"],
-        "besra detect --save-": ["--save-crops", "--save-labels"],
+        "besra detect --save-": ["--save-crops", "--save-dataset", "--save-labels", "--save-maps"],
         "besra detect --format js": ["jsonl"],
         "besra detect --device cu": ["cuda"],
         "besra bench -m yolov7": ["yolov7"],
@@ -150,7 +151,7 @@ def test_the_deb_brings_every_library_that_is_linked_or_loaded(prefix, packages)
     kit = next(prefix.rglob("libbesra-kit.so"))
     linked = set(re.findall(r"Shared library: \[(.*)\]", execute("readelf", "-d", kit).stdout))
     named = set(re.findall(r"lib[\w-]+\.so\.\d+", kit.read_bytes().decode("latin-1")))
-    ours_or_nvidias = "libbesra", "libcuda", "libnvjpeg"
+    ours_or_nvidias = "libbesra", "libcuda", "libnvjpeg", "libnvcuvid"
     libraries = {name for name in named if not name.startswith(ours_or_nvidias)}
     assert libraries & linked and libraries - linked
     for library in libraries:
@@ -170,9 +171,16 @@ def test_the_commands_for_those_who_migrate(prefix, workplace):
     (workplace / "train.txt").write_text("dog.jpg\n")
     (workplace / "labels").mkdir()
     (workplace / "labels/dog.txt").write_text("0 0.1875 0.375 0.09375 0.125\n")
+    shutil.copy("video.mp4", "in.mp4")
+    shutil.copy("dog.jpg", "beach.jpg")
+    for name, task in {"modnet": "matte", "monodepth2": "depth", "shelfnet": "semantic"}.items():
+        write_frame_model(workplace, task).rename(f"{name}.onnx")
+    # These need a camera, COCO or a model of a special kind, so only their options are looked up.
+    not_run = "/dev/video0|val2017|calib_images|frozen_inference_graph|prototxt|ddd.onnx"
     page = (prefix / "share/doc/besra/docs/migrating.md").read_text()
     ours = [row.split("|")[2] for row in page.splitlines() if row.startswith("| ")]
     commands = re.findall("`(besra [^`]*)`", " ".join(ours))
+    commands = [command for command in commands if not re.search(not_run, command)]
     assert len(commands) > 10
     for command in commands:
         # Only the options are checked, so any Darknet model will do.

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.places import ROOT, besra, execute
+from support.places import ROOT, besra, curl, execute
 from support.program import PICTURE
 from support.serving import KEY, NO_KEY, encoded, form, listening, serving
 
@@ -132,7 +132,7 @@ def test_tls(front, spotter, device, tmp_path):
     arguments = *command(front, spotter, device), "--tls-cert", cert, "--tls-key", key
     with listening(*arguments) as server:
         assert server.url.startswith("https://")
-        page = execute("curl", "-sSf", "--noproxy", "*", "--cacert", cert, server.url).stdout
+        page = curl("--cacert", cert, server.url)
         assert "<title>Besra" in page
         with pytest.raises(ConnectionError):
             server.get("/")

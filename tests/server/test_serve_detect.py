@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import models
-from support.places import ROOT, besra, execute
+from support.places import ROOT, besra, curl
 from support.program import PICTURE, number_of, numbered_picture
 from support.references import unpacked
 from support.serving import NO_KEY, encoded, reply_from, serving
@@ -32,7 +32,7 @@ def test_the_reply_is_the_programs_line(server, served_model, device, tmp_path):
     assert len(json.loads(line)["detections"]) == 2
     url = server.url + "/detect?source=a%20b.png"
     for how in ["--data-binary", f"@{picture}"], ["-F", f"image=@{picture}"]:
-        assert execute("curl", "-sSf", "--noproxy", "*", *how, url).stdout.encode() == line
+        assert curl(*how, url).encode() == line
     for encoding, compress in ("gzip", gzip.compress), ("deflate", zlib.compress):
         reply = server.post("/detect?source=a+b.png", compress(PNG), {"Content-Encoding": encoding})
         assert reply.body == line

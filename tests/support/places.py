@@ -23,3 +23,8 @@ def execute(*command, expect=0, env=None, **options):
 
 def besra(*arguments, **options):
     return execute(BUILD / "besra", *arguments, **options)
+
+
+def curl(*arguments):
+    """Without a preloaded AddressSanitizer, under which it waits for ever for the locale's lock."""
+    return execute("curl", "-sSf", "--noproxy", "*", *arguments, env={"LD_PRELOAD": ""}).stdout
