@@ -4,7 +4,8 @@ usage: tasks.py cpu|cuda MODEL.onnx...
 
 The models are Ultralytics' exports. Its predict takes the same file through ONNX Runtime on the
 CPU, and the .pt file beside it in FP16 on a GPU. The threshold is chosen to keep 20 objects. Both
-sides take the picture from host memory and leave their results there, in turns."""
+sides take the picture from host memory and leave their results there, in turns. Ultralytics makes
+its masks at the network's size, and Besra at the picture's."""
 
 import os
 import statistics
@@ -64,14 +65,14 @@ def measure(device: str, path: Path, picture: Any) -> list[object]:
         conf = float(ours(picture, conf=1e-6).scores[: OBJECTS + 1][-1])
     on_gpu = device != "cpu"
     peer = ultralytics.YOLO(path.with_suffix(".pt") if on_gpu else path, task=ours.task)
-    options = {"conf": conf, "device": device, "half": on_gpu, "retina_masks": True, "rect": False}
+    options = {"conf": conf, "device": device, "rect": False} | ({"half": True} if on_gpu else {})
     blue_first = np.ascontiguousarray(picture[..., ::-1])
     timers = [
         wall_ms(lambda: ours(picture, conf=conf)),
         wall_ms(lambda: peer.predict(blue_first, verbose=False, **options)[0].cpu()),
         device_ms(ours, picture, conf),
     ]
-    if ours.task in WITH_BOXES - {"detect"}:
+    if ours.task in ("segment", "pose"):
         timers.append(device_ms(besra.Detector(path, device=device, task="detect"), picture, conf))
     whole, theirs, alone, *boxes = in_turns(timers)
     added = f"{alone / boxes[0] - 1:.0%}" if boxes else ""
