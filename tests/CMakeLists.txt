@@ -32,5 +32,9 @@ foreach(source ${programs})
   endif()
 endforeach()
 
+if(cpu_family STREQUAL x86)
+  include(cpu/stand_in/stand_in.cmake)
+endif()
+
 target_link_options(test_host PRIVATE
   -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)

@@ -112,7 +112,7 @@ static besra_status compile(cpu_runner *runner, const besra_compile_options *opt
     BESRA_TRY(
         besra_cpu_program_compile(code, options->plan, &runner->device, &runner->shared, error));
     program->base = (besra_program){.runner = &runner->base,
-                                    .kernels = besra_cpu_kernels_name(&runner->device),
+                                    .kernels = besra_cpu_kernels_name(&runner->device, code),
                                     .weight_bytes = code->weight_bytes};
     program->image_count = options->image_count;
     program->frames = BESRA_NEW(&code->region, besra_frame_job, (size_t)options->image_count);

@@ -5,7 +5,7 @@
 #include "support/check.h"
 #include "support/kernel_case.h"
 
-enum { MOST_SETS = 8, MOST_KERNELS = 64, LARGE_INPUT = 500000, LINE_BYTES = 64, BY_STRIPS = 0 };
+enum { MOST_SETS = 16, MOST_KERNELS = 64, LARGE_INPUT = 500000, LINE_BYTES = 64, BY_STRIPS = 0 };
 
 static void run_by_strips(const besra_cpu_layer *layer) {
     besra_cpu_strip strip = {
@@ -57,29 +57,32 @@ static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool
 }
 
 static bool is_wanted(const besra_cpu_kernel_set *set, const char *only) {
-    return besra_cpu_allows(besra_cpu_detect_features(), set) &&
-           (!only || strcmp(only, set->name) == 0);
+    if (only && strcmp(only, set->name) != 0) return false;
+    if (!set->kernels[0] || !besra_cpu_allows(besra_cpu_detect_features(), set)) return false;
+    return !(set->needs & BESRA_CPU_AMX) || besra_cpu_request_amx();
 }
 
-/* An argument names the one set to run, once for each case but the largest: an emulator is slow. */
+/* An argument names the one set to run, once for each case but the largest: an emulator is slow.
+ * With `--full` after it, the set runs in full. */
 int main(int argc, char **argv) {
     const besra_cpu_kernel_set *sets = besra_cpu_kernel_sets;
     const char *only = argc > 1 ? argv[1] : NULL;
+    bool is_brief = argc == 2;
     int runs[MOST_SETS][MOST_KERNELS] = {0}, walk_runs[BESRA_WALK_COUNT] = {0};
     for (size_t index = 0; index < case_spec_count; index++) {
-        if (only && besra_shape_count(&case_specs[index].shape) > LARGE_INPUT) continue;
+        if (is_brief && besra_shape_count(&case_specs[index].shape) > LARGE_INPUT) continue;
         if (case_specs[index].runs != EVERYWHERE) continue;
         kernel_case test;
         kernel_case_create(&test, index, BESRA_F32);
         for (int set = 0; sets[set].name; set++) {
             for (int i = 0; is_wanted(&sets[set], only) && sets[set].kernels[i]; i++) {
                 if (!besra_cpu_kernel_takes(sets[set].kernels[i], test.node)) continue;
-                check_kernel(&test, sets[set].kernels[i], only != NULL);
+                check_kernel(&test, sets[set].kernels[i], is_brief);
                 runs[set][i]++;
             }
         }
         if (test.node->op->walk) {
-            check_kernel(&test, besra_cpu_fallback(test.node), only != NULL);
+            check_kernel(&test, besra_cpu_fallback(test.node), is_brief);
             walk_runs[kernel_walk_kind(test.node)]++;
         }
         kernel_case_release(&test);

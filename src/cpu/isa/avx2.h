@@ -4,7 +4,6 @@
 
 #include <immintrin.h>
 
-#define ISA_SYMBOL(name) besra_cpu_avx2_##name
 enum { LANES = 8, REGISTERS = 16 };
 
 typedef float vec __attribute__((vector_size(32)));

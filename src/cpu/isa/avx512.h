@@ -4,7 +4,6 @@
 
 #include <immintrin.h>
 
-#define ISA_SYMBOL(name) besra_cpu_avx512_##name
 enum { LANES = 16, REGISTERS = 32 };
 
 typedef float vec __attribute__((vector_size(64)));

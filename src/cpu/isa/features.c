@@ -6,45 +6,25 @@
 #include "base/cores.h"
 #include "cpu/isa/fallback.h"
 
-extern const besra_cpu_kernel *const besra_cpu_portable_kernels[];
-extern const besra_cpu_kernel *const besra_cpu_avx2_kernels[];
-extern const besra_cpu_kernel *const besra_cpu_avx512_kernels[];
-extern const besra_cpu_kernel *const besra_cpu_neon_kernels[];
-
-const besra_cpu_kernel_set besra_cpu_kernel_sets[] = {
-#if defined(__x86_64__)
-    {.name = "avx512",
-     .needs = BESRA_CPU_AVX512F | BESRA_CPU_AVX2 | BESRA_CPU_FMA,
-     .kernels = besra_cpu_avx512_kernels},
-    {.name = "avx2", .needs = BESRA_CPU_AVX2 | BESRA_CPU_FMA, .kernels = besra_cpu_avx2_kernels},
-#elif defined(__aarch64__)
-    {.name = "neon", .needs = BESRA_CPU_NEON, .kernels = besra_cpu_neon_kernels},
-#endif
-    {.name = "portable", .kernels = besra_cpu_portable_kernels},
-    {0},
-};
-
 static const struct {
     const char *name;
     besra_cpu_features bit;
 } feature_names[] = {
     {.name = "avx2", .bit = BESRA_CPU_AVX2},
     {.name = "fma", .bit = BESRA_CPU_FMA},
+    {.name = "avx_vnni", .bit = BESRA_CPU_AVX_VNNI},
     {.name = "avx512f", .bit = BESRA_CPU_AVX512F},
+    {.name = "avx512_core", .bit = BESRA_CPU_AVX512_CORE},
+    {.name = "avx512_vnni", .bit = BESRA_CPU_AVX512_VNNI},
+    {.name = "avx512_bf16", .bit = BESRA_CPU_AVX512_BF16},
+    {.name = "amx_int8", .bit = BESRA_CPU_AMX_INT8},
+    {.name = "amx_bf16", .bit = BESRA_CPU_AMX_BF16},
+    {.name = "amx", .bit = BESRA_CPU_AMX},
     {.name = "neon", .bit = BESRA_CPU_NEON},
+    {.name = "dotprod", .bit = BESRA_CPU_DOTPROD},
+    {.name = "i8mm", .bit = BESRA_CPU_I8MM},
+    {.name = "fhm", .bit = BESRA_CPU_FHM},
 };
-
-besra_cpu_features besra_cpu_detect_features(void) {
-    besra_cpu_features features = 0;
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2")) features |= BESRA_CPU_AVX2;
-    if (__builtin_cpu_supports("fma")) features |= BESRA_CPU_FMA;
-    if (__builtin_cpu_supports("avx512f")) features |= BESRA_CPU_AVX512F;
-#elif defined(__aarch64__)
-    features |= BESRA_CPU_NEON; /* Every AArch64 processor has it. */
-#endif
-    return features;
-}
 
 static bool is_word(const char *text, size_t length, const char *word) {
     return strlen(word) == length && memcmp(text, word, length) == 0;
@@ -81,16 +61,34 @@ besra_status besra_cpu_device_init(besra_cpu_device *device, int threads, besra_
     return BESRA_OK;
 }
 
-const char *besra_cpu_kernels_name(const besra_cpu_device *device) {
+const besra_cpu_kernel_set *besra_cpu_set_for(const besra_cpu_device *device,
+                                              besra_precision precision) {
+    for (const besra_cpu_kernel_set *set = device->sets; set->name; set++)
+        if (set->precision == precision && besra_cpu_allows(device->features, set)) return set;
+    return NULL;
+}
+
+static bool runs_a_layer(const besra_cpu_kernel_set *set, const besra_cpu_program *program) {
+    for (const besra_cpu_kernel *const *kernel = set->kernels; *kernel; kernel++)
+        for (int i = 0; i < program->plan->node_count; i++)
+            if (program->layers[i].kernel == *kernel) return true;
+    return false;
+}
+
+const char *besra_cpu_kernels_name(const besra_cpu_device *device,
+                                   const besra_cpu_program *program) {
     const besra_cpu_kernel_set *set = device->sets;
-    while (!besra_cpu_allows(device->features, set)) set++;
+    const besra_cpu_kernel_set *for_fp32 = besra_cpu_set_for(device, BESRA_PRECISION_FP32);
+    while (set != for_fp32 && !runs_a_layer(set, program)) set++;
     return set->name;
 }
 
 void besra_cpu_list_kernels(char *text, size_t size) {
     besra_cpu_features features = besra_cpu_detect_features();
     size_t length = 0;
-    for (int i = (int)BESRA_COUNT(besra_cpu_kernel_sets) - 2; i >= 0 && length < size; i--) {
+    int count = 0;
+    while (besra_cpu_kernel_sets[count].name) count++;
+    for (int i = count - 1; i >= 0 && length < size; i--) {
         const besra_cpu_kernel_set *set = &besra_cpu_kernel_sets[i];
         if (!besra_cpu_allows(features, set)) continue;
         const char *space = length ? " " : "";
@@ -117,7 +115,7 @@ const besra_cpu_kernel *besra_cpu_choose_kernel(const besra_cpu_device *device,
     for (const besra_cpu_kernel_set *set = device->sets; set->name; set++) {
         if (!besra_cpu_allows(device->features, set)) continue;
         const besra_cpu_kernel *kernel = cheapest_in(set, node);
-        if (kernel) return kernel;
+        if (kernel && (!(set->needs & BESRA_CPU_AMX) || besra_cpu_request_amx())) return kernel;
     }
     return besra_cpu_fallback(node);
 }

@@ -4,7 +4,6 @@
 
 #include <arm_neon.h>
 
-#define ISA_SYMBOL(name) besra_cpu_neon_##name
 enum { LANES = 4, REGISTERS = 32 };
 
 typedef float32x4_t vec;

@@ -2,7 +2,6 @@
 #ifndef BESRA_CPU_ISA_PORTABLE_H
 #define BESRA_CPU_ISA_PORTABLE_H
 
-#define ISA_SYMBOL(name) besra_cpu_portable_##name
 enum { LANES = 4, REGISTERS = 16 };
 
 typedef float vec __attribute__((vector_size(16)));

@@ -6,7 +6,16 @@
 
 #define VEC_INLINE static inline __attribute__((always_inline))
 /* Arrays of vectors stay in registers only if every loop over them is unrolled. */
+#ifdef BESRA_STAND_IN
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+/* besra_cpu_<set>_<name>, so that each set has symbols of its own. */
+#define ISA_SYMBOL(name) SYMBOL_IN(BESRA_CPU_SET, name)
+#define SYMBOL_IN(set, name) JOINED_SYMBOL(set, name)
+#define JOINED_SYMBOL(set, name) besra_cpu_##set##_##name
 
 #if defined(BESRA_ISA_AVX512)
 #include "cpu/isa/avx512.h"
@@ -19,7 +28,7 @@
 #endif
 
 /* Keeps the compiler from loading a value again for each use. */
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(BESRA_STAND_IN)
 #define VEC_KEEP(value) __asm__("" : "+v"(value))
 #else
 #define VEC_KEEP(value) (void)(value)
