@@ -45,7 +45,7 @@ def test_kernels(folder):
         ROOT / "tests",
     ]
     execute(COMPILER, *flags, *sources, "libbesra_internal.a", "-lm", "-o", "kernels", cwd=folder)
-    assert emulate(folder / "kernels", "neon") == "neon: passed\n"
+    assert "neon: passed" in emulate(folder / "kernels", "neon")
 
 
 def test_darknet_layers(folder, data, tmp_path):

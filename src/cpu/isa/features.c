@@ -91,6 +91,7 @@ void besra_cpu_list_kernels(char *text, size_t size) {
     for (int i = count - 1; i >= 0 && length < size; i--) {
         const besra_cpu_kernel_set *set = &besra_cpu_kernel_sets[i];
         if (!besra_cpu_allows(features, set)) continue;
+        if (set[1].name && strcmp(set[1].name, set->name) == 0) continue;
         const char *space = length ? " " : "";
         length += (size_t)snprintf(text + length, size - length, "%s%s", space, set->name);
     }

@@ -14,12 +14,20 @@ typedef const besra_cpu_kernel *const table[];
 extern table besra_cpu_amx_bf16_kernels, besra_cpu_amx_int8_kernels, besra_cpu_avx512_bf16_kernels,
     besra_cpu_avx512_vnni_kernels, besra_cpu_avx_vnni_kernels, besra_cpu_avx512_kernels,
     besra_cpu_avx2_kernels, besra_cpu_i8mm_kernels, besra_cpu_dotprod_kernels,
-    besra_cpu_fhm_kernels, besra_cpu_neon_kernels, besra_cpu_portable_kernels;
+    besra_cpu_fhm_kernels, besra_cpu_neon_kernels, besra_cpu_portable_kernels,
+    besra_cpu_avx2_int8_kernels, besra_cpu_neon_int8_kernels, besra_cpu_portable_int8_kernels;
 
 #define SET(set, features, type)                                                                   \
     {                                                                                              \
         .name = #set, .needs = (features), .precision = BESRA_PRECISION_##type,                    \
         .kernels = besra_cpu_##set##_kernels                                                       \
+    }
+
+/* INT8 kernels that need no more than an FP32 set does go by its name. */
+#define INT8_OF(set, features)                                                                     \
+    {                                                                                              \
+        .name = #set, .needs = (features), .precision = BESRA_PRECISION_INT8,                      \
+        .kernels = besra_cpu_##set##_int8_kernels                                                  \
     }
 
 const besra_cpu_kernel_set besra_cpu_kernel_sets[] = {
@@ -41,6 +49,9 @@ const besra_cpu_kernel_set besra_cpu_kernel_sets[] = {
 #ifdef BESRA_HAS_AVX512
     SET(avx512, AVX512, FP32),
 #endif
+#ifdef BESRA_HAS_AVX2_INT8
+    INT8_OF(avx2, AVX2),
+#endif
 #ifdef BESRA_HAS_AVX2
     SET(avx2, AVX2, FP32),
 #endif
@@ -53,8 +64,14 @@ const besra_cpu_kernel_set besra_cpu_kernel_sets[] = {
 #ifdef BESRA_HAS_FHM
     SET(fhm, BESRA_CPU_NEON | BESRA_CPU_FHM, FP16),
 #endif
+#ifdef BESRA_HAS_NEON_INT8
+    INT8_OF(neon, BESRA_CPU_NEON),
+#endif
 #ifdef BESRA_HAS_NEON
     SET(neon, BESRA_CPU_NEON, FP32),
+#endif
+#ifdef BESRA_HAS_PORTABLE_INT8
+    INT8_OF(portable, 0),
 #endif
     SET(portable, 0, FP32),
     {0},
