@@ -16,6 +16,9 @@ typedef struct {
     /* Within each 32 filters, orders the rows so that the results which one thread gets from the
      * tensor cores are 8 neighbouring channels. */
     int32_t interleaved;
+    int32_t has_half_spans; /* The same within each 16 filters, which gives 4 channels. */
+    /* If not 0, the window's lines have this odd number of taps, and a tap of zeros ends each. */
+    int32_t odd_line_taps;
     /* The 16-byte pieces of a slice are stored at piece ^ (row % 8) if they are eight, and at
      * piece ^ (row / 2 % 4) if they are four. */
     int32_t swizzled;

@@ -24,7 +24,7 @@ BESRA_DEVICE void await_earlier_kernels() {
 
 /* A network's weights outgrow the cache, so each layer would otherwise start by waiting for them.
  * `threads` of each block share the work. */
-BESRA_DEVICE void prefetch_later_weights(const besra_conv_params &p, int threads) {
+template <class Params> BESRA_DEVICE void prefetch_later_weights(const Params &p, int threads) {
     constexpr int span = __CUDA_ARCH__ >= 900 ? 4096 : 64;
     int blocks = gridDim.x * gridDim.y, block = blockIdx.y * gridDim.x + blockIdx.x;
     int64_t first =

@@ -30,10 +30,14 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) pack(const besra_pack_params p) {
         slice = (load / chunks * together + slice % together) * chunks + load % chunks;
     }
     int k = slice * layout.slice + (place ^ swizzle * 8);
-    int stored_filter =
-        layout.interleaved ? row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2 : row;
+    int span = layout.has_half_spans ? 16 : 32;
+    int interleaved_row =
+        row / span * span + row % 8 / 2 * (span / 4) + row % span / 8 * 2 + row % 2;
+    int stored_filter = layout.interleaved ? interleaved_row : row;
 
     int tap = k / layout.tap_length, channel = k % layout.tap_length;
+    if (int real = layout.odd_line_taps)
+        tap = tap % (real + 1) == real ? p.taps : tap - tap / (real + 1);
     if (layout.word_channels) return pack_word(p, item, stored_filter, tap, channel);
     if (!layout.is_depthwise) channel -= stored_filter / p.group_filters * p.group_channels;
     int64_t filter = group * p.merged_filters + stored_filter;
