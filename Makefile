@@ -11,7 +11,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: all with-tests test test-gpu test-emulated test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
 
 all:
-	@scripts/install-packages build || echo "Building with the packages that are here."
+	@scripts/install-packages --check build
 	cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
 
@@ -75,7 +75,9 @@ portable-wheel: wheel
 		$(BUILD)/packages/besra-*-linux_*.whl
 
 # With the default model and a bundled photo, unless MODEL and IMAGE name others.
-demo: all
+demo:
+	@scripts/install-packages build || echo "Building with the packages that are here."
+	$(MAKE) all
 	$(BUILD)/besra detect $(if $(MODEL),-m "$(MODEL)") "$(or $(IMAGE),examples/coffee.jpg)" --save out
 
 clean:
