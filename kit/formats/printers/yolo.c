@@ -1,5 +1,5 @@
-/* Label files in Ultralytics' forms. Its loader rejects a file with a coordinate outside 0..1, so
- * every point is clipped. */
+/* Label files in Ultralytics' forms. Its loader (verify_image_label) rejects a picture with a
+ * keypoint outside 0..1, or with a box whose centre or size is. */
 #include <stdlib.h>
 
 #include "base/portable.h"
@@ -10,16 +10,20 @@
 /* COCO's flags for a keypoint, which Ultralytics keeps. */
 enum { NOT_LABELLED = 0, VISIBLE = 2 };
 
+static media_point clipped(const besra_record *record, media_point point) {
+    return (media_point){fminf(fmaxf(point.x, 0), (float)record->width),
+                         fminf(fmaxf(point.y, 0), (float)record->height)};
+}
+
 static void print_point(const besra_record *record, media_point point, FILE *out) {
-    fprintf(out, " %f %f", fmin(fmax((double)point.x / record->width, 0), 1),
-            fmin(fmax((double)point.y / record->height, 0), 1));
+    fprintf(out, " %f %f", (double)point.x / record->width, (double)point.y / record->height);
 }
 
 static void print_keypoints(const besra_record *record, size_t index, FILE *out) {
     size_t count = 0;
     const float *point = record->keypoints ? media_record_keypoints(record, index, &count) : NULL;
     for (size_t i = 0; i < count; i++, point += MEDIA_KEYPOINT_VALUES) {
-        print_point(record, (media_point){point[0], point[1]}, out);
+        print_point(record, clipped(record, (media_point){point[0], point[1]}), out);
         fprintf(out, " %d", media_is_labelled(record, point) ? VISIBLE : NOT_LABELLED);
     }
 }
@@ -31,6 +35,25 @@ static void print_outline(const besra_record *record, int32_t class_id, const me
     fputc('\n', out);
 }
 
+static bool span_fits(float centre, float reach, uint32_t side) {
+    return centre >= 0 && centre <= (float)side && 2 * reach <= (float)side;
+}
+
+/* Clipping changes a box's size and angle, so it is done only if the loader would reject the box
+ * that encloses the corners. */
+static void print_oriented(const besra_record *record, size_t index, FILE *out) {
+    const float *box = record->oriented_boxes + index * MEDIA_ORIENTED_VALUES;
+    media_point corners[4];
+    media_oriented_corners(box, corners);
+    bool fits = true;
+    for (size_t i = 0; i < BESRA_COUNT(corners); i++)
+        fits = fits && span_fits(box[0], corners[i].x - box[0], record->width) &&
+               span_fits(box[1], corners[i].y - box[1], record->height);
+    for (size_t i = 0; !fits && i < BESRA_COUNT(corners); i++)
+        corners[i] = clipped(record, corners[i]);
+    print_outline(record, record->detections[index].class_id, corners, BESRA_COUNT(corners), out);
+}
+
 static bool print_detection(const besra_record *record, size_t index, FILE *out) {
     const besra_detection *d = &record->detections[index];
     besra_mask mask;
@@ -40,9 +63,7 @@ static bool print_detection(const besra_record *record, size_t index, FILE *out)
         if (polygon.count) print_outline(record, d->class_id, polygon.points, polygon.count, out);
         free(polygon.points);
     } else if (record->oriented_boxes) {
-        media_point corners[4];
-        media_oriented_corners(record->oriented_boxes + index * MEDIA_ORIENTED_VALUES, corners);
-        print_outline(record, d->class_id, corners, BESRA_COUNT(corners), out);
+        print_oriented(record, index, out);
     } else {
         kit_relative_box box = kit_relative(record, d);
         fprintf(out, "%d %f %f %f %f", d->class_id, box.x, box.y, box.width, box.height);

@@ -61,6 +61,16 @@ def test_ultralytics_reads_objects(save, task):
             assert len(label["segments"]) == len(line["detections"])
 
 
+@pytest.mark.parametrize("size", [(128, 33), (128, 40)])
+def test_ultralytics_accepts_oriented_boxes_that_pass_the_edge(tmp_path, device, size):
+    model = "-m", write_task_model(tmp_path, "obb"), "--device", device
+    pictures, out = write_smooth_pictures(tmp_path / "in", size=size), tmp_path / "out"
+    lines = detect(*model, pictures, "--save-dataset", out)
+    data = utils.check_det_dataset(out / "data.yaml", autodownload=False)
+    labels = YOLODataset(data["val"], data=data, task="obb", augment=False).labels
+    assert [len(one["cls"]) for one in labels] == [len(line["detections"]) for line in lines]
+
+
 def test_ultralytics_reads_classes(save):
     out, lines = save("classify", "ultralytics")
     data = utils.check_cls_dataset(out)

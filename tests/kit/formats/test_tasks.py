@@ -13,6 +13,7 @@ from support.outputs import contents
 from support.places import besra
 from support.program import lines_of
 from support.references import decoded_rle, mask_iou, unpacked
+from support.task_models import write_smooth_pictures, write_task_model
 
 FOREGROUND = CLASS_MAP == 1
 MAPS = {"semantic": CLASS_MAP, "depth": FOREGROUND * 2, "matte": FOREGROUND * 255}
@@ -209,17 +210,31 @@ def test_keypoints_in_each_format(run_trained, data):
     np.testing.assert_allclose(label[4:].reshape(17, 3), expected, atol=1e-6)
 
 
+def corners_of(x, y, width, height, angle):
+    offsets = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j]) / 2
+    corners = x + 1j * y + (offsets.real * width + 1j * offsets.imag * height) * np.exp(1j * angle)
+    return np.column_stack([corners.real, corners.imag])
+
+
 def test_oriented_boxes_in_each_format(run_trained, data):
     found, labels, table = run_trained("yolo26n-obb-w8", data / "tasks/boats.jpg", "csv")
     names = ["obb_cx", "obb_cy", "obb_w", "obb_h", "obb_angle"]
     assert [[float(row[name]) for name in names] for row in rows_of(table)] == [
         one["obb"] for one in found
     ]
-    for one, label in zip(found, labels):
-        x, y, width, height, angle = one["obb"]
-        offsets = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j]) / 2
-        corners = (
-            x + 1j * y + (offsets.real * width + 1j * offsets.imag * height) * np.exp(1j * angle)
-        )
-        expected = np.column_stack([corners.real / 1920, corners.imag / 1080]).clip(0, 1)
-        np.testing.assert_allclose(label.reshape(4, 2), expected, atol=1e-5)
+    expected = np.array([corners_of(*one["obb"]) for one in found]) / [1920, 1080]
+    assert expected.min() < 0 or expected.max() > 1
+    np.testing.assert_allclose(np.reshape(labels, (-1, 4, 2)), expected, atol=1e-5)
+
+
+def test_an_oriented_box_that_ultralytics_would_reject_is_clipped(tmp_path, device):
+    """The letterbox's padding has boxes, whose centres lie outside the picture."""
+    pictures = write_smooth_pictures(tmp_path / "in", 1, (128, 33))
+    command = "detect", "-m", write_task_model(tmp_path, "obb"), "--device", device, pictures
+    (line,) = lines_of(besra(*command, "--format", "jsonl", "--save-labels", tmp_path).stdout)
+    labels = np.loadtxt(tmp_path / "0.txt")[:, 1:].reshape(-1, 4, 2)
+    corners = np.array([corners_of(*one["obb"]) for one in line["detections"]]) / [128, 33]
+    is_outside = np.abs(corners.mean(1) - 0.5).max(1) > 0.5
+    assert is_outside.any() and not is_outside.all()
+    corners[is_outside] = corners[is_outside].clip(0, 1)
+    np.testing.assert_allclose(labels, corners, atol=1e-3)
