@@ -161,6 +161,7 @@ static besra_status collect_detections(const besra_slot *slot, int image, besra_
     BESRA_TRY(collect_rows(slot, image, task->selector.detections, BESRA_COLUMN_DETECTIONS, results,
                            error));
     for (int i = 0; i < task->field_count; i++) {
+        if (task->fields[i].is_hidden) continue;
         const besra_gather_job *job = &task->fields[i].job;
         BESRA_TRY(collect_rows(slot, image, job->rows, job->field, results, error));
     }
@@ -209,7 +210,8 @@ besra_status besra_slot_wait(besra_slot *slot, besra_results *results, besra_err
         BESRA_TRY(finish(slot, &completion, results, error));
     }
     for (int i = 0; i < task->field_count; i++)
-        results->columns[task->fields[i].job.field].row = task->fields[i].row;
+        if (!task->fields[i].is_hidden)
+            results->columns[task->fields[i].job.field].row = task->fields[i].row;
     if (task->has_masks) results->columns[BESRA_FIELD_MASK_WINDOWS].row = besra_mask_window_format;
     for (int image = 0; image < count; image++)
         BESRA_TRY(collect_frame(slot, image, besra_flags_has(&completion.not_finite, image),

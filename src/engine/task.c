@@ -165,6 +165,7 @@ static void plan_field(const besra_network *network, int index, besra_task_plan 
         break;
     case BESRA_HEAD_ANGLE:
         add_field(task, index, BESRA_FIELD_ORIENTED_BOXES, 1, BESRA_ORIENTED_VALUES);
+        task->fields[task->field_count - 1].is_hidden = network->model->head.hides_angle;
         task->angle_field = index;
         break;
     case BESRA_HEAD_BOX_3D:

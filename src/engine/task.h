@@ -12,6 +12,7 @@
 typedef struct {
     int head_field;       /* Whose planes it reads. */
     besra_row_format row; /* In the results. */
+    bool is_hidden;       /* It is gathered for its effect on the box, and is not in the results. */
     besra_gather_job job;
 } besra_task_field;
 

@@ -64,7 +64,9 @@ void besra_add_masks(const besra_reading *r, const besra_table *prototypes) {
                     (besra_head_field){.kind = BESRA_HEAD_MASK, .count = (int)dims[2], .width = 1});
 }
 
-void besra_add_angle(besra_head *head) {
+void besra_add_angle(const besra_reading *r) {
+    besra_head *head = r->head;
+    head->hides_angle = !besra_wants_field(r);
     head->fields[head->field_count++] =
         (besra_head_field){.kind = BESRA_HEAD_ANGLE, .count = 1, .width = 1, .is_decoded = true};
     head->overlap.measure = BESRA_OVERLAP_PROBIOU;
@@ -151,7 +153,7 @@ static void add_decoded_field(const besra_reading *r, const besra_decoded *decod
     if (decoded->prototypes)
         besra_add_masks(r, decoded->prototypes);
     else if (decoded->is_rotated)
-        besra_add_angle(r->head);
+        besra_add_angle(r);
     else if (decoded->keypoint_width)
         besra_add_keypoints(
             r, (besra_head_field){.count = (int)decoded->extras.count / decoded->keypoint_width,

@@ -54,7 +54,7 @@ void besra_add_field(const besra_reading *r, besra_head_field field);
 void besra_add_keypoints(const besra_reading *r, besra_head_field field);
 void besra_add_masks(const besra_reading *r, const besra_table *prototypes);
 /* The boxes are nothing without their angle, so this always does. */
-void besra_add_angle(besra_head *head);
+void besra_add_angle(const besra_reading *r);
 
 /* ---- Boxes that the graph decodes */
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "heads/describe.h"
 #include "heads/map_ending.h"
 #include "heads/planes.h"
@@ -9,6 +10,7 @@
 
 enum { CHANNELS = 3 };                /* The axis, in a plane. */
 enum { MOST_SEMANTIC_CLASSES = 256 }; /* A class map is of bytes. */
+enum { IMAGENET_CLASSES = 1000 };     /* TensorFlow's models add a background. */
 
 typedef struct {
     int output;
@@ -93,18 +95,35 @@ static bool has_rival(const besra_hints *hints, const dense_map *map) {
     return false;
 }
 
+static bool is_named(const besra_hints *hints, const dense_map *map, const char *names) {
+    return besra_text_choice(hints->outputs[map->output].name, names) >= 0;
+}
+
+/* A linear layer ends embeddings and regressions too, so something else must speak of classes. */
+static bool lists_classes(const besra_hints *hints, const besra_settings *settings,
+                          const dense_map *map) {
+    bool has_names = settings->has_names || hints->has_labels || hints->name_count == map->channels;
+    bool is_for_imagenet =
+        map->channels == IMAGENET_CLASSES || map->channels == IMAGENET_CLASSES + 1;
+    return has_names || is_for_imagenet || is_named(hints, map, "logits");
+}
+
 /* A small linear map may be a detector's or a pose network's, and one with the input's channels a
- * picture. A sigmoid ends mattes, depths and masks alike. */
+ * picture. No ending shows what one channel is: a sigmoid ends mattes, depths and masks, and a ReLU
+ * depths, crowd densities and grey pictures. */
 static besra_task shown_task(const besra_graph *graph, const besra_hints *hints,
-                             const dense_map *map) {
+                             const besra_settings *settings, const dense_map *map) {
     besra_ending_kind ending = map->ending.kind;
     bool has_softmax = ending == BESRA_ENDS_IN_SOFTMAX && map->ending.choices == map->channels;
     bool has_logits = ending == BESRA_ENDS_LINEAR && map->channels > 1;
     if (!map->channels || has_rival(hints, map)) return BESRA_TASK_NONE;
-    if (cells_of(map) == 1)
-        return has_softmax || has_logits ? BESRA_TASK_CLASSIFY : BESRA_TASK_NONE;
+    if (cells_of(map) == 1) {
+        bool classifies = has_softmax || (has_logits && lists_classes(hints, settings, map));
+        return classifies ? BESRA_TASK_CLASSIFY : BESRA_TASK_NONE;
+    }
     if (map->channels == 1 && ending == BESRA_ENDS_IN_IDS) return BESRA_TASK_SEMANTIC;
-    if (map->channels == 1 && ending == BESRA_ENDS_NON_NEGATIVE) return BESRA_TASK_DEPTH;
+    if (map->channels == 1 && is_named(hints, map, "depth|predicted_depth"))
+        return BESRA_TASK_DEPTH;
     bool labels_pixels = has_logits && cells_of(map) == hints->width * hints->height &&
                          map->channels != graph->inputs[0].value->shape.dims[BESRA_AXIS_C];
     return has_softmax || labels_pixels ? BESRA_TASK_SEMANTIC : BESRA_TASK_NONE;
@@ -182,10 +201,10 @@ static const char *describe(besra_builder *b, const besra_hints *hints, const de
     return besra_phrase_keep(b, &text);
 }
 
-bool besra_read_map_head(besra_builder *b, const besra_hints *hints, besra_task task,
-                         besra_head *head) {
+bool besra_read_map_head(besra_builder *b, const besra_hints *hints, const besra_settings *settings,
+                         besra_task task, besra_head *head) {
     dense_map map = find_map(b, hints);
-    if (!task) task = shown_task(b->graph, hints, &map);
+    if (!task) task = shown_task(b->graph, hints, settings, &map);
     if (!besra_task_is_map(task) || !suits(&map, task)) return false;
     *head = (besra_head){.kind = besra_name_of_task(task),
                          .description = besra_name_of_task(task),

@@ -7,8 +7,8 @@
 
 /* Reads the outputs for `task`, or if that is none for the task that they show. Returns false, and
  * leaves the head alone, if they are no map that suits it. */
-bool besra_read_map_head(besra_builder *b, const besra_hints *hints, besra_task task,
-                         besra_head *head);
+bool besra_read_map_head(besra_builder *b, const besra_hints *hints, const besra_settings *settings,
+                         besra_task task, besra_head *head);
 /* Which tasks may be named for the outputs, in words; NULL if they are no map. */
 const char *besra_advise_map_tasks(besra_builder *b, const besra_hints *hints);
 

@@ -152,13 +152,9 @@ static besra_task stated_task(const besra_hints *hints) {
     return hints->named_task ? hints->named_task : besra_task_named(hints->task);
 }
 
-static bool has_upright_boxes(besra_task task) {
-    return task && task != BESRA_TASK_OBB && !besra_task_is_map(task);
-}
-
-/* Asking to detect leaves out what comes with upright boxes. */
+/* Asking to detect leaves out what comes with the boxes. */
 static void check_task(besra_builder *b, besra_task asked, besra_task own, const char *verb) {
-    if (!asked || !own || asked == own || (asked == BESRA_TASK_DETECT && has_upright_boxes(own)))
+    if (!asked || !own || asked == own || (asked == BESRA_TASK_DETECT && !besra_task_is_map(own)))
         return;
     BESRA_BUILD_FAIL(b, BESRA_ERR_ARGUMENT,
                      "the task is `%s`, and the file %s that it is `%s`; leave out `task`",
@@ -170,8 +166,8 @@ static bool read_map(besra_builder *b, const besra_hints *hints, const besra_set
                      besra_head *head) {
     besra_task task = settings->task ? settings->task : stated_task(hints);
     if (settings->head) return false;
-    if (besra_read_map_head(b, hints, task, head)) return true;
-    return settings->task && besra_read_map_head(b, hints, BESRA_TASK_NONE, head);
+    if (besra_read_map_head(b, hints, settings, task, head)) return true;
+    return settings->task && besra_read_map_head(b, hints, settings, BESRA_TASK_NONE, head);
 }
 
 static void read_boxes(besra_builder *b, const besra_hints *hints, const besra_settings *settings,

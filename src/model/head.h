@@ -90,6 +90,7 @@ typedef struct {
 
     besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
     int field_count;
+    bool hides_angle; /* It serves NMS and the enclosing box, and is left out of the results. */
 
     besra_head_map map;
     /* BESRA_TASK_CLASSIFY, _SEMANTIC, _DEPTH or _MATTE for a head that is its map, and has no

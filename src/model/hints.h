@@ -79,7 +79,8 @@ typedef struct {
     bool
         is_multi_label; /* A classifier's config says that its classes do not exclude each other. */
     int keypoint_width; /* The numbers of each keypoint, if the metadata says. */
-    int name_count;     /* The classes that the metadata names. */
+    int name_count;     /* The classes that the metadata names, or that timm's config counts. */
+    bool has_labels;    /* The file holds a list of class names. */
     int layer_count;    /* For a format whose layers are counted as they are built; otherwise 0. */
 } besra_hints;
 

@@ -224,6 +224,7 @@ static besra_status take_options(besra_file_list *files, const besra_model_optio
                                         &s->interpolation, error) != BESRA_OK)
         return BESRA_ERR_ARGUMENT;
     if (o->names_path) s->names_path = o->names_path;
+    s->has_names = s->names_path || o->names;
     if (o->head && !(s->head = besra_region_format(region, "%s", o->head)))
         return BESRA_OUT_OF_MEMORY(error);
     if (o->priors_path) BESRA_TRY(besra_priors_read(files, o->priors_path, &s->priors, error));

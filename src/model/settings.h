@@ -19,6 +19,7 @@ enum {
 typedef struct {
     const char *path; /* Of the file, if one was read. */
     const char *head, *names_path;
+    bool has_names; /* The user gave class names, as a file or as text. */
     besra_task task;
     besra_resize resize;
     besra_channel_order channel_order;

@@ -28,7 +28,7 @@ besra_task besra_head_task(const besra_head *head) {
     if (!head->kind) return BESRA_TASK_NONE;
     if (head->map_task) return head->map_task;
     if (besra_head_find_field(head, BESRA_HEAD_MASK)) return BESRA_TASK_SEGMENT;
-    if (besra_head_find_field(head, BESRA_HEAD_ANGLE)) return BESRA_TASK_OBB;
+    if (besra_head_find_field(head, BESRA_HEAD_ANGLE) && !head->hides_angle) return BESRA_TASK_OBB;
     if (besra_head_find_field(head, BESRA_HEAD_BOX_3D)) return BESRA_TASK_BOX_3D;
     return besra_head_find_field(head, BESRA_HEAD_KEYPOINTS) ? BESRA_TASK_POSE : BESRA_TASK_DETECT;
 }

@@ -8,6 +8,7 @@ from support.library import BesraError, bytes_at, call, constant, out, query
 from support.models import BLUE, RED, spotted
 from support.places import besra
 from support.references import field
+from support.task_models import write_task_model
 from support.tasks import trained
 
 PICTURE = spotted(640, 320, (1, 1, RED), (6, 2, BLUE), cell=(80, 80))
@@ -82,7 +83,7 @@ def test_mtcnn_runs_its_whole_cascade_as_a_second_model(data, device):
 
 
 def test_models_that_do_not_go_together_are_refused(spotter, classifier, data, tmp_path):
-    detector, depth = Model(spotter), trained(data, "tcmonodepth-small", tmp_path)
+    detector, depth = Model(spotter), Model(write_task_model(tmp_path, "depth"))
     with pytest.raises(BesraError, match="no detections for a second model"):
         Engine(classifier, second_model=detector.handle)
     with pytest.raises(BesraError, match="task depth; expected a classifier or a detector"):

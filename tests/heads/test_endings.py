@@ -1,9 +1,11 @@
-"""Probabilities that a graph has averaged or spelled out get no second softmax or sigmoid."""
+"""What a graph's last nodes show of its task, and of whether it gives probabilities already."""
+
+import json
 
 import numpy as np
 import pytest
 from support.engine import Engine, Model
-from support.library import BesraError
+from support.library import BesraError, constant
 from support.onnx_files import node, noise, save_graph
 from support.references import field
 
@@ -58,3 +60,48 @@ def test_scaled_probabilities_are_refused(task, tmp_path):
     first = node("Softmax", "a", "p", axis=1) if task == "classify" else node("Sigmoid", "a", "p")
     with pytest.raises(BesraError, match=f"do not suit the task `{task}`"):
         model_of(tmp_path, task, [first, node("Mul", "p two", "y")])
+
+
+def linear_list(folder, count=512, output="y"):
+    weights = {"w": noise(count, 3, SIDE, SIDE)}
+    return save_graph(folder, [node("Conv", "x w", output)], {"x": UNIT}, output, weights)
+
+
+def test_an_embedding_is_not_taken_for_classes(tmp_path):
+    model = Model(linear_list(tmp_path), **PLAIN)
+    assert not model.info.task and b"`task=classify`" in model.info.head_problem
+
+
+@pytest.mark.parametrize(
+    "graph, options",
+    [
+        ({"count": 1000}, {}),
+        ({"count": 1001}, {}),
+        ({"output": "logits"}, {}),
+        ({"count": 2}, {"names": "cat\ndog"}),
+        ({}, {"task": "classify"}),
+    ],
+)
+def test_what_shows_that_a_list_is_of_classes(tmp_path, graph, options):
+    model = Model(linear_list(tmp_path, **graph), **PLAIN, **options)
+    assert model.info.task == constant("TASK_CLASSIFY")
+
+
+@pytest.mark.parametrize("count, task", [(7, "CLASSIFY"), (512, "NONE")])
+def test_timms_config_must_count_as_many_classes(tmp_path, count, task):
+    config = {"num_classes": 7, "pretrained_cfg": {"input_size": [3, SIDE, SIDE]}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    nodes, weights = [node("Conv", "input0 w", "y")], {"w": noise(count, 3, SIDE, SIDE)}
+    model = Model(save_graph(tmp_path, nodes, {"input0": UNIT}, "y", weights), **PLAIN)
+    assert model.info.task == constant(f"TASK_{task}")
+
+
+@pytest.mark.parametrize("ending", ["Relu", "Softplus", "Exp"])
+def test_a_map_that_is_never_negative_is_depth_only_if_it_is_named_so(tmp_path, ending):
+    def load(output):
+        nodes = [node("Conv", "x w", "a"), node(ending, "a", output)]
+        return Model(save_graph(tmp_path, nodes, {"x": UNIT}, output, {"w": noise(1, 3, 1, 1)}))
+
+    named, unnamed = load("depth"), load("depth_to_space")
+    assert named.info.task == constant("TASK_DEPTH")
+    assert not unnamed.info.task and b"`task=depth`" in unnamed.info.head_problem

@@ -110,7 +110,7 @@ def test_monodepth2_gives_its_largest_disparity(device, tmp_path, order):
 
 def test_depth_anything_has_no_axis_for_its_channel(device, tmp_path):
     network = Toy(1, [2], lambda maps: maps[0].relu().squeeze(1))
-    engine = engine_of(device, exported(network, tmp_path), "depth", True)
+    engine = engine_of(device, exported(network, tmp_path, output_names=["depth"]), "depth", True)
     wanted = full(network(UNIT)[None])[0, 0]
     np.testing.assert_allclose(second_frames(engine, "DEPTH"), wanted, atol=1e-4)
 
@@ -155,11 +155,11 @@ def test_the_second_of_two_classes_is_a_matte_if_the_user_says_so(device, tmp_pa
 
 
 CLASSIFIERS = {
-    "logits": (True, nn.Identity(), nn.Softmax(1)),
+    "logits": (False, nn.Identity(), nn.Softmax(1)),
     "softmax": (True, nn.Softmax(1), nn.Identity()),
-    "log softmax": (True, nn.LogSoftmax(1), nn.Softmax(1)),
+    "log softmax": (False, nn.LogSoftmax(1), nn.Softmax(1)),
     "sigmoid": (False, nn.Sigmoid(), nn.Identity()),
-    "as a map": (True, nn.Unflatten(1, (CLASSES, 1, 1)), nn.Softmax(1)),
+    "as a map": (False, nn.Unflatten(1, (CLASSES, 1, 1)), nn.Softmax(1)),
 }
 
 
@@ -204,5 +204,6 @@ def test_a_classifier_of_any_size_asks_for_one(tmp_path):
     network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, CLASSES))
     axes = {"input_names": ["x"], "dynamic_axes": {"x": {2: "h", 3: "w"}}}
     path = export(network, UNIT, tmp_path / "m.onnx", **axes)
-    assert b"`width` and `height`" in Model(path, **AS_UNIT).info.preprocessing_problem
-    assert not Model(path, width=32, height=32, **AS_UNIT).info.preprocessing_problem
+    options = AS_UNIT | {"task": "classify"}
+    assert b"`width` and `height`" in Model(path, **options).info.preprocessing_problem
+    assert not Model(path, width=32, height=32, **options).info.preprocessing_problem

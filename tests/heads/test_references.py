@@ -9,6 +9,7 @@ from support.engine import Engine, Model
 from support.library import BesraError, constant
 from support.places import besra
 from support.references import assert_reference, field, unpacked
+from support.task_models import write_smooth_pictures, write_task_model
 
 REFERENCES = {
     "yolo11n-pose-w8": {},
@@ -17,7 +18,7 @@ REFERENCES = {
     "yolo26n-obb-w8": {},
     "mobilenet-v1-0.25-128-w8": {},
     "road-segmentation-adas": {},
-    "tcmonodepth-small": {},
+    "tcmonodepth-small": {"task": "depth"},
     "selfie-segmentation": {"task": "matte"},
 }
 
@@ -45,6 +46,16 @@ def test_detect_gives_a_segmenters_boxes_alone(data, device, tmp_path):
     assert box_flops < 0.8 * whole_flops
 
 
+def test_detect_gives_the_boxes_that_enclose_oriented_ones(device, tmp_path):
+    path = write_task_model(tmp_path, "obb")
+    pixels = np.asarray(Image.open(write_smooth_pictures(tmp_path, 1) / "0.jpg"))
+    whole, boxes = (Engine(Model(path, **o), device) for o in ({}, {"task": "detect"}))
+    assert boxes.model.info.task == constant("TASK_DETECT")
+    (wanted,), (found,) = whole.detect(pixels), boxes.detect(pixels)
+    assert len(wanted) > 2 and found.tobytes() == wanted.tobytes()
+    assert field(boxes, "ORIENTED_BOXES") is None
+
+
 @pytest.mark.parametrize("name", ["yolo11n-pose-w8", "yolo26n-obb-w8"])
 def test_the_graphs_own_decode_of_all_rows_does_not_run(data, device, tmp_path, name):
     layers = Engine(Model(model_of(data, name, tmp_path)), device).layers()
@@ -55,12 +66,12 @@ def test_the_graphs_own_decode_of_all_rows_does_not_run(data, device, tmp_path, 
 @pytest.mark.parametrize(
     "name, task, message",
     [
-        ("yolo26n-obb-w8", "detect", "says that it is `obb`"),
+        ("yolo26n-obb-w8", "pose", "says that it is `obb`"),
         ("yunet-s-dynamic", "segment", "shows that it is `pose`"),
         ("yunet-s-dynamic", "depth", "shows that it is `pose`"),
         ("mobilenet-v1-0.25-128-w8", "detect", "shows that it is `classify`"),
         ("road-segmentation-adas", "depth", "shows that it is `semantic`"),
-        ("tcmonodepth-small", "matte", "shows that it is `depth`"),
+        ("tcmonodepth-small", "matte", "do not suit the task `matte`.*`task=depth`"),
         ("selfie-segmentation", "classify", "do not suit the task `classify`.*`task=matte`"),
         ("selfie-segmentation", "mask", "expected detect|pose"),
     ],

@@ -99,7 +99,7 @@ static void read_rotated_levels(const besra_reading *r, const besra_parts *all,
     BESRA_SUPPORT(b, form.bins > 1 || !is_logit,
                   "YOLO26 has had two rules for its angle, and the graph stops before either; "
                   "export it with its decode");
-    besra_add_angle(r->head);
+    besra_add_angle(r);
     form.turns = 1;
     for (const besra_parts *parts = all; parts < all + r->evidence->tables.count; parts++) {
         besra_rows rows = besra_rows_of_parts(r, parts, form);

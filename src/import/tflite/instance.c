@@ -178,6 +178,7 @@ static void build(besra_builder *b, void *context) {
     hints->needs_simplifying = true;
     hints->batch = j->model->head.from_tail && !is_for_tensors(j) ? 1 : j->binding.batch;
     besra_ultralytics_give_hints(&j->source->metadata.ultralytics, hints);
+    hints->has_labels = j->source->metadata.labels != NULL;
     bool takes_levels = file->inputs.at[0]->scale && b->graph->inputs[0].type != BESRA_F32;
     if (is_for_tensors(j) && (takes_levels || j->source->states_head))
         hints->problem = "this engine was created with input shapes, for tensors";

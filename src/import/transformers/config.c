@@ -145,6 +145,9 @@ void besra_configs_give_hints(const besra_configs *configs, besra_hints *hints) 
     if (besra_text_choice(type, "conditional_detr|dab-detr|deformable_detr") >= 0)
         hints->named_head = "conditional-detr";
     hints->named_task = task_of(configs);
+    double classes = besra_config_number(configs->model, "num_classes", 0);
+    if (besra_configs_of_timm(configs) && classes >= 1 && classes <= INT32_MAX)
+        hints->name_count = (int)classes;
     hints->is_multi_label = strcmp(besra_config_text(configs->model, "problem_type"),
                                    "multi_label_classification") == 0;
 }
