@@ -80,7 +80,8 @@ const cli_option cli_option_table[] = {
     {"--reference-model", "MODEL", FOR_COMPARE, TEXT, AT(reference_model),
      "Default: the same model"},
     {"--tolerance", "X", FOR_COMPARE, AMOUNT, AT(tolerance),
-     "The relative error at which a layer diverges. Default 0.0001; fp16 0.01; int8 0.2"},
+     "The relative error at which a layer diverges. Default 0.0001; fp16 0.01; bf16 0.05; int8 "
+     "0.2"},
 
     {.name = "Calibrating and probing"},
     {"--agreement", "X", FOR_CALIBRATE, FRACTION, AT(agreement),
@@ -219,8 +220,9 @@ const cli_option cli_option_table[] = {
      "More get status 429. Default 512"},
 
     {.name = "Speed"},
-    {"--precision", "fp32|fp16|int8", WITH_ENGINE, CHOICE, AT(precision),
-     "Default: fp16 on GPUs that are faster in it. int8 needs --calibration or a QDQ file"},
+    {"--precision", "fp32|fp16|int8|bf16", WITH_ENGINE, CHOICE, AT(precision),
+     "Default: fp16 on GPUs that are faster in it. bf16 is for CPUs. int8 needs --calibration or a "
+     "QDQ file"},
     {"--precision", "fp32|fp16", FOR_NMS, CHOICE, AT(precision), "Default: the files' own"},
     {"--calibration", "FILE", WITH_ENGINE, TEXT, AT(calibration),
      "For --precision int8: what `besra calibrate` wrote"},
