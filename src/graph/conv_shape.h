@@ -12,6 +12,7 @@ typedef struct {
     int32_t pixels;                      /* Of the output, over the whole batch. */
     const float *weights, *bias, *scale; /* With an input scale, the first two are integers. */
     float in_scale, out_scale, residual_scale; /* 0 for real numbers. */
+    int32_t in_zero_point;
 } besra_conv_shape;
 
 /* A value as a map in an arena. With a NULL arena, only its sizes mean anything. */
@@ -42,6 +43,7 @@ static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void 
         .activation = attrs->activation,
         .after_residual = attrs->after_residual,
         .in_scale = attrs->input_scale,
+        .in_zero_point = attrs->input_zero_point,
         .out_scale = node->output->scale,
         .residual_scale =
             node->inputs[BESRA_CONV_RESIDUAL] ? node->inputs[BESRA_CONV_RESIDUAL]->scale : 0,
@@ -65,6 +67,7 @@ static inline bool besra_is_int8_conv(const besra_node *node) {
 static inline bool besra_quantises_reals(const besra_node *node) {
     if (node->op != &besra_op_conv) return node->op == &besra_op_quantise;
     const besra_value *residual = node->inputs[BESRA_CONV_RESIDUAL];
+    if (besra_is_int8_conv(node) && !node->inputs[BESRA_CONV_INPUT]->scale) return true;
     return node->output->scale && (!besra_is_int8_conv(node) || (residual && !residual->scale));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/region.h"
+#include "graph/quantise.h"
 #include "graph/walk.h"
 
 typedef struct besra_node besra_node;
@@ -21,7 +22,8 @@ struct besra_value {
 
     /* Not 0 for an INT8 map that stands for real numbers: what 1 is worth. */
     float scale;
-    float stated_scale; /* By the file, for a real value that it quantises; or 0. */
+    int32_t zero_point;        /* The level that stands for 0 in such a map. */
+    besra_quantisation stated; /* By the file, for a real value that it quantises. */
 
     /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
     bool feeds_conv, feeds_position;
@@ -36,7 +38,8 @@ struct besra_value {
     size_t arena_offset; /* Set by the planner, in bytes. */
 
     /* Scratch, for one pass at a time. */
-    float wanted_scale, gain_ms;
+    besra_quantisation wanted;
+    float gain_ms;
     besra_value *group_parent; /* See besra_group_of. */
     besra_value *twin;
     besra_node *reader; /* The first of a list that goes on with other_reader. */
@@ -78,6 +81,7 @@ struct besra_node {
     besra_value *halves[2];   /* If it was merged from two nodes: their outputs, inside its own. */
     bool only_for_tensors;    /* Detecting does not need it. Such nodes come last. */
     besra_node *other_reader; /* Of its first input; see besra_value.reader. */
+    besra_quantisation stated_input; /* Of a convolution, by the file. */
     besra_node *previous, *next;
 };
 
@@ -127,6 +131,10 @@ void besra_graph_count_readers(besra_graph *graph);
 /* From 0 to its more_output_count. */
 static inline besra_value *besra_node_output(const besra_node *node, int index) {
     return index ? node->more_outputs[index - 1] : node->output;
+}
+
+static inline besra_quantisation besra_quantisation_of(const besra_value *value) {
+    return (besra_quantisation){.scale = value->scale, .zero_point = value->zero_point};
 }
 
 /* The value that owns the memory of this one. */

@@ -11,9 +11,9 @@
  * [filters, channels / groups, height, width]. The scale is a folded batch norm: kernels apply
  * it as they pack the weights, so that those are never copied before.
  *
- * With an input scale, the input and the weights are INT8 and the bias INT32, and the sum is exact:
- * activation(scale * (input * weights + bias)). The output and the residual of any convolution are
- * INT8 if they have a scale. */
+ * With an input scale, the weights are INT8 from -127 to 127 and the bias INT32, and the sum is
+ * exact: activation(scale * ((input - zero point) * weights + bias)). A real input is quantised
+ * first. The output and the residual of any convolution are INT8 if they have a scale. */
 extern const besra_op besra_op_conv;
 enum {
     BESRA_CONV_INPUT,
@@ -29,9 +29,10 @@ typedef struct {
     besra_activation activation;     /* A common one, or GELU if the target fuses that. */
     besra_activation after_residual; /* Piecewise linear. */
     float input_scale;
+    int32_t input_zero_point;
 } besra_conv_attrs;
 
-/* A real map to INT8. Its attributes are the scale, a float. */
+/* A real map to INT8, by its output's scale and zero point. It has no attributes. */
 extern const besra_op besra_op_quantise;
 
 /* Inputs: x, scale, bias, mean, variance. The passes leave none in a graph. */

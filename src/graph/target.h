@@ -17,7 +17,10 @@ struct besra_target {
     /* One wide convolution is faster than several narrow ones, at some cost in memory. */
     bool joins_convs;
     bool stem_writes_int8; /* A convolution of the image can quantise its own output. */
-    bool fuses_gelu;       /* Into a convolution. */
+    /* Its INT8 convolutions have zero points, may be depthwise or have few channels, and quantise a
+     * real input as they read it. */
+    bool has_general_int8;
+    bool fuses_gelu; /* Into a convolution. */
     bool masks_attention;
     bool runs_expressions;
     bool has_lanes; /* Steps that do not depend on each other can run side by side. */

@@ -11,6 +11,11 @@ besra_value *besra_nchw_under(const besra_value *x) {
     return is_map ? x->producer->inputs[0] : NULL;
 }
 
+void besra_nhwc_state(besra_value *x, besra_quantisation stated) {
+    besra_value *map = besra_nchw_under(x);
+    (map ? map : x)->stated = stated;
+}
+
 besra_value *besra_to_nchw(besra_builder *b, besra_value *x) {
     BESRA_EXPECT(b, x->shape.rank == 4 && besra_shape_count(&x->shape) > 0,
                  "its input is %s; expected NxHxWxC", besra_shape_format(&x->shape).text);

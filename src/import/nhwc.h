@@ -10,6 +10,9 @@ besra_value *besra_nchw_under(const besra_value *x);
 besra_value *besra_to_nchw(besra_builder *b, besra_value *x);
 besra_value *besra_to_nhwc(besra_builder *b, besra_value *map);
 
+/* Notes how the file quantises it. */
+void besra_nhwc_state(besra_value *x, besra_quantisation stated);
+
 /* Whether it is a constant of reals that all equal the number. */
 bool besra_is_all(besra_builder *b, const besra_value *x, float number);
 

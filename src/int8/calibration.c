@@ -63,13 +63,13 @@ static int by_name(const void *left, const void *right) {
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
                                      bool is_part, besra_error *error) {
     int count = 0;
-    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node);
+    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node, false);
     named_layer *convs = BESRA_NEW(&graph->region, named_layer, (size_t)count);
     named_layer *listed = BESRA_NEW(&graph->region, named_layer, (size_t)calibration->layer_count);
     if (!convs || !listed) return BESRA_OUT_OF_MEMORY(error);
     count = 0;
     BESRA_EACH_NODE (node, graph) {
-        if (!besra_suits_int8(node)) continue;
+        if (!besra_suits_int8(node, false)) continue;
         convs[count] = (named_layer){.name = node->name, .index = count, .node = node};
         count++;
     }
@@ -92,24 +92,4 @@ besra_status besra_calibration_apply(const besra_calibration *calibration, besra
         }
     }
     return BESRA_OK;
-}
-
-/* The importer leaves a clamp where the file quantises, which quantising makes needless. */
-static bool only_clamps_to_int8(const besra_node *node, float scale) {
-    const besra_activation *f = node && node->op == &besra_op_activation ? node->attrs : NULL;
-    float reach = (INT8_MAX - 0.25f) * scale;
-    return f && f->kind == BESRA_ACT_CLAMP && f->a <= -reach && f->b >= reach;
-}
-
-bool besra_apply_stated_scales(besra_graph *graph) {
-    bool has_any = false;
-    BESRA_EACH_NODE (node, graph) {
-        besra_value **input = &node->inputs[BESRA_CONV_INPUT];
-        if (!besra_suits_int8(node) || !(*input)->stated_scale) continue;
-        float scale = ((besra_conv_attrs *)node->attrs)->input_scale = (*input)->stated_scale;
-        if (only_clamps_to_int8((*input)->producer, scale)) *input = (*input)->producer->inputs[0];
-        has_any = true;
-    }
-    besra_pass_prune(graph);
-    return has_any;
 }

@@ -42,9 +42,8 @@ char *besra_calibration_text(const besra_calibration *calibration,
 besra_status besra_calibration_check(besra_calibration *calibration, const besra_model *model,
                                      uint64_t weights_hash, besra_error *error);
 
-/* These give the convolutions of a fused graph their input scales. Part of a graph lacks layers. */
+/* Gives the convolutions of a fused graph their input scales. Part of a graph lacks layers. */
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
                                      bool is_part, besra_error *error);
-bool besra_apply_stated_scales(besra_graph *graph); /* False if the file states none. */
 
 #endif

@@ -51,9 +51,11 @@ besra_status besra_fuse_for_int8(void *context, const besra_fuse_request *reques
         return status;
     }
     BESRA_TRY(besra_passes_fuse(request->graph, error));
-    BESRA_REQUIRE(error, besra_apply_stated_scales(request->graph) || request->binding.output_count,
+    bool has_scales = besra_pass_use_stated_scales(request->graph, &compiler->target);
+    BESRA_REQUIRE(error, has_scales || request->binding.output_count,
                   "%s states no scales, so int8 needs a calibration; make one with `besra "
                   "calibrate`, and give it as `calibration_path`",
                   compiler->model->name);
+    besra_pass_keep_fast_int8(request->graph, &compiler->target);
     return BESRA_OK;
 }

@@ -38,7 +38,7 @@ static besra_status add_sample(besra_graph *graph, besra_value *value, int64_t w
 
 besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra_error *error) {
     int count = 0;
-    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node);
+    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node, false);
     survey->layers = BESRA_NEW(&survey->region, besra_surveyed_layer, (size_t)count);
     /* By the id of a group's value. */
     besra_surveyed_layer **latest =
@@ -49,7 +49,7 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
     find_groups(graph);
     BESRA_EACH_NODE (node, graph) {
         if (node->op == &besra_op_conv) survey->flops += node->op->flops(node);
-        if (!besra_suits_int8(node)) continue;
+        if (!besra_suits_int8(node, false)) continue;
         int index = survey->layer_count++;
         besra_surveyed_layer *layer = &survey->layers[index];
         if (!(layer->name = besra_region_format(&survey->region, "%s", node->name)))

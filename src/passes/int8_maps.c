@@ -3,16 +3,19 @@
 #include "graph/conv_shape.h"
 #include "passes/passes.h"
 
-enum { LEAST_CHANNELS = 16, DEEPEST_SUM = 1 << 16 }; /* Deeper sums could leave 32 bits. */
-#define WANTS_REALS (-1.0f)
+enum { LEAST_CHANNELS = 16 };
+/* Deeper sums could leave 32 bits. A zero point doubles the largest product. */
+enum { DEEPEST_SUM = 1 << 16, DEEPEST_GENERAL_SUM = DEEPEST_SUM / 2 };
 #define LAUNCH_MS 0.002
 
-bool besra_suits_int8(const besra_node *node) {
-    if (node->op != &besra_op_conv) return false;
-    const int64_t *weights = node->inputs[BESRA_CONV_WEIGHTS]->shape.dims;
-    return ((const besra_conv_attrs *)node->attrs)->groups == 1 && weights[1] >= LEAST_CHANNELS &&
-           weights[1] * weights[2] * weights[3] <= DEEPEST_SUM &&
-           !node->inputs[BESRA_CONV_INPUT]->constant;
+static const besra_quantisation wants_reals = {.scale = -1};
+
+bool besra_suits_int8(const besra_node *node, bool is_general) {
+    if (node->op != &besra_op_conv || node->inputs[BESRA_CONV_INPUT]->constant) return false;
+    besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+    int64_t depth = (int64_t)conv.group_channels * conv.taps;
+    if (!is_general) return conv.groups == 1 && conv.in.c >= LEAST_CHANNELS && depth <= DEEPEST_SUM;
+    return (conv.groups == 1 || besra_conv_is_depthwise(&conv)) && depth <= DEEPEST_GENERAL_SUM;
 }
 
 bool besra_keeps_scale(const besra_node *node) {
@@ -36,29 +39,38 @@ static bool can_write_int8(const besra_node *node, const besra_target *target) {
             node->inputs[BESRA_CONV_INPUT]->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH);
 }
 
-/* 0 if either form will do. */
-static float scale_for(const besra_node *node, int input) {
-    if (besra_is_int8_conv(node))
-        return input == BESRA_CONV_INPUT ? ((const besra_conv_attrs *)node->attrs)->input_scale : 0;
-    return node->op != &besra_op_conv && node->output->scale ? node->output->scale : WANTS_REALS;
+/* Its scale is 0 if either form will do. */
+static besra_quantisation wanted_by(const besra_node *node, int input) {
+    if (besra_is_int8_conv(node)) {
+        const besra_conv_attrs *conv = node->attrs;
+        if (input != BESRA_CONV_INPUT) return (besra_quantisation){0};
+        return (besra_quantisation){.scale = conv->input_scale,
+                                    .zero_point = conv->input_zero_point};
+    }
+    if (node->op == &besra_op_conv || !node->output->scale) return wants_reals;
+    return besra_quantisation_of(node->output);
+}
+
+static void set_quantisation(besra_value *value, besra_quantisation quantisation) {
+    value->scale = quantisation.scale;
+    value->zero_point = quantisation.zero_point;
 }
 
 static void propagate_wanted_scales(besra_graph *graph, const besra_target *target) {
     for (besra_value *value = graph->values; value; value = value->next) {
         value->twin = NULL;
-        value->wanted_scale = 0;
+        value->wanted = (besra_quantisation){0};
     }
-    for (int i = 0; i < graph->output_count; i++)
-        graph->outputs[i].value->wanted_scale = WANTS_REALS;
+    for (int i = 0; i < graph->output_count; i++) graph->outputs[i].value->wanted = wants_reals;
     for (besra_node *node = graph->last; node; node = node->previous) {
-        if (node->output->wanted_scale > 0 && can_write_int8(node, target))
-            node->output->scale = node->output->wanted_scale;
+        if (node->output->wanted.scale > 0 && can_write_int8(node, target))
+            set_quantisation(node->output, node->output->wanted);
         for (int i = 0; i < node->input_count; i++) {
             besra_value *value = node->inputs[i];
-            float scale = scale_for(node, i);
-            if (value && scale)
-                value->wanted_scale =
-                    !value->wanted_scale || value->wanted_scale == scale ? scale : WANTS_REALS;
+            besra_quantisation wanted = wanted_by(node, i);
+            if (!value || !wanted.scale) continue;
+            bool agrees = !value->wanted.scale || besra_same_quantisation(value->wanted, wanted);
+            value->wanted = agrees ? wanted : wants_reals;
         }
     }
 }
@@ -71,18 +83,18 @@ static bool has_only_real_inputs(const besra_node *node) {
 }
 
 /* A value's twin is its latest quantised form. */
-static besra_status quantise_input(besra_graph *graph, besra_node *node, int input, float scale,
+static besra_status quantise_input(besra_graph *graph, besra_node *node, int input,
                                    besra_error *error) {
     besra_value *value = node->inputs[input];
-    if (!value->twin || value->twin->scale != scale) {
+    besra_quantisation wanted = wanted_by(node, input);
+    if (!value->twin || !besra_same_quantisation(besra_quantisation_of(value->twin), wanted)) {
         besra_node_spec spec = {.op = &besra_op_quantise,
                                 .name = value->name,
-                                .attrs = &scale,
                                 .inputs = &value,
                                 .input_count = 1,
                                 .before = node};
         BESRA_TRY(besra_graph_add_node(graph, spec, &value->twin, error));
-        value->twin->scale = scale;
+        set_quantisation(value->twin, wanted);
         value->twin->feeds_conv = true;
     }
     node->inputs[input] = value->twin;
@@ -93,11 +105,12 @@ besra_status besra_pass_int8_maps(besra_graph *graph, const besra_target *target
                                   besra_error *error) {
     propagate_wanted_scales(graph, target);
     BESRA_EACH_NODE (node, graph) {
-        if (has_only_real_inputs(node)) node->output->scale = 0;
+        if (has_only_real_inputs(node)) set_quantisation(node->output, (besra_quantisation){0});
         if (node->output->scale) node->output->type = BESRA_I8;
+        if (node->op == &besra_op_conv && target->has_general_int8) continue;
         for (int i = 0; i < node->input_count; i++)
-            if (scale_for(node, i) > 0 && !node->inputs[i]->scale)
-                BESRA_TRY(quantise_input(graph, node, i, scale_for(node, i), error));
+            if (wanted_by(node, i).scale > 0 && !node->inputs[i]->scale)
+                BESRA_TRY(quantise_input(graph, node, i, error));
     }
     return BESRA_OK;
 }
@@ -132,9 +145,9 @@ void besra_pass_keep_fast_int8(besra_graph *graph, const besra_target *target) {
             besra_value *input = node->inputs[i];
             if (input && input->scale) {
                 besra_join_groups(input, node->output);
-            } else if (scale_for(node, i) > 0 && input->twin) {
+            } else if (wanted_by(node, i).scale > 0 && input->twin) {
                 besra_join_groups(input->twin, node->output);
-            } else if (scale_for(node, i) > 0) {
+            } else if (wanted_by(node, i).scale > 0) {
                 input->twin = node->output;
                 node->output->gain_ms -= (float)quantising_ms(input, target);
             }

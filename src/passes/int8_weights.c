@@ -2,11 +2,11 @@
 #include <float.h>
 
 #include "graph/conv_shape.h"
-#include "graph/quantise.h"
 #include "passes/passes.h"
 
 /* With the deepest sum that is allowed, this still fits 32 bits. */
 #define LARGEST_BIAS 1e9f
+#define GRID_TOLERANCE 1e-3f
 #define LEAST_SCALE 1e-18f /* For a filter of zeros. */
 
 /* By their bits, in which order a NaN is largest of all. */
@@ -19,6 +19,22 @@ static float largest_size(const float *numbers, int64_t count) {
     return besra_bits_float((uint32_t)largest);
 }
 
+/* How many steps a filter's largest weight is. A quantised file's weights lie on a grid already,
+ * which is coarser than this filter needs if all filters share it. It is kept, so that they are not
+ * rounded twice. */
+static int find_grid(const float *weights, int64_t count, float largest) {
+    for (int steps = INT8_MAX; steps > 0 && largest > 0; steps--) {
+        float inverse_step = (float)steps / largest;
+        int64_t i = 0;
+        for (; i < count; i++) {
+            float level = weights[i] * inverse_step;
+            if (fabsf(level - (level + BESRA_ROUNDER - BESRA_ROUNDER)) > GRID_TOLERANCE) break;
+        }
+        if (i == count) return steps;
+    }
+    return INT8_MAX;
+}
+
 static besra_status replace_input(besra_graph *graph, besra_node *node, int input, besra_type type,
                                   besra_shape shape, const void *data, besra_error *error) {
     BESRA_TRY(besra_graph_add_value(graph, node->name, shape, data, &node->inputs[input], error));
@@ -28,7 +44,7 @@ static besra_status replace_input(besra_graph *graph, besra_node *node, int inpu
 
 static besra_status quantise_conv(besra_graph *graph, besra_node *node, besra_error *error) {
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
-    int64_t filters = conv.out.c, depth = (int64_t)conv.in.c * conv.taps;
+    int64_t filters = conv.out.c, depth = (int64_t)conv.group_channels * conv.taps;
     int8_t *restrict weights = BESRA_NEW(&graph->region, int8_t, (size_t)(filters * depth));
     int32_t *biases = BESRA_NEW(&graph->region, int32_t, (size_t)filters);
     float *scales = BESRA_NEW(&graph->region, float, (size_t)filters);
@@ -36,7 +52,9 @@ static besra_status quantise_conv(besra_graph *graph, besra_node *node, besra_er
     for (int64_t f = 0; f < filters; f++) {
         const float *given = conv.weights + f * depth;
         float gain = conv.scale ? conv.scale[f] : 1, bias = conv.bias ? conv.bias[f] : 0;
-        float weight_scale = largest_size(given, depth) * fabsf(gain) / INT8_MAX;
+        float largest = largest_size(given, depth);
+        int steps = node->stated_input.scale ? find_grid(given, depth, largest) : INT8_MAX;
+        float weight_scale = largest * fabsf(gain) / (float)steps;
         if (!besra_is_finite(weight_scale) || !besra_is_finite(bias))
             return BESRA_FAIL(error, BESRA_ERR_NUMERIC,
                               "%s has an infinity or a NaN among its weights; check that they "
@@ -45,7 +63,7 @@ static besra_status quantise_conv(besra_graph *graph, besra_node *node, besra_er
         weight_scale = fmaxf(weight_scale, fabsf(bias) / LARGEST_BIAS / conv.in_scale);
         weight_scale = fmaxf(weight_scale, LEAST_SCALE);
         for (int64_t i = 0; i < depth; i++)
-            weights[f * depth + i] = besra_quantise(given[i], gain / weight_scale);
+            weights[f * depth + i] = besra_quantise(given[i], gain / weight_scale, 0);
         scales[f] = fmaxf(weight_scale * conv.in_scale, FLT_MIN);
         /* So no kernel need look for an infinity among the scaled sums. */
         if (!besra_is_finite(scales[f] * (float)INT32_MAX))

@@ -74,6 +74,7 @@ static besra_status insert_copy(const layout_pass *pass, besra_node *before, bes
     BESRA_TRY(besra_graph_add_node(pass->graph, spec, copy, pass->error));
     (*copy)->type = like->type;
     (*copy)->scale = like->scale;
+    (*copy)->zero_point = like->zero_point;
     return BESRA_OK;
 }
 
@@ -95,8 +96,10 @@ static bool is_linear_layer(const besra_node *node) {
 static besra_status require_map(const layout_pass *pass, besra_node *node, int input) {
     besra_value *value = node->inputs[input];
     if (!value) return BESRA_OK;
-    besra_value like = {
-        .name = node->output->name, .type = node->output->type, .scale = value->scale};
+    besra_value like = {.name = node->output->name,
+                        .type = node->output->type,
+                        .scale = value->scale,
+                        .zero_point = value->zero_point};
     if (value->scale)
         like.type = BESRA_I8;
     else if (node->output->scale)

@@ -6,8 +6,8 @@
 static bool same_attrs(const besra_conv_attrs *a, const besra_conv_attrs *b) {
     return memcmp(&a->window, &b->window, sizeof a->window) == 0 && a->groups == 1 &&
            b->groups == 1 && a->input_scale == b->input_scale &&
-           a->activation.kind == b->activation.kind && a->activation.a == b->activation.a &&
-           a->activation.b == b->activation.b;
+           a->input_zero_point == b->input_zero_point && a->activation.kind == b->activation.kind &&
+           a->activation.a == b->activation.a && a->activation.b == b->activation.b;
 }
 
 bool besra_convs_are_alike(const besra_node *a, const besra_node *b) {
@@ -20,7 +20,7 @@ bool besra_convs_are_alike(const besra_node *a, const besra_node *b) {
 
 static bool lies_just_before(const besra_node *low, const besra_node *high) {
     const besra_value *a = low->output, *b = high->output;
-    return a->scale == b->scale &&
+    return besra_same_quantisation(besra_quantisation_of(a), besra_quantisation_of(b)) &&
            besra_value_root(low->output) == besra_value_root(high->output) &&
            a->offset + a->shape.dims[BESRA_AXIS_C] == b->offset;
 }
@@ -64,6 +64,7 @@ static besra_status merge(besra_graph *graph, besra_node *node, besra_node *cons
     BESRA_TRY(besra_graph_add_value(graph, node->output->name, shape, NULL, &both, error));
     both->type = low->type;
     both->scale = low->scale;
+    both->zero_point = low->zero_point;
     besra_value_place(both, low, 0);
     both->producer = node;
     memcpy(both->strides, low->strides, sizeof both->strides);

@@ -11,14 +11,21 @@ besra_status besra_passes_fuse(besra_graph *graph, besra_error *error);
 besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *target,
                                     besra_error *error);
 
-/* Whether it is a convolution that may be given an input scale. */
-bool besra_suits_int8(const besra_node *node);
+/* Whether it is a convolution that may be given an input scale, on a target that has general INT8
+ * or on any other. */
+bool besra_suits_int8(const besra_node *node, bool is_general);
+/* Gives each convolution the scale that the file states for its input, if it suits the target.
+ * False if there is none. */
+bool besra_pass_use_stated_scales(besra_graph *graph, const besra_target *target);
 /* Takes the input scales from each region of INT8 layers that would save less time than quantising
  * its inputs costs. It changes nothing for a target whose rates are not known. */
 void besra_pass_keep_fast_int8(besra_graph *graph, const besra_target *target);
 /* Whether it only moves or picks numbers of maps, and so can do that in INT8. */
 bool besra_keeps_scale(const besra_node *node);
 
+/* For a quantised file, before any other pass: notes what it states of each convolution's input,
+ * and removes the clamps that its quantisers left, except those that may be activations. */
+void besra_pass_absorb_quantisers(besra_builder *b);
 /* Before a head is looked for: spelled-out activations, constant terms after a
  * convolution, and padding or Focus slices before one. */
 void besra_pass_simplify(besra_builder *b);

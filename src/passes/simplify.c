@@ -272,6 +272,7 @@ void besra_pass_fold_affine(besra_builder *b) {
 }
 
 void besra_pass_simplify(besra_builder *b) {
+    besra_pass_absorb_quantisers(b);
     besra_pass_prune(b->graph);
     BESRA_EACH_NODE (node, b->graph) {
         if (node->op == &besra_op_binary || node->op == &besra_op_activation)

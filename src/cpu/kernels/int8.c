@@ -68,7 +68,7 @@ static void store_quantised(const besra_cpu_layer *layer, const float *restrict 
     int8_t *restrict to = (int8_t *)out->data + pixel * out->pitch;
     int not_finite = 0;
     for (int c = 0; c < count; c++) {
-        to[c] = besra_quantise(values[c], inverse_scale);
+        to[c] = besra_quantise(values[c], inverse_scale, 0);
         not_finite |= !besra_is_finite(values[c]);
     }
     const besra_flags *flags = &layer->program->not_finite;

@@ -39,8 +39,8 @@ template <int N> struct alignas(N) Int8Vector {
                 : "+r"(word)
                 : "r"(__float2int_rn(scaled[i + 1])), "r"(__float2int_rn(scaled[i])));
 #else
-            word = word << 16 | (uint8_t)besra_quantise(scaled[i + 1], 1) << 8 |
-                   (uint8_t)besra_quantise(scaled[i], 1);
+            word = word << 16 | (uint8_t)besra_quantise(scaled[i + 1], 1, 0) << 8 |
+                   (uint8_t)besra_quantise(scaled[i], 1, 0);
 #endif
         }
         return vector;

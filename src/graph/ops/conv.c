@@ -1,7 +1,6 @@
 #include <stdio.h>
 
 #include "graph/ops.h"
-#include "graph/quantise.h"
 
 static besra_status conv_infer(const besra_node *node, besra_shape *shape, besra_error *error) {
     const besra_conv_attrs *conv = node->attrs;
@@ -18,6 +17,14 @@ static besra_status conv_infer(const besra_node *node, besra_shape *shape, besra
     return BESRA_OK;
 }
 
+/* For an INT8 convolution, its level less the zero point. */
+static double input_at(const besra_conv_attrs *conv, const besra_view *in, const int64_t *at) {
+    double x = besra_view_get(in, at);
+    if (conv->input_scale && in->type != BESRA_I8)
+        x = besra_quantise((float)x, 1 / conv->input_scale, conv->input_zero_point);
+    return x - conv->input_zero_point;
+}
+
 static double window_sum(const besra_conv_attrs *conv, const besra_view *in,
                          const besra_view *weights, const int64_t *at) {
     const besra_window *window = &conv->window;
@@ -32,7 +39,7 @@ static double window_sum(const besra_conv_attrs *conv, const besra_view *in,
                 x >= in->shape.dims[BESRA_AXIS_W])
                 continue;
             for (int64_t c = 0; c < channels; c++)
-                sum += besra_view_get(in, (int64_t[]){at[BESRA_AXIS_N], first_channel + c, y, x}) *
+                sum += input_at(conv, in, (int64_t[]){at[BESRA_AXIS_N], first_channel + c, y, x}) *
                        besra_view_get(weights, (int64_t[]){filter, c, ky, kx});
         }
     }
@@ -51,11 +58,12 @@ static void conv_reference(const besra_node *node, const besra_view *in, const b
         sum = besra_activate(conv->activation, (float)(conv->input_scale ? (sum + bias) * scale
                                                                          : sum * scale + bias));
         if (residual)
-            sum += besra_view_get(&in[BESRA_CONV_RESIDUAL], at) *
+            sum += (besra_view_get(&in[BESRA_CONV_RESIDUAL], at) - residual->zero_point) *
                    (residual->scale ? residual->scale : 1);
         float result = besra_activate(conv->after_residual, (float)sum);
-        float out_scale = node->output->scale;
-        besra_view_set(out, at, out_scale ? (float)besra_quantise(result, 1 / out_scale) : result);
+        const besra_value *output = node->output;
+        if (output->scale) result = besra_quantise(result, 1 / output->scale, output->zero_point);
+        besra_view_set(out, at, result);
     } while (besra_index_next(&out->shape, at));
 }
 

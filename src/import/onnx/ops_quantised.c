@@ -52,14 +52,13 @@ void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale,
         return;
     float step = besra_get_real(scale->constant, scale->type, 0),
           point = zero ? besra_get_real(zero->constant, zero->type, 0) : 0;
-    if (!(step > 0)) return;
+    if (!(step > 0 && point >= least && point <= most)) return;
     onnx_slot *slot = &t->slots[t->node->outputs[0]];
     slot->real = besra_build_activate(
         t->b, x,
         (besra_activation){BESRA_ACT_CLAMP, (least - point) * step, (most - point) * step});
-    /* Around a zero point other than 0, INT8 gets the step that covers the same range. */
-    slot->real->stated_scale =
-        point == 0 && type == BESRA_I8 ? step : fmaxf(point - least, most - point) * step / 127;
+    slot->real->stated =
+        (besra_quantisation){.scale = step, .zero_point = (int32_t)(point - least) + INT8_MIN};
     slot->scale = scale, slot->zero = zero;
 }
 

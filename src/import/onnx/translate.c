@@ -69,7 +69,7 @@ static void translate_with_reals(onnx_translator *t) {
         if (!node->outputs[i] || !reals[i]) continue;
         onnx_slot *slot = &t->slots[node->outputs[i]];
         slot->real = reals[i];
-        slot->real->stated_scale = source.real->stated_scale;
+        slot->real->stated = source.real->stated;
         slot->scale = source.scale;
         slot->zero = source.zero;
     }

@@ -50,7 +50,8 @@ struct tf_node {
     besra_attribute *attributes;
     int input_count, name_count, attribute_count;
     int number;
-    bool is_live; /* The graph's outputs need it. Other nodes may have no `inputs`. */
+    besra_quantisation stated; /* Of its output, in a quantised TFLite file. */
+    bool is_live;              /* The graph's outputs need it. Other nodes may have no `inputs`. */
     bool is_read;
     tf_node *next; /* The next live one. */
 };

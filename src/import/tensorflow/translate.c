@@ -94,6 +94,12 @@ static void inherit_dilation(tf_translator *t) {
     }
 }
 
+static void state_quantisation(tf_translator *t) {
+    const tf_slot *slot = slot_of(t, t->node);
+    if (t->node->stated.scale && slot->count == 1 && slot->values[0])
+        besra_nhwc_state(slot->values[0], t->node->stated);
+}
+
 besra_value *tf_value(tf_translator *t, tf_ref ref) {
     const tf_node *reading = t->node;
     besra_attributes attrs = t->attrs;
@@ -104,6 +110,7 @@ besra_value *tf_value(tf_translator *t, tf_ref ref) {
         tf_begin(t, t->order[next]);
         inherit_dilation(t);
         t->op->translate(t);
+        state_quantisation(t);
         tf_end(t);
     }
     t->node = reading;
@@ -133,6 +140,7 @@ void tf_substitute(tf_translator *t, tf_ref ref, besra_value *value) {
     t->order_count = kept;
     *own = (tf_slot){BESRA_BUILD_NEW(t->b, besra_value *, 1), 1, .is_done = true};
     own->values[0] = value;
+    if (ref.node->stated.scale) besra_nhwc_state(value, ref.node->stated);
 }
 
 void tf_blame(const tf_translator *t, besra_error *error) {

@@ -70,6 +70,14 @@ tf_ref lite_ref_of(besra_builder *b, lite_file *file, lite_tensor *tensor, lite_
     return (tf_ref){stored->constants[order]};
 }
 
+static void state_quantisation(const lite_tensor *tensor) {
+    if (!tensor->scale || besra_type_size(tensor->type) != 1) return;
+    float zero_point = tensor->zero_point + (float)(tensor->type == BESRA_U8 ? INT8_MIN : 0);
+    if (zero_point < INT8_MIN || zero_point > INT8_MAX) return;
+    tensor->ref.node->stated =
+        (besra_quantisation){.scale = tensor->scale, .zero_point = (int32_t)zero_point};
+}
+
 void lite_add_input(besra_builder *b, lite_file *file, lite_tensor *input) {
     maker m = {b, file};
     b->name = input->name;
@@ -80,6 +88,7 @@ void lite_add_input(besra_builder *b, lite_file *file, lite_tensor *input) {
     if (!input->scale) return;
     input->ref = combine(m, "Sub", input->ref, add_number(m, input->zero_point));
     input->ref = combine(m, "Mul", input->ref, add_number(m, input->scale));
+    state_quantisation(input);
 }
 
 /* ---- Options */
@@ -229,5 +238,6 @@ void lite_add_call(besra_builder *b, lite_file *file, const lite_call *call) {
         output->stored = NULL;
         output->ref =
             call->outputs.count == 1 ? result : apply(m, "Identity", (tf_ref){result.node, i});
+        state_quantisation(output);
     }
 }
