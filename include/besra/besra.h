@@ -58,6 +58,9 @@ typedef struct {
     char architecture[16]; /* "sm_90", "x86_64" */
     char kernels[96];      /* The kernel families built in that it can run, fastest last. */
     uint64_t memory_bytes;
+    /* Bit 1 << p is set if the device has arithmetic for the besra_precision p that is meant to be
+     * faster than FP32. On the CPU, BESRA_CPU_KERNELS can take it away. */
+    uint64_t fast_precisions;
 } besra_device_info;
 
 /* The CPU, which is device 0, plus every GPU that the driver shows. */
@@ -268,10 +271,14 @@ typedef int32_t besra_precision;
 enum {
     BESRA_PRECISION_DEFAULT, /* FP16 on GPUs that are faster in it, otherwise FP32. */
     BESRA_PRECISION_FP32,
-    BESRA_PRECISION_FP16, /* GPUs only. Sums, decode and NMS stay in FP32. */
+    BESRA_PRECISION_FP16, /* GPUs, and Arm with FHM. Sums, decode and NMS stay in FP32. */
     /* By a calibration, or by the scales in a quantised ONNX file. The other layers are FP16 on a
-     * GPU. The CPU does the same integer arithmetic, as a check: it is slower than FP32. */
-    BESRA_PRECISION_INT8
+     * GPU, and FP32 on the CPU. */
+    BESRA_PRECISION_INT8,
+    /* CPUs with AVX-512 BF16, with or without AMX. Sums, decode and NMS stay in FP32. The first
+     * engine that uses AMX, in BF16 or INT8, asks Linux to allow it for the process. From then on,
+     * sigaltstack refuses a stack that is smaller than sysconf(_SC_MINSIGSTKSZ). */
+    BESRA_PRECISION_BF16
 };
 
 /* This struct never changes. */
