@@ -1,6 +1,6 @@
-"""One peer engine with one ONNX file, in FP32, in a process of its own.
+"""One peer engine with one ONNX file, in a process of its own.
 
-For each line of standard input, it runs the network that many times and prints the median
+For each line of standard input, it runs the network for that many seconds and prints the median
 milliseconds, and the megabytes by which the engine has raised the process's peak.
 """
 
@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 
 Run = Callable[[], object]
 WARM_UP_SECONDS = 0.2  # As in besra bench.
+LEAST_RUNS = 2
 
 
 def peak_mb(process: int | str = "self") -> float:
@@ -36,15 +38,14 @@ def open_onnxruntime(path: str, x: Any, threads: int) -> tuple[Run, str]:
     return lambda: session.run(None, feed), onnxruntime.__version__
 
 
-def open_openvino(path: str, x: Any, threads: int) -> tuple[Run, str]:
+def open_openvino(path: str, x: Any, threads: int, in_fp32: bool = True) -> tuple[Run, str]:
+    """By default it takes BF16 where the processor has it."""
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-    }
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if in_fp32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     request.set_input_tensor(openvino.Tensor(x))
     return lambda: request.infer(share_outputs=True), openvino.__version__.split("-")[0]
@@ -81,9 +82,10 @@ def open_opencv(path: str, x: Any, threads: int) -> tuple[Run, str]:
     return lambda: net.forward(names), cv2.__version__
 
 
-PEERS = {
+PEERS: dict[str, Callable[[str, Any, int], tuple[Run, str]]] = {
     "ONNX Runtime": open_onnxruntime,
     "OpenVINO": open_openvino,
+    "OpenVINO's default": partial(open_openvino, in_fp32=False),
     "ncnn": open_ncnn,
     "OpenCV": open_opencv,
 }
@@ -97,10 +99,12 @@ def main() -> None:
     run()
     print(version, flush=True)
     for line in sys.stdin:
-        times, warm_until = [], time.perf_counter() + WARM_UP_SECONDS
+        times: list[float] = []
+        warm_until = time.perf_counter() + WARM_UP_SECONDS
         while time.perf_counter() < warm_until:
             run()
-        for _ in range(int(line)):
+        end = time.perf_counter() + float(line)
+        while len(times) < LEAST_RUNS or time.perf_counter() < end:
             start = time.perf_counter()
             run()
             times.append((time.perf_counter() - start) * 1000)
