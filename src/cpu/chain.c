@@ -5,11 +5,11 @@
 #include "base/clock.h"
 
 enum {
-    CACHED_FLOATS = 80 * 1024,
-    LEAST_TASK_FLOATS = 8 * 1024,
+    CACHED_BYTES = 320 * 1024,
+    LEAST_TASK_ELEMENTS = 8 * 1024,
     LEAST_TASK_PIXELS = 64,
-    LINE_FLOATS = 16,
-    LINE_BYTES = 64
+    LINE_BYTES = 64,
+    PITCH_BYTES = 32 /* A buffer's wide pixels start on a multiple of this. */
 };
 
 #define LEAST_MS 1e-6 /* For a stage in which the first thread had no work. */
@@ -18,6 +18,7 @@ typedef struct {
     const besra_cpu_layer *layer;
     besra_window_axis down;
     besra_map in, out;
+    int64_t row_bytes; /* Of `out`. */
     /* But for the last stage, `out` is a buffer of so many rows, at this place in the scratch. */
     int64_t capacity;
     size_t offset;
@@ -43,23 +44,21 @@ static besra_window_axis window_down(const besra_node *node) {
                                       : ((const besra_pool_attrs *)node->attrs)->window.y;
 }
 
-static int64_t row_floats(const besra_map *map) { return (int64_t)map->w * map->pitch; }
-
 /* The input rows that so many output rows read. */
 static int64_t rows_read(const besra_window_axis *down, int64_t rows, int64_t height) {
     int64_t reach = (rows - 1) * down->stride + (int64_t)(down->size - 1) * down->dilation + 1;
     return BESRA_MIN(reach, height);
 }
 
-/* Returns the floats that the buffers take. */
+/* Returns the bytes that the buffers take. */
 static int64_t size_buffers(besra_cpu_chain *chain, int64_t rows) {
-    int64_t floats = 0;
+    int64_t bytes = 0;
     for (stage *s = &chain->stages[chain->count - 1]; s > chain->stages; s--) {
         rows = rows_read(&s->down, rows, s->in.h);
         s[-1].capacity = rows;
-        floats += rows * row_floats(&s->in);
+        bytes += rows * s[-1].row_bytes;
     }
-    return floats;
+    return bytes;
 }
 
 bool besra_cpu_chain_pays(const besra_node *first, int count, int threads) {
@@ -82,24 +81,22 @@ static void divide_work(besra_cpu_chain *chain, besra_cpu_layer *last) {
     const besra_map *out = &chain->stages[chain->count - 1].out;
     int64_t rows = (int64_t)out->n * out->h;
     int64_t threads = besra_threads_count(last->program->threads);
-    int64_t floats = 0;
-    for (int i = 0; i < chain->count; i++)
-        floats += (int64_t)out->n * chain->stages[i].out.h * row_floats(&chain->stages[i].out);
+    int64_t elements = 0;
+    for (const stage *s = chain->stages; s < chain->stages + chain->count; s++)
+        elements += (int64_t)out->n * s->out.h * s->out.w * s->out.pitch;
     int64_t strip = 1;
-    while (strip < out->h && size_buffers(chain, strip + 1) <= CACHED_FLOATS) strip++;
+    while (strip < out->h && size_buffers(chain, strip + 1) <= CACHED_BYTES) strip++;
     chain->strip_rows = strip;
     size_buffers(chain, strip);
     int64_t most_tasks = BESRA_MAX(rows * out->w / LEAST_TASK_PIXELS / threads, 1) * threads;
-    chain->task_count = BESRA_MIN(besra_cpu_task_count(last, floats, LEAST_TASK_FLOATS),
+    chain->task_count = BESRA_MIN(besra_cpu_task_count(last, elements, LEAST_TASK_ELEMENTS),
                                   BESRA_MIN(most_tasks, rows));
 
     size_t size = (size_t)besra_round_up(chain->count * (int64_t)sizeof(held_rows), LINE_BYTES);
     size_t most = 0;
     for (stage *s = chain->stages; s < chain->stages + chain->count; s++) {
         s->offset = size;
-        size +=
-            (size_t)besra_round_up(s->capacity * row_floats(&s->out) + LINE_FLOATS, LINE_FLOATS) *
-            sizeof(float);
+        size += (size_t)besra_round_up(s->capacity * s->row_bytes + LINE_BYTES, LINE_BYTES);
         most = BESRA_MAX(most, s->layer->strip_scratch_size);
     }
     chain->kernel_offset = size;
@@ -120,8 +117,11 @@ besra_status besra_cpu_chain_create(besra_cpu_layer *layers, int count, besra_cp
                     .down = window_down(node),
                     .in = i ? stages[i - 1].out : besra_value_map(node->inputs[0], program->arena),
                     .out = besra_value_map(node->output, program->arena)};
-        if (i + 1 < count && stages[i].out.c > LINE_FLOATS)
-            stages[i].out.pitch = (int32_t)besra_round_up(stages[i].out.c, LINE_FLOATS / 2);
+        besra_map *map = &stages[i].out;
+        int64_t element = (int64_t)besra_type_size(node->output->type);
+        if (i + 1 < count && map->c * element > LINE_BYTES)
+            map->pitch = (int32_t)besra_round_up(map->c, PITCH_BYTES / element);
+        stages[i].row_bytes = element * map->w * map->pitch;
         layers[i].name = besra_region_format(&program->region, "%s_chained", layers[i].name);
         if (!layers[i].name) return BESRA_OUT_OF_MEMORY(error);
     }
@@ -134,8 +134,7 @@ besra_status besra_cpu_chain_create(besra_cpu_layer *layers, int count, besra_cp
 static besra_map buffered(const stage *s, char *scratch, held_rows held) {
     besra_map map = s->out;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): row 0 may lie outside any object.
-    map.data = (void *)((uintptr_t)scratch + s->offset -
-                        (uintptr_t)(held.first * row_floats(&map)) * sizeof(float));
+    map.data = (void *)((uintptr_t)scratch + s->offset - (uintptr_t)(held.first * s->row_bytes));
     return map;
 }
 
@@ -144,9 +143,9 @@ static int64_t slide(const stage *s, char *scratch, held_rows *held, held_rows w
     if (wanted.first < held->first || wanted.first >= held->end) {
         *held = (held_rows){.first = wanted.first, .end = wanted.first};
     } else if (wanted.end - held->first > s->capacity) {
-        float *buffer = (float *)(scratch + s->offset);
-        memmove(buffer, buffer + (wanted.first - held->first) * row_floats(&s->out),
-                (size_t)((held->end - wanted.first) * row_floats(&s->out)) * sizeof(float));
+        char *buffer = scratch + s->offset;
+        memmove(buffer, buffer + (wanted.first - held->first) * s->row_bytes,
+                (size_t)((held->end - wanted.first) * s->row_bytes));
         held->first = wanted.first;
     }
     int64_t missing = held->end;
