@@ -11,6 +11,7 @@ typedef struct {
     int32_t groups, group_channels, group_filters, taps;
     int32_t pixels;                      /* Of the output, over the whole batch. */
     const float *weights, *bias, *scale; /* With an input scale, the first two are integers. */
+    const float *slopes;
     float in_scale, out_scale, residual_scale; /* 0 for real numbers. */
     int32_t in_zero_point;
 } besra_conv_shape;
@@ -52,6 +53,7 @@ static inline besra_conv_shape besra_conv_shape_of(const besra_node *node, void 
         .weights = besra_value_floats(node->inputs[BESRA_CONV_WEIGHTS]),
         .bias = besra_value_floats(node->inputs[BESRA_CONV_BIAS]),
         .scale = besra_value_floats(node->inputs[BESRA_CONV_SCALE]),
+        .slopes = besra_value_floats(node->inputs[BESRA_CONV_SLOPES]),
     };
     conv.group_channels = conv.in.c / conv.groups;
     conv.group_filters = conv.out.c / conv.groups;

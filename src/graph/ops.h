@@ -13,7 +13,11 @@
  *
  * With an input scale, the weights are INT8 from -127 to 127 and the bias INT32, and the sum is
  * exact: activation(scale * ((input - zero point) * weights + bias)). A real input is quantised
- * first. The output and the residual of any convolution are INT8 if they have a scale. */
+ * first. The output and the residual of any convolution are INT8 if they have a scale.
+ *
+ * For a target with full epilogues, in a graph that is all FP32: the residual may have fewer
+ * channels, and the others then count as zeros; after_residual may be any common activation; and
+ * last of all, negative results are multiplied by their filter's slope, which is a PReLU. */
 extern const besra_op besra_op_conv;
 enum {
     BESRA_CONV_INPUT,
@@ -21,6 +25,7 @@ enum {
     BESRA_CONV_BIAS,
     BESRA_CONV_SCALE,
     BESRA_CONV_RESIDUAL,
+    BESRA_CONV_SLOPES,
     BESRA_CONV_INPUT_COUNT
 };
 typedef struct {

@@ -20,7 +20,8 @@ struct besra_target {
     /* Its INT8 convolutions have zero points, may be depthwise or have few channels, and quantise a
      * real input as they read it. */
     bool has_general_int8;
-    bool fuses_gelu; /* Into a convolution. */
+    bool fuses_gelu;         /* Into a convolution. */
+    bool has_full_epilogues; /* In FP32; see besra_op_conv. */
     bool masks_attention;
     bool runs_expressions;
     bool has_lanes; /* Steps that do not depend on each other can run side by side. */

@@ -15,6 +15,7 @@ bool besra_convs_are_alike(const besra_node *a, const besra_node *b) {
            a->only_for_tensors == b->only_for_tensors &&
            a->inputs[BESRA_CONV_INPUT] == b->inputs[BESRA_CONV_INPUT] &&
            !a->inputs[BESRA_CONV_RESIDUAL] && !b->inputs[BESRA_CONV_RESIDUAL] &&
+           !a->inputs[BESRA_CONV_SLOPES] && !b->inputs[BESRA_CONV_SLOPES] &&
            same_attrs(a->attrs, b->attrs);
 }
 

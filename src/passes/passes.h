@@ -57,6 +57,10 @@ void besra_pass_hoist(besra_builder *b);
 void besra_pass_widen_siblings(besra_builder *b);
 /* So do a 1x1 convolution and another that is its residual. */
 void besra_pass_join_shortcuts(besra_builder *b);
+/* These two are for a target with full epilogues. A 1x1 convolution goes before the upsampling that
+ * it read; and convolutions take in PReLUs, and residuals without their padding. */
+void besra_pass_defer_upsampling(besra_builder *b);
+void besra_pass_extend_epilogues(besra_builder *b);
 /* Orders the filters of a joint projection so that its queries, keys and values are maps. */
 void besra_pass_group_projections(besra_builder *b);
 /* A patch embedding becomes a 1x1 convolution. */

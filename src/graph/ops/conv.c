@@ -57,10 +57,12 @@ static void conv_reference(const besra_node *node, const besra_view *in, const b
             in[BESRA_CONV_SCALE].data ? besra_view_get(&in[BESRA_CONV_SCALE], &at[1]) : 1;
         sum = besra_activate(conv->activation, (float)(conv->input_scale ? (sum + bias) * scale
                                                                          : sum * scale + bias));
-        if (residual)
+        if (residual && at[BESRA_AXIS_C] < residual->shape.dims[BESRA_AXIS_C])
             sum += (besra_view_get(&in[BESRA_CONV_RESIDUAL], at) - residual->zero_point) *
                    (residual->scale ? residual->scale : 1);
         float result = besra_activate(conv->after_residual, (float)sum);
+        if (in[BESRA_CONV_SLOPES].data && result < 0)
+            result *= (float)besra_view_get(&in[BESRA_CONV_SLOPES], &at[1]);
         const besra_value *output = node->output;
         if (output->scale) result = besra_quantise(result, 1 / output->scale, output->zero_point);
         besra_view_set(out, at, result);
@@ -71,12 +73,13 @@ static void conv_describe(const besra_node *node, char *text, size_t size) {
     const besra_conv_attrs *conv = node->attrs;
     char groups[24] = "";
     if (conv->groups > 1) snprintf(groups, sizeof groups, " g%d", conv->groups);
-    snprintf(text, size, "%s %dx%d/%d from %lld%s%s%s%s", conv->input_scale ? " int8" : "",
+    snprintf(text, size, "%s %dx%d/%d from %lld%s%s%s%s%s", conv->input_scale ? " int8" : "",
              conv->window.y.size, conv->window.x.size, conv->window.y.stride,
              (long long)node->inputs[0]->shape.dims[BESRA_AXIS_C], groups,
              besra_activation_name(conv->activation),
              node->inputs[BESRA_CONV_RESIDUAL] ? " +residual" : "",
-             besra_activation_name(conv->after_residual));
+             besra_activation_name(conv->after_residual),
+             node->inputs[BESRA_CONV_SLOPES] ? " prelu" : "");
 }
 
 static uint64_t conv_flops(const besra_node *node) {
