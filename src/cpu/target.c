@@ -57,5 +57,6 @@ static int claim_chain(const besra_target *target, const besra_node *first, int 
 }
 
 besra_target besra_cpu_target(const besra_cpu_device *device) {
-    return (besra_target){.type = BESRA_F32, .claim = claim_chain, .device = device};
+    return (besra_target){
+        .type = BESRA_F32, .has_full_epilogues = true, .claim = claim_chain, .device = device};
 }

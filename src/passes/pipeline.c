@@ -1,4 +1,5 @@
 /* The order of the passes. */
+#include "graph/conv_shape.h"
 #include "passes/passes.h"
 
 static void rewrite_patterns(besra_builder *b, void *context) {
@@ -17,6 +18,14 @@ static void join_convolutions(besra_builder *b, void *context) {
     besra_pass_group_projections(b);
     besra_pass_join_shortcuts(b);
     besra_pass_widen_siblings(b);
+}
+
+static void use_full_epilogues(besra_builder *b, void *context) {
+    (void)context;
+    BESRA_EACH_NODE (node, b->graph)
+        if (besra_is_int8_conv(node)) return;
+    besra_pass_defer_upsampling(b);
+    besra_pass_extend_epilogues(b);
 }
 
 static void find_masked_attention(besra_builder *b, void *context) {
@@ -48,6 +57,8 @@ besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *targ
                                     besra_error *error) {
     if (target->masks_attention) BESRA_TRY(rewrite(graph, find_masked_attention, error));
     if (target->fuses_gelu) besra_pass_fuse_gelu(graph);
+    if (target->has_full_epilogues && target->type == BESRA_F32)
+        BESRA_TRY(rewrite(graph, use_full_epilogues, error));
     besra_pass_detection_first(graph);
     if (target->joins_convs) BESRA_TRY(rewrite(graph, join_convolutions, error));
     besra_pass_precision(graph, target);

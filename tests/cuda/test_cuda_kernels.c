@@ -76,6 +76,7 @@ static void kernels_match_the_reference(void **state) {
     size_t ran_count = 0;
     for (size_t index = 2 * first_case; index < 2 * BESRA_MIN(end_case, case_spec_count); index++) {
         const case_spec *spec = &case_specs[index / 2];
+        if (spec->runs == ON_CPU_IN_FP32) continue;
         bool needs_fp16 = spec->int8 || spec->runs == ON_GPU_IN_FP16;
         if (needs_fp16 && index % 2 == 0) continue;
         kernel_case test;

@@ -71,7 +71,8 @@ static int add_conv_inputs(kernel_case *test, const case_spec *spec, besra_value
         inputs[BESRA_CONV_SCALE] = add_value(test, each, AS_CONSTANT, 1, 0.5f);
     }
     CHECK(besra_infer_window(&conv->window, &spec->shape, &out, &last_error));
-    out.dims[BESRA_AXIS_C] = spec->filters;
+    out.dims[BESRA_AXIS_C] = spec->residual_channels ? spec->residual_channels : spec->filters;
+    if (spec->has_slopes) inputs[BESRA_CONV_SLOPES] = add_value(test, each, AS_CONSTANT, 0, 2);
     if (spec->has_residual) inputs[BESRA_CONV_RESIDUAL] = add_value(test, out, spec->other, 0, 0);
     return BESRA_CONV_INPUT_COUNT;
 }

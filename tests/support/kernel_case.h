@@ -37,6 +37,8 @@ typedef struct {
         int32_t integer;
     } attrs;
     int filters;
+    int residual_channels; /* 0 for as many as the filters. */
+    bool has_slopes;
     bool has_residual, is_bare; /* A bare convolution has no bias or scale. */
     /* Of the inputs after the first. A binary op's is the first one's, if it has rank 0. */
     besra_shape other_shapes[4];
@@ -45,7 +47,7 @@ typedef struct {
     int int8;     /* Which maps are INT8, as flags. */
     bool has_nan; /* In one element of the last image: of the residual, or else of the input. */
     float range;  /* Of the inputs; 0 for 1. */
-    enum { EVERYWHERE, ON_GPU, ON_GPU_IN_FP16 } runs;
+    enum { EVERYWHERE, ON_GPU, ON_GPU_IN_FP16, ON_CPU_IN_FP32 } runs;
     int output_count; /* Of an expression. */
 } case_spec;
 

@@ -30,15 +30,50 @@ VEC_INLINE vec vec_exp(vec x) {
     return e.power * e.factor;
 }
 
-VEC_INLINE vec vec_one_plus_exp_minus(vec x) {
-    vec_exponential e = vec_split_exp(vec_min(vec_all(87), vec_max(vec_all(-87), x)), -1);
-    return vec_fma(e.power, e.factor, vec_all(1));
+/* For a divisor that is finite, and not near 0. */
+VEC_INLINE vec vec_quotient(vec dividend, vec divisor) {
+#ifdef BESRA_ISA_AVX512
+    /* A division takes 11 cycles there. One of Newton's steps makes 14 bits into 23. */
+    vec inverse = _mm512_rcp14_ps(divisor), quotient = dividend * inverse;
+    return vec_fma(vec_fma(-quotient, divisor, dividend), inverse, quotient);
+#else
+    return dividend / divisor;
+#endif
+}
+
+/* So many vectors go through each step of an activation together. One vector's steps wait for each
+ * other, and the processor does not look far enough ahead to find other work. */
+enum { INTERLEAVED = 4 };
+#define EACH_VECTOR(i, count) UNROLLED for (int64_t i = 0; (i) < (count); (i)++)
+
+/* The sigmoids of up to INTERLEAVED vectors. Since a division is needed anyway, 2^r is taken as the
+ * ratio (even + odd) / (even - odd) of a Pade approximant, refitted to be within 5e-7 for r from
+ * -0.5 to 0.5. */
+VEC_INLINE void vec_sigmoids(const vec *x, vec *results, int count) {
+    /* The sum's last bits are the power's exponent, with its bias. */
+    const vec rounder = vec_all(0x1.8p23f + 127), minus_log2_e = vec_all(-1.44269504f);
+    const vec even_term = vec_all(25.0391148f), odd_factor = vec_all(8.67784165f);
+    vec rest[INTERLEAVED], shifted[INTERLEAVED];
+    EACH_VECTOR(i, count) {
+        rest[i] = vec_min(vec_all(80), vec_max(vec_all(-80), x[i]));
+        shifted[i] = vec_fma(rest[i], minus_log2_e, rounder);
+        VEC_KEEP(shifted[i]);
+    }
+    EACH_VECTOR(i, count) {
+        rest[i] = vec_fma(rest[i], minus_log2_e, rounder - shifted[i]);
+        VEC_KEEP(rest[i]);
+    }
+    EACH_VECTOR(i, count) {
+        vec even = vec_fma(rest[i], rest[i], even_term), power = (vec)((uvec)shifted[i] << 23);
+        vec below = vec_fma(rest[i], -odd_factor, even), above = vec_fma(rest[i], odd_factor, even);
+        results[i] = vec_quotient(below, vec_fma(power, above, below));
+    }
 }
 
 /* tanh(softplus(x)) is n / (n + 2), where n = e^x (e^x + 2). */
 VEC_INLINE vec vec_mish(vec x) {
     vec e = vec_exp(vec_min(vec_all(20), x)), n = e * (e + 2);
-    return x * (n / (n + 2));
+    return x * vec_quotient(n, n + 2);
 }
 
 /* With erfc by Abramowitz and Stegun's 7.1.26, which is within 1.5e-7. */
@@ -62,20 +97,28 @@ VEC_INLINE void vec_activate_piecewise(besra_activation f, vec *values, int coun
     }
 }
 
-/* Any of the common activations. */
-VEC_INLINE void vec_activate(besra_activation f, vec *values, int count) {
+/* Any of the common activations, of up to INTERLEAVED vectors. */
+VEC_INLINE void vec_activate_few(besra_activation f, vec *values, int count) {
+    vec sigmoids[INTERLEAVED];
     if (f.kind == BESRA_ACT_MISH) {
-        UNROLLED for (int i = 0; i < count; i++) values[i] = vec_mish(values[i]);
+        EACH_VECTOR(i, count) values[i] = vec_mish(values[i]);
     } else if (f.kind == BESRA_ACT_SWISH) {
-        UNROLLED for (int i = 0; i < count; i++) values[i] /= vec_one_plus_exp_minus(values[i]);
+        vec_sigmoids(values, sigmoids, count);
+        EACH_VECTOR(i, count) values[i] *= sigmoids[i];
     } else if (f.kind == BESRA_ACT_HARD_SWISH) {
-        UNROLLED for (int i = 0; i < count; i++) values[i] *=
-            vec_min(vec_all(1), vec_max(vec_all(0), values[i] * (1.0f / 6) + 0.5f));
+        EACH_VECTOR(i, count)
+        values[i] *= vec_min(vec_all(1), vec_max(vec_all(0), values[i] * (1.0f / 6) + 0.5f));
     } else if (f.kind == BESRA_ACT_SIGMOID) {
-        UNROLLED for (int i = 0; i < count; i++) values[i] = 1 / vec_one_plus_exp_minus(values[i]);
+        vec_sigmoids(values, values, count);
     } else {
         vec_activate_piecewise(f, values, count);
     }
+}
+
+/* The same of any number. */
+VEC_INLINE void vec_activate(besra_activation f, vec *values, int count) {
+    UNROLLED for (int first = 0; first < count; first += INTERLEAVED)
+        vec_activate_few(f, values + first, BESRA_MIN(INTERLEAVED, count - first));
 }
 
 #endif

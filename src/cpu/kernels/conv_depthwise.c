@@ -3,10 +3,10 @@
 #include "cpu/kernels/rows.h"
 
 /* Neighbours that are computed together, and so load each input once. */
-enum { RUN = 7 };
+enum { RUN = 7, WIDEST = 7 };
 
 typedef struct depthwise_state depthwise_state;
-typedef void row_function(const depthwise_state *state, int64_t row, vec *spilled);
+typedef void row_function(const depthwise_state *state, int64_t row);
 
 struct depthwise_state {
     besra_conv_shape conv;
@@ -26,11 +26,14 @@ VEC_INLINE void add_window_row(int size, int stride, bool is_inside, const besra
     const int64_t pitch = conv->in.pitch;
     const uint64_t width = (uint64_t)conv->in.w;
     const int columns = size ? (RUN - 1) * stride + size : 0;
-    vec taps[5];
+    vec taps[WIDEST];
     UNROLLED for (int64_t kx = 0; kx < size; kx++) taps[kx] = vec_load(weights + kx * LANES);
-    UNROLLED for (int i = 0; i < columns; i++) {
+    /* One pointer that moves, since there are too few registers for each column's offset. */
+    uintptr_t column = (uintptr_t)line + (uintptr_t)(left * pitch) * sizeof(float);
+    UNROLLED for (int i = 0; i < columns; i++, column += (uintptr_t)pitch * sizeof(float)) {
+        __asm__("" : "+r"(column));
         if (!is_inside && (uint64_t)(left + i) >= width) continue;
-        vec input = vec_load(line + (left + i) * pitch);
+        vec input = vec_load((const float *)column); // NOLINT(performance-no-int-to-ptr)
         VEC_KEEP(input);
         UNROLLED for (int kx = 0; kx < size; kx++) {
             int pixel = (i - kx) / stride;
@@ -49,13 +52,10 @@ VEC_INLINE void add_window_row(int size, int stride, bool is_inside, const besra
 }
 
 VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwise_state *state,
-                            const float *top, tap_range down, int64_t left, output_block block,
-                            vec *spilled) {
+                            const float *top, tap_range down, int64_t left, output_block block) {
     const besra_conv_shape *conv = &state->conv;
     const int64_t row_stride = (int64_t)conv->window.y.dilation * conv->in.w * conv->in.pitch;
     const int64_t row_weights = (int64_t)(size ? size : conv->window.x.size) * LANES;
-    const int simple_vectors = has_simple_epilogue(conv) ? conv->out.c / LANES : 0;
-    const int spilled_vectors = state->vectors - simple_vectors;
     const float *weights = state->weights;
     for (int64_t v = 0; v < state->vectors; v++, weights += (int64_t)(1 + conv->taps) * LANES) {
         vec sums[RUN];
@@ -64,24 +64,13 @@ VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwis
             add_window_row(size, stride, is_inside, conv,
                            top + (ky - down.first) * row_stride + v * LANES, left,
                            weights + LANES + ky * row_weights, sums);
-        if (v >= simple_vectors) {
-            UNROLLED for (int64_t i = 0; i < RUN; i++)
-                spilled[i * spilled_vectors + v - simple_vectors] = sums[i];
-            continue;
-        }
-        float *out = conv_output(conv, block.pixel, v * LANES);
-        vec_activate_piecewise(conv->activation, sums, RUN);
-        UNROLLED for (int64_t i = 0; i < RUN; i++) {
-            if (is_inside || i < block.pixel_count) vec_store(out + i * conv->out.pitch, sums[i]);
-        }
+        block.channel = (int32_t)v * LANES;
+        block.channel_count = BESRA_MIN(LANES, conv->out.c - block.channel);
+        finish_tile(conv, sums, RUN, 1, block);
     }
-    block.channel = simple_vectors * LANES;
-    block.channel_count = conv->out.c - block.channel;
-    if (spilled_vectors) run_epilogue(conv, spilled, block);
 }
 
-VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, int64_t row,
-                            vec *spilled) {
+VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, int64_t row) {
     const besra_map *in = &state->conv.in, *out = &state->conv.out;
     const besra_window *window = &state->conv.window;
     tap_range down = taps_inside(&window->y, row % out->h, in->h);
@@ -93,25 +82,28 @@ VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, 
                               .pixel_count = BESRA_MIN(RUN, out->w - x)};
         if (size && left >= 0 && block.pixel_count == RUN &&
             left + (int64_t)(RUN - 1) * stride + size <= in->w)
-            compute_run(size, stride, true, state, top, down, left, block, spilled);
+            compute_run(size, stride, true, state, top, down, left, block);
         else
-            compute_run(size, stride, false, state, top, down, left, block, spilled);
+            compute_run(size, stride, false, state, top, down, left, block);
     }
 }
 
 #define ROW_FUNCTION(size, stride)                                                                 \
-    static void row_##size##_##stride(const depthwise_state *state, int64_t row, vec *spilled) {   \
-        compute_row(size, stride, state, row, spilled);                                            \
+    static void row_##size##_##stride(const depthwise_state *state, int64_t row) {                 \
+        compute_row(size, stride, state, row);                                                     \
     }
 ROW_FUNCTION(3, 1)
 ROW_FUNCTION(3, 2)
 ROW_FUNCTION(5, 1)
+ROW_FUNCTION(5, 2)
+ROW_FUNCTION(7, 1)
 ROW_FUNCTION(0, 1)
 
 static row_function *choose_row_function(const besra_window_axis *across) {
     if (across->dilation > 1) return row_0_1;
     if (across->size == 3 && across->stride <= 2) return across->stride == 1 ? row_3_1 : row_3_2;
-    return across->size == 5 && across->stride == 1 ? row_5_1 : row_0_1;
+    if (across->size == 5 && across->stride <= 2) return across->stride == 1 ? row_5_1 : row_5_2;
+    return across->size == 7 && across->stride == 1 ? row_7_1 : row_0_1;
 }
 
 static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error) {
@@ -132,7 +124,6 @@ static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error
                                .vectors = (int)vectors,
                                .compute_row = choose_row_function(&conv.window.x)};
     layer->state = state;
-    layer->scratch_size = layer->strip_scratch_size = (size_t)vectors * RUN * sizeof(vec);
     divide_rows(layer, conv.window.y.size);
     return BESRA_OK;
 }
@@ -141,8 +132,7 @@ static void depthwise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip)
     depthwise_state state = *(const depthwise_state *)layer->state;
     state.conv.in = strip.in;
     state.conv.out = strip.out;
-    for (int64_t row = strip.first; row < strip.end; row++)
-        state.compute_row(&state, row, strip.scratch);
+    for (int64_t row = strip.first; row < strip.end; row++) state.compute_row(&state, row);
 }
 
 const besra_cpu_kernel ISA_SYMBOL(depthwise) = {.name = "depthwise",

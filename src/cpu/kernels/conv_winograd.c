@@ -251,41 +251,41 @@ VEC_INLINE void tile_epilogue(int stride, const winograd_state *state, int tile,
                               const float *products, int channel) {
     const int side = point_count(stride);
     const besra_conv_shape *conv = &state->conv;
-    const int64_t point_stride = state->product_stride, pitch = conv->out.pitch;
+    const int64_t point_stride = state->product_stride;
     tile_place place = place_of(state, tile);
     int height = BESRA_MIN(TILE_SIDE, conv->out.h - place.y), width = conv->out.w;
     output_block block = {.pixel = (place.image * conv->out.h + place.y) * width + place.x,
                           .pixel_count = BESRA_MIN(TILE_SIDE, width - place.x),
                           .channel = channel,
                           .channel_count = BESRA_MIN(WIDTH, conv->out.c - channel)};
-    bool is_simple =
-        has_simple_epilogue(conv) && block.pixel_count == TILE_SIDE && block.channel_count == WIDTH;
-    int64_t vectors = besra_ceil_div(block.channel_count, LANES);
-    vec spilled[TILE_SIDE][TILE_SIDE * VECTORS];
-    for (int64_t v = 0; v < vectors; v++) {
-        vec rows[MOST_POINTS][TILE_SIDE], points[MOST_POINTS], line[TILE_SIDE];
-        vec bias = vec_load(state->bias + channel + v * LANES);
+    vec rows[VECTORS][MOST_POINTS][TILE_SIDE], points[MOST_POINTS];
+    for (int64_t v = 0; v < VECTORS; v++) {
         const float *from = products + v * LANES;
         for (int x = 0; x < side; x++, from += point_stride) {
             UNROLLED for (int64_t y = 0; y < side; y++) points[y] =
                 vec_load(from + y * side * point_stride);
-            transform_outputs(stride, points, rows[x]);
-        }
-        for (int y = 0; y < height; y++) {
-            UNROLLED for (int x = 0; x < side; x++) points[x] = rows[x][y];
-            transform_outputs(stride, points, line);
-            UNROLLED for (int x = 0; x < TILE_SIDE; x++) line[x] += bias;
-            if (!is_simple) {
-                UNROLLED for (int x = 0; x < TILE_SIDE; x++) spilled[y][x * vectors + v] = line[x];
-                continue;
-            }
-            float *out = conv_output(conv, block.pixel + y * width, channel + v * LANES);
-            vec_activate_piecewise(conv->activation, line, TILE_SIDE);
-            UNROLLED for (int x = 0; x < TILE_SIDE; x++) vec_store(out + x * pitch, line[x]);
+            transform_outputs(stride, points, rows[v][x]);
         }
     }
-    for (int y = 0; y < height && !is_simple; y++, block.pixel += width)
-        run_epilogue(conv, spilled[y], block);
+    const int vectors = (block.channel_count + LANES - 1) / LANES;
+    for (int y = 0; y < height; y++, block.pixel += width) {
+        vec sums[TILE_SIDE * VECTORS], line[TILE_SIDE];
+        UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
+            UNROLLED for (int x = 0; x < side; x++) points[x] = rows[v][x][y];
+            transform_outputs(stride, points, line);
+            vec bias = vec_load(state->bias + channel + v * LANES);
+            UNROLLED for (int64_t x = 0; x < TILE_SIDE; x++) sums[x * VECTORS + v] = line[x] + bias;
+        }
+        if (block.pixel_count == TILE_SIDE && vectors == VECTORS) {
+            finish_tile(conv, sums, TILE_SIDE, VECTORS, block);
+            continue;
+        }
+        vec spilled[TILE_SIDE * VECTORS];
+        UNROLLED for (int i = 0; i < TILE_SIDE * VECTORS; i++) {
+            if (i % VECTORS < vectors) spilled[i / VECTORS * vectors + i % VECTORS] = sums[i];
+        }
+        run_epilogue(conv, spilled, block);
+    }
 }
 
 VEC_INLINE void run_task(int stride, const besra_cpu_layer *layer, int64_t task, int worker) {

@@ -1,41 +1,42 @@
 #include "cpu/kernels/epilogue.h"
 
-VEC_INLINE void epilogue_with(besra_activation f, bool has_residual, const besra_conv_shape *conv,
-                              const vec *sums, output_block block) {
-    const besra_activation after = conv->after_residual;
-    const int64_t pitch = conv->out.pitch, residual_pitch = conv->residual.pitch;
-    float *out = conv_output(conv, block.pixel, block.channel);
-    const float *residual = has_residual ? (const float *)conv->residual.data +
-                                               block.pixel * residual_pitch + block.channel
-                                         : NULL;
-    for (int64_t pixel = 0; pixel < block.pixel_count; pixel++, out += pitch) {
-        for (int c = 0; c < block.channel_count; c += LANES) {
-            vec value = *sums++;
-            vec_activate(f, &value, 1);
-            if (has_residual) {
-                value += vec_load(residual + pixel * residual_pitch + c);
-                vec_activate_piecewise(after, &value, 1);
-            }
-            vec_store_within(out + c, value, block.channel_count - c);
-        }
+VEC_INLINE void activate_as(int32_t kind, vec *values, int count) {
+    const besra_activation f = {.kind = kind};
+    for (; count >= INTERLEAVED; count -= INTERLEAVED, values += INTERLEAVED)
+        vec_activate(f, values, INTERLEAVED);
+    for (; count > 0; count--, values++) vec_activate(f, values, 1);
+}
+
+void activate_vectors(const besra_activation *f, vec *values, int count) {
+    switch (f->kind) {
+    case BESRA_ACT_SWISH: activate_as(BESRA_ACT_SWISH, values, count); break;
+    case BESRA_ACT_SIGMOID: activate_as(BESRA_ACT_SIGMOID, values, count); break;
+    case BESRA_ACT_MISH: activate_as(BESRA_ACT_MISH, values, count); break;
+    case BESRA_ACT_HARD_SWISH: activate_as(BESRA_ACT_HARD_SWISH, values, count); break;
+    default:
+        for (int i = 0; i < count; i++) vec_activate_piecewise(*f, values + i, 1);
     }
 }
 
-VEC_INLINE void epilogue_as(int32_t kind, const besra_conv_shape *conv, const vec *sums,
-                            output_block block) {
-    besra_activation f = {.kind = kind, .a = conv->activation.a, .b = conv->activation.b};
-    if (conv->residual.data)
-        epilogue_with(f, true, conv, sums, block);
-    else
-        epilogue_with(f, false, conv, sums, block);
+/* One vector of channels, of so many of the block's pixels from `first` on. */
+VEC_INLINE void finish_column(const besra_conv_shape *conv, const vec *sums, output_block block,
+                              int v, int first, int pixels) {
+    const int vectors = (block.channel_count + LANES - 1) / LANES;
+    vec column[INTERLEAVED];
+    EACH_VECTOR(i, pixels) column[i] = sums[(first + i) * vectors + v];
+    finish_tile(conv, column, pixels, 1,
+                (output_block){.pixel = block.pixel + first,
+                               .pixel_count = pixels,
+                               .channel = block.channel + v * LANES,
+                               .channel_count = BESRA_MIN(LANES, block.channel_count - v * LANES)});
 }
 
 void run_epilogue(const besra_conv_shape *conv, const vec *sums, output_block block) {
-    switch (conv->activation.kind) {
-    case BESRA_ACT_NONE: epilogue_as(BESRA_ACT_NONE, conv, sums, block); break;
-    case BESRA_ACT_LEAKY: epilogue_as(BESRA_ACT_LEAKY, conv, sums, block); break;
-    case BESRA_ACT_SWISH: epilogue_as(BESRA_ACT_SWISH, conv, sums, block); break;
-    case BESRA_ACT_MISH: epilogue_as(BESRA_ACT_MISH, conv, sums, block); break;
-    default: epilogue_as(conv->activation.kind, conv, sums, block);
-    }
+    int first = 0;
+    for (; first + INTERLEAVED <= block.pixel_count; first += INTERLEAVED)
+        for (int v = 0; v * LANES < block.channel_count; v++)
+            finish_column(conv, sums, block, v, first, INTERLEAVED);
+    for (; first < block.pixel_count; first++)
+        for (int v = 0; v * LANES < block.channel_count; v++)
+            finish_column(conv, sums, block, v, first, 1);
 }

@@ -89,11 +89,10 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
                              const pixel_block *block, panel_place place, int count) {
     const int rows = TILE_ROWS(vectors), width = vectors * LANES;
     const float *first_panel = panels->data + place.offset;
-    const int64_t floats = panels->length * width * count, pitch = conv->out.pitch;
+    const int64_t floats = panels->length * width * count;
     const int64_t left = panels->group_size * conv->groups - place.offset - floats;
     const int first_channel = place.group * conv->group_filters + place.filter_in_group;
     const int channel_count = BESRA_MIN(count * width, conv->group_filters - place.filter_in_group);
-    const int simple_channels = has_simple_epilogue(conv) ? channel_count : 0;
     prefetcher ahead =
         plan_prefetch(first_panel + floats, floats >= FAR_FLOATS ? BESRA_MIN(floats, left) : 0,
                       besra_ceil_div(block->pixel_count, rows));
@@ -117,21 +116,17 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
                 offset += block->tap_stride;
             } while (--taps_left);
 
-            if (channel + width <= simple_channels && tile + rows <= block->pixel_count) {
-                float *out = conv_output(conv, block->first_pixel + tile, first_channel + channel);
-                vec_activate_piecewise(conv->activation, sums, rows * vectors);
-                UNROLLED for (int i = 0; i < rows * vectors; i++)
-                    vec_store(out + i / vectors * pitch + (int64_t)(i % vectors) * LANES, sums[i]);
+            output_block out = {.pixel = block->first_pixel + tile,
+                                .pixel_count = BESRA_MIN(rows, block->pixel_count - tile),
+                                .channel = first_channel + channel,
+                                .channel_count = BESRA_MIN(width, channel_count - channel)};
+            if (out.pixel_count == rows) {
+                finish_tile(conv, sums, rows, vectors, out);
                 continue;
             }
             vec spilled[MOST_SUMS];
-            int channels = BESRA_MIN(width, channel_count - channel);
             UNROLLED for (int i = 0; i < rows * vectors; i++) spilled[i] = sums[i];
-            run_epilogue(conv, spilled,
-                         (output_block){.pixel = block->first_pixel + tile,
-                                        .pixel_count = BESRA_MIN(rows, block->pixel_count - tile),
-                                        .channel = first_channel + channel,
-                                        .channel_count = channels});
+            run_epilogue(conv, spilled, out);
         }
     }
 }
