@@ -71,7 +71,8 @@ int main(int argc, char **argv) {
     int runs[MOST_SETS][MOST_KERNELS] = {0}, walk_runs[BESRA_WALK_COUNT] = {0};
     for (size_t index = 0; index < case_spec_count; index++) {
         if (is_brief && besra_shape_count(&case_specs[index].shape) > LARGE_INPUT) continue;
-        if (case_specs[index].runs != EVERYWHERE) continue;
+        if (case_specs[index].runs != EVERYWHERE && case_specs[index].runs != ON_CPU_IN_FP32)
+            continue;
         kernel_case test;
         kernel_case_create(&test, index, BESRA_F32);
         for (int set = 0; sets[set].name; set++) {
