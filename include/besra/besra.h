@@ -356,6 +356,7 @@ typedef struct {
     uint64_t follows_frames;
     /* The present one, and the lowest that it allows, which is 0 unless the NMS is in the file. */
     float score_threshold, least_score_threshold;
+    uint64_t takes_previous_frame; /* Non-zero for CenterTrack. See besra_frame.previous. */
 } besra_engine_info;
 
 BESRA_API void besra_engine_get_info(const besra_engine *engine, besra_engine_info *info,
@@ -398,7 +399,7 @@ enum { BESRA_YUV_BT601, BESRA_YUV_BT709, BESRA_YUV_BT601_FULL, BESRA_YUV_BT709_F
 
 /* One picture of 8-bit samples, of any size. Start from {.struct_size = sizeof(besra_frame)}:
  * zero is the default of every optional field. */
-typedef struct {
+typedef struct besra_frame {
     uint32_t struct_size;
     besra_pixel_format format;
     uint32_t width, height;
@@ -425,6 +426,9 @@ typedef struct {
      * threshold of 0. */
     float score_threshold, iou_threshold;
     uint32_t reserved; /* Zero. */
+    /* For an engine that takes_previous_frame; others ignore it. Only its pixels and orientation
+     * are used, and its upright size is this frame's. Default NULL: this frame again. */
+    const struct besra_frame *previous;
 } besra_frame;
 
 /* This struct never changes. */
@@ -469,6 +473,9 @@ enum {
     /* BESRA_F32 [detections, 8, 2]: that box's corners in the picture. The first four go round the
      * bottom face, the first two at the front, and the last four lie above them in turn. */
     BESRA_FIELD_CORNERS_3D,
+    /* BESRA_F32 [detections, 6], of CenterTrack: x and y of the object's peak; those of its place
+     * in the previous frame; and its box's width and height before clipping. */
+    BESRA_FIELD_MOTIONS,
     BESRA_FIELD_TRACK_IDS, /* BESRA_I64 [detections], from a tracker. */
     /* BESRA_I64 [detections, 5]: each mask's x, y, width and height, and the offset of its bits in
      * the next field. besra_results_mask reads both. */
