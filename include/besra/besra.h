@@ -318,6 +318,10 @@ typedef struct {
     const besra_model *second_model;
     const int32_t *second_classes; /* It looks only at detections of these. Default NULL: all. */
     size_t second_class_count;
+    /* On the CPU: so many of the batches in flight run at once, each on its share of the threads.
+     * That gives more frames a second, and each takes longer. An engine with tiles, a second model
+     * or NMS inside its file ignores it. Default 0: one at a time. */
+    uint64_t side_by_side;
 } besra_engine_options;
 
 #define BESRA_TILES_AUTO 4294967295 /* The size of the network's input. */
