@@ -138,7 +138,8 @@ static void print_measure(const eval_command *c, besra_measure measure) {
     print_row(c, measure, BESRA_ALL_CATEGORIES);
     putchar('\n');
     print_mistakes(c, measure);
-    printf("Figures for %s, on %" PRIu64 " images:", besra_measure_name(measure), c->info.images);
+    printf("Figures for %s, on %" PRIu64 " image%s:", besra_measure_name(measure), c->info.images,
+           c->info.images == 1 ? "" : "s");
     const char *name;
     for (size_t i = 0; (name = besra_measure_figure(measure, i)); i++) {
         if (i % METRICS_PER_LINE == 0) putchar('\n');

@@ -7,7 +7,8 @@
 #include "cli/parse.h"
 
 static void print_overview(FILE *to) {
-    fputs("Besra runs object detectors from their stock model files.\n\nusage: besra COMMAND "
+    fputs("Besra runs detectors and other vision models from their stock model files.\n\nusage: "
+          "besra COMMAND "
           "[OPTION]...\n\n",
           to);
     for (const cli_command *c = cli_commands; c->name; c++)

@@ -1,4 +1,4 @@
-/* From an SSD's raw outputs to boxes; docs/ssd-outputs.md goes through it.
+/* From an SSD's raw outputs to boxes; docs/post.md goes through it.
  * usage: example_ssd_boxes [cpu|cuda] */
 #include <stdio.h>
 #include <stdlib.h>

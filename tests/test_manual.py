@@ -57,5 +57,5 @@ def test_the_page_of_errors_quotes_real_messages(code):
 
 def test_every_variable_of_besras_is_documented(code):
     variables = set(re.findall(r'(?:env\w*\(|VARIABLE )"(BESRA_\w+)"', code))
-    documented = set(re.findall(r"`(BESRA_\w+)", (ROOT / "docs/environment.md").read_text()))
+    documented = set(re.findall(r"`(BESRA_\w+)", (ROOT / "docs/settings.md").read_text()))
     assert "BESRA_CPU_KERNELS" in variables and variables <= documented

@@ -1,5 +1,5 @@
 /* Finding out how a model takes its pixels, by trying the known ways on unlabelled pictures.
- * docs/probe.md explains the evidence. */
+ * docs/preprocessing.md explains the evidence. */
 #ifndef BESRA_KIT_PROBE_H
 #define BESRA_KIT_PROBE_H
 
