@@ -8,7 +8,7 @@ WHEEL_TOOLS = $(BUILD)/wheel-tools
 SIDE_BY_SIDE = --numprocesses $(JOBS) --maxprocesses 4 --dist loadfile
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all with-tests test test-gpu test-emulated test-builds test-peers test-packages abi peers package wheel portable-wheel demo clean
+.PHONY: all with-tests test test-gpu test-emulated test-builds test-peers test-packages abi references peers package wheel portable-wheel demo clean
 
 all:
 	@scripts/install-packages --check build
@@ -57,6 +57,10 @@ test-packages: all peers
 
 abi: all
 	BESRA_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -m support.abi
+
+references: all
+	$(BUILD)/besra manual --format markdown >docs/commands.md
+	PYTHONPATH=tests $(PYTHON) -m support.python_reference >docs/python-reference.md
 
 package: all
 	@scripts/install-packages package

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from support import python_reference
 from support.places import ROOT, besra
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -40,6 +41,27 @@ def test_the_readme_lists_every_page():
 
 def test_the_page_of_commands_is_the_programs_own():
     assert (ROOT / "docs/commands.md").read_text() == besra("manual", "--format", "markdown").stdout
+
+
+def test_the_python_reference_is_the_packages_own():
+    """`make references` writes it."""
+    assert (ROOT / "docs/python-reference.md").read_text() == python_reference.page()
+
+
+def test_the_c_reference_lists_each_headers_functions_and_types():
+    sections = re.split(r"^### (\S+)$", (ROOT / "docs/c-reference.md").read_text(), flags=re.M)
+    listed = {
+        header: set(re.findall(r"`(besra_\w+)`", " ".join(re.findall(r"^\|.*", text, re.M))))
+        for header, text in zip(sections[1::2], sections[2::2])
+    }
+    declared = {}
+    for path in (ROOT / "include").rglob("*.h"):
+        text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
+        functions = re.findall(r"^(?:BESRA_API|typedef) [^;({]*\b(besra_\w+)\(", text, re.M)
+        types = re.findall(r"^(?:\}|typedef [\w ]+) (besra_\w+);", text, re.M)
+        if functions:
+            declared[str(path.relative_to(ROOT / "include"))] = {*functions, *types}
+    assert listed == declared
 
 
 @pytest.fixture(scope="module")

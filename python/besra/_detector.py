@@ -76,13 +76,17 @@ class Detector(_native.Caller):
     device: str
     """Where a single picture is detected: "cpu" or "cuda:N"."""
     devices: tuple[str, ...]
-    """Those that share a list or a stream."""
+    """The devices among which a list or a stream is shared."""
     task: str
     """What its results hold, as `besra inspect` names it: "detect", "segment" and so on."""
     second_task: str | None
+    """The same for the second model, if there is one."""
     precision: str
+    """The one in use, such as "fp16"."""
     size: tuple[int, int]
+    """The network's input, as width and height."""
     batch: int
+    """The most pictures that run at a time."""
     names: tuple[str, ...]
     """The label of each class id."""
 

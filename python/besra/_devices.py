@@ -9,6 +9,8 @@ from . import _native
 
 @dataclass(frozen=True)
 class Device:
+    """The CPU or a GPU. Its id, such as "cuda:0", is what a `device` option takes."""
+
     id: str
     name: str
     architecture: str

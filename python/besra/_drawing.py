@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from ._result import Result
 
 
-class Options(TypedDict, total=False):
+class DrawingOptions(TypedDict, total=False):
+    """The keywords of Result.plot and Result.save. They are those of `besra detect --save`."""
+
     line_width: int | None
     draw_labels: Literal["full", "name", "none"] | None
     background: File | None
@@ -64,9 +66,9 @@ def _blur(result: Result, pixels: NDArray[np.uint8], classes: Classes) -> None:
     _native.record_blur(record_of(result), pixels, np.array(ids, np.int32).tobytes())
 
 
-def draw(result: Result, pixels: NDArray[np.uint8], options: Options) -> None:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        known = ", ".join(Options.__annotations__)
+def draw(result: Result, pixels: NDArray[np.uint8], options: DrawingOptions) -> None:
+    if unknown := options.keys() - DrawingOptions.__annotations__.keys():
+        known = ", ".join(DrawingOptions.__annotations__)
         raise TypeError(f"there is no option {min(unknown)}; expected one of {known}")
     if options.get("background") is not None and result.alpha is None:
         raise ArgumentError("background needs a matte model")

@@ -57,10 +57,11 @@ class Masks:
 
     @property
     def areas(self) -> NDArray[np.int64]:
-        """In pixels."""
+        """[N]: the number of pixels in each mask."""
         return np.array([np.count_nonzero(self.crop(i)) for i in range(len(self))], np.int64)
 
     def crop(self, index: int) -> NDArray[np.bool_]:
+        """The part of one mask that lies inside its window."""
         _, _, width, height, offset = self._rows[index].tolist()
         lines = self._bits[offset : offset + height * _stride(width)]
         lines = lines.reshape(height, _stride(width))

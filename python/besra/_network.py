@@ -36,9 +36,11 @@ class Network:
     """
 
     device: str
+    """Where it runs: "cpu" or "cuda:N"."""
     inputs: dict[str, tuple[int, ...]]
     """Each input's name and shape, in order."""
     outputs: tuple[str, ...]
+    """Each output's name, in order."""
 
     def __init__(
         self,

@@ -19,13 +19,17 @@ class NmsResult:
     """K rows for each image, by falling score. Only the first counts[image] are real."""
 
     counts: Any
+    """[B]"""
     boxes: Any
+    """[B,K,4]"""
     scores: Any
+    """[B,K]"""
     class_ids: Any
+    """[B,K]"""
     indices: Any
     """Each box's place among the N."""
     truncated: Any
-    """For each image: bit 1 if a limit left out a box, bit 2 if a top_k left out candidates."""
+    """[B] of flags: 1 if a limit left out a box, plus 2 if a top_k left out candidates."""
     ssd_rows: Any = None
     """With the preset "ssd-trt": [B,K,7] of image, class, score and corners."""
     onnx_rows: Any = None
@@ -37,9 +41,13 @@ class Compaction:
     """K rows for each image, in their order. Only the first counts[image] are real."""
 
     counts: Any
+    """[B]"""
     rows: Any
+    """[B,K,columns]"""
     indices: Any
+    """[B,K]: each row's place among the N."""
     truncated: Any
+    """[B]: not 0 if the capacity left out a row."""
 
 
 def multiclass_nms(

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class CallOptions(TypedDict, total=False):
+    """The keywords of a call of a Detector, and of its streams. Detector describes them."""
+
     pixels: str
     region: Sequence[int] | None
     orientation: int | None

@@ -97,6 +97,7 @@ class Result(_native.Detections):
     source: str | None = None
     """The path, or the address without its secrets. None for a picture in memory."""
     frame: int = 0
+    """The frame's number in its video, from 0."""
     time: float | None = None
     """Of a video's frame: seconds from the first."""
     received: float | None = None
@@ -104,7 +105,7 @@ class Result(_native.Detections):
     dropped: int = 0
     """The frames of a live source that have been dropped so far."""
     is_end: bool = False
-    """It is no frame, but holds a video's last events and its final counts."""
+    """True for the result that ends a video. It has the last events and the final counts."""
 
     _mask_windows: NDArray[np.int64] | None = None
     _mask_bits: NDArray[np.uint8] = np.zeros(0, np.uint8)
@@ -129,6 +130,7 @@ class Result(_native.Detections):
 
     @property
     def labels(self) -> list[str]:
+        """The class name of each detection."""
         return [self._label(class_id) for class_id in self.class_ids.tolist()]
 
     @property
@@ -205,7 +207,7 @@ class Result(_native.Detections):
         return _native.record_jsonl(record_of(self)).decode().rstrip("\n")
 
     def to_dict(self) -> dict[str, Any]:
-        """That line, parsed."""
+        """The line of to_json, parsed."""
         text = self.to_json()
         # The text has the fewest digits that tell float32s apart. These equal the arrays' values.
         exact = json.loads(text, parse_float=_as_float32)
@@ -220,7 +222,7 @@ class Result(_native.Detections):
         """
         return _supervision.convert(self, keypoints)
 
-    def plot(self, **options: Unpack[_drawing.Options]) -> NDArray[np.uint8]:
+    def plot(self, **options: Unpack[_drawing.DrawingOptions]) -> NDArray[np.uint8]:
         """The picture as it is now, in RGB, drawn on as by `besra detect --save`.
 
         The options are that command's: line_width, draw_labels, background, blur, and draw=False.
@@ -230,7 +232,7 @@ class Result(_native.Detections):
         return pixels
 
     def save(
-        self, path: File, *, overwrite: bool = False, **options: Unpack[_drawing.Options]
+        self, path: File, *, overwrite: bool = False, **options: Unpack[_drawing.DrawingOptions]
     ) -> None:
         """Writes what plot gives, as a JPEG or a PNG. A matte's PNG is a transparent cut-out,
         unless it has a background.
@@ -246,7 +248,7 @@ class Result(_native.Detections):
         _native.write_file(name, content, [*self._inputs(), options.get("background")], overwrite)
 
     def save_map(self, path: File, *, overwrite: bool = False) -> None:
-        """As `--save-maps` does, and by the rule of save: depth as .npy, the others as .png."""
+        """Writes depth as .npy, and class ids or alpha as .png. It replaces files as save does."""
         content = _native.record_encode_map(record_of(self))
         name = _named(path, ".png" if self.depth is None else ".npy")
         _native.write_file(name, content, self._inputs(), overwrite)

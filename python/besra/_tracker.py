@@ -146,15 +146,17 @@ class Tracker:
 
     @property
     def events(self) -> list[dict[str, Any]]:
-        """Those of the latest frame. These three are as a Result's."""
+        """The latest frame's crossings of lines, and entries and exits of zones."""
         return self._state.events
 
     @property
     def occupancy(self) -> dict[str, int]:
+        """How many objects are in each zone."""
         return self._state.occupancy
 
     @property
     def counts(self) -> list[dict[str, Any]]:
+        """The totals so far for each place and class."""
         return self._state.counts
 
     def _seen(self) -> NDArray[np.void]:
