@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 import ray
 from besra import _ray_command
-from besra.ray import _output, _stage
+from besra.ray import _listing, _output, _stage
 from ray.cluster_utils import Cluster
 from support import frame_tasks, videos
 from support.binding import as_float32
@@ -284,6 +284,17 @@ def test_killing_a_worker_loses_and_repeats_nothing(cluster, workplace, monkeypa
     rows = rows_in("out")
     assert [row["source"] for row in rows] == paths
     assert list(map(number_of, rows)) == [number % 32 for number in range(640)]
+
+
+@pytest.mark.parametrize("count, cores", [(1, 1), (640, 16), (100_000, 2), (100_000, 400)])
+def test_blocks_are_few_and_let_the_actors_finish_together(count, cores):
+    blocks = _listing._blocks_of(pyarrow.table({"row": range(count)}), 64, 1024, cores)
+    assert pyarrow.concat_tables(blocks)["row"].to_pylist() == list(range(count))
+    assert len(blocks) <= count / 1024 + 10 * cores
+    loads = [0] * cores
+    for block in blocks:
+        loads[loads.index(min(loads))] += len(block)
+    assert max(loads) - min(loads) <= 64
 
 
 def test_an_actor_gets_the_gpu_that_ray_assigns(monkeypatch):

@@ -18,7 +18,8 @@ from .._errors import FileError, warn, without_secrets
 from .._progress import Observer
 from ._locations import file_uri, local_path, open_location, shown
 
-BLOCK_ROWS, _MOST_BLOCKS = 64, 4096
+BLOCK_ROWS, _LARGE_BLOCK_ROWS, _MOST_BLOCKS = 64, 1024, 4096
+_TASKS_IN_FLIGHT = 2  # For each actor, by Ray's default.
 # In a bucket, files are known by their names alone.
 _VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mpg", ".mpeg", ".flv")
 
@@ -106,18 +107,31 @@ def find_files(*locations: str | os.PathLike[str], videos: bool) -> Any:
     return table if any(row[2] for row in wanted) else table.drop_columns("is_video")
 
 
-def _blocks_of(table: Any, least_rows: int) -> list[Any]:
-    rows = least_rows * max(math.ceil(len(table) / least_rows / _MOST_BLOCKS), 1)
-    return [table.slice(start, rows) for start in range(0, len(table), rows)]
+def _blocks_of(table: Any, least_rows: int, most_rows: int, cores: int) -> list[Any]:
+    """A block is a task, which costs Ray as much as a small model takes for a dozen pictures. So
+    blocks start large, and shrink so that the actors finish together: guided self-scheduling."""
+    blocks, start = [], 0
+    while start < len(table):
+        share = (len(table) - start) / (_TASKS_IN_FLIGHT * cores)
+        wanted = max(min(share, most_rows), len(table) / _MOST_BLOCKS)
+        rows = least_rows * math.ceil(wanted / least_rows)
+        blocks.append(table.slice(start, rows))
+        start += rows
+    return blocks
 
 
 def dataset_of(table: Any) -> ray.data.Dataset:
     """Each video is a block of its own, so that the actors share them."""
+    if not ray.is_initialized():
+        ray.init()
+    cores = max(int(ray.cluster_resources().get("CPU", 0)), 1)
     if "is_video" not in table.column_names:
-        return ray.data.from_arrow(_blocks_of(table, BLOCK_ROWS))
+        return ray.data.from_arrow(_blocks_of(table, BLOCK_ROWS, _LARGE_BLOCK_ROWS, cores))
     is_video = table["is_video"].to_numpy()
-    videos, pictures = table.filter(is_video), table.filter(~is_video)
-    return ray.data.from_arrow(_blocks_of(videos, 1) + _blocks_of(pictures, BLOCK_ROWS))
+    videos = _blocks_of(table.filter(is_video), 1, 1, cores)
+    # With videos, the stage takes a whole block at once.
+    pictures = _blocks_of(table.filter(~is_video), BLOCK_ROWS, BLOCK_ROWS, cores)
+    return ray.data.from_arrow(videos + pictures)
 
 
 def list_images(*locations: str | os.PathLike[str]) -> ray.data.Dataset:
@@ -126,5 +140,5 @@ def list_images(*locations: str | os.PathLike[str]) -> ray.data.Dataset:
 
 
 def list_sources(*locations: str | os.PathLike[str]) -> ray.data.Dataset:
-    """The same, with the videos too."""
+    """As list_images, with a row for each video too."""
     return dataset_of(find_files(*locations, videos=True))

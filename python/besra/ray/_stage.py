@@ -58,8 +58,8 @@ class Detect:
     """A class for map_batches, with an engine for each actor, on the GPU that Ray assigns.
 
     `column` holds arrays, files' bytes, paths or URIs; by default it is the first there is of
-    image, bytes, location, path and source. SCHEMA's columns replace it, with those of the model's
-    task, and the others are kept. The options are Detector's.
+    image, bytes, location, path and source. The columns of SCHEMA and of the model's task
+    replace it, and the others are kept. The options are Detector's.
     """
 
     def __init__(
@@ -83,8 +83,9 @@ class Detect:
         column = self._column_of(table)
         pictures = list(BlockAccessor.for_block(table).to_numpy(column))
         sources = self._sources(table, pictures)
-        if any(isinstance(picture, str) for picture in pictures):
-            pictures = list(self._downloads.map(lambda at: at and fetch(at), pictures))
+        if locations := [picture for picture in pictures if isinstance(picture, str)]:
+            each = map if all(map(local_path, locations)) else self._downloads.map
+            pictures = list(each(lambda at: at and fetch(at), pictures))
         fetched = [picture for picture in pictures if not isinstance(picture, BesraError)]
         detected = iter(self._detector._detect_all(fetched, {}, return_errors=True))
         outcomes: list[Result | str] = []
@@ -122,7 +123,7 @@ class Detect:
 
 
 class DetectVideos(Detect):
-    """The same for videos, by path or URI. It gives a row for each frame, in bounded memory.
+    """As Detect, for videos by path or URI. It gives a row for each frame, in bounded memory.
 
     It also takes Detector.stream's options for video and tracking. A row whose `is_video` is false
     is a picture.
