@@ -1,4 +1,4 @@
-"""Whole jobs: a folder's throughput, memory over a long folder and a long video, and scoring."""
+"""Whole jobs: a folder's throughput and scaling, memory over long inputs, and scoring."""
 
 import argparse
 import contextlib
@@ -6,6 +6,7 @@ import importlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,12 @@ from common import DATA, PROGRAM, ROOT, besra_json, find_cfg, print_table
 from PIL import Image
 
 SMALL_MODEL = DATA / "darknet/yolo-fastest-1.1.cfg"
+# With the pictures for each core, which take about a second.
+FOLDER_MODELS = {
+    "darknet/yolo-fastest-1.1.cfg": 150,
+    "onnx/yolox-nano.onnx": 80,
+    "onnx/yolov5n-fp16.onnx": 32,
+}
 
 
 def run(*arguments: object) -> tuple[float, float]:
@@ -38,7 +45,8 @@ def make_folder(folder: Path, count: int) -> Path:
     photos = []
     for source in sorted((DATA / "coco/images").iterdir()):
         photos.append(folder / source.name)
-        Image.open(source).convert("RGB").resize((640, 480)).save(photos[-1], quality=91)
+        if not photos[-1].exists():
+            Image.open(source).convert("RGB").resize((640, 480)).save(photos[-1], quality=91)
     (pictures := folder / str(count)).mkdir()
     for i in range(count):
         os.link(photos[i % len(photos)], pictures / f"{i:012}.jpg")
@@ -57,6 +65,25 @@ def speed(folder: Path, device: str) -> None:
         rate = count / run("detect", *model, pictures, "-o", folder / "out.jsonl")[0]
         rows.append([name, rate, alone, rate / alone])
     print_table(["Model", "Files to jsonl, images/s", "`bench`", "Ratio"], rows)
+
+
+def cores(folder: Path, device: str) -> None:
+    """The rate on one core and on all, without the time to load the model."""
+    every = sorted(os.sched_getaffinity(0))
+    rows = []
+    for model, per_core in FOLDER_MODELS.items():
+        flags = ["-m", DATA / model, "--device", device, "--overwrite", "-o", folder / "out.jsonl"]
+        figures = []
+        for allowed in (every[:1], every):
+            os.sched_setaffinity(0, allowed)
+            pictures = make_folder(folder, per_core * len(allowed))
+            loading = run("detect", *flags, next(pictures.iterdir()))[0]
+            seconds, megabytes = run("detect", *flags, pictures)
+            figures += [(per_core * len(allowed) - 1) / (seconds - loading), megabytes]
+            shutil.rmtree(pictures)
+        rows.append([Path(model).stem, *figures, figures[2] / figures[0]])
+    many = f"{len(every)} cores"
+    print_table(["Model", "One core, images/s", "Peak MB", many, "Peak MB", "Gain"], rows)
 
 
 def memory(folder: Path, device: str) -> None:
@@ -106,7 +133,7 @@ def scoring(folder: Path, device: str) -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (speed, memory, video, scoring)}
+    jobs = {job.__name__: job for job in (speed, cores, memory, video, scoring)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--device", default="cpu")

@@ -15,7 +15,10 @@ enum {
     MAX_BATCH_OF_ONE_SHAPE = 8, /* Where the input has the picture's very shape, few are alike. */
     SHAPE_WINDOW = 128,
     MAX_BATCH_PIXELS = MAX_BATCH * 640 * 640,
-    MAX_DECODERS = 32
+    MAX_DECODERS = 32,
+    IN_FLIGHT_ON_GPU = 3,
+    LEAST_PICTURES_PER_WORKER = 4, /* With fewer, cores would idle for much of the job. */
+    WORKERS_PER_SPARE_BATCH = 4 /* Results are taken in order, so a few batches wait in a queue. */
 };
 
 static const besra_pipeline_options default_options = {.reconnect_seconds = -1};
@@ -66,16 +69,38 @@ static uint32_t suitable_batch(const besra_model_info *model, const besra_source
     return batch > 1 ? (uint32_t)batch : 0;
 }
 
+/* Whole pictures keep cores busier than the parts of one layer do. Each needs its own feature maps,
+ * so they are limited as a GPU's batch is. */
+static void run_side_by_side(const besra_model_info *model, const besra_sources *sources,
+                             besra_engine_options *options) {
+    size_t threads = options->threads ? options->threads : (size_t)besra_available_cores();
+    size_t batch = BESRA_MAX(options->batch, 1);
+    size_t area = options->width ? (size_t)options->width * options->height
+                                 : (size_t)model->width * model->height;
+    size_t most = sources->info.pictures / LEAST_PICTURES_PER_WORKER / batch;
+    most = BESRA_MIN(most, MAX_BATCH_PIXELS / BESRA_MAX(area, 1) / batch);
+    most = BESRA_MIN(most, MAX_BATCH);
+    if (most < 2 || threads < 2) return;
+    size_t workers = threads / divide_up(threads, most);
+    if (workers < 2) return;
+    options->side_by_side = workers;
+    options->in_flight = (uint32_t)(workers + divide_up(workers, WORKERS_PER_SPARE_BATCH));
+}
+
 void besra_pipeline_choose_engine(const besra_model *model, const besra_sources *sources,
                                   const char *devices, besra_engine_options *options) {
     if (!model || !options) return;
     bool is_one_picture = sources && sources->info.count == 1 && sources->info.pictures == 1;
     bool overlaps = is_gpu(devices) && !is_one_picture;
-    options->in_flight = overlaps ? PIPELINE_MAX_IN_FLIGHT : 1;
-    if (options->batch || !overlaps) return;
+    options->in_flight = overlaps ? IN_FLIGHT_ON_GPU : 1;
     besra_model_info info;
     besra_model_get_info(model, &info, sizeof info);
-    options->batch = suitable_batch(&info, sources, devices);
+    if (overlaps && !options->batch) options->batch = suitable_batch(&info, sources, devices);
+    bool has_field = options->struct_size > offsetof(besra_engine_options, side_by_side);
+    bool has_only_pictures =
+        sources && sources->info.pictures + sources->info.failed == sources->info.count;
+    if (has_field && has_only_pictures && !is_gpu(devices) && count_devices(devices) == 1)
+        run_side_by_side(&info, sources, options);
 }
 
 /* A batch that was chosen here is meant for a GPU, and may be more than the model or the memory
@@ -192,7 +217,7 @@ static besra_status prepare_worker(besra_pipeline *pipeline, size_t index, besra
     bool has_only_pictures = sources && sources->info.pictures == sources->info.count;
     if (info->follows_frames && info->batch > 1 && has_only_pictures) worker->window = SHAPE_WINDOW;
     worker->batches =
-        BESRA_NEW(&pipeline->memory, pipeline_slot *, (size_t)PIPELINE_MAX_IN_FLIGHT * info->batch);
+        BESRA_NEW(&pipeline->memory, pipeline_slot *, (size_t)info->in_flight * info->batch);
     if (!worker->batches) return BESRA_OUT_OF_MEMORY(error);
     worker->frames = BESRA_NEW(&pipeline->memory, besra_frame, info->batch);
     if (!worker->frames) return BESRA_OUT_OF_MEMORY(error);

@@ -19,7 +19,7 @@
 #include "media/video/video.h"
 #include "pipeline/pool.h"
 
-enum { PIPELINE_MAX_IN_FLIGHT = 3 };
+enum { PIPELINE_MAX_IN_FLIGHT = 64 }; /* As an engine's. */
 /* Decoders pause while the pictures in the ring take more than this. */
 #define PIPELINE_PIXEL_BUDGET ((size_t)1 << 30)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _models, _native
 from ._arguments import pair
@@ -31,6 +31,14 @@ def second_class_fields(model: Handle, classes: _models.Classes | None) -> dict[
     return {f"second_{name}": value for name, value in fields.items()}
 
 
+class Pace(NamedTuple):
+    """The options of an engine that depend on the job."""
+
+    batch: int
+    in_flight: int
+    side_by_side: int
+
+
 class Engines:
     """A stream has its engines to itself until it ends, which its caller may put off for ever. So
     whoever comes meanwhile gets another set, which is compiled then and kept."""
@@ -46,10 +54,11 @@ class Engines:
         """That set, or nothing. The detector's quickest call looks into this very list."""
         self._model: Handle | None = model
         self._second, self._options = second, options
-        self._idle: dict[int, list[EngineSet]] = {}  # By batch.
-        self._in_flight = self._suggestion(None)[1]
-        self.at_hand.extend(self._compile(options["batch"]))
+        self._idle: dict[Pace, list[EngineSet]] = {}
+        usual = self._suggestion(None)
+        self.at_hand.extend(self._compile(usual))
         self.info = _models.describe_engine(self.at_hand[0])
+        self._usual = usual._replace(batch=self.info["batch"])
         self.devices = tuple(_native.engine_info(engine)["device"] for engine in self.at_hand)
 
     def require_open(self) -> Handle:
@@ -61,23 +70,23 @@ class Engines:
     def ready(self) -> EngineSet:
         """For use while the lock is held."""
         if not self.at_hand:
-            self.at_hand.extend(self._take_idle(self.info["batch"]))
+            self.at_hand.extend(self._take_idle(self._usual))
         return tuple(self.at_hand)
 
     @contextlib.contextmanager
     def lend(self, sources: Handle | None) -> Iterator[EngineSet]:
         """Engines that suit a job. Only without a batch of the user's may theirs be larger."""
         with self.lock:
-            batch = 0 if self._options["batch"] else self._suggestion(sources)[0]
+            pace = self._suggestion(sources)
             engines: EngineSet = ()
-            if batch > self.info["batch"]:
+            if pace.batch > self._usual.batch or pace.side_by_side:
                 # It may be more than the model or the memory allows.
                 with contextlib.suppress(BesraError):
-                    engines = self._take_idle(batch)
+                    engines = self._take_idle(pace)
             if not engines:
-                batch, engines = self.info["batch"], self.ready()
+                pace, engines = self._usual, self.ready()
                 self.at_hand.clear()
-            idle = self._idle.setdefault(batch, [])
+            idle = self._idle.setdefault(pace, [])
         try:
             yield engines
         finally:
@@ -89,18 +98,18 @@ class Engines:
             self._idle = {}
             self._model = self._second = None
 
-    def _suggestion(self, sources: Handle | None) -> tuple[int, int]:
-        """The batch and the batches in flight that the program would choose."""
-        width, height = self._options["width"], self._options["height"]
+    def _suggestion(self, sources: Handle | None) -> Pace:
+        """What the program would choose."""
+        given = [self._options[name] for name in ("width", "height", "batch", "threads")]
         devices = ",".join(self.devices)
-        return _native.pipeline_choose_engine(self.require_open(), sources, devices, width, height)
+        return Pace(*_native.pipeline_choose_engine(self.require_open(), sources, devices, *given))
 
-    def _take_idle(self, batch: int) -> EngineSet:
-        idle = self._idle.get(batch)
-        return idle.pop() if idle else self._compile(batch)
+    def _take_idle(self, pace: Pace) -> EngineSet:
+        idle = self._idle.get(pace)
+        return idle.pop() if idle else self._compile(pace)
 
-    def _compile(self, batch: int) -> EngineSet:
-        options = self._options | {"batch": batch, "in_flight": self._in_flight}
+    def _compile(self, pace: Pace) -> EngineSet:
+        options = self._options | pace._asdict()
         model = self.require_open()
         return tuple(
             _native.engine_create(model, name, options, [], self._second) for name in self.devices

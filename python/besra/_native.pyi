@@ -157,8 +157,15 @@ def escape(text: bytes, for_terminal: bool, /) -> str: ...
 
 # pipeline.c
 def pipeline_choose_engine(
-    model: Handle, sources: Handle | None, devices: str, width: int, height: int, /
-) -> tuple[int, int]: ...
+    model: Handle,
+    sources: Handle | None,
+    devices: str,
+    width: int,
+    height: int,
+    batch: int,
+    threads: int,
+    /,
+) -> tuple[int, int, int]: ...
 def pipeline_open(
     observer: Handle,
     engines: tuple[Handle, ...],

@@ -8,21 +8,14 @@ static const choice precision_choices[] = {{"fp32", BESRA_PRECISION_FP32},
                                            {0}};
 
 #define STRUCT besra_engine_options
-static const field engine_fields[] = {FIELD(batch),
-                                      FIELD(width),
-                                      FIELD(height),
-                                      CHOICE(precision, precision_choices),
-                                      FIELD(threads),
-                                      FIELD(in_flight),
-                                      FIELD(output_count),
-                                      FIELD(outputs),
-                                      FIELD(tuning_folder),
-                                      FIELD(calibration_path),
-                                      FIELD(tile_width),
-                                      FIELD(tile_height),
-                                      FIELD(second_classes),
-                                      FIELD(second_class_count),
-                                      {0}};
+static const field engine_fields[] = {FIELD(batch),          FIELD(width),
+                                      FIELD(height),         CHOICE(precision, precision_choices),
+                                      FIELD(threads),        FIELD(in_flight),
+                                      FIELD(output_count),   FIELD(outputs),
+                                      FIELD(tuning_folder),  FIELD(calibration_path),
+                                      FIELD(tile_width),     FIELD(tile_height),
+                                      FIELD(second_classes), FIELD(second_class_count),
+                                      FIELD(side_by_side),   {0}};
 #undef STRUCT
 
 #define STRUCT besra_input_shape

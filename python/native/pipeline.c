@@ -67,13 +67,13 @@ static PyObject *pipeline_choose_engine(UNUSED PyObject *module, PyObject *argum
     const char *devices;
     besra_engine_options options;
     besra_engine_options_init(&options, sizeof options);
-    if (!PyArg_ParseTuple(arguments, "OO&sII", &handle, read_optional_sources, &sources, &devices,
-                          &options.width, &options.height))
+    if (!PyArg_ParseTuple(arguments, "OO&sIIII", &handle, read_optional_sources, &sources, &devices,
+                          &options.width, &options.height, &options.batch, &options.threads))
         return NULL;
     const besra_model *model = handle_get(&model_kind, handle);
     if (!model) return NULL;
     WITHOUT_GIL(besra_pipeline_choose_engine(model, sources, devices, &options));
-    return Py_BuildValue("II", options.batch, options.in_flight);
+    return Py_BuildValue("III", options.batch, options.in_flight, (unsigned)options.side_by_side);
 }
 
 /* The engines of a tuple of handles, each with the selection. The caller frees the array. */

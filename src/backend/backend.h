@@ -39,7 +39,8 @@ static inline int besra_pixel_size(besra_pixel_format format) {
 typedef struct {
     int index; /* Among the backend's devices. */
     int threads;
-    int slot_count; /* A slot holds one batch in flight. */
+    int slot_count;   /* A slot holds one batch in flight. */
+    int side_by_side; /* As the engine's option. */
 } besra_open_options;
 
 typedef struct {
@@ -79,6 +80,7 @@ typedef struct {
     besra_type default_type; /* Of the feature maps. */
     besra_type narrow_type;  /* The narrowest real type that it has. */
     int threads, slot_count;
+    bool shares_out_slots; /* Of a CPU: several run at once. */
 } besra_runner;
 
 /* A plan compiled for a runner. Likewise. */

@@ -1,6 +1,5 @@
 #include "base/threads.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -136,6 +135,18 @@ static void *work(void *argument) {
     }
 }
 
+besra_status besra_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, int count,
+                                besra_error *error) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!failure) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_MEMORY, "cannot start %d threads: %s; ask for fewer", count,
+                      strerror(failure));
+}
+
 besra_status besra_threads_create(int count, besra_threads **out, besra_error *error) {
     size_t size = sizeof(besra_threads) + (size_t)count * sizeof(worker_slot);
     besra_threads *pool = aligned_alloc(64, (size_t)besra_round_up((int64_t)size, 64));
@@ -143,23 +154,13 @@ besra_status besra_threads_create(int count, besra_threads **out, besra_error *e
     memset(pool, 0, size);
     pthread_mutex_init(&pool->mutex, NULL);
     pthread_cond_init(&pool->wake, NULL);
-
-    /* Signals belong to the program's own threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = 0;
     for (pool->count = 1; pool->count < count; pool->count++) {
         worker_slot *slot = &pool->workers[pool->count];
         *slot = (worker_slot){.pool = pool, .index = pool->count};
-        failure = pthread_create(&slot->thread, NULL, work, slot);
-        if (failure) break;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure) {
+        besra_status status = besra_thread_start(&slot->thread, work, slot, count, error);
+        if (status == BESRA_OK) continue;
         besra_threads_destroy(pool);
-        return BESRA_FAIL(error, BESRA_ERR_MEMORY, "cannot start %d threads: %s; ask for fewer",
-                          count, strerror(failure));
+        return status;
     }
     *out = pool;
     return BESRA_OK;

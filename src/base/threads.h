@@ -3,6 +3,8 @@
 #ifndef BESRA_BASE_THREADS_H
 #define BESRA_BASE_THREADS_H
 
+#include <pthread.h>
+
 #include "base/error.h"
 
 typedef struct besra_threads besra_threads;
@@ -10,6 +12,10 @@ typedef struct besra_threads besra_threads;
 typedef void besra_thread_task(const void *context, int64_t task, int worker);
 
 enum { BESRA_MAX_THREADS = 1024 };
+
+/* Starts one of `count` threads, which take no signals: those belong to the program's own. */
+besra_status besra_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, int count,
+                                besra_error *error);
 
 besra_status besra_threads_create(int count, besra_threads **out, besra_error *error);
 void besra_threads_destroy(besra_threads *threads);

@@ -37,6 +37,8 @@ float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count, bool *has_packed
     key = besra_hash_word(key, (uint64_t)attrs->groups);
     key = besra_hash_word(key, (uint64_t)attrs->window.x.stride);
     key = besra_conv_constants_key(program->plan->graph, key, layer->node);
+    /* Without a store the key says nothing of the constants, and only one plan shares them. */
+    if (!program->plan->graph->store) key = besra_hash_word(key, (uintptr_t)layer->node);
     bool is_new;
     besra_packed_weights *packed = besra_weights_take(&program->weights, key, &is_new);
     *has_packed = !is_new;

@@ -44,7 +44,7 @@ besra_status besra_cpu_program_compile(besra_cpu_program *program, const besra_p
                                        const besra_cpu_device *device, besra_cpu_shared *shared,
                                        besra_error *error) {
     *program = (besra_cpu_program){.plan = plan, .not_finite.count = plan->flag_count};
-    if (plan->graph->store) program->weights.cache = &shared->weights;
+    program->weights.cache = shared->weights;
     besra_region *region = &program->region;
     program->layers = BESRA_NEW(region, besra_cpu_layer, (size_t)plan->node_count);
     program->chains = BESRA_NEW(region, besra_cpu_chain *, (size_t)plan->step_count);

@@ -5,10 +5,10 @@
 #include "cpu/kernel.h"
 #include "cpu/target.h"
 
-/* What the programs of one runner share, since they run one at a time. It starts zeroed. */
+/* What programs that run one at a time share. It starts zeroed, but for the weights. */
 typedef struct {
     besra_threads *threads;
-    besra_weight_cache weights;
+    besra_weight_cache *weights; /* Those of the whole runner; or NULL. */
     /* The arena is the last of these. Older programs stay in those that were outgrown, which add up
      * to less than it. */
     besra_region arenas;

@@ -8,13 +8,21 @@ static bool keep_text(besra_compiler *compiler, const char *text, const char **c
     return *copy || !text;
 }
 
+/* Composers and tails wait for each batch, so they want all the threads on it. */
+static int side_by_side(const besra_model *model, const besra_engine_options *options) {
+    if (options->tile_width || options->second_model || model->cascade || model->head.from_tail)
+        return 0;
+    return (int)BESRA_MIN(options->side_by_side, options->in_flight);
+}
+
 static besra_status open_named(besra_compiler *compiler, const char *name,
                                const besra_engine_options *options, besra_error *error) {
     besra_device device;
     BESRA_TRY(besra_device_find(name, &device, error));
     besra_open_options opening = {.index = device.index,
                                   .threads = (int)options->threads,
-                                  .slot_count = (int)options->in_flight};
+                                  .slot_count = (int)options->in_flight,
+                                  .side_by_side = side_by_side(compiler->model, options)};
     return device.backend->open(&opening, &compiler->runner, error);
 }
 

@@ -1,7 +1,8 @@
 #include "engine/shapes.h"
 
-/* A network that is not kept is soon compiled again, which matters little beside a CPU's pace. */
-enum { KEPT_ON_HOST = 8, KEPT_ON_GPU = 64 };
+/* A network that is not kept is soon compiled again, which matters little beside the pace of
+ * one batch at a time on a CPU. */
+enum { KEPT_ON_HOST = 8, MOST_KEPT = 64 };
 
 besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compiler,
                                const besra_engine_options *options, besra_error *error) {
@@ -77,7 +78,8 @@ static void put_first(besra_shapes *shapes, besra_network *network) {
 }
 
 static void evict_if_full(besra_shapes *shapes) {
-    int capacity = shapes->first->compiler->runner->is_host ? KEPT_ON_HOST : KEPT_ON_GPU;
+    const besra_runner *runner = shapes->first->compiler->runner;
+    int capacity = runner->is_host && !runner->shares_out_slots ? KEPT_ON_HOST : MOST_KEPT;
     for (int at = shapes->recent_count - 1; at >= 0 && shapes->recent_count >= capacity; at--)
         if (!shapes->recent[at]->users) besra_network_destroy(take_out(shapes, at));
 }

@@ -144,8 +144,8 @@ typedef struct {
 } besra_pipeline_options;
 
 BESRA_API void besra_pipeline_options_init(besra_pipeline_options *options, size_t size);
-/* Sets in_flight, and the batch if it is 0, to suit the sources and the devices. Either of those
- * may be NULL. A batch that stays 0 is the model's own. */
+/* Sets in_flight, side_by_side, and the batch if it is 0, to suit the sources and the devices.
+ * Either of those may be NULL. A batch that stays 0 is the model's own. */
 BESRA_API void besra_pipeline_choose_engine(const besra_model *model, const besra_sources *sources,
                                             const char *devices, besra_engine_options *options);
 /* Creates an engine on each device. The model and the sources must outlive the pipeline, and no
