@@ -9,26 +9,37 @@
 #include "cpu/post.h"
 #include "cpu/preprocess.h"
 #include "cpu/program.h"
+#include "cpu/workers.h"
 
+/* A plan compiled for one arena and one pool of threads. */
 typedef struct {
-    besra_program base;
     besra_cpu_program code;
     int image_count;
     besra_frame_job *frames;
+} cpu_instance;
+
+typedef struct {
+    besra_program base;
+    cpu_instance instance; /* In the first slot's arena. */
 } cpu_program;
 
-/* A batch is done as it is submitted, so a slot needs no arena of its own. */
+/* Usually a batch is done as it is submitted, and all slots use the program's instance. To run side
+ * by side, each has an arena and threads, and compiles the plan for them, with the same weights. */
 typedef struct {
-    cpu_program *program;
+    besra_cpu_shared shared;
+    cpu_instance own;
+    cpu_instance *instance; /* That it was last reserved for. */
     besra_stage_list stages;
+    besra_batch batch;
     besra_completion completion;
     int flag_capacity;
 } cpu_slot;
 
 typedef struct {
     besra_runner base;
-    besra_cpu_device device;
-    besra_cpu_shared shared;
+    besra_cpu_device device; /* With the threads for one batch. */
+    besra_weight_cache weights;
+    besra_cpu_workers *workers; /* NULL unless batches run side by side. */
     cpu_slot slots[];
 } cpu_runner;
 
@@ -65,6 +76,20 @@ static besra_status cpu_describe(int index, besra_device_info *info, besra_error
     return BESRA_OK;
 }
 
+static void run_batch(void *runner, int slot);
+
+static besra_status start_workers(cpu_runner *runner, int wanted, besra_error *error) {
+    int count = BESRA_MIN(wanted, runner->device.threads);
+    if (count <= 1) return BESRA_OK;
+    runner->device.threads /= count;
+    runner->base.shares_out_slots = true;
+    besra_cpu_workers_options options = {.thread_count = count,
+                                         .slot_count = runner->base.slot_count,
+                                         .run = run_batch,
+                                         .context = runner};
+    return besra_cpu_workers_create(options, &runner->workers, error);
+}
+
 static besra_status cpu_open(const besra_open_options *options, besra_runner **out,
                              besra_error *error) {
     besra_cpu_device device;
@@ -80,8 +105,14 @@ static besra_status cpu_open(const besra_open_options *options, besra_runner **o
                                   .slot_count = options->slot_count};
     runner->device = device;
     read_processor_name(runner->base.device_name, sizeof runner->base.device_name);
-    *out = &runner->base;
-    return BESRA_OK;
+    for (int i = 0; i < options->slot_count; i++)
+        runner->slots[i].shared.weights = &runner->weights;
+    besra_status status = start_workers(runner, options->side_by_side, error);
+    if (status == BESRA_OK)
+        *out = &runner->base;
+    else
+        free(runner);
+    return status;
 }
 
 static cpu_slot *slot_of(besra_runner *runner, int slot) {
@@ -89,9 +120,11 @@ static cpu_slot *slot_of(besra_runner *runner, int slot) {
 }
 
 static void cpu_close(besra_runner *runner) {
-    for (int i = 0; i < runner->slot_count; i++)
+    besra_cpu_workers_destroy(((cpu_runner *)runner)->workers);
+    for (int i = 0; i < runner->slot_count; i++) {
         free(slot_of(runner, i)->completion.not_finite.of_image);
-    besra_cpu_shared_release(&((cpu_runner *)runner)->shared);
+        besra_cpu_shared_release(&slot_of(runner, i)->shared);
+    }
     free(runner);
 }
 
@@ -100,48 +133,76 @@ static besra_target cpu_target(const besra_runner *runner, besra_type type) {
     return besra_cpu_target(&((const cpu_runner *)runner)->device);
 }
 
+static void release_instance(cpu_instance *instance) {
+    besra_cpu_program_release(&instance->code);
+    *instance = (cpu_instance){0};
+}
+
 static void cpu_discard(besra_program *base) {
     cpu_program *program = (cpu_program *)base;
-    besra_cpu_program_release(&program->code);
+    for (int i = 0; i < base->runner->slot_count; i++) {
+        cpu_instance *own = &slot_of(base->runner, i)->own;
+        if (own->code.plan == program->instance.code.plan) release_instance(own);
+    }
+    release_instance(&program->instance);
     free(program);
 }
 
-static besra_status compile(cpu_runner *runner, const besra_compile_options *options,
-                            cpu_program *program, besra_error *error) {
-    besra_cpu_program *code = &program->code;
-    BESRA_TRY(
-        besra_cpu_program_compile(code, options->plan, &runner->device, &runner->shared, error));
-    program->base = (besra_program){.runner = &runner->base,
-                                    .kernels = besra_cpu_kernels_name(&runner->device, code),
-                                    .weight_bytes = code->weight_bytes};
-    program->image_count = options->image_count;
-    program->frames = BESRA_NEW(&code->region, besra_frame_job, (size_t)options->image_count);
-    return program->frames ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
-}
-
-static besra_status cpu_compile(besra_runner *runner, const besra_compile_options *options,
-                                besra_program **out, besra_error *error) {
-    cpu_program *program = calloc(1, sizeof *program);
-    if (!program) return BESRA_OUT_OF_MEMORY(error);
-    besra_status status = compile((cpu_runner *)runner, options, program, error);
-    if (status == BESRA_OK)
-        *out = &program->base;
-    else
-        cpu_discard(&program->base);
+/* If it fails, it leaves the instance empty. */
+static besra_status compile(cpu_runner *runner, cpu_slot *slot, const besra_plan *plan,
+                            int image_count, cpu_instance *instance, besra_error *error) {
+    besra_cpu_program *code = &instance->code;
+    besra_status status =
+        besra_cpu_program_compile(code, plan, &runner->device, &slot->shared, error);
+    instance->image_count = image_count;
+    instance->frames = BESRA_NEW(&code->region, besra_frame_job, (size_t)image_count);
+    if (status == BESRA_OK && !instance->frames) status = BESRA_OUT_OF_MEMORY(error);
+    if (status != BESRA_OK) release_instance(instance);
     return status;
 }
 
+static besra_status cpu_compile(besra_runner *base, const besra_compile_options *options,
+                                besra_program **out, besra_error *error) {
+    cpu_runner *runner = (cpu_runner *)base;
+    cpu_program *program = calloc(1, sizeof *program);
+    if (!program) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = compile(runner, runner->slots, options->plan, options->image_count,
+                                  &program->instance, error);
+    if (status != BESRA_OK) {
+        free(program);
+        return status;
+    }
+    const besra_cpu_program *code = &program->instance.code;
+    program->base = (besra_program){.runner = base,
+                                    .kernels = besra_cpu_kernels_name(&runner->device, code),
+                                    .weight_bytes = code->weight_bytes};
+    *out = &program->base;
+    return BESRA_OK;
+}
+
 static const char *cpu_kernel_name(const besra_program *program, int node) {
-    return besra_cpu_kernel_name(&((const cpu_program *)program)->code, node);
+    return besra_cpu_kernel_name(&((const cpu_program *)program)->instance.code, node);
+}
+
+static besra_status choose_instance(cpu_runner *runner, cpu_slot *slot, cpu_instance *of_program,
+                                    besra_error *error) {
+    bool needs_own = runner->workers && slot != runner->slots;
+    slot->instance = needs_own ? &slot->own : of_program;
+    const besra_plan *plan = of_program->code.plan;
+    if (slot->instance->code.plan == plan) return BESRA_OK;
+    release_instance(&slot->own);
+    return compile(runner, slot, plan, of_program->image_count, &slot->own, error);
 }
 
 static besra_status cpu_reserve(besra_program *base, int index, besra_slot_memory *memory,
                                 besra_error *error) {
-    const cpu_program *program = (const cpu_program *)base;
     cpu_slot *slot = slot_of(base->runner, index);
+    BESRA_TRY(
+        choose_instance((cpu_runner *)base->runner, slot, &((cpu_program *)base)->instance, error));
+    const cpu_instance *instance = slot->instance;
     besra_flags *flags = &slot->completion.not_finite;
-    *memory = (besra_slot_memory){.arena = program->code.arena, .frames = program->frames};
-    int count = program->code.not_finite.count;
+    *memory = (besra_slot_memory){.arena = instance->code.arena, .frames = instance->frames};
+    int count = instance->code.not_finite.count;
     if (count <= slot->flag_capacity) return BESRA_OK;
     int32_t *larger = realloc(flags->of_image, (size_t)count * sizeof *larger);
     if (!larger) return BESRA_OUT_OF_MEMORY(error);
@@ -159,26 +220,24 @@ static besra_status cpu_copy(besra_runner *runner, int slot, void *to, const voi
 static besra_status cpu_bind(besra_program *program, int index, besra_stage_list stages,
                              besra_error *error) {
     (void)error;
-    cpu_slot *slot = slot_of(program->runner, index);
-    slot->program = (cpu_program *)program;
-    slot->stages = stages;
+    slot_of(program->runner, index)->stages = stages;
     return BESRA_OK;
 }
 
-static void resize(cpu_program *program, const besra_resize_job *job, besra_batch batch) {
-    besra_cpu_program *code = &program->code;
-    memset(program->frames, 0, (size_t)program->image_count * sizeof *program->frames);
-    memcpy(program->frames, batch.jobs, (size_t)batch.count * sizeof *program->frames);
+static void resize(cpu_instance *instance, const besra_resize_job *job, besra_batch batch) {
+    besra_cpu_program *code = &instance->code;
+    memset(instance->frames, 0, (size_t)instance->image_count * sizeof *instance->frames);
+    memcpy(instance->frames, batch.jobs, (size_t)batch.count * sizeof *instance->frames);
     if (job->tallies) memset(job->tallies, 0, (size_t)batch.count * sizeof *job->tallies);
     besra_flags_clear(&code->not_finite);
     besra_cpu_preprocess(code->threads, job->frames, &job->normaliser,
                          besra_value_map(code->plan->graph->inputs[0].value, code->arena));
 }
 
-static void run_stage(cpu_program *program, const besra_stage *stage, besra_batch batch) {
-    besra_cpu_program *code = &program->code;
+static void run_stage(cpu_instance *instance, const besra_stage *stage, besra_batch batch) {
+    besra_cpu_program *code = &instance->code;
     switch (stage->kind) {
-    case BESRA_STAGE_RESIZE: resize(program, stage->job, batch); break;
+    case BESRA_STAGE_RESIZE: resize(instance, stage->job, batch); break;
     case BESRA_STAGE_NETWORK: besra_cpu_program_run(code, code->plan->detect_step_count); break;
     case BESRA_STAGE_SELECT: besra_cpu_select(code->threads, stage->job, batch.count); break;
     case BESRA_STAGE_GATHER:
@@ -190,30 +249,41 @@ static void run_stage(cpu_program *program, const besra_stage *stage, besra_batc
     }
 }
 
-static besra_status cpu_submit(besra_runner *runner, int index, besra_batch batch,
-                               besra_error *error) {
-    (void)error;
+static void run_batch(void *runner, int index) {
     cpu_slot *slot = slot_of(runner, index);
     double start = besra_clock_ms();
     for (int i = 0; i < slot->stages.count; i++)
-        run_stage(slot->program, &slot->stages.stages[i], batch);
-    const besra_flags *raised = &slot->program->code.not_finite;
+        run_stage(slot->instance, &slot->stages.stages[i], slot->batch);
+    const besra_flags *raised = &slot->instance->code.not_finite;
     besra_flags *kept = &slot->completion.not_finite;
     kept->count = raised->count;
     for (int image = 0; image < raised->count; image++)
         kept->of_image[image] = raised->of_image[image];
     slot->completion.milliseconds = besra_clock_ms() - start;
+}
+
+static besra_status cpu_submit(besra_runner *runner, int slot, besra_batch batch,
+                               besra_error *error) {
+    (void)error;
+    besra_cpu_workers *workers = ((cpu_runner *)runner)->workers;
+    slot_of(runner, slot)->batch = batch;
+    if (workers)
+        besra_cpu_workers_start(workers, slot);
+    else
+        run_batch(runner, slot);
     return BESRA_OK;
 }
 
 static bool cpu_poll(besra_runner *runner, int slot) {
-    (void)runner, (void)slot;
-    return true;
+    besra_cpu_workers *workers = ((cpu_runner *)runner)->workers;
+    return !workers || besra_cpu_workers_are_done(workers, slot);
 }
 
 static besra_status cpu_wait(besra_runner *runner, int slot, besra_completion *completion,
                              besra_error *error) {
     (void)error;
+    besra_cpu_workers *workers = ((cpu_runner *)runner)->workers;
+    if (workers) besra_cpu_workers_wait(workers, slot);
     *completion = slot_of(runner, slot)->completion;
     return BESRA_OK;
 }
@@ -222,10 +292,11 @@ static besra_status cpu_run(besra_program *base, const besra_batch *frames,
                             const besra_tensor *inputs, const besra_tensor *outputs,
                             int *not_finite, besra_error *error) {
     (void)error;
-    besra_cpu_program *program = &((cpu_program *)base)->code;
+    cpu_instance *instance = &((cpu_program *)base)->instance;
+    besra_cpu_program *program = &instance->code;
     const besra_graph *graph = program->plan->graph;
     besra_flags_clear(&program->not_finite);
-    if (frames) run_stage((cpu_program *)base, slot_of(base->runner, 0)->stages.stages, *frames);
+    if (frames) run_stage(instance, slot_of(base->runner, 0)->stages.stages, *frames);
     for (int i = frames != NULL; i < graph->input_count; i++) {
         besra_view to = besra_port_view(&graph->inputs[i], program->arena);
         besra_view from = besra_dense_view(inputs[i].data, graph->inputs[i].type, &to.shape);
@@ -245,17 +316,17 @@ static besra_status cpu_run(besra_program *base, const besra_batch *frames,
 static besra_status cpu_profile(besra_program *base, besra_batch batch, double *times,
                                 besra_error *error) {
     (void)error;
-    cpu_program *program = (cpu_program *)base;
+    cpu_instance *instance = &((cpu_program *)base)->instance;
     besra_stage_list list = slot_of(base->runner, 0)->stages;
-    double *after_network = &times[program->code.plan->detect_node_count + 1];
+    double *after_network = &times[instance->code.plan->detect_node_count + 1];
     times[0] = *after_network = 0;
     for (int i = 0; i < list.count; i++) {
         if (list.stages[i].kind == BESRA_STAGE_NETWORK) {
-            besra_cpu_program_profile(&program->code, times + 1);
+            besra_cpu_program_profile(&instance->code, times + 1);
             continue;
         }
         double start = besra_clock_ms();
-        run_stage(program, &list.stages[i], batch);
+        run_stage(instance, &list.stages[i], batch);
         double *time = i == 0 ? &times[0] : after_network;
         *time += besra_clock_ms() - start;
     }
