@@ -14,6 +14,7 @@ int cli_check(besra_status status, const besra_error *error) {
 
 const char *cli_precision_name(besra_precision precision) {
     if (precision == BESRA_PRECISION_INT8) return "int8";
+    if (precision == BESRA_PRECISION_BF16) return "bf16";
     return precision == BESRA_PRECISION_FP16 ? "fp16" : "fp32";
 }
 

@@ -42,8 +42,9 @@ static GType precision_type(void) {
     static const GEnumValue values[] = {
         {BESRA_PRECISION_DEFAULT, "fp16 on GPUs that are faster in it, otherwise fp32", "default"},
         {BESRA_PRECISION_FP32, "32-bit floating point", "fp32"},
-        {BESRA_PRECISION_FP16, "16-bit floating point, on a GPU", "fp16"},
+        {BESRA_PRECISION_FP16, "16-bit floating point, on a GPU or Arm", "fp16"},
         {BESRA_PRECISION_INT8, "8-bit integers, by a calibration", "int8"},
+        {BESRA_PRECISION_BF16, "bfloat16, on a CPU that has it", "bf16"},
         {0}};
     return g_enum_register_static("GstBesraPrecision", values);
 }

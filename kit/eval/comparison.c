@@ -13,6 +13,7 @@
 #define NEAR_THRESHOLD 0.03
 #define FP32_TOLERANCE 1e-4
 #define FP16_TOLERANCE 1e-2
+#define BF16_TOLERANCE 5e-2
 #define INT8_TOLERANCE 0.2
 
 struct besra_comparison {
@@ -37,6 +38,7 @@ static double usual_tolerance(const besra_comparison_options *options) {
     besra_engine_get_info(options->tested, &tested, sizeof tested);
     besra_engine_get_info(options->reference, &reference, sizeof reference);
     if (tested.precision == BESRA_PRECISION_INT8) return INT8_TOLERANCE;
+    if (tested.precision == BESRA_PRECISION_BF16) return BF16_TOLERANCE;
     if (tested.precision == BESRA_PRECISION_FP16 || reference.precision == BESRA_PRECISION_FP16)
         return FP16_TOLERANCE;
     return FP32_TOLERANCE;

@@ -103,7 +103,7 @@ class Detector(_native.Caller):
         nms: bool = True,
         size: int | str | tuple[int, int] | None = None,
         batch: int | None = None,
-        precision: Literal["fp32", "fp16", "int8"] | None = None,
+        precision: Literal["fp32", "fp16", "int8", "bf16"] | None = None,
         calibration: File | None = None,
         threads: int | None = None,
         tune: bool = False,

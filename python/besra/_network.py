@@ -49,7 +49,7 @@ class Network:
         device: object = "auto",
         shapes: Sequence[Sequence[int]] = (),
         outputs: Sequence[str] = (),
-        precision: Literal["fp32", "fp16", "int8"] | None = None,
+        precision: Literal["fp32", "fp16", "int8", "bf16"] | None = None,
         calibration: str | os.PathLike[str] | None = None,
         threads: int | None = None,
         tune: bool = False,

@@ -9,14 +9,20 @@ typedef struct {
     int64_t runs, content;
 } scratch_label;
 
+static bool takes_type_of(const besra_cpu_kernel *kernel, const besra_value *value) {
+    if (value->constant) return value->type == BESRA_F32;
+    return value->type == kernel->type || (kernel->mixes_types && value->type == BESRA_F32);
+}
+
 bool besra_cpu_kernel_takes(const besra_cpu_kernel *kernel, const besra_node *node) {
     bool is_int8 = node->output->scale || besra_is_int8_conv(node);
     if (kernel->op != node->op || kernel->takes_int8 != is_int8) return false;
     if (is_int8) return kernel->supports(node);
     /* A resampling's other inputs are tables of taps. */
-    for (int i = 0; i < node->input_count && node->op != &besra_op_resample; i++)
-        if (node->inputs[i] && node->inputs[i]->type != BESRA_F32) return false;
-    return node->output->type == BESRA_F32 && kernel->supports(node);
+    int count = node->op == &besra_op_resample ? 1 : node->input_count;
+    for (int i = 0; i < count; i++)
+        if (node->inputs[i] && !takes_type_of(kernel, node->inputs[i])) return false;
+    return takes_type_of(kernel, node->output) && kernel->supports(node);
 }
 
 size_t besra_cpu_scratch_stride(size_t most_needed) {

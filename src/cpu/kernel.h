@@ -56,7 +56,9 @@ struct besra_cpu_kernel {
     besra_thread_task *task; /* Its context is the layer. */
     /* Optional. It gives the same bits as the tasks do. */
     void (*strip)(const besra_cpu_layer *layer, besra_cpu_strip strip);
-    bool takes_int8; /* It is for nodes with an INT8 map; the others are for FP32 alone. */
+    besra_type type;  /* Of the real values that it reads and writes, but for constants. */
+    bool mixes_types; /* Any of those may be FP32 instead. */
+    bool takes_int8;  /* It is for nodes with an INT8 map; the others are for real numbers. */
 };
 
 bool besra_cpu_kernel_takes(const besra_cpu_kernel *kernel, const besra_node *node);

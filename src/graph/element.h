@@ -6,8 +6,44 @@
 
 #include "base/portable.h"
 
+/* The first 16 bits of FP32. Only the CPU has it, and only for values that the caller never sees.
+ */
+enum { BESRA_BF16 = BESRA_BOOL + 1 };
+
+BESRA_INLINE bool besra_type_is_bf16(besra_type type) {
+#ifdef __CUDACC__
+    return false;
+#else
+    return type == BESRA_BF16;
+#endif
+}
+
 BESRA_INLINE bool besra_type_is_real(besra_type type) {
-    return type == BESRA_F32 || type == BESRA_F16;
+    return type == BESRA_F32 || type == BESRA_F16 || besra_type_is_bf16(type);
+}
+
+BESRA_INLINE float besra_bf16_to_float(uint16_t bits) {
+    return besra_bits_float((uint32_t)bits << 16);
+}
+
+/* Rounds to nearest, ties to even. */
+BESRA_INLINE uint16_t besra_float_to_bf16(float value) {
+    uint32_t bits = besra_float_bits(value);
+    uint32_t rounded = isnan(value) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+    return (uint16_t)(rounded >> 16);
+}
+
+/* These two are for a real type. */
+BESRA_INLINE float besra_load_element(const void *data, besra_type type, int64_t at) {
+    return besra_type_is_bf16(type) ? besra_bf16_to_float(((const uint16_t *)data)[at])
+                                    : besra_load_real(data, type, at);
+}
+
+BESRA_INLINE void besra_store_element(void *data, besra_type type, int64_t at, float value) {
+    if (besra_type_is_bf16(type))
+        ((uint16_t *)data)[at] = besra_float_to_bf16(value);
+    else
+        besra_store_real(data, type, at, value);
 }
 
 /* Towards zero. What is out of range saturates, and a NaN gives 0. */
@@ -24,12 +60,12 @@ BESRA_INLINE int64_t besra_get_integer(const void *data, besra_type type, int64_
     case BESRA_I8: return ((const int8_t *)data)[at];
     case BESRA_U8: return ((const uint8_t *)data)[at];
     case BESRA_BOOL: return ((const uint8_t *)data)[at] != 0;
-    default: return besra_real_to_integer(besra_load_real(data, type, at));
+    default: return besra_real_to_integer(besra_load_element(data, type, at));
     }
 }
 
 BESRA_INLINE float besra_get_real(const void *data, besra_type type, int64_t at) {
-    return besra_type_is_real(type) ? besra_load_real(data, type, at)
+    return besra_type_is_real(type) ? besra_load_element(data, type, at)
                                     : (float)besra_get_integer(data, type, at);
 }
 
@@ -40,13 +76,13 @@ BESRA_INLINE void besra_set_integer(void *data, besra_type type, int64_t at, int
     case BESRA_I8:
     case BESRA_U8: ((uint8_t *)data)[at] = (uint8_t)value; break;
     case BESRA_BOOL: ((uint8_t *)data)[at] = value != 0; break;
-    default: besra_store_real(data, type, at, (float)value);
+    default: besra_store_element(data, type, at, (float)value);
     }
 }
 
 BESRA_INLINE void besra_set_real(void *data, besra_type type, int64_t at, float value) {
     if (besra_type_is_real(type))
-        besra_store_real(data, type, at, value);
+        besra_store_element(data, type, at, value);
     else
         besra_set_integer(data, type, at,
                           type == BESRA_BOOL ? value != 0 : besra_real_to_integer(value));

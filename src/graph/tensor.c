@@ -9,6 +9,7 @@ size_t besra_type_size(besra_type type) {
     case BESRA_I64: return 8;
     case BESRA_F32:
     case BESRA_I32: return 4;
+    case BESRA_BF16:
     case BESRA_F16: return 2;
     default: return 1;
     }
@@ -16,7 +17,7 @@ size_t besra_type_size(besra_type type) {
 
 const char *besra_type_name(besra_type type) {
     static const char *const names[] = {"FLOAT", "FLOAT16", "INT32", "INT64",
-                                        "UINT8", "INT8",    "BOOL"};
+                                        "UINT8", "INT8",    "BOOL",  "BFLOAT16"};
     return names[type];
 }
 

@@ -1,5 +1,7 @@
 #include "cpu/isa/fallback.h"
 
+#include "graph/element.h"
+
 enum { LEAST_TASK_WORK = 4096, SHORT_AXIS = 8 };
 
 static besra_status as_one_task(besra_cpu_layer *layer, besra_error *error) {
@@ -34,34 +36,42 @@ static void walk_task(const void *context, int64_t task, int worker) {
                    count * (task + 1) / layer->task_count);
 }
 
-/* Moves FP32 a plane of the two fastest axes at a time, with the longer of them innermost. */
-static void copy_planes(const besra_walk *walk, int64_t first, int64_t end) {
+/* Moves elements of a constant size, a plane of the two fastest axes at a time, with the longer of
+ * them innermost. */
+static inline __attribute__((always_inline)) void copy_planes(int64_t size, const besra_walk *walk,
+                                                              int64_t first, int64_t end) {
     const besra_operand *to = &walk->operands[0], *from = &walk->operands[1];
     bool swaps_axes = walk->dims[0].value < SHORT_AXIS && walk->dims[1].value > walk->dims[0].value;
     int inner = swaps_axes ? 1 : 0;
     int outer = swaps_axes ? 0 : 1;
     int64_t length = walk->dims[inner].value;
-    int64_t to_stride = to->strides[inner];
-    int64_t from_stride = from->strides[inner];
+    int64_t to_stride = to->strides[inner] * size;
+    int64_t from_stride = from->strides[inner] * size;
+    int64_t lines = walk->dims[outer].value;
+    int64_t to_line = to->strides[outer] * size;
+    int64_t from_line = from->strides[outer] * size;
     for (int64_t plane = first; plane < end; plane++) {
-        float *target = to->data;
-        const float *source = from->data;
+        char *target = to->data;
+        const char *source = from->data;
         int32_t rest = (int32_t)plane;
         for (int axis = 2; axis < walk->rank; axis++) {
             int64_t index = besra_take_remainder(&rest, &walk->dims[axis]);
-            target += index * to->strides[axis];
-            source += index * from->strides[axis];
+            target += index * to->strides[axis] * size;
+            source += index * from->strides[axis] * size;
         }
-        for (int64_t line = 0; line < walk->dims[outer].value; line++)
-            for (int64_t i = 0; i < length; i++)
-                target[line * to->strides[outer] + i * to_stride] =
-                    source[line * from->strides[outer] + i * from_stride];
+        for (int64_t line = 0; line < lines; line++, target += to_line, source += from_line) {
+            if (to_stride == size && from_stride == size && length >= SHORT_AXIS)
+                memcpy(target, source, (size_t)(length * size));
+            else
+                for (int64_t i = 0; i < length; i++)
+                    memcpy(target + i * to_stride, source + i * from_stride, (size_t)size);
+        }
     }
 }
 
 static bool has_planes(const besra_walk *walk) {
-    return walk->rank >= 2 && walk->operands[0].type == BESRA_F32 &&
-           walk->operands[1].type == BESRA_F32;
+    return walk->rank >= 2 && walk->operands[0].type == walk->operands[1].type &&
+           besra_type_is_real(walk->operands[0].type);
 }
 
 static int64_t plane_count(const besra_walk *walk) {
@@ -75,8 +85,11 @@ static void copy_task(const void *context, int64_t task, int worker) {
         return;
     }
     int64_t count = plane_count(layer->state);
-    copy_planes(layer->state, count * task / layer->task_count,
-                count * (task + 1) / layer->task_count);
+    int64_t first = count * task / layer->task_count, end = count * (task + 1) / layer->task_count;
+    if (layer->node->output->type == BESRA_F32)
+        copy_planes(sizeof(float), layer->state, first, end);
+    else
+        copy_planes(sizeof(uint16_t), layer->state, first, end);
 }
 
 const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node) {

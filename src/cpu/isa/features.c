@@ -61,11 +61,13 @@ besra_status besra_cpu_device_init(besra_cpu_device *device, int threads, besra_
     return BESRA_OK;
 }
 
-const besra_cpu_kernel_set *besra_cpu_set_for(const besra_cpu_device *device,
-                                              besra_precision precision) {
+uint64_t besra_cpu_fast_precisions(const besra_cpu_device *device) {
+    uint64_t precisions = 0;
     for (const besra_cpu_kernel_set *set = device->sets; set->name; set++)
-        if (set->precision == precision && besra_cpu_allows(device->features, set)) return set;
-    return NULL;
+        if (set->precision != BESRA_PRECISION_FP32 && set->needs &&
+            besra_cpu_allows(device->features, set))
+            precisions |= 1u << set->precision;
+    return precisions;
 }
 
 static bool runs_a_layer(const besra_cpu_kernel_set *set, const besra_cpu_program *program) {
@@ -78,8 +80,9 @@ static bool runs_a_layer(const besra_cpu_kernel_set *set, const besra_cpu_progra
 const char *besra_cpu_kernels_name(const besra_cpu_device *device,
                                    const besra_cpu_program *program) {
     const besra_cpu_kernel_set *set = device->sets;
-    const besra_cpu_kernel_set *for_fp32 = besra_cpu_set_for(device, BESRA_PRECISION_FP32);
-    while (set != for_fp32 && !runs_a_layer(set, program)) set++;
+    for (; !runs_a_layer(set, program); set++)
+        if (set->precision == BESRA_PRECISION_FP32 && besra_cpu_allows(device->features, set))
+            break;
     return set->name;
 }
 
@@ -115,6 +118,8 @@ const besra_cpu_kernel *besra_cpu_choose_kernel(const besra_cpu_device *device,
                                                 const besra_node *node) {
     for (const besra_cpu_kernel_set *set = device->sets; set->name; set++) {
         if (!besra_cpu_allows(device->features, set)) continue;
+        if (besra_precision_is_half(set->precision) && set->precision != device->precision)
+            continue;
         const besra_cpu_kernel *kernel = cheapest_in(set, node);
         if (kernel && (!(set->needs & BESRA_CPU_AMX) || besra_cpu_request_amx())) return kernel;
     }

@@ -8,13 +8,17 @@ typedef struct {
     besra_cpu_features features;
     const besra_cpu_kernel_set *sets;
     int threads;
+    besra_precision precision; /* The sets for BF16 and FP16 are used only on request. */
 } besra_cpu_device;
+
+static inline bool besra_precision_is_half(besra_precision precision) {
+    return precision == BESRA_PRECISION_BF16 || precision == BESRA_PRECISION_FP16;
+}
 
 /* With the features that BESRA_CPU_KERNELS leaves. For 0 threads it takes one for each core. */
 besra_status besra_cpu_device_init(besra_cpu_device *device, int threads, besra_error *error);
-/* The fastest set that the device may use in this precision, or NULL. */
-const besra_cpu_kernel_set *besra_cpu_set_for(const besra_cpu_device *device,
-                                              besra_precision precision);
+/* As in besra_device_info. */
+uint64_t besra_cpu_fast_precisions(const besra_cpu_device *device);
 /* Of the fastest set that runs one of the program's layers, or else of the fastest for FP32. */
 const char *besra_cpu_kernels_name(const besra_cpu_device *device,
                                    const besra_cpu_program *program);

@@ -26,8 +26,26 @@ static besra_status elementwise_prepare(besra_cpu_layer *layer, besra_error *err
     return BESRA_OK;
 }
 
-VEC_INLINE vec load_run(const float *line, int32_t stride, int at, int length) {
-    return stride ? vec_load_within(line + at, length - at) : vec_all(*line);
+/* One input along a line. A constant is FP32, whatever the maps are. */
+typedef struct {
+    const void *data;
+    int32_t stride;
+    bool is_fp32;
+} input_run;
+
+VEC_INLINE input_run run_at(const besra_operand *operand, int64_t at) {
+    bool is_fp32 = sizeof(element) == sizeof(float) || operand->type == BESRA_F32;
+    int64_t size = is_fp32 ? sizeof(float) : sizeof(element);
+    return (input_run){.data = (const char *)operand->data + at * size,
+                       .stride = operand->strides[0],
+                       .is_fp32 = is_fp32};
+}
+
+VEC_INLINE vec load_run(input_run run, int at, int length) {
+    if (!run.stride)
+        return vec_all(besra_load_element(run.data, run.is_fp32 ? BESRA_F32 : ELEMENT_TYPE, 0));
+    return run.is_fp32 ? vec_load_within((const float *)run.data + at, length - at)
+                       : map_load_within((const element *)run.data + at, length - at);
 }
 
 VEC_INLINE vec combine(int32_t kind, vec a, vec b) {
@@ -42,19 +60,16 @@ VEC_INLINE vec combine(int32_t kind, vec a, vec b) {
 
 /* One line of the walk. An activation has its input twice. */
 typedef struct {
-    float *to;
-    const float *first, *second;
-    int32_t first_stride, second_stride;
+    element *to;
+    input_run first, second;
     int32_t kind; /* Of a binary op; or -1. */
     int length;
     besra_activation f;
 } line;
 
 VEC_INLINE vec compute(const line *own, int at) {
-    vec value = load_run(own->first, own->first_stride, at, own->length);
-    if (own->kind >= 0)
-        value =
-            combine(own->kind, value, load_run(own->second, own->second_stride, at, own->length));
+    vec value = load_run(own->first, at, own->length);
+    if (own->kind >= 0) value = combine(own->kind, value, load_run(own->second, at, own->length));
     if (own->f.kind == BESRA_ACT_NONE) return value;
     if (own->f.kind == BESRA_ACT_GELU) value = vec_gelu(value);
     vec_activate(own->f, &value, 1);
@@ -66,13 +81,14 @@ VEC_INLINE vec compute(const line *own, int at) {
 VEC_INLINE void compute_line(const line *own) {
     int last = BESRA_MAX(own->length - LANES, 0);
     vec ending = compute(own, last);
-    for (int at = 0; at < last; at += LANES) vec_store(own->to + at, compute(own, at));
-    vec_store_within(own->to + last, ending, own->length);
+    for (int at = 0; at < last; at += LANES) map_store(own->to + at, compute(own, at));
+    map_store_within(own->to + last, ending, own->length);
     if (besra_activation_is_common(own->f) || own->f.kind == BESRA_ACT_GELU) return;
-    if (own->f.kind == BESRA_ACT_SQRT)
-        for (int at = 0; at < own->length; at++) own->to[at] = sqrtf(own->to[at]);
-    else
-        for (int at = 0; at < own->length; at++) own->to[at] = besra_activate(own->f, own->to[at]);
+    for (int at = 0; at < own->length; at++) {
+        float x = besra_load_element(own->to, ELEMENT_TYPE, at);
+        besra_store_element(own->to, ELEMENT_TYPE, at,
+                            own->f.kind == BESRA_ACT_SQRT ? sqrtf(x) : besra_activate(own->f, x));
+    }
 }
 
 /* Lines of a few channels are short, so they are found by steps along the next axis. */
@@ -82,9 +98,7 @@ static void elementwise_task(const void *context, int64_t task, int worker) {
     const besra_walk *walk = layer->state;
     const besra_operand *operands = walk->operands;
     int inputs = layer->node->input_count;
-    line own = {.first_stride = operands[1].strides[0],
-                .second_stride = operands[inputs].strides[0],
-                .kind = inputs == 2 ? walk->variant : -1,
+    line own = {.kind = inputs == 2 ? walk->variant : -1,
                 .length = (int)walk->dims[0].value,
                 .f = walk->activation};
     int64_t lines = walk->item_count / own.length;
@@ -94,10 +108,10 @@ static void elementwise_task(const void *context, int64_t task, int worker) {
         besra_item item = besra_item_at(walk, 3, (int32_t)(first * own.length), 0, 1);
         int64_t count = BESRA_MIN(run - first % run, end - first);
         for (int64_t i = 0; i < count; i++) {
-            own.to = (float *)operands[0].data + item.at[0] + i * operands[0].strides[1];
-            own.first = (const float *)operands[1].data + item.at[1] + i * operands[1].strides[1];
-            own.second = (const float *)operands[inputs].data + item.at[inputs] +
-                         i * operands[inputs].strides[1];
+            own.to = (element *)operands[0].data + item.at[0] + i * operands[0].strides[1];
+            own.first = run_at(&operands[1], item.at[1] + i * operands[1].strides[1]);
+            own.second =
+                run_at(&operands[inputs], item.at[inputs] + i * operands[inputs].strides[1]);
             compute_line(&own);
         }
         first += count;
@@ -106,12 +120,14 @@ static void elementwise_task(const void *context, int64_t task, int worker) {
 
 const besra_cpu_kernel ISA_SYMBOL(activation) = {.name = "activation",
                                                  .op = &besra_op_activation,
+                                                 .type = ELEMENT_TYPE,
                                                  .supports = elementwise_supports,
                                                  .cost = NULL,
                                                  .prepare = elementwise_prepare,
                                                  .task = elementwise_task};
 const besra_cpu_kernel ISA_SYMBOL(binary) = {.name = "binary",
                                              .op = &besra_op_binary,
+                                             .type = ELEMENT_TYPE,
                                              .supports = elementwise_supports,
                                              .cost = NULL,
                                              .prepare = elementwise_prepare,

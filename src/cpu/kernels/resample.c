@@ -1,12 +1,12 @@
 /* Pooling, upsampling and resampling. */
 #include "cpu/kernels/rows.h"
 
-static vec pool_window(const besra_map *in, const float *corner, int height, int width,
+static vec pool_window(const besra_map *in, const element *corner, int height, int width,
                        bool is_max) {
     vec largest = vec_all(-INFINITY), sum = vec_all(0);
     for (int64_t y = 0; y < height; y++) {
         for (int64_t x = 0; x < width; x++) {
-            vec value = vec_load(corner + (y * in->w + x) * in->pitch);
+            vec value = map_load(corner + (y * in->w + x) * in->pitch);
             largest = vec_max(largest, value);
             sum += value;
         }
@@ -23,12 +23,12 @@ static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
         tap_range down = taps_inside(&pool.window.y, row % out.h, in.h);
         for (int x = 0; x < out.w; x++) {
             tap_range across = taps_inside(&pool.window.x, x, in.w);
-            const float *corner =
-                (const float *)in.data +
+            const element *corner =
+                (const element *)in.data +
                 ((row / out.h * in.h + down.position) * in.w + across.position) * in.pitch;
-            float *to = (float *)out.data + (row * out.w + x) * out.pitch;
+            element *to = (element *)out.data + (row * out.w + x) * out.pitch;
             for (int c = 0; c < out.c; c += LANES)
-                vec_store_within(to + c,
+                map_store_within(to + c,
                                  pool_window(&in, corner + c, down.end - down.first,
                                              across.end - across.first,
                                              pool.kind == BESRA_POOL_MAX),
@@ -39,6 +39,7 @@ static void pool_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
 
 const besra_cpu_kernel ISA_SYMBOL(pool) = {.name = "pool",
                                            .op = &besra_op_pool,
+                                           .type = ELEMENT_TYPE,
                                            .supports = any_node,
                                            .cost = NULL,
                                            .prepare = prepare_rows,
@@ -65,6 +66,7 @@ static void upsample_task(const void *context, int64_t task, int worker) {
 
 const besra_cpu_kernel ISA_SYMBOL(upsample) = {.name = "upsample",
                                                .op = &besra_op_upsample,
+                                               .type = ELEMENT_TYPE,
                                                .supports = any_node,
                                                .cost = NULL,
                                                .prepare = prepare_rows,
@@ -89,6 +91,7 @@ static void copy_task(const void *context, int64_t task, int worker) {
 
 const besra_cpu_kernel ISA_SYMBOL(copy) = {.name = "copy",
                                            .op = &besra_op_copy,
+                                           .type = ELEMENT_TYPE,
                                            .supports = is_between_maps,
                                            .cost = NULL,
                                            .prepare = prepare_rows,
@@ -109,20 +112,21 @@ static void resample_task(const void *context, int64_t task, int worker) {
         for (int c = 0; c < out.c; c += LANES) {
             vec sum = vec_all(0);
             for (int64_t i = 0; i < height; i++) {
-                const float *line = (const float *)in.data +
-                                    (row / out.h * in.h + down[i].position) * in.w * in.pitch + c;
+                const element *line = (const element *)in.data +
+                                      (row / out.h * in.h + down[i].position) * in.w * in.pitch + c;
                 for (int64_t j = 0; j < width; j++)
                     if (down[i].weight * across[j].weight != 0)
-                        sum += vec_load(line + (int64_t)across[j].position * in.pitch) *
+                        sum += map_load(line + (int64_t)across[j].position * in.pitch) *
                                (down[i].weight * across[j].weight);
             }
-            vec_store_within((float *)out.data + pixel * out.pitch + c, sum, out.c - c);
+            map_store_within((element *)out.data + pixel * out.pitch + c, sum, out.c - c);
         }
     }
 }
 
 const besra_cpu_kernel ISA_SYMBOL(resample) = {.name = "resample",
                                                .op = &besra_op_resample,
+                                               .type = ELEMENT_TYPE,
                                                .supports = is_between_maps,
                                                .cost = NULL,
                                                .prepare = prepare_rows,

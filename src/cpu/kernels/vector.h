@@ -3,6 +3,7 @@
 #define BESRA_CPU_KERNELS_VECTOR_H
 
 #include "cpu/kernel.h"
+#include "graph/element.h"
 
 #define VEC_INLINE static inline __attribute__((always_inline))
 /* Arrays of vectors stay in registers only if every loop over them is unrolled. */
@@ -17,7 +18,11 @@
 #define SYMBOL_IN(set, name) JOINED_SYMBOL(set, name)
 #define JOINED_SYMBOL(set, name) besra_cpu_##set##_##name
 
-#if defined(BESRA_ISA_AVX512)
+#if defined(BESRA_ISA_AVX512_BF16)
+#include "cpu/isa/avx512_bf16.h"
+#elif defined(BESRA_ISA_FHM)
+#include "cpu/isa/fhm.h"
+#elif defined(BESRA_ISA_AVX512)
 #include "cpu/isa/avx512.h"
 #elif defined(BESRA_ISA_NEON)
 #include "cpu/isa/neon.h"
@@ -57,6 +62,38 @@ VEC_INLINE vec vec_load_within(const float *from, int64_t capacity) {
     for (int lane = 0; lane < capacity; lane++) value[lane] = from[lane];
     return value;
 }
+
+/* An element of a map. Kernels that are written over it are compiled for 16-bit maps too, where
+ * they still compute in FP32. Their rows give `.type = ELEMENT_TYPE`. */
+#ifdef HALF_TYPE
+#define ELEMENT_TYPE HALF_TYPE
+typedef uint16_t element;
+
+VEC_INLINE vec map_load(const element *from) { return vec_widen(from); }
+
+VEC_INLINE vec map_load_within(const element *from, int64_t capacity) {
+    if (capacity >= LANES) return vec_widen(from);
+    hvec first = hvec_load_first(from, (int)BESRA_MAX(capacity, 0));
+    element halves[LANES];
+    memcpy(halves, &first, sizeof halves);
+    return vec_widen(halves);
+}
+
+VEC_INLINE void map_store(element *to, vec value) { vec_store_narrow(to, value, LANES); }
+#define map_store_first vec_store_narrow
+
+VEC_INLINE void map_store_within(element *to, vec value, int capacity) {
+    if (capacity > 0) vec_store_narrow(to, value, BESRA_MIN(capacity, LANES));
+}
+#else
+#define ELEMENT_TYPE BESRA_F32
+typedef float element;
+#define map_load vec_load
+#define map_load_within vec_load_within
+#define map_store vec_store
+#define map_store_first vec_store_first
+#define map_store_within vec_store_within
+#endif
 
 VEC_INLINE float vec_total(vec value) {
     float total = 0;
