@@ -12,15 +12,16 @@ const cli_command cli_commands[] = {
     {"serve", FOR_SERVE, 0, 0, "[-m MODEL]...", "Serve models over HTTP, to programs and browsers",
      "It has POST /detect, DeepStack's API for Frigate and Blue Iris, KServe's as in Triton, and "
      "a\n"
-     "page at /. The options for a model apply to each. SIGTERM finishes the requests in hand.\n\n"
+     "page at /. The options for a model apply to each. SIGTERM finishes the pending requests.\n\n"
      "  besra serve -m yolov4.cfg --port 8000\n"
      "  curl --data-binary @dog.jpg http://127.0.0.1:8000/detect\n"},
     {"track", FOR_TRACK, 1, 1, "FILE", "Track and count stored detections, without a model",
      "The file is the jsonl of `besra detect`, a MOTChallenge det.txt, or - for standard input.\n"
      "Store scores down to 0.1, since weak boxes keep tracks alive.\n\n"
      "  besra track det.txt --fps 30 --format mot -o tracks.txt\n"
-     "  besra track results.jsonl --line gate=0,200,640,200\n"},
-    {"eval", FOR_EVAL, 0, 0, "-m MODEL --images DIR --labels FILE_OR_DIR",
+     "  besra detect -m yolov4.cfg clip.mp4 --conf 0.1 -o boxes.jsonl\n"
+     "  besra track boxes.jsonl --line gate=0,200,640,200\n"},
+    {"eval", FOR_EVAL, 0, 0, "-m MODEL --data FILE.yaml|DIR",
      "Measure a model's accuracy on labelled pictures",
      "Gives COCO's AP for boxes, masks, keypoints and oriented boxes, with each class's best\n"
      "threshold; top-1 and top-5 for a classifier; and mean IoU for semantic segmentation.\n\n"
@@ -29,7 +30,7 @@ const cli_command cli_commands[] = {
      "  besra eval --results results.json --labels instances.json --json\n"},
     {"compare", FOR_COMPARE, 1, SIZE_MAX, "-m MODEL INPUT...",
      "Compare a model's results on two devices or precisions",
-     "Tells how far the detections differ, and the first layer that diverges. The reference is "
+     "Reports how far the detections differ, and the first layer that diverges. The reference is "
      "the\n"
      "CPU in fp32, unless the --reference- options say otherwise.\n\n"
      "  besra compare -m yolov4.cfg photos/ --device cuda --precision fp16\n"},
@@ -41,7 +42,7 @@ const cli_command cli_commands[] = {
      "  besra calibrate -m yolov4.cfg --images photos/ -o yolov4.int8\n"
      "  besra detect -m yolov4.cfg --precision int8 --calibration yolov4.int8 photo.jpg\n"},
     {"probe", FOR_PROBE, 1, SIZE_MAX, "-m MODEL PICTURES...",
-     "Find out how a model takes its pixels, from unlabelled pictures",
+     "Find a model's preprocessing, from unlabelled pictures",
      "Tries the known scalings and channel orders, and shows the evidence and a contact sheet for\n"
      "each. Give about 60 different pictures that show what the model detects.\n\n"
      "  besra probe -m model.onnx photos/\n"
@@ -54,9 +55,8 @@ const cli_command cli_commands[] = {
      "  besra run -m yolov4.cfg --input x.npy --output-dir out/ --output layer104\n"},
     {"nms", FOR_NMS, 2, 2, "BOXES.npy SCORES.npy",
      "Run NMS alone, on boxes and scores from anywhere",
-     "Boxes are [B,N,4] corners and scores [B,N,C]; every class of a box competes. Prints one "
-     "JSON\n"
-     "line for each image.\n\n"
+     "Boxes are [B,N,4] corners and scores [B,N,C]. A box may be kept for several classes.\n"
+     "Prints one JSON line for each image.\n\n"
      "  besra nms boxes.npy scores.npy --conf 0.05 --iou 0.5 --max-det 100\n"},
     {"bench", FOR_BENCH, 0, 0, "-m MODEL", "Time a model, from pixels to final boxes",
      "Frames are RGB, of the network's size, and already on the device.\n\n"

@@ -48,5 +48,11 @@ def test_the_python_page(samples):
     assert np.abs(by_hand - car.boxes).max() < 15
 
 
+def test_the_tracking_page(samples):
+    names = run_examples("tracking.md")
+    assert names["result"].frame == 1 and names["result"].track_ids.any()
+    assert len(names["ids"]) == 1
+
+
 def test_the_migration_page(samples):
     assert {"dog", "car"} <= set(run_examples("migrating.md")["result"].labels)

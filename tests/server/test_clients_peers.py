@@ -7,6 +7,7 @@ import pytest
 import tritonclient.http as triton
 from prometheus_client.parser import text_string_to_metric_families
 from support import models
+from support.manual import examples
 from support.program import BOXES, PICTURE, detect
 from support.serving import KEY, encoded, serving
 from tritonclient.utils import InferenceServerException
@@ -37,6 +38,15 @@ def test_tritonclient_asks_about_the_server(client):
     assert config["input"] == [{"name": "image", "data_type": "TYPE_STRING", "dims": [-1]}]
     with pytest.raises(InferenceServerException, match="no model `other`"):
         client.get_model_metadata("other")
+
+
+def test_the_manuals_client(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dog.jpg").write_bytes(PNG)
+    (example,), names = examples("serving.md", "python"), {}
+    before, after = example.replace("yolov4", "model").split(":8000")
+    exec(f"{before}:{server.port}{after}", names)
+    assert names["result"].as_numpy("boxes").shape == (len(BOXES), 4)
 
 
 def test_tritonclient_sends_pictures(client):
