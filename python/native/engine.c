@@ -5,6 +5,7 @@
 static const choice precision_choices[] = {{"fp32", BESRA_PRECISION_FP32},
                                            {"fp16", BESRA_PRECISION_FP16},
                                            {"int8", BESRA_PRECISION_INT8},
+                                           {"bf16", BESRA_PRECISION_BF16},
                                            {0}};
 
 #define STRUCT besra_engine_options

@@ -41,6 +41,7 @@ typedef struct {
     int threads;
     int slot_count;   /* A slot holds one batch in flight. */
     int side_by_side; /* As the engine's option. */
+    besra_precision precision;
 } besra_open_options;
 
 typedef struct {
@@ -76,9 +77,10 @@ typedef struct {
     const besra_backend *backend;
     void *services_device; /* For the services' allocate and release. */
     char device[16], device_name[128];
-    bool is_host;            /* Its memory is the host's. */
-    besra_type default_type; /* Of the feature maps. */
-    besra_type narrow_type;  /* The narrowest real type that it has. */
+    bool is_host;             /* Its memory is the host's. */
+    besra_type default_type;  /* Of the feature maps. */
+    besra_type narrow_type;   /* Of the maps, in any precision but FP32. */
+    uint64_t fast_precisions; /* Of the CPU, as in besra_device_info. */
     int threads, slot_count;
     bool shares_out_slots; /* Of a CPU: several run at once. */
 } besra_runner;

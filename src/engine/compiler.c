@@ -22,7 +22,8 @@ static besra_status open_named(besra_compiler *compiler, const char *name,
     besra_open_options opening = {.index = device.index,
                                   .threads = (int)options->threads,
                                   .slot_count = (int)options->in_flight,
-                                  .side_by_side = side_by_side(compiler->model, options)};
+                                  .side_by_side = side_by_side(compiler->model, options),
+                                  .precision = options->precision};
     return device.backend->open(&opening, &compiler->runner, error);
 }
 
@@ -30,6 +31,10 @@ static besra_status open_device(besra_compiler *compiler, const besra_engine_spe
                                 besra_error *error) {
     if (spec->device && strcmp(spec->device, "auto") != 0)
         return open_named(compiler, spec->device, &spec->options, error);
+    if (spec->options.precision == BESRA_PRECISION_BF16) {
+        compiler->fallback = "bf16 was asked for, and GPUs take fp16";
+        return open_named(compiler, "cpu", &spec->options, error);
+    }
     besra_error why;
     besra_status status = open_named(compiler, "cuda", &spec->options, &why);
     if (status == BESRA_OK) return BESRA_OK;
@@ -38,14 +43,35 @@ static besra_status open_device(besra_compiler *compiler, const besra_engine_spe
     return open_named(compiler, "cpu", &spec->options, error);
 }
 
+static besra_status check_precision(const besra_compiler *compiler, besra_precision precision,
+                                    besra_error *error) {
+    const besra_runner *runner = compiler->runner;
+    if (!runner->is_host && precision == BESRA_PRECISION_BF16)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "bf16 is for CPUs, and the device is %s; use fp16", runner->device);
+    if (!runner->is_host || runner->fast_precisions >> precision & 1) return BESRA_OK;
+    if (precision == BESRA_PRECISION_BF16)
+        return BESRA_FAIL(
+            error, BESRA_ERR_UNSUPPORTED,
+            "bf16 needs a processor with AVX-512 BF16. This one (%s) has none, or the "
+            "build or BESRA_CPU_KERNELS leaves it out; use fp32. `besra doctor` lists "
+            "the precisions that are faster here",
+            runner->device_name);
+    if (precision == BESRA_PRECISION_FP16)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "fp16 needs a GPU, or an Arm processor with FHM, and the device is "
+                          "another CPU; use %s%s%s",
+                          runner->fast_precisions >> BESRA_PRECISION_BF16 & 1 ? "bf16 or fp32"
+                                                                              : "fp32",
+                          compiler->fallback ? ". No GPU was used because " : "",
+                          compiler->fallback ? compiler->fallback : "");
+    return BESRA_OK;
+}
+
 static besra_status choose_target(besra_compiler *compiler, besra_precision precision,
                                   besra_error *error) {
     const besra_runner *runner = compiler->runner;
-    if (precision == BESRA_PRECISION_FP16 && runner->narrow_type != BESRA_F16)
-        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
-                          "fp16 needs a GPU, and the device is the CPU; use fp32%s%s",
-                          compiler->fallback ? ". No GPU was used because " : "",
-                          compiler->fallback ? compiler->fallback : "");
+    BESRA_TRY(check_precision(compiler, precision, error));
     if (precision == BESRA_PRECISION_DEFAULT)
         precision = runner->default_type == BESRA_F16 ? BESRA_PRECISION_FP16 : BESRA_PRECISION_FP32;
     compiler->precision = precision;

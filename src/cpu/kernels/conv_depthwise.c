@@ -22,18 +22,18 @@ static bool depthwise_supports(const besra_node *node) {
 
 /* A row of RUN windows, whose first column is `left`. A `size` of 0 stands for any window. */
 VEC_INLINE void add_window_row(int size, int stride, bool is_inside, const besra_conv_shape *conv,
-                               const float *line, int64_t left, const float *weights, vec *sums) {
+                               const element *line, int64_t left, const float *weights, vec *sums) {
     const int64_t pitch = conv->in.pitch;
     const uint64_t width = (uint64_t)conv->in.w;
     const int columns = size ? (RUN - 1) * stride + size : 0;
     vec taps[WIDEST];
     UNROLLED for (int64_t kx = 0; kx < size; kx++) taps[kx] = vec_load(weights + kx * LANES);
     /* One pointer that moves, since there are too few registers for each column's offset. */
-    uintptr_t column = (uintptr_t)line + (uintptr_t)(left * pitch) * sizeof(float);
-    UNROLLED for (int i = 0; i < columns; i++, column += (uintptr_t)pitch * sizeof(float)) {
+    uintptr_t column = (uintptr_t)line + (uintptr_t)(left * pitch) * sizeof(element);
+    UNROLLED for (int i = 0; i < columns; i++, column += (uintptr_t)pitch * sizeof(element)) {
         __asm__("" : "+r"(column));
         if (!is_inside && (uint64_t)(left + i) >= width) continue;
-        vec input = vec_load((const float *)column); // NOLINT(performance-no-int-to-ptr)
+        vec input = map_load((const element *)column); // NOLINT(performance-no-int-to-ptr)
         VEC_KEEP(input);
         UNROLLED for (int kx = 0; kx < size; kx++) {
             int pixel = (i - kx) / stride;
@@ -45,14 +45,14 @@ VEC_INLINE void add_window_row(int size, int stride, bool is_inside, const besra
         UNROLLED for (int64_t pixel = 0; pixel < RUN; pixel++) {
             int64_t x = left + pixel * conv->window.x.stride + kx * conv->window.x.dilation;
             if ((uint64_t)x < width)
-                sums[pixel] = vec_fma(vec_load(line + x * pitch), vec_load(weights + kx * LANES),
+                sums[pixel] = vec_fma(map_load(line + x * pitch), vec_load(weights + kx * LANES),
                                       sums[pixel]);
         }
     }
 }
 
 VEC_INLINE void compute_run(int size, int stride, bool is_inside, const depthwise_state *state,
-                            const float *top, tap_range down, int64_t left, output_block block) {
+                            const element *top, tap_range down, int64_t left, output_block block) {
     const besra_conv_shape *conv = &state->conv;
     const int64_t row_stride = (int64_t)conv->window.y.dilation * conv->in.w * conv->in.pitch;
     const int64_t row_weights = (int64_t)(size ? size : conv->window.x.size) * LANES;
@@ -74,7 +74,7 @@ VEC_INLINE void compute_row(int size, int stride, const depthwise_state *state, 
     const besra_map *in = &state->conv.in, *out = &state->conv.out;
     const besra_window *window = &state->conv.window;
     tap_range down = taps_inside(&window->y, row % out->h, in->h);
-    const float *top = in->data;
+    const element *top = in->data;
     if (down.first < down.end) top += (row / out->h * in->h + down.position) * in->w * in->pitch;
     for (int x = 0; x < out->w; x += RUN) {
         int64_t left = besra_window_position(&window->x, x, 0);
@@ -137,6 +137,7 @@ static void depthwise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip)
 
 const besra_cpu_kernel ISA_SYMBOL(depthwise) = {.name = "depthwise",
                                                 .op = &besra_op_conv,
+                                                .type = ELEMENT_TYPE,
                                                 .supports = depthwise_supports,
                                                 .cost = NULL,
                                                 .prepare = depthwise_prepare,

@@ -7,8 +7,8 @@
 
 enum { MOST_TILE_VECTORS = REGISTERS * 3 / 4 };
 
-static inline float *conv_output(const besra_conv_shape *conv, int64_t pixel, int64_t channel) {
-    return (float *)conv->out.data + pixel * conv->out.pitch + channel;
+static inline element *conv_output(const besra_conv_shape *conv, int64_t pixel, int64_t channel) {
+    return (element *)conv->out.data + pixel * conv->out.pitch + channel;
 }
 
 /* Consecutive pixels, and some of their channels. */
@@ -46,12 +46,12 @@ VEC_INLINE void add_residual(const besra_map *residual, vec *sums, int pixels, i
     EACH_VECTOR(v, vectors) {
         int channel = block.channel + (int)v * LANES, left = residual->c - channel;
         if (left <= 0) break;
-        const float *from = (const float *)residual->data + block.pixel * pitch + channel;
+        const element *from = (const element *)residual->data + block.pixel * pitch + channel;
         if (left >= LANES) {
-            EACH_PIXEL(i, pixels, block) sums[i * vectors + v] += vec_load(from + i * pitch);
+            EACH_PIXEL(i, pixels, block) sums[i * vectors + v] += map_load(from + i * pitch);
         } else {
             EACH_PIXEL(i, pixels, block)
-            sums[i * vectors + v] += (vec)((ivec)vec_load(from + i * pitch) & lanes_below(left));
+            sums[i * vectors + v] += (vec)((ivec)map_load(from + i * pitch) & lanes_below(left));
         }
     }
 }
@@ -78,19 +78,19 @@ VEC_INLINE void finish_tile(const besra_conv_shape *conv, vec *sums, int pixels,
         activate_tile(&conv->after_residual, sums, pixels * vectors);
     }
     if (conv->slopes) apply_slopes(conv->slopes, sums, pixels, vectors, block);
-    float *out = conv_output(conv, block.pixel, block.channel);
+    element *out = conv_output(conv, block.pixel, block.channel);
     const int64_t pitch = conv->out.pitch, last = vectors - 1;
     const int last_lanes = block.channel_count - (int)last * LANES;
     if (last_lanes == LANES) {
         EACH_PIXEL(i, pixels, block) {
-            EACH_VECTOR(v, vectors) vec_store(out + i * pitch + v * LANES, sums[i * vectors + v]);
+            EACH_VECTOR(v, vectors) map_store(out + i * pitch + v * LANES, sums[i * vectors + v]);
         }
         return;
     }
     EACH_PIXEL(i, pixels, block) {
         EACH_VECTOR(v, last)
-        vec_store(out + i * pitch + v * LANES, sums[i * vectors + v]);
-        vec_store_first(out + i * pitch + last * LANES, sums[i * vectors + last], last_lanes);
+        map_store(out + i * pitch + v * LANES, sums[i * vectors + v]);
+        map_store_first(out + i * pitch + last * LANES, sums[i * vectors + last], last_lanes);
     }
 }
 
