@@ -11,8 +11,19 @@ enum { BESRA_IMAGE_PITCH = 4 };
 
 typedef struct besra_target besra_target;
 
+/* Which of a node's computed inputs and its output may be in 16 bits. */
+typedef enum {
+    BESRA_HALVES_NEVER,
+    BESRA_HALVES_ALIKE, /* All or none. */
+    BESRA_HALVES_FREELY
+} besra_half_use;
+
 struct besra_target {
     besra_type type; /* Of the feature maps that are not INT8. */
+    /* If that is FP32: a narrower type for the maps whose writers and readers all take it, and how
+     * a node does. Otherwise the function is NULL. */
+    besra_type half_type;
+    besra_half_use (*half_use)(const besra_target *target, const besra_node *node);
 
     /* One wide convolution is faster than several narrow ones, at some cost in memory. */
     bool joins_convs;

@@ -11,6 +11,7 @@
 typedef struct {
     besra_graph *graph;
     besra_type real_type;
+    bool mixes_types; /* The precision pass has given convolutions types that they take. */
     besra_error *error;
 } layout_pass;
 
@@ -104,6 +105,8 @@ static besra_status require_map(const layout_pass *pass, besra_node *node, int i
         like.type = BESRA_I8;
     else if (node->output->scale)
         like.type = pass->real_type;
+    else if (pass->mixes_types && node->op == &besra_op_conv && !value->constant)
+        like.type = value->type;
     if (is_fit_map(value, like.type)) return BESRA_OK;
     BESRA_TRY(insert_copy(pass, node, value, &like, &node->inputs[input]));
     arrange(node->inputs[input], true);
@@ -346,7 +349,10 @@ static void remove_unread_copies(besra_graph *graph) {
 }
 
 besra_status besra_pass_layout(besra_graph *graph, const besra_target *target, besra_error *error) {
-    layout_pass pass = {.graph = graph, .real_type = target->type, .error = error};
+    layout_pass pass = {.graph = graph,
+                        .real_type = target->type,
+                        .mixes_types = target->half_use != NULL,
+                        .error = error};
     for (int i = 0; i < graph->input_count; i++) {
         arrange(graph->inputs[i].value, true);
         arrange_as_image(graph->inputs[i].value);
