@@ -27,7 +27,7 @@ static besra_status read_options(const besra_engine_options *given, besra_engine
                       !options->width == !options->height,
                   "the input size is %ux%u; expected both sides from 1 to %d, or both 0",
                   options->width, options->height, MAX_SIDE);
-    BESRA_REQUIRE(error, options->precision >= 0 && options->precision <= BESRA_PRECISION_INT8,
+    BESRA_REQUIRE(error, options->precision >= 0 && options->precision <= BESRA_PRECISION_BF16,
                   "precision is %d; expected a BESRA_PRECISION_ value", options->precision);
     BESRA_REQUIRE(
         error, !options->calibration_path || options->precision == BESRA_PRECISION_INT8,

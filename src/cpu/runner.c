@@ -73,6 +73,10 @@ static besra_status cpu_describe(int index, besra_device_info *info, besra_error
     if (uname(&system) == 0)
         snprintf(info->architecture, sizeof info->architecture, "%.15s", system.machine);
     besra_cpu_list_kernels(info->kernels, sizeof info->kernels);
+    /* A faulty BESRA_CPU_KERNELS is reported when an engine is made. */
+    besra_cpu_device device;
+    if (besra_cpu_device_init(&device, 1, NULL) == BESRA_OK)
+        info->fast_precisions = besra_cpu_fast_precisions(&device);
     return BESRA_OK;
 }
 
@@ -94,6 +98,7 @@ static besra_status cpu_open(const besra_open_options *options, besra_runner **o
                              besra_error *error) {
     besra_cpu_device device;
     BESRA_TRY(besra_cpu_device_init(&device, options->threads, error));
+    device.precision = options->precision;
     cpu_runner *runner = calloc(1, sizeof *runner + (size_t)options->slot_count * sizeof(cpu_slot));
     if (!runner) return BESRA_OUT_OF_MEMORY(error);
     runner->base = (besra_runner){.backend = &besra_cpu_backend,
@@ -101,6 +106,7 @@ static besra_status cpu_open(const besra_open_options *options, besra_runner **o
                                   .is_host = true,
                                   .default_type = BESRA_F32,
                                   .narrow_type = BESRA_F32,
+                                  .fast_precisions = besra_cpu_fast_precisions(&device),
                                   .threads = device.threads,
                                   .slot_count = options->slot_count};
     runner->device = device;

@@ -3,6 +3,7 @@
 #include "cpu/target.h"
 
 #include "cpu/chain.h"
+#include "cpu/halves.h"
 
 enum {
     MOST_WEIGHTS = 40 * 1024, /* They are read again for every few rows. */
@@ -57,6 +58,8 @@ static int claim_chain(const besra_target *target, const besra_node *first, int 
 }
 
 besra_target besra_cpu_target(const besra_cpu_device *device) {
-    return (besra_target){
+    besra_target target = {
         .type = BESRA_F32, .has_full_epilogues = true, .claim = claim_chain, .device = device};
+    besra_cpu_allow_halves(&target);
+    return target;
 }

@@ -219,7 +219,8 @@ besra_status besra_network_run(const besra_network *network, const besra_tensor 
 
 besra_status besra_network_not_finite(const besra_network *network, const char *where,
                                       besra_error *error) {
-    const char *advice = network->compiler->target.type == BESRA_F16
+    const besra_target *target = &network->compiler->target;
+    const char *advice = target->type == BESRA_F16 || target->half_type == BESRA_F16
                              ? "its values may be too large for fp16, so try `precision=fp32`"
                              : "check the input, and that the weights belong to this model";
     return BESRA_FAIL(error, BESRA_ERR_NUMERIC, "%s gave an infinity or a NaN %s; %s",

@@ -55,6 +55,46 @@ static bool reads_as_position(const besra_node *node, int input) {
            node->output->type == BESRA_F32;
 }
 
+static bool reads_constant(const besra_node *node, int count) {
+    for (int i = 0; i < count; i++)
+        if (node->inputs[i] && node->inputs[i]->constant) return true;
+    return false;
+}
+
+static besra_half_use half_use_of(const besra_node *node, const besra_target *target) {
+    const besra_op *op = node->op;
+    if (node->output->type != BESRA_F32) return BESRA_HALVES_NEVER;
+    if (op == &besra_op_activation || op == &besra_op_binary)
+        return stays_in_range(node) ? target->half_use(target, node) : BESRA_HALVES_NEVER;
+    bool moves = besra_op_is_movement(op);
+    if (reads_constant(node, moves || op->takes_tensors ? node->input_count : 1))
+        return BESRA_HALVES_NEVER;
+    return moves ? BESRA_HALVES_ALIKE : target->half_use(target, node);
+}
+
+static void join(besra_value *group, besra_value *value) {
+    if (value && !value->constant) besra_join_groups(group, value);
+}
+
+/* For a target whose convolutions convert as they read and write. Values that must share a type
+ * form a group, which is narrow unless the caller, or a node without a narrow kernel, touches it.
+ * So nothing is ever copied just to convert it. */
+static void narrow_groups(besra_graph *graph, const besra_target *target) {
+    besra_value wide = {0};
+    for (int i = 0; i < graph->input_count; i++) join(&wide, graph->inputs[i].value);
+    for (int i = 0; i < graph->output_count; i++) join(&wide, graph->outputs[i].value);
+    BESRA_EACH_NODE (node, graph) {
+        besra_half_use use = half_use_of(node, target);
+        if (use == BESRA_HALVES_FREELY) continue;
+        if (use == BESRA_HALVES_NEVER) join(&wide, node->output);
+        for (int i = 0; i < node->input_count; i++) join(node->output, node->inputs[i]);
+    }
+    BESRA_EACH_NODE (node, graph)
+        if (besra_group_of(node->output) != besra_group_of(&wide))
+            node->output->type = target->half_type;
+    for (besra_value *value = graph->values; value; value = value->next) value->group_parent = NULL;
+}
+
 void besra_pass_precision(besra_graph *graph, const besra_target *target) {
     besra_type type = target->type;
     /* Afterwards `readers` counts only those that are no convolution. */
@@ -67,6 +107,7 @@ void besra_pass_precision(besra_graph *graph, const besra_target *target) {
             node->inputs[i]->readers -= node->op == &besra_op_conv;
         }
     }
+    if (target->half_use) narrow_groups(graph, target);
     if (type == BESRA_F32) return;
     for (int i = 0; i < graph->input_count; i++) {
         besra_value *input = graph->inputs[i].value;

@@ -41,6 +41,11 @@ static void run_case(kernel_case *test, const besra_cpu_kernel *kernel, int thre
     besra_cpu_shared_release(&shared);
 }
 
+/* In 16 bits the output is rounded, and so are the inputs and weights of a product. */
+static double tolerance_of(besra_type type) {
+    return type == BESRA_F32 ? 5e-5 : type == BESRA_F16 ? 3e-3 : 2e-2;
+}
+
 static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool only_once) {
     static const int other_counts[] = {2, 3, 16, BY_STRIPS};
     char *other = malloc(test->plan.arena_size);
@@ -53,7 +58,8 @@ static void check_kernel(kernel_case *test, const besra_cpu_kernel *kernel, bool
                 other_counts[i]);
     }
     free(other);
-    kernel_case_check(test, kernel->name, 5e-5);
+    kernel_case_check(test, kernel->name,
+                      tolerance_of(kernel->mixes_types ? kernel->type : test->output->type));
 }
 
 static bool is_wanted(const besra_cpu_kernel_set *set, const char *only) {
@@ -62,38 +68,58 @@ static bool is_wanted(const besra_cpu_kernel_set *set, const char *only) {
     return !(set->needs & BESRA_CPU_AMX) || besra_cpu_request_amx();
 }
 
+typedef struct {
+    const char *only; /* The one set to run; or NULL. */
+    bool is_brief;
+    int runs[MOST_SETS][MOST_KERNELS], walk_runs[BESRA_WALK_COUNT];
+} tally;
+
+static void check_case(tally *all, size_t index, besra_type type) {
+    const besra_cpu_kernel_set *sets = besra_cpu_kernel_sets;
+    kernel_case test;
+    kernel_case_create(&test, index, type);
+    for (int set = 0; sets[set].name; set++) {
+        for (int i = 0; is_wanted(&sets[set], all->only) && sets[set].kernels[i]; i++) {
+            if (!besra_cpu_kernel_takes(sets[set].kernels[i], test.node)) continue;
+            check_kernel(&test, sets[set].kernels[i], all->is_brief);
+            all->runs[set][i]++;
+        }
+    }
+    if (test.node->op->walk) {
+        check_kernel(&test, besra_cpu_fallback(test.node), all->is_brief);
+        all->walk_runs[kernel_walk_kind(test.node)]++;
+    }
+    kernel_case_release(&test);
+}
+
+/* The 16-bit type of the wanted sets, or else FP32. */
+static besra_type half_type(const char *only) {
+    for (const besra_cpu_kernel_set *set = besra_cpu_kernel_sets; set->name; set++)
+        if (is_wanted(set, only) && besra_precision_is_half(set->precision))
+            return set->kernels[0]->type;
+    return BESRA_F32;
+}
+
 /* An argument names the one set to run, once for each case but the largest: an emulator is slow.
  * With `--full` after it, the set runs in full. */
 int main(int argc, char **argv) {
     const besra_cpu_kernel_set *sets = besra_cpu_kernel_sets;
     const char *only = argc > 1 ? argv[1] : NULL;
-    bool is_brief = argc == 2;
-    int runs[MOST_SETS][MOST_KERNELS] = {0}, walk_runs[BESRA_WALK_COUNT] = {0};
+    tally all = {.only = only, .is_brief = argc == 2};
+    besra_type half = half_type(only);
     for (size_t index = 0; index < case_spec_count; index++) {
-        if (is_brief && besra_shape_count(&case_specs[index].shape) > LARGE_INPUT) continue;
-        if (case_specs[index].runs != EVERYWHERE && case_specs[index].runs != ON_CPU_IN_FP32)
-            continue;
-        kernel_case test;
-        kernel_case_create(&test, index, BESRA_F32);
-        for (int set = 0; sets[set].name; set++) {
-            for (int i = 0; is_wanted(&sets[set], only) && sets[set].kernels[i]; i++) {
-                if (!besra_cpu_kernel_takes(sets[set].kernels[i], test.node)) continue;
-                check_kernel(&test, sets[set].kernels[i], is_brief);
-                runs[set][i]++;
-            }
-        }
-        if (test.node->op->walk) {
-            check_kernel(&test, besra_cpu_fallback(test.node), is_brief);
-            walk_runs[kernel_walk_kind(test.node)]++;
-        }
-        kernel_case_release(&test);
+        const case_spec *spec = &case_specs[index];
+        if (all.is_brief && besra_shape_count(&spec->shape) > LARGE_INPUT) continue;
+        if (spec->runs != EVERYWHERE && spec->runs != ON_CPU_IN_FP32) continue;
+        check_case(&all, index, BESRA_F32);
+        if (half != BESRA_F32 && !spec->int8) check_case(&all, index, half);
     }
     for (int kind = 0; kind < BESRA_WALK_COUNT; kind++)
-        REQUIRE(walk_runs[kind], "no case runs walk %d", kind);
+        REQUIRE(all.walk_runs[kind], "no case runs walk %d", kind);
     for (int set = 0; sets[set].name; set++) {
         if (!is_wanted(&sets[set], only)) continue;
         for (int i = 0; sets[set].kernels[i]; i++)
-            REQUIRE(runs[set][i], "no case runs %s", sets[set].kernels[i]->name);
+            REQUIRE(all.runs[set][i], "no case runs %s", sets[set].kernels[i]->name);
         printf("%s: passed\n", sets[set].name);
     }
     return 0;
