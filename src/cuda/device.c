@@ -176,7 +176,9 @@ besra_status besra_cuda_describe(int index, besra_device_info *info, besra_error
     size_t memory, length = 0;
     BESRA_TRY(read_properties(&device, index, error));
     BESRA_CUDA_TRY(error, cuDeviceTotalMem, &memory, device.handle);
-    *info = (besra_device_info){.memory_bytes = memory};
+    *info =
+        (besra_device_info){.memory_bytes = memory, .fast_precisions = 1u << BESRA_PRECISION_INT8};
+    if (besra_cuda_has_fast_fp16(&device)) info->fast_precisions |= 1u << BESRA_PRECISION_FP16;
     snprintf(info->id, sizeof info->id, "cuda:%hu", (unsigned short)index);
     snprintf(info->name, sizeof info->name, "%s", device.name);
     snprintf(info->architecture, sizeof info->architecture, "sm_%d", device.architecture);

@@ -90,4 +90,9 @@ besra_status besra_cuda_buffer_reserve(besra_cuda_buffer *buffer, besra_memory m
 besra_status besra_cuda_check_memory(const besra_cuda_device *device, const void *data, size_t size,
                                      besra_error *error);
 
+static inline bool besra_cuda_has_fast_fp16(const besra_cuda_device *device) {
+    enum { FIRST_WITH_FAST_FP16 = 70 };
+    return device->architecture >= FIRST_WITH_FAST_FP16;
+}
+
 #endif

@@ -44,14 +44,12 @@ static besra_status create_queues(besra_cuda_runner *runner, besra_error *error)
 
 static besra_status open_runner(besra_cuda_runner *runner, const besra_open_options *options,
                                 besra_error *error) {
-    enum { FIRST_WITH_FAST_FP16 = 70 };
     besra_cuda_device *device = &runner->device;
     besra_runner *base = &runner->base;
     BESRA_TRY(besra_cuda_device_open(device, options->index, true, error));
     *base = (besra_runner){.backend = &besra_cuda_backend,
                            .services_device = device,
-                           .default_type =
-                               device->architecture >= FIRST_WITH_FAST_FP16 ? BESRA_F16 : BESRA_F32,
+                           .default_type = besra_cuda_has_fast_fp16(device) ? BESRA_F16 : BESRA_F32,
                            .narrow_type = BESRA_F16,
                            .slot_count = options->slot_count};
     snprintf(base->device, sizeof base->device, "cuda:%hu", (unsigned short)options->index);
