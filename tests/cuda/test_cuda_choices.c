@@ -13,7 +13,7 @@ static void give_scales(besra_graph *graph, int mix) {
     static uint32_t seed = 1;
     BESRA_EACH_NODE (node, graph) {
         seed = seed * 1664525 + 1013904223;
-        if (besra_suits_int8(node) && (int)((seed >> 8) % MIXES) <= mix)
+        if (besra_suits_int8(node, false) && (int)((seed >> 8) % MIXES) <= mix)
             ((besra_conv_attrs *)node->attrs)->input_scale = mix % 2 || seed >> 31 ? 0.1f : 0.2f;
     }
 }
