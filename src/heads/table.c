@@ -135,6 +135,14 @@ static bool find_axes_from(besra_table *table, int first) {
     return true;
 }
 
+/* If a channel's first sample makes no triangle, all of that channel's lie on one line. */
+static bool is_first_of_channel(const besra_table *table, int sample) {
+    const besra_source *sources = table->sample_sources;
+    for (int i = 0; i < sample; i++)
+        if (sources[i].has_cell && besra_same_channel(&sources[i], &sources[sample])) return false;
+    return true;
+}
+
 static void choose_samples(besra_formula *formula, besra_table *table, besra_place key) {
     for (int i = 0; i < BESRA_MIN(table->row_count, BESRA_MOST_SAMPLES); i++) {
         key.at[1] = sampled_row(i, table->row_count);
@@ -144,7 +152,7 @@ static void choose_samples(besra_formula *formula, besra_table *table, besra_pla
         table->sample_sources[table->sample_count++] = source;
     }
     for (int i = 0; i < table->sample_count && !table->has_axes; i++)
-        table->has_axes = find_axes_from(table, i);
+        table->has_axes = is_first_of_channel(table, i) && find_axes_from(table, i);
 }
 
 /* A power of two where one gives the grid, since a map's last cells may overhang the input. */

@@ -20,8 +20,9 @@ static bool touches_outputs(const besra_node *node, const besra_node *writer) {
     return false;
 }
 
+/* The latest first, since a node most often reads the one before it. */
 static bool must_follow(const besra_node *node, besra_node *const *earlier, int count) {
-    for (int i = 0; i < count; i++)
+    for (int i = count - 1; i >= 0; i--)
         if (touches_outputs(node, earlier[i]) || touches_outputs(earlier[i], node)) return true;
     return false;
 }

@@ -8,21 +8,33 @@ typedef struct {
     int heads;
 } block;
 
-/* Where each cell lies, as sines and cosines of its row and then of its column. */
+/* The sines and cosines of each place along one side, as [side, count]. */
+static const float *side_positions(besra_builder *b, int64_t side, int64_t count) {
+    float *values = BESRA_BUILD_NEW(b, float, side *count);
+    for (int64_t c = 0; c < count; c++) {
+        double period = pow(10000, (double)(c - c % 2) / (double)count);
+        double turn = 2 * M_PI / ((double)side + 1e-6) / period;
+        for (int64_t at = 0; at < side; at++) {
+            double angle = (double)(at + 1) * turn;
+            values[at * count + c] = (float)(c % 2 ? cos(angle) : sin(angle));
+        }
+    }
+    return values;
+}
+
+/* Where each cell lies: its row's sines and cosines, and then its column's. */
 static besra_value *sine_positions(besra_builder *b, int64_t height, int64_t width, int64_t depth) {
     float *values;
     besra_value *positions =
         besra_build_blank(b, BESRA_F32, (besra_shape){3, {1, height * width, depth}}, &values);
     int64_t half = depth / 2;
-    for (int64_t c = 0; c < depth; c++) {
-        int64_t pair = c % half / 2, side = c < half ? height : width;
-        double turn =
-            2 * M_PI / ((double)side + 1e-6) / pow(10000, (double)(2 * pair) / (double)half);
-        for (int64_t at = 0; at < side; at++) {
-            float value =
-                (float)(c % 2 ? cos((double)(at + 1) * turn) : sin((double)(at + 1) * turn));
-            for (int64_t other = 0; other < (c < half ? width : height); other++)
-                values[(c < half ? at * width + other : other * width + at) * depth + c] = value;
+    size_t half_size = (size_t)half * sizeof *values;
+    const float *rows = side_positions(b, height, half);
+    const float *columns = side_positions(b, width, half);
+    for (int64_t y = 0; y < height; y++) {
+        for (int64_t x = 0; x < width; x++, values += depth) {
+            memcpy(values, rows + y * half, half_size);
+            memcpy(values + half, columns + x * half, half_size);
         }
     }
     return positions;
