@@ -20,6 +20,9 @@ enum {
 typedef struct {
     int32_t cells;
     int32_t input_size; /* The network's pixels that they span. */
+    /* Not 0 if the network goes on to resize them to so many, which this stage does instead. */
+    int32_t enlarged_cells;
+    int32_t aligns_corners; /* In that resize. */
 } besra_map_axis;
 
 typedef struct {
@@ -53,8 +56,8 @@ BESRA_INLINE float besra_map_read(const besra_dense_map *map, int image, int32_t
 }
 
 BESRA_INLINE bool besra_map_value_is_valid(const besra_dense_map *map, float value) {
-    if (map->sampling == BESRA_MAP_NEAREST) return value >= 0 && value < BESRA_MOST_MAP_CLASSES;
-    return besra_is_finite(value);
+    bool holds_ids = map->sampling == BESRA_MAP_NEAREST && map->channels == 1;
+    return holds_ids ? value >= 0 && value < BESRA_MOST_MAP_CLASSES : besra_is_finite(value);
 }
 
 /* Where a pixel of the source lies among the map's cells. */
@@ -75,10 +78,22 @@ BESRA_INLINE float besra_map_point(besra_map_sampling sampling, besra_map_axis a
     return input * ((float)axis.cells / (float)axis.input_size) - 0.5f;
 }
 
+BESRA_INLINE float besra_map_point_before_enlarging(besra_map_axis axis, float point) {
+    float last = (float)(axis.cells - 1);
+    if (axis.aligns_corners)
+        point *= last / (float)(axis.enlarged_cells - 1);
+    else
+        point = (point + 0.5f) * ((float)axis.cells / (float)axis.enlarged_cells) - 0.5f;
+    return besra_clamp(point, 0, last);
+}
+
 /* The two cells that a pixel of the picture lies between. */
 BESRA_INLINE besra_taps besra_map_taps(besra_map_sampling sampling, besra_map_axis axis,
                                        const besra_frame_axis *frame, int32_t pixel) {
-    float point = besra_map_point(sampling, axis, frame, pixel - frame->region_start);
+    besra_map_axis output = axis;
+    if (axis.enlarged_cells) output.cells = axis.enlarged_cells;
+    float point = besra_map_point(sampling, output, frame, pixel - frame->region_start);
+    if (axis.enlarged_cells) point = besra_map_point_before_enlarging(axis, point);
     return besra_taps_at(point, axis.cells);
 }
 
