@@ -5,13 +5,17 @@ usage: tasks.py cpu|cuda MODEL.onnx...
 The models are Ultralytics' exports. Its predict takes the same file through ONNX Runtime on the
 CPU, and the .pt file beside it in FP16 on a GPU. The threshold is chosen to keep 20 objects. Both
 sides take the picture from host memory and leave their results there, in turns. Ultralytics makes
-its masks at the network's size, and Besra at the picture's."""
+its masks at the network's size, and Besra at the picture's.
+
+An oriented model needs its angles even for boxes alone, so compare its time on the device with that
+of a plain detector of the same size."""
 
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +32,8 @@ SIZE = 1920, 1080
 OBJECTS = 20
 ROUNDS, CALLS = 5, 10
 WITH_BOXES = {"detect", "segment", "pose", "obb"}
+MAP_PIXEL_BYTES = {"semantic": 1, "depth": 4, "matte": 1}
+MAP_BATCHES = 1, 16
 
 
 def wall_ms(call: Callable[[], object]) -> Callable[[], float]:
@@ -76,14 +82,36 @@ def measure(device: str, path: Path, picture: Any) -> list[object]:
         timers.append(device_ms(besra.Detector(path, device=device, task="detect"), picture, conf))
     whole, theirs, alone, *boxes = in_turns(timers)
     added = f"{alone / boxes[0] - 1:.0%}" if boxes else ""
-    return [path.stem, ours.task, whole, theirs, theirs / whole, added]
+    return [path.stem, ours.task, whole, theirs, theirs / whole, alone, added]
+
+
+def measure_map(path: Path, task: str, batch: int, picture: Any) -> list[object]:
+    """The floor is that of reading the last layer's FP16 cells and writing the pixels, once."""
+    sys.path.append(str(ROOT / "tests"))
+    api = import_module("support.engine")
+    engine = api.Engine(api.Model(path), "cuda", batch=batch)
+    layers = engine.layers()
+    ms_per_byte = min(layer.floor_ms / layer.bytes for layer in layers)
+    cells = int(np.prod(list(layers[-1].dims)[: layers[-1].rank]))
+    floor = ms_per_byte * (2 * cells + batch * SIZE[0] * SIZE[1] * MAP_PIXEL_BYTES[task])
+    stage = engine.profile(*[picture] * batch)[-1]
+    return [path.stem, batch, 1e3 * stage, 1e3 * floor, stage / floor]
 
 
 def main() -> None:
     device, *paths = sys.argv[1:]
     picture = np.asarray(Image.open(ROOT / "examples/coffee.jpg").resize(SIZE))
-    header = ["Model", "Task", "Besra, ms", "Ultralytics, ms", "Ratio", "Added to boxes alone"]
-    print_table(header, [measure(device, Path(path), picture) for path in paths])
+    header = ["Model", "Task", "Besra, ms", "Ultralytics, ms", "Ratio", "On the device, ms"]
+    rows = [measure(device, Path(path), picture) for path in paths]
+    print_table([*header, "Added to boxes alone"], rows)
+    maps = [
+        measure_map(Path(path), str(task), batch, picture)
+        for path, (_, task, *_) in zip(paths, rows)
+        for batch in MAP_BATCHES
+        if task in MAP_PIXEL_BYTES and device != "cpu"
+    ]
+    if maps:
+        print_table(["Model", "Batch", "Resize and argmax, us", "Floor, us", "Ratio"], maps)
 
 
 if __name__ == "__main__":

@@ -124,6 +124,13 @@ class Engine(Handle):
         call("engine_detect", self.handle, array_of(frames), len(frames), self.results.handle)
         return self.results.frames()
 
+    def profile(self, *pictures):
+        """Milliseconds for preprocessing, each layer, and what follows the network."""
+        frames = [frame_of(picture) for picture in pictures]
+        times = np.zeros(self.info.layer_count + 2)
+        call("engine_profile", self.handle, array_of(frames), len(frames), times, len(times))
+        return times
+
     def ports(self, role):
         count = getattr(self.info, role + "_count")
         return [query("engine_get_" + role, "tensor_info", self.handle, i) for i in range(count)]
