@@ -6,6 +6,13 @@
 
 typedef uint32_t uvec __attribute__((vector_size(sizeof(vec))));
 
+/* A mask of the first lanes. */
+VEC_INLINE ivec lanes_below(int count) {
+    ivec lanes;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    return lanes < count;
+}
+
 /* A power of two times a factor near 1. */
 typedef struct {
     vec power, factor;

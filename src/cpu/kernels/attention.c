@@ -59,16 +59,25 @@ static void pack_head(const attention_state *s, int64_t head, float scale, float
 }
 
 /* Turns scores into exp(score - largest), and returns their sum. */
-static float exponentiate(const attention_state *s, float *scores) {
-    vec most = vec_load(scores), sums = vec_all(0);
-    for (int64_t key = LANES; key < s->padded_keys; key += LANES)
-        most = vec_max(most, vec_load(scores + key));
+static float exponentiate(const attention_state *s, float *scores, vec most) {
     float largest = most[0];
     for (int lane = 1; lane < LANES; lane++) largest = BESRA_MAX(largest, most[lane]);
-    for (int64_t key = 0; key < s->padded_keys; key += LANES) {
-        /* The floor keeps the products with the values clear of denormals, which are slow. */
-        vec_store(scores + key, vec_exp(vec_max(vec_all(-60), vec_load(scores + key) - largest)));
-        sums += vec_load_within(scores + key, s->key_count - key);
+    const int64_t count = s->key_count, padded = s->padded_keys;
+    vec sums = vec_all(0);
+    for (int64_t key = 0; key < padded; key += WIDTH) {
+        vec pair[2];
+        EACH_VECTOR(i, 2) {
+            /* The floor keeps the products with the values clear of denormals, which are slow. */
+            vec exponent = vec_max(vec_all(-60), vec_load(scores + key + i * LANES) - largest);
+            vec_exponential e = vec_split_exp(exponent, 1);
+            pair[i] = e.power * e.factor;
+            vec_store(scores + key + i * LANES, pair[i]);
+        }
+        if (key + WIDTH > count) {
+            EACH_VECTOR(i, 2)
+            pair[i] = (vec)((ivec)pair[i] & lanes_below((int)(count - key - i * LANES)));
+        }
+        sums += pair[0] + pair[1];
     }
     return vec_total(sums);
 }
@@ -85,6 +94,8 @@ static void attention_task(const void *context, int64_t task, int worker) {
     for (; first < end; first += ROWS) {
         const float *rows[ROWS];
         float shares[ROWS];
+        vec most[ROWS];
+        for (int row = 0; row < ROWS; row++) most[row] = vec_all(-INFINITY);
         for (int row = 0; row < ROWS; row++)
             rows[row] = row_of(&s->queries, head, BESRA_MIN(first + row, end - 1));
         for (int64_t key = 0; key < s->padded_keys; key += WIDTH) {
@@ -92,10 +103,12 @@ static void attention_task(const void *context, int64_t task, int worker) {
             multiply_tile(sums, ROWS, 2, rows, 0, keys + key * s->depth, s->depth);
             UNROLLED for (int64_t i = 0; i < (int64_t)2 * ROWS; i++)
                 vec_store(scores + i / 2 * s->padded_keys + key + i % 2 * LANES, sums[i]);
+            EACH_VECTOR(row, ROWS)
+            most[row] = vec_max(most[row], vec_max(sums[2 * row], sums[2 * row + 1]));
         }
         for (int row = 0; row < ROWS; row++) {
             rows[row] = scores + row * s->padded_keys;
-            shares[row] = 1 / exponentiate(s, scores + row * s->padded_keys);
+            shares[row] = 1 / exponentiate(s, scores + row * s->padded_keys, most[row]);
         }
         for (int64_t d = 0; d < s->value_depth; d += WIDTH) {
             vec sums[2 * ROWS] = {0};

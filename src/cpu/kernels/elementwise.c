@@ -91,30 +91,66 @@ VEC_INLINE void compute_line(const line *own) {
     }
 }
 
+/* The same, with no decisions left but a piecewise linear activation. */
+VEC_INLINE void combine_maps(int32_t kind, const line *own) {
+    const element *first = own->first.data, *second = own->second.data;
+    const int last = own->length - LANES;
+    vec ending = combine(kind, map_load(first + last), map_load(second + last));
+    vec_activate_piecewise(own->f, &ending, 1);
+    for (int at = 0; at < last; at += LANES) {
+        vec value = combine(kind, map_load(first + at), map_load(second + at));
+        vec_activate_piecewise(own->f, &value, 1);
+        map_store(own->to + at, value);
+    }
+    map_store(own->to + last, ending);
+}
+
+/* So many lines along the walk's next axis, from this one on. A sum or product of
+ * maps has its `kind` as a constant, and at least a vector to a line. For any other it is -1. */
+VEC_INLINE void compute_lines(int32_t kind, const besra_cpu_layer *layer, int64_t first,
+                              int64_t count) {
+    const besra_walk *walk = layer->state;
+    const int last = layer->node->input_count, length = (int)walk->dims[0].value;
+    const besra_operand out = walk->operands[0], a = walk->operands[1], b = walk->operands[last];
+    const besra_item item = besra_item_at(walk, 3, (int32_t)(first * length), 0, 1);
+    line own = {.kind = last == 2 ? walk->variant : -1, .length = length, .f = walk->activation};
+    for (int64_t i = 0; i < count; i++) {
+        own.to = (element *)out.data + item.at[0] + i * out.strides[1];
+        own.first = run_at(&a, item.at[1] + i * a.strides[1]);
+        own.second = run_at(&b, item.at[last] + i * b.strides[1]);
+        if (kind < 0)
+            compute_line(&own);
+        else
+            combine_maps(kind, &own);
+    }
+}
+
+static bool combines_maps(const besra_cpu_layer *layer, int32_t kind) {
+    const besra_walk *walk = layer->state;
+    bool fits = layer->node->input_count == 2 && walk->variant == kind &&
+                walk->dims[0].value >= LANES &&
+                besra_activation_is_piecewise_linear(walk->activation);
+    for (int i = 1; fits && i <= 2; i++)
+        fits = walk->operands[i].strides[0] == 1 && walk->operands[i].type == ELEMENT_TYPE;
+    return fits;
+}
+
 /* Lines of a few channels are short, so they are found by steps along the next axis. */
 static void elementwise_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const besra_cpu_layer *layer = context;
     const besra_walk *walk = layer->state;
-    const besra_operand *operands = walk->operands;
-    int inputs = layer->node->input_count;
-    line own = {.kind = inputs == 2 ? walk->variant : -1,
-                .length = (int)walk->dims[0].value,
-                .f = walk->activation};
-    int64_t lines = walk->item_count / own.length;
-    int64_t run = walk->rank > 1 ? walk->dims[1].value : 1;
-    int64_t end = lines * (task + 1) / layer->task_count;
-    for (int64_t first = lines * task / layer->task_count; first < end;) {
-        besra_item item = besra_item_at(walk, 3, (int32_t)(first * own.length), 0, 1);
-        int64_t count = BESRA_MIN(run - first % run, end - first);
-        for (int64_t i = 0; i < count; i++) {
-            own.to = (element *)operands[0].data + item.at[0] + i * operands[0].strides[1];
-            own.first = run_at(&operands[1], item.at[1] + i * operands[1].strides[1]);
-            own.second =
-                run_at(&operands[inputs], item.at[inputs] + i * operands[inputs].strides[1]);
-            compute_line(&own);
-        }
-        first += count;
+    const int64_t lines = walk->item_count / walk->dims[0].value;
+    const int64_t run = walk->rank > 1 ? walk->dims[1].value : 1;
+    const int64_t end = lines * (task + 1) / layer->task_count;
+    for (int64_t first = lines * task / layer->task_count, count; first < end; first += count) {
+        count = BESRA_MIN(run - first % run, end - first);
+        if (combines_maps(layer, BESRA_BINARY_ADD))
+            compute_lines(BESRA_BINARY_ADD, layer, first, count);
+        else if (combines_maps(layer, BESRA_BINARY_MULTIPLY))
+            compute_lines(BESRA_BINARY_MULTIPLY, layer, first, count);
+        else
+            compute_lines(-1, layer, first, count);
     }
 }
 

@@ -34,12 +34,6 @@ VEC_INLINE void activate_tile(const besra_activation *f, vec *sums, int count) {
     EACH_VECTOR(i, count) sums[i] = spilled[i];
 }
 
-VEC_INLINE ivec lanes_below(int count) {
-    ivec lanes;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
-    return lanes < count;
-}
-
 VEC_INLINE void add_residual(const besra_map *residual, vec *sums, int pixels, int vectors,
                              output_block block) {
     const int64_t pitch = residual->pitch;
