@@ -5,31 +5,35 @@
 
 #define HUGE_NUMBER 3e4f /* Under half of FP16's largest, so that a sum of two fits. */
 
-/* Masks and padded anchors are made of numbers near FP32's largest. */
-static bool is_huge_constant(const besra_value *value) {
+/* Masks and padded anchors are made of numbers near FP32's largest. Many nodes may read one large
+ * constant, such as a position embedding, which is scanned once. */
+static bool is_huge_constant(const besra_value *value, const besra_value **last_small) {
+    if (value == *last_small) return false;
     const float *numbers = value->type == BESRA_F32 ? value->constant : NULL;
     int64_t count = numbers ? besra_shape_count(&value->shape) : 0;
     int is_huge = 0; /* Without an early exit, the loop is vectorised. */
     for (int64_t i = 0; i < count; i++) is_huge |= !(fabsf(numbers[i]) < HUGE_NUMBER);
+    if (numbers && !is_huge) *last_small = value;
     return is_huge;
 }
 
-static bool stays_in_range(const besra_node *node) {
+static bool stays_in_range(const besra_node *node, const besra_value **last_small) {
     if (node->op == &besra_op_activation)
         return ((const besra_activation *)node->attrs)->kind < BESRA_ACT_EXP;
     if (node->op == &besra_op_convert) return node->inputs[0]->type == BESRA_F16;
     if (node->op == &besra_op_select)
-        return !is_huge_constant(node->inputs[1]) && !is_huge_constant(node->inputs[2]);
+        return !is_huge_constant(node->inputs[1], last_small) &&
+               !is_huge_constant(node->inputs[2], last_small);
     if (node->op != &besra_op_binary)
         return node->op == &besra_op_resample || node->op == &besra_op_gather ||
                node->op == &besra_op_concat;
     int32_t kind = ((const besra_binary_attrs *)node->attrs)->kind;
     return kind != BESRA_BINARY_DIVIDE && kind != BESRA_BINARY_POWER &&
-           node->inputs[0] != node->inputs[1] && !is_huge_constant(node->inputs[0]) &&
-           !is_huge_constant(node->inputs[1]);
+           node->inputs[0] != node->inputs[1] && !is_huge_constant(node->inputs[0], last_small) &&
+           !is_huge_constant(node->inputs[1], last_small);
 }
 
-static bool can_be_narrow(const besra_node *node) {
+static bool can_be_narrow(const besra_node *node, const besra_value **last_small) {
     const besra_op *op = node->op;
     if (op == &besra_op_conv || node->output->readers == 0) return true;
     if (node->output->feeds_position) return false;
@@ -44,7 +48,7 @@ static bool can_be_narrow(const besra_node *node) {
         return reads_narrow;
     }
     return reads_narrow && (op == &besra_op_pool || op == &besra_op_upsample ||
-                            (node->output->feeds_conv && stays_in_range(node)));
+                            (node->output->feeds_conv && stays_in_range(node, last_small)));
 }
 
 /* FP16 cannot tell the cells of a large map apart finely enough. */
@@ -114,11 +118,12 @@ void besra_pass_precision(besra_graph *graph, const besra_target *target) {
         if (input->type == BESRA_F32 && input->shape.rank == 4 && input->feeds_conv)
             input->type = type;
     }
+    const besra_value *last_small = NULL;
     BESRA_EACH_NODE (node, graph) {
         if (node->output->type != BESRA_F32) continue;
         if (besra_op_is_movement(node->op) && node->op != &besra_op_concat)
             node->output->type = node->inputs[0]->type;
-        else if (can_be_narrow(node))
+        else if (can_be_narrow(node, &last_small))
             node->output->type = type;
     }
 }
