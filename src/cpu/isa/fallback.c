@@ -36,6 +36,22 @@ static void walk_task(const void *context, int64_t task, int worker) {
                    count * (task + 1) / layer->task_count);
 }
 
+/* ShuffleNet's channel shuffle. Spelled out, so that it is vectorised. */
+static inline __attribute__((always_inline)) void
+interleave(int64_t size, char *restrict to, const char *first, const char *second, int64_t length) {
+    if (size == sizeof(float)) {
+        for (int64_t i = 0; i < length; i++) {
+            ((float *)to)[2 * i] = ((const float *)first)[i];
+            ((float *)to)[2 * i + 1] = ((const float *)second)[i];
+        }
+    } else {
+        for (int64_t i = 0; i < length; i++) {
+            ((uint16_t *)to)[2 * i] = ((const uint16_t *)first)[i];
+            ((uint16_t *)to)[2 * i + 1] = ((const uint16_t *)second)[i];
+        }
+    }
+}
+
 /* Moves elements of a constant size, a plane of the two fastest axes at a time, with the longer of
  * them innermost. */
 static inline __attribute__((always_inline)) void copy_planes(int64_t size, const besra_walk *walk,
@@ -58,6 +74,10 @@ static inline __attribute__((always_inline)) void copy_planes(int64_t size, cons
             int64_t index = besra_take_remainder(&rest, &walk->dims[axis]);
             target += index * to->strides[axis] * size;
             source += index * from->strides[axis] * size;
+        }
+        if (lines == 2 && to_line == size && to_stride == 2 * size && from_stride == size) {
+            interleave(size, target, source, source + from_line, length);
+            continue;
         }
         for (int64_t line = 0; line < lines; line++, target += to_line, source += from_line) {
             if (to_stride == size && from_stride == size && length >= SHORT_AXIS)
