@@ -143,10 +143,15 @@ static besra_dense_map dense_map_of(const besra_network *network) {
     besra_map_sampling sampling = BESRA_MAP_HALF_PIXEL;
     if (head->map_aligns_corners) sampling = BESRA_MAP_ALIGNED_CORNERS;
     if (head->map_holds_ids) sampling = BESRA_MAP_NEAREST;
-    return (besra_dense_map){.x = {.cells = map->width, .input_size = network->width},
-                             .y = {.cells = map->height, .input_size = network->height},
-                             .channels = map->channels,
-                             .sampling = sampling};
+    besra_map_axis x = {.cells = map->width,
+                        .input_size = network->width,
+                        .enlarged_cells = map->enlarged_width,
+                        .aligns_corners = map->enlarges_with_aligned_corners};
+    besra_map_axis y = {.cells = map->height,
+                        .input_size = network->height,
+                        .enlarged_cells = map->enlarged_height,
+                        .aligns_corners = map->enlarges_with_aligned_corners};
+    return (besra_dense_map){.x = x, .y = y, .channels = map->channels, .sampling = sampling};
 }
 
 static void plan_field(const besra_network *network, int index, besra_task_plan *task) {

@@ -43,6 +43,9 @@ typedef struct {
 typedef struct {
     int plane; /* Among the graph's planes: [B, height * width, 1, channels]. */
     int32_t width, height, channels; /* No channels, no map. */
+    /* Not 0 if the network's own output is the plane resized to this, by bilinear steps. */
+    int32_t enlarged_width, enlarged_height;
+    bool enlarges_with_aligned_corners;
 } besra_head_map;
 
 /* Where a graph of one size holds the head's numbers. */
@@ -97,9 +100,8 @@ typedef struct {
      * levels. Otherwise BESRA_TASK_NONE, and the fields tell the task. A classifier's map holds
      * probabilities, and a matte's 0..1. A semantic map holds a score for each class. */
     besra_task map_task;
-    /* For a semantic map of one channel: it holds class ids; or else class 1 is above this. */
-    bool map_holds_ids;
-    float map_threshold;
+    bool map_holds_ids;      /* The network gives class ids, so a pixel takes the nearest one. */
+    float map_threshold;     /* Class 1 is above this, in a semantic map of one score. */
     bool map_aligns_corners; /* Its framework resizes it to the picture so. */
 
     besra_threshold score;
