@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "heads/describe.h"
+#include "heads/enlargement.h"
 #include "heads/map_ending.h"
 #include "heads/planes.h"
 #include "model/task.h"
@@ -145,8 +146,8 @@ static bool holds_probabilities(const dense_map *map) {
 }
 
 /* As [B, cells, 1, channels]. */
-static besra_value *view_of(besra_builder *b, const besra_hints *hints, const dense_map *map) {
-    besra_value *value = besra_build_cast(b, hints->outputs[map->output].value, BESRA_F32);
+static besra_value *view_of(besra_builder *b, besra_value *value, const dense_map *map) {
+    value = besra_build_cast(b, value, BESRA_F32);
     int64_t batch = besra_batch_of(b->graph);
     if (map->channels_first) {
         besra_shape planar = {4, {batch, map->channels, map->height, map->width}};
@@ -180,6 +181,23 @@ static void count_semantic_classes(besra_builder *b, const dense_map *map, besra
     head->class_count = (int)count;
 }
 
+/* Gives the value that the engine is to read, and makes the map describe it. */
+static besra_value *before_enlarging(besra_value *output, dense_map *map, besra_head *head) {
+    if (!map->channels_first && !head->map_holds_ids) return output;
+    besra_enlargement found =
+        besra_find_enlargement(output, map->height, map->width, head->map_holds_ids);
+    if (!found.scores) return output;
+    head->map.enlarged_width = (int32_t)map->width;
+    head->map.enlarged_height = (int32_t)map->height;
+    head->map.enlarges_with_aligned_corners = found.aligns_corners;
+    const int64_t *dims = found.scores->shape.dims;
+    map->channels = dims[BESRA_AXIS_C];
+    map->height = dims[BESRA_AXIS_H];
+    map->width = dims[BESRA_AXIS_W];
+    map->channels_first = true;
+    return found.scores;
+}
+
 static const char *meaning_of(const dense_map *map, besra_task task) {
     if (task == BESRA_TASK_DEPTH) return "depth";
     if (task == BESRA_TASK_MATTE) return holds_probabilities(map) ? "alpha" : "alpha logit";
@@ -211,17 +229,21 @@ bool besra_read_map_head(besra_builder *b, const besra_hints *hints, const besra
                          .columns = describe(b, hints, &map, task),
                          .map_task = task,
                          .unit = {(float)hints->width, (float)hints->height}};
-    besra_value *view = view_of(b, hints, &map);
+    besra_value *value = hints->outputs[map.output].value;
+    if (task == BESRA_TASK_SEMANTIC) {
+        count_semantic_classes(b, &map, head);
+        value = before_enlarging(value, &map, head);
+    }
+    besra_value *view = view_of(b, value, &map);
     if (task == BESRA_TASK_CLASSIFY) {
         if (!holds_probabilities(&map)) view = as_probabilities(b, view, hints->is_multi_label);
         head->class_count = (int)map.channels;
     }
-    if (task == BESRA_TASK_SEMANTIC) count_semantic_classes(b, &map, head);
     if (task == BESRA_TASK_MATTE) view = alpha_of(b, &map, view);
-    head->map = (besra_head_map){.plane = besra_add_plane(b, view),
-                                 .width = (int32_t)map.width,
-                                 .height = (int32_t)map.height,
-                                 .channels = (int32_t)view->shape.dims[CHANNELS]};
+    head->map.plane = besra_add_plane(b, view);
+    head->map.width = (int32_t)map.width;
+    head->map.height = (int32_t)map.height;
+    head->map.channels = (int32_t)view->shape.dims[CHANNELS];
     return true;
 }
 
