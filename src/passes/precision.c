@@ -65,11 +65,13 @@ static bool reads_constant(const besra_node *node, int count) {
     return false;
 }
 
-static besra_half_use half_use_of(const besra_node *node, const besra_target *target) {
+static besra_half_use half_use_of(const besra_node *node, const besra_target *target,
+                                  const besra_value **last_small) {
     const besra_op *op = node->op;
     if (node->output->type != BESRA_F32) return BESRA_HALVES_NEVER;
     if (op == &besra_op_activation || op == &besra_op_binary)
-        return stays_in_range(node) ? target->half_use(target, node) : BESRA_HALVES_NEVER;
+        return stays_in_range(node, last_small) ? target->half_use(target, node)
+                                                : BESRA_HALVES_NEVER;
     bool moves = besra_op_is_movement(op);
     if (reads_constant(node, moves || op->takes_tensors ? node->input_count : 1))
         return BESRA_HALVES_NEVER;
@@ -85,10 +87,11 @@ static void join(besra_value *group, besra_value *value) {
  * So nothing is ever copied just to convert it. */
 static void narrow_groups(besra_graph *graph, const besra_target *target) {
     besra_value wide = {0};
+    const besra_value *last_small = NULL;
     for (int i = 0; i < graph->input_count; i++) join(&wide, graph->inputs[i].value);
     for (int i = 0; i < graph->output_count; i++) join(&wide, graph->outputs[i].value);
     BESRA_EACH_NODE (node, graph) {
-        besra_half_use use = half_use_of(node, target);
+        besra_half_use use = half_use_of(node, target, &last_small);
         if (use == BESRA_HALVES_FREELY) continue;
         if (use == BESRA_HALVES_NEVER) join(&wide, node->output);
         for (int i = 0; i < node->input_count; i++) join(node->output, node->inputs[i]);
