@@ -7,7 +7,7 @@
 enum {
     FURTHEST = 64, /* Nodes that are searched after an expression's first. */
     /* Larger nodes keep the device busy alone, so they join only for a result that they read. */
-    MOST_UNRELATED_ELEMENTS = 1 << 20
+    MOST_UNRELATED_ELEMENTS = 1 << 17
 };
 
 static bool touches_outputs(const besra_node *node, const besra_node *writer) {
