@@ -3,6 +3,7 @@
 #define BESRA_TESTS_KERNEL_CASE_H
 
 #include "graph/conv_shape.h"
+#include "graph/deformable.h"
 #include "graph/expression.h"
 #include "plan/plan.h"
 
@@ -30,6 +31,7 @@ typedef struct {
         besra_activation activation;
         besra_along_attrs along;
         besra_deform_attrs deform;
+        besra_deformable_attrs deformable;
         besra_ssd_code code;
         const besra_expression
             *expression; /* Its outputs are the entries of one tensor's first axis. */
@@ -41,7 +43,7 @@ typedef struct {
     bool has_slopes;
     bool has_residual, is_bare; /* A bare convolution has no bias or scale. */
     /* Of the inputs after the first. A binary op's is the first one's, if it has rank 0. */
-    besra_shape other_shapes[4];
+    besra_shape other_shapes[7];
     int input_count; /* 0 for all that the op takes. */
     arrangement other;
     int int8;     /* Which maps are INT8, as flags. */

@@ -40,19 +40,16 @@
 #define INSTRUCTION(of_kind, ...) {.kind = BESRA_##of_kind, .operands = {__VA_ARGS__}}
 #define INPUT(number) INSTRUCTION(INSTRUCTION_INPUT, number)
 
-/* Each kind of instruction but the layer norm. Slots are used again, and an input is an output too. */
+/* Each kind of instruction. Slots are used again, and an input is an output too. */
 #define ARITHMETIC(...) \
-    &(const besra_expression){.shape = __VA_ARGS__, .instruction_count = 13, .results = {12, 5, 1}, .instructions = { \
+    &(const besra_expression){.shape = __VA_ARGS__, .instruction_count = 16, .results = {12, 15, 1}, .instructions = { \
         INPUT(0), INPUT(1), INSTRUCTION(BINARY_MULTIPLY, 0, 1), {.kind = BESRA_INSTRUCTION_NUMBER, .number = 2.5f}, INPUT(2), \
         {.kind = BESRA_BINARY_ADD, .operands = {2, 4}, .activation = SWISH}, INSTRUCTION(BINARY_SUBTRACT, 3, 0), \
         INSTRUCTION(BINARY_DIVIDE, 5, 6), INPUT(3), INSTRUCTION(BINARY_LESS, 8, 0), INPUT(4), \
-        {.kind = BESRA_INSTRUCTION_COPY, .operands = {10}, .activation = {BESRA_ACT_SIN}}, INSTRUCTION(INSTRUCTION_SELECT, 9, 7, 11)}}
-#define NORMALISED_SUM(rows, length) \
-    {&besra_op_expression, {2, {rows, length}}, AS_DENSE, .other = AS_CONSTANT, .input_count = 4, .output_count = 2, .runs = ON_GPU, \
-     .other_shapes = {{2, {rows, length}}, {2, {1, length}}, {2, {1, length}}}, \
-     .attrs.expression = &(const besra_expression){.shape = {2, {rows, length}}, .instruction_count = 7, .results = {5, 6}, .instructions = { \
-        INPUT(0), INPUT(1), INSTRUCTION(BINARY_ADD, 0, 1), INPUT(2), INPUT(3), \
-        {.kind = BESRA_INSTRUCTION_LAYER_NORM, .operands = {2, 3, 4}, .number = 0.01f}, INSTRUCTION(BINARY_ADD, 5, 1)}}}
+        {.kind = BESRA_INSTRUCTION_COPY, .operands = {10}, .activation = {BESRA_ACT_SIN}}, INSTRUCTION(INSTRUCTION_SELECT, 9, 7, 11), \
+        {.kind = BESRA_INSTRUCTION_COPY, .operands = {5}, .activation = SIGMOID}, \
+        {.kind = BESRA_INSTRUCTION_COPY, .operands = {13}, .activation = {BESRA_ACT_CLAMP, 0.5f, 0.7f}}, \
+        {.kind = BESRA_INSTRUCTION_COPY, .operands = {14}, .activation = {BESRA_ACT_LOG}}}}
 
 const case_spec case_specs[] = {
     {&besra_op_conv, MAP(1, 64, 13, 13), AS_MAP, AS_MAP, CONV(128, SAME(3, 1), 1, LEAKY)},
@@ -205,6 +202,13 @@ const case_spec case_specs[] = {
     LAYER_NORM(1, 35, 24),
     LAYER_NORM(1, 3, 1016),
     DEFORMABLE(16),
+    /* With its softmax and its places, and more points than a warp has threads. */
+    {&besra_op_deformable_attention, MAP(2, 7, 3, 37), AS_DENSE, AS_DENSE, .attrs.deformable = {true, true, 0.5f, 0.75f, -0.25f},
+     .input_count = 8, .other = AS_DENSE, .range = 1.25f, .runs = ON_GPU,
+     .other_shapes = {{5, {2, 6, 9, 3, 16}}, {5, {2, 7, 3, 30, 2}}, {5, {2, 3, 1, 3, 16}}, {5, {2, 7, 3, 7, 2}},
+                      {5, {1, 1, 1, 37, 1}}, {5, {2, 7, 1, 1, 2}}, {5, {2, 7, 1, 1, 2}}}},
+    /* More stages of keys than a pipeline holds, and a last block with fewer queries. */
+    ATTENTION(1, 150, 730, 2, 64, 64),
     {&besra_op_top_k, {2, {2, 8400}}, AS_DENSE, AS_DENSE, .attrs.integer = 300},
     {&besra_op_top_k, {2, {1, 3000}}, AS_DENSE, AS_DENSE, .attrs.integer = 2048},
     {&besra_op_top_k, {2, {3, 700}}, AS_DENSE, AS_DENSE, .attrs.integer = 5, .range = 1e-7f},
@@ -212,8 +216,11 @@ const case_spec case_specs[] = {
      .other = AS_DENSE, .other_shapes = {{3, {3, 37, 24}}, {3, {3, 37, 1}}, {3, {1, 1, 24}}, {3, {3, 1, 24}}}, .runs = ON_GPU},
     {&besra_op_expression, {5, {2, 5, 3, 7, 2}}, AS_DENSE, .attrs.expression = ARITHMETIC({5, {2, 5, 3, 7, 2}}), .input_count = 5, .output_count = 3,
      .other = AS_CONSTANT, .other_shapes = {{5, {2, 5, 1, 1, 2}}, {5, {1, 1, 1, 7, 1}}, {5, {2, 1, 3, 1, 2}}}, .runs = ON_GPU},
-    NORMALISED_SUM(9, 256),
-    NORMALISED_SUM(37, 16),
+    {&besra_op_matmul, {2, {70, 33}}, AS_DENSE, AS_DENSE, .other_shapes = {{2, {33, 1}}}, .other = AS_CONSTANT},
+    {&besra_op_reduce, {3, {2, 41, 91}}, AS_DENSE, AS_DENSE, .attrs.along = {2, BESRA_BINARY_MAXIMUM}},
+    {&besra_op_reduce, MAP(2, 4, 5, 3), AS_SLICE, AS_MAP, .attrs.along = {1, BESRA_REDUCE_MEAN}},
+    {&besra_op_softmax, MAP(2, 12, 9, 5), AS_SLICE, AS_DENSE, .attrs.along = {1}, .range = 8},
+    {&besra_op_top_k, {2, {70, 33}}, AS_DENSE, AS_DENSE, .attrs.integer = 4},
 
     /* INT8. */
     {&besra_op_conv, MAP(1, 512, 9, 10), AS_MAP, AS_MAP, CONV(72, SAME(3, 1), 1, NONE), .int8 = INT8_IN | SMALL_SUMS},
