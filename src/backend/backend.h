@@ -7,16 +7,19 @@
 
 #include "backend/services.h"
 #include "plan/plan.h"
-#include "post/frame.h"
+#include "post/stages.h"
 
 /* Each has a job in src/post, except the network. */
 typedef enum {
     BESRA_STAGE_RESIZE,
+    BESRA_STAGE_FURTHER_INPUT,
     BESRA_STAGE_NETWORK, /* The plan's steps of detecting. */
     BESRA_STAGE_SELECT,
     BESRA_STAGE_GATHER,
     BESRA_STAGE_MASKS,
-    BESRA_STAGE_MAP
+    BESRA_STAGE_MAP,
+    BESRA_STAGE_NMS, /* Of one list of keys. */
+    BESRA_STAGE_CASCADE
 } besra_stage_kind;
 
 typedef struct {
@@ -24,12 +27,25 @@ typedef struct {
     const void *job;
 } besra_stage;
 
-/* Checked frames, with their defaults filled in. The jobs point into the frames' own memory. */
+/* Resizes into an input after the first. */
+typedef struct {
+    besra_resize_job resize;
+    int input;
+} besra_input_job;
+
+/* Checked frames, with their defaults filled in. The jobs point into the frames' own memory.
+ * A batch of none is one that an earlier stage has described on the device. It may be submitted to
+ * a slot that is busy, and runs after the slot's other work. */
 typedef struct {
     const besra_frame *frames;
     const besra_frame_job *jobs;
     int count;
 } besra_batch;
+
+/* Frames past the images of the first input are for further inputs. */
+static inline int besra_batch_capacity(const besra_plan *plan, int image_count) {
+    return plan->graph->input_count > 1 ? 2 * image_count : image_count;
+}
 
 static inline int besra_pixel_size(besra_pixel_format format) {
     if (format == BESRA_PIXELS_RGBA || format == BESRA_PIXELS_BGRA) return 4;
@@ -46,7 +62,7 @@ typedef struct {
 
 typedef struct {
     const besra_plan *plan; /* It outlives the program. */
-    int image_count;        /* Of the plan's first input; a batch has at most so many frames. */
+    int image_count;        /* Of the plan's first input. */
     const char *tuning_folder;
     bool may_run_rarely; /* Preparation that pays only after several runs is deferred. */
 } besra_compile_options;

@@ -56,19 +56,19 @@ static besra_status try_face(besra_mtcnn_network *stage, int number, bool is_tra
                          .region_height = SIDE};
     besra_mtcnn_tile tile = {0};
     if (number == BESRA_MTCNN_PNET) tile.width = tile.height = BESRA_PNET_WINDOW;
-    stage->is_transposed = is_transposed;
+    stage->form.is_transposed = is_transposed;
     besra_mtcnn_network_add(stage, &frame, tile);
     BESRA_TRY(besra_mtcnn_network_run(stage, error));
-    *logit = besra_mtcnn_network_logit(stage, 0, 0, 0);
+    *logit = besra_mtcnn_network_read(stage, BESRA_MTCNN_LOGITS, 1) -
+             besra_mtcnn_network_read(stage, BESRA_MTCNN_LOGITS, 0);
     return BESRA_OK;
 }
 
 /* Retrained copies may give each point's x and y together. */
 static bool finds_features(const besra_mtcnn_network *stage) {
     for (int i = LEFT_EYE; i <= NOSE; i++) {
-        float x = besra_mtcnn_network_read(stage, BESRA_MTCNN_POINTS, 0, i, 0, 0);
-        float y =
-            besra_mtcnn_network_read(stage, BESRA_MTCNN_POINTS, 0, BESRA_MTCNN_LANDMARKS + i, 0, 0);
+        float x = besra_mtcnn_network_read(stage, BESRA_MTCNN_POINTS, i);
+        float y = besra_mtcnn_network_read(stage, BESRA_MTCNN_POINTS, BESRA_MTCNN_LANDMARKS + i);
         if (!(hypotf(x - features[i].x, y - features[i].y) < MOST_LANDMARK_ERROR)) return false;
     }
     return true;

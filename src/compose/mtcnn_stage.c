@@ -16,21 +16,26 @@ static const struct {
 };
 enum { MOST_COUNTED_THREADS = 8 };
 
+static int channels_of(int output) {
+    if (output == BESRA_MTCNN_LOGITS) return 2;
+    return output == BESRA_MTCNN_OFFSETS ? 4 : 2 * BESRA_MTCNN_LANDMARKS;
+}
+
 static besra_status place_outputs(besra_mtcnn_network *stage, int number, besra_error *error) {
     besra_port_list outputs = besra_network_outputs(stage->network);
-    int cells = stage->cells_across * stage->cells_across;
+    int cells = stage->form.cells_across * stage->form.cells_across;
     size_t total = 0;
     for (int i = 0; i < outputs.count; i++) {
         const besra_shape *shape = &outputs.ports[i].value->shape;
-        int64_t each = (int64_t)besra_mtcnn_channels(i) * cells;
-        if (shape->rank < 2 || shape->dims[BESRA_AXIS_C] != besra_mtcnn_channels(i) ||
+        int64_t each = (int64_t)channels_of(i) * cells;
+        if (shape->rank < 2 || shape->dims[BESRA_AXIS_C] != channels_of(i) ||
             besra_shape_count(shape) != each * stage->network->batch)
             return BESRA_FAIL(
                 error, BESRA_ERR_UNSUPPORTED,
                 "%s: its `%s` is %s for an input of %dx%d; expected %d channels of %d "
                 "cells, as in stage %d of MTCNN",
                 stage->model.name, outputs.ports[i].name, besra_shape_format(shape).text,
-                forms[number].side, forms[number].side, besra_mtcnn_channels(i), cells, number + 1);
+                forms[number].side, forms[number].side, channels_of(i), cells, number + 1);
         total += besra_port_size(&outputs.ports[i]);
     }
     BESRA_TRY(besra_buffer_grow(&stage->results, total, "MTCNN's tensors", error));
@@ -48,7 +53,6 @@ besra_status besra_mtcnn_network_open(besra_mtcnn_network *stage, const besra_co
     const besra_runner *runner = compiler->runner;
     const besra_mtcnn_stage *own = &compiler->model->cascade->stages[number];
     stage->results = (besra_growing_buffer){.runner = runner, .memory = BESRA_MEMORY_HOST};
-    stage->cells_across = forms[number].cells_across;
     stage->model = *compiler->model;
     stage->model.name = own->name;
     stage->model.source = own->source;
@@ -63,6 +67,8 @@ besra_status besra_mtcnn_network_open(besra_mtcnn_network *stage, const besra_co
     int threads = BESRA_MIN(runner->threads, MOST_COUNTED_THREADS);
     int batch =
         runner->is_host ? forms[number].batch_per_thread * threads : forms[number].gpu_batch;
+    stage->form = (besra_cascade_network){
+        .batch = batch, .side = forms[number].side, .cells_across = forms[number].cells_across};
     stage->frames = calloc((size_t)batch, sizeof *stage->frames);
     stage->jobs = calloc((size_t)batch, sizeof *stage->jobs);
     if (!stage->frames || !stage->jobs) return BESRA_OUT_OF_MEMORY(error);
@@ -83,41 +89,40 @@ void besra_mtcnn_network_release(besra_mtcnn_network *stage) {
     free(stage->jobs);
 }
 
-/* As OpenCV resizes the whole source to `size`, of which the input shows what follows `start`. */
-static void show_part(besra_frame_axis *axis, int32_t start, int32_t size) {
-    axis->start = -start;
-    axis->size = size;
-    axis->ratio = (float)axis->source_size / (float)size;
-    axis->origin = (axis->ratio - 1) / 2;
-}
-
 void besra_mtcnn_network_add(besra_mtcnn_network *stage, const besra_frame *frame,
                              besra_mtcnn_tile tile) {
     besra_frame_job *job = &stage->jobs[stage->count];
     stage->frames[stage->count++] = *frame;
     besra_frame_describe(stage->network, frame, &(besra_detect_options){0}, job);
     if (tile.width) {
-        show_part(&job->x, tile.x, tile.width);
-        show_part(&job->y, tile.y, tile.height);
+        besra_frame_stretch(&job->x, tile.width, tile.x);
+        besra_frame_stretch(&job->y, tile.height, tile.y);
+        job->x.box_scale = job->y.box_scale = tile.pixel_side;
     }
-    if (!stage->is_transposed) return;
-    besra_frame_axis across = job->x;
-    job->x = job->y;
-    job->y = across;
+    if (stage->form.is_transposed) besra_frame_transpose(job);
+}
+
+besra_batch besra_mtcnn_network_take_batch(besra_mtcnn_network *stage) {
+    besra_batch batch = {.frames = stage->frames, .jobs = stage->jobs, .count = stage->count};
+    stage->count = 0;
+    return batch;
 }
 
 besra_status besra_mtcnn_network_run(besra_mtcnn_network *stage, besra_error *error) {
     const besra_backend *backend = stage->compiler.runner->backend;
     besra_program *program = stage->network->program;
-    besra_batch batch = {.frames = stage->frames, .jobs = stage->jobs, .count = stage->count};
-    stage->count = 0;
+    besra_batch batch = besra_mtcnn_network_take_batch(stage);
     besra_slot_memory memory;
     BESRA_TRY(backend->reserve(program, 0, &memory, error));
     stage->resize.frames = memory.frames;
-    besra_stage_list stages = {.stages = &stage->only_stage, .count = 1, .version = 1};
+    besra_stage_list stages = {
+        .stages = &stage->only_stage, .count = 1, .version = BESRA_MTCNN_RAW_VERSION};
     BESRA_TRY(backend->bind(program, 0, stages, error));
     int not_finite;
-    BESRA_TRY(backend->run(program, &batch, NULL, stage->outputs, &not_finite, error));
-    stage->is_not_finite |= not_finite >= 0;
-    return BESRA_OK;
+    return backend->run(program, &batch, NULL, stage->outputs, &not_finite, error);
+}
+
+float besra_mtcnn_network_read(const besra_mtcnn_network *stage, int output, int channel) {
+    const float *numbers = stage->outputs[output].data;
+    return numbers[(ptrdiff_t)channel * stage->form.cells_across * stage->form.cells_across];
 }

@@ -1,4 +1,4 @@
-/* One of MTCNN's networks, which takes batches of views of a frame and gives raw tensors. */
+/* One of MTCNN's networks, which takes batches of views of a frame. */
 #ifndef BESRA_COMPOSE_MTCNN_STAGE_H
 #define BESRA_COMPOSE_MTCNN_STAGE_H
 
@@ -9,16 +9,16 @@
 
 /* P-Net slides a window over each level of the pyramid. Levels are cut into tiles of one size, so
  * that one batch holds them all, and no size of picture needs a network of its own. */
-enum { BESRA_PNET_WINDOW = 12, BESRA_PNET_STRIDE = 2, BESRA_PNET_TILE = 64 };
+enum { BESRA_PNET_TILE = 64 };
 enum { BESRA_PNET_TILE_CELLS = (BESRA_PNET_TILE - BESRA_PNET_WINDOW) / BESRA_PNET_STRIDE + 1 };
+
+enum { BESRA_MTCNN_RAW_VERSION = 1 }; /* Of the stages that give raw tensors. */
 
 typedef struct {
     besra_model model;       /* A view of the cascade's, which owns nothing. */
     besra_compiler compiler; /* Likewise, so that the stages share threads and arena. */
     besra_network *network;
-    int cells_across;   /* Of its outputs, which are square. */
-    bool is_transposed; /* It was trained in MATLAB, whose pictures lie column by column. */
-    bool is_not_finite; /* In any run since it was last cleared. */
+    besra_cascade_network form;
 
     besra_frame *frames; /* The batch that is being filled. */
     besra_frame_job *jobs;
@@ -37,33 +37,17 @@ void besra_mtcnn_network_release(besra_mtcnn_network *stage);
 /* Where the input lies in a resized region. Zeros stand for the whole. */
 typedef struct {
     int32_t x, y, width, height; /* The last two are the resized region's. */
+    float pixel_side;            /* Of its pixels, in the picture's. */
 } besra_mtcnn_tile;
 
 /* Adds the region of a checked frame to the batch, which is not full. */
 void besra_mtcnn_network_add(besra_mtcnn_network *stage, const besra_frame *frame,
                              besra_mtcnn_tile tile);
-/* Runs the batch, and empties it. */
+/* Empties it. What is returned lasts until more is added. */
+besra_batch besra_mtcnn_network_take_batch(besra_mtcnn_network *stage);
+/* Runs the batch to raw tensors, and empties it. */
 besra_status besra_mtcnn_network_run(besra_mtcnn_network *stage, besra_error *error);
-
-static inline int besra_mtcnn_channels(int output) {
-    if (output == BESRA_MTCNN_LOGITS) return 2;
-    return output == BESRA_MTCNN_OFFSETS ? 4 : 2 * BESRA_MTCNN_LANDMARKS;
-}
-
-/* One number of the last run. The cell is an upright one, and 0, 0 for R-Net and O-Net. */
-static inline float besra_mtcnn_network_read(const besra_mtcnn_network *stage, int output, int view,
-                                             int channel, int x, int y) {
-    int64_t side = stage->cells_across;
-    int64_t cell = stage->is_transposed ? x * side + y : y * side + x;
-    const float *numbers = stage->outputs[output].data;
-    return numbers[((int64_t)view * besra_mtcnn_channels(output) + channel) * side * side + cell];
-}
-
-/* The logarithm of the odds of a face. Its sigmoid is the softmax of the two logits. */
-static inline float besra_mtcnn_network_logit(const besra_mtcnn_network *stage, int view, int x,
-                                              int y) {
-    return besra_mtcnn_network_read(stage, BESRA_MTCNN_LOGITS, view, 1, x, y) -
-           besra_mtcnn_network_read(stage, BESRA_MTCNN_LOGITS, view, 0, x, y);
-}
+/* A number of the last such run: of the first cell of its first view. */
+float besra_mtcnn_network_read(const besra_mtcnn_network *stage, int output, int channel);
 
 #endif

@@ -10,11 +10,12 @@
 #include "cpu/preprocess.h"
 #include "cpu/program.h"
 #include "cpu/workers.h"
+#include "post/suppress.h"
 
 /* A plan compiled for one arena and one pool of threads. */
 typedef struct {
     besra_cpu_program code;
-    int image_count;
+    int image_count, frame_capacity;
     besra_frame_job *frames;
 } cpu_instance;
 
@@ -161,7 +162,8 @@ static besra_status compile(cpu_runner *runner, cpu_slot *slot, const besra_plan
     besra_status status =
         besra_cpu_program_compile(code, plan, &runner->device, &slot->shared, error);
     instance->image_count = image_count;
-    instance->frames = BESRA_NEW(&code->region, besra_frame_job, (size_t)image_count);
+    instance->frame_capacity = besra_batch_capacity(plan, image_count);
+    instance->frames = BESRA_NEW(&code->region, besra_frame_job, (size_t)instance->frame_capacity);
     if (status == BESRA_OK && !instance->frames) status = BESRA_OUT_OF_MEMORY(error);
     if (status != BESRA_OK) release_instance(instance);
     return status;
@@ -230,28 +232,36 @@ static besra_status cpu_bind(besra_program *program, int index, besra_stage_list
     return BESRA_OK;
 }
 
-static void resize(cpu_instance *instance, const besra_resize_job *job, besra_batch batch) {
-    besra_cpu_program *code = &instance->code;
-    memset(instance->frames, 0, (size_t)instance->image_count * sizeof *instance->frames);
-    memcpy(instance->frames, batch.jobs, (size_t)batch.count * sizeof *instance->frames);
-    if (job->tallies) memset(job->tallies, 0, (size_t)batch.count * sizeof *job->tallies);
-    besra_flags_clear(&code->not_finite);
+static void fill_input(const besra_cpu_program *code, const besra_resize_job *job, int input) {
     besra_cpu_preprocess(code->threads, job->frames, &job->normaliser,
-                         besra_value_map(code->plan->graph->inputs[0].value, code->arena));
+                         besra_value_map(code->plan->graph->inputs[input].value, code->arena));
+}
+
+static void resize(cpu_instance *instance, const besra_resize_job *job, besra_batch batch) {
+    memset(instance->frames, 0, (size_t)instance->frame_capacity * sizeof *instance->frames);
+    for (int i = 0; i < batch.count; i++) instance->frames[i] = batch.jobs[i];
+    if (job->tallies) memset(job->tallies, 0, (size_t)instance->image_count * sizeof *job->tallies);
+    besra_flags_clear(&instance->code.not_finite);
+    fill_input(&instance->code, job, 0);
 }
 
 static void run_stage(cpu_instance *instance, const besra_stage *stage, besra_batch batch) {
     besra_cpu_program *code = &instance->code;
+    int image_count = BESRA_MIN(batch.count, instance->image_count);
+    const besra_input_job *further = stage->job;
     switch (stage->kind) {
     case BESRA_STAGE_RESIZE: resize(instance, stage->job, batch); break;
+    case BESRA_STAGE_FURTHER_INPUT: fill_input(code, &further->resize, further->input); break;
     case BESRA_STAGE_NETWORK: besra_cpu_program_run(code, code->plan->detect_step_count); break;
-    case BESRA_STAGE_SELECT: besra_cpu_select(code->threads, stage->job, batch.count); break;
+    case BESRA_STAGE_SELECT: besra_cpu_select(code->threads, stage->job, image_count); break;
     case BESRA_STAGE_GATHER:
-        for (int image = 0; image < batch.count; image++)
+        for (int image = 0; image < image_count; image++)
             besra_gather_items(stage->job, image, 0, 1);
         break;
-    case BESRA_STAGE_MASKS: besra_cpu_masks(code->threads, stage->job, batch.count); break;
-    case BESRA_STAGE_MAP: besra_cpu_map(code->threads, stage->job, batch.count); break;
+    case BESRA_STAGE_MASKS: besra_cpu_masks(code->threads, stage->job, image_count); break;
+    case BESRA_STAGE_MAP: besra_cpu_map(code->threads, stage->job, image_count); break;
+    case BESRA_STAGE_NMS: besra_host_suppress(stage->job, 0); break;
+    case BESRA_STAGE_CASCADE: besra_cpu_cascade(code->threads, stage->job); break;
     }
 }
 
@@ -333,7 +343,7 @@ static besra_status cpu_profile(besra_program *base, besra_batch batch, double *
         }
         double start = besra_clock_ms();
         run_stage(instance, &list.stages[i], batch);
-        double *time = i == 0 ? &times[0] : after_network;
+        double *time = list.stages[i].kind < BESRA_STAGE_NETWORK ? &times[0] : after_network;
         *time += besra_clock_ms() - start;
     }
     return BESRA_OK;

@@ -25,8 +25,8 @@ static besra_status add_launch(const emitter *out, besra_cuda_module module, con
     return besra_cuda_function(out->device, module, kernel, &added->function, out->error);
 }
 
-static besra_status emit_resize(const emitter *out, const besra_resize_job *job) {
-    const besra_value *input = out->executable->code.plan->graph->inputs[0].value;
+static besra_status emit_resize(const emitter *out, const besra_resize_job *job, int index) {
+    const besra_value *input = out->executable->code.plan->graph->inputs[index].value;
     besra_map map = besra_value_map(input, out->workspace->arena);
     besra_cuda_launch launch = {
         .grid_y = out->executable->image_count,
@@ -109,15 +109,45 @@ static besra_status emit_map(const emitter *out, const besra_map_job *job) {
     return add_launch(out, BESRA_MODULE_dense_maps, resize_kernel(job), &launch);
 }
 
+static besra_status emit_nms(const emitter *out, const besra_nms_job *job) {
+    besra_cuda_launch launch = {.grid_x = 1, .threads = BESRA_NMS_BLOCK, .params.nms.job = *job};
+    const char *kernel = job->index_heads ? "nms_to_long_arrays" : "nms_to_arrays";
+    return add_launch(out, BESRA_MODULE_nms, kernel, &launch);
+}
+
+static besra_status emit_cascade(const emitter *out, const besra_cascade_job *job) {
+    besra_cuda_launch launch = {.grid_x = 1, .threads = BESRA_CUDA_BLOCK, .params.cascade = *job};
+    if (job->step != BESRA_CASCADE_GATHER)
+        return add_launch(out, BESRA_MODULE_cascade, "step_cascade", &launch);
+    int64_t image_count = out->executable->image_count;
+    besra_cuda_cover(&launch, image_count * besra_cascade_cells_of_view(job));
+    return add_launch(out, BESRA_MODULE_cascade, "gather_faces", &launch);
+}
+
 static besra_status emit_stage(const emitter *out, const besra_stage *stage) {
     switch (stage->kind) {
-    case BESRA_STAGE_RESIZE: return emit_resize(out, stage->job);
+    case BESRA_STAGE_RESIZE: return emit_resize(out, stage->job, 0);
+    case BESRA_STAGE_FURTHER_INPUT: break;
     case BESRA_STAGE_NETWORK: emit_network(out); break;
     case BESRA_STAGE_SELECT: return emit_select(out, stage->job);
     case BESRA_STAGE_GATHER: return emit_gather(out, stage->job);
     case BESRA_STAGE_MASKS: return emit_masks(out, stage->job);
     case BESRA_STAGE_MAP: return emit_map(out, stage->job);
+    case BESRA_STAGE_NMS: return emit_nms(out, stage->job);
+    case BESRA_STAGE_CASCADE: return emit_cascade(out, stage->job);
     }
+    return BESRA_OK;
+}
+
+static besra_status emit_further_inputs(const emitter *out, besra_stage_list stages) {
+    besra_cuda_binding *binding = out->binding;
+    for (int i = 0; i < stages.count; i++) {
+        if (stages.stages[i].kind != BESRA_STAGE_FURTHER_INPUT) continue;
+        const besra_input_job *job = stages.stages[i].job;
+        BESRA_TRY(emit_resize(out, &job->resize, job->input));
+        binding->further_input_count++;
+    }
+    binding->launch_count -= binding->further_input_count;
     return BESRA_OK;
 }
 
@@ -126,7 +156,8 @@ besra_status besra_cuda_reserve(besra_cuda_executable *executable, int index,
     besra_cuda_slot *slot = &besra_cuda_runner_of(executable)->slots[index];
     BESRA_TRY(besra_cuda_workspace_reserve(&slot->workspace, &executable->code, slot->queue.stream,
                                            error));
-    size_t size = (size_t)executable->image_count * sizeof(besra_frame_job);
+    int capacity = besra_batch_capacity(executable->code.plan, executable->image_count);
+    size_t size = (size_t)capacity * sizeof(besra_frame_job);
     if (size > slot->jobs.size || size > slot->sent_jobs.size) {
         slot->sent_count = 0;
         slot->workspace.version++;
@@ -170,6 +201,7 @@ besra_status besra_cuda_bind(besra_cuda_executable *executable, int index, besra
                    .binding = binding,
                    .error = error};
     for (int i = 0; i < stages.count; i++) BESRA_TRY(emit_stage(&out, &stages.stages[i]));
+    BESRA_TRY(emit_further_inputs(&out, stages));
     bool only_resizes = stages.count == 1;
     if (!executable->defers_graphs && !only_resizes)
         BESRA_TRY(besra_cuda_binding_make_graph(executable, index, error));

@@ -124,11 +124,11 @@ besra_status besra_cuda_send_frames(besra_cuda_runner *runner, int index, besra_
     CUstream stream = slot->queue.stream;
     uploader uploads = {.unused = slot->staging.data};
     besra_frame_job *sent = slot->sent_jobs.data;
-    int image_count = slot->executable->image_count;
-    bool changed = slot->sent_count < image_count;
+    int capacity = besra_batch_capacity(slot->executable->code.plan, slot->executable->image_count);
+    bool changed = slot->sent_count < capacity;
     slot->sent_count = 0;
     const besra_frame *followed = NULL;
-    for (int i = 0; i < image_count; i++) {
+    for (int i = 0; i < capacity; i++) {
         besra_frame_job job;
         memset(&job, 0, sizeof job);
         if (i < batch.count) memcpy(&job, &batch.jobs[i], sizeof job);
@@ -142,9 +142,9 @@ besra_status besra_cuda_send_frames(besra_cuda_runner *runner, int index, besra_
         memcpy(&sent[i], &job, sizeof job);
     }
     if (changed)
-        BESRA_TRY(besra_cuda_copy(slot->jobs.data, sent, (size_t)image_count * sizeof *sent, stream,
-                                  error));
-    slot->sent_count = image_count;
+        BESRA_TRY(
+            besra_cuda_copy(slot->jobs.data, sent, (size_t)capacity * sizeof *sent, stream, error));
+    slot->sent_count = capacity;
     return BESRA_OK;
 }
 
@@ -154,6 +154,8 @@ static besra_status launch_stages(besra_cuda_runner *runner, int index, besra_er
     besra_cuda_binding *binding = &slot->executable->bindings[index];
     if (!binding->graph && binding->runs_without_graph++ >= RUNS_BEFORE_GRAPH)
         BESRA_TRY(besra_cuda_binding_make_graph(slot->executable, index, error));
+    BESRA_TRY(besra_cuda_enqueue(&runner->device, binding->launches + binding->launch_count,
+                                 binding->further_input_count, queue->stream, error));
     if (binding->graph) return besra_cuda_queue_replay(queue, binding->graph, error);
     BESRA_CUDA_TRY(error, cuEventRecord, queue->start, queue->stream);
     BESRA_TRY(besra_cuda_enqueue(&runner->device, binding->launches, binding->launch_count,
@@ -163,7 +165,8 @@ static besra_status launch_stages(besra_cuda_runner *runner, int index, besra_er
 
 besra_status besra_cuda_submit(besra_cuda_runner *runner, int slot, besra_batch batch,
                                besra_error *error) {
-    besra_status status = besra_cuda_send_frames(runner, slot, batch, error);
+    besra_status status = BESRA_OK;
+    if (batch.count) status = besra_cuda_send_frames(runner, slot, batch, error);
     if (status == BESRA_OK) status = launch_stages(runner, slot, error);
     /* Nobody will wait for a batch that failed, so its copies must end here. */
     if (status != BESRA_OK) besra_driver.cuStreamSynchronize(runner->slots[slot].queue.stream);

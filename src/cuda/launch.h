@@ -6,6 +6,7 @@
 #include "cuda/expression_params.h"
 #include "cuda/post_params.h"
 #include "cuda/token_params.h"
+#include "post/cascade.h"
 #include "post/compact.h"
 #include "post/decode.h"
 
@@ -37,6 +38,7 @@ typedef struct {
         besra_oriented_params oriented;
         besra_decode_job decode;
         besra_compact_job compact;
+        besra_cascade_job cascade;
     } params;
 } besra_cuda_launch;
 

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t stages_version, memory_version; /* Those that it was made for; 0 if it is not made. */
     besra_cuda_launch *launches;
     int launch_count;
+    int further_input_count; /* Their launches lie after the others, and run before the graph. */
     CUgraphExec graph;
     int runs_without_graph;
 } besra_cuda_binding;

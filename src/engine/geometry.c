@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "engine/frames.h"
+#include "post/crop.h"
 
 /* A class's logit is tested before its sigmoid is computed, with a margin for that one's rounding.
  */
@@ -136,21 +137,16 @@ typedef struct {
  */
 static void address_axis(besra_frame_job *job, besra_frame_axis *axis, int32_t region_start,
                          stored_axis stored, bool is_mirrored) {
-    int32_t first = BESRA_MAX(region_start, 0);
-    int32_t end = BESRA_MIN(region_start + axis->source_size, stored.size);
-    axis->region_start = region_start;
+    int32_t first_stored = is_mirrored ? stored.size - 1 : 0;
     axis->picture_size = stored.size;
-    axis->first_inside = first - region_start;
-    axis->inside_count = end - first;
-    job->passes_edge |= axis->inside_count < axis->source_size;
-
-    int32_t first_stored = is_mirrored ? stored.size - 1 - first : first;
     axis->stride = is_mirrored ? -stored.stride : stored.stride;
     job->data += (int64_t)first_stored * stored.stride;
-    if (job->format != BESRA_PIXELS_NV12) return;
-    axis->chroma_stride = is_mirrored ? -stored.chroma_stride : stored.chroma_stride;
-    axis->chroma_phase = is_mirrored ? 1 - first_stored % 2 : first_stored % 2;
-    job->chroma += (int64_t)(first_stored / 2) * stored.chroma_stride;
+    if (job->format == BESRA_PIXELS_NV12) {
+        axis->chroma_stride = is_mirrored ? -stored.chroma_stride : stored.chroma_stride;
+        axis->chroma_phase = is_mirrored ? stored.size % 2 : 0;
+        job->chroma += (int64_t)(first_stored / 2) * stored.chroma_stride;
+    }
+    besra_frame_start_at(job, axis, region_start);
 }
 
 static void address_pixels(const besra_frame *frame, besra_frame_job *job) {

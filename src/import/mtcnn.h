@@ -4,11 +4,7 @@
 #define BESRA_IMPORT_MTCNN_H
 
 #include "model/model.h"
-
-enum { BESRA_MTCNN_PNET, BESRA_MTCNN_RNET, BESRA_MTCNN_ONET, BESRA_MTCNN_STAGES };
-/* A stage's outputs. Only O-Net has the last. */
-enum { BESRA_MTCNN_LOGITS, BESRA_MTCNN_OFFSETS, BESRA_MTCNN_POINTS, BESRA_MTCNN_OUTPUTS };
-enum { BESRA_MTCNN_LANDMARKS = 5 };
+#include "post/cascade.h"
 
 typedef struct {
     const char *name;
