@@ -76,7 +76,8 @@ BESRA_API besra_status besra_tracker_update(besra_tracker *tracker, const besra_
                                             int64_t *ids, besra_error *error);
 /* The same on one frame of an engine's results, in place. They gain BESRA_FIELD_TRACK_IDS, each
  * tracked detection takes its track's class, and detections that score no more than the tracker's
- * score_threshold are removed, with their masks and keypoints. */
+ * score_threshold are removed, with their masks and keypoints. Results with BESRA_FIELD_MOTIONS are
+ * associated by CenterTrack's own rule. */
 BESRA_API besra_status besra_tracker_update_results(besra_tracker *tracker,
                                                     const besra_track_step *step,
                                                     besra_results *results, size_t frame,

@@ -79,6 +79,7 @@ class Result(_native.Detections):
     oriented_boxes: NDArray[np.float32] | None = None
     """[N,5] of the centre's x and y, width, height, and radians clockwise on screen."""
     boxes_3d: NDArray[np.float32] | None = None
+    motions: NDArray[np.float32] | None = None
     """[N,7] of height, width, length, the bottom face's x, y and z, and yaw, as in KITTI."""
     corners_3d: NDArray[np.float32] | None = None
     """[N,8,2]: those boxes' corners in the picture."""

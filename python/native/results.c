@@ -135,7 +135,7 @@ static const char *const field_names[] = {
     [BESRA_FIELD_TRACK_IDS] = "track_ids",  [BESRA_FIELD_MASK_WINDOWS] = "_mask_windows",
     [BESRA_FIELD_MASK_BITS] = "_mask_bits", [BESRA_FIELD_CLASS_SCORES] = "class_scores",
     [BESRA_FIELD_CLASS_MAP] = "class_map",  [BESRA_FIELD_DEPTH] = "depth",
-    [BESRA_FIELD_ALPHA] = "alpha",
+    [BESRA_FIELD_ALPHA] = "alpha",          [BESRA_FIELD_MOTIONS] = "motions",
 };
 
 static bool copy_fields(const besra_results *results, size_t frame, PyObject *result) {

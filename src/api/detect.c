@@ -85,9 +85,7 @@ besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames
     BESRA_REQUIRE_POINTER(error, engine);
     BESRA_REQUIRE_POINTER(error, results);
     besra_results_clear(results);
-    BESRA_TRY(besra_engine_require_idle(engine, error));
-    BESRA_TRY(besra_engine_enqueue(engine, frames, count, error));
-    return besra_engine_dequeue(engine, results, error);
+    return besra_engine_detect_now(engine, frames, count, results, error);
 }
 
 besra_status besra_engine_profile(besra_engine *engine, const besra_frame *frames, size_t count,

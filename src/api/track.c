@@ -4,7 +4,8 @@
 #include "engine/results.h"
 #include "track/tracker.h"
 
-#define MOST_COORDINATE 1e9f /* Squared distances must fit a float. */
+enum { MOST_MOTIONS = 4096 }; /* Their association compares all pairs. */
+#define MOST_COORDINATE 1e9f  /* Squared distances must fit a float. */
 
 static const besra_tracker_options default_options = {.score_threshold = 0.25f, .lost_seconds = 2};
 
@@ -134,6 +135,7 @@ static void remove_weak(besra_tracker *tracker, besra_frame_result *frame,
 besra_status besra_tracker_update_results(besra_tracker *tracker, const besra_track_step *step,
                                           besra_results *results, size_t frame,
                                           besra_error *error) {
+    BESRA_REQUIRE_POINTER(error, tracker);
     BESRA_REQUIRE(error, frame < besra_results_frame_count(results),
                   "frame is %zu; expected less than the %zu frames of the results", frame,
                   besra_results_frame_count(results));
@@ -141,9 +143,20 @@ besra_status besra_tracker_update_results(besra_tracker *tracker, const besra_tr
     if (!results->columns[BESRA_FIELD_TRACK_IDS].row.size)
         BESRA_TRY(besra_results_add_column(results, BESRA_FIELD_TRACK_IDS, id, error));
     besra_detection *detections = besra_results_rows(results, frame, BESRA_COLUMN_DETECTIONS);
-    BESRA_TRY(besra_tracker_update(tracker, step, detections, results->frames[frame].row_count,
-                                   besra_results_rows(results, frame, BESRA_FIELD_TRACK_IDS),
-                                   error));
+    size_t count = results->frames[frame].row_count;
+    if (results->columns[BESRA_FIELD_MOTIONS].row.size) {
+        static const besra_motion none;
+        BESRA_REQUIRE(error, count <= MOST_MOTIONS,
+                      "a frame has %zu of CenterTrack's boxes; expected at most %d to track. Set "
+                      "`max_detections`",
+                      count, MOST_MOTIONS);
+        tracker->motions = count ? besra_results_rows(results, frame, BESRA_FIELD_MOTIONS) : &none;
+    }
+    besra_status status =
+        besra_tracker_update(tracker, step, detections, count,
+                             besra_results_rows(results, frame, BESRA_FIELD_TRACK_IDS), error);
+    tracker->motions = NULL;
+    BESRA_TRY(status);
     remove_weak(tracker, &results->frames[frame], detections);
     return BESRA_OK;
 }

@@ -32,7 +32,7 @@ static besra_status add_second(besra_engine *engine, const besra_engine_options 
     besra_engine_spec spec = {.model = options->second_model,
                               .device = besra_engine_network(engine)->compiler->runner->device,
                               .options = {.threads = options->threads,
-                                          .in_flight = 1,
+                                          .in_flight = BESRA_MIN(options->in_flight, 2),
                                           .tuning_folder = options->tuning_folder}};
     if (options->precision != BESRA_PRECISION_INT8) spec.options.precision = options->precision;
     BESRA_TRY(besra_second_check(besra_engine_network(engine), options, error));

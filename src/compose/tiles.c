@@ -99,6 +99,9 @@ besra_status besra_tiles_add(besra_engine *engine, const besra_engine_options *o
     BESRA_REQUIRE(error, !head->map_task && besra_head_task(head) != BESRA_TASK_BOX_3D,
                   "%s has the task %s, which needs the whole picture; remove `tiles`",
                   network->model->name, besra_name_of_task(besra_head_task(head)));
+    BESRA_REQUIRE(error, !head->takes_previous_frame,
+                  "%s follows objects across the whole picture; remove `tiles`",
+                  network->model->name);
     BESRA_REQUIRE(error, BESRA_MIN(options->tile_width, options->tile_height) >= LEAST_TILE_SIDE,
                   "`tiles` is %ux%u; expected sides of at least %d", options->tile_width,
                   options->tile_height, LEAST_TILE_SIDE);

@@ -46,12 +46,14 @@ const besra_network *besra_engine_network(const besra_engine *engine);
 const besra_shapes *besra_engine_shapes(const besra_engine *engine);
 besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *error);
 
-/* These do what besra_engine_set_detect_options, submit, poll, wait and profile promise. The
- * options are checked, and the frames are as the caller gave them. */
+/* These do what besra_engine_set_detect_options, submit, detect, poll, wait and profile promise.
+ * The options are checked, and the frames are as the caller gave them. */
 besra_status besra_engine_configure(besra_engine *engine, const besra_detect_options *options,
                                     besra_error *error);
 besra_status besra_engine_enqueue(besra_engine *engine, const besra_frame *frames, size_t count,
                                   besra_error *error);
+besra_status besra_engine_detect_now(besra_engine *engine, const besra_frame *frames, size_t count,
+                                     besra_results *results, besra_error *error);
 bool besra_engine_is_ready(besra_engine *engine);
 besra_status besra_engine_dequeue(besra_engine *engine, besra_results *results, besra_error *error);
 besra_status besra_engine_time_stages(besra_engine *engine, const besra_frame *frames, size_t count,

@@ -104,3 +104,26 @@ besra_status besra_frame_read(const besra_frame *frames, size_t index, besra_fra
     if (status != BESRA_OK) besra_error_prefix(error, "frame %zu", index);
     return status;
 }
+
+static besra_status check_previous(const besra_frame *frame, besra_frame *previous,
+                                   besra_error *error) {
+    *previous = (besra_frame){0};
+    BESRA_TRY(besra_sized_read(previous, sizeof *previous, frame->previous, "it", error));
+    BESRA_TRY(check_frame(previous, error));
+    uint32_t width = besra_frame_upright_width(previous);
+    uint32_t height = besra_frame_upright_height(previous);
+    BESRA_REQUIRE(error,
+                  width == besra_frame_upright_width(frame) &&
+                      height == besra_frame_upright_height(frame),
+                  "it is %ux%u; expected the frame's %ux%u, or NULL after a change of size", width,
+                  height, besra_frame_upright_width(frame), besra_frame_upright_height(frame));
+    return BESRA_OK;
+}
+
+besra_status besra_frame_read_previous(besra_frame *frame, size_t index, besra_frame *previous,
+                                       besra_error *error) {
+    besra_status status = check_previous(frame, previous, error);
+    if (status != BESRA_OK) besra_error_prefix(error, "the previous of frame %zu", index);
+    frame->previous = previous;
+    return status;
+}

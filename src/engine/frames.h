@@ -8,6 +8,9 @@
  * thresholds. Its region is then never empty, and its orientation from 1 to 8. */
 besra_status besra_frame_read(const besra_frame *frames, size_t index, besra_frame *frame,
                               besra_error *error);
+/* The same for a checked frame's previous one, to whose copy it then points. */
+besra_status besra_frame_read_previous(besra_frame *frame, size_t index, besra_frame *previous,
+                                       besra_error *error);
 
 /* EXIF's orientations 5 to 8 make the stored rows the upright picture's columns. */
 static inline bool besra_frame_is_transposed(const besra_frame *frame) {

@@ -6,22 +6,39 @@
 #include "engine/geometry.h"
 #include "engine/task_memory.h"
 
-enum { MOST_STAGES = 4 + BESRA_TASK_MAX_FIELDS };
+enum { MOST_FURTHER_INPUTS = 2, MOST_STAGES = 4 + MOST_FURTHER_INPUTS + BESRA_TASK_MAX_FIELDS };
 
 struct besra_slot {
     besra_runner *runner;
     int index;
     besra_frame *frames; /* Its own copy, since a batch may be repeated. */
     besra_frame_job *jobs;
-    int frame_count;
+    int frame_count, job_count; /* The second counts previous frames too. */
     besra_network *network;     /* That it is bound to, or NULL. */
     uint64_t selection_version; /* That its memory is for. */
     besra_task_memory memory;
     besra_growing_buffer arrays;
     besra_resize_job resize;
+    besra_input_job further_inputs[MOST_FURTHER_INPUTS];
     besra_task_plan task; /* With its jobs' pointers. */
     besra_stage stages[MOST_STAGES];
 };
+
+/* The previous frames, and then CenterTrack's heat map. A normaliser of zeros leaves that empty, as
+ * tkDNN does. */
+static int list_further_inputs(besra_slot *slot, besra_stage *stages) {
+    const besra_network *network = slot->network;
+    if (!network->model->head.takes_previous_frame) return 0;
+    int count = network->instance.graph.input_count - 1;
+    for (int i = 0; i < count; i++) {
+        besra_input_job *job = &slot->further_inputs[i];
+        *job = (besra_input_job){.resize.frames = slot->resize.frames + network->image_count,
+                                 .input = 1 + i};
+        if (i == 0) job->resize.normaliser = slot->resize.normaliser;
+        stages[i] = (besra_stage){.kind = BESRA_STAGE_FURTHER_INPUT, .job = job};
+    }
+    return count;
+}
 
 /* The way of a frame, on every backend. */
 static int list_stages(besra_slot *slot) {
@@ -31,6 +48,7 @@ static int list_stages(besra_slot *slot) {
     stages[count++] = (besra_stage){.kind = BESRA_STAGE_RESIZE, .job = &slot->resize};
     /* A model that selects for itself goes on as raw tensors. */
     if (slot->network->model->head.from_tail) return count;
+    count += list_further_inputs(slot, stages + count);
     stages[count++] = (besra_stage){.kind = BESRA_STAGE_NETWORK};
     if (task->has_selector)
         stages[count++] = (besra_stage){.kind = BESRA_STAGE_SELECT, .job = &task->selector};
@@ -119,18 +137,35 @@ void besra_slot_destroy(besra_slot *slot) {
 }
 
 static besra_batch batch_of(const besra_slot *slot) {
-    return (besra_batch){.frames = slot->frames, .jobs = slot->jobs, .count = slot->frame_count};
+    return (besra_batch){.frames = slot->frames, .jobs = slot->jobs, .count = slot->job_count};
+}
+
+/* The last frame fills up the batch, so that the previous ones have a fixed place. */
+static void describe_previous(besra_slot *slot, const besra_detect_options *options) {
+    int image_count = slot->network->image_count;
+    slot->job_count = 2 * image_count;
+    for (int i = slot->frame_count; i < slot->job_count; i++) {
+        const besra_frame *own = &slot->frames[BESRA_MIN(i % image_count, slot->frame_count - 1)];
+        besra_frame *frame = &slot->frames[i];
+        *frame = i >= image_count && own->previous ? *own->previous : *own;
+        frame->region_x = own->region_x;
+        frame->region_y = own->region_y;
+        frame->region_width = own->region_width;
+        frame->region_height = own->region_height;
+        besra_frame_describe(slot->network, frame, options, &slot->jobs[i]);
+    }
 }
 
 besra_status besra_slot_describe(besra_slot *slot, const besra_detect_options *options,
                                  const besra_frame *frames, int count, besra_batch *batch,
                                  besra_error *error) {
-    slot->frame_count = count;
+    slot->frame_count = slot->job_count = count;
     for (int i = 0; i < count; i++) {
         slot->frames[i] = frames[i];
         besra_frame_describe(slot->network, &frames[i], options, &slot->jobs[i]);
         if (slot->task.has_map) slot->task.map.not_finite[i] = 0;
     }
+    if (slot->network->model->head.takes_previous_frame) describe_previous(slot, options);
     if (batch) *batch = batch_of(slot);
     return besra_frame_arrays_assign(&slot->task, &slot->arrays, slot->jobs, count, false, error);
 }

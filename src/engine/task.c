@@ -184,7 +184,11 @@ static void plan_field(const besra_network *network, int index, besra_task_plan 
         task->masks = (besra_mask_job){.map = dense_map_of(network),
                                        .coefficient_count = given->count * given->width};
         break;
+    case BESRA_HEAD_MOTION: break;
     }
+    if (!network->model->head.takes_previous_frame) return;
+    add_field(task, index, BESRA_FIELD_MOTIONS, 1, BESRA_MOTION_VALUES);
+    for (int i = 0; i < task->field_count; i++) task->fields[i].job.motion_field = given->width - 2;
 }
 
 static besra_field field_of_map(besra_task task) {

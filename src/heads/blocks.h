@@ -5,7 +5,7 @@
 
 #include "heads/columns.h"
 
-enum { BESRA_MOST_BLOCKS = 8 };
+enum { BESRA_MOST_BLOCKS = 10 };
 
 typedef struct {
     besra_columns at[BESRA_MOST_BLOCKS]; /* Each in its layer's order. */

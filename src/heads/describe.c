@@ -34,6 +34,7 @@ static const char *const role_names[BESRA_ROLE_COUNT] = {
     [BESRA_ROLE_DEPTH] = "depth",
     [BESRA_ROLE_ROTATION] = "rotation",
     [BESRA_ROLE_DIMENSION] = "3D size",
+    [BESRA_ROLE_MOTION] = "motion",
     [BESRA_ROLE_MASK] = "mask coefficient",
     [BESRA_ROLE_PROTOTYPE] = "mask prototype",
     [BESRA_ROLE_MASK_LOGIT] = "mask logit",

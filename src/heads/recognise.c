@@ -12,7 +12,7 @@
     X(yolov5) X(yolov8) X(yolov3) X(yolox) X(yolo_end2end) X(yolov7_nms) X(pytorch_yolov4)         \
     X(yolo_nas) X(ppyoloe) X(picodet_nms) X(mmdeploy) X(torchvision) X(rtmdet) X(rtmdet_mmyolo)    \
     X(nanodet) X(nanodet_plus) X(picodet) X(fastestdet) X(yolo_fastest_v2) X(centernet)            \
-    X(centernet_3d) X(yolov5_face) X(yunet) X(scrfd) X(retinaface) X(blazeface)                    \
+    X(centernet_3d) X(centertrack) X(yolov5_face) X(yunet) X(scrfd) X(retinaface) X(blazeface)     \
     X(ssd) X(ssd_xy) X(ssd_yx) X(retinanet) X(faster_rcnn)                                         \
     X(detr) X(conditional_detr) X(rt_detr) X(rf_detr)                                              \
     X(yolo_layer) X(nms_plugin) X(generic)
@@ -25,6 +25,7 @@ static const besra_family *const families[] = {EACH_FAMILY(POINT_TO)};
 
 static void check_inputs(besra_builder *b, const besra_hints *hints, const besra_head *head) {
     besra_graph *graph = b->graph;
+    if (head->takes_previous_frame) return;
     bool from_tail = head->from_tail;
     bool needs_more = from_tail && graph->input_count > 1 && !hints->takes_scale_factor;
     for (int i = graph->output_count - graph->plane_count; i < graph->output_count; i++)

@@ -13,8 +13,10 @@ typedef enum {
     BESRA_HEAD_MASK,
     /* One number, in radians. The row's box is turned by it about its centre. */
     BESRA_HEAD_ANGLE,
-    /* CenterNet3D's, one item of 12 raw numbers: depth 1, rotation 8, height, width and length. */
-    BESRA_HEAD_BOX_3D
+    /* CenterNet3D's, one item of 12 raw numbers: depth 1, rotation 8, height, width and length.
+     * CenterTrack's goes on with the offset of the 3D centre, and then its motion. */
+    BESRA_HEAD_BOX_3D,
+    BESRA_HEAD_MOTION /* CenterTrack's alone: x and y to the previous frame's place, in cells. */
 } besra_head_field_kind;
 
 /* What each row has beside its box and scores: `count` items of `width` numbers. A keypoint is x
@@ -93,6 +95,9 @@ typedef struct {
 
     besra_head_field fields[BESRA_HEAD_MAX_FIELDS];
     int field_count;
+    /* Its second input is the previous frame, and a third is a heat map that is left at zero. Its
+     * first field ends with a motion. */
+    bool takes_previous_frame;
     bool hides_angle; /* It serves NMS and the enclosing box, and is left out of the results. */
 
     besra_head_map map;

@@ -10,6 +10,7 @@ enum {
     BESRA_ORIENTED_VALUES = 5,
     BESRA_BOX_3D_VALUES = 7,
     BESRA_CORNER_VALUES = 2,
+    BESRA_MOTION_VALUES = 6,
     BESRA_MOST_ITEM_VALUES = BESRA_BOX_3D_VALUES
 };
 
@@ -31,7 +32,10 @@ typedef struct {
     int32_t item_values;
     besra_keypoint_code keypoints;
     besra_camera camera; /* All zero for the default one. */
-    float *rows;         /* [batch, max_kept, item_count, item_values] */
+    /* For CenterTrack: where a row's motion starts, after the offset of a 3D centre. Otherwise 0.
+     */
+    int32_t motion_field;
+    float *rows; /* [batch, max_kept, item_count, item_values] */
 } besra_gather_job;
 
 BESRA_INLINE float besra_gather_read(const besra_gather_job *job, besra_level_row row,
@@ -84,6 +88,33 @@ BESRA_INLINE void besra_gather_oriented(const besra_gather_job *job, besra_kept_
     detection->y2 = besra_frame_clip(&frame->y, around.y2);
 }
 
+/* Two fields that count in cells, as a distance in the picture's pixels. */
+BESRA_INLINE void besra_gather_shift(const besra_gather_job *job, besra_level_row row,
+                                     int32_t field, float *shift) {
+    const besra_frame_job *frame = &job->selected.frames[row.image];
+    shift[0] = besra_gather_read(job, row, field) * row.level->cell_width * frame->x.box_scale *
+               (float)frame->x.source_size;
+    shift[1] = besra_gather_read(job, row, field + 1) * row.level->cell_height *
+               frame->y.box_scale * (float)frame->y.source_size;
+}
+
+BESRA_INLINE void besra_gather_motion(const besra_gather_job *job, besra_kept_row kept,
+                                      float *values) {
+    const besra_frame_job *frame = &job->selected.frames[kept.row.image];
+    const besra_level *level = kept.row.level;
+    int32_t grid_column = kept.row.cell % level->columns;
+    int32_t grid_row = kept.row.cell / level->columns;
+    float shift[2];
+    besra_gather_shift(job, kept.row, job->motion_field, shift);
+    besra_oriented_box placed = besra_gather_placed(job, kept, 0);
+    values[0] = besra_frame_point(&frame->x, (float)grid_column * level->cell_width);
+    values[1] = besra_frame_point(&frame->y, (float)grid_row * level->cell_height);
+    values[2] = values[0] + shift[0];
+    values[3] = values[1] + shift[1];
+    values[4] = placed.width;
+    values[5] = placed.height;
+}
+
 BESRA_INLINE void besra_gather_3d(const besra_gather_job *job, besra_kept_row kept, int32_t item,
                                   float *values) {
     const besra_frame_job *frame = &job->selected.frames[kept.row.image];
@@ -96,7 +127,9 @@ BESRA_INLINE void besra_gather_3d(const besra_gather_job *job, besra_kept_row ke
     besra_raw_3d raw;
     memcpy(&raw, fields, sizeof raw);
     besra_oriented_box placed = besra_gather_placed(job, kept, 0);
-    besra_box_3d box = besra_decode_box_3d(&camera, &raw, placed.x, placed.y);
+    float shift[2] = {0, 0};
+    if (job->motion_field) besra_gather_shift(job, kept.row, (int32_t)BESRA_COUNT(fields), shift);
+    besra_box_3d box = besra_decode_box_3d(&camera, &raw, placed.x + shift[0], placed.y + shift[1]);
     if (job->field == BESRA_FIELD_CORNERS_3D)
         besra_project_corner(&camera, box, item, values);
     else
@@ -116,6 +149,8 @@ BESRA_INLINE void besra_gather_items(const besra_gather_job *job, int image, int
             besra_gather_keypoint(job, kept.row, item, values);
         else if (job->field == BESRA_FIELD_ORIENTED_BOXES)
             besra_gather_oriented(job, kept, values);
+        else if (job->field == BESRA_FIELD_MOTIONS)
+            besra_gather_motion(job, kept, values);
         else
             besra_gather_3d(job, kept, item, values);
         float *to = job->rows + (kept.place * job->item_count + item) * job->item_values;

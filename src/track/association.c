@@ -97,6 +97,35 @@ static void list_choices(const besra_tracker *tracker, const besra_track_state *
     }
 }
 
+/* CenterTrack's own rule. By falling score, each box takes the free track of its class that is
+ * nearest to where it was, unless the squared distance is more than either box's area. */
+static void follow_motions(besra_tracker *tracker) {
+    besra_assignment_row *rows = tracker->rows.items;
+    for (size_t i = 0; i < tracker->tracks.count; i++) rows[i].column = BESRA_UNPAIRED;
+    for (size_t column = 0; column < tracker->sightings.count; column++) {
+        const besra_sighting *sighting = &tracker->sightings.items[column];
+        const besra_motion *own = &tracker->motions[sighting->row];
+        int32_t nearest = BESRA_UNPAIRED;
+        float least = INFINITY;
+        for (size_t i = 0; i < tracker->tracks.count; i++) {
+            const besra_track_state *track = &tracker->tracks.items[i];
+            if (track->misses || rows[i].column != BESRA_UNPAIRED ||
+                track->shown.class_id != sighting->class_id)
+                continue;
+            float across = own->previous_x - track->motion.x;
+            float down = own->previous_y - track->motion.y;
+            float squared = across * across + down * down;
+            if (squared >= least || squared > own->width * own->height ||
+                squared > track->motion.width * track->motion.height)
+                continue;
+            least = squared;
+            nearest = (int32_t)i;
+        }
+        tracker->columns.items[column].row = nearest;
+        if (nearest != BESRA_UNPAIRED) rows[nearest].column = (int32_t)column;
+    }
+}
+
 besra_status besra_associate(besra_tracker *tracker, const besra_detection *detections,
                              size_t count, besra_error *error) {
     BESRA_TRY(BESRA_RESERVE(tracker->sightings, count, error));
@@ -106,6 +135,10 @@ besra_status besra_associate(besra_tracker *tracker, const besra_detection *dete
     take_sightings(tracker, detections, count);
     for (size_t i = 0; i < tracker->sightings.count; i++)
         weigh_sighting(tracker, &tracker->sightings.items[i]);
+    if (tracker->motions) {
+        follow_motions(tracker);
+        return BESRA_OK;
+    }
     for (size_t i = 0; i < tracker->tracks.count; i++)
         list_choices(tracker, &tracker->tracks.items[i], &tracker->rows.items[i]);
     besra_assign(tracker->rows.items, tracker->tracks.count, tracker->columns.items,

@@ -14,13 +14,19 @@ typedef struct {
     double weight;
 } besra_vote;
 
+/* A row of BESRA_FIELD_MOTIONS. */
+typedef struct {
+    float x, y, previous_x, previous_y, width, height;
+} besra_motion;
+
 typedef struct {
     besra_track shown; /* Its id is 0 until it is confirmed. */
     besra_kalman filter;
     besra_box first_box;
-    float confidence; /* Of its latest box. */
-    float evidence;   /* That it is an object. */
-    int32_t misses;   /* Steps since its latest box. */
+    besra_motion motion; /* Of its latest box, if the model gives one. */
+    float confidence;    /* Of its latest box. */
+    float evidence;      /* That it is an object. */
+    int32_t misses;      /* Steps since its latest box. */
     besra_vote votes[BESRA_VOTED_CLASSES];
     besra_visitor visitor;
 } besra_track_state;
@@ -50,6 +56,7 @@ struct besra_tracker {
     BESRA_ARRAY(besra_track) shown;
 
     /* Of one step. There is a row for each track, and a node and a column for each sighting. */
+    const besra_motion *motions; /* Of the detections. NULL unless the model gives them. */
     BESRA_ARRAY(besra_sighting) sightings;
     BESRA_ARRAY(besra_tree_node) nodes;
     BESRA_ARRAY(besra_assignment_row) rows;

@@ -42,6 +42,7 @@ static besra_status record(besra_tracker *tracker, besra_track_state *track,
     shown->last_seen = tracker->time;
     track->confidence = sighting->confidence;
     track->misses = 0;
+    if (tracker->motions) track->motion = tracker->motions[sighting->row];
     track->visitor.class_id = shown->class_id;
     if (!shown->id) {
         float squared = sighting->confidence * sighting->confidence;
@@ -81,7 +82,7 @@ static besra_status start_tracks(besra_tracker *tracker, besra_error *error) {
         const besra_sighting *sighting = &tracker->sightings.items[i];
         if (tracker->columns.items[i].row != BESRA_UNPAIRED ||
             sighting->score <= tracker->score_threshold ||
-            sighting->overlap > BESRA_DUPLICATE_OVERLAP)
+            (sighting->overlap > BESRA_DUPLICATE_OVERLAP && !tracker->motions))
             continue;
         BESRA_TRY(BESRA_RESERVE(tracker->tracks, tracker->tracks.count + 1, error));
         besra_track_state *track = &tracker->tracks.items[tracker->tracks.count++];
@@ -89,16 +90,19 @@ static besra_status start_tracks(besra_tracker *tracker, besra_error *error) {
             (besra_track_state){.shown.first_seen = tracker->time,
                                 .filter = besra_kalman_start(sighting->box, sighting->confidence),
                                 .first_box = sighting->box};
-        if (!tracker->has_begun && sighting->confidence > FIRST_FRAME_CONFIDENCE)
+        if (tracker->motions ||
+            (!tracker->has_begun && sighting->confidence > FIRST_FRAME_CONFIDENCE))
             track->evidence = ENOUGH_EVIDENCE;
         BESRA_TRY(record(tracker, track, sighting, error));
     }
     return BESRA_OK;
 }
 
+/* CenterTrack never takes up a track that was missed. Only blurring has a use for it. */
 static bool is_over(const besra_tracker *tracker, const besra_track_state *track) {
+    bool may_be_missed = track->shown.id && (!tracker->motions || tracker->keeps_classes);
     return tracker->time - track->shown.last_seen > tracker->lost_seconds ||
-           track->misses > (track->shown.id ? MOST_MISSES : 0);
+           track->misses > (may_be_missed ? MOST_MISSES : 0);
 }
 
 static besra_status end_tracks(besra_tracker *tracker, bool ends_all, besra_error *error) {
@@ -131,6 +135,8 @@ static void follow_size(besra_tracker *tracker, uint32_t width, uint32_t height)
             besra_track_state *track = &tracker->tracks.items[i];
             besra_box first = track->first_box;
             track->first_box = besra_box_of(first.x1 * x, first.y1 * y, first.x2 * x, first.y2 * y);
+            track->motion.x *= x;
+            track->motion.y *= y;
             track->visitor.x *= x;
             track->visitor.y *= y;
         }

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from support.boxes import rows_of
 from support.engine import Engine, Model, Results, frame_of
 from support.library import BesraError, bytes_at, call, constant, out, query
 from support.models import BLUE, RED, spotted
@@ -93,3 +94,21 @@ def test_models_that_do_not_go_together_are_refused(spotter, classifier, data, t
         Engine(detector, second_model=classifier.handle, **chosen)
     arguments = ("detect", "-m", spotter, data / "images/dog.jpg", "--second-classes", "0")
     assert "without --second-model" in besra(*arguments, expect=2).stderr
+
+
+def test_batches_in_flight_keep_their_order_and_their_thresholds(spotter, device):
+    model = Model(spotter)
+    options = {"second_model": model.handle, "tile_width": 400, "tile_height": 320}
+    engine = Engine(model, device, batch=2, in_flight=3, **options)
+    pictures = [PICTURE, np.zeros_like(PICTURE), PICTURE[:, ::-1]]
+    wanted = [rows_of(engine.detect(picture)[0]) for picture in pictures]
+    assert wanted[0] and wanted[0] != wanted[2]
+    for picture in pictures:
+        engine.submit(picture)
+    engine.set(score_threshold=1)
+    assert call("engine_poll", engine.handle)
+    for rows in wanted:
+        assert rows_of(engine.wait()[0]) == rows
+        assert len(rows) == 0 or second_field(engine.results, 0, 0, "KEYPOINTS") is not None
+    engine.submit(PICTURE)
+    assert len(engine.wait()[0]) == 0

@@ -1,5 +1,6 @@
 /* CenterNet: maps of heat, size and offset, in which only the peaks of the heat count. Its
- * 3D form adds maps of depth, rotation and dimensions. */
+ * 3D form adds maps of depth, rotation and dimensions. CenterTrack is either, with a map of motion.
+ */
 #include "heads/family.h"
 
 #define HEAT_NAMES "hm|heat"
@@ -95,6 +96,98 @@ static void read_3d(const besra_reading *r) {
     *r->used_settings |= BESRA_USES_CAMERA;
 }
 
+/* ---- CenterTrack (Zhou et al., Tracking Objects as Points, 2020) */
+
+/* Four of its maps have two channels, and exporters differ in their order, so all go by name. The
+ * first five are the field, in this order. */
+enum { CENTRE_OFFSET = SOLID_BLOCKS, MOTION, HEAT, SIZE, OFFSET, TRACK_BLOCKS };
+static const struct {
+    const char *names;
+    int64_t count;
+    besra_role role;
+} track_maps[TRACK_BLOCKS] = {{"dep", 1, BESRA_ROLE_DEPTH},
+                              {"rot", ROTATION_FIELDS, BESRA_ROLE_ROTATION},
+                              {"dim", DIMENSION_FIELDS, BESRA_ROLE_DIMENSION},
+                              {"amodel_offset|amodal_offset", 2, BESRA_ROLE_OFFSET},
+                              {"track", 2, BESRA_ROLE_MOTION},
+                              {HEAT_NAMES},
+                              {SIZE_NAMES, 2},
+                              {OFFSET_NAMES, 2}};
+
+static besra_columns take_named(const besra_reading *r, besra_blocks *blocks, const char *names,
+                                int64_t count) {
+    for (besra_columns *block = blocks->at; block < blocks->at + blocks->count; block++) {
+        bool is_raw = block->at[0]->role == BESRA_ROLE_RAW;
+        if ((count && (block->count != count || !is_raw)) ||
+            !besra_is_named(r, block->at[0], names))
+            continue;
+        besra_columns taken = *block;
+        *block = blocks->at[--blocks->count];
+        return taken;
+    }
+    return (besra_columns){0};
+}
+
+/* False if the maps are neither all of the 3D form's nor those of the 2D one. */
+static bool take_track_maps(const besra_reading *r, besra_blocks *blocks, besra_columns *maps) {
+    int solid_count = 0;
+    for (int i = 0; i < TRACK_BLOCKS; i++) {
+        maps[i] = take_named(r, blocks, track_maps[i].names, track_maps[i].count);
+        if (i >= MOTION && !maps[i].count) return false;
+        solid_count += i < MOTION && maps[i].count;
+    }
+    /* These serve only nuScenes' own scores. */
+    take_named(r, blocks, "nuscenes_att", 0);
+    take_named(r, blocks, "velocity", 0);
+    return solid_count == 0 || solid_count == MOTION;
+}
+
+static void match_track(const besra_reading *r, besra_blocks *blocks, besra_parts *parts) {
+    besra_columns maps[TRACK_BLOCKS];
+    if (!take_track_maps(r, blocks, maps)) return;
+    parts->classes = maps[HEAT];
+    parts->boxes = maps[SIZE];
+    parts->extras = maps[OFFSET];
+}
+
+static bool has_track_inputs(const besra_graph *graph) {
+    if (graph->input_count != 2 && graph->input_count != 3) return false;
+    besra_shape shape = graph->inputs[0].value->shape;
+    for (int i = 1; i < graph->input_count; i++) {
+        const besra_value *input = graph->inputs[i].value;
+        if (input->type != BESRA_F32 || !besra_shape_equal(&input->shape, &shape)) return false;
+        shape.dims[BESRA_AXIS_C] = 1;
+    }
+    return true;
+}
+
+static besra_fit fit_track(const besra_reading *r) {
+    return has_track_inputs(r->b->graph) ? fit_with(r, match_track) : BESRA_MISFIT;
+}
+
+static void read_track(const besra_reading *r) {
+    const besra_parts *parts = besra_match_tables(r, match_track);
+    besra_blocks blocks = r->evidence->blocks[0];
+    besra_columns maps[TRACK_BLOCKS];
+    take_track_maps(r, &blocks, maps);
+    bool is_solid = maps[DEPTH].count && besra_wants_field(r);
+    besra_value *tensors[TRACK_BLOCKS];
+    int count = 0;
+    for (int i = is_solid ? DEPTH : MOTION; i <= MOTION; i++) {
+        besra_set_role(maps[i], track_maps[i].role);
+        tensors[count++] = besra_join_columns(r->b, maps[i]);
+    }
+    besra_value *extras = besra_build_concat(r->b, tensors, count, 2);
+    r->head->fields[r->head->field_count++] =
+        (besra_head_field){.kind = is_solid ? BESRA_HEAD_BOX_3D : BESRA_HEAD_MOTION,
+                           .count = 1,
+                           .width = (int)extras->shape.dims[2]};
+    read_peaks(r, parts, extras);
+    r->head->max_detections = KEPT_PEAKS;
+    r->head->takes_previous_frame = true;
+    if (maps[DEPTH].count) *r->used_settings |= BESRA_USES_CAMERA;
+}
+
 const besra_family besra_family_centernet = {
     .name = "centernet",
     .description = "centernet",
@@ -113,6 +206,16 @@ const besra_family besra_family_centernet_3d = {
     .fit = fit_3d,
     .read = read_3d,
     .preprocessings = "centernet-3d",
+    .score_threshold = 0.3f,
+    .iou_threshold = 0.45f,
+};
+
+const besra_family besra_family_centertrack = {
+    .name = "centertrack",
+    .description = "centertrack: CenterNet that takes the previous frame too",
+    .fit = fit_track,
+    .read = read_track,
+    .preprocessings = "centertrack",
     .score_threshold = 0.3f,
     .iou_threshold = 0.45f,
 };
