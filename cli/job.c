@@ -43,6 +43,7 @@ static int open_pipeline(cli_job *job, const besra_sources *sources, const cli_s
     besra_pipeline_options opening;
     besra_pipeline_options_init(&opening, sizeof opening);
     opening.needs_pixels = job->needs_pixels;
+    opening.asks_for_no_pixels = !job->needs_pixels;
     opening.needs_sound = job->needs_sound;
     opening.tracking = job->tracking;
     opening.follows_camera = options->camera_motion;

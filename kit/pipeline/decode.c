@@ -88,6 +88,22 @@ static void decode_on_cpu(pipeline_ring *ring, pipeline_slot *slot, media_conver
     work->owned_bytes = NULL;
 }
 
+/* After a change of size, a frame stands for its own previous one, as a video's first does. */
+static void view_previous_frame(pipeline_ring *ring, pipeline_slot *slot,
+                                media_converter **converter) {
+    pipeline_work *work = &slot->work;
+    uint32_t width, height;
+    media_video_frame_shown_size(&work->previous_frame, &width, &height);
+    if (!width || width != work->item.width || height != work->item.height) return;
+    work->frame.previous = &slot->previous;
+    if (media_video_frame_as_nv12(&work->previous_frame, &slot->previous)) return;
+    besra_error error;
+    besra_status status =
+        media_video_frame_to_rgb(converter, &work->previous_frame, &slot->previous_picture, &error);
+    besra_picture_get_frame(&slot->previous_picture, &slot->previous, sizeof slot->previous);
+    if (status != BESRA_OK) pipeline_work_fail(ring, work, status, error.message);
+}
+
 static bool prepare_for_gpu(pipeline_ring *ring, pipeline_slot *slot) {
     pipeline_work *work = &slot->work;
     media_gpu_picture *picture = &slot->on_gpu;
@@ -129,6 +145,7 @@ static bool read_and_decode(pipeline_ring *ring, pipeline_slot *slot, media_conv
     start = pipeline_spend(ring, STAGE_READ, start);
     bool is_for_gpu = prepare_for_gpu(ring, slot);
     if (!is_for_gpu && !keep_as_yuv(ring, slot, converter)) decode_on_cpu(ring, slot, converter);
+    if (pipeline_has_frame(slot)) view_previous_frame(ring, slot, converter);
     slot->held_bytes = rgb_bytes(work->item.width, work->item.height);
     pipeline_spend(ring, STAGE_DECODE, start);
     return is_for_gpu;

@@ -27,6 +27,10 @@ static bool can_join(const pipeline_worker *worker, const batch *b, pipeline_slo
                              slot->input_height == b->slots[0]->input_height);
 }
 
+static bool has_interleaved_videos(const pipeline_ring *ring) {
+    return ring->files_at_once > 1 || ring->live_sources > 1;
+}
+
 /* The oldest frame and the next of its input size, up to the first slot that is being decoded.
  * Returns whether waiting could bring no more. */
 static bool collect_alike(const pipeline_worker *worker, size_t capacity, batch *b) {
@@ -41,7 +45,7 @@ static bool collect_alike(const pipeline_worker *worker, size_t capacity, batch 
         if (slot->state > SLOT_READY || !pipeline_has_frame(slot)) continue;
         if (can_join(worker, b, slot))
             b->slots[b->count++] = slot;
-        else if (!worker->window)
+        else if (!worker->window && !has_interleaved_videos(ring))
             break;
     }
     return true;
@@ -64,11 +68,32 @@ static bool gather(const pipeline_worker *worker, bool is_idle, batch *b) {
     return b->count > 0 && (is_complete || may_go_early);
 }
 
-/* False if the engine refused the whole batch, which may be for the sake of one frame. */
-static bool submit(const pipeline_worker *worker, batch *b) {
-    for (size_t i = 0; i < b->count; i++) worker->frames[i] = b->slots[i]->work.frame;
-    b->status = besra_engine_submit(worker->engine, worker->frames, b->count, &b->error);
-    return b->status == BESRA_OK || b->status == BESRA_ERR_DEVICE || b->count == 1;
+/* An engine that follows its frames has a network for each size of batch, and their sums differ.
+ * Which frames of files meet in a batch is a matter of timing, so there the last one fills it up.
+ */
+static size_t count_to_submit(const pipeline_worker *worker, const batch *b) {
+    bool is_filled_up = worker->info.follows_frames && worker->ring->files_at_once > 1;
+    return is_filled_up ? worker->info.batch : b->count;
+}
+
+/* A whole batch may fail for the sake of one frame. */
+static bool needs_splitting(const batch *b) {
+    return b->count > 1 && b->status != BESRA_OK && b->status != BESRA_ERR_DEVICE &&
+           b->status != BESRA_ERR_NUMERIC;
+}
+
+/* With the lock held. Its frames will be submitted again, one at a time. */
+static void split(pipeline_worker *worker, const batch *b) {
+    for (size_t i = 0; i < b->count; i++) b->slots[i]->state = SLOT_READY;
+    worker->submitted = BESRA_MIN(worker->submitted, b->start);
+    worker->singles_end = BESRA_MAX(worker->singles_end, b->end);
+}
+
+static void submit(const pipeline_worker *worker, batch *b) {
+    size_t count = count_to_submit(worker, b);
+    for (size_t i = 0; i < count; i++)
+        worker->frames[i] = b->slots[BESRA_MIN(i, b->count - 1)]->work.frame;
+    b->status = besra_engine_submit(worker->engine, worker->frames, count, &b->error);
 }
 
 static void keep_results(pipeline_ring *ring, pipeline_slot *slot, const besra_results *results,
@@ -92,6 +117,7 @@ static void collect(const pipeline_worker *worker, batch *b) {
         pipeline_stop(ring, b->status, b->error.message);
         return;
     }
+    if (needs_splitting(b)) return;
     bool has_results = is_running && (b->status == BESRA_OK || b->status == BESRA_ERR_NUMERIC);
     for (size_t frame = 0; frame < b->count; frame++) {
         pipeline_slot *slot = b->slots[frame];
@@ -130,13 +156,11 @@ static bool send_batch(pipeline_worker *worker, batch *b) {
     pthread_cond_signal(&worker->for_gpu);
     pthread_mutex_unlock(&ring->lock);
     double start = besra_clock_seconds();
-    bool is_sent = submit(worker, b);
+    submit(worker, b);
     pipeline_spend(ring, STAGE_DETECT, start);
     pthread_mutex_lock(&ring->lock);
-    if (is_sent) return true;
-    for (size_t i = 0; i < b->count; i++) b->slots[i]->state = SLOT_READY;
-    worker->submitted = b->start;
-    worker->singles_end = b->end;
+    if (!needs_splitting(b)) return true;
+    split(worker, b);
     return false;
 }
 
@@ -149,6 +173,10 @@ static void receive_batch(pipeline_worker *worker, batch *b) {
     pipeline_spend(ring, STAGE_DETECT, start);
     pthread_mutex_lock(&ring->lock);
     if (pipeline_is_stopping(ring)) return;
+    if (needs_splitting(b)) {
+        split(worker, b);
+        return;
+    }
     for (size_t i = 0; i < b->count; i++) b->slots[i]->state = SLOT_DETECTED;
     publish(ring);
 }

@@ -8,6 +8,10 @@
 #include "pipeline/pipe.h"
 #include "pipeline/stages.h"
 #include "pipeline/stream.h"
+#include "pipeline/turns.h"
+
+/* Then the next source is opened too, so that an address that hangs holds up no camera. */
+#define OPENING_ALONE_SECONDS 0.25
 
 typedef struct {
     pipeline_ring *ring;
@@ -57,19 +61,25 @@ static pipeline_video_feed *create_video_feed(feeder *f, const besra_source *sou
     return NULL;
 }
 
-/* Files are read here, to keep their order, and HTTP may give a file. Streams run side by side. */
+/* Streams run side by side, and an HTTP address may prove to be one. */
 static void feed_video(feeder *f, const besra_source *source) {
+    pipeline_ring *ring = f->ring;
     pipeline_video_feed *feed = create_video_feed(f, source);
     if (!feed) return;
-    bool may_be_file =
-        source->kind == BESRA_SOURCE_VIDEO || kit_address_has_scheme(source->path, "http|https");
-    if (may_be_file && !pipeline_video_feed_open(feed)) {
+    uint64_t tag = feed->tag;
+    if (source->kind == BESRA_SOURCE_VIDEO && ring->files_at_once == 1) {
+        if (pipeline_video_feed_open(feed)) pipeline_video_feed_all(feed);
         pipeline_video_feed_destroy(feed);
-    } else if (!may_be_file || feed->info.is_live) {
+    } else if (source->kind == BESRA_SOURCE_VIDEO) {
+        pipeline_turn_take(ring, tag, ring->files_at_once);
         pipeline_stream_start(feed, &f->streams);
+    } else if (kit_address_has_scheme(source->path, "http|https")) {
+        feed->may_be_file = true;
+        pipeline_turn_take(ring, tag, PIPELINE_MAX_TURNS);
+        pipeline_stream_start(feed, &f->streams);
+        pipeline_turn_wait_for_verdict(ring, tag, OPENING_ALONE_SECONDS);
     } else {
-        pipeline_video_feed_all(feed);
-        pipeline_video_feed_destroy(feed);
+        pipeline_stream_start(feed, &f->streams);
     }
 }
 
@@ -130,6 +140,9 @@ static void feed_sources(feeder *f, const besra_sources *sources, size_t first) 
     besra_source source;
     while (!pipeline_is_stopping(f->ring) && pipeline_sources_next(sources, &cursor, &source)) {
         if (cursor.index <= first) continue;
+        bool may_be_live =
+            source.kind == BESRA_SOURCE_ADDRESS || source.kind == BESRA_SOURCE_CAMERA;
+        if (!may_be_live && f->ring->files_at_once == 1) pipeline_turn_wait(f->ring, f->next_tag);
         switch (source.kind) {
         case BESRA_SOURCE_PICTURE: feed_picture(f, &source); break;
         case BESRA_SOURCE_FAILED: feed_failure(f, &source, source.failure); break;

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "pipeline/turns.h"
 
 void pipeline_video_feed_destroy(pipeline_video_feed *feed) {
     if (!feed) return;
     besra_video_close(feed->video);
+    media_video_frame_free(&feed->latest);
     free(feed->path);
     free(feed->label);
     free(feed->name);
@@ -58,10 +60,38 @@ static bool finish_opening(pipeline_video_feed *feed, besra_status status, besra
     return !feed_still_picture(feed);
 }
 
+static besra_status open_video(pipeline_video_feed *feed, besra_error *error) {
+    besra_status status =
+        besra_video_open(feed->path, &feed->ring->video_options, &feed->video, error);
+    besra_video_get_info(feed->video, &feed->info, sizeof feed->info);
+    return status;
+}
+
+/* A file that was opened early would keep its connection idle, and may have failed only because its
+ * server was busy with the source before. So it is opened again in its turn. */
+static besra_status open_in_turn(pipeline_video_feed *feed, besra_error *error) {
+    pipeline_ring *ring = feed->ring;
+    bool is_early = !pipeline_turn_has_come(ring, feed->tag);
+    besra_status status = open_video(feed, error);
+    if (is_early && !feed->info.is_live) {
+        if (status == BESRA_OK) pipeline_turn_confirm(ring, feed->tag);
+        if (status != BESRA_OK || !media_video_is_picture(feed->video)) {
+            besra_video_close(feed->video);
+            feed->video = NULL;
+        }
+        pipeline_turn_wait(ring, feed->tag);
+        if (!feed->video) status = open_video(feed, error);
+    }
+    if (feed->info.is_live)
+        pipeline_turn_give_up(ring, feed->tag);
+    else
+        pipeline_turn_confirm(ring, feed->tag);
+    return status;
+}
+
 bool pipeline_video_feed_open(pipeline_video_feed *feed) {
     besra_error error;
-    besra_status status =
-        besra_video_open(feed->path, &feed->ring->video_options, &feed->video, &error);
+    besra_status status = feed->may_be_file ? open_in_turn(feed, &error) : open_video(feed, &error);
     return finish_opening(feed, status, &error);
 }
 
@@ -95,6 +125,11 @@ bool pipeline_video_feed_add(pipeline_video_feed *feed, pipeline_work *work) {
         media_video_frame_shown_size(&work->video_frame, &feed->first_width, &feed->first_height);
     work->first_width = feed->first_width;
     work->first_height = feed->first_height;
+    if (feed->ring->workers->info.takes_previous_frame) {
+        work->previous_frame = feed->latest;
+        if (!media_video_frame_share(&work->video_frame, &feed->latest))
+            pipeline_stop_for_memory(feed->ring);
+    }
     feed->frames_fed++;
     return pipeline_add(feed->ring, work) && feed->frames_fed != feed->ring->options.max_frames;
 }

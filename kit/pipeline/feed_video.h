@@ -8,9 +8,11 @@ typedef struct {
     pipeline_ring *ring;
     uint64_t tag;
     char *path, *label, *name; /* The label is the path as it may be shown. */
+    bool may_be_file;          /* It is an address that holds a turn. */
     besra_video *video;        /* NULL until it is open. */
     besra_video_info info;
     uint64_t frames_read, frames_fed;
+    media_video_frame latest;           /* That was fed, if the engines take the previous frame. */
     uint32_t first_width, first_height; /* Of the first frame that was fed. */
 } pipeline_video_feed;
 

@@ -8,11 +8,13 @@
 #include "pipeline/pipeline.h"
 #include "pipeline/share.h"
 #include "pipeline/sources.h"
+#include "pipeline/video_decoder.h"
 
 enum {
     MANY_PICTURES = 256, /* That repay a batch; and that a core decodes while nvJPEG starts. */
     MAX_BATCH = 32,
     MAX_BATCH_OF_ONE_SHAPE = 8, /* Where the input has the picture's very shape, few are alike. */
+    MAX_BATCH_OF_FILES = 8,     /* Enough for a network to keep up with the decoders. */
     SHAPE_WINDOW = 128,
     MAX_BATCH_PIXELS = MAX_BATCH * 640 * 640,
     MAX_DECODERS = 32,
@@ -248,18 +250,22 @@ static besra_status lay_out_ring(besra_pipeline *pipeline, besra_error *error) {
     return BESRA_OK;
 }
 
+static besra_status open_backlog(besra_pipeline *pipeline, besra_error *error) {
+    pipeline_ring *ring = &pipeline->ring;
+    if (ring->files_at_once == 1) return BESRA_OK;
+    size_t count = ring->sources->info.count;
+    pipeline->backlog.of_source = BESRA_NEW(&pipeline->memory, pipeline_held_items, count);
+    if (!pipeline->backlog.of_source) return BESRA_OUT_OF_MEMORY(error);
+    pipeline->backlog.source_count = count;
+    ring->tag_in_turn = ring->options.first_source;
+    return BESRA_OK;
+}
+
 /* The ring deals frames to the devices in turn, so one that stays on a GPU needs there to be one.
  */
-static void choose_video_extras(pipeline_ring *ring) {
-    const char *device = ring->workers->info.device;
-    ring->video_extras =
-        (media_video_extras){.keeps_sound = ring->options.needs_sound, .observer = &ring->observer};
-    if (ring->options.video_decoder != BESRA_VIDEO_DECODER_NVDEC) return;
-    ring->video_extras.uses_nvdec = is_gpu(device) && ring->worker_count == 1;
-    ring->video_extras.device = gpu_number(device);
-    if (!ring->video_extras.uses_nvdec)
-        kit_notice(&ring->observer,
-                   "video is decoded on the CPU, because NVDEC needs the model on one GPU");
+static void choose_video_decoder(pipeline_ring *ring, const char *device) {
+    pipeline_choose_video_decoder(
+        ring, is_gpu(device) && ring->worker_count == 1 ? gpu_number(device) : -1);
 }
 
 /* ---- Opening --------------------------------------------------------------------------------- */
@@ -278,6 +284,9 @@ static besra_status create_engines(besra_pipeline *pipeline, const besra_model *
     besra_pipeline_choose_engine(model, ring->sources, devices, &options);
     if (!ring->sources && !options.batch && is_gpu(devices))
         options.batch = (uint32_t)BESRA_MIN(ring->options.pushed_batch, MAX_BATCH);
+    bool has_regions = options.tile_width || options.second_model;
+    if (!options.batch && !has_regions && is_gpu(devices) && pipeline_may_read_files_at_once(ring))
+        options.batch = (uint32_t)BESRA_MIN(ring->sources->info.videos, MAX_BATCH_OF_FILES);
     pipeline->owns_engines = true;
     for (size_t i = 0; i < ring->worker_count; i++) {
         pipeline_worker *worker = &ring->workers[i];
@@ -335,7 +344,8 @@ static besra_status build(besra_pipeline *pipeline, engine_supply supply,
             return BESRA_FAIL(error, BESRA_ERR_DEVICE, "nvJPEG cannot be used, because %s",
                               starts[i].error.message);
     BESRA_TRY(lay_out_ring(pipeline, error));
-    choose_video_extras(ring);
+    choose_video_decoder(ring, ring->workers->info.device);
+    BESRA_TRY(open_backlog(pipeline, error));
     return pipeline_tracking_open(&pipeline->tracking, ring, error);
 }
 
@@ -351,7 +361,8 @@ static besra_status open_pipeline(engine_supply supply, const besra_sources *sou
                                           .lock = PTHREAD_MUTEX_INITIALIZER,
                                           .for_feeders = PTHREAD_COND_INITIALIZER,
                                           .for_decoders = PTHREAD_COND_INITIALIZER,
-                                          .for_caller = PTHREAD_COND_INITIALIZER},
+                                          .for_caller = PTHREAD_COND_INITIALIZER,
+                                          .for_turns = PTHREAD_COND_INITIALIZER},
                                  .threads_lock = PTHREAD_MUTEX_INITIALIZER,
                                  .counts.sources_done = options.first_source};
     besra_status status = build(pipeline, supply, &options, error);

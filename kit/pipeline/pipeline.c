@@ -46,11 +46,6 @@ static void join_threads(besra_pipeline *pipeline) {
     pthread_mutex_unlock(&pipeline->threads_lock);
 }
 
-static void empty_slot(pipeline_slot *slot) {
-    pipeline_work_free(&slot->work);
-    besra_picture_free(&slot->picture);
-}
-
 /* Results keep their memory for the slot's next turn. With maps of large pictures, a long ring
  * would come to hold gigabytes. */
 static void release_large_results(const pipeline_ring *ring, pipeline_slot *slot) {
@@ -74,31 +69,60 @@ static bool is_drained(const pipeline_ring *ring) {
     return ring->has_all_inputs && ring->retired == ring->added;
 }
 
-/* Retires the slot that was given and waits for the next, with one taking of the lock. Returns
- * whether the job is over. */
-static bool advance(besra_pipeline *pipeline, int32_t timeout_ms) {
+/* Retires the slot that was taken and waits for the next, with one taking of the lock. Returns
+ * whether the ring has no more to give. */
+static bool take_from_ring(besra_pipeline *pipeline, double deadline) {
     pipeline_ring *ring = &pipeline->ring;
-    pipeline_slot *previous = pipeline->given;
+    pipeline_slot *previous = pipeline->taken;
     size_t *share = previous ? previous->work.share : NULL;
     if (previous) {
         release_large_results(ring, previous);
-        empty_slot(previous);
+        pipeline_slot_empty(previous);
     }
-    double now =
-        previous ? pipeline_spend(ring, STAGE_CONSUME, pipeline->given_at) : besra_clock_seconds();
-    double deadline = timeout_ms < 0 ? INFINITY : now + timeout_ms * 1e-3;
     pthread_mutex_lock(&ring->lock);
     if (previous) retire(ring, previous, share);
-    while (ring->retired == ring->finished && now < deadline && !is_drained(ring) &&
-           !pipeline_is_stopping(ring)) {
+    for (double now; ring->retired == ring->finished && !is_drained(ring) &&
+                     !pipeline_is_stopping(ring) && (now = besra_clock_seconds()) < deadline;)
         pipeline_wait_for(ring, &ring->for_caller, deadline - now);
-        now = besra_clock_seconds();
-    }
     bool is_over = is_drained(ring) || pipeline_is_stopping(ring);
     bool has_item = !is_over && ring->retired < ring->finished;
-    pipeline->given = has_item ? pipeline_slot_at(ring, ring->retired) : NULL;
-    pipeline->given_at = now;
+    pipeline->taken = has_item ? pipeline_slot_at(ring, ring->retired) : NULL;
     pthread_mutex_unlock(&ring->lock);
+    return is_over;
+}
+
+/* All that is done moves to the backlog, which keeps the decoders busy. */
+static bool take_from_backlog(besra_pipeline *pipeline, double deadline) {
+    pipeline_ring *ring = &pipeline->ring;
+    pipeline_backlog *backlog = &pipeline->backlog;
+    bool is_over = false;
+    bool has_next = pipeline_backlog_has_next(backlog, ring);
+    while (!has_next || ring->backlog_bytes <= PIPELINE_BACKLOG_BUDGET) {
+        is_over = take_from_ring(pipeline, has_next ? 0 : deadline);
+        if (!pipeline->taken) break;
+        pipeline_backlog_add(backlog, ring, pipeline->taken);
+        has_next = pipeline_backlog_has_next(backlog, ring);
+    }
+    if (pipeline_is_stopping(ring)) return true;
+    if (has_next) pipeline->given = pipeline_backlog_take(backlog, ring);
+    return is_over && !has_next;
+}
+
+/* Finds the next item, if it comes in time. Returns whether the job is over. */
+static bool advance(besra_pipeline *pipeline, int32_t timeout_ms) {
+    double now = pipeline->given
+                     ? pipeline_spend(&pipeline->ring, STAGE_CONSUME, pipeline->given_at)
+                     : besra_clock_seconds();
+    double deadline = timeout_ms < 0 ? INFINITY : now + timeout_ms * 1e-3;
+    bool is_over;
+    pipeline->given = NULL;
+    if (pipeline->backlog.of_source) {
+        is_over = take_from_backlog(pipeline, deadline);
+    } else {
+        is_over = take_from_ring(pipeline, deadline);
+        pipeline->given = pipeline->taken;
+    }
+    pipeline->given_at = besra_clock_seconds();
     return is_over;
 }
 
@@ -150,6 +174,8 @@ besra_status besra_pipeline_get_pixels(besra_pipeline *pipeline, uint8_t **pixel
     BESRA_REQUIRE_POINTER(error, pixels);
     *pixels = NULL;
     BESRA_REQUIRE_POINTER(error, pipeline);
+    BESRA_REQUIRE(error, !pipeline->ring.options.asks_for_no_pixels,
+                  "%s: the pipeline was opened with asks_for_no_pixels", __func__);
     pipeline_slot *slot = pipeline->given;
     if (!slot || !slot->work.item.results) return BESRA_OK;
     BESRA_TRY(pipeline_make_pixels(&pipeline->ring, slot, &pipeline->converter, error));
@@ -197,11 +223,8 @@ void besra_pipeline_close(besra_pipeline *pipeline) {
     pipeline_ring *ring = &pipeline->ring;
     pipeline_stop(ring, BESRA_ERR_CANCELLED, "the pipeline was closed");
     join_threads(pipeline);
-    for (size_t i = 0; i < ring->size; i++) {
-        empty_slot(&ring->slots[i]);
-        free(ring->slots[i].strings);
-        besra_results_destroy(ring->slots[i].results);
-    }
+    for (size_t i = 0; i < ring->size; i++) pipeline_slot_free(&ring->slots[i]);
+    pipeline_backlog_free(&pipeline->backlog);
     pipeline_tracking_close(&pipeline->tracking);
     media_converter_free(pipeline->converter);
     pipeline_pool_free(&ring->pinned_pool);

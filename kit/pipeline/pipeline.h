@@ -3,6 +3,7 @@
 #define KIT_PIPELINE_PIPELINE_H
 
 #include "base/region.h"
+#include "pipeline/backlog.h"
 #include "pipeline/tracking.h"
 
 struct besra_pipeline {
@@ -16,6 +17,8 @@ struct besra_pipeline {
     size_t thread_count, decoders_started;
 
     bool is_started, has_ended;
+    pipeline_backlog backlog;
+    pipeline_slot *taken;       /* From the ring, and still to be retired; otherwise NULL. */
     pipeline_slot *given;       /* Whose item the caller has; otherwise NULL. */
     media_converter *converter; /* For pixels that the caller asks for. */
     pipeline_tracking tracking;

@@ -11,6 +11,7 @@ static void wake_all(pipeline_ring *ring) {
     pthread_cond_broadcast(&ring->for_feeders);
     pthread_cond_broadcast(&ring->for_decoders);
     pthread_cond_broadcast(&ring->for_caller);
+    pthread_cond_broadcast(&ring->for_turns);
     for (size_t i = 0; i < ring->worker_count; i++) {
         pthread_cond_broadcast(&ring->workers[i].for_gpu);
         pthread_cond_broadcast(&ring->workers[i].for_engine);
@@ -85,8 +86,21 @@ void pipeline_work_free(pipeline_work *work) {
     free((char *)work->item.failure);
     free(work->owned_bytes);
     media_video_frame_free(&work->video_frame);
+    media_video_frame_free(&work->previous_frame);
     media_samples_free(&work->samples);
     *work = (pipeline_work){0};
+}
+
+void pipeline_slot_empty(pipeline_slot *slot) {
+    pipeline_work_free(&slot->work);
+    besra_picture_free(&slot->picture);
+    besra_picture_free(&slot->previous_picture);
+}
+
+void pipeline_slot_free(pipeline_slot *slot) {
+    pipeline_slot_empty(slot);
+    free(slot->strings);
+    besra_results_destroy(slot->results);
 }
 
 static bool keep_strings(pipeline_slot *slot, besra_item *item) {
@@ -124,8 +138,14 @@ static bool is_open(const pipeline_ring *ring) {
     return !pipeline_is_stopping(ring) && !ring->has_all_inputs;
 }
 
+static bool would_overfill_backlog(const pipeline_ring *ring, const pipeline_work *work) {
+    return ring->backlog_bytes > PIPELINE_BACKLOG_BUDGET && work->item.tag > ring->tag_in_turn;
+}
+
 bool pipeline_add(pipeline_ring *ring, pipeline_work *work) {
     pthread_mutex_lock(&ring->lock);
+    while (would_overfill_backlog(ring, work) && is_open(ring))
+        pipeline_wait(ring, &ring->for_turns);
     size_t ticket = ring->tickets++;
     while ((ticket != ring->added || ticket == ring->retired + ring->size) && is_open(ring))
         pipeline_wait(ring, &ring->for_feeders);

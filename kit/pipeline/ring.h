@@ -20,8 +20,11 @@
 #include "pipeline/pool.h"
 
 enum { PIPELINE_MAX_IN_FLIGHT = 64 }; /* As an engine's. */
+enum { PIPELINE_MAX_TURNS = 64 };
 /* Decoders pause while the pictures in the ring take more than this. */
 #define PIPELINE_PIXEL_BUDGET ((size_t)1 << 30)
+/* Files that are read before their turn pause while the backlog takes more than this. */
+#define PIPELINE_BACKLOG_BUDGET ((size_t)1 << 28)
 
 /* What a feeder hands over: a failure, a video's end, or one of the inputs below. With none of
  * those, it is the picture file at item.source. The ring takes what it owns. */
@@ -30,6 +33,7 @@ typedef struct {
     besra_bytes encoded;
     uint8_t *owned_bytes; /* Those of `encoded`, unless they were pushed. */
     media_video_frame video_frame;
+    media_video_frame previous_frame; /* Of its video, if the engines take that. */
     media_samples samples;
     besra_frame frame; /* What the engine gets: pushed, or set by the decoding stage. */
     float score_threshold, iou_threshold; /* For the frame that is decoded. */
@@ -42,6 +46,8 @@ typedef struct {
     enum { SLOT_WAITING, SLOT_FOR_GPU, SLOT_READY, SLOT_SUBMITTED, SLOT_DETECTED } state;
     uint32_t input_width, input_height; /* That the engine gives its frame; 0 until asked. */
     besra_picture picture;
+    besra_frame previous; /* The view of work.previous_frame, or of its RGB picture. */
+    besra_picture previous_picture;
     media_gpu_picture on_gpu;
     size_t held_bytes;
 
@@ -54,6 +60,11 @@ typedef struct {
 } pipeline_slot;
 
 typedef enum { STAGE_READ, STAGE_DECODE, STAGE_DETECT, STAGE_CONSUME, STAGE_COUNT } pipeline_stage;
+
+typedef struct {
+    uint64_t tag;
+    bool is_confirmed;
+} pipeline_turn;
 
 typedef struct pipeline_ring pipeline_ring;
 
@@ -85,25 +96,31 @@ struct pipeline_ring {
     size_t decoder_count;
     float video_score_threshold;     /* Lower than the engines', for a tracker; otherwise 0. */
     media_video_extras video_extras; /* But for the label. */
-    double seconds_per_frame;        /* Of the engines together; measured only for nvJPEG. */
+    size_t files_at_once;
+    double seconds_per_frame; /* Of the engines together; measured only for nvJPEG. */
     pipeline_pool pinned_pool;
     pipeline_worker *workers;
     size_t worker_count;
 
     pthread_mutex_t lock;
-    pthread_cond_t for_feeders, for_decoders, for_caller;
+    pthread_cond_t for_feeders, for_decoders, for_caller, for_turns;
     pipeline_slot *slots;
     size_t size; /* A multiple of worker_count, so that a slot's device memory stays of use. */
     size_t retired, finished, taken, added, held_bytes;
     size_t tickets; /* Feeders queue for slots, so that no source starves. `added` is the next to
                        go. */
     bool has_all_inputs;
+    pipeline_turn turns[PIPELINE_MAX_TURNS]; /* By rising tag. */
+    size_t turn_count;
 
     besra_cancel *stop;  /* Ends every stage. */
     besra_status status; /* Why the job was stopped. */
     besra_error error;
 
     atomic_size_t dropped, decoded_on_gpu, live_sources;
+    atomic_size_t backlog_bytes;
+    atomic_uint_fast64_t tag_in_turn; /* Of the source whose items the backlog gives next. */
+    atomic_bool has_told_of_cpu;
     atomic_uint_fast64_t nanoseconds[STAGE_COUNT];
 };
 
@@ -158,5 +175,7 @@ void pipeline_wait_for_share(pipeline_ring *ring, const size_t *share, size_t li
 void pipeline_work_fail(pipeline_ring *ring, pipeline_work *work, besra_status status,
                         const char *cause);
 void pipeline_work_free(pipeline_work *work);
+void pipeline_slot_empty(pipeline_slot *slot); /* But for what is kept for its next use. */
+void pipeline_slot_free(pipeline_slot *slot);
 
 #endif

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "pipeline/turns.h"
 
 enum { QUEUE_SIZE = 16 };
 #define STALE_SECONDS 0.25
@@ -27,7 +28,7 @@ struct pipeline_stream {
     } queue[QUEUE_SIZE];
     size_t first, end, dropped;
     bool has_ended;
-    atomic_bool has_enough;
+    atomic_bool has_enough, is_done;
 };
 
 /* Its sound goes on to the next frame. */
@@ -176,15 +177,38 @@ static void read_live(pipeline_stream *s) {
 
 static void *read_stream(void *argument) {
     pipeline_stream *s = argument;
-    if (!s->feed->video && !pipeline_video_feed_open(s->feed)) return NULL;
-    if (s->feed->info.is_live)
+    pipeline_video_feed *feed = s->feed;
+    bool has_frames = pipeline_video_feed_open(feed);
+    if (has_frames && feed->info.is_live)
         read_live(s);
-    else
-        pipeline_video_feed_all(s->feed);
+    else if (has_frames)
+        pipeline_video_feed_all(feed);
+    pipeline_ring *ring = feed->ring;
+    uint64_t tag = feed->tag;
+    pipeline_video_feed_destroy(feed);
+    pipeline_turn_give_up(ring, tag);
+    s->is_done = true;
     return NULL;
 }
 
+static void finish_first(pipeline_stream **list) {
+    pipeline_stream *s = *list;
+    *list = s->next;
+    pthread_join(s->reader, NULL);
+    free(s);
+}
+
+static void finish_those_done(pipeline_stream **list) {
+    while (*list) {
+        if ((*list)->is_done)
+            finish_first(list);
+        else
+            list = &(*list)->next;
+    }
+}
+
 void pipeline_stream_start(pipeline_video_feed *feed, pipeline_stream **list) {
+    finish_those_done(list);
     pipeline_stream *s = malloc(sizeof *s);
     if (s)
         *s = (pipeline_stream){.next = *list,
@@ -202,11 +226,5 @@ void pipeline_stream_start(pipeline_video_feed *feed, pipeline_stream **list) {
 }
 
 void pipeline_streams_finish(pipeline_stream *list) {
-    while (list) {
-        pipeline_stream *s = list;
-        list = s->next;
-        pthread_join(s->reader, NULL);
-        pipeline_video_feed_destroy(s->feed);
-        free(s);
-    }
+    while (list) finish_first(&list);
 }

@@ -6,7 +6,7 @@
 
 typedef struct pipeline_stream pipeline_stream;
 
-/* Takes the feed, opens it if need be, and adds it to a list that starts as NULL. */
+/* Takes the feed, and adds it to a list that starts as NULL. A turn that it holds is given up. */
 void pipeline_stream_start(pipeline_video_feed *feed, pipeline_stream **list);
 /* Waits for the end of each, and frees it. */
 void pipeline_streams_finish(pipeline_stream *list);

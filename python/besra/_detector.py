@@ -36,7 +36,7 @@ class StreamOptions(CallOptions, total=False):
     reconnect: float | None
     tls_trust: File | None
     every: int
-    video_decoder: Literal["cpu", "nvdec"]
+    video_decoder: Literal["auto", "cpu", "nvdec"]
     track: bool
     places: Places | None
     anchor: Anchor | None
@@ -229,7 +229,7 @@ class Detector(_native.Caller):
         reconnect: float | None = None,
         tls_trust: File | None = None,
         every: int = 1,
-        video_decoder: Literal["cpu", "nvdec"] = "cpu",
+        video_decoder: Literal["auto", "cpu", "nvdec"] = "auto",
         track: bool = False,
         places: Places | None = None,
         anchor: Anchor | None = None,

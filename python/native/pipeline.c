@@ -11,8 +11,10 @@ typedef struct {
     besra_tracker_options tracking;
 } job_options;
 
-static const choice video_decoders[] = {
-    {"cpu", BESRA_VIDEO_DECODER_CPU}, {"nvdec", BESRA_VIDEO_DECODER_NVDEC}, {0}};
+static const choice video_decoders[] = {{"auto", BESRA_VIDEO_DECODER_AUTO},
+                                        {"cpu", BESRA_VIDEO_DECODER_CPU},
+                                        {"nvdec", BESRA_VIDEO_DECODER_NVDEC},
+                                        {0}};
 
 #define STRUCT job_options
 static const field pipeline_fields[] = {

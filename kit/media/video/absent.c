@@ -74,13 +74,20 @@ besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *e
 
 besra_status media_video_reconnect(besra_video *video, besra_error *error) { return refuse(error); }
 media_samples media_video_take_sound(besra_video *video) { return (media_samples){0}; }
+int media_video_count_gpu_decoders(int device) { return 0; }
 bool media_is_video_file(const char *path) { return false; }
+bool media_video_is_picture(const besra_video *video) { return false; }
 bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size) { return false; }
+bool media_video_frame_share(const media_video_frame *frame, media_video_frame *copy) {
+    return false;
+}
 bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) { return false; }
 void besra_video_get_info(const besra_video *video, besra_video_info *info, size_t size) {}
 void besra_video_close(besra_video *video) {}
 void media_video_frame_shown_size(const media_video_frame *frame, uint32_t *width,
-                                  uint32_t *height) {}
+                                  uint32_t *height) {
+    *width = *height = 0;
+}
 void media_video_frame_free(media_video_frame *frame) {}
 void media_converter_free(media_converter *converter) {}
 

@@ -51,6 +51,7 @@ static besra_status check_stream(const AVStream *stream, besra_error *error) {
 }
 
 static void tell_of_cpu(const media_video_extras *extras, const char *cause) {
+    if (extras->has_told_of_cpu && atomic_exchange(extras->has_told_of_cpu, true)) return;
     kit_notice(extras->observer, "%s: is decoded on the CPU, because %s", extras->label, cause);
 }
 
@@ -88,7 +89,7 @@ besra_status media_video_decoder_open(media_video_decoder *decoder, media_demuxe
     codec->log_level_offset = MEDIA_FFMPEG_QUIET;
     codec->pkt_timebase = stream->time_base;
     codec->max_pixels = MEDIA_MAX_PIXELS;
-    codec->thread_count = 0;
+    codec->thread_count = extras.cpu_threads;
     /* Frame threads hold frames back. */
     if (demuxer->info.is_live) codec->thread_type = FF_THREAD_SLICE;
     open_extras(decoder);
@@ -180,8 +181,7 @@ static besra_status follow_gpu(media_video_decoder *decoder, AVFrame **planes, b
         return code < 0 ? media_ffmpeg_fail(error, "cannot be copied on the GPU", code) : BESRA_OK;
     }
     if (decoder->expects_gpu)
-        tell_of_cpu(&decoder->extras,
-                    "NVDEC refuses its format or size, or libnvcuvid.so.1 is missing");
+        tell_of_cpu(&decoder->extras, "NVDEC refuses its format or size, or has no memory for it");
     decoder->expects_gpu = false;
     return BESRA_OK;
 }

@@ -29,6 +29,18 @@ void media_video_frame_free(media_video_frame *frame) {
     frame->chroma = NULL;
 }
 
+bool media_video_frame_share(const media_video_frame *frame, media_video_frame *copy) {
+    *copy = (media_video_frame){.time = frame->time,
+                                .orientation = frame->orientation,
+                                .pixel_aspect = frame->pixel_aspect};
+    if (frame->planes) return (copy->planes = ffmpeg.av_frame_clone(frame->planes)) != NULL;
+    const besra_picture *picture = &frame->picture;
+    if (media_picture_allocate(&copy->picture, picture->width, picture->height, NULL) != BESRA_OK)
+        return false;
+    memcpy(copy->picture.pixels, picture->pixels, (size_t)picture->width * picture->height * 3);
+    return true;
+}
+
 void media_converter_free(media_converter *converter) {
     if (!converter) return;
     swscale.sws_freeContext(converter->scaler);
@@ -131,6 +143,7 @@ bool media_video_frame_as_nv12(media_video_frame *frame, besra_frame *view) {
                           .size = (size_t)planes->linesize[0] * (size_t)planes->height,
                           .yuv = is_bt709 ? BESRA_YUV_BT709 : BESRA_YUV_BT601,
                           .orientation = (uint32_t)frame->orientation};
+    if (is_on_gpu) view->stream = media_nvdec_stream(planes);
     if (layout.is_full_range) view->yuv = is_bt709 ? BESRA_YUV_BT709_FULL : BESRA_YUV_BT601_FULL;
     return view_chroma(frame, view);
 }

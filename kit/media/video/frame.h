@@ -20,6 +20,8 @@ static inline bool media_video_frame_is_empty(const media_video_frame *frame) {
 }
 
 void media_video_frame_free(media_video_frame *frame); /* A zeroed one is allowed. */
+/* Another frame with the same pixels, before any is taken from it. False if memory ran out. */
+bool media_video_frame_share(const media_video_frame *frame, media_video_frame *copy);
 
 /* Upright, with square pixels. */
 void media_video_frame_shown_size(const media_video_frame *frame, uint32_t *width,

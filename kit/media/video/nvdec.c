@@ -1,19 +1,8 @@
 #include "media/video/nvdec.h"
 
-/* What hwcontext_cuda.h and this file need of cuda.h, so that building needs no CUDA toolkit. */
-#define CUDA_VERSION 1
-typedef struct CUctx_st *CUcontext;
-typedef struct CUstream_st *CUstream;
-int cuInit(unsigned flags);
-int cuDeviceGet(int *device, int ordinal);
-int cuDevicePrimaryCtxRetain(CUcontext *context, int device);
-int cuDevicePrimaryCtxRelease_v2(int device);
+#include <libavutil/hwcontext.h>
 
-#include <libavutil/hwcontext_cuda.h>
-
-#define DRIVER_CALLS(X)                                                                            \
-    X(cuInit) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2)
-KIT_LIBRARY(driver, DRIVER_CALLS, "libcuda.so.1", "NVIDIA's driver")
+#include "media/video/gpu.h"
 
 static bool has_hwaccel(const AVCodec *codec) {
     const AVCodecHWConfig *config;
@@ -22,54 +11,74 @@ static bool has_hwaccel(const AVCodec *codec) {
     return false;
 }
 
-static bool becomes_nv12(enum AVPixelFormat format) {
-    return format == AV_PIX_FMT_YUV420P || format == AV_PIX_FMT_YUVJ420P;
+/* FFmpeg's copies on the GPU lose the last chroma samples of an odd side. */
+static bool becomes_nv12(const AVCodecContext *codec, enum AVPixelFormat format) {
+    bool is_420 = format == AV_PIX_FMT_YUV420P || format == AV_PIX_FMT_YUVJ420P;
+    return is_420 && codec->width % 2 == 0 && codec->height % 2 == 0;
 }
 
 /* If the hwaccel does not start, FFmpeg asks again without it. The CPU's format is the last. */
 static enum AVPixelFormat choose_format(AVCodecContext *codec, const enum AVPixelFormat *formats) {
     for (; formats[1] != AV_PIX_FMT_NONE; formats++)
-        if (*formats == AV_PIX_FMT_CUDA && becomes_nv12(codec->sw_pix_fmt)) break;
+        if (*formats == AV_PIX_FMT_CUDA && becomes_nv12(codec, codec->sw_pix_fmt)) break;
     return *formats;
 }
 
-static void release_context(AVHWDeviceContext *context) {
-    driver.cuDevicePrimaryCtxRelease_v2((int)(intptr_t)context->user_opaque);
-}
-
-/* FFmpeg's own AV_CUDA_USE_PRIMARY_CONTEXT fails once the engine has made that context active. */
-static besra_status share_context(AVBufferRef *reference, int ordinal, besra_error *error) {
-    AVHWDeviceContext *context = (AVHWDeviceContext *)reference->data;
-    AVCUDADeviceContext *cuda = context->hwctx;
-    int device;
-    if (driver.cuInit(0) || driver.cuDeviceGet(&device, ordinal) ||
-        driver.cuDevicePrimaryCtxRetain(&cuda->cuda_ctx, device))
-        return BESRA_FAIL(error, BESRA_ERR_DEVICE, "the driver does not open cuda:%d", ordinal);
-    context->user_opaque = (void *)(intptr_t)device; // NOLINT(performance-no-int-to-ptr)
-    context->free = release_context;
-    int code = ffmpeg.av_hwdevice_ctx_init(reference);
-    return code < 0 ? media_ffmpeg_fail(error, "FFmpeg cannot use the GPU", code) : BESRA_OK;
-}
-
-besra_status media_nvdec_attach(AVCodecContext *codec, int device, besra_error *error) {
+/* What the GPU refuses later is left to a single thread, so it is asked first. */
+static besra_status check_stream(const AVCodecContext *codec, const AVBufferRef *device,
+                                 besra_error *error) {
+    media_gpu_limits limits;
+    BESRA_TRY(media_gpu_get_limits(device, codec->codec_id, &limits, error));
     if (!has_hwaccel(codec->codec))
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "this FFmpeg has no NVDEC for %s",
                           codec->codec->name);
-    if (codec->pix_fmt != AV_PIX_FMT_NONE && !becomes_nv12(codec->pix_fmt))
-        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "its pixels are not 8-bit 4:2:0");
-    BESRA_TRY(load_driver(error));
-    AVBufferRef *context = ffmpeg.av_hwdevice_ctx_alloc(AV_HWDEVICE_TYPE_CUDA);
-    if (!context)
-        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "this FFmpeg was built without CUDA");
-    besra_status status = share_context(context, device, error);
+    if (codec->pix_fmt == AV_PIX_FMT_NONE) return BESRA_OK;
+    if (!becomes_nv12(codec, codec->pix_fmt))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "its frames are not 8-bit 4:2:0 with even sides");
+    if (codec->width < limits.least_width || codec->width > limits.most_width ||
+        codec->height < limits.least_height || codec->height > limits.most_height)
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "it is %dx%d, and NVDEC takes %dx%d to %dx%d", codec->width,
+                          codec->height, limits.least_width, limits.least_height, limits.most_width,
+                          limits.most_height);
+    return BESRA_OK;
+}
+
+besra_status media_nvdec_attach(AVCodecContext *codec, int ordinal, besra_error *error) {
+    AVBufferRef *device;
+    BESRA_TRY(media_gpu_open(ordinal, &device, error));
+    besra_status status = check_stream(codec, device, error);
     if (status != BESRA_OK) {
-        ffmpeg.av_buffer_unref(&context);
+        ffmpeg.av_buffer_unref(&device);
         return status;
     }
-    codec->hw_device_ctx = context;
+    codec->hw_device_ctx = device;
     codec->get_format = choose_format;
     codec->thread_count = 1; /* Each further thread would hold a surface. */
     return BESRA_OK;
+}
+
+int media_nvdec_count(int ordinal) {
+    AVBufferRef *device;
+    media_gpu_limits limits = {0};
+    if (media_gpu_open(ordinal, &device, NULL) != BESRA_OK) return 0;
+    media_gpu_get_limits(device, AV_CODEC_ID_H264, &limits, NULL);
+    ffmpeg.av_buffer_unref(&device);
+    return limits.decoder_count;
+}
+
+void *media_nvdec_stream(const AVFrame *frame) {
+    return media_gpu_stream(((const AVHWFramesContext *)frame->hw_frames_ctx->data)->device_ref);
+}
+
+/* FFmpeg crops a GPU's frame only at the right and the bottom. */
+static void crop_start(AVFrame *frame) {
+    frame->data[0] += frame->crop_top * (size_t)frame->linesize[0] + frame->crop_left;
+    frame->data[1] += frame->crop_top / 2 * (size_t)frame->linesize[1] + frame->crop_left;
+    frame->width -= (int)frame->crop_left;
+    frame->height -= (int)frame->crop_top;
+    frame->crop_left = frame->crop_top = 0;
 }
 
 static int fit_pool(AVBufferRef **pool, const AVFrame *frame) {
@@ -102,6 +111,7 @@ static int copy_frame(const AVFrame *frame, AVBufferRef *pool, AVFrame **copy) {
 
 int media_nvdec_release_surface(AVBufferRef **pool, AVFrame **frame) {
     AVFrame *copy = NULL;
+    crop_start(*frame);
     int code = fit_pool(pool, *frame);
     if (code >= 0) code = copy_frame(*frame, *pool, &copy);
     if (code < 0) return code;

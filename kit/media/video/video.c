@@ -9,6 +9,7 @@
 #include "base/sized.h"
 #include "media/animation.h"
 #include "media/video/decoder.h"
+#include "media/video/nvdec.h"
 
 enum { PROBE_BYTES = 1 << 16 };
 
@@ -224,14 +225,18 @@ bool media_is_video_file(const char *path) {
     return is_video;
 }
 
+bool media_video_is_picture(const besra_video *video) { return video->content == HOLDS_PICTURE; }
+
 bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size) {
-    if (video->content != HOLDS_PICTURE) return false;
+    if (!media_video_is_picture(video)) return false;
     *data = video->input->start;
     *size = video->input->start_size;
     video->input->start = NULL;
     close_source(video);
     return true;
 }
+
+int media_video_count_gpu_decoders(int device) { return media_nvdec_count(device); }
 
 besra_status media_video_set_extras(besra_video *video, media_video_extras extras,
                                     besra_error *error) {

@@ -15,6 +15,7 @@ bool media_is_video_file(const char *path);
 /* `start` has been read from the pipe already. The pipe stays the caller's. */
 besra_status media_video_open_pipe(int pipe, besra_bytes start, const besra_video_options *options,
                                    besra_video **out, besra_error *error);
+bool media_video_is_picture(const besra_video *video);
 /* True if what was opened is one still picture. *data is then the caller's to decode and free, and
  * the video has no frames. */
 bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size);
@@ -22,6 +23,8 @@ bool media_video_take_picture(besra_video *video, uint8_t **data, size_t *size);
  * then no longer live, it has proved to be a file, which was read to its end already. */
 besra_status media_video_reconnect(besra_video *video, besra_error *error);
 
+/* Those of NVDEC that can be used, on the GPU with this number. */
+int media_video_count_gpu_decoders(int device);
 /* Before the first frame is read. */
 besra_status media_video_set_extras(besra_video *video, media_video_extras extras,
                                     besra_error *error);

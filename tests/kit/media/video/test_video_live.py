@@ -118,3 +118,41 @@ def test_streams_share_an_engine_and_keep_their_passwords(spotter, videos, tmp_p
     assert [number_of(line) for line in from_web] == [7] * 12
     assert len(from_rtsp) == 12
     assert all(number_of(line) == NUMBERS[line["frame"] % COUNT] for line in from_rtsp)
+
+
+def test_an_address_that_hangs_holds_up_no_camera(spotter):
+    camera_is_read = threading.Event()
+    was_in_time = []
+
+    def hang(request):
+        was_in_time.append(camera_is_read.wait(8))
+        request.reply(404)
+
+    with Server(hang) as silent, webcam(JPEGS) as camera:
+        job = start(
+            "detect", "-m", spotter, silent.url, camera.url, "--format=jsonl", "--max-frames=3"
+        )
+        first = job.stdout.readline()
+        camera_is_read.set()
+        job.communicate()
+    assert lines_of(first)[0]["source"] == camera.url
+    assert (was_in_time, job.returncode) == ([True], 1)
+
+
+def test_files_that_are_opened_early_keep_their_order(spotter, videos, tmp_path):
+    files = {"/a.mp4": (videos / "a.mp4").read_bytes(), "/b.jpg": JPEGS[7], "/c.jpg": JPEGS[9]}
+    last_was_asked = threading.Event()
+    (tmp_path / "d.jpg").write_bytes(JPEGS[3])
+
+    def answer(request):
+        if request.path == "/b.jpg":
+            assert last_was_asked.wait(8)
+        if request.path == "/a.mp4":
+            last_was_asked.set()
+        request.reply(200, files[request.path]) if request.path in files else request.reply(404)
+
+    with Server(answer) as server:
+        addresses = [server.url + name for name in ("/b.jpg", "/none", "/a.mp4", "/c.jpg")]
+        command = ["detect", "-m", spotter, *addresses, tmp_path / "d.jpg", "--format=jsonl"]
+        lines = lines_of(besra(*command, expect=1).stdout)
+    assert [number_of(line) for line in lines if "error" not in line] == [7, *NUMBERS, 9, 3]
