@@ -13,6 +13,7 @@ from support.models import relative_error
 from support.places import ROOT, execute
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
+SETS = ["neon", "fhm"]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,8 @@ def test_kernels(folder):
         ROOT / "tests",
     ]
     execute(COMPILER, *flags, *sources, "libbesra_internal.a", "-lm", "-o", "kernels", cwd=folder)
-    assert "neon: passed" in emulate(folder / "kernels", "neon")
+    for kernels in SETS:
+        assert f"{kernels}: passed" in emulate(folder / "kernels", kernels)
 
 
 def test_darknet_layers(folder, data, tmp_path):
@@ -60,16 +62,21 @@ def test_darknet_layers(folder, data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["darknet/yolo-fastest-1.1.cfg", "onnx/nanodet-m-320.onnx"],
+    "name, precision, score",
+    [
+        ("darknet/yolo-fastest-1.1.cfg", "fp32", 1e-3),
+        ("onnx/nanodet-m-320.onnx", "fp32", 1e-3),
+        ("darknet/yolo-fastest-1.1.cfg", "fp16", 1e-2),
+    ],
 )
-def test_detections_equal_this_processors(folder, data, name):
+def test_detections_equal_this_processors(folder, data, name, precision, score):
     picture = Image.open(data / "images/dog.jpg").convert("RGB")
     flags = ["-m", data / name, "--conf", "0.2", "--format", "jsonl", data / "images/dog.jpg"]
+    flags += ["--precision", precision]
     found = rows_of(json.loads(emulate(folder / "besra", "detect", *flags))["detections"])
     engine = Engine(Model(data / name)).set(score_threshold=0.2)
     expected = rows_of(engine.detect(np.asarray(picture))[0])
-    slack = {"score": 1e-3, "overlap": 0.99}
+    slack = {"score": score, "overlap": 0.99}
     assert len(expected) >= 2
     assert (
         unmatched(found, expected, 0.25, **slack) + unmatched(expected, found, 0.25, **slack) == []

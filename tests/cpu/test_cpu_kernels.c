@@ -111,8 +111,9 @@ int main(int argc, char **argv) {
         const case_spec *spec = &case_specs[index];
         if (all.is_brief && besra_shape_count(&spec->shape) > LARGE_INPUT) continue;
         if (spec->runs != EVERYWHERE && spec->runs != ON_CPU_IN_FP32) continue;
-        check_case(&all, index, BESRA_F32);
-        if (half != BESRA_F32 && !spec->int8) check_case(&all, index, half);
+        besra_type type = spec->int8 ? BESRA_F32 : half;
+        check_case(&all, index, type);
+        if (type != BESRA_F32 && !all.is_brief) check_case(&all, index, BESRA_F32);
     }
     for (int kind = 0; kind < BESRA_WALK_COUNT; kind++)
         REQUIRE(all.walk_runs[kind], "no case runs walk %d", kind);

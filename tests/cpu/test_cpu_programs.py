@@ -17,10 +17,20 @@ def kernel_verdicts():
     return execute(BUILD / "test_cpu_kernels").stdout.splitlines()
 
 
-@pytest.mark.parametrize("kernels", ["portable", "avx2", "avx512", "neon"])
+AMX_AND_AVX512 = ["avx512_bf16", "amx_bf16"]
+OTHER_SETS = ["portable", "avx2", "avx512", "neon", "fhm"]
+
+
+@pytest.mark.parametrize("kernels", OTHER_SETS + AMX_AND_AVX512)
 def test_cpu_kernels(kernel_verdicts, kernels):
     require_kernels(kernels)
     assert f"{kernels}: passed" in kernel_verdicts
+
+
+@pytest.mark.parametrize("kernels", AMX_AND_AVX512)
+def test_kernels_over_plain_c(kernels):
+    require_kernels("avx2")
+    assert execute(BUILD / "stand_in_kernels", kernels).stdout == f"{kernels}: passed\n"
 
 
 test_cpu_parts = case_by_case("test_cpu_parts")

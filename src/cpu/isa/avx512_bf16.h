@@ -46,6 +46,17 @@ VEC_INLINE vec vec_dot_pair(vec sums, hvec weights, uint32_t pair) {
     return _mm512_dpbf16_ps(sums, (__m512bh)weights, (__m512bh)_mm512_set1_epi32((int)pair));
 }
 
+VEC_INLINE float vec_largest_lane(vec value) { return _mm512_reduce_max_ps(value); }
+VEC_INLINE float vec_sum_of_lanes(vec value) { return _mm512_reduce_add_ps(value); }
+
+/* x - floor(x), and 0 for an infinity. */
+VEC_INLINE vec vec_fraction(vec x) {
+    return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+}
+
+/* value * 2^floor(x) */
+VEC_INLINE vec vec_scale(vec value, vec x) { return _mm512_scalef_ps(value, x); }
+
 /* Clamps to [-limit, limit]. */
 VEC_INLINE vec vec_limit(vec x, vec limit) {
     enum { LEAST_SIZE_WITH_FIRST_SIGN = 2 };

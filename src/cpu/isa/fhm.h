@@ -51,4 +51,7 @@ VEC_INLINE vec vec_dot_pair(vec sums, hvec weights, uint32_t pair) {
     return vfmlalq_lane_high_f16(sums, vreinterpretq_f16_u16(weights), inputs, 1);
 }
 
+VEC_INLINE float vec_largest_lane(vec value) { return vmaxvq_f32(value); }
+VEC_INLINE float vec_sum_of_lanes(vec value) { return vaddvq_f32(value); }
+
 #endif

@@ -48,6 +48,28 @@ STAND_IN vec vec_dot_pair(vec sums, hvec weights, uint32_t pair) {
     return sums + (vec)((words)weights << 16) * besra_bits_float(pair << 16);
 }
 
+STAND_IN float vec_largest_lane(vec value) {
+    float largest = -INFINITY;
+    EACH_LANE largest = fmaxf(largest, value[lane]);
+    return largest;
+}
+
+STAND_IN float vec_sum_of_lanes(vec value) {
+    float sum = 0;
+    EACH_LANE sum += value[lane];
+    return sum;
+}
+
+STAND_IN vec vec_fraction(vec x) {
+    EACH_LANE x[lane] = isinf(x[lane]) ? 0 : x[lane] - floorf(x[lane]);
+    return x;
+}
+
+STAND_IN vec vec_scale(vec value, vec x) {
+    EACH_LANE value[lane] *= exp2f(floorf(x[lane]));
+    return value;
+}
+
 STAND_IN vec vec_limit(vec x, vec limit) { return vec_min(limit, vec_max(-limit, x)); }
 
 STAND_IN vec vec_look_up(vec low, vec high, ivec places) {
