@@ -1,6 +1,7 @@
 /* besra bench */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/load.h"
 #include "cli/npy.h"
@@ -208,11 +209,40 @@ static void print_text(const bench_job *job) {
     if (job->step_count && floor_ms > 0) printf("the layers' floors add up to %.3f ms\n", floor_ms);
 }
 
-static int bench(bench_job *job) {
+static int open_and_measure(bench_job *job) {
     uint32_t in_flight = job->options->with_transfers ? TRANSFERS_IN_FLIGHT : 1;
     CLI_TRY(cli_open_detector(job->options, in_flight, &job->detector));
     CLI_TRY(make_frames(job));
-    CLI_TRY(measure(job));
+    return measure(job);
+}
+
+static void release(bench_job *job) {
+    cli_close_detector(&job->detector);
+    besra_buffer_destroy(job->pixels);
+    free(job->frames);
+    free(job->step_ms);
+}
+
+/* The CPU's default is FP32, so a user may not know of the rest. The gain depends on the model. */
+static void tell_of_gains(const cli_options *options, double fp32_ms) {
+    besra_device_info cpu;
+    if (besra_device_get_info(0, &cpu, sizeof cpu, NULL) != BESRA_OK) return;
+    cli_options narrower = *options;
+    narrower.device = "cpu";
+    narrower.precision = cli_half_precision(&cpu);
+    bench_job job = {.options = &narrower};
+    if (narrower.precision && open_and_measure(&job) == EXIT_DONE)
+        printf("with --precision %s (%s kernels): median %.3f ms, %.2f times as fast\n",
+               cli_precision_name(narrower.precision), job.detector.info.kernels,
+               job.latency.median_ms, fp32_ms / job.latency.median_ms);
+    release(&job);
+    if (cpu.fast_precisions >> BESRA_PRECISION_INT8 & 1)
+        puts("this processor has kernels for --precision int8, given a calibration or a quantised "
+             "file");
+}
+
+static int bench(bench_job *job) {
+    CLI_TRY(open_and_measure(job));
     if (job->options->profile) CLI_TRY(profile(job));
     if (job->options->json) return print_json(job);
     print_text(job);
@@ -222,9 +252,9 @@ static int bench(bench_job *job) {
 int cli_bench(const cli_options *options) {
     bench_job job = {.options = options};
     int status = bench(&job);
-    cli_close_detector(&job.detector);
-    besra_buffer_destroy(job.pixels);
-    free(job.frames);
-    free(job.step_ms);
+    bool could_gain = status == EXIT_DONE && !options->json && !options->precision &&
+                      strcmp(job.detector.info.device, "cpu") == 0;
+    release(&job);
+    if (could_gain) tell_of_gains(options, job.latency.median_ms);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/load.h"
+#include "cli/timing.h"
 
 /* The first layer takes each cell's mean brightness, and the second makes objectness of it, so a
  * white cell is found as a box of exactly its size. */
@@ -87,6 +88,22 @@ static bool passes(const char *device, besra_precision precision) {
     return passed;
 }
 
+/* Tests the device's 16-bit arithmetic, and says what a CPU could gain over its default. */
+static bool passes_other_precisions(const besra_device_info *info, bool is_cpu) {
+    if (!is_cpu) return passes(info->id, BESRA_PRECISION_FP16);
+    besra_precision half = cli_half_precision(info);
+    bool has_int8 = info->fast_precisions >> BESRA_PRECISION_INT8 & 1;
+    bool passed = !half || passes(info->id, half);
+    if (half)
+        printf("  could be faster with --precision %s; `besra bench -m MODEL` times both\n",
+               cli_precision_name(half));
+    else
+        puts("  no 16-bit arithmetic: bf16 needs AVX-512 BF16, and fp16 needs Arm's FHM");
+    if (has_int8)
+        puts("  could be faster with --precision int8, given a calibration or a quantised file");
+    return passed;
+}
+
 static bool is_chosen(const char *asked, const char *id) {
     return !strcmp(asked, "auto") || !strcmp(asked, id) ||
            (!strcmp(asked, "cuda") && strcmp(id, "cpu") != 0);
@@ -105,7 +122,7 @@ int cli_doctor(const cli_options *options) {
         printf("%s: %s, %s, %.1f GiB\n  kernels: %s\n", info.id, info.name, info.architecture,
                (double)info.memory_bytes / (1 << 30), info.kernels);
         healthy &= passes(info.id, BESRA_PRECISION_FP32);
-        if (i > 0) healthy &= passes(info.id, BESRA_PRECISION_FP16);
+        healthy &= passes_other_precisions(&info, i == 0);
     }
     if (besra_cuda_check(&error) != BESRA_OK) printf("No GPU: %s\n", error.message);
     if (!found) return cli_say(EXIT_FAILED, "there is no device %s", options->device);

@@ -28,3 +28,8 @@ json_t *cli_timing_json(cli_latency latency, double images_per_second, const cha
                      latency.p99_ms, "images_per_s", images_per_second, "device", device, "batch",
                      (json_int_t)batch, "runs", (json_int_t)latency.runs);
 }
+
+besra_precision cli_half_precision(const besra_device_info *cpu) {
+    if (cpu->fast_precisions >> BESRA_PRECISION_BF16 & 1) return BESRA_PRECISION_BF16;
+    return cpu->fast_precisions >> BESRA_PRECISION_FP16 & 1 ? BESRA_PRECISION_FP16 : 0;
+}
