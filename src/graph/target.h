@@ -31,6 +31,7 @@ struct besra_target {
     /* Its INT8 convolutions have zero points, may be depthwise or have few channels, and quantise a
      * real input as they read it. */
     bool has_general_int8;
+    int int8_rate;           /* With that: its INT8 multiplies in the time of one in FP32. */
     bool fuses_gelu;         /* Into a convolution. */
     bool has_full_epilogues; /* In FP32; see besra_op_conv. */
     bool masks_attention;
