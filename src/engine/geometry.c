@@ -118,7 +118,7 @@ static void fit_region(const besra_network *network, const besra_frame *frame,
     const besra_preprocess *rule = &model->preprocess;
     besra_input_size input = {.width = network->width, .height = network->height};
     /* The smallest rectangle is cut from the full one, which sets the scale. */
-    if (rule->rectangle_stride && network->compiler->store)
+    if (rule->rectangle_stride && network->compiler->follows_pictures)
         input = (besra_input_size){.width = model->width, .height = model->height};
     besra_input_size size =
         besra_fit_source(rule, frame->region_width, frame->region_height, input);
