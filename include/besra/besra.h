@@ -322,6 +322,10 @@ typedef struct {
      * That gives more frames a second, and each takes longer. An engine with tiles, a second model
      * or NMS inside its file ignores it. Default 0: one at a time. */
     uint64_t side_by_side;
+    /* On a GPU: fewer frames than `batch` run as a batch of the next power of two, and so finish
+     * sooner. A frame's last bits then depend on how many came with it. Default 0: every batch
+     * costs as much as a full one. */
+    uint64_t shrinks_batches;
 } besra_engine_options;
 
 #define BESRA_TILES_AUTO 4294967295 /* The size of the network's input. */

@@ -37,7 +37,8 @@ struct besra_compiler {
     const char *fallback; /* Why "auto" did not take a GPU, or NULL. */
     besra_precision precision;
     besra_target target;
-    besra_constant_store *store; /* NULL unless the input's size follows the pictures. */
+    bool follows_pictures;       /* The input's size does. */
+    besra_constant_store *store; /* NULL unless it may compile several networks. */
 };
 
 /* Fills a zeroed compiler, which must not move. Release it whether this fails or not. */

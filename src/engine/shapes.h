@@ -1,5 +1,5 @@
 /* An engine's networks: its first, and for a model whose input follows each picture's shape, one
- * for each of the latest shapes. */
+ * for each of the latest shapes. An engine that shrinks its batches has one for each batch size. */
 #ifndef BESRA_ENGINE_SHAPES_H
 #define BESRA_ENGINE_SHAPES_H
 
@@ -9,7 +9,7 @@ enum { BESRA_MOST_SHAPES = 128 }; /* More than an engine's slots, each of which 
 
 typedef struct {
     besra_network *first;
-    bool follows_pictures;
+    bool follows_pictures, has_several_networks;
     besra_network *recent[BESRA_MOST_SHAPES]; /* The most recently used first. */
     int recent_count;
 } besra_shapes;
