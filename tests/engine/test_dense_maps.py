@@ -70,6 +70,40 @@ def test_ultralytics_depth_is_resized_with_aligned_corners(tmp_path, device):
     assert_same_map(field(engine, "DEPTH"), "depth", bilinear(cells, down, across))
 
 
+@pytest.mark.parametrize("with_argmax", [False, True])
+@pytest.mark.parametrize("corners", ["half_pixel", "align_corners", "asymmetric"])
+def test_a_networks_last_resize_is_left_to_the_engine(tmp_path, device, corners, with_argmax):
+    """Unless it places its cells in a way that the engine does not."""
+    nodes = [
+        node("Conv", "x w", "small", strides=[2 * CELL] * 2),
+        node(
+            "Resize",
+            "small - scales",
+            "large",
+            mode="linear",
+            coordinate_transformation_mode=corners,
+        ),
+        node("ArgMax", "large", "y", axis=1) if with_argmax else node("Identity", "large", "y"),
+    ]
+    constants = {"w": noise(7, 3, 1, 1), "scales": np.float32([1, 1, 2 * CELL, 2 * CELL])}
+    path = save_graph(tmp_path, nodes, {"x": np.zeros((1, 3, HEIGHT, WIDTH), "f4")}, "y", constants)
+    model = Model(path, task="semantic", resize="RESIZE_STRETCH", **PLAIN)
+    engine = Engine(model, device, precision="PRECISION_FP32")
+    zoom = 3
+    picture, small = blocks(HEIGHT, WIDTH, zoom)
+    cells = cells_of(engine, small)
+    engine.detect(picture)
+    if with_argmax:
+        assert np.array_equal(field(engine, "CLASS_MAP"), cells[0].repeat(zoom, 0).repeat(zoom, 1))
+    else:
+        down, across = ((np.arange(side * zoom) + 0.5) / zoom - 0.5 for side in (HEIGHT, WIDTH))
+        assert (
+            field(engine, "CLASS_MAP") == bilinear(cells, down, across).argmax(0)
+        ).mean() > 0.995
+    ops = [layer.op.decode() for layer in engine.layers()]
+    assert any(op.startswith("resample") for op in ops) == (corners == "asymmetric")
+
+
 def test_each_frame_of_a_batch_has_its_own_size_and_place(tmp_path, device):
     engine = Engine(map_model(tmp_path, "depth"), device, batch=4, in_flight=2)
     pictures = [

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 import torch
 import torchvision
+from support.headers import ffi
 from support.library import call
 from support.plain_nms import crowd
 
@@ -94,7 +95,7 @@ def test_a_call_is_captured_in_pytorchs_graph(post):
     boxes, (first, second) = crowd(rng, (2, 900)), rng.random((2, 2, 900, 4), "f4")
     options, arrays, outputs = post.prepare_nms(boxes, first, top_k_per_class=500)
     scores, graph = torch.from_numpy(first).cuda(), torch.cuda.CUDAGraph()
-    arrays.scores.data = scores.data_ptr()
+    arrays.scores.data = ffi.cast("void *", scores.data_ptr())
     with torch.cuda.graph(graph):
         call("nms", post.handle, options, arrays, torch.cuda.current_stream().cuda_stream)
     for values in first, second, first:
