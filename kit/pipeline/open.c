@@ -284,14 +284,11 @@ static besra_status create_engines(besra_pipeline *pipeline, const besra_model *
     besra_pipeline_choose_engine(model, ring->sources, devices, &options);
     if (!ring->sources && !options.batch && is_gpu(devices)) {
         options.batch = (uint32_t)BESRA_MIN(ring->options.pushed_batch, MAX_BATCH);
-<<<<<<< Updated upstream
+        options.shrinks_batches = true;
+    }
     bool has_regions = options.tile_width || options.second_model;
     if (!options.batch && !has_regions && is_gpu(devices) && pipeline_may_read_files_at_once(ring))
         options.batch = (uint32_t)BESRA_MIN(ring->sources->info.videos, MAX_BATCH_OF_FILES);
-=======
-        options.shrinks_batches = true;
-    }
->>>>>>> Stashed changes
     pipeline->owns_engines = true;
     for (size_t i = 0; i < ring->worker_count; i++) {
         pipeline_worker *worker = &ring->workers[i];

@@ -38,12 +38,8 @@ besra_engine_info besra_network_info(const besra_network *network) {
         .layer_count = (uint32_t)besra_network_layer_count(network),
         .can_detect = !network->cannot_detect,
         .host_node_count = tail ? (uint32_t)tail->node_count : 0,
-<<<<<<< Updated upstream
         .takes_previous_frame = network->model->head.takes_previous_frame,
-        .follows_frames = compiler->store != NULL,
-=======
         .follows_frames = compiler->follows_pictures,
->>>>>>> Stashed changes
         .timed_layer_count = (uint64_t)network->program->timed_step_count,
         .detects_on_host = !network->cannot_detect && network->model->head.from_tail,
     };
