@@ -143,9 +143,9 @@ def test_a_stretch_that_is_then_cropped_is_not_guessed(tmp_path):
 def test_depth_anything_keeps_each_pictures_proportions(device, tmp_path):
     options = {"size": SQUARE, "keep_aspect_ratio": True, "ensure_multiple_of": 14}
     prepare = saved_processor(tmp_path, "depth_anything", "DPT", options)
-    nodes = [node("Conv", "pixel_values w", "a"), node("Exp", "a", "predicted_depth")]
+    nodes = [node("Conv", "pixel_values w", "a"), node("Exp", "a", "y")]
     inputs = {"pixel_values": np.zeros((1, 3, 1, 1), "f4")}
-    model = graph_model(nodes, inputs, "predicted_depth", {"w": np.full((1, 3, 1, 1), 0.1, "f4")})
+    model = graph_model(nodes, inputs, "y", {"w": np.full((1, 3, 1, 1), 0.1, "f4")})
     for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
         axis.dim_param = "any"
     onnx.save(model, tmp_path / "model.onnx")

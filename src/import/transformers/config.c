@@ -133,6 +133,9 @@ static besra_task task_of(const besra_configs *configs) {
     if (strstr(name, "ForImageClassification")) return BESRA_TASK_CLASSIFY;
     if (strstr(name, "ForSemanticSegmentation")) return BESRA_TASK_SEMANTIC;
     if (strstr(name, "ForDepthEstimation")) return BESRA_TASK_DEPTH;
+    /* The library has no other head for these. */
+    const char *type = besra_config_text(configs->model, "model_type");
+    if (besra_text_choice(type, "depth_anything|zoedepth") >= 0) return BESRA_TASK_DEPTH;
     return BESRA_TASK_NONE;
 }
 
