@@ -87,6 +87,13 @@ static bool follows_pictures(const besra_engine_spec *spec) {
     return (rule->short_side || rule->rectangle_stride) && !spec->model->head.from_tail;
 }
 
+static bool shrinks_batches(const besra_engine_spec *spec, const besra_runner *runner) {
+    const besra_engine_options *options = &spec->options;
+    if (options->input_shape_count || options->output_count || runner->is_host) return false;
+    if (spec->model->head.from_tail || spec->model->cascade) return false;
+    return options->shrinks_batches && options->batch > 1;
+}
+
 static besra_status create_store(besra_compiler *compiler, besra_error *error) {
     compiler->store = BESRA_NEW(&compiler->region, besra_constant_store, 1);
     if (!compiler->store) return BESRA_OUT_OF_MEMORY(error);
@@ -106,8 +113,10 @@ besra_status besra_compiler_open(besra_compiler *compiler, const besra_engine_sp
     if (!keep_text(compiler, spec->options.tuning_folder, &compiler->tuning_folder) ||
         !keep_text(compiler, spec->options.calibration_path, &compiler->calibration_path))
         return BESRA_OUT_OF_MEMORY(error);
-    if (follows_pictures(spec)) BESRA_TRY(create_store(compiler, error));
     BESRA_TRY(open_device(compiler, spec, error));
+    compiler->follows_pictures = follows_pictures(spec);
+    if (compiler->follows_pictures || shrinks_batches(spec, compiler->runner))
+        BESRA_TRY(create_store(compiler, error));
     return choose_target(compiler, spec->options.precision, error);
 }
 

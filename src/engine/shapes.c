@@ -4,6 +4,17 @@
  * one batch at a time on a CPU. */
 enum { KEPT_ON_HOST = 8, MOST_KEPT = 64 };
 
+/* A lone frame then need not wait for its network. A file that is tied to its batch has none. */
+static besra_status prepare_for_one_frame(besra_shapes *shapes, besra_binding binding,
+                                          besra_error *error) {
+    binding.batch = 1;
+    besra_status status = besra_network_create(shapes->first->compiler, binding,
+                                               BESRA_NETWORK_FOR_SHAPE, shapes->recent, error);
+    shapes->recent_count = status == BESRA_OK;
+    shapes->has_several_networks = status == BESRA_OK && !shapes->recent[0]->cannot_detect;
+    return status == BESRA_ERR_MEMORY || status == BESRA_ERR_DEVICE ? status : BESRA_OK;
+}
+
 besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compiler,
                                const besra_engine_options *options, besra_error *error) {
     besra_binding binding = {.batch = options->batch,
@@ -13,10 +24,12 @@ besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compi
                              .outputs = options->outputs,
                              .shape_count = (int)options->input_shape_count,
                              .output_count = (int)options->output_count};
-    shapes->follows_pictures = compiler->store != NULL;
+    shapes->follows_pictures = compiler->follows_pictures;
+    shapes->has_several_networks = compiler->store != NULL;
     BESRA_TRY(besra_network_create(compiler, binding, BESRA_NETWORK_FIRST, &shapes->first, error));
-    if (compiler->store) compiler->store->is_frozen = true;
-    return BESRA_OK;
+    if (!compiler->store) return BESRA_OK;
+    compiler->store->is_frozen = true;
+    return shapes->follows_pictures ? BESRA_OK : prepare_for_one_frame(shapes, binding, error);
 }
 
 void besra_shapes_release(besra_shapes *shapes) {
@@ -106,7 +119,7 @@ besra_status besra_shapes_choose(besra_shapes *shapes, const besra_frame *frames
                                  besra_network **network, int *taken, besra_error *error) {
     *network = shapes->first;
     *taken = count;
-    if (!shapes->follows_pictures) return BESRA_OK;
+    if (!shapes->has_several_networks) return BESRA_OK;
     besra_input_size size =
         besra_shapes_size_for(shapes, frames->region_width, frames->region_height);
     int alike = count_of_size(shapes, size, frames, count);
