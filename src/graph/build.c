@@ -123,6 +123,8 @@ static void fold(besra_builder *b, besra_node *node) {
     int64_t count = besra_shape_count(&out->shape);
     besra_graph_remove_node(b->graph, node);
     out->producer = NULL;
+    if (besra_op_is_movement(node->op) && node->input_count == 1)
+        out->stated = node->inputs[0]->stated;
     if (node->op == &besra_op_reshape && count) {
         out->constant = node->inputs[0]->constant;
         return;

@@ -30,6 +30,14 @@ static const besra_term *constant(besra_formula *f, float number) {
                                     .number = number});
 }
 
+static const besra_term *stored_constant(besra_formula *f, const besra_value *value,
+                                         int64_t index) {
+    return add_term(f, (besra_term){.kind = BESRA_TERM_CONSTANT,
+                                    .value_kind = BESRA_VALUE_CONSTANT,
+                                    .number = besra_get_real(value->constant, value->type, index),
+                                    .slack = value->stated.scale / 2});
+}
+
 static const besra_term *fail(besra_formula *f) {
     f->has_failed = true;
     return constant(f, 0);
@@ -254,8 +262,7 @@ static bool is_decoding(besra_formula *f, const besra_node *node, besra_place pl
 
 static const besra_term *with_filter_term(besra_formula *f, int32_t kind, const besra_term *sum,
                                           const besra_value *terms, int64_t filter) {
-    return terms ? combine(f, kind, sum, constant(f, ((const float *)terms->constant)[filter]))
-                 : sum;
+    return terms ? combine(f, kind, sum, stored_constant(f, terms, filter)) : sum;
 }
 
 static const besra_term *convolve(besra_formula *f, const besra_node *node, besra_place place) {
@@ -320,9 +327,7 @@ static bool is_affine(const besra_node *node) {
 
 static const besra_term *compute(besra_formula *f, besra_place place) {
     const besra_node *node = place.value->producer;
-    if (place.value->constant)
-        return constant(
-            f, besra_get_real(place.value->constant, place.value->type, besra_place_index(place)));
+    if (place.value->constant) return stored_constant(f, place.value, besra_place_index(place));
     if (!node) return place.value == f->b->graph->inputs[0].value ? fail(f) : constant(f, 1);
     if (f->only_affine && !is_affine(node)) return layer_result(f, place);
     if (node->op == &besra_op_activation)
@@ -397,6 +402,19 @@ static float evaluate_binary(const besra_term *term, besra_trial trial) {
     return besra_combine_reals(term->binary_kind, a->number, b->number);
 }
 
+/* To first order. Anything but arithmetic is taken to have none, which is the stricter. */
+static float slack_of_binary(const besra_term *term) {
+    const besra_term *a = term->operands[0];
+    const besra_term *b = term->operands[1];
+    switch (term->binary_kind) {
+    case BESRA_BINARY_ADD:
+    case BESRA_BINARY_SUBTRACT: return a->slack + b->slack;
+    case BESRA_BINARY_MULTIPLY: return a->slack * fabsf(b->number) + b->slack * fabsf(a->number);
+    case BESRA_BINARY_DIVIDE: return (a->slack + b->slack * fabsf(term->number)) / fabsf(b->number);
+    default: return 0;
+    }
+}
+
 float besra_formula_evaluate(besra_formula *f, besra_trial trial) {
     for (besra_term *term = f->terms; term <= f->root; term++) {
         switch (term->kind) {
@@ -404,7 +422,10 @@ float besra_formula_evaluate(besra_formula *f, besra_trial trial) {
         case BESRA_TERM_SOURCE: term->number = read_source(term->source, 0, trial); break;
         case BESRA_TERM_SHARE: term->number = evaluate_share(term, trial); break;
         case BESRA_TERM_ACTIVATION: term->number = evaluate_activation(term, trial); break;
-        case BESRA_TERM_BINARY: term->number = evaluate_binary(term, trial); break;
+        case BESRA_TERM_BINARY:
+            term->number = evaluate_binary(term, trial);
+            term->slack = slack_of_binary(term);
+            break;
         case BESRA_TERM_LARGEST: term->number = term->operands[0]->number; break;
         case BESRA_TERM_LARGEST_POSITION: term->number = 0; break;
         }

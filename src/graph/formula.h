@@ -61,6 +61,7 @@ struct besra_term {
     int32_t binary_kind;
     int64_t bin;  /* Of a share; for the largest, how many there are to choose from. */
     float number; /* A constant's; otherwise as last evaluated. */
+    float slack;  /* How far a quantised file's rounding of constants may have moved that number. */
 };
 
 /* Operands come before the terms that read them. One formula is used again for each element. */

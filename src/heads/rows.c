@@ -125,6 +125,7 @@ typedef struct {
     bool are_corners;
     besra_value *angles; /* Or NULL. */
     float angle;         /* Of the row that was probed last. */
+    float slack;         /* Of that row's four fields together. */
     const besra_value *angle_layer;
     besra_source first; /* The least channel that was read, of the first layer. */
     bool has_failed;    /* A formula was too long, or read several layers. */
@@ -140,8 +141,10 @@ static float probe_field(probe *p, int64_t row, int64_t field) {
         p->has_failed |= read->layer != p->first.layer || !read->has_cell;
         p->first.channel = BESRA_MIN(p->first.channel, read->channel);
     }
-    return p->has_failed ? NAN
-                         : besra_formula_evaluate(formula, (besra_trial){.is_arbitrary = true});
+    if (p->has_failed) return NAN;
+    float number = besra_formula_evaluate(formula, (besra_trial){.is_arbitrary = true});
+    p->slack += formula->root->slack;
+    return number;
 }
 
 static besra_box probe_box(probe *p, int64_t row) {
@@ -152,14 +155,18 @@ static besra_box probe_box(probe *p, int64_t row) {
         p->angle = besra_formula_evaluate(p->formula, (besra_trial){.is_arbitrary = true});
     }
     float v[4];
+    p->slack = 0;
     for (int i = 0; i < 4; i++) v[i] = probe_field(p, row, i);
     return p->are_corners ? (besra_box){v[0], v[1], v[2], v[3]}
                           : besra_box_from_centre(v[0], v[1], v[2], v[3]);
 }
 
-static bool decodes_alike(probe *p, const span *s, const source *from) {
+/* The distance between the two decodes, summed over some rows; infinite if a row is too far apart.
+ * A quantiser rounds the grid and the strides too, and the engine's code is what they stood for. */
+static float compare_decodes(probe *p, const span *s, const source *from) {
     const float tolerance = 0.004f; /* In cells, over all four sides. */
-    if (!fits(from, &s->level, besra_level_box_fields(&s->level.form))) return false;
+    if (!fits(from, &s->level, besra_level_box_fields(&s->level.form))) return INFINITY;
+    float total = 0;
     for (int i = 0; i < SAMPLES; i++) {
         int64_t cell = sample(i, 4, s->level.cell_count);
         int64_t anchor = i % s->level.form.anchor_count;
@@ -167,9 +174,11 @@ static bool decodes_alike(probe *p, const span *s, const source *from) {
         besra_box ours = decode(&s->level, from, cell, anchor, p->angle);
         float apart = fabsf(ours.x1 - theirs.x1) + fabsf(ours.y1 - theirs.y1) +
                       fabsf(ours.x2 - theirs.x2) + fabsf(ours.y2 - theirs.y2);
-        if (!(apart < tolerance * s->level.cell_size[0])) return false;
+        /* A centre moves two sides. */
+        if (!(apart < tolerance * s->level.cell_size[0] + 2 * p->slack)) return INFINITY;
+        total += apart;
     }
-    return true;
+    return total;
 }
 
 /* The anchors are whatever makes YOLOv5's box as large as the graph's. */
@@ -186,7 +195,7 @@ static void measure_anchors(probe *p, span *s, const source *from) {
     }
 }
 
-/* Tries the engine's own box codes against what the graph computes, and takes one that agrees. */
+/* Tries the engine's own box codes against what the graph computes, and takes the nearest. */
 static bool find_decoder(besra_formula *formula, besra_value *boxes, besra_value *angles, span *s,
                          source *found) {
     probe p = {.formula = formula,
@@ -208,17 +217,19 @@ static bool find_decoder(besra_formula *formula, besra_value *boxes, besra_value
     } codes[] = {{BESRA_YOLO_SQUARED, 1},    {BESRA_YOLO_OFFSETS, 1},
                  {BESRA_YOLO_DISTANCES, 1},  {BESRA_YOLO_DISTANCES, 1, -0.5f},
                  {BESRA_YOLO_DISTANCES, 16}, {BESRA_YOLO_DISTANCES, channels / 4}};
+    float least = INFINITY;
     for (size_t i = 0; i < BESRA_COUNT(codes); i++) {
         form->box = codes[i].box;
         form->bins = (int32_t)codes[i].bins;
         form->point_shift = codes[i].point_shift;
         form->turns = angles && form->box == BESRA_YOLO_DISTANCES && form->point_shift == 0;
-        if (form->bins < 1 || 4 * form->bins > MOST_BOX_FIELDS || !decodes_alike(&p, &trial, found))
-            continue;
+        if (form->bins < 1 || 4 * form->bins > MOST_BOX_FIELDS) continue;
+        float apart = compare_decodes(&p, &trial, found);
+        if (apart >= least) continue;
+        least = apart;
         *s = trial;
-        return true;
     }
-    return false;
+    return least < INFINITY;
 }
 
 static besra_value *slice_rows(besra_builder *b, besra_value *tensor, const span *s) {

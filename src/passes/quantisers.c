@@ -2,84 +2,135 @@
  * Most of these say only what a calibration happened to see, and would stand between layers that
  * fuse. But exporters also delete a ReLU or a Clip and leave its work to the range, so a clamp
  * stays if it may be one of those, or if it costs nothing. */
+#include "passes/bounds.h"
 #include "passes/match.h"
 
 enum { LONGEST_MOVE = 8 };
-#define CLIP_UNIT 0.5f       /* The bounds of a Clip are such round numbers. */
+#define CLIP_UNIT 0.5f /* The bounds of a Clip are such round numbers. */
+#define PIXEL_TOLERANCE 0.02f
+#define WIDEST_CLIP 4096.0f
 #define CLIP_TOLERANCE 5e-7f /* Relative: what rounding the scale to a float can do. */
 
 typedef struct {
-    float least, most;      /* Bounds that the value is known to keep. */
-    bool has_other_readers; /* Than the input of a convolution. */
-} value_facts;
+    bool has_other_readers; /* Than convolutions, as their input. */
+    bool feeds_layer, follows_layer;
+    bool feeds_gate, feeds_product; /* Both, if it is the x of a swish or a mish. */
+    bool takes_no_activation;       /* A result that no network rectifies. */
+    bool follows_probability;       /* With no layer in between, as a decoded box does. */
+} value_role;
 
-static besra_activation range_of(besra_quantisation stated) {
-    return (besra_activation){.kind = BESRA_ACT_CLAMP,
-                              .a = besra_dequantise(INT8_MIN, stated),
-                              .b = besra_dequantise(INT8_MAX, stated)};
-}
+typedef struct {
+    value_role *roles; /* These two are by the values' ids. */
+    besra_bounds *bounds;
+    bool takes_picture;
+} quantiser_pass;
 
-static bool only_moves(const besra_node *node) {
-    if (node->op == &besra_op_resample)
-        return ((const besra_resample_attrs *)node->attrs)->only_pads;
-    return besra_op_is_movement(node->op) && node->op != &besra_op_concat;
+static besra_bounds range_of(besra_quantisation stated) {
+    return (besra_bounds){.least = besra_dequantise(INT8_MIN, stated),
+                          .most = besra_dequantise(INT8_MAX, stated)};
 }
 
 /* Importers put moves of their own between a quantised tensor and a convolution. */
 static besra_quantisation stated_for(const besra_value *value) {
-    for (int i = 0; i < LONGEST_MOVE && !value->stated.scale; i++)
-        if (value->producer && only_moves(value->producer)) value = value->producer->inputs[0];
+    for (int i = 0; i < LONGEST_MOVE && !value->stated.scale && value->producer; i++) {
+        const besra_node *node = value->producer;
+        if (node->op == &besra_op_concat || !besra_only_moves_numbers(node)) break;
+        value = node->inputs[0];
+    }
     return value->stated;
 }
 
 static bool is_quantiser(const besra_node *node) {
     if (node->op != &besra_op_activation || !node->output->stated.scale) return false;
     const besra_activation *f = node->attrs;
-    besra_activation range = range_of(node->output->stated);
-    return f->kind == BESRA_ACT_CLAMP && f->a == range.a && f->b == range.b;
+    besra_bounds range = range_of(node->output->stated);
+    return f->kind == BESRA_ACT_CLAMP && f->a == range.least && f->b == range.most;
 }
 
-static void bound_activation(besra_activation f, value_facts *own) {
-    if (f.kind == BESRA_ACT_LEAKY && f.a == 0) {
-        own->least = 0;
-    } else if (f.kind == BESRA_ACT_CLAMP) {
-        own->least = f.a;
-        own->most = f.b;
-    } else if (f.kind == BESRA_ACT_SIGMOID || f.kind == BESRA_ACT_HARD_SIGMOID) {
-        own->least = 0;
-        own->most = 1;
-    }
+/* The mean of a softmax's bins, in a box's decode, is a convolution but no layer. */
+static bool is_layer(const besra_node *node) {
+    return node->op == &besra_op_conv && node->output->shape.dims[BESRA_AXIS_C] > 1;
 }
 
-static bool keeps_bounds(const besra_node *node) {
-    return besra_op_is_movement(node->op) || node->op == &besra_op_pool ||
-           node->op == &besra_op_upsample || node->op == &besra_op_copy || only_moves(node);
+static bool gives_probability(const besra_node *node) {
+    if (node->op != &besra_op_activation) return node->op == &besra_op_softmax;
+    return ((const besra_activation *)node->attrs)->kind == BESRA_ACT_SIGMOID;
 }
 
-static void find_bounds(const besra_node *node, value_facts *facts) {
-    value_facts *own = &facts[node->output->id];
-    if (node->op == &besra_op_activation) {
-        bound_activation(*(const besra_activation *)node->attrs, own);
-    } else if (along_if(node->output, &besra_op_softmax, 0, &(int){0})) {
-        own->least = 0;
-        own->most = 1;
-    } else if (keeps_bounds(node)) {
-        own->least = own->most = 0;
-        for (int i = 0; i < (node->op == &besra_op_concat ? node->input_count : 1); i++) {
-            own->least = fminf(own->least, facts[node->inputs[i]->id].least);
-            own->most = fmaxf(own->most, facts[node->inputs[i]->id].most);
+static bool is_gate(const besra_node *node) {
+    if (node->op != &besra_op_activation) return false;
+    int32_t kind = ((const besra_activation *)node->attrs)->kind;
+    return kind == BESRA_ACT_SIGMOID || kind == BESRA_ACT_HARD_SIGMOID ||
+           kind == BESRA_ACT_SOFTPLUS;
+}
+
+/* False if there is nothing for a clamp to keep from fusing. */
+static bool find_readers(besra_graph *graph, value_role *roles) {
+    bool has_convs = false;
+    bool has_quantisers = false;
+    for (besra_node *node = graph->last; node; node = node->previous) {
+        bool is_conv = node->op == &besra_op_conv;
+        if (is_conv) node->stated_input = stated_for(node->inputs[BESRA_CONV_INPUT]);
+        has_convs |= is_conv;
+        has_quantisers |= is_quantiser(node);
+        for (int i = 0; i < node->input_count; i++) {
+            if (!node->inputs[i]) continue;
+            value_role *input = &roles[node->inputs[i]->id];
+            input->has_other_readers |= !is_conv;
+            input->feeds_gate |= is_gate(node);
+            input->feeds_product |= is_binary(node, BESRA_BINARY_MULTIPLY);
+            input->feeds_layer |= is_layer(node) || roles[node->output->id].feeds_layer;
         }
-    } else if (is_binary(node, BESRA_BINARY_ADD) || is_binary(node, BESRA_BINARY_MULTIPLY)) {
-        if (facts[node->inputs[0]->id].least >= 0 && facts[node->inputs[1]->id].least >= 0)
-            own->least = 0;
+    }
+    return has_convs && has_quantisers;
+}
+
+/* Attention's two products, and activations that are gated already. */
+static bool takes_no_activation(const besra_node *node) {
+    if (node->op == &besra_op_matmul)
+        return !node->inputs[0]->constant && !node->inputs[1]->constant;
+    return besra_is_gated_activation(node);
+}
+
+static void trace_origin(const besra_node *node, value_role *roles) {
+    value_role *own = &roles[node->output->id];
+    bool only_moves = besra_only_moves_numbers(node);
+    own->takes_no_activation = only_moves || takes_no_activation(node);
+    for (int i = 0; only_moves && i < besra_moved_inputs(node); i++)
+        own->takes_no_activation &= roles[node->inputs[i]->id].takes_no_activation;
+    own->follows_probability = gives_probability(node);
+    own->follows_layer = node->op == &besra_op_conv;
+    for (int i = 0; i < node->input_count && !is_layer(node); i++) {
+        if (!node->inputs[i]) continue;
+        own->follows_probability |= roles[node->inputs[i]->id].follows_probability;
+        own->follows_layer |= roles[node->inputs[i]->id].follows_layer;
     }
 }
 
-static bool may_be_activation(besra_activation range, const value_facts *input, float step) {
-    if (input->least >= range.a - step && input->most <= range.b + step) return false;
-    float span = range.b - range.a;
-    bool is_clip = fabsf(remainderf(span, CLIP_UNIT)) <= CLIP_TOLERANCE * span;
-    return is_clip || (range.a == 0 && input->least < 0) || (range.b == 0 && input->most > 0);
+/* From 0 or -1 to 1, or from 0 to 255: no picture goes beyond it. */
+static bool is_range_of_pixels(besra_bounds range) {
+    bool ends_at_1 = fabsf(range.most - 1) < PIXEL_TOLERANCE;
+    if (range.least != 0) return ends_at_1 && fabsf(range.least + 1) < PIXEL_TOLERANCE;
+    return ends_at_1 || fabsf(range.most / UINT8_MAX - 1) < PIXEL_TOLERANCE;
+}
+
+static bool may_matter(const quantiser_pass *pass, const besra_node *quantiser) {
+    const besra_value *input = quantiser->inputs[0];
+    besra_bounds range = range_of(quantiser->output->stated);
+    besra_bounds known = pass->bounds[input->id];
+    float step = quantiser->output->stated.scale;
+    if (known.least >= range.least - step && known.most <= range.most + step) return false;
+    const value_role *role = &pass->roles[input->id];
+    const value_role *use = &pass->roles[quantiser->output->id];
+    /* Nothing is known of what a caller gives, unless it is a picture. */
+    if (!role->follows_layer) return !(pass->takes_picture && is_range_of_pixels(range));
+    if (role->takes_no_activation || (use->feeds_gate && use->feeds_product)) return false;
+    float span = range.most - range.least;
+    if (span <= WIDEST_CLIP && fabsf(remainderf(span, CLIP_UNIT)) <= CLIP_TOLERANCE * span)
+        return true;
+    /* A range from 0 also fits what is never negative, such as a box's size. */
+    bool is_decoded = role->follows_probability && !role->feeds_layer;
+    return range.least == 0 && known.least < -step && !is_decoded;
 }
 
 /* A ReLU or a Clip that the file kept becomes one clamp with its quantiser. */
@@ -97,61 +148,38 @@ static bool join_earlier_clamp(besra_node *quantiser) {
     return true;
 }
 
-static bool must_stay(besra_node *quantiser, const value_facts *facts) {
-    const besra_value *input = quantiser->inputs[0], *output = quantiser->output;
-    bool only_feeds_convs = !facts[output->id].has_other_readers;
-    if (is_private_output(input, &besra_op_conv) && only_feeds_convs) return true;
-    return join_earlier_clamp(quantiser) ||
-           may_be_activation(range_of(output->stated), &facts[input->id], output->stated.scale);
+static bool must_stay(const quantiser_pass *pass, besra_node *quantiser) {
+    bool is_free = is_private_output(quantiser->inputs[0], &besra_op_conv) &&
+                   !pass->roles[quantiser->output->id].has_other_readers;
+    return is_free || join_earlier_clamp(quantiser) || may_matter(pass, quantiser);
 }
 
-static bool is_picture(const besra_value *value) {
-    if (value->shape.rank != 4) return false;
-    const int64_t *dims = value->shape.dims;
-    return !value->producer && !value->constant && dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH;
-}
-
-/* False if there is nothing for a clamp to keep from fusing. */
-static bool note_readers(besra_graph *graph, value_facts *facts) {
-    bool has_convs = false;
-    bool has_quantisers = false;
-    BESRA_EACH_NODE (node, graph) {
-        bool is_conv = node->op == &besra_op_conv;
-        if (is_conv) node->stated_input = stated_for(node->inputs[BESRA_CONV_INPUT]);
-        has_convs |= is_conv;
-        has_quantisers |= is_quantiser(node);
-        for (int i = is_conv; i < node->input_count; i++)
-            if (node->inputs[i]) facts[node->inputs[i]->id].has_other_readers = true;
-    }
-    return has_convs && has_quantisers;
-}
-
-static besra_value *resolved(besra_value *value) {
-    return value && value->twin ? value->twin : value;
+/* An output of the graph keeps its value, which the importer's hints may point at. */
+static void bypass(besra_node *quantiser) {
+    besra_value *input = quantiser->inputs[0];
+    quantiser->output->twin = input;
+    input->readers += quantiser->output->readers - 1;
+    end_rewrite(quantiser, input);
 }
 
 void besra_pass_absorb_quantisers(besra_builder *b) {
     besra_graph *graph = b->graph;
     besra_pass_prune(graph);
-    value_facts *facts = BESRA_BUILD_NEW(b, value_facts, graph->value_count);
-    if (!note_readers(graph, facts)) return;
+    quantiser_pass pass = {.roles = BESRA_BUILD_NEW(b, value_role, graph->value_count)};
+    if (!find_readers(graph, pass.roles)) return;
+    pass.bounds = BESRA_BUILD_NEW(b, besra_bounds, graph->value_count);
     for (besra_value *value = graph->values; value; value = value->next) {
         value->twin = NULL;
-        facts[value->id].least = -INFINITY;
-        facts[value->id].most = INFINITY;
+        pass.bounds[value->id] = besra_no_bounds;
     }
+    const besra_value *first = graph->input_count ? graph->inputs[0].value : NULL;
+    pass.takes_picture =
+        first && first->shape.rank == 4 && first->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH;
     BESRA_EACH_NODE (node, graph) {
-        for (int i = 0; i < node->input_count; i++) node->inputs[i] = resolved(node->inputs[i]);
-        if (is_quantiser(node)) {
-            besra_value *input = node->inputs[0];
-            /* The file's range for a picture is that of its pixels. */
-            if (is_picture(input))
-                bound_activation(range_of(node->output->stated), &facts[input->id]);
-            if (!must_stay(node, facts)) {
-                node->output->twin = input;
-                input->readers += node->output->readers - 1;
-            }
-        }
-        find_bounds(node, facts);
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i] && node->inputs[i]->twin) node->inputs[i] = node->inputs[i]->twin;
+        if (is_quantiser(node) && !must_stay(&pass, node)) bypass(node);
+        trace_origin(node, pass.roles);
+        pass.bounds[node->output->id] = besra_bounds_of(node, pass.bounds);
     }
 }

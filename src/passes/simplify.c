@@ -1,4 +1,5 @@
 /* Finds what exporters spell out, and puts the one op in its place. */
+#include "passes/bounds.h"
 #include "passes/match.h"
 
 /* The input of an activation of this kind, or NULL. An FP16 file rounds its parameters. */
@@ -61,8 +62,7 @@ static besra_value *gelu_input(const besra_value *value) {
 static const besra_activation hard_sigmoid = {
     .kind = BESRA_ACT_HARD_SIGMOID, .a = 1.0f / 6, .b = 0.5f};
 
-/* The input of the activation that this value is, spelled out; or NULL. */
-static besra_value *find_activation(const besra_value *value, besra_activation *f) {
+besra_value *besra_find_activation(const besra_value *value, besra_activation *f) {
     besra_value *x = activation_input(
         other_operand(activation_input(value, (besra_activation){.kind = BESRA_ACT_LOG}),
                       BESRA_BINARY_ADD, 1),
@@ -97,7 +97,7 @@ static besra_value *find_activation(const besra_value *value, besra_activation *
 
 static void name_activation(besra_builder *b, besra_node *node) {
     besra_activation *f = BESRA_BUILD_NEW(b, besra_activation, 1);
-    besra_value *x = find_activation(node->output, f);
+    besra_value *x = besra_find_activation(node->output, f);
     if (!x || x->type != BESRA_F32) return;
     node->op = &besra_op_activation;
     node->attrs = f;

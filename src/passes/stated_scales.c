@@ -4,9 +4,10 @@
  * all. Here maps that meet in a concat share one range that covers theirs, if that is not much
  * coarser, and are written in place. */
 #include "graph/conv_shape.h"
-#include "passes/passes.h"
+#include "passes/match.h"
 
-#define MOST_COARSENING 2.0f /* One bit. */
+#define MOST_COARSENING 2.0f       /* One bit. */
+#define REQUANTISING_MULTIPLIES 18 /* In FP32, that take as long; measured on x86. */
 #define LEAST_SCALE 1e-18f
 #define MOST_SCALE 1e18f
 
@@ -62,17 +63,45 @@ static void form_groups(besra_graph *graph, const besra_target *target) {
             join_if_close(node->output, node->inputs[i]);
 }
 
+/* Requantising costs more than thin and depthwise layers save. It is all or nothing, since a mixed
+ * network loses the FP32 kernels' fusions. */
+static bool gains_from_int8(const besra_graph *graph, const besra_target *target) {
+    if (!target->int8_rate) return true;
+    double saved = 0;
+    BESRA_EACH_NODE (node, graph) {
+        if (!has_stated_scale(node, target)) continue;
+        besra_conv_shape conv = besra_conv_shape_of(node, NULL);
+        double depth = conv.groups == 1 ? (double)conv.taps * conv.in.c : 0;
+        double each = depth - depth / target->int8_rate - REQUANTISING_MULTIPLIES;
+        saved += each * conv.pixels * conv.out.c;
+    }
+    return saved > 0;
+}
+
+/* A clamp before a convolution that saturates no later is needless. */
+static void skip_clamp(besra_node *conv, besra_quantisation input) {
+    const besra_node *clamp = producer_if(conv->inputs[BESRA_CONV_INPUT], &besra_op_activation);
+    const besra_activation *f = clamp ? clamp->attrs : NULL;
+    if (!f || f->kind != BESRA_ACT_CLAMP) return;
+    if (besra_quantise(f->a, 1 / input.scale, input.zero_point) == INT8_MIN &&
+        besra_quantise(f->b, 1 / input.scale, input.zero_point) == INT8_MAX)
+        conv->inputs[BESRA_CONV_INPUT] = clamp->inputs[0];
+}
+
 bool besra_pass_use_stated_scales(besra_graph *graph, const besra_target *target) {
     form_groups(graph, target);
+    bool gains = gains_from_int8(graph, target);
     bool has_any = false;
     BESRA_EACH_NODE (node, graph) {
         has_any |= node->stated_input.scale > 0;
-        if (!has_stated_scale(node, target)) continue;
+        if (!gains || !has_stated_scale(node, target)) continue;
         besra_quantisation shared = besra_group_of(node->inputs[BESRA_CONV_INPUT])->wanted;
         besra_conv_attrs *conv = node->attrs;
         conv->input_scale = shared.scale;
         conv->input_zero_point = shared.zero_point;
+        skip_clamp(node, shared);
     }
     for (besra_value *value = graph->values; value; value = value->next) value->group_parent = NULL;
+    besra_pass_prune(graph);
     return has_any;
 }

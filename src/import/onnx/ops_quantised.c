@@ -28,8 +28,12 @@ besra_value *onnx_dequantised(onnx_translator *t, int input, int axis) {
     if (slot->real && same_number(slot->scale, scale) &&
         same_number(slot->zero, onnx_optional(t, input + 2)))
         return slot->real;
-    return besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, centred(t, input, input + 2, axis),
-                              onnx_along(t, scale, x, axis));
+    besra_value *reals =
+        besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, centred(t, input, input + 2, axis),
+                           onnx_along(t, scale, x, axis));
+    if (reals->constant && same_number(scale, scale))
+        reals->stated.scale = fabsf(besra_get_real(scale->constant, scale->type, 0));
+    return reals;
 }
 
 void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale, besra_value *zero,
