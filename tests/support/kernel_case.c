@@ -91,12 +91,25 @@ static void fill_inputs(kernel_case *test, float range) {
     }
 }
 
+static void give_zero_points(besra_node *node, int32_t zero_point) {
+    if (node->inputs[0]->scale) node->inputs[0]->zero_point = zero_point;
+    if (node->output->scale) node->output->zero_point = zero_point;
+    if (node->op != &besra_op_conv) return;
+    besra_conv_attrs *conv = node->attrs;
+    conv->input_scale = 0.01f;
+    conv->input_zero_point = zero_point;
+    if (node->output->scale) node->output->zero_point = -71;
+    besra_value *residual = node->inputs[BESRA_CONV_RESIDUAL];
+    if (residual && residual->scale) residual->zero_point = 100;
+}
+
 static void give_scales(kernel_case *test, int int8, besra_node *node) {
     bool is_conv = node->op == &besra_op_conv;
     if (int8 & INT8_IN) node->inputs[0]->scale = 0.01f;
     if (int8 & INT8_OUT) node->output->scale = is_conv ? 0.03f : 0.01f;
     if (int8 & INT8_RESIDUAL) node->inputs[BESRA_CONV_RESIDUAL]->scale = 0.02f;
     if (is_conv) ((besra_conv_attrs *)node->attrs)->input_scale = node->inputs[0]->scale;
+    if (int8 & GENERAL) give_zero_points(node, test->index % 2 ? INT8_MIN : 37);
     CHECK(besra_pass_int8_weights(&test->graph, &last_error));
     if (!(int8 & SMALL_SUMS)) return;
     besra_value *const *inputs = node->inputs;

@@ -16,8 +16,10 @@ typedef enum {
     AS_CONSTANT
 } arrangement;
 
-/* With SMALL_SUMS, a convolution's results are its sums, and even FP16 holds them exactly. */
-enum { INT8_IN = 1, INT8_OUT = 2, INT8_RESIDUAL = 4, SMALL_SUMS = 8 };
+/* With SMALL_SUMS, a convolution's results are its sums, and even FP16 holds them exactly.
+ * GENERAL cases are for a target that has general INT8: they have zero points, and without INT8_IN
+ * a convolution quantises its own input. */
+enum { INT8_IN = 1, INT8_OUT = 2, INT8_RESIDUAL = 4, SMALL_SUMS = 8, GENERAL = 16 };
 
 typedef struct {
     const besra_op *op;
