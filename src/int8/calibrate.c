@@ -43,7 +43,9 @@ typedef struct {
     besra_survey survey;
     besra_calibration calibration;
     picture_set held_out, probes;
-    ranked_layer *ranking;
+    besra_int8_scheme scheme; /* That is being chosen for. */
+    ranked_layer *ranking;    /* The layers that suit it. */
+    int ranked_count;
     besra_calibration_info info;
 } calibration_job;
 
@@ -149,6 +151,7 @@ static besra_status run_in_fp32(calibration_job *job) {
     const besra_network *network = besra_engine_network(job->engine);
     snprintf(job->device_id, sizeof job->device_id, "%s", network->compiler->runner->device);
     job->device = job->device_id;
+    job->scheme = besra_scheme_of(&network->compiler->target);
     if (besra_engine_shapes(job->engine)->follows_pictures) {
         job->engine_options.width = (uint32_t)network->width;
         job->engine_options.height = (uint32_t)network->height;
@@ -203,10 +206,13 @@ static besra_status survey_inputs(calibration_job *job) {
     survey->samples_per_picture = (int64_t)BESRA_MAX(SAMPLES / count, LEAST_SAMPLES);
     BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, attach_survey));
     const besra_graph *graph = &besra_engine_network(job->engine)->instance.graph;
-    if (!survey->layer_count || graph->input_count > 1)
+    bool has_layers = false;
+    for (int i = 0; i < survey->layer_count; i++)
+        has_layers |= survey->layers[i].suits[job->scheme];
+    if (!has_layers || graph->input_count > 1)
         return BESRA_FAIL(job->error, BESRA_ERR_UNSUPPORTED,
                           "%s cannot be calibrated, because %s; use fp16", job->model->name,
-                          survey->layer_count
+                          has_layers
                               ? "it has more inputs than the picture"
                               : "none of its convolutions has one group and at least 16 channels");
     besra_tensor *samples = BESRA_NEW(&survey->region, besra_tensor, (size_t)survey->layer_count);
@@ -227,7 +233,7 @@ static besra_status apply_calibration(void *context, const besra_fuse_request *r
                                       besra_error *error) {
     calibration_job *job = context;
     BESRA_TRY(besra_passes_fuse(request->graph, error));
-    return besra_calibration_apply(&job->calibration, request->graph, false, error);
+    return besra_calibration_apply(&job->calibration, request->graph, job->scheme, false, error);
 }
 
 /* Of the calibration as it stands. A picture that overflows has no results. */
@@ -250,17 +256,21 @@ static int most_harmful_first(const void *left, const void *right) {
     return a->harm < b->harm ? 1 : -1;
 }
 
+static bool *is_int8_at(calibration_job *job, int rank) {
+    return &job->calibration.layers[job->ranking[rank].index].is_int8[job->scheme];
+}
+
 /* Errors of separate layers add up as their squares do. */
 static besra_status rank_layers(calibration_job *job) {
-    int count = job->calibration.layer_count;
+    int count = job->ranked_count;
     for (int i = 0; i < count; i++) {
         show_progress(job, "trying each layer alone", (size_t)i, (size_t)count);
-        for (int j = 0; j < count; j++) job->calibration.layers[j].is_int8 = i == j;
+        for (int j = 0; j < count; j++) *is_int8_at(job, j) = i == j;
         double share;
         BESRA_TRY(measure(job, &job->probes, &share));
         double loss = 1 - share;
-        double flops = (double)job->survey.layers[i].flops;
-        job->ranking[i] = (ranked_layer){.index = i, .harm = loss * loss / flops};
+        job->ranking[i].harm =
+            loss * loss / (double)job->survey.layers[job->ranking[i].index].flops;
     }
     qsort(job->ranking, (size_t)count, sizeof *job->ranking, most_harmful_first);
     return BESRA_OK;
@@ -268,19 +278,18 @@ static besra_status rank_layers(calibration_job *job) {
 
 static void count_int8_layers(calibration_job *job) {
     uint64_t flops = 0;
-    job->info.layer_count = (uint32_t)job->calibration.layer_count;
+    job->info.layer_count = (uint32_t)job->ranked_count;
     job->info.int8_layer_count = 0;
-    for (int i = 0; i < job->calibration.layer_count; i++) {
-        if (!job->calibration.layers[i].is_int8) continue;
+    for (int i = 0; i < job->ranked_count; i++) {
+        if (!*is_int8_at(job, i)) continue;
         job->info.int8_layer_count++;
-        flops += job->survey.layers[i].flops;
+        flops += job->survey.layers[job->ranking[i].index].flops;
     }
     job->info.int8_share = (double)flops / (double)job->survey.flops;
 }
 
 static void keep_out(calibration_job *job, int kept) {
-    for (int i = 0; i < job->calibration.layer_count; i++)
-        job->calibration.layers[job->ranking[i].index].is_int8 = i >= kept;
+    for (int i = 0; i < job->ranked_count; i++) *is_int8_at(job, i) = i >= kept;
     count_int8_layers(job);
 }
 
@@ -288,24 +297,28 @@ static void keep_out(calibration_job *job, int kept) {
  * that was kept out is known to be needed. */
 static besra_status take_back(calibration_job *job, int kept) {
     for (int i = kept - 2; i >= 0; i--) {
-        besra_int8_layer *layer = &job->calibration.layers[job->ranking[i].index];
+        bool *is_int8 = is_int8_at(job, i);
         double share;
         show_progress(job, "trying the layers kept out", (size_t)(kept - 2 - i), (size_t)kept - 1);
-        layer->is_int8 = true;
+        *is_int8 = true;
         BESRA_TRY(measure(job, &job->held_out, &share));
-        layer->is_int8 = share >= job->options.least_agreement;
-        if (layer->is_int8) job->info.agreement = share;
+        *is_int8 = share >= job->options.least_agreement;
+        if (*is_int8) job->info.agreement = share;
     }
     count_int8_layers(job);
     return BESRA_OK;
 }
 
 static besra_status choose_layers(calibration_job *job) {
-    int count = job->calibration.layer_count;
     double wanted = job->options.least_agreement;
-    job->ranking = BESRA_NEW(&job->calibration.region, ranked_layer, (size_t)count);
+    job->ranking =
+        BESRA_NEW(&job->calibration.region, ranked_layer, (size_t)job->survey.layer_count);
     if (!job->ranking) return BESRA_OUT_OF_MEMORY(job->error);
-    for (int i = 0; i < count; i++) job->ranking[i].index = i;
+    int count = 0;
+    for (int i = 0; i < job->survey.layer_count; i++)
+        if (job->survey.layers[i].suits[job->scheme]) job->ranking[count++].index = i;
+    job->ranked_count = count;
+    if (!count) return BESRA_OK;
     keep_out(job, 0);
     double with_all;
     BESRA_TRY(measure(job, &job->held_out, &with_all));
@@ -348,6 +361,24 @@ static besra_status choose_layers(calibration_job *job) {
     return take_back(job, enough);
 }
 
+/* A file serves any device. The CPU can measure what a GPU would do. A GPU cannot do the reverse,
+ * and passes on its own layers, which a zero point only makes finer. */
+static besra_status choose_for_other_devices(calibration_job *job) {
+    if (job->scheme == BESRA_SYMMETRIC) {
+        for (int i = 0; i < job->calibration.layer_count; i++) {
+            bool *is_int8 = job->calibration.layers[i].is_int8;
+            is_int8[BESRA_GENERAL] = is_int8[BESRA_SYMMETRIC];
+        }
+        return BESRA_OK;
+    }
+    besra_calibration_info own = job->info;
+    job->scheme = BESRA_SYMMETRIC;
+    besra_status status = choose_layers(job);
+    if (status == BESRA_ERR_NUMERIC) keep_out(job, job->ranked_count);
+    job->info = own;
+    return status == BESRA_ERR_NUMERIC ? BESRA_OK : status;
+}
+
 static besra_status store(calibration_job *job, const char *path) {
     if (!job->options.store_text)
         return besra_calibration_write(path, &job->calibration, &job->info, job->error);
@@ -373,6 +404,7 @@ static besra_status calibrate(calibration_job *job, const char *path) {
     BESRA_TRY(run_in_fp32(job));
     BESRA_TRY(survey_inputs(job));
     BESRA_TRY(choose_layers(job));
+    BESRA_TRY(choose_for_other_devices(job));
     return store(job, path);
 }
 

@@ -60,16 +60,35 @@ static int by_name(const void *left, const void *right) {
     return order ? order : a->index - b->index;
 }
 
+bool besra_is_calibrated(const besra_node *node) {
+    return besra_suits_int8(node, false) || besra_suits_int8(node, true);
+}
+
+static bool is_listed(const besra_calibration *calibration, const besra_node *node) {
+    return calibration->is_only_symmetric ? besra_suits_int8(node, false)
+                                          : besra_is_calibrated(node);
+}
+
+static void give_scale(besra_node *conv, const besra_int8_layer *layer, besra_int8_scheme scheme) {
+    besra_quantisation input = layer->input[scheme];
+    bool suits = (scheme == BESRA_GENERAL && besra_suits_int8(conv, true)) ||
+                 (!input.zero_point && besra_suits_int8(conv, false));
+    if (!layer->is_int8[scheme] || !suits) return;
+    besra_conv_attrs *attrs = conv->attrs;
+    attrs->input_scale = input.scale;
+    attrs->input_zero_point = input.zero_point;
+}
+
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
-                                     bool is_part, besra_error *error) {
+                                     besra_int8_scheme scheme, bool is_part, besra_error *error) {
     int count = 0;
-    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node, false);
+    BESRA_EACH_NODE (node, graph) count += is_listed(calibration, node);
     named_layer *convs = BESRA_NEW(&graph->region, named_layer, (size_t)count);
     named_layer *listed = BESRA_NEW(&graph->region, named_layer, (size_t)calibration->layer_count);
     if (!convs || !listed) return BESRA_OUT_OF_MEMORY(error);
     count = 0;
     BESRA_EACH_NODE (node, graph) {
-        if (!besra_suits_int8(node, false)) continue;
+        if (!is_listed(calibration, node)) continue;
         convs[count] = (named_layer){.name = node->name, .index = count, .node = node};
         count++;
     }
@@ -82,9 +101,8 @@ besra_status besra_calibration_apply(const besra_calibration *calibration, besra
         const besra_int8_layer *layer = &calibration->layers[listed[i].index];
         while (next < count && strcmp(convs[next].name, layer->name) < 0) next++;
         if (next < count && strcmp(convs[next].name, layer->name) == 0) {
-            besra_conv_attrs *attrs = convs[next++].node->attrs;
-            if (layer->is_int8) attrs->input_scale = layer->scale;
-        } else if (layer->is_int8 && !is_part) {
+            give_scale(convs[next++].node, layer, scheme);
+        } else if (layer->is_int8[scheme] && !is_part) {
             return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
                               "has no layer `%s` that can be INT8, as %s expects, which was made "
                               "for %s; run `besra calibrate` for this model",

@@ -2,12 +2,21 @@
 #ifndef BESRA_INT8_CALIBRATION_H
 #define BESRA_INT8_CALIBRATION_H
 
+#include "graph/target.h"
 #include "model/model.h"
+
+/* A GPU's INT8 is symmetric. The CPU's is general: see besra_target.has_general_int8. Each has its
+ * own scales, and its own choice of layers. */
+typedef enum { BESRA_SYMMETRIC, BESRA_GENERAL, BESRA_SCHEME_COUNT } besra_int8_scheme;
+
+static inline besra_int8_scheme besra_scheme_of(const besra_target *target) {
+    return target->has_general_int8 ? BESRA_GENERAL : BESRA_SYMMETRIC;
+}
 
 typedef struct {
     const char *name; /* The convolution's node's. Layers of one name are in the graph's order. */
-    float scale;
-    bool is_int8;
+    besra_quantisation input[BESRA_SCHEME_COUNT];
+    bool is_int8[BESRA_SCHEME_COUNT];
 } besra_int8_layer;
 
 typedef struct {
@@ -17,6 +26,7 @@ typedef struct {
     uint64_t weights_hash;
     besra_int8_layer *layers;
     int layer_count;
+    bool is_only_symmetric; /* Version 1 lists no other layers, and uses them for both schemes. */
 } besra_calibration;
 
 /* Of a graph as it was imported. Files store it, so it must not change for a model: it takes the
@@ -42,8 +52,10 @@ char *besra_calibration_text(const besra_calibration *calibration,
 besra_status besra_calibration_check(besra_calibration *calibration, const besra_model *model,
                                      uint64_t weights_hash, besra_error *error);
 
+/* Whether a calibration that is made now lists it. */
+bool besra_is_calibrated(const besra_node *node);
 /* Gives the convolutions of a fused graph their input scales. Part of a graph lacks layers. */
 besra_status besra_calibration_apply(const besra_calibration *calibration, besra_graph *graph,
-                                     bool is_part, besra_error *error);
+                                     besra_int8_scheme scheme, bool is_part, besra_error *error);
 
 #endif

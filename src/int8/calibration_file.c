@@ -10,10 +10,13 @@
 #include "base/text.h"
 #include "int8/calibration.h"
 
-enum { VERSION = 1, HASH_DIGITS = 16 };
+enum { VERSION = 2, HASH_DIGITS = 16 };
 #define FIRST_WORD "besra-calibration"
 #define LEAST_SCALE 1e-18
 #define MOST_SCALE 1e18
+
+/* A layer's first word. Its index has a bit for each scheme in which the layer is INT8. */
+static const char *const layer_kinds[] = {"float", "gpu", "cpu", "int8"};
 
 /* As one word: what would end it is written %XX, as in a URL. */
 static void write_name(FILE *file, const char *name) {
@@ -23,7 +26,7 @@ static void write_name(FILE *file, const char *name) {
         else
             fputc(*at, file);
     }
-    fputc('\n', file);
+    if (!*name) fputs("%00", file);
 }
 
 static char *read_name(char *word) {
@@ -46,21 +49,28 @@ typedef struct {
     const besra_calibration_info *measured;
 } file_content;
 
+static void write_layer(FILE *file, const besra_int8_layer *layer) {
+    int kind = 0;
+    for (int scheme = 0; scheme < BESRA_SCHEME_COUNT; scheme++)
+        kind |= layer->is_int8[scheme] << scheme;
+    fprintf(file, "%s %s ", layer_kinds[kind],
+            besra_text_of_float(layer->input[BESRA_SYMMETRIC].scale).text);
+    write_name(file, layer->name);
+    besra_quantisation general = layer->input[BESRA_GENERAL];
+    fprintf(file, " %s %d\n", besra_text_of_float(general.scale).text, (int)general.zero_point);
+}
+
 static void write_lines(FILE *file, const void *content) {
     const besra_calibration *c = ((const file_content *)content)->calibration;
     const besra_calibration_info *measured = ((const file_content *)content)->measured;
     fprintf(file, FIRST_WORD " %d\nmodel ", VERSION);
     write_name(file, c->model_name);
-    fprintf(file, "weights %016" PRIx64 "\npixels %s\n", c->weights_hash, c->pixels);
+    fprintf(file, "\nweights %016" PRIx64 "\npixels %s\n", c->weights_hash, c->pixels);
     fprintf(file,
             "# %.0f%% agreement with FP32 on %u pictures, with %.0f%% of the multiplies in INT8\n",
             floor(100 * measured->agreement), measured->held_out_count,
             floor(100 * measured->int8_share));
-    for (const besra_int8_layer *layer = c->layers; layer < c->layers + c->layer_count; layer++) {
-        fprintf(file, "%s %s ", layer->is_int8 ? "int8" : "float",
-                besra_text_of_float(layer->scale).text);
-        write_name(file, layer->name);
-    }
+    for (int i = 0; i < c->layer_count; i++) write_layer(file, &c->layers[i]);
     fputs("end\n", file);
 }
 
@@ -112,13 +122,33 @@ static char *split_word(char *line) {
     return besra_text_trim(rest);
 }
 
-static bool read_layer(bool is_int8, char *rest, besra_int8_layer *layer) {
+static bool read_number(const char *word, double least, double most, double *number) {
+    const char *end = besra_text_number(word, number);
+    return end && !*end && *number >= least && *number <= most;
+}
+
+/* Returns what the line should have been, or NULL. */
+static const char *read_layer(besra_calibration *c, int kind, char *rest) {
+    besra_int8_layer layer = {0};
     char *name = split_word(rest);
-    double scale;
-    const char *end = besra_text_number(rest, &scale);
-    if (!end || *end || scale < LEAST_SCALE || scale > MOST_SCALE) return false;
-    *layer = (besra_int8_layer){.name = read_name(name), .scale = (float)scale, .is_int8 = is_int8};
-    return true;
+    double scale, zero_point = 0;
+    if (!read_number(rest, LEAST_SCALE, MOST_SCALE, &scale))
+        return "a scale above 0, and then the layer's name";
+    layer.input[BESRA_SYMMETRIC].scale = (float)scale;
+    if (!c->is_only_symmetric) {
+        rest = split_word(name);
+        const char *last = split_word(rest);
+        if (!read_number(rest, LEAST_SCALE, MOST_SCALE, &scale) ||
+            !read_number(last, INT8_MIN, INT8_MAX, &zero_point) || zero_point != rint(zero_point))
+            return "after the layer's name, a scale above 0 and a zero point from -128 to 127";
+    }
+    layer.input[BESRA_GENERAL] =
+        (besra_quantisation){.scale = (float)scale, .zero_point = (int32_t)zero_point};
+    layer.name = read_name(name);
+    for (int scheme = 0; scheme < BESRA_SCHEME_COUNT; scheme++)
+        layer.is_int8[scheme] = kind >> scheme & 1;
+    c->layers[c->layer_count++] = layer;
+    return NULL;
 }
 
 typedef struct {
@@ -128,11 +158,12 @@ typedef struct {
 
 /* Returns what the line should have been, or NULL. */
 static const char *read_line(reader *r, const char *key, char *rest) {
-    enum { MODEL, WEIGHTS, PIXELS, INT8, FLOAT, END };
+    enum { MODEL, WEIGHTS, PIXELS, END };
     besra_calibration *c = r->calibration;
     if (r->has_end) return "nothing after `end`";
-    int kind = besra_text_choice(key, "model|weights|pixels|int8|float|end");
-    switch (kind) {
+    for (int kind = 0; kind < (int)BESRA_COUNT(layer_kinds); kind++)
+        if (strcmp(key, layer_kinds[kind]) == 0) return read_layer(c, kind, rest);
+    switch (besra_text_choice(key, "model|weights|pixels|end")) {
     case MODEL: c->model_name = read_name(rest); return NULL;
     case WEIGHTS:
         if (strlen(rest) != HASH_DIGITS || strspn(rest, "0123456789abcdefABCDEF") != HASH_DIGITS)
@@ -141,14 +172,8 @@ static const char *read_line(reader *r, const char *key, char *rest) {
         r->has_hash = true;
         return NULL;
     case PIXELS: c->pixels = rest; return NULL;
-    case INT8:
-    case FLOAT:
-        if (!read_layer(kind == INT8, rest, &c->layers[c->layer_count]))
-            return "a scale above 0, and then the layer's name";
-        c->layer_count++;
-        return NULL;
     case END: r->has_end = true; return NULL;
-    default: return "model, weights, pixels, int8, float or end";
+    default: return "model, weights, pixels, int8, cpu, gpu, float or end";
     }
 }
 
@@ -159,18 +184,20 @@ static const char *missing_line(const reader *r) {
     return r->calibration->model_name ? NULL : "model";
 }
 
-static besra_status check_version(const char *path, char *line, besra_error *error) {
+static besra_status read_version(besra_calibration *c, char *line, besra_error *error) {
+    const char *path = c->path;
     const char *version = split_word(line);
     if (strcmp(line, FIRST_WORD) != 0)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%s: begins with `%.40s`; expected `" FIRST_WORD
                           "`. Make the file with `besra calibrate`",
                           path, line);
-    if (strcmp(version, "1") == 0) return BESRA_OK;
-    return BESRA_FAIL(
-        error, BESRA_ERR_UNSUPPORTED,
-        "%s: is of version `%.20s`; expected %d. Use a later Besra, or run `besra calibrate` again",
-        path, version, VERSION);
+    c->is_only_symmetric = strcmp(version, "1") == 0;
+    if (c->is_only_symmetric || strcmp(version, "2") == 0) return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                      "%s: is of version `%.20s`; expected at most %d. Use a later Besra, or run "
+                      "`besra calibrate` again",
+                      path, version, VERSION);
 }
 
 besra_status besra_calibration_parse(char *text, besra_calibration *c, besra_error *error) {
@@ -185,7 +212,7 @@ besra_status besra_calibration_parse(char *text, besra_calibration *c, besra_err
         line = besra_text_trim(line);
         if (!*line || *line == '#') continue;
         if (!has_version) {
-            BESRA_TRY(check_version(c->path, line, error));
+            BESRA_TRY(read_version(c, line, error));
             has_version = true;
             continue;
         }

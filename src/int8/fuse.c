@@ -31,8 +31,9 @@ static besra_status use_calibration(const besra_fuse_request *request,
     BESRA_TRY(besra_calibration_check(calibration, compiler->model, hash, error));
     besra_status status = besra_passes_fuse(request->graph, error);
     if (status == BESRA_OK)
-        status = besra_calibration_apply(calibration, request->graph,
-                                         request->binding.output_count > 0, error);
+        status =
+            besra_calibration_apply(calibration, request->graph, besra_scheme_of(&compiler->target),
+                                    request->binding.output_count > 0, error);
     if (status != BESRA_OK)
         besra_error_prefix(error, "%s", compiler->model->name);
     else

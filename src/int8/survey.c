@@ -2,13 +2,31 @@
 
 #include "passes/passes.h"
 
-static void find_groups(besra_graph *graph) {
+static besra_status find_groups(besra_survey *survey, besra_graph *graph, besra_int8_scheme scheme,
+                                besra_error *error) {
+    for (besra_value *value = graph->values; value; value = value->next) value->group_parent = NULL;
     BESRA_EACH_NODE (node, graph) {
-        if (node->op == &besra_op_conv && node->inputs[BESRA_CONV_RESIDUAL])
+        if (scheme == BESRA_SYMMETRIC && node->op == &besra_op_conv &&
+            node->inputs[BESRA_CONV_RESIDUAL])
             besra_join_groups(node->output, node->inputs[BESRA_CONV_RESIDUAL]);
         for (int i = 0; i < node->input_count && besra_keeps_scale(node); i++)
             besra_join_groups(node->output, node->inputs[i]);
     }
+    /* By the id of a group's value. */
+    besra_surveyed_layer **latest =
+        BESRA_NEW(&graph->region, besra_surveyed_layer *, (size_t)graph->value_count);
+    if (!latest) return BESRA_OUT_OF_MEMORY(error);
+    int count = 0;
+    BESRA_EACH_NODE (node, graph) {
+        if (!besra_is_calibrated(node)) continue;
+        besra_surveyed_layer *layer = &survey->layers[count++];
+        layer->suits[scheme] = besra_suits_int8(node, scheme == BESRA_GENERAL);
+        if (!layer->suits[scheme]) continue;
+        int group = besra_group_of(node->inputs[BESRA_CONV_INPUT])->id;
+        if (latest[group]) latest[group]->next_in_group[scheme] = layer;
+        latest[group] = layer;
+    }
+    return BESRA_OK;
 }
 
 /* Every channel, at an even grid of pixels. */
@@ -38,26 +56,21 @@ static besra_status add_sample(besra_graph *graph, besra_value *value, int64_t w
 
 besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra_error *error) {
     int count = 0;
-    BESRA_EACH_NODE (node, graph) count += besra_suits_int8(node, false);
+    BESRA_EACH_NODE (node, graph) count += besra_is_calibrated(node);
     survey->layers = BESRA_NEW(&survey->region, besra_surveyed_layer, (size_t)count);
-    /* By the id of a group's value. */
-    besra_surveyed_layer **latest =
-        BESRA_NEW(&graph->region, besra_surveyed_layer *, (size_t)graph->value_count);
     besra_port *outputs =
         BESRA_NEW(&graph->region, besra_port, (size_t)(count + graph->plane_count));
-    if (!survey->layers || !latest || !outputs) return BESRA_OUT_OF_MEMORY(error);
-    find_groups(graph);
+    if (!survey->layers || !outputs) return BESRA_OUT_OF_MEMORY(error);
+    for (besra_int8_scheme scheme = 0; scheme < BESRA_SCHEME_COUNT; scheme++)
+        BESRA_TRY(find_groups(survey, graph, scheme, error));
     BESRA_EACH_NODE (node, graph) {
         if (node->op == &besra_op_conv) survey->flops += node->op->flops(node);
-        if (!besra_suits_int8(node, false)) continue;
+        if (!besra_is_calibrated(node)) continue;
         int index = survey->layer_count++;
         besra_surveyed_layer *layer = &survey->layers[index];
         if (!(layer->name = besra_region_format(&survey->region, "%s", node->name)))
             return BESRA_OUT_OF_MEMORY(error);
         layer->flops = node->op->flops(node);
-        int group = besra_group_of(node->inputs[BESRA_CONV_INPUT])->id;
-        if (latest[group]) latest[group]->next_in_group = layer;
-        latest[group] = layer;
         BESRA_TRY(add_sample(graph, node->inputs[BESRA_CONV_INPUT], survey->samples_per_picture,
                              &outputs[index], error));
     }
@@ -68,6 +81,18 @@ besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra
     return BESRA_OK;
 }
 
+static void choose_for_group(const besra_survey *survey, int first, besra_int8_scheme scheme,
+                             besra_histogram *merged, besra_int8_layer *layers) {
+    const besra_surveyed_layer *layer;
+    memset(merged, 0, sizeof *merged);
+    for (layer = &survey->layers[first]; layer; layer = layer->next_in_group[scheme])
+        besra_histogram_merge(merged, &layer->input);
+    besra_quantisation best = scheme == BESRA_GENERAL ? besra_histogram_best_range(merged)
+                                                      : besra_histogram_best_symmetric(merged);
+    for (layer = &survey->layers[first]; layer; layer = layer->next_in_group[scheme])
+        layers[layer - survey->layers].input[scheme] = best;
+}
+
 besra_status besra_survey_choose_scales(const besra_survey *survey, besra_calibration *calibration,
                                         besra_error *error) {
     besra_histogram *merged = BESRA_NEW(&calibration->region, besra_histogram, 1);
@@ -75,16 +100,9 @@ besra_status besra_survey_choose_scales(const besra_survey *survey, besra_calibr
         BESRA_NEW(&calibration->region, besra_int8_layer, (size_t)survey->layer_count);
     if (!merged || !layers) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < survey->layer_count; i++) {
-        if (layers[i].name) continue;
-        memset(merged, 0, sizeof *merged);
-        for (const besra_surveyed_layer *layer = &survey->layers[i]; layer;
-             layer = layer->next_in_group)
-            besra_histogram_merge(merged, &layer->input);
-        float scale = besra_histogram_best_scale(merged);
-        for (const besra_surveyed_layer *layer = &survey->layers[i]; layer;
-             layer = layer->next_in_group)
-            layers[layer - survey->layers] =
-                (besra_int8_layer){.name = layer->name, .scale = scale, .is_int8 = true};
+        layers[i].name = survey->layers[i].name;
+        for (besra_int8_scheme scheme = 0; scheme < BESRA_SCHEME_COUNT; scheme++)
+            if (!layers[i].input[scheme].scale) choose_for_group(survey, i, scheme, merged, layers);
     }
     calibration->layers = layers;
     calibration->layer_count = survey->layer_count;

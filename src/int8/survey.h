@@ -8,8 +8,10 @@
 typedef struct besra_surveyed_layer {
     const char *name;
     uint64_t flops;
-    /* Layers whose inputs meet in a concat or a residual sum are a group, and share a scale. */
-    const struct besra_surveyed_layer *next_in_group;
+    bool suits[BESRA_SCHEME_COUNT];
+    /* Layers whose inputs meet in a concat are a group, and share a scale. In the symmetric scheme
+     * so do those that meet in a residual sum. */
+    const struct besra_surveyed_layer *next_in_group[BESRA_SCHEME_COUNT];
     besra_histogram input;
 } besra_surveyed_layer;
 
@@ -23,7 +25,7 @@ typedef struct {
 
 /* Lists a fused graph's layers, and makes a sample of each one's input the graph's outputs. */
 besra_status besra_survey_attach(besra_survey *survey, besra_graph *graph, besra_error *error);
-/* Gives the calibration its layers, all in INT8. */
+/* Gives the calibration its layers, none of them in INT8 yet. */
 besra_status besra_survey_choose_scales(const besra_survey *survey, besra_calibration *calibration,
                                         besra_error *error);
 

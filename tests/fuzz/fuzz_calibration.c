@@ -13,9 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         besra_calibration_parse(text, &calibration, &error) == BESRA_OK) {
         for (int i = 0; i < calibration.layer_count; i++) {
             const besra_int8_layer *layer = &calibration.layers[i];
-            bool is_usable =
-                layer->scale > 0 && isnormal(layer->scale) && isnormal(1 / layer->scale);
-            if (!layer->name || !is_usable) abort();
+            for (int scheme = 0; scheme < BESRA_SCHEME_COUNT; scheme++) {
+                besra_quantisation q = layer->input[scheme];
+                bool is_usable = q.scale > 0 && isnormal(q.scale) && isnormal(1 / q.scale);
+                if (!layer->name || !is_usable || q.zero_point != (int8_t)q.zero_point) abort();
+            }
         }
     }
     besra_region_free(&calibration.region);

@@ -139,6 +139,7 @@ def calibration(folder):
         b"besra-calibration 1\nmodel a%20b.cfg\nweights 683383906f051e06\npixels rgb mean 0,0,0\n"
     )
     yield head + b"# A comment\nint8 0.016855314 layer1.conv\nfloat 3.9e-2 %2Fa%zz\nend\n"
+    yield head.replace(b" 1", b" 2") + b"cpu 0.02 a 0.01 -128\ngpu 1 %00 2e-3 7\nend\n"
 
 
 @seeds

@@ -9,8 +9,12 @@
 #include "support/check.h"
 
 static besra_int8_layer layers[] = {
-    {.name = "/model.0/conv 100%", .scale = 0.016855314f, .is_int8 = true},
-    {.name = "caf\xe9\n", .scale = 3e-9f},
+    {.name = "/model.0/conv 100%",
+     .input = {{0.016855314f}, {0.01f, -128}},
+     .is_int8 = {true, true}},
+    {.name = "caf\xe9\n", .input = {{3e-9f}, {1, 127}}},
+    {.name = "", .input = {{1}, {2}}, .is_int8 = {false, true}},
+    {.name = "1 2", .input = {{1}, {2}}, .is_int8 = {true, false}},
 };
 static const besra_calibration written = {.model_name = "a b.cfg",
                                           .pixels = "rgb mean 0,0,0 std 255,255,255",
@@ -34,8 +38,8 @@ static void any_name_and_scale_is_read_back(void **state) {
     assert_int_equal(read.layer_count, written.layer_count);
     for (int i = 0; i < read.layer_count; i++) {
         assert_string_equal(read.layers[i].name, layers[i].name);
-        assert_true(read.layers[i].scale == layers[i].scale);
-        assert_int_equal(read.layers[i].is_int8, layers[i].is_int8);
+        assert_memory_equal(read.layers[i].input, layers[i].input, sizeof layers[i].input);
+        assert_memory_equal(read.layers[i].is_int8, layers[i].is_int8, sizeof layers[i].is_int8);
     }
     besra_region_free(&read.region);
     glob_t drafts;

@@ -84,29 +84,45 @@ def tensor_of(folder, batch=1):
     return np.float32(pictures).transpose(0, 3, 1, 2) / 255
 
 
-def layers_in(path):
+def layers_in(path, device):
+    """Whether each layer is INT8 on that kind of device, and its scale and zero point there."""
     rows = [line.split() for line in path.read_text().splitlines()]
-    return {row[2]: (row[0], float(row[1])) for row in rows if row[0] in ("int8", "float")}
+    rows = [row for row in rows if row[0] in ("int8", "cpu", "gpu", "float")]
+    if device == "cpu":
+        return {row[2]: (row[0] in ("int8", "cpu"), float(row[3]), int(row[4])) for row in rows}
+    return {row[2]: (row[0] in ("int8", "gpu"), float(row[1]), 0) for row in rows}
 
 
-def test_maps_stay_in_int8_between_layers(folder, target):
+def without_zero_points(path, folder):
+    """The GPU's part of a calibration, as a file of version 1, which the CPU follows too."""
+    lines = path.read_text().replace("calibration 2", "calibration 1").splitlines()[:4]
+    layers = layers_in(path, "gpu").items()
+    lines += [f"int8 {scale} {name}" for name, (is_int8, scale, _) in layers if is_int8]
+    (folder / "symmetric.int8").write_text("\n".join([*lines, "end"]))
+    return folder / "symmetric.int8"
+
+
+def test_maps_stay_in_int8_between_layers(folder, target, tmp_path):
     model, x = Model(folder / "model.cfg"), tensor_of(folder, 3)
     engine = in_int8(model, folder / "all.int8", target.device, batch=3)
     ops = [layer.op.decode() for layer in engine.layers()]
-    assert sum(op.startswith("conv int8") for op in ops) == 6
-    assert ops.count("quantise") == (target.device == "cpu")
-    assert engine.info.int8_flops == engine.info.flops - 3 * 2 * 32 * 27 * 32 * 24
+    on_gpu = target.device != "cpu"
+    assert sum(op.startswith("conv int8") for op in ops) == 7 - on_gpu
+    assert "quantise" not in ops
+    assert engine.info.int8_flops == engine.info.flops - on_gpu * 3 * 2 * 32 * 27 * 32 * 24
     found = engine.run(x)[0]
     exact = Engine(model, batch=3).run(x)[0]
-    on_cpu = in_int8(model, folder / "all.int8", batch=3).run(x)[0]
+    on_cpu = in_int8(model, without_zero_points(folder / "all.int8", tmp_path), batch=3).run(x)[0]
     # One number that rounds the other way changes later roundings, so a GPU has noise of its own.
     noise = models.relative_error(on_cpu, exact)
-    assert 1e-3 < models.relative_error(found, exact) < min(1.1 * noise, 0.05)
-    assert models.relative_error(found, on_cpu) < noise
+    # Zero points take some of it away, though the first layer joins in.
+    assert 1e-3 < models.relative_error(found, exact) < min((1.1 if on_gpu else 0.9) * noise, 0.05)
+    assert not on_gpu or models.relative_error(found, on_cpu) < noise
 
 
 def test_scales_agree_across_concats_and_residuals(folder):
-    steps = {name: step for name, (_, step) in layers_in(folder / "all.int8").items()}
+    layers = layers_in(folder / "all.int8", "gpu").items()
+    steps = {name: step for name, (is_int8, step, _) in layers if is_int8}
     assert list(steps) == [f"layer{i}.conv" for i in (1, 2, 3, 6, 9, 12)]
     assert len({steps[f"layer{i}.conv"] for i in (2, 6, 9, 12)}) == 1
     assert len(set(steps.values())) == 3
@@ -122,12 +138,14 @@ def test_the_arithmetic(tmp_path, target):
     cfg = models.write_model(tmp_path, "".join(sections), np.zeros(16), spread, bias, weights)
     write_pictures(tmp_path / "pictures")
     calibrate(tmp_path, tmp_path / "own.int8", "--agreement", 0, "--device", "cpu")
-    ((_, step),) = layers_in(tmp_path / "own.int8").values()
+    text = (tmp_path / "own.int8").read_text()
+    (tmp_path / "own.int8").write_text(text.replace("\ncpu ", "\nfloat "))  # The first layer.
+    _, step, zero = layers_in(tmp_path / "own.int8", target.device)["layer1.conv"]
     assert 0.9 / 127 < step < 1.02 / 127
 
     steps = random.integers(-140, 140, (1, 3, 48, 64))
     x = (steps + random.uniform(-0.3, 0.3, steps.shape)) * step
-    inputs = np.einsum("fc,nchw->nfhw", spread, steps).clip(-128, 127)
+    inputs = np.einsum("fc,nchw->nfhw", spread, steps).clip(-128 - zero, 127 - zero)
     weight_steps = np.abs(weights).max(1) / 127
     sums = np.einsum("fc,nchw->nfhw", np.rint(weights / weight_steps[:, None]), inputs)
     scales = (weight_steps * step)[:, None, None]
@@ -142,11 +160,12 @@ def test_layers_are_kept_out_until_the_agreement_is_met(folder, tmp_path, device
         return json.loads(calibrate(folder, tmp_path / "some.int8", *flags).stdout)
 
     every = measured(0)
-    assert (every["images"], every["held_out"], every["int8_layers"]) == (8, 2, 6)
+    eligible = 7 if device == "cpu" else 6
+    assert (every["images"], every["held_out"], every["int8_layers"]) == (8, 2, eligible)
     some = measured(wanted := every["agreement"] + 0.2 * (1 - every["agreement"]))
     assert some["agreement"] >= wanted and 0.1 <= some["int8_share"] < every["int8_share"]
-    kinds = [kind for kind, _ in layers_in(tmp_path / "some.int8").values()]
-    assert kinds.count("int8") == some["int8_layers"] < 6
+    chosen = [is_int8 for is_int8, _, _ in layers_in(tmp_path / "some.int8", device).values()]
+    assert sum(chosen) == some["int8_layers"] < eligible
     info = in_int8(Model(folder / "model.cfg"), tmp_path / "some.int8").info
     assert info.int8_flops / info.flops == pytest.approx(some["int8_share"], abs=1e-5)
 
@@ -168,8 +187,8 @@ def test_a_harmless_layer_is_not_kept_out_for_its_rank(tmp_path):
         gains = (0.5, 0, 1) if i % 4 == 3 else (1, 0, 0)
         Image.fromarray(np.uint8(np.asarray(Image.open(path)) * gains)).save(path)
     calibrate(tmp_path, tmp_path / "some.int8", "--device", "cpu")
-    kinds = [kind for kind, _ in layers_in(tmp_path / "some.int8").values()]
-    assert kinds == ["float", "int8", "int8"]
+    chosen = [is_int8 for is_int8, _, _ in layers_in(tmp_path / "some.int8", "gpu").values()]
+    assert chosen[1:] == [False, True, True]
 
 
 def test_a_collapse_is_refused_and_the_old_file_stays(folder, tmp_path):
@@ -212,11 +231,14 @@ def test_a_calibration_for_something_else_is_refused(folder):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("calibration 1", "calibration 2", "is of version `2`"),
+        ("calibration 2", "calibration 3", "is of version `3`"),
         ("besra-calibration", "TRT-8601-EntropyCalibration2", "begins with `TRT"),
         ("end\n", "", "has no `end` line"),
         ("end\n", "end\nint8 1 layer1\n", "nothing after `end`"),
-        ("int8 0.", "int8 -0.", "line 6: .* a scale above 0"),
+        ("int8 0.", "int8 -0.", "line 7: .* a scale above 0"),
+        (" -128\n", " -129\n", "line 6: .* a zero point from -128 to 127"),
+        (" -128\n", " 0.5\n", "line 6: .* a zero point"),
+        (" -128\n", "\n", "line 6: .* a zero point"),
         ("weights ", "weights x", "16 hexadecimal digits"),
         ("layer12", "layer99", "has no layer `layer99.conv`"),
     ],
@@ -256,11 +278,11 @@ def test_the_commands_take_it(folder):
         folder / "all.int8",
     ]
     flags += ["--device", "cpu"]
-    assert "not a speed-up" in besra("detect", *flags, folder / "pictures/0.png").stderr
-    assert "in INT8        9" in besra("inspect", *flags).stdout
+    besra("detect", *flags, folder / "pictures/0.png")
+    assert "in INT8        100" in besra("inspect", *flags).stdout
     assert json.loads(besra("bench", *flags, "--runs", 1, "--json").stdout)["precision"] == "int8"
     compare = ["compare", *flags, folder / "pictures", "--json", "--tolerance", 1e-3]
-    assert json.loads(besra(*compare).stdout)["first_diverging_layer"]["name"] == "layer1"
+    assert json.loads(besra(*compare).stdout)["first_diverging_layer"]["name"] == "layer0"
 
 
 def test_a_trained_model_keeps_its_boxes(data, tmp_path, device):

@@ -22,18 +22,18 @@ HEAD = "[yolo]\nmask=0,1\nanchors=10,14,23,27\nclasses=3\nnum=2\n"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Any blue overflows the depthwise layer. The calibration's pictures have none."""
+    """Any blue overflows the grouped layer. The calibration's pictures have none."""
     folder = tmp_path_factory.mktemp("overflow")
-    sections = [NET, conv(CHANNELS), conv(CHANNELS, groups=CHANNELS)]
+    sections = [NET, conv(CHANNELS), conv(CHANNELS, groups=CHANNELS // 2)]
     sections += [conv(CHANNELS, 3), conv(CHANNELS, 3), conv(16), HEAD]
-    stem, gains = np.zeros((CHANNELS, 3)), np.ones(CHANNELS)
-    stem[1:, 0], stem[0, 2], gains[0] = 1, 1e37, 6e4
+    stem, gains = np.zeros((CHANNELS, 3)), np.ones((CHANNELS, 2)) / 2
+    stem[1:, 0], stem[0, 2], gains[0] = 1, 1e19, 1e21
     random, none = np.random.default_rng(0), np.zeros(CHANNELS)
     arrays = [none, stem, none, gains]
     for filters, taps in (CHANNELS, 9), (CHANNELS, 9), (16, 1):
         arrays += [none[:filters], random.normal(0, 0.03, (filters, CHANNELS, taps))]
     models.write_model(folder, "".join(sections), *arrays, name="for_fp32")
-    stem[0, 2] = 6e4
+    stem[0, 2] = gains[0] = 6e4
     models.write_model(folder, "".join(sections), *arrays, name="for_fp16")
     for i in range(4):
         Image.new("RGB", (WIDTH, HEIGHT), (60 * i, 0, 0)).save(folder / f"{i}.png")

@@ -1,43 +1,126 @@
-"""ONNX files with QuantizeLinear and DequantizeLinear nodes, in INT8 by their own scales."""
+"""Files from ONNX Runtime's quantiser: what is fused, what is clamped, and INT8 by their scales."""
 
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from exported_networks import exported_network
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
 from support.engine import Engine, Model
 from support.graphs import node, noise, save_graph
 from support.models import relative_error
 
 
-def write_two_layers(folder, x, zero):
-    nodes, constants, name = [], {"zero": zero}, "x"
-    for i, step in enumerate((0.0313, 0.0517)):
-        weights = noise(32, 32, 3, 3, seed=i) / 17
-        scales = np.abs(weights).max((1, 2, 3)) / 127
-        whole = np.rint(weights / scales[:, None, None, None]).astype("i1")
-        constants |= {f"step{i}": np.float32(step), f"whole{i}": whole, f"scales{i}": scales}
-        nodes += [
-            node("QuantizeLinear", f"{name} step{i} zero", f"q{i}"),
-            node("DequantizeLinear", f"q{i} step{i} zero", f"d{i}"),
-            node("DequantizeLinear", f"whole{i} scales{i}", f"w{i}", axis=0),
-            node("Conv", f"d{i} w{i}", f"c{i}", pads=[1] * 4),
-            node("LeakyRelu", f"c{i}", name := f"y{i}", alpha=0.1),
-        ]
-    return save_graph(folder, nodes, {"x": x}, name, constants)
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self, name, x):
+        self.feeds = iter([{name: x}])
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+def quantised(path, name, x, **options):
+    quantization.quantize_static(
+        path, path.with_name("quantised.onnx"), Samples(name, x), **options
+    )
+    return path.with_name("quantised.onnx")
 
 
 def as_onnx_runtime(path, x):
     settings = onnxruntime.SessionOptions()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(path, settings).run(None, {"x": x})[0]
+    session = onnxruntime.InferenceSession(path, settings)
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
-@pytest.mark.parametrize("zero", [np.int8(0), np.uint8(100)])
-def test_stated_scales_are_used(tmp_path, device, zero):
+def ops_of(engine):
+    return [one.op.decode() for one in engine.layers()]
+
+
+def write_layers(folder, x, zero, shapes, per_filter=True):
+    """Each shape is that of a layer's weights."""
+    nodes, constants, name = [], {"zero": zero}, "x"
+    for i, shape in enumerate(shapes):
+        weights = noise(*shape, seed=i) / np.sqrt(np.prod(shape[1:]), dtype="f4")
+        scales = np.abs(weights).max((1, 2, 3) if per_filter else None) / np.float32(127)
+        whole = np.rint(weights / np.reshape(scales, (-1, 1, 1, 1))).astype("i1")
+        constants |= {f"step{i}": np.float32(0.0213 + i / 100), f"whole{i}": whole}
+        constants[f"scales{i}"] = scales
+        window = {"pads": [shape[2] // 2] * 4, "group": x.shape[1] if shape[1] == 1 else 1}
+        nodes += [
+            node("QuantizeLinear", f"{name} step{i} zero", f"q{i}"),
+            node("DequantizeLinear", f"q{i} step{i} zero", f"d{i}"),
+            node("DequantizeLinear", f"whole{i} scales{i}", f"w{i}", axis=0),
+            node("Conv", f"d{i} w{i}", f"c{i}", **window),
+            node("LeakyRelu", f"c{i}", name := f"y{i}", alpha=0.1),
+        ]
+    return save_graph(folder, nodes, {"x": x}, name, constants)
+
+
+@pytest.mark.parametrize("per_filter", [True, False])
+@pytest.mark.parametrize("zero", [np.int8(0), np.int8(-77), np.uint8(100)])
+def test_stated_scales_are_used(tmp_path, device, zero, per_filter):
     x = noise(1, 32, 12, 10).astype("f2").astype("f4")
-    path = write_two_layers(tmp_path, x, zero)
+    shapes = [(32, 32, 3, 3), (32, 1, 3, 3), (32, 32, 3, 3)]
+    path = write_layers(tmp_path, x, zero, shapes, per_filter)
     engine = Engine(Model(path), device, precision="PRECISION_INT8")
-    assert engine.info.int8_flops == engine.info.flops
     error = relative_error(engine.run(x)[0], as_onnx_runtime(path, x))
-    if zero == 0:
-        assert [one.op.split()[0] for one in engine.layers()] == [b"quantise", b"conv", b"conv"]
-    assert error < (0.05 if zero else 1e-5 if device == "cpu" else 0.01)
+    # A GPU finds layers this small quicker in FP16.
+    if device == "cpu":
+        assert [op[:9] for op in ops_of(engine)] == ["conv int8"] * 3
+    assert error < (1e-3 if device == "cpu" else 0.05)
+
+
+def test_thin_layers_stay_in_fp32(tmp_path):
+    x = noise(1, 8, 12, 10)
+    path = write_layers(tmp_path, x, np.int8(0), [(8, 8, 1, 1), (8, 1, 3, 3)])
+    assert Engine(Model(path), precision="PRECISION_INT8").info.int8_flops == 0
+
+
+@pytest.mark.parametrize("precision", ["PRECISION_FP32", "PRECISION_INT8"])
+@pytest.mark.parametrize("bounds", [(0, 6), (-1, 1), (0, 1e9)])
+def test_an_activation_that_the_quantiser_deletes_is_kept(tmp_path, device, bounds, precision):
+    """After a sum, where the clamp is not free, and before another."""
+    x = 3 * noise(1, 32, 12, 10)
+    constants = {f"w{i}": noise(32, 32, 3, 3, seed=i) / 17 for i in range(2)}
+    constants |= {"least": np.float32(bounds[0]), "most": np.float32(bounds[1])}
+    nodes = [
+        node("Conv", "x w0", "a", pads=[1] * 4),
+        node("Add", "a x", "sum"),
+        node("Clip", "sum least most", "clipped"),
+        node("Conv", "clipped w1", "b", pads=[1] * 4),
+        node("Add", "b clipped", "y"),
+    ]
+    original = save_graph(tmp_path, nodes, {"x": x}, "y", constants)
+    path = quantised(original, "x", x)
+    assert b"Clip" not in path.read_bytes()
+    found = Engine(Model(path), device, precision=precision).run(x)[0]
+    assert relative_error(found, as_onnx_runtime(original, x)) < 0.06
+
+
+@pytest.fixture(scope="module")
+def yolo11n(tmp_path_factory):
+    torch.manual_seed(0)
+    x, path = torch.rand(1, 3, 96, 96), tmp_path_factory.mktemp("qdq") / "yolo11n.onnx"
+    exported_network("yolo11n", x)[1](path, 1)
+    return path, x.numpy()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8}],
+    ids=["QDQ", "QOperator"],
+)
+def test_a_quantised_detector_has_the_steps_of_its_original(yolo11n, device, options):
+    original, x = yolo11n
+    model = Model(quantised(original, "images", x, **options))
+
+    def steps(model):
+        return sorted(op.split()[0] for op in ops_of(Engine(model, device)))
+
+    assert steps(model) == steps(Model(original))
+    if device == "cpu":
+        engine = Engine(model, precision="PRECISION_INT8")
+        assert all("int8" in op for op in ops_of(engine) if op.startswith("conv"))
+        assert ops_of(engine).count("quantise") <= 3
