@@ -79,12 +79,18 @@ static besra_status insert_copy(const layout_pass *pass, besra_node *before, bes
     return BESRA_OK;
 }
 
-static bool is_fit_map(besra_value *value, besra_type type) {
+/* The kernels that mix types take a 16-bit map from any channel on. */
+static bool may_start_at(const layout_pass *pass, const besra_value *value, int64_t offset) {
+    return offset % alignment_of(value) == 0 ||
+           (pass->mixes_types && besra_type_size(value->type) == sizeof(uint16_t));
+}
+
+static bool is_fit_map(const layout_pass *pass, besra_value *value, besra_type type) {
     if (value->type != type || !besra_value_is_map(value)) return false;
     int64_t pitch = value->strides[BESRA_AXIS_W];
     if (pitch == BESRA_IMAGE_PITCH && !value->base) return true;
     /* Kernels read whole pitches, which a view of a tensor of another kind may not have. */
-    return value->offset % alignment_of(value) == 0 && pitch % alignment_of(value) == 0;
+    return may_start_at(pass, value, value->offset) && pitch % alignment_of(value) == 0;
 }
 
 /* A 1x1 convolution of tokens. However few its channels, it is no stem. */
@@ -107,7 +113,7 @@ static besra_status require_map(const layout_pass *pass, besra_node *node, int i
         like.type = pass->real_type;
     else if (pass->mixes_types && node->op == &besra_op_conv && !value->constant)
         like.type = value->type;
-    if (is_fit_map(value, like.type)) return BESRA_OK;
+    if (is_fit_map(pass, value, like.type)) return BESRA_OK;
     BESRA_TRY(insert_copy(pass, node, value, &like, &node->inputs[input]));
     arrange(node->inputs[input], true);
     if (node->op == &besra_op_conv && input == BESRA_CONV_INPUT && !is_linear_layer(node))
@@ -141,7 +147,7 @@ static void place_concat_inputs(const layout_pass *pass) {
         for (int i = 0; i < node->input_count; i++) {
             besra_value *part = node->inputs[i];
             if (!part->base && can_write_anywhere(part) && part->type == joined->type &&
-                start % alignment_of(joined) == 0)
+                may_start_at(pass, joined, start))
                 place_inside(part, joined, BESRA_AXIS_C, start);
             start += part->shape.dims[BESRA_AXIS_C];
         }
