@@ -33,7 +33,7 @@ static inline void amx_begin(int depth) {
 static inline void amx_end(void) { __asm__ volatile("tilerelease"); }
 
 #define AMX_MOVE(text, address, stride)                                                            \
-    __asm__ volatile(text : : "r"(address), "r"((int64_t)(stride)) : "memory")
+    __asm__ volatile("" text : : "r"(address), "r"((int64_t)(stride)) : "memory")
 
 /* Strides are in bytes, and may be 0. */
 #define amx_load(tile, from, stride) AMX_MOVE("tileloadd (%0,%1,1), %%tmm" #tile, from, stride)
@@ -43,11 +43,11 @@ static inline void amx_end(void) { __asm__ volatile("tilerelease"); }
 #define amx_zero(tile) __asm__ volatile("tilezero %tmm" #tile)
 
 #define AMX_DOT(name, sums, inputs, weights)                                                       \
-    __asm__ volatile(name " %tmm" #weights ", %tmm" #inputs ", %tmm" #sums)
+    __asm__ volatile(#name " %tmm" #weights ", %tmm" #inputs ", %tmm" #sums)
 
-#define amx_dot_bf16(sums, inputs, weights) AMX_DOT("tdpbf16ps", sums, inputs, weights)
+#define amx_dot_bf16(sums, inputs, weights) AMX_DOT(tdpbf16ps, sums, inputs, weights)
 /* Signed weights, by unsigned or signed inputs. */
-#define amx_dot_u8(sums, inputs, weights) AMX_DOT("tdpbusd", sums, inputs, weights)
-#define amx_dot_i8(sums, inputs, weights) AMX_DOT("tdpbssd", sums, inputs, weights)
+#define amx_dot_u8(sums, inputs, weights) AMX_DOT(tdpbusd, sums, inputs, weights)
+#define amx_dot_i8(sums, inputs, weights) AMX_DOT(tdpbssd, sums, inputs, weights)
 
 #endif

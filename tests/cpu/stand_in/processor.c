@@ -49,6 +49,8 @@ void amx_load(int tile, const void *from, int64_t stride) {
         memcpy(&tiles[tile][row], (const char *)from + row * stride, row_bytes_of(tile));
 }
 
+void amx_stream(int tile, const void *from, int64_t stride) { amx_load(tile, from, stride); }
+
 void amx_store(int tile, void *to, int64_t stride) {
     for (int row = 0; row < rows_of(tile); row++)
         memcpy((char *)to + row * stride, &tiles[tile][row], row_bytes_of(tile));

@@ -18,7 +18,7 @@ enum {
 
 /* A panel is [step][vector of columns][pair of the depth], with a vector for each pair. */
 VEC_INLINE int64_t weight_place(int64_t depth, int column) {
-    return depth / STEP * STEP_WEIGHTS + column / LANES * (STEP_WEIGHTS / 2) +
+    return depth / STEP * STEP_WEIGHTS + (int64_t)column / LANES * (STEP_WEIGHTS / 2) +
            depth % STEP / 2 * STEP + pair_place(column % LANES, (int)(depth % 2));
 }
 

@@ -9,7 +9,7 @@ enum { AMX_ROWS = 16, AMX_ROW_BYTES = 64 };
 void amx_begin(int depth);
 void amx_end(void);
 void amx_load(int tile, const void *from, int64_t stride);
-#define amx_stream amx_load
+void amx_stream(int tile, const void *from, int64_t stride);
 void amx_store(int tile, void *to, int64_t stride);
 void amx_zero(int tile);
 void amx_dot_bf16(int sums, int inputs, int weights);
