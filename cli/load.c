@@ -176,10 +176,10 @@ void cli_tell_of_fallback(const char *reason) {
 void cli_tell_of_engine(const cli_setup *setup, const besra_engine_info *info) {
     bool wants_int8 = setup->engine.precision == BESRA_PRECISION_INT8;
     if (info->fallback && !setup->is_quiet) cli_tell_of_fallback(info->fallback);
-    if (wants_int8 && strcmp(info->device, "cpu") == 0)
-        cli_say(EXIT_DONE, "int8 on the CPU is a check of its accuracy, not a speed-up");
-    else if (wants_int8 && !info->int8_flops)
-        cli_say(EXIT_DONE, "no layer is in int8, because fp16 is faster at this size and batch");
+    if (wants_int8 && !info->int8_flops)
+        cli_say(EXIT_DONE,
+                "no layer is in int8, because %s is faster for this model, size and batch",
+                strcmp(info->device, "cpu") == 0 ? "fp32" : "fp16");
     if (info->timed_layer_count)
         cli_say(EXIT_DONE, "tuned %d layers; the outcome is kept in %s",
                 (int)info->timed_layer_count, setup->tuning_folder);

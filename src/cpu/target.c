@@ -57,9 +57,19 @@ static int claim_chain(const besra_target *target, const besra_node *first, int 
     return count > 1 && besra_cpu_chain_pays(first, count, device->threads) ? count : 1;
 }
 
+/* Without a dot product of bytes, only x86 multiplies pairs, and not in AVX-512's vectors. */
+static int int8_rate(besra_cpu_features features) {
+    if (features & (BESRA_CPU_AVX512_VNNI | BESRA_CPU_AVX_VNNI | BESRA_CPU_DOTPROD)) return 4;
+    return features & (BESRA_CPU_AVX512F | BESRA_CPU_NEON) ? 1 : 2;
+}
+
 besra_target besra_cpu_target(const besra_cpu_device *device) {
-    besra_target target = {
-        .type = BESRA_F32, .has_full_epilogues = true, .claim = claim_chain, .device = device};
+    besra_target target = {.type = BESRA_F32,
+                           .has_general_int8 = true,
+                           .int8_rate = int8_rate(device->features),
+                           .has_full_epilogues = true,
+                           .claim = claim_chain,
+                           .device = device};
     besra_cpu_allow_halves(&target);
     return target;
 }
