@@ -8,7 +8,7 @@ enum { WARP_SIZE = 32, MOST_LAUNCHES_OF_A_STAGE = 5 };
 
 /* A graph's grids cannot follow the frames' sizes or the number of detections, so these kernels
  * loop over their work. */
-enum { MOST_GATHER_BLOCKS = 64, MOST_MASKS_AT_ONCE = 32, MAP_BLOCKS_PER_SM = 8 };
+enum { MOST_GATHER_BLOCKS = 64, MASK_BLOCKS_PER_SM = 4, MAP_BLOCKS_PER_SM = 8 };
 
 typedef struct {
     besra_cuda_executable *executable;
@@ -85,8 +85,7 @@ static besra_status emit_masks(const emitter *out, const besra_mask_job *job) {
     besra_cuda_launch launch = {
         .grid_x = image_count, .threads = BESRA_NMS_BLOCK, .params.masks = *job};
     BESRA_TRY(add_launch(out, BESRA_MODULE_masks, "place_masks", &launch));
-    int64_t mask_count = BESRA_MIN(job->selected.nms.max_kept, MOST_MASKS_AT_ONCE);
-    launch.grid_x = mask_count * BESRA_BLOCKS_PER_MASK;
+    launch.grid_x = (int64_t)out->device->processors * MASK_BLOCKS_PER_SM;
     launch.grid_y = image_count;
     launch.threads = BESRA_CUDA_BLOCK;
     return add_launch(out, BESRA_MODULE_masks, "fill_masks", &launch);
