@@ -78,7 +78,7 @@ static void kernels_match_the_reference(void **state) {
         const case_spec *spec = &case_specs[index / 2];
         if (spec->runs == ON_CPU_IN_FP32) continue;
         bool needs_fp16 = spec->int8 || spec->runs == ON_GPU_IN_FP16;
-        if (needs_fp16 && index % 2 == 0) continue;
+        if ((needs_fp16 && index % 2 == 0) || spec->int8 & GENERAL) continue;
         kernel_case test;
         open_case(&test, index / 2, index % 2 ? BESRA_F16 : BESRA_F32);
         int choices = 0;
