@@ -59,6 +59,20 @@ def test_a_batch_of_several_shapes_keeps_its_order(detr, device):
         np.testing.assert_allclose(found["score"], wanted["score"], atol=1e-4)
 
 
+def test_a_batch_that_shrinks_gives_the_bits_of_a_smaller_engine(data, gpu):
+    model = Model(data / "darknet/yolo-fastest-1.1.cfg")
+    options = {"width": 64, "height": 64}
+    engine = Engine(model, gpu, batch=6, shrinks_batches=1, **options).set(score_threshold=1e-4)
+    assert not engine.info.follows_frames
+    pictures = [picture(50, 70, seed) for seed in range(6)]
+    for count, batch in (1, 1), (6, 6), (3, 4), (1, 1):
+        smaller = Engine(model, gpu, batch=batch, **options).set(score_threshold=1e-4)
+        wanted = smaller.detect(*pictures[:count])
+        assert len(wanted[0]) > 0
+        for found, expected in zip(engine.detect(*pictures[:count]), wanted, strict=True):
+            assert found.tobytes() == expected.tobytes()
+
+
 def test_the_input_size_is_that_of_the_upright_region(detr):
     engine, pixels = Engine(detr), picture(100, 150)
     assert engine.info.follows_frames
