@@ -1,5 +1,7 @@
 #include "eval/layers.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/observer.h"
 #include "base/portable.h"
@@ -82,6 +84,18 @@ static besra_status compare_group(const layer_search *s, const besra_layer_info 
     return compare_group(s, layers + count / 2, count - count / 2, error);
 }
 
+/* The copies that prepare for a layer have its name, and are left out. Gives the count. */
+static size_t list_layers(const besra_engine *engine, size_t step_count, besra_layer_info *layers) {
+    size_t count = 0;
+    for (size_t step = 0; step < step_count; step++) {
+        besra_layer_info layer;
+        besra_engine_get_layer(engine, step, &layer, sizeof layer, NULL);
+        if (count && strcmp(layer.name, layers[count - 1].name) == 0) count--;
+        layers[count++] = layer;
+    }
+    return count;
+}
+
 besra_status kit_compare_layers(const besra_comparison_options *sides, const besra_picture *picture,
                                 besra_comparison_info *findings, besra_error *error) {
     layer_search s = {.options = sides, .picture = picture, .findings = findings};
@@ -91,10 +105,10 @@ besra_status kit_compare_layers(const besra_comparison_options *sides, const bes
     besra_region memory = {0};
     besra_layer_info *layers = BESRA_NEW(&memory, besra_layer_info, count);
     besra_status status = layers ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+    if (layers) count = list_layers(sides->tested, count, layers);
     for (size_t start = 0, end = 0; status == BESRA_OK && start < count; start = end) {
         for (double held = 0; end < count && held < GROUP_ELEMENTS; end++) {
-            besra_layer_info *layer = &layers[end];
-            besra_engine_get_layer(sides->tested, end, layer, sizeof *layer, NULL);
+            const besra_layer_info *layer = &layers[end];
             held += (double)kit_count_elements(layer->dims, layer->rank) / s.engines[TESTED].batch;
         }
         status = compare_group(&s, layers + start, end - start, error);
