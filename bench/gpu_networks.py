@@ -1,5 +1,6 @@
-"""Besra's whole frame beside PyTorch's network alone, in FP16 on one GPU.
+"""Besra's whole frame beside PyTorch's network alone, on one GPU.
 
+With --precision fp32, neither side uses tensor cores: that is all that a GTX card has.
 Each row has its own process, so that they compile side by side. They are then timed one at a time.
 """
 
@@ -54,6 +55,10 @@ ROWS = [
 ]
 DARKNET = {"yolov4", "yolov4-tiny", "yolov7", "yolo-fastest-1.1"}
 
+# For each precision: PyTorch's type, and the family that the last column caps Besra's kernels at.
+TYPES = {"fp16": torch.half, "fp32": torch.float}
+CAPS = {"fp16": "mma", "fp32": "simt"}
+
 # A step is reported if it takes this many times its floor, and this share of the frame.
 SLOW_RATIO, SLOW_SHARE = 3, 0.03
 
@@ -100,12 +105,13 @@ def replay_ms(graph: torch.cuda.CUDAGraph) -> float:
     return statistics.median(times[10:])
 
 
-def convolutions_alone(model: nn.Module, x: Tensor) -> Callable[[], None]:
+def convolutions_alone(model: nn.Module, x: Tensor, layout: torch.memory_format) -> Work:
     """Each convolution bare, on an input of its own."""
     calls = []
 
     def note(conv: Any, given: tuple[Tensor]) -> None:
-        calls.append((conv, given[0].clone(memory_format=torch.channels_last)))
+        weight = conv.weight.clone(memory_format=layout)
+        calls.append((conv, weight, given[0].clone(memory_format=layout)))
 
     convs = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
     hooks = [conv.register_forward_pre_hook(note) for conv in convs]
@@ -114,12 +120,20 @@ def convolutions_alone(model: nn.Module, x: Tensor) -> Callable[[], None]:
         hook.remove()
 
     def run() -> None:
-        for conv, given in calls:
+        for conv, weight, given in calls:
             torch.nn.functional.conv2d(
-                given, conv.weight, None, conv.stride, conv.padding, 1, conv.groups
+                given, weight, None, conv.stride, conv.padding, 1, conv.groups
             )
 
     return run
+
+
+def fastest_convolutions(model: nn.Module, x: Tensor) -> torch.cuda.CUDAGraph:
+    """Tensor cores want the channels last. Without them, cuDNN may be faster in either layout."""
+    layouts = [torch.channels_last]
+    if x.dtype == torch.float:
+        layouts.append(torch.contiguous_format)
+    return min((captured(convolutions_alone(model, x, each)) for each in layouts), key=replay_ms)
 
 
 def attempt(row: Row, make: Callable[[], Any]) -> Any:
@@ -142,23 +156,24 @@ def slow_steps(row: Row, timing: Any) -> list[list[object]]:
     ]
 
 
-def measure(row: Row, folder: Path, compiles: bool, ready: Any, turn: Any) -> Any:
+def measure(row: Row, folder: Path, compiles: bool, precision: str, ready: Any, turn: Any) -> Any:
     """The row's figures, and its slow steps."""
     _, side, batch = row
     torch.set_grad_enabled(False)
     torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
     try:
         model, flags = network(row, folder)
-        model.to("cuda", torch.half).to(memory_format=torch.channels_last)
+        model.to("cuda", TYPES[precision]).to(memory_format=torch.channels_last)
         x = torch.rand(batch, 3, side, side).to(
-            "cuda", torch.half, memory_format=torch.channels_last
+            "cuda", TYPES[precision], memory_format=torch.channels_last
         )
         torch.set_default_device("cuda")  # A CUDA graph cannot copy a new constant from the host.
         # cuDNN picks its kernels by timing them, so it needs the GPU to itself.
         ready.wait()
         with turn:
-            graphs = [attempt(row, lambda: captured(convolutions_alone(model, x)))]
+            graphs = [attempt(row, lambda: fastest_convolutions(model, x))]
         ready.wait()
         if compiles:
             fused = torch.compile(model, fullgraph=True, options={"freezing": True})
@@ -169,9 +184,9 @@ def measure(row: Row, folder: Path, compiles: bool, ready: Any, turn: Any) -> An
         raise
     with turn:
         peers = [replay_ms(graph) if graph else math.nan for graph in graphs]
-        flags += ["--device", "cuda", "--precision", "fp16", "--runs", 100, "--json"]
+        flags += ["--device", "cuda", "--precision", precision, "--runs", 100, "--json"]
         timing = besra_json("bench", *flags, "--profile")
-        capped = besra_json("bench", *flags, BESRA_CUDA_FAMILY="mma")["median_ms"]
+        capped = besra_json("bench", *flags, BESRA_CUDA_FAMILY=CAPS[precision])["median_ms"]
     ours = timing["median_ms"]
     print(row, ours, peers, capped, file=sys.stderr, flush=True)
     ratios = (figure for peer in peers for figure in (peer, peer / ours))
@@ -184,6 +199,7 @@ def main() -> None:
         "--no-compile", action="store_true", help="skip torch.compile, which takes minutes"
     )
     parser.add_argument("--exports", type=Path, help="keep the ONNX files here, and use them again")
+    parser.add_argument("--precision", choices=TYPES, default="fp16")
     parser.add_argument("models", nargs="*", help="only the rows of these")
     options = parser.parse_args()
     compiles = not options.no_compile
@@ -196,13 +212,13 @@ def main() -> None:
     ):
         folder = options.exports or Path(scratch)
         folder.mkdir(exist_ok=True)
-        shared = folder, compiles, manager.Barrier(len(chosen)), manager.Lock()
+        shared = folder, compiles, options.precision, manager.Barrier(len(chosen)), manager.Lock()
         results = pool.starmap(measure, [(row, *shared) for row in chosen], chunksize=1)
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; milliseconds per batch")
     print_table(
         ["model", "size", "batch", "Besra", "floor", "convolutions alone", "ratio"]
         + ["compiled", "ratio"] * compiles
-        + ["mma"],
+        + [CAPS[options.precision]],
         [figures for figures, _ in results],
     )
     print(f"\nSteps over {SLOW_RATIO} times their floor and {SLOW_SHARE:.0%} of the frame")

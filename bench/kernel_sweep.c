@@ -34,9 +34,8 @@ static double time_choice(const sweep *s, const besra_cuda_step *step) {
     besra_cuda_queue *queue = &s->runner->slots->queue;
     besra_cuda_launch launches[CHAIN];
     besra_cuda_step trial = *step;
-    besra_weight_layout layout = step->kernel->layout(step);
     size_t size =
-        (size_t)besra_round_up((int64_t)layout.groups * layout.filters * layout.depth * 2, 1024);
+        (size_t)besra_round_up((int64_t)besra_cuda_stored_size(step, BESRA_CONV_WEIGHTS), 1024);
     size_t places = BESRA_MAX(s->pool_size / size, 1);
     int length = step->kernel->cost(step) > LONG_KERNEL_US ? SHORT_CHAIN : CHAIN;
     for (int i = 0; i < length; i++) {
@@ -108,6 +107,9 @@ int main(int argc, char **argv) {
                                     .width = side,
                                     .height = side,
                                     .in_flight = 1};
+    const char *family = getenv("BESRA_CUDA_FAMILY");
+    if (family && strcmp(family, besra_cuda_family_names[BESRA_FAMILY_SIMT]) == 0)
+        options.precision = BESRA_PRECISION_FP32;
     if (argc > 4) {
         options.precision = BESRA_PRECISION_INT8;
         options.calibration_path = argv[4];

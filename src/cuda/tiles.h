@@ -60,14 +60,10 @@
 // clang-format on
 enum { BESRA_STRIP_BLOCK = 128 };
 
-/* X(pixels, filters). A thread has 4 filters. */
-#define BESRA_SIMT_TILES(X) X(128, 64) X(64, 32) X(256, 16)
-
 enum {
     BESRA_MMA_SLICE = 64,      /* FP16 numbers of K in one stage. */
     BESRA_MMA_MAX_WINDOW = 15, /* A side's taps are bits in half a word. */
     BESRA_LINE_TAPS = 3,
-    BESRA_SIMT_SLICE = 16,
     BESRA_STEM_WIDTH = 16, /* Of a patch. */
     BESRA_STEM_LINES = 16  /* That a block makes at once. */
 };

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/split_k.cuh"
 #include "cuda/tiles.h"
 
 BESRA_DEVICE uint4 ldmatrix_x4(unsigned address) {
@@ -117,8 +118,7 @@ struct ConvTile {
                       : p.bias + group * p.padded_filters + first_filter + warp_filter());
     }
 
-    /* Split-K: each partial sum is stored, and the block that comes last adds them all up in a
-     * fixed order, so the result does not depend on which block that is. */
+    /* False but in the last block to arrive, which then has the totals. */
     template <class Part> BESRA_DEVICE bool reduce_split_k(Part &acc) const {
         constexpr int vectors = Part::count / 4;
         float4 *parts = reinterpret_cast<float4 *>(p.partials) +
@@ -127,14 +127,7 @@ struct ConvTile {
 #pragma unroll
         for (int i = 0; i < vectors; i++)
             __stcg(parts + (blockIdx.y * vectors + i) * threads, bits_of_four(s + i * 4));
-        __syncthreads();
-        bool is_last = false;
-        if (threadIdx.x == 0) {
-            __threadfence();
-            is_last = atomicInc(&p.arrivals[blockIdx.x], gridDim.y - 1) == gridDim.y - 1;
-            __threadfence();
-        }
-        if (!__syncthreads_or(is_last)) return false;
+        if (!is_last_to_arrive(p)) return false;
         acc.clear();
         constexpr int loads_in_flight = 16;
         constexpr int together = BESRA_MIN(BESRA_MAX(loads_in_flight / vectors, 1), 4);

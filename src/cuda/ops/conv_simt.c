@@ -1,7 +1,8 @@
 /* The table's entries for the convolution that runs anything, on any GPU. */
 #include "cuda/ops/ops.h"
+#include "cuda/simt_tiles.h"
 
-enum { PIECE = 4 };
+enum { PIECE = 4, MAX_SPLIT_K = 16, LEAST_SPLIT_SLICES = 2, MOST_SPLIT_BLOCKS_PER_SM = 4 };
 
 static besra_weight_layout simt_layout(const besra_cuda_step *step) {
     int groups = ((const besra_conv_attrs *)step->node->attrs)->groups;
@@ -18,7 +19,10 @@ static void simt_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
 static besra_conv_work simt_work(const besra_cuda_step *step) {
     besra_cuda_launch launch;
     simt_emit(step, &(besra_cuda_workspace){0}, &launch);
-    return besra_cuda_conv_work(step, &launch.params.conv, launch.grid_x);
+    besra_conv_work work = besra_cuda_conv_work(step, &launch.params.conv, launch.grid_x);
+    work.blocks_per_sm = step->kernel->tile.blocks;
+    work.starts_late = !step->device->overlaps_launches;
+    return work;
 }
 
 static double simt_cost(const besra_cuda_step *step) {
@@ -26,31 +30,61 @@ static double simt_cost(const besra_cuda_step *step) {
     return besra_simt_time(&work);
 }
 
-static bool reads_halves(const besra_cuda_step *step) {
-    return step->node->inputs[BESRA_CONV_INPUT]->type == BESRA_F16;
+static bool split_is_useful(const besra_cuda_step *step) {
+    if (step->split_k == 1) return true;
+    besra_cuda_launch launch;
+    simt_emit(step, &(besra_cuda_workspace){0}, &launch);
+    const besra_conv_params *p = &launch.params.conv;
+    return p->slices_per_split >= LEAST_SPLIT_SLICES &&
+           p->slices_per_split * (step->split_k - 1) < p->slices &&
+           launch.grid_x * (step->split_k - 1) <=
+               (int64_t)MOST_SPLIT_BLOCKS_PER_SM * step->device->processors;
 }
 
-#define ENTRY(name, of_type, words, test, pixels, filters)                                         \
-    {name "_" #pixels "x" #filters,                                                                \
-     BESRA_MODULE_conv_simt,                                                                       \
-     BESRA_FAMILY_SIMT,                                                                            \
-     &besra_op_conv,                                                                               \
-     of_type,                                                                                      \
-     .tile = {pixels, filters, BESRA_CUDA_BLOCK},                                                  \
-     .word_channels = (words),                                                                     \
-     .supports = (test),                                                                           \
+/* Whether each group of each of the input's pixels starts on a piece. */
+static bool has_pieces(const besra_cuda_step *step) {
+    const besra_value *input = step->node->inputs[BESRA_CONV_INPUT];
+    besra_conv_shape conv = besra_conv_shape_of(step->node, NULL);
+    return input->arena_offset % (PIECE * besra_type_size(input->type)) == 0 &&
+           conv.in.pitch % PIECE == 0 && (conv.groups == 1 || conv.group_channels % PIECE == 0);
+}
+
+static bool takes_pieces(const besra_cuda_step *step) {
+    return has_pieces(step) && split_is_useful(step);
+}
+
+static bool takes_the_rest(const besra_cuda_step *step) {
+    return !has_pieces(step) && split_is_useful(step);
+}
+
+static bool takes_halves(const besra_cuda_step *step) {
+    return step->node->inputs[BESRA_CONV_INPUT]->type == BESRA_F16 && split_is_useful(step);
+}
+
+static bool takes_words(const besra_cuda_step *step) {
+    return besra_cuda_conv_is_aligned(step) && split_is_useful(step);
+}
+
+#define FOR_f32 .type = BESRA_F32, .supports = takes_pieces
+#define FOR_f16 .type = BESRA_F16, .supports = takes_pieces
+#define FOR_any_f32 .type = BESRA_F32, .supports = takes_the_rest
+#define FOR_any_f16 .type = BESRA_F16, .supports = takes_the_rest
+#define FOR_f16_to_int8 .type = BESRA_I8, .supports = takes_halves
+#define FOR_int8 .type = BESRA_ANY_TYPE, .supports = takes_words, .word_channels = 4
+
+#define ENTRY(maps, of_pixels, of_filters, warps_k, of_blocks)                                     \
+    {.name = "simt_" #maps "_" #of_pixels "x" #of_filters,                                         \
+     .module = BESRA_MODULE_conv_simt,                                                             \
+     .family = BESRA_FAMILY_SIMT,                                                                  \
+     .op = &besra_op_conv,                                                                         \
+     FOR_##maps,                                                                                   \
+     .tile = {.pixels = (of_pixels),                                                               \
+              .filters = (of_filters),                                                             \
+              .threads = BESRA_SIMT_BLOCK,                                                         \
+              .blocks = (of_blocks)},                                                              \
+     .max_split_k = MAX_SPLIT_K,                                                                   \
      .cost = simt_cost,                                                                            \
      .work = simt_work,                                                                            \
      .layout = simt_layout,                                                                        \
      .emit = simt_emit},
-#define ENTRIES(...)                                                                               \
-    ENTRY("simt_f32", BESRA_F32, 0, NULL, __VA_ARGS__)                                             \
-    ENTRY("simt_f16", BESRA_F16, 0, NULL, __VA_ARGS__)
-
-// clang-format off
-const besra_cuda_kernel besra_cuda_simt_kernels[] = {
-    BESRA_SIMT_TILES(ENTRIES)
-    ENTRY("simt_f16_to_int8", BESRA_I8, 0, reads_halves, 64, 32)
-    ENTRY("simt_int8", BESRA_ANY_TYPE, 4, besra_cuda_conv_is_aligned, 128, 64)
-    ENTRY("simt_int8", BESRA_ANY_TYPE, 4, besra_cuda_conv_is_aligned, 64, 32) {0}};
-// clang-format on
+const besra_cuda_kernel besra_cuda_simt_kernels[] = {BESRA_SIMT_TILES(ENTRY){0}};

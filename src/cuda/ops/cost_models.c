@@ -153,16 +153,43 @@ double besra_mma_time(const besra_conv_work *work) {
     return fixed_us + cbrt(cube(throughput_us) + cube(latency_us) + cube(memory_us));
 }
 
-/* These are estimates. A slice costs its multiplies, its loads and one trip to memory. */
-FITTED double SIMT_LAUNCH_US = 10;
-FITTED double SIMT_SLICE_OUTPUTS_PER_US = 10000;
-FITTED double SIMT_SLICE_PIXELS_PER_US = 500;
-FITTED double SIMT_SLICE_LATENCY_US = 0.4;
+/* These are set by hand: in a sweep on an H200, they chose better than fitted ones.
+ * What a block takes of its SM: for each slice, and then for each output. */
+FITTED double SIMT_MULTIPLY_US = 78e-6;
+FITTED double SIMT_LOAD_ROW_US = 0.0004;
+FITTED double SIMT_OUTPUT_US = 150e-6;
+FITTED double SIMT_PARTIAL_SUM_US = 100e-6;
+/* Blocks that start early fill the SMs that the kernel ahead leaves first, and so lie unevenly. */
+FITTED double SIMT_CROWDING_SHARE = 0.6;
+/* For a block that has the SM to itself. */
+FITTED double SIMT_BLOCK_START_US = 1.5;
+FITTED double SIMT_SLICE_LATENCY_US = 0.2;
+FITTED double SIMT_THREAD_MULTIPLY_US = 0.01;
+/* Once for the kernel. */
+FITTED double SIMT_LAUNCH_US = 1;
+FITTED double SIMT_SPLIT_K_US = 2;
+FITTED double SIMT_THREAD_PARTIAL_SUM_US = 0.008;
 
 double besra_simt_time(const besra_conv_work *work) {
-    double multiply_us = work->tile_pixels * work->tile_filters / SIMT_SLICE_OUTPUTS_PER_US;
-    double load_us = work->tile_pixels / SIMT_SLICE_PIXELS_PER_US;
-    double slice_us = work->waves * (multiply_us + load_us) + SIMT_SLICE_LATENCY_US;
-    /* The epilogue counts as one more slice. */
-    return SIMT_LAUNCH_US + (work->slices + 1) * slice_us;
+    double tile_outputs = work->tile_pixels * work->tile_filters;
+    double thread_outputs = tile_outputs / work->tile_threads;
+
+    double slice_us = SIMT_MULTIPLY_US * tile_outputs +
+                      SIMT_LOAD_ROW_US * (work->tile_pixels + work->tile_filters);
+    double output_us = SIMT_OUTPUT_US / work->split_k;
+    if (work->split_k > 1) output_us += SIMT_PARTIAL_SUM_US;
+    double rounds = ceil(work->waves / work->blocks_per_sm);
+    double blocks = work->waves;
+    if (blocks > 1 && !work->starts_late)
+        blocks += SIMT_CROWDING_SHARE * (rounds * work->blocks_per_sm - blocks);
+    double throughput_us = blocks * (work->slices * slice_us + tile_outputs * output_us);
+
+    double block_us = SIMT_BLOCK_START_US;
+    block_us += work->slices * (SIMT_SLICE_LATENCY_US + SIMT_THREAD_MULTIPLY_US * thread_outputs);
+    double latency_us = rounds * block_us;
+
+    double fixed_us = SIMT_LAUNCH_US;
+    if (work->split_k > 1)
+        fixed_us += SIMT_SPLIT_K_US + SIMT_THREAD_PARTIAL_SUM_US * work->split_k * thread_outputs;
+    return fixed_us + cbrt(cube(throughput_us) + cube(latency_us));
 }
