@@ -28,6 +28,7 @@ typedef struct {
         besra_walk_params walk;
         besra_expression_params expression;
         besra_attention_params attention;
+        besra_wgmma_attention_params wgmma_attention;
         besra_deformable_params deformable;
         besra_preprocess_params preprocess;
         besra_select_job select;

@@ -37,21 +37,41 @@ static geometry geometry_of(besra_map map, int channels) {
  * 128 KiB. */
 static void store(besra_tensor_map *out, const CUtensorMap *encoded, const geometry *shape) {
     memcpy(out, encoded, sizeof *out);
-    cuuint64_t span = shape->strides[2] * shape->dims[3] - shape->strides[0] + shape->dims[0] * 2;
+    cuuint64_t span = shape->dims[0] * 2;
+    for (int axis = 1; axis < 4; axis++) span += (shape->dims[axis] - 1) * shape->strides[axis - 1];
     if (besra_driver.version <= 13010 && span < 128 << 10) out->words[1] &= ~((uint64_t)1 << 21);
 }
 
-CUresult besra_tensor_map_of_boxes(besra_tensor_map *out, besra_map map, int channels, int width,
-                                   int height) {
+static CUresult describe_boxes(besra_tensor_map *out, void *data, geometry shape, int channels,
+                               int width, int height) {
     CUtensorMap encoded = {.opaque = {0}};
-    geometry shape = geometry_of(map, channels);
     cuuint32_t box[] = {(cuuint32_t)channels, (cuuint32_t)width, (cuuint32_t)height, 1};
     CUresult result = besra_driver.cuTensorMapEncodeTiled(
-        &encoded, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4, map.data, shape.dims, shape.strides, box,
+        &encoded, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 4, data, shape.dims, shape.strides, box,
         (cuuint32_t[]){1, 1, 1, 1}, CU_TENSOR_MAP_INTERLEAVE_NONE, shape.swizzle, shape.promotion,
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     store(out, &encoded, &shape);
     return result;
+}
+
+CUresult besra_tensor_map_of_boxes(besra_tensor_map *out, besra_map map, int channels, int width,
+                                   int height) {
+    return describe_boxes(out, map.data, geometry_of(map, channels), channels, width, height);
+}
+
+/* Tokens take the place of a map's columns, and heads that of its lines. */
+CUresult besra_tensor_map_of_tokens(besra_tensor_map *out, const besra_token_tensor *tensor,
+                                    const int64_t *dims, int channels, int count) {
+    enum { IMAGE, TOKEN, HEAD, DEPTH, LEAST_STRIDE_BYTES = 16 };
+    const int axes[] = {TOKEN, HEAD, IMAGE};
+    besra_map sizes = {.n = (int32_t)dims[IMAGE],
+                       .h = (int32_t)dims[HEAD],
+                       .w = (int32_t)dims[TOKEN],
+                       .c = (int32_t)dims[DEPTH]};
+    geometry shape = geometry_of(sizes, channels);
+    for (size_t i = 0; i < BESRA_COUNT(axes); i++)
+        shape.strides[i] = BESRA_MAX((cuuint64_t)tensor->strides[axes[i]] * 2, LEAST_STRIDE_BYTES);
+    return describe_boxes(out, tensor->data, shape, channels, count, 1);
 }
 
 CUresult besra_tensor_map_of_taps(besra_tensor_map *out, besra_map map, int channels,

@@ -44,22 +44,6 @@
 #define BESRA_STEMS(X)                                                                             \
     X(wide_stem, BESRA_F16, 64, 2) X(stem, BESRA_F16, 32, 3) X(stem_to_int8, BESRA_I8, 32, 3)
 
-/* X(way, side, stride, a thread's channels, pixels across and pixels down, blocks that fit an SM's
- * registers, the fewest threads for each SM that it suits) */
-// clang-format off
-#define BESRA_STRIPS(X) \
-    X(at_once, 3, 1, 8, 4, 1, 3, 512) X(at_once, 3, 1, 4, 4, 2, 4, 512) X(by_lines, 3, 1, 8, 4, 2, 4, 512) \
-    X(at_once, 3, 1, 4, 2, 1, 8, 0) \
-    X(at_once, 3, 2, 8, 2, 1, 4, 512) X(at_once, 3, 2, 4, 2, 2, 4, 512) X(at_once, 3, 2, 4, 2, 1, 6, 0) \
-    X(by_lines, 5, 1, 4, 5, 2, 4, 512) X(by_lines, 5, 1, 4, 10, 1, 4, 512) X(by_lines, 5, 1, 4, 5, 4, 3, 512) \
-    X(at_once, 5, 1, 2, 5, 2, 4, 512) X(at_once, 5, 1, 2, 4, 1, 5, 256) X(at_once, 5, 1, 4, 2, 1, 3, 256) \
-    X(at_once, 5, 1, 2, 2, 1, 6, 0) \
-    X(by_lines, 5, 2, 4, 4, 1, 4, 512) X(at_once, 5, 2, 2, 2, 1, 5, 0) \
-    X(by_lines, 7, 1, 4, 5, 2, 4, 512) X(by_lines, 7, 1, 4, 10, 1, 4, 512) X(by_lines, 7, 1, 4, 10, 2, 2, 512) \
-    X(by_lines, 7, 1, 4, 5, 4, 3, 512) X(at_once, 7, 1, 2, 4, 1, 3, 256) X(at_once, 7, 1, 2, 2, 1, 3, 0)
-// clang-format on
-enum { BESRA_STRIP_BLOCK = 128 };
-
 enum {
     BESRA_MMA_SLICE = 64,      /* FP16 numbers of K in one stage. */
     BESRA_MMA_MAX_WINDOW = 15, /* A side's taps are bits in half a word. */

@@ -17,8 +17,4 @@ typedef struct {
     uint8_t results[BESRA_MOST_EXPRESSION_OUTPUTS]; /* The instruction of each output. */
 } besra_expression;
 
-bool besra_expression_normalises(const besra_expression *expression);
-/* Whether a view's last axis is broadcast, or can be read in aligned runs of so many. */
-bool besra_has_runs(const besra_value *view, int lanes);
-
 #endif

@@ -10,9 +10,7 @@ enum {
     BESRA_INSTRUCTION_INPUT = BESRA_BINARY_COUNT, /* Its first operand is the number of an input. */
     BESRA_INSTRUCTION_NUMBER,
     BESRA_INSTRUCTION_COPY,
-    BESRA_INSTRUCTION_SELECT,    /* A condition, the value if it holds, the value if not. */
-    BESRA_INSTRUCTION_LAYER_NORM /* x, scale and bias, along the last axis. Its number is the
-                                    epsilon. */
+    BESRA_INSTRUCTION_SELECT /* A condition, the value if it holds, the value if not. */
 };
 
 typedef struct {
@@ -25,10 +23,7 @@ enum {
     BESRA_MOST_INSTRUCTIONS = 56,
     BESRA_MOST_EXPRESSION_INPUTS = 12,
     BESRA_MOST_EXPRESSION_OUTPUTS = 12,
-    BESRA_EXPRESSION_RANK = 5,
-    /* A layer norm's row lies within a warp, in runs of this length. */
-    BESRA_NORM_RUN = 8,
-    BESRA_LONGEST_EXPRESSION_NORM = 32 * BESRA_NORM_RUN
+    BESRA_EXPRESSION_RANK = 5
 };
 
 #endif

@@ -5,7 +5,7 @@
 bool besra_suits_expression(const besra_node *node) {
     const besra_op *op = node->op;
     bool suits = op == &besra_op_copy || op == &besra_op_convert || op == &besra_op_activation ||
-                 op == &besra_op_binary || op == &besra_op_select || op == &besra_op_layer_norm;
+                 op == &besra_op_binary || op == &besra_op_select;
     suits &= besra_type_is_real(node->output->type) && besra_shape_count(&node->output->shape) > 1;
     for (int i = 0; suits && i < node->input_count; i++) {
         besra_type type = node->inputs[i]->type;
@@ -28,16 +28,14 @@ static besra_shape order_axes(const besra_value *out, int *axes) {
     return shape;
 }
 
-/* One of a node's operands. A layer norm's constants lack its leading axes. */
+/* One of a node's operands. */
 static bool view_in(const besra_shape *shape, const besra_node *node, besra_value *value,
                     besra_expression_view *view) {
     int axes[BESRA_MAX_RANK] = {0};
     int64_t strides[BESRA_MAX_RANK] = {0};
     besra_shape own = order_axes(node->output, axes);
-    for (int i = 0; i < own.rank; i++) {
-        int axis = axes[i] - (node->output->shape.rank - value->shape.rank);
-        if (axis >= 0 && value->shape.dims[axis] > 1) strides[i] = value->strides[axis];
-    }
+    for (int i = 0; i < own.rank; i++)
+        if (value->shape.dims[axes[i]] > 1) strides[i] = value->strides[axes[i]];
     *view = (besra_expression_view){.value = value};
     return besra_reshaped_strides(&own, strides, shape, view->strides);
 }
@@ -135,11 +133,6 @@ static int add_operation(besra_expression_draft *draft, const besra_node *node) 
         instruction.activation = binary->activation;
     } else if (node->op == &besra_op_select) {
         instruction.kind = BESRA_INSTRUCTION_SELECT;
-    } else if (node->op == &besra_op_layer_norm) {
-        const besra_shape *rows = &node->output->shape, *shape = &draft->expression.shape;
-        if (rows->dims[rows->rank - 1] != shape->dims[shape->rank - 1]) return -1;
-        instruction.kind = BESRA_INSTRUCTION_LAYER_NORM;
-        instruction.number = *(const float *)node->attrs;
     } else {
         return instruction.operands[0];
     }
@@ -155,20 +148,6 @@ static bool is_needed(const besra_expression_draft *draft, int node) {
     return own_reads == 0 || root->readers > own_reads;
 }
 
-static bool suits_layer_norm(const besra_expression_draft *draft) {
-    const besra_expression *expression = &draft->expression;
-    int64_t length = expression->shape.dims[expression->shape.rank - 1];
-    bool suits = length >= BESRA_NORM_RUN && length <= BESRA_LONGEST_EXPRESSION_NORM &&
-                 (length & (length - 1)) == 0;
-    for (int i = 0; suits && i < draft->input_count + expression->node_count; i++) {
-        besra_value view =
-            as_value(draft, i < draft->input_count ? &draft->inputs[i]
-                                                   : &draft->written[i - draft->input_count]);
-        suits = besra_has_runs(&view, BESRA_NORM_RUN);
-    }
-    return suits;
-}
-
 static bool extend(besra_expression_draft *draft, besra_node *node) {
     besra_expression *expression = &draft->expression;
     besra_expression_view *written = &draft->written[expression->node_count];
@@ -181,8 +160,7 @@ static bool extend(besra_expression_draft *draft, besra_node *node) {
     draft->nodes[expression->node_count++] = node;
     int outputs = 0;
     for (int i = 0; i < expression->node_count; i++) outputs += is_needed(draft, i);
-    return outputs <= BESRA_MOST_EXPRESSION_OUTPUTS &&
-           (!besra_expression_normalises(expression) || suits_layer_norm(draft));
+    return outputs <= BESRA_MOST_EXPRESSION_OUTPUTS;
 }
 
 bool besra_draft_add(besra_expression_draft *draft, besra_node *node) {

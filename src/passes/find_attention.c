@@ -1,5 +1,6 @@
 /* Attention, as matrix products around a softmax; and deformable attention, as a weighted sum of
  * sampled maps. As single ops, their large tensors in between are never stored. */
+#include "graph/deformable.h"
 #include "passes/match.h"
 
 static bool is_all_zeros(const besra_value *value) {
@@ -232,8 +233,8 @@ static void find_deformable_attention(besra_builder *b, besra_node *node) {
                 besra_build_move_axis(b, with_heads_at(b, levels[i]->inputs[0], 4), 1, 4);
             inputs[2 + 2 * i] = with_heads_at(b, levels[i]->inputs[1], 2);
         }
-        besra_value *result =
-            besra_build_node(b, &besra_op_deformable_attention, NULL, inputs, 1 + 2 * count);
+        besra_value *result = besra_build_node(b, &besra_op_deformable_attention,
+                                               &(besra_deformable_attrs){0}, inputs, 1 + 2 * count);
         end_rewrite(node, besra_build_move_axis(b, result, 1, 3));
         return;
     }

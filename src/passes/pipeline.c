@@ -67,5 +67,7 @@ besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *targ
     BESRA_TRY(besra_pass_borrow_concat_parts(graph, error));
     BESRA_TRY(besra_pass_merge_siblings(graph, error));
     BESRA_TRY(besra_pass_int8_weights(graph, error));
-    return target->runs_expressions ? besra_pass_find_expressions(graph, error) : BESRA_OK;
+    if (!target->runs_expressions) return BESRA_OK;
+    BESRA_TRY(besra_pass_find_expressions(graph, error));
+    return besra_pass_fold_sampling(graph, error);
 }

@@ -145,16 +145,9 @@ static void corners(besra_builder *b, int variant) {
     graph_output(b, besra_build_concat(b, sides, 4, 2));
 }
 
-static void norm_and_positions(besra_builder *b, int length) {
-    besra_value *x = graph_output(b, normalised(b, graph_input(b, SHAPE(2, 5, length))));
-    graph_output(b, add(b, x, graph_constant(b, SHAPE(1, 5, length))));
-}
-
 static void small_steps_become_one(void **state) {
     (void)state;
     lower(corners, 0, "expression of 12, reduce");
-    lower(norm_and_positions, 16, "expression of 2 with layer_norm");
-    lower(norm_and_positions, 24, "layer_norm, binary add");
 }
 
 typedef struct {

@@ -1,14 +1,14 @@
-/* Attention for sm_80 and later, as in FlashAttention-2 (Dao, 2023), for enough queries to fill the
- * GPU. A block has some of one head's queries, and each warp has its own.
+/* Attention for sm_80 and later, as in FlashAttention-2 (Dao, 2023). A block has some of one head's
+ * queries, and each warp has its own. Where those are too few to fill the GPU, several warps split
+ * the keys of the same queries.
  *
  * Who loads: every thread, with cp.async, one stage of keys and values ahead.
  * Who multiplies: every warp, with mma.sync, for 32 keys at a time.
- * Shared memory: two stages, and each warp's queries, whose place its results then pass through.
- * Rows are padded by 16 bytes, so that ldmatrix meets no bank conflicts.
+ * Shared memory: the queries and two stages, and afterwards the splits' partial results. Rows are
+ * padded by 16 bytes, so that ldmatrix meets no bank conflicts.
  *
  * At a depth of 32 the exponentials take longer than the products, so each score gets as few other
- * instructions as can be: the tensor cores also add up the weights, and the sums are rescaled only
- * when a score far exceeds those before it, as in FlashAttention-4. */
+ * instructions as can be: the tensor cores also add up the weights. */
 #if __CUDA_ARCH__ >= 800
 #include "cuda/kernels/attention.cuh"
 #include "cuda/kernels/conv_mma.cuh"
@@ -22,8 +22,6 @@ BESRA_DEVICE uint4 ldmatrix_x4_transposed(unsigned address) {
     return m;
 }
 
-/* A weight may reach 2 to this power, which FP16 holds with ease. */
-constexpr float LARGEST_EXPONENT = 8;
 constexpr unsigned TWO_ONES = 0x3c003c00;
 
 /* A warp has BANDS of 16 queries. DEPTH is that of the queries and keys, with their padding. */
@@ -31,49 +29,52 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
     static constexpr int rows = 2 * BANDS, warp_queries = 16 * BANDS;
     static constexpr int key_pitch = BESRA_ATTENTION_ROW_BYTES(DEPTH);
     static constexpr int value_pitch = BESRA_ATTENTION_ROW_BYTES(VALUE_DEPTH);
-    static constexpr int key_bytes = BESRA_ATTENTION_STAGE_KEYS * key_pitch;
-    static constexpr int stage_bytes = key_bytes + BESRA_ATTENTION_STAGE_KEYS * value_pitch;
-    static_assert(DEPTH <= VALUE_DEPTH);
+    static constexpr int partial_pitch = BESRA_ATTENTION_PARTIAL_FLOATS(VALUE_DEPTH);
     using Scores = Fragments<float, BANDS, 1>;
 
     const besra_attention_params &p;
     Head at;
-    int first_query;
+    int split, own_query, first_query; /* The warp's first: in the block, and in the head. */
     uint4 queries[BANDS][DEPTH / 16];
     Fragments<float, BANDS, (VALUE_DEPTH + 31) / 32> acc;
     Fragments<float, BANDS, 1> totals; /* Only each band's first product. */
-    float largest[rows];
+    LazySoftmax<BANDS> softmax;
 
     BESRA_DEVICE TiledAttention(const besra_attention_params &params) : p(params), at(params) {
-        first_query = (at.tile * (blockDim.x / 32) + threadIdx.x / 32) * warp_queries;
+        split = threadIdx.x / 32;
+        own_query = take_remainder(split, p.query_warps) * warp_queries;
+        first_query = at.tile * block_queries() + own_query;
         acc.clear();
         totals.clear();
-#pragma unroll
-        for (int row = 0; row < rows; row++) largest[row] = -FLT_MAX;
     }
 
-    /* Tokens from `first` on, by `threads` threads. What the tensor lacks becomes zeros. */
-    template <int TOKENS, int CHANNELS>
-    BESRA_DEVICE void fetch(unsigned to, const besra_token_tensor &of, int first, int count,
-                            int depth, int thread, int threads) const {
-        constexpr int pieces = CHANNELS / 8;
-        int channel = thread % pieces * 8;
-        const half *head = static_cast<const half *>(of.data) + (at.row(of, 0) + channel);
+    BESRA_DEVICE int block_queries() const { return p.query_warps.value * warp_queries; }
+    BESRA_DEVICE float &total(int row) { return totals.channel(row / 2, row % 2, 0, 0); }
+
+    /* So many tokens from `first` on. What the tensor lacks becomes zeros. */
+    template <int CHANNELS>
+    BESRA_DEVICE void fetch(unsigned to, const besra_token_tensor &of, int first, int tokens,
+                            int count, int depth) const {
+        constexpr int pieces = CHANNELS / 8, pitch = BESRA_ATTENTION_ROW_BYTES(CHANNELS);
+        int channel = threadIdx.x % pieces * 8, stride = blockDim.x / pieces;
+        int token = threadIdx.x / pieces, real_tokens = channel < depth ? count - first : 0;
+        unsigned from = at.row(of, first + token) + channel;
+        to += token * pitch + channel * 2;
 #pragma unroll 1
-        for (int token = thread / pieces; token < TOKENS; token += threads / pieces) {
-            bool is_real = first + token < count && channel < depth;
-            copy_async_or_zeros(to + token * BESRA_ATTENTION_ROW_BYTES(CHANNELS) + channel * 2,
-                                is_real ? head + (first + token) * of.strides[1] : of.data,
+        for (; token < tokens; token += stride) {
+            bool is_real = token < real_tokens;
+            copy_async_or_zeros(to, static_cast<const half *>(of.data) + (is_real ? (int)from : 0),
                                 is_real);
+            from += stride * of.strides[1];
+            to += stride * pitch;
         }
     }
 
     BESRA_DEVICE void fetch_stage(unsigned stage, int first) const {
-        fetch<BESRA_ATTENTION_STAGE_KEYS, DEPTH>(stage, p.keys, first, p.key_count, p.depth,
-                                                 threadIdx.x, blockDim.x);
-        fetch<BESRA_ATTENTION_STAGE_KEYS, VALUE_DEPTH>(stage + key_bytes, p.values, first,
-                                                       p.key_count, p.value_depth, threadIdx.x,
-                                                       blockDim.x);
+        int keys = min(p.stage_keys, (p.key_count - first + 31) & ~31);
+        fetch<DEPTH>(stage, p.keys, first, keys, p.key_count, p.depth);
+        fetch<VALUE_DEPTH>(stage + p.stage_keys * key_pitch, p.values, first, keys, p.key_count,
+                           p.value_depth);
         commit_copy_group();
     }
 
@@ -106,7 +107,7 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
     BESRA_DEVICE void hide_keys(Scores &scores, int first) const {
 #pragma unroll
         for (int i = 0; i < rows * 8; i++) {
-            int row = i / 8, key = first + i % 8 / 2 * 8 + lane_id() % 4 * 2 + i % 2;
+            int row = i / 8, key = first + column_in_band(i % 8);
             float &score = scores.channel(row / 2, row % 2, 0, i % 8);
             int query = min(first_query + row * 8 + lane_id() / 4, p.query_count - 1);
             if (key >= p.key_count)
@@ -116,38 +117,14 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
         }
     }
 
-    BESRA_DEVICE void rescale(int row, float top) {
-        top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, 1));
-        top = fmaxf(top, __shfl_xor_sync(WHOLE_WARP, top, 2));
-        top = fmaxf(top, largest[row]);
-        float factor = power_of_two(largest[row] - top);
-        largest[row] = top;
-        totals.channel(row / 2, row % 2, 0, 0) *= factor;
-#pragma unroll
-        for (int i = 0; i < VALUE_DEPTH / 4; i++)
-            acc.channel(row / 2, row % 2, i / 8, i % 8) *= factor;
-    }
-
     BESRA_DEVICE void exponentiate(Scores &scores) {
-        float scale = MASKED ? 1 : p.scale, tops[rows];
-        bool is_too_large = false;
+        softmax.template exponentiate<32>(
+            scores.acc, MASKED ? 1 : p.scale, [&](int row, float factor) {
+                total(row) *= factor;
 #pragma unroll
-        for (int row = 0; row < rows; row++) {
-            tops[row] = scores.channel(row / 2, row % 2, 0, 0);
-#pragma unroll
-            for (int i = 1; i < 8; i++)
-                tops[row] = fmaxf(tops[row], scores.channel(row / 2, row % 2, 0, i));
-            is_too_large |= fmaf(tops[row], scale, -largest[row]) > LARGEST_EXPONENT;
-        }
-        if (__any_sync(WHOLE_WARP, is_too_large)) {
-#pragma unroll
-            for (int row = 0; row < rows; row++) rescale(row, tops[row] * scale);
-        }
-#pragma unroll
-        for (int i = 0; i < rows * 8; i++) {
-            float &score = scores.channel(i / 16, i / 8 % 2, 0, i % 8);
-            score = power_of_two(fmaf(score, scale, -largest[i / 8]));
-        }
+                for (int i = 0; i < VALUE_DEPTH / 4; i++)
+                    acc.product(row / 2, 0)[place_in_band(row % 2, i)] *= factor;
+            });
     }
 
     BESRA_DEVICE void multiply_values(Scores &scores, unsigned values) {
@@ -157,9 +134,7 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
             uint4 weights[BANDS];
 #pragma unroll
             for (int band = 0; band < BANDS; band++) {
-                const float *s = scores.product(band, 2 * sixteen);
-                weights[band] = {as_halves(s), as_halves(s + 2), as_halves(s + 4),
-                                 as_halves(s + 6)};
+                weights[band] = as_operand(scores.product(band, 2 * sixteen));
                 totals.multiply(band, 0, weights[band], TWO_ONES, TWO_ONES);
             }
 #pragma unroll
@@ -175,58 +150,93 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
     }
 
     BESRA_DEVICE void take_stage(unsigned stage, int first) {
-#pragma unroll
-        for (int key = 0; key < BESRA_ATTENTION_STAGE_KEYS; key += 32) {
-            if (first + key >= p.key_count) break;
+        int end = min(p.stage_keys, p.key_count - first);
+#pragma unroll 1
+        for (int key = split * 32; key < end; key += p.key_splits * 32) {
             Scores scores;
             multiply_keys(scores, stage + key * key_pitch);
-            if (MASKED || first + key + 32 > p.key_count) hide_keys(scores, first + key);
+            if (MASKED || key + 32 > end) hide_keys(scores, first + key);
             exponentiate(scores);
-            multiply_values(scores, stage + key_bytes + key * value_pitch);
+            multiply_values(scores, stage + p.stage_keys * key_pitch + key * value_pitch);
         }
     }
 
-    /* A thread holds pairs of channels, and memory wants eights. */
-    BESRA_DEVICE void store(char *own) {
-        constexpr int pieces = VALUE_DEPTH / 8;
-        __syncwarp();
+    static BESRA_DEVICE float factor_for(float total) {
+        return MASKED && total == 0 ? 0 : fast_inverse(total);
+    }
+
+    BESRA_DEVICE void store() {
+#pragma unroll
+        for (int row = 0; row < rows; row++)
+            store_result<VALUE_DEPTH>(p, at, first_query + row * 8 + lane_id() / 4,
+                                      acc.product(row / 2, 0), row % 2, factor_for(total(row)));
+    }
+
+    /* A query's partial result is its sums, their exponent and their total weight. */
+    BESRA_DEVICE void share_partials(float *partials) {
+        using Pair = Piece<float, 2>;
+        __syncthreads();
 #pragma unroll
         for (int row = 0; row < rows; row++) {
-            float total = totals.channel(row / 2, row % 2, 0, 0);
-            float factor = MASKED && total == 0 ? 0 : fast_inverse(total);
-            char *line = own + (row * 8 + lane_id() / 4) * value_pitch + lane_id() % 4 * 4;
+            int first =
+                (split * block_queries() + own_query + row * 8 + lane_id() / 4) * partial_pitch;
 #pragma unroll
-            for (int i = 0; i < pieces; i++) {
-                const float *pair = acc.product(row / 2, i) + row % 2 * 2;
-                *reinterpret_cast<half2 *>(line + i * 16) =
-                    __floats2half2_rn(pair[0] * factor, pair[1] * factor);
-            }
+            for (int i = 0; i < VALUE_DEPTH / 4; i += 2)
+                Pair::of(acc.product(row / 2, 0) + place_in_band(row % 2, i))
+                    .store(partials, first + column_in_band(i), 2);
+            if (lane_id() % 4 == 0)
+                Pair{softmax.largest[row], total(row)}.store(partials, first + VALUE_DEPTH, 2);
         }
-        __syncwarp();
-        int channel = lane_id() % pieces * 8;
+        __syncthreads();
+    }
+
+    /* A thread takes four channels of a query. Splits past the last repeat it, with no weight, so
+     * that no load waits for a branch. */
+    BESRA_DEVICE void store_joined(const float *partials) const {
+        constexpr int quads = VALUE_DEPTH / 4, most = BESRA_ATTENTION_MOST_SPLITS;
+#pragma unroll 1
+        for (int item = threadIdx.x; item < block_queries() * quads; item += blockDim.x) {
+            int query = at.tile * block_queries() + item / quads, channel = item % quads * 4;
+            auto first = [&](int i) {
+                return (min(i, p.key_splits - 1) * block_queries() + item / quads) * partial_pitch;
+            };
+            Piece<float, 2> weights[most];
+            float top = -FLT_MAX, weight = 0, sums[4] = {};
 #pragma unroll
-        for (int i = 0; i < warp_queries * pieces / 32; i++) {
-            int query = i * (32 / pieces) + lane_id() / pieces;
-            if (first_query + query < p.query_count && channel < p.value_depth)
-                Piece<half>::load(own + query * value_pitch, channel)
-                    .store(p.out.data, at.row(p.out, first_query + query) + channel, 8);
+            for (int i = 0; i < most; i++) {
+                weights[i] = Piece<float, 2>::load(partials, first(i) + VALUE_DEPTH);
+                top = fmaxf(top, weights[i][0]);
+            }
+#pragma unroll
+            for (int i = 0; i < most; i++) {
+                float share = i < p.key_splits ? power_of_two(weights[i][0] - top) : 0;
+                auto part = Piece<float, 4>::load(partials, first(i) + channel);
+                weight = fmaf(share, weights[i][1], weight);
+#pragma unroll
+                for (int j = 0; j < 4; j++) sums[j] = fmaf(share, part[j], sums[j]);
+            }
+#pragma unroll
+            for (int j = 0; j < 4; j++) sums[j] *= factor_for(weight);
+            if (query < p.query_count && channel < p.value_depth)
+                Piece<half, 4>::of(sums).store(p.out.data, at.row(p.out, query) + channel, 4);
         }
     }
 
     BESRA_DEVICE void run() {
         extern __shared__ __align__(128) char shared[];
-        char *own = shared + 2 * stage_bytes + threadIdx.x / 32 * warp_queries * value_pitch;
-        unsigned reading = __cvta_generic_to_shared(shared), filling = reading + stage_bytes;
+        unsigned block = __cvta_generic_to_shared(shared);
+        unsigned reading = block + block_queries() * key_pitch;
+        unsigned filling = reading + p.stage_keys * (key_pitch + value_pitch);
         await_earlier_kernels();
-        fetch<warp_queries, DEPTH>(__cvta_generic_to_shared(own), p.queries, first_query,
-                                   p.query_count, p.depth, lane_id(), 32);
+        fetch<DEPTH>(block, p.queries, at.tile * block_queries(), block_queries(), p.query_count,
+                     p.depth);
         fetch_stage(reading, 0);
         await_stage<0>();
-        read_queries(__cvta_generic_to_shared(own));
+        read_queries(block + own_query * key_pitch);
 #pragma unroll 1
-        for (int first = 0;; first += BESRA_ATTENTION_STAGE_KEYS) {
-            bool is_last = first + BESRA_ATTENTION_STAGE_KEYS >= p.key_count;
-            if (!is_last) fetch_stage(filling, first + BESRA_ATTENTION_STAGE_KEYS);
+        for (int first = 0;; first += p.stage_keys) {
+            bool is_last = first + p.stage_keys >= p.key_count;
+            if (!is_last) fetch_stage(filling, first + p.stage_keys);
             if (first_query < p.query_count) take_stage(reading, first);
             if (is_last) break;
             await_stage<0>();
@@ -234,7 +244,9 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
             filling = reading;
             reading = filled;
         }
-        store(own);
+        if (BANDS > 1 || p.key_splits == 1) return store();
+        share_partials(reinterpret_cast<float *>(shared));
+        store_joined(reinterpret_cast<float *>(shared));
     }
 };
 
@@ -245,6 +257,7 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
     }
 #define PLAIN(...) KERNEL(attention_tiles, false, __VA_ARGS__)
 #define MASKED(...) KERNEL(attention_masked, true, __VA_ARGS__)
+BESRA_TALL_ATTENTIONS(PLAIN)
 BESRA_TILED_ATTENTIONS(PLAIN)
 BESRA_MASKED_ATTENTIONS(MASKED)
 #endif

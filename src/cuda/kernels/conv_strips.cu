@@ -3,11 +3,12 @@
  * row that hold it. There is no shared memory: a block's threads have the rows of one strip, and
  * the L1 cache serves what they share. Sums go in the order of conv_depthwise.cu, whose weights
  * these are too. */
+#include "cuda/direct_tiles.h"
 #include "cuda/kernels/activate.cuh"
-#include "cuda/tiles.h"
+#include "cuda/kernels/halves.cuh"
 
 template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
-    using Cell = Piece<half, LANES>;
+    using Cell = Halves<LANES>;
     static constexpr int span = (WIDTH - 1) * STRIDE + SIDE;
     static constexpr int lines = (HEIGHT - 1) * STRIDE + SIDE;
 
@@ -34,20 +35,19 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
     BESRA_DEVICE void load_weights(int row, Cell (&weights)[SIDE]) const {
 #pragma unroll
         for (int i = 0; i < SIDE; i++)
-            weights[i] = Cell::load(p.weights, (row * SIDE + i) * p.padded_filters + channel);
+            weights[i] = Cell::load(static_cast<const half *>(p.weights) + channel +
+                                    (int64_t)p.padded_filters * (row * SIDE + i));
     }
 
     BESRA_DEVICE void load_line(int line, Cell (&cells)[span]) const {
         int y = first.y * STRIDE - p.window.y.pad_before + line;
         int left = first.x * STRIDE - p.window.x.pad_before;
-        unsigned offset = cell_offset(p.in, first.image, y, left) + channel;
+        const half *cell = static_cast<const half *>(p.in.data) + channel +
+                           (int64_t)((first.image * p.in.h + y) * p.in.w + left) * p.in.pitch;
         unsigned width = (unsigned)y < (unsigned)p.in.h ? p.in.w : 0;
 #pragma unroll
-        for (int i = 0; i < span; i++) {
-            cells[i] = {};
-            if ((unsigned)(left + i) < width)
-                cells[i] = Cell::load(p.in.data, offset + i * p.in.pitch);
-        }
+        for (int i = 0; i < span; i++)
+            cells[i] = Cell::load(cell + (int64_t)p.in.pitch * i, (unsigned)(left + i) < width);
     }
 
     static BESRA_DEVICE void convert(const Cell (&cells)[span], float (&numbers)[span][LANES]) {
@@ -74,7 +74,7 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
         if (p.residual.data) {
 #pragma unroll
             for (int x = 0; x < WIDTH; x++) {
-                Cell residual = Cell::load(
+                auto residual = Piece<half, LANES>::load(
                     p.residual.data, (pixel + min(x, count - 1)) * p.residual.pitch + channel);
 #pragma unroll
                 for (int i = 0; i < LANES; i++) sums[y][x * LANES + i] += residual[i];
@@ -84,7 +84,7 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
 #pragma unroll
         for (int x = 0; x < WIDTH; x++)
             if (x < count)
-                Cell::of(sums[y] + x * LANES)
+                Piece<half, LANES>::of(sums[y] + x * LANES)
                     .store(p.out.data, (pixel + x) * p.out.pitch + channel, p.out.c - channel);
     }
 

@@ -1,5 +1,5 @@
 /* Pooling, resampling and element-wise ops on maps: a thread makes one piece of one pixel. */
-#include "cuda/kernels/activate.cuh"
+#include "cuda/kernels/any_activation.cuh"
 
 /* Stores the piece that make(pixel, channel) gives. */
 template <class P, class Make> BESRA_DEVICE void each_piece(const besra_map_params &p, Make make) {
@@ -149,9 +149,8 @@ template <class P> BESRA_DEVICE void combine(const besra_map_params &p) {
             values[i] = p.kind == BESRA_COMBINE_NONE  ? in[i]
                         : p.kind == BESRA_COMBINE_ADD ? in[i] + other[i]
                                                       : in[i] * other[i];
-            if (p.activation.kind != BESRA_ACT_NONE)
-                values[i] = any_activation(p.activation, values[i]);
         }
+        activate_anyhow(p.activation, values);
         return P::of(values);
     });
 }

@@ -1,5 +1,6 @@
 /* The ops on a transformer's tokens that are bound by memory or by latency. */
-#include "cuda/kernels/activate.cuh"
+#include "cuda/kernels/any_activation.cuh"
+#include "cuda/kernels/halves.cuh"
 #include "cuda/token_params.h"
 #include "graph/walk_items.h"
 
@@ -55,10 +56,7 @@ template <int LANES> BESRA_DEVICE void walk_runs(const besra_walk &walk) {
                       : walk.variant == BESRA_BINARY_MULTIPLY ? x.at[i] * y.at[i]
                                                               : x.at[i] - y.at[i];
     }
-    if (walk.activation.kind != BESRA_ACT_NONE) {
-#pragma unroll
-        for (int i = 0; i < LANES; i++) x.at[i] = any_activation(walk.activation, x.at[i]);
-    }
+    activate_anyhow(walk.activation, x.at);
     x.store(walk.operands[0], item.at[0]);
 }
 
@@ -121,7 +119,7 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
         return sum / walk.length;
     };
     Piece<float, 8> scales[PIECES] = {}, biases[PIECES] = {};
-    Piece<half> x[PIECES] = {};
+    Halves<8> x[PIECES];
 #pragma unroll
     for (int i = 0; i < PIECES; i++) {
         if (!is_real(i)) continue;
@@ -131,8 +129,9 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
     await_earlier_kernels();
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
-        if (is_real(i))
-            x[i] = Piece<half>::load(walk.operands[1].data, item.at[1] + first + i * stride);
+        x[i] = Halves<8>::load(static_cast<const half *>(walk.operands[1].data) +
+                                   (item.at[1] + first + i * stride),
+                               is_real(i));
     float sum = 0, squares = 0, centred[PIECES * 8];
 #pragma unroll
     for (int i = 0; i < PIECES * 8; i++) sum += x[i / 8][i % 8];
@@ -154,80 +153,8 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
 }
 
 #define LAYER_NORM(pieces)                                                                         \
-    BESRA_KERNEL(BESRA_NORM_BLOCK)                                                                 \
+    BESRA_KERNEL(BESRA_ROW_BLOCK)                                                                  \
     layer_norm_f16_##pieces(const __grid_constant__ besra_walk_params p) {                         \
         layer_norm_of_halves<pieces>(p);                                                           \
     }
 BESRA_NORM_PIECES(LAYER_NORM)
-
-BESRA_DEVICE float element_of(const besra_token_tensor &of, int image, int token, int head,
-                              int point, int field = 0) {
-    const int32_t *strides = of.strides;
-    return besra_load_real(of.data, of.type,
-                           image * strides[0] + token * strides[1] + head * strides[2] +
-                               point * strides[3] + field * strides[4]);
-}
-
-/* Neighbouring threads share one head of one query: its channels first, and then its points. */
-template <class P> BESRA_DEVICE void attend_deformably(const besra_deformable_params &p) {
-    int threads = p.channel_threads * p.point_threads, thread = threadIdx.x & threads - 1;
-    int first_point = thread >> __popc(p.channel_threads - 1);
-    int64_t own_row = thread_number() >> __popc(threads - 1);
-    int row = min(own_row, (int64_t)p.row_count - 1), image = row;
-    int head = take_remainder(image, p.heads), query = take_remainder(image, p.queries);
-    await_earlier_kernels();
-    for (int first = 0; first < p.depth; first += p.channel_threads * P::lanes) {
-        int channel = first + (thread & p.channel_threads - 1) * P::lanes;
-        float sums[P::lanes] = {};
-#pragma unroll 2
-        for (int point = first_point; point < p.point_count && channel < p.depth;
-             point += p.point_threads) {
-            int number = 0;
-            while (number + 1 < p.level_count && p.levels[number + 1].first_point <= point)
-                number++;
-            const besra_sampled_level &level = p.levels[number];
-            const int32_t *strides = level.map.strides;
-            float weight = element_of(p.weights, image, query, head, point);
-            float x =
-                (element_of(level.places, image, query, head, point - level.first_point, 0) + 1) *
-                    level.width * 0.5f -
-                0.5f;
-            float y =
-                (element_of(level.places, image, query, head, point - level.first_point, 1) + 1) *
-                    level.height * 0.5f -
-                0.5f;
-            if (isnan(x + y + weight)) sums[0] = NAN;
-#pragma unroll
-            for (int corner = 0; corner < 4; corner++) {
-                float line = floorf(y) + corner / 2, column = floorf(x) + corner % 2;
-                bool is_in =
-                    line >= 0 && line < level.height && column >= 0 && column < level.width;
-                P cell = {};
-                if (is_in)
-                    cell = P::load(level.map.data, image * strides[0] + (int)line * strides[1] +
-                                                       (int)column * strides[2] +
-                                                       head * strides[3] + channel);
-                float share = is_in ? weight * (1 - fabsf(y - line)) * (1 - fabsf(x - column)) : 0;
-#pragma unroll
-                for (int i = 0; i < P::lanes; i++) sums[i] = fmaf(share, cell[i], sums[i]);
-            }
-        }
-        for (int distance = threads / 2; distance >= p.channel_threads; distance /= 2) {
-#pragma unroll
-            for (int i = 0; i < P::lanes; i++)
-                sums[i] += __shfl_xor_sync(WHOLE_WARP, sums[i], distance);
-        }
-        if (first_point == 0 && channel < p.depth && own_row < p.row_count)
-            P::of(sums).store(p.out.data, row * p.depth + channel, P::lanes);
-    }
-}
-
-#define DEFORMABLE(suffix, ...)                                                                    \
-    BESRA_KERNEL(BESRA_CUDA_BLOCK)                                                                 \
-    deformable_##suffix(const __grid_constant__ besra_deformable_params p) {                       \
-        attend_deformably<__VA_ARGS__>(p);                                                         \
-    }
-DEFORMABLE(f16x8, Piece<half>)
-DEFORMABLE(f32x4, Piece<float>)
-DEFORMABLE(f16, Piece<half, 1>)
-DEFORMABLE(f32, Piece<float, 1>)

@@ -6,7 +6,7 @@
 #include "post/nms.h"
 
 /* Keys are unique, and the earlier of equal elements has the larger. */
-struct Row {
+template <class T> struct Row {
     const besra_walk &walk;
     besra_item item;
 
@@ -15,20 +15,21 @@ struct Row {
 
     BESRA_DEVICE uint64_t key(int position) const {
         const besra_operand &in = walk.operands[1];
-        int at = item.at[1] + position * in.inner_stride;
-        return besra_key(besra_load_real(in.data, in.type, at), position);
+        return besra_key(static_cast<const T *>(in.data)[item.at[1] + position * in.inner_stride],
+                         position);
     }
 
     /* As a KeyList does. */
     template <class Visit> BESRA_DEVICE void each(Visit visit) const {
-        for (int first = threadIdx.x; first < walk.length; first += 4 * BESRA_NMS_BLOCK) {
-            uint64_t four[4];
+        constexpr int together = 5;
+        for (int first = threadIdx.x; first < walk.length; first += together * BESRA_NMS_BLOCK) {
+            uint64_t keys[together];
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                four[i] = key(min(first + i * BESRA_NMS_BLOCK, walk.length - 1));
+            for (int i = 0; i < together; i++)
+                keys[i] = key(min(first + i * BESRA_NMS_BLOCK, walk.length - 1));
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                if (first + i * BESRA_NMS_BLOCK < walk.length) visit(four[i], 0);
+            for (int i = 0; i < together; i++)
+                if (first + i * BESRA_NMS_BLOCK < walk.length) visit(keys[i], 0);
         }
     }
 
@@ -38,43 +39,40 @@ struct Row {
     }
 };
 
-/* THREADS share each element, and compare it with its whole row until enough have beaten it. */
-template <int THREADS> BESRA_DEVICE void count_better(const besra_walk_params &p) {
-    constexpr int together = 8;
-    int64_t thread = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
-    int number = thread / THREADS, position = take_remainder(number, p.line);
-    Row row(p.walk, number);
+/* A warp has an element, and compares it with its whole row. The row passes through shared memory
+ * in chunks, until enough have beaten all of the block's elements. */
+constexpr int THREAD_KEYS = 8, CHUNK = THREAD_KEYS * BESRA_CUDA_BLOCK;
+
+template <class T> BESRA_DEVICE void count_better(const besra_walk_params &p, uint64_t *chunk) {
+    int number = blockIdx.x, length = p.walk.length, place = 0;
+    int position = take_remainder(number, p.line) * (BESRA_CUDA_BLOCK / 32) + threadIdx.x / 32;
+    Row<T> row(p.walk, number);
     await_earlier_kernels();
-    if (number >= p.walk.item_count) return;
-    uint64_t own = row.key(position);
-    int place = 0, length = p.walk.length;
-    for (int first = 0; first < length && place < p.walk.variant; first += THREADS * together) {
+    uint64_t own = row.key(min(position, length - 1));
+    for (int first = 0; first < length; first += CHUNK) {
+        uint64_t keys[THREAD_KEYS];
+#pragma unroll
+        for (int i = 0; i < THREAD_KEYS; i++)
+            keys[i] = row.key(min(first + i * BESRA_CUDA_BLOCK + (int)threadIdx.x, length - 1));
+#pragma unroll
+        for (int i = 0; i < THREAD_KEYS; i++) chunk[i * BESRA_CUDA_BLOCK + threadIdx.x] = keys[i];
+        __syncthreads();
         int better = 0;
-#pragma unroll
-        for (int i = 0, at = first + thread % THREADS; i < together; i++, at += THREADS)
-            better += row.key(at < length ? at : position) > own;
-#pragma unroll
-        for (int distance = THREADS / 2; distance; distance /= 2)
+#pragma unroll 8
+        for (int i = lane_id(); i < min(length - first, CHUNK); i += 32) better += chunk[i] > own;
+        for (int distance = 16; distance; distance /= 2)
             better += __shfl_xor_sync(WHOLE_WARP, better, distance);
         place += better;
+        if (!__syncthreads_or(place < p.walk.variant)) return;
     }
-    if (thread % THREADS == 0) row.put(place, own);
-}
-
-BESRA_KERNEL(BESRA_CUDA_BLOCK) top_k_x1(const __grid_constant__ besra_walk_params p) {
-    count_better<1>(p);
-}
-
-BESRA_KERNEL(BESRA_CUDA_BLOCK) top_k_x32(const __grid_constant__ besra_walk_params p) {
-    count_better<32>(p);
+    if (lane_id() == 0 && position < length) row.put(place, own);
 }
 
 /* A block has a row. It finds a cutoff that a few more than the kept ones reach, as a radix select
  * does, and compares only those with each other. */
-BESRA_KERNEL(BESRA_NMS_BLOCK) top_k_select(const __grid_constant__ besra_walk_params p) {
-    __shared__ uint64_t candidates[BESRA_MOST_SELECTED + BESRA_SPARE_CANDIDATES];
+template <class T> BESRA_DEVICE void select_best(const besra_walk_params &p, uint64_t *candidates) {
     __shared__ int count;
-    Row row(p.walk, blockIdx.x);
+    Row<T> row(p.walk, blockIdx.x);
     int most = p.walk.variant + BESRA_SPARE_CANDIDATES;
     if (threadIdx.x == 0) count = 0;
     await_earlier_kernels();
@@ -97,4 +95,21 @@ BESRA_KERNEL(BESRA_NMS_BLOCK) top_k_select(const __grid_constant__ besra_walk_pa
         place += __shfl_xor_sync(WHOLE_WARP, place, 1);
         if (mine < count && lane_id() % 2 == 0) row.put(place, own);
     }
+}
+
+/* The type is tested once, since a test at each load would make it wait for the one before. */
+BESRA_KERNEL(BESRA_CUDA_BLOCK, 4) top_k_count(const __grid_constant__ besra_walk_params p) {
+    __shared__ uint64_t chunk[CHUNK];
+    if (p.walk.operands[1].type == BESRA_F16)
+        count_better<half>(p, chunk);
+    else
+        count_better<float>(p, chunk);
+}
+
+BESRA_KERNEL(BESRA_NMS_BLOCK, 1) top_k_select(const __grid_constant__ besra_walk_params p) {
+    __shared__ uint64_t candidates[BESRA_MOST_SELECTED + BESRA_SPARE_CANDIDATES];
+    if (p.walk.operands[1].type == BESRA_F16)
+        select_best<half>(p, candidates);
+    else
+        select_best<float>(p, candidates);
 }

@@ -1,7 +1,9 @@
 /* The table's entries for attention. A kernel's variant is its lanes. */
 #include "cuda/ops/ops.h"
+#include "cuda/tensor_map.h"
 
 enum { IMAGE, TOKEN, HEAD, DEPTH };
+enum { CHUNK_KEYS = 32 }; /* That a warp takes at once. */
 
 static bool is_masked(const besra_cuda_step *step) {
     return step->node->inputs[BESRA_ATTENTION_MASK] != NULL;
@@ -50,55 +52,173 @@ static double attention_cost(const besra_cuda_step *step) {
     return tile.filters + tie_break;
 }
 
-/* Here the tile's pixels are a warp's queries, and its filters the most channels of the values. */
+/* From here on, the tile's pixels are the queries of a warp or a warpgroup, its filters the most
+ * channels of the values, and its threads the most of a block. */
+static int64_t head_count(const besra_cuda_step *step) {
+    return step->node->output->shape.dims[IMAGE] * step->node->output->shape.dims[HEAD];
+}
+
+static int64_t tiles_per_head(const besra_cuda_step *step) {
+    return besra_ceil_div(step->node->output->shape.dims[TOKEN], step->kernel->tile.pixels);
+}
+
+static double tiles_per_sm(const besra_cuda_step *step) {
+    return (double)(head_count(step) * tiles_per_head(step)) / step->device->processors;
+}
+
+/* Shares a head's tiles evenly among blocks of at most so many. Returns how many a block has. */
+static int emit_blocks(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                       int64_t most_tiles, besra_cuda_launch *launch) {
+    int64_t blocks = besra_ceil_div(tiles_per_head(step), most_tiles);
+    attention_emit(step, workspace, launch);
+    launch->params.attention.query_tiles = besra_divisor_of(blocks);
+    launch->grid_x = blocks * head_count(step);
+    return (int)besra_ceil_div(tiles_per_head(step), blocks);
+}
+
+/* Each split takes so many chunks of each stage. */
+static void size_block(besra_cuda_tile tile, int splits, int chunks, besra_cuda_launch *launch) {
+    besra_attention_params *p = &launch->params.attention;
+    int queries = (int)p->query_warps.value * tile.pixels;
+    int all_keys = (int)besra_round_up(p->key_count, CHUNK_KEYS);
+    p->key_splits = splits;
+    p->stage_keys = BESRA_MIN(splits * chunks * CHUNK_KEYS, all_keys);
+    int stage_rows = (p->stage_keys < all_keys ? 2 : 1) * p->stage_keys;
+    int operand_bytes = (queries + stage_rows) * BESRA_ATTENTION_ROW_BYTES(tile.depth) +
+                        stage_rows * BESRA_ATTENTION_ROW_BYTES(tile.filters);
+    int partial_floats =
+        splits > 1 ? splits * queries * BESRA_ATTENTION_PARTIAL_FLOATS(tile.filters) : 0;
+    launch->shared_bytes = BESRA_MAX(operand_bytes, partial_floats * (int)sizeof(float));
+    launch->threads = 32 * (int)p->query_warps.value * splits;
+}
+
+/* Two blocks fit an SM, so that one's start overlaps the other's main loop. */
 static void tiles_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                        besra_cuda_launch *launch) {
-    const int64_t *dims = step->node->output->shape.dims;
+    enum { MOST_WARPS = 8, STAGE_CHUNKS = 2 };
     besra_cuda_tile tile = step->kernel->tile;
-    int64_t all_warps = besra_ceil_div(dims[TOKEN], tile.pixels);
-    int64_t tiles = besra_ceil_div(all_warps, tile.threads / 32);
-    int warps = (int)besra_ceil_div(all_warps, tiles);
-    int key_bytes = BESRA_ATTENTION_ROW_BYTES(tile.depth);
-    int value_bytes = BESRA_ATTENTION_ROW_BYTES(tile.filters);
-    attention_emit(step, workspace, launch);
-    launch->params.attention.query_tiles = besra_divisor_of(tiles);
-    launch->grid_x = tiles * dims[HEAD] * dims[IMAGE];
-    launch->threads = 32 * warps;
-    launch->shared_bytes = 2 * BESRA_ATTENTION_STAGE_KEYS * (key_bytes + value_bytes) +
-                           warps * tile.pixels * value_bytes;
+    int warps = emit_blocks(step, workspace,
+                            BESRA_MIN(tile.threads / 32 * tile.blocks / 2, MOST_WARPS), launch);
+    launch->params.attention.query_warps = besra_divisor_of(warps);
+    size_block(tile, 1, STAGE_CHUNKS, launch);
+}
+
+/* For few queries: one block for each SM, in which as few warps as get through the keys in the
+ * fewest rounds split them. If all the keys fit, they are one stage. */
+static void split_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                       besra_cuda_launch *launch) {
+    besra_cuda_tile tile = step->kernel->tile;
+    int most_warps = tile.threads / 32;
+    int64_t blocks = BESRA_MAX(step->device->processors / head_count(step), 1);
+    int64_t tiles = BESRA_MIN(besra_ceil_div(tiles_per_head(step), blocks), most_warps);
+    int warps = emit_blocks(step, workspace, tiles, launch);
+    launch->params.attention.query_warps = besra_divisor_of(warps);
+    int64_t chunks = besra_ceil_div(launch->params.attention.key_count, CHUNK_KEYS);
+    int64_t rounds =
+        besra_ceil_div(chunks, BESRA_MIN(most_warps / warps, BESRA_ATTENTION_MOST_SPLITS));
+    int splits = (int)besra_ceil_div(chunks, rounds);
+    int limit = step->device->block_shared_bytes;
+    size_block(tile, splits, (int)BESRA_MIN(rounds, limit / (splits * CHUNK_KEYS)), launch);
+    for (; splits > 0 && launch->shared_bytes > limit; splits--)
+        size_block(tile, splits, 1, launch);
 }
 
 static bool fits_tiles(const besra_cuda_step *step) {
-    besra_cuda_launch launch;
-    tiles_emit(step, &(besra_cuda_workspace){0}, &launch);
-    const besra_attention_params *p = &launch.params.attention;
-    return p->depth <= step->kernel->tile.depth && p->value_depth <= step->kernel->tile.filters &&
-           besra_cuda_rows_have_runs(step) &&
-           launch.shared_bytes <= step->device->block_shared_bytes;
+    return step->node->inputs[0]->shape.dims[DEPTH] <= step->kernel->tile.depth &&
+           step->node->output->shape.dims[DEPTH] <= step->kernel->tile.filters &&
+           besra_cuda_rows_have_runs(step);
 }
 
-/* They look for the largest score before they scale it. */
+static bool fits_block(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    step->kernel->emit(step, &(besra_cuda_workspace){0}, &launch);
+    return fits_tiles(step) && launch.shared_bytes <= step->device->block_shared_bytes;
+}
+
+/* Kernels without a mask look for the largest score before they scale it. */
+static bool is_plain(const besra_cuda_step *step) {
+    return !is_masked(step) && *(const float *)step->node->attrs > 0;
+}
+
 static bool tiles_supports(const besra_cuda_step *step) {
-    return !is_masked(step) && *(const float *)step->node->attrs > 0 && fits_tiles(step);
+    return is_plain(step) && fits_block(step);
 }
 
 static bool masked_supports(const besra_cuda_step *step) {
-    return is_masked(step) && fits_tiles(step);
+    return is_masked(step) && fits_block(step);
 }
 
-/* With few queries, the kernels whose warps share the keys end sooner. They go 64 deep. */
+/* Two bands for each warp pay once one would need a second wave. Shallow heads have a kernel of
+ * their own. */
+static bool tall_tiles_suits(const besra_cuda_step *step) {
+    enum { LEAST_WARPS_PER_SM = 12, SHALLOW = 16 };
+    return tiles_per_sm(step) >= LEAST_WARPS_PER_SM &&
+           step->node->output->shape.dims[DEPTH] > SHALLOW;
+}
+
 static bool tiles_suits(const besra_cuda_step *step) {
-    enum { WARPS_PER_SM = 8 };
-    besra_cuda_launch launch;
-    tiles_emit(step, &(besra_cuda_workspace){0}, &launch);
-    const besra_attention_params *p = &launch.params.attention;
-    return launch.grid_x * launch.threads / 32 >=
-               (int64_t)WARPS_PER_SM * step->device->processors ||
-           BESRA_MAX(p->depth, p->value_depth) > 64;
+    enum { LEAST_WARPS_PER_SM = 8 };
+    return tiles_per_sm(step) >= LEAST_WARPS_PER_SM;
 }
 
-#define TILED(of_name, test, of_suits, bands, key_depth, value_depth, warps)                       \
-    {.name = (of_name),                                                                            \
+#if CUDA_VERSION >= 12030
+/* TMA has no strides below zero, and does not broadcast. */
+static bool wgmma_supports(const besra_cuda_step *step) {
+    bool supports = is_plain(step) && fits_tiles(step);
+    for (int i = 0; i < BESRA_ATTENTION_MASK; i++) {
+        const besra_value *input = step->node->inputs[i];
+        for (int axis = IMAGE; axis < DEPTH; axis++)
+            supports &= input->shape.dims[axis] == 1 || input->strides[axis] > 0;
+    }
+    return supports;
+}
+
+/* Warpgroups share a block only where the keys and values would otherwise take all that the L2
+ * cache can deliver. Apart, one's start overlaps the others' main loops. */
+static int most_warpgroups(const besra_cuda_step *step) {
+    int64_t keys = step->node->inputs[1]->shape.dims[TOKEN];
+    bool is_heavy = step->kernel->tile.depth > 32 && keys > 2 * BESRA_WGMMA_STAGE_KEYS;
+    return is_heavy && tiles_per_sm(step) >= BESRA_WGMMA_ATTENTION_WARPGROUPS ? 2 : 1;
+}
+
+static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                       besra_cuda_launch *launch) {
+    besra_cuda_tile tile = step->kernel->tile;
+    int warpgroups = emit_blocks(step, workspace, most_warpgroups(step), launch);
+    const besra_attention_params attention = launch->params.attention;
+    int stages = (int)BESRA_MIN(besra_ceil_div(attention.key_count, BESRA_WGMMA_STAGE_KEYS),
+                                BESRA_WGMMA_ATTENTION_STAGES);
+    int halves = warpgroups * tile.pixels * tile.depth +
+                 stages * BESRA_WGMMA_STAGE_KEYS * (tile.depth + tile.filters);
+    launch->threads = 128 * warpgroups;
+    launch->shared_bytes = BESRA_WGMMA_BARRIER_BYTES + 2 * halves;
+    besra_wgmma_attention_params *p = &launch->params.wgmma_attention;
+    p->attention = attention;
+    besra_tensor_map *maps[] = {&p->queries, &p->keys, &p->values};
+    const besra_token_tensor *tensors[] = {&attention.queries, &attention.keys, &attention.values};
+    const int channels[] = {tile.depth, tile.depth, tile.filters};
+    for (size_t i = 0; i < BESRA_COUNT(maps) && workspace->arena && !launch->refusal; i++)
+        launch->refusal =
+            besra_tensor_map_of_tokens(maps[i], tensors[i], step->node->inputs[i]->shape.dims,
+                                       channels[i], i ? BESRA_WGMMA_STAGE_KEYS : tile.pixels);
+}
+
+#define ON_WGMMA(key_depth, value_depth)                                                           \
+    {.name = "attention_wgmma_" #key_depth "x" #value_depth,                                       \
+     .module = BESRA_MODULE_attention_wgmma,                                                       \
+     .family = BESRA_FAMILY_WGMMA,                                                                 \
+     .op = &besra_op_attention,                                                                    \
+     .type = BESRA_F16,                                                                            \
+     .variant = 8,                                                                                 \
+     .tile = {.pixels = BESRA_WGMMA_QUERIES, .filters = (value_depth), .depth = (key_depth)},      \
+     .supports = wgmma_supports,                                                                   \
+     .emit = wgmma_emit},
+#else
+#define ON_WGMMA(key_depth, value_depth)
+#endif
+
+#define TILED(kind, suffix, of_suits, of_emit, bands, key_depth, value_depth, warps, of_blocks)    \
+    {.name = "attention_" #kind "_" #bands "x" #key_depth "x" #value_depth suffix,                 \
      .module = BESRA_MODULE_attention_tiles,                                                       \
      .family = BESRA_FAMILY_MMA,                                                                   \
      .op = &besra_op_attention,                                                                    \
@@ -107,18 +227,17 @@ static bool tiles_suits(const besra_cuda_step *step) {
      .tile = {.pixels = 16 * (bands),                                                              \
               .filters = (value_depth),                                                            \
               .threads = 32 * (warps),                                                             \
+              .blocks = (of_blocks),                                                               \
               .depth = (key_depth)},                                                               \
-     .supports = (test),                                                                           \
+     .supports = kind##_supports,                                                                  \
      .suits = (of_suits),                                                                          \
-     .emit = tiles_emit},
-#define TILES(bands, depth, value_depth, warps, blocks)                                            \
-    TILED("attention_tiles_" #bands "x" #depth "x" #value_depth, tiles_supports, tiles_suits,      \
-          bands, depth, value_depth, warps)                                                        \
-    TILED("attention_tiles_" #bands "x" #depth "x" #value_depth "/4", tiles_supports, tiles_suits, \
-          bands, depth, value_depth, 4)
-#define MASKED(bands, depth, value_depth, warps, blocks)                                           \
-    TILED("attention_masked_" #bands "x" #depth "x" #value_depth, masked_supports, NULL, bands,    \
-          depth, value_depth, warps)
+     .emit = (of_emit)},
+#define TALL(...) TILED(tiles, "", tall_tiles_suits, tiles_emit, __VA_ARGS__)
+#define BOTH_WAYS(kind, ...)                                                                       \
+    TILED(kind, "", tiles_suits, tiles_emit, __VA_ARGS__)                                          \
+    TILED(kind, "/split", NULL, split_emit, __VA_ARGS__)
+#define TILES(...) BOTH_WAYS(tiles, __VA_ARGS__)
+#define MASKED(...) BOTH_WAYS(masked, __VA_ARGS__)
 #define ATTENTION(name, of_family, of_type, lanes, ...)                                            \
     {name,                                                                                         \
      BESRA_MODULE_attention,                                                                       \
@@ -139,6 +258,8 @@ static bool tiles_suits(const besra_cuda_step *step) {
 
 // clang-format off
 const besra_cuda_kernel besra_cuda_attention_kernels[] = {
+    BESRA_WGMMA_ATTENTIONS(ON_WGMMA)
+    BESRA_TALL_ATTENTIONS(TALL)
     BESRA_TILED_ATTENTIONS(TILES)
     BESRA_MASKED_ATTENTIONS(MASKED)
     BESRA_ATTENTION_TILES(ON_TENSOR_CORES)

@@ -1,4 +1,5 @@
 /* The table's entries for convolutions too thin for a GEMM: the first layer, and depthwise. */
+#include "cuda/direct_tiles.h"
 #include "cuda/ops/ops.h"
 
 enum { STEM_SLICE = 16, STEM_SHARED_BYTES = 1 << 10 /* For each filter of the tile. */ };

@@ -41,8 +41,9 @@ static int assign_slots(const besra_node *node, uint8_t *slots) {
 }
 
 static besra_expression_operand operand_of(besra_view view, int lanes, int slot) {
-    besra_expression_operand operand = {
-        .data = view.data, .type = (int16_t)view.type, .slot = (int16_t)slot};
+    besra_expression_operand operand = {.data = view.data,
+                                        .element_bytes = (int16_t)besra_type_size(view.type),
+                                        .slot = (int16_t)slot};
     for (int i = 0, axis = view.shape.rank - 1; axis >= 0; i++, axis--)
         if (view.shape.dims[axis] > 1) operand.strides[i] = (int32_t)view.strides[axis];
     operand.strides[0] *= lanes;
@@ -50,15 +51,13 @@ static besra_expression_operand operand_of(besra_view view, int lanes, int slot)
 }
 
 static void list_inputs(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
-                        const uint8_t *slots, bool constants, besra_expression_params *p) {
+                        const uint8_t *slots, besra_expression_params *p) {
     const besra_expression *expression = step->node->attrs;
     for (int i = 0; i < expression->instruction_count; i++) {
-        int input = expression->instructions[i].operands[0];
-        if (expression->instructions[i].kind != BESRA_INSTRUCTION_INPUT ||
-            (step->node->inputs[input]->constant != NULL) != constants)
-            continue;
-        p->inputs[p->input_count++] =
-            operand_of(besra_cuda_input(step, workspace, input), step->kernel->variant, slots[i]);
+        if (expression->instructions[i].kind != BESRA_INSTRUCTION_INPUT) continue;
+        besra_view input =
+            besra_cuda_input(step, workspace, expression->instructions[i].operands[0]);
+        p->inputs[p->input_count++] = operand_of(input, step->kernel->variant, slots[i]);
     }
 }
 
@@ -69,10 +68,15 @@ static void list_instructions(const besra_expression *expression, const uint8_t 
         if (instruction.kind == BESRA_INSTRUCTION_INPUT ||
             (instruction.kind == BESRA_INSTRUCTION_NUMBER) != numbers)
             continue;
+        besra_expression_instruction *listed = &p->instructions[p->instruction_count++];
+        *listed = (besra_expression_instruction){
+            .kind = instruction.kind,
+            .slot = slots[i],
+            .activation = (uint16_t)instruction.activation.kind,
+            .a = numbers ? instruction.number : instruction.activation.a,
+            .b = instruction.activation.b};
         for (int k = 0; k < operand_count(&instruction); k++)
-            instruction.operands[k] = slots[instruction.operands[k]];
-        p->instruction_slots[p->instruction_count] = slots[i];
-        p->instructions[p->instruction_count++] = instruction;
+            listed->operands[k] = slots[instruction.operands[k]];
     }
 }
 
@@ -91,37 +95,45 @@ static void expression_emit(const besra_cuda_step *step, const besra_cuda_worksp
         int64_t length = i < shape->rank ? shape->dims[shape->rank - 1 - i] : 1;
         p->dims[i] = besra_divisor_of(i == 0 ? length / lanes : length);
     }
-    list_inputs(step, workspace, slots, true, p);
-    p->constant_count = p->input_count;
-    list_inputs(step, workspace, slots, false, p);
+    list_inputs(step, workspace, slots, p);
     list_instructions(expression, slots, true, p);
     p->number_count = p->instruction_count;
     list_instructions(expression, slots, false, p);
     for (int i = 0; i < p->output_count; i++)
         p->outputs[i] = operand_of(besra_value_view(besra_node_output(node, i), workspace->arena),
                                    lanes, slots[expression->results[i]]);
-    p->rehearses = step->device->overlaps_launches && p->item_count <= 4 * ENOUGH_THREADS;
     launch->threads = BESRA_EXPRESSION_BLOCK;
     launch->grid_x = besra_ceil_div(p->item_count, BESRA_EXPRESSION_BLOCK);
     launch->shared_bytes = slot_count * BESRA_EXPRESSION_BLOCK * lanes * (int)sizeof(float);
+}
+
+/* Whether a view's last axis is broadcast, or can be read in aligned runs of so many. */
+static bool has_runs(const besra_value *view, int lanes) {
+    int last = view->shape.rank - 1;
+    if (lanes == 1 || view->shape.dims[last] == 1) return true;
+    bool has = besra_type_is_real(view->type) && view->strides[last] == 1 &&
+               view->shape.dims[last] % lanes == 0 && view->offset % lanes == 0;
+    for (int axis = 0; axis < last; axis++)
+        has &= view->shape.dims[axis] == 1 || view->strides[axis] % lanes == 0;
+    return has;
 }
 
 static bool expression_supports(const besra_cuda_step *step) {
     const besra_node *node = step->node;
     int lanes = step->kernel->variant;
     uint8_t slots[BESRA_MOST_INSTRUCTIONS];
-    bool supports = lanes == BESRA_NORM_RUN || !besra_expression_normalises(node->attrs);
+    bool supports = true;
     for (int i = 0; i < node->input_count; i++)
-        supports &= !node->inputs[i] || besra_has_runs(node->inputs[i], lanes);
+        supports &= !node->inputs[i] || has_runs(node->inputs[i], lanes);
     for (int i = 0; i <= node->more_output_count; i++)
-        supports &= besra_has_runs(besra_node_output(node, i), lanes);
+        supports &= has_runs(besra_node_output(node, i), lanes);
     int bytes = assign_slots(node, slots) * BESRA_EXPRESSION_BLOCK * lanes * (int)sizeof(float);
-    return supports && bytes <= step->device->block_shared_bytes;
+    return supports && bytes + BESRA_EXPRESSION_STATIC_BYTES <= step->device->block_shared_bytes;
 }
 
 static bool expression_suits(const besra_cuda_step *step) {
     const besra_expression *expression = step->node->attrs;
-    return step->kernel->variant == 1 || besra_expression_normalises(expression) ||
+    return step->kernel->variant == 1 ||
            besra_shape_count(&expression->shape) / step->kernel->variant >= ENOUGH_THREADS;
 }
 

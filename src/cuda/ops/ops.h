@@ -8,9 +8,9 @@
 enum { BESRA_CUDA_RESERVED_SHARED_BYTES = 1024 }; /* By the driver, for each block. */
 
 extern const besra_cuda_kernel besra_cuda_wgmma_kernels[], besra_cuda_mma_kernels[],
-    besra_cuda_direct_kernels[], besra_cuda_simt_kernels[], besra_cuda_map_kernels[],
-    besra_cuda_attention_kernels[], besra_cuda_token_kernels[], besra_cuda_expression_kernels[],
-    besra_cuda_walk_kernels[];
+    besra_cuda_direct_kernels[], besra_cuda_small_kernels[], besra_cuda_simt_kernels[],
+    besra_cuda_map_kernels[], besra_cuda_attention_kernels[], besra_cuda_token_kernels[],
+    besra_cuda_expression_kernels[], besra_cuda_walk_kernels[];
 
 /* Input `index` of the step, in the arena or among its constants. An absent one has no data. */
 besra_view besra_cuda_input(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -42,6 +42,10 @@ besra_weight_layout besra_cuda_tiled_layout(const besra_cuda_step *step, int gro
 besra_conv_work besra_cuda_conv_work(const besra_cuda_step *step, const besra_conv_params *conv,
                                      int64_t tiles);
 
+/* The least power of 2 that covers the items, up to `most`. */
+int besra_cuda_threads_for(int64_t items, int most);
+/* For a kernel whose threads hold the walk's short rows. */
+void besra_cuda_emit_short_rows(const besra_walk *walk, besra_cuda_launch *launch);
 /* For the kernel of the walk's kind. */
 void besra_cuda_emit_walk(const besra_walk *walk, besra_cuda_launch *launch);
 

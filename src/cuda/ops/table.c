@@ -1,11 +1,16 @@
 #include "cuda/ops/ops.h"
 
-const besra_cuda_kernel *const besra_cuda_kernels[] = {
-    besra_cuda_direct_kernels, besra_cuda_wgmma_kernels,
-    besra_cuda_mma_kernels,    besra_cuda_simt_kernels,
-    besra_cuda_map_kernels,    besra_cuda_attention_kernels,
-    besra_cuda_token_kernels,  besra_cuda_expression_kernels,
-    besra_cuda_walk_kernels,   NULL};
+const besra_cuda_kernel *const besra_cuda_kernels[] = {besra_cuda_direct_kernels,
+                                                       besra_cuda_small_kernels,
+                                                       besra_cuda_wgmma_kernels,
+                                                       besra_cuda_mma_kernels,
+                                                       besra_cuda_simt_kernels,
+                                                       besra_cuda_map_kernels,
+                                                       besra_cuda_attention_kernels,
+                                                       besra_cuda_token_kernels,
+                                                       besra_cuda_expression_kernels,
+                                                       besra_cuda_walk_kernels,
+                                                       NULL};
 
 static const besra_cuda_kernel *next_kernel(const besra_cuda_kernel *kernel) {
     if (!kernel) return besra_cuda_kernels[0];

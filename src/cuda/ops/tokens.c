@@ -1,9 +1,10 @@
 /* The table's entries for a transformer's ops, but for attention. A kernel's variant is its lanes.
  */
 #include "cuda/ops/ops.h"
+#include "graph/deformable.h"
 
 enum { IMAGE, TOKEN, HEAD, DEPTH };
-enum { WARP = 32, THREADS_PER_SM = 2048 };
+enum { WARP = 32 };
 
 /* Whether its last axis can be read in aligned runs of so many. */
 static bool has_runs(const besra_value *value, int lanes) {
@@ -18,7 +19,9 @@ static bool has_runs(const besra_value *value, int lanes) {
 bool besra_cuda_rows_have_runs(const besra_cuda_step *step) {
     const besra_node *node = step->node;
     bool have = has_runs(node->output, step->kernel->variant);
-    for (int i = 0; i < node->input_count; i++)
+    int count = node->op == &besra_op_deformable_attention ? 2 * besra_sampled_level_count(node)
+                                                           : node->input_count;
+    for (int i = 0; i < count; i++)
         if (node->op == &besra_op_layer_norm || node->op->row_inputs >> i & 1)
             have &= has_runs(node->inputs[i], step->kernel->variant);
     return have;
@@ -35,16 +38,22 @@ static besra_view output_of(const besra_cuda_step *step, const besra_cuda_worksp
     return besra_value_view(step->node->output, workspace->arena);
 }
 
-/* The least power of 2 that covers the items, up to `most`. */
-static int threads_for(int64_t items, int most) {
-    int threads = 1;
-    while (threads < items && threads < most) threads *= 2;
-    return threads;
+static void emit_formula(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                         besra_deformable_params *p) {
+    const besra_deformable_attrs *attrs = step->node->attrs;
+    int first = step->node->input_count - BESRA_PLACE_OPERANDS;
+    besra_token_tensor *operands[] = {&p->factors[0], &p->factors[1], &p->term};
+    for (int i = 0; i < BESRA_PLACE_OPERANDS; i++)
+        *operands[i] = besra_cuda_tokens(besra_cuda_input(step, workspace, first + i));
+    p->gain = attrs->gain;
+    p->term_gain = attrs->term_gain;
+    p->shift = attrs->shift;
 }
 
 static void deformable_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                             besra_cuda_launch *launch) {
     const int64_t *dims = step->node->output->shape.dims;
+    const besra_deformable_attrs *attrs = step->node->attrs;
     besra_deformable_params *p = &launch->params.deformable;
     *p = (besra_deformable_params){.weights =
                                        besra_cuda_tokens(besra_cuda_input(step, workspace, 0)),
@@ -52,8 +61,11 @@ static void deformable_emit(const besra_cuda_step *step, const besra_cuda_worksp
                                    .heads = besra_divisor_of(dims[HEAD]),
                                    .queries = besra_divisor_of(dims[TOKEN]),
                                    .row_count = (int32_t)(dims[IMAGE] * dims[TOKEN] * dims[HEAD]),
-                                   .depth = (int32_t)dims[DEPTH]};
-    for (int i = 1; i < step->node->input_count; i += 2) {
+                                   .depth = (int32_t)dims[DEPTH],
+                                   .gain = 1,
+                                   .takes_logits = attrs->takes_logits};
+    if (attrs->has_formula) emit_formula(step, workspace, p);
+    for (int i = 1; i < 2 * besra_sampled_level_count(step->node); i += 2) {
         besra_view map = besra_cuda_input(step, workspace, i);
         besra_view places = besra_cuda_input(step, workspace, i + 1);
         p->levels[p->level_count++] = (besra_sampled_level){.map = besra_cuda_tokens(map),
@@ -63,12 +75,19 @@ static void deformable_emit(const besra_cuda_step *step, const besra_cuda_worksp
                                                             .first_point = p->point_count};
         p->point_count += (int32_t)places.shape.dims[3];
     }
-    p->channel_threads = threads_for(besra_ceil_div(p->depth, step->kernel->variant), 4);
-    /* Sharing the points shortens the wait, but costs shuffles once the GPU is full. */
-    bool is_full =
-        (int64_t)p->row_count * WARP > (int64_t)THREADS_PER_SM * step->device->processors;
-    p->point_threads = threads_for(p->point_count, is_full ? 2 : WARP / p->channel_threads);
-    besra_cuda_cover(launch, (int64_t)p->row_count * p->channel_threads * p->point_threads);
+    p->channel_threads =
+        besra_cuda_threads_for(besra_ceil_div(p->depth, step->kernel->variant), WARP);
+    int threads = BESRA_MAX(besra_cuda_threads_for(p->point_count, WARP), p->channel_threads);
+    p->point_threads = threads / p->channel_threads;
+    launch->threads = BESRA_ROW_BLOCK;
+    launch->grid_x = besra_ceil_div((int64_t)p->row_count * threads, BESRA_ROW_BLOCK);
+}
+
+static bool has_points_in_threes(const besra_cuda_step *step) {
+    besra_cuda_launch launch;
+    deformable_emit(step, &(besra_cuda_workspace){0}, &launch);
+    const besra_deformable_params *p = &launch.params.deformable;
+    return besra_ceil_div(p->point_count, p->point_threads) % 3 == 0;
 }
 
 /* A walk whose items are the rows of the first input. */
@@ -99,7 +118,8 @@ static int64_t row_length(const besra_cuda_step *step) {
 
 /* The tile's filters are the channels that one thread holds. */
 static int norm_threads(const besra_cuda_step *step) {
-    return threads_for(besra_ceil_div(row_length(step), step->kernel->tile.filters), WARP);
+    return besra_cuda_threads_for(besra_ceil_div(row_length(step), step->kernel->tile.filters),
+                                  WARP);
 }
 
 static bool held_norm_supports(const besra_cuda_step *step) {
@@ -109,7 +129,7 @@ static bool held_norm_supports(const besra_cuda_step *step) {
 
 static bool held_norm_suits(const besra_cuda_step *step) {
     int64_t held = (int64_t)norm_threads(step) * step->kernel->tile.filters;
-    return step->kernel->tile.filters >= 16 && held * 4 < row_length(step) * 5;
+    return held * 4 < row_length(step) * 5;
 }
 
 static void held_norm_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
@@ -117,29 +137,45 @@ static void held_norm_emit(const besra_cuda_step *step, const besra_cuda_workspa
     layer_norm_emit(step, workspace, launch);
     besra_walk_params *p = &launch->params.walk;
     p->threads = norm_threads(step);
-    launch->threads = BESRA_NORM_BLOCK;
-    launch->grid_x = besra_ceil_div((int64_t)p->walk.item_count * p->threads, BESRA_NORM_BLOCK);
+    launch->threads = BESRA_ROW_BLOCK;
+    launch->grid_x = besra_ceil_div((int64_t)p->walk.item_count * p->threads, BESRA_ROW_BLOCK);
 }
 
-/* The variant is the threads that share an element, or 0 if a block has a row. */
+enum { BY_TAKING, BY_SELECTING, BY_COUNTING };
+
 static bool top_k_supports(const besra_cuda_step *step) {
-    return step->kernel->variant || *(const int32_t *)step->node->attrs <= BESRA_MOST_SELECTED;
+    if (step->kernel->variant == BY_TAKING)
+        return row_length(step) <= BESRA_SHORT_ROW &&
+               (step->node->inputs[0]->strides[step->node->output->shape.rank - 1] == 1);
+    return step->kernel->variant == BY_COUNTING ||
+           *(const int32_t *)step->node->attrs <= BESRA_MOST_SELECTED;
 }
 
+/* Counting gives each element a warp, which is quickest while they all start at once. */
 static bool top_k_suits(const besra_cuda_step *step) {
-    enum { SHORT_ROW = 128 };
-    return step->kernel->variant != 1 || row_length(step) <= SHORT_ROW;
+    enum { MOST_TAKEN = 16, COUNTED_PER_SM = 16 };
+    if (step->kernel->variant == BY_TAKING)
+        return *(const int32_t *)step->node->attrs <= MOST_TAKEN;
+    int64_t elements = besra_shape_count(&step->node->inputs[0]->shape);
+    return step->kernel->variant == BY_COUNTING ||
+           (row_length(step) > BESRA_SHORT_ROW &&
+            elements > (int64_t)COUNTED_PER_SM * step->device->processors);
 }
 
 static void top_k_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                        besra_cuda_launch *launch) {
     besra_walk *walk = walk_rows(step, workspace, launch);
     walk->variant = *(const int32_t *)step->node->attrs;
-    launch->params.walk.line = besra_divisor_of(walk->length);
-    besra_cuda_cover(launch, (int64_t)walk->item_count * walk->length * step->kernel->variant);
-    if (step->kernel->variant) return;
-    launch->grid_x = walk->item_count;
-    launch->threads = BESRA_NMS_BLOCK;
+    if (step->kernel->variant == BY_TAKING) {
+        besra_cuda_emit_short_rows(walk, launch);
+    } else if (step->kernel->variant == BY_SELECTING) {
+        launch->grid_x = walk->item_count;
+        launch->threads = BESRA_NMS_BLOCK;
+    } else {
+        int64_t blocks = besra_ceil_div(walk->length, BESRA_CUDA_BLOCK / WARP);
+        launch->params.walk.line = besra_divisor_of(blocks);
+        besra_cuda_cover(launch, walk->item_count * blocks * BESRA_CUDA_BLOCK);
+    }
 }
 
 #define ROWS(name, of_op, of_type, lanes, emitter)                                                 \
@@ -152,6 +188,16 @@ static void top_k_emit(const besra_cuda_step *step, const besra_cuda_workspace *
      .supports = besra_cuda_rows_have_runs,                                                        \
      .emit = (emitter)},
 
+#define DEFORMABLE(suffix, of_type, lanes, of_suits)                                               \
+    {.name = "deformable_" #suffix,                                                                \
+     .module = BESRA_MODULE_deformable,                                                            \
+     .family = BESRA_FAMILY_SIMT,                                                                  \
+     .op = &besra_op_deformable_attention,                                                         \
+     .type = (of_type),                                                                            \
+     .variant = (lanes),                                                                           \
+     .supports = besra_cuda_rows_have_runs,                                                        \
+     .suits = (of_suits),                                                                          \
+     .emit = deformable_emit},
 #define HELD_NORM(pieces)                                                                          \
     {.name = "layer_norm_f16_" #pieces,                                                            \
      .module = BESRA_MODULE_tokens,                                                                \
@@ -163,27 +209,30 @@ static void top_k_emit(const besra_cuda_step *step, const besra_cuda_workspace *
      .supports = held_norm_supports,                                                               \
      .suits = held_norm_suits,                                                                     \
      .emit = held_norm_emit},
-#define TOP_K(of_name, threads)                                                                    \
+#define TOP_K(of_name, of_module, way)                                                             \
     {.name = (of_name),                                                                            \
-     .module = BESRA_MODULE_top_k,                                                                 \
+     .module = BESRA_MODULE_##of_module,                                                           \
      .family = BESRA_FAMILY_SIMT,                                                                  \
      .op = &besra_op_top_k,                                                                        \
      .type = BESRA_I64,                                                                            \
-     .variant = (threads),                                                                         \
+     .variant = (way),                                                                             \
      .supports = top_k_supports,                                                                   \
      .suits = top_k_suits,                                                                         \
      .emit = top_k_emit},
 
 // clang-format off
 const besra_cuda_kernel besra_cuda_token_kernels[] = {
-    ROWS("deformable_f16x8", deformable_attention, BESRA_F16, 8, deformable_emit)
-    ROWS("deformable_f32x4", deformable_attention, BESRA_F32, 4, deformable_emit)
-    ROWS("deformable_f16", deformable_attention, BESRA_F16, 1, deformable_emit)
-    ROWS("deformable_f32", deformable_attention, BESRA_F32, 1, deformable_emit)
+    DEFORMABLE(f16x8_in_threes, BESRA_F16, 8, has_points_in_threes)
+    DEFORMABLE(f16x8, BESRA_F16, 8, NULL)
+    DEFORMABLE(f32x4, BESRA_F32, 4, NULL)
+    DEFORMABLE(f16, BESRA_F16, 1, NULL)
+    DEFORMABLE(f32, BESRA_F32, 1, NULL)
     BESRA_NORM_PIECES(HELD_NORM)
     ROWS("layer_norm_x8", layer_norm, BESRA_ANY_TYPE, 8, layer_norm_emit)
     ROWS("layer_norm_x1", layer_norm, BESRA_ANY_TYPE, 1, layer_norm_emit)
-    TOP_K("top_k_x1", 1) TOP_K("top_k_select", 0) TOP_K("top_k_x32", 32)
+    TOP_K("short_top_k", short_rows, BY_TAKING)
+    TOP_K("top_k_select", top_k, BY_SELECTING)
+    TOP_K("top_k_count", top_k, BY_COUNTING)
     {0},
 };
 // clang-format on

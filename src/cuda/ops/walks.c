@@ -18,6 +18,19 @@ void besra_cuda_emit_walk(const besra_walk *walk, besra_cuda_launch *launch) {
     launch->grid_x = besra_ceil_div((int64_t)walk->item_count * threads, launch->threads);
 }
 
+int besra_cuda_threads_for(int64_t items, int most) {
+    int threads = 1;
+    while (threads < items && threads < most) threads *= 2;
+    return threads;
+}
+
+void besra_cuda_emit_short_rows(const besra_walk *walk, besra_cuda_launch *launch) {
+    int threads = besra_cuda_threads_for(besra_ceil_div(walk->length, BESRA_HELD_ELEMENTS), 32);
+    launch->params.walk = (besra_walk_params){.walk = *walk, .threads = threads};
+    launch->threads = BESRA_ROW_BLOCK;
+    launch->grid_x = besra_ceil_div((int64_t)walk->item_count * threads, BESRA_ROW_BLOCK);
+}
+
 static void describe(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                      besra_walk *walk) {
     besra_view in[BESRA_MAX_KERNEL_INPUTS];
@@ -38,6 +51,25 @@ static void walk_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
     besra_walk walk;
     describe(step, workspace, &walk);
     besra_cuda_emit_walk(&walk, launch);
+}
+
+static bool short_rows_supports(const besra_cuda_step *step) {
+    besra_walk walk;
+    describe(step, &(besra_cuda_workspace){0}, &walk);
+    bool supports = walk.length > 1 && walk.length <= BESRA_SHORT_ROW;
+    for (int i = 0; i <= step->node->input_count; i++)
+        supports &= besra_type_is_real(walk.operands[i].type) &&
+                    (i == 0 || walk.operands[i].inner_stride == 1);
+    if (walk.kind != BESRA_WALK_reduce) return supports && walk.variant == 0;
+    return supports && (walk.variant == BESRA_BINARY_MAXIMUM || walk.variant == BESRA_BINARY_ADD ||
+                        walk.variant == BESRA_REDUCE_MEAN);
+}
+
+static void short_rows_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                            besra_cuda_launch *launch) {
+    besra_walk walk;
+    describe(step, workspace, &walk);
+    besra_cuda_emit_short_rows(&walk, launch);
 }
 
 /* Makes the items runs along the fastest axis. False if the operands do not lie so. */
@@ -89,4 +121,15 @@ static void runs_emit(const besra_cuda_step *step, const besra_cuda_workspace *w
         "runs_of_" #length, BESRA_MODULE_tokens, BESRA_FAMILY_SIMT, NULL, BESRA_ANY_TYPE, length,  \
             .supports = runs_supports, .emit = runs_emit                                           \
     }
-const besra_cuda_kernel besra_cuda_walk_kernels[] = {RUNS(8), RUNS(4), BESRA_WALKS(ENTRY){0}};
+#define SHORT_ROWS(of_name, of_op)                                                                 \
+    {                                                                                              \
+        .name = (of_name), .module = BESRA_MODULE_short_rows, .family = BESRA_FAMILY_SIMT,         \
+        .op = &besra_op_##of_op, .type = BESRA_ANY_TYPE, .supports = short_rows_supports,          \
+        .emit = short_rows_emit                                                                    \
+    }
+const besra_cuda_kernel besra_cuda_walk_kernels[] = {RUNS(8),
+                                                     RUNS(4),
+                                                     SHORT_ROWS("short_softmax", softmax),
+                                                     SHORT_ROWS("short_reduce", reduce),
+                                                     SHORT_ROWS("short_dot", matmul),
+                                                     BESRA_WALKS(ENTRY){0}};

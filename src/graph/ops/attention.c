@@ -1,7 +1,7 @@
 /* The two kinds of attention. Only passes and importers that have checked the shapes make them. */
 #include <stdio.h>
 
-#include "graph/ops.h"
+#include "graph/deformable.h"
 
 enum { IMAGE, TOKEN, HEAD, DEPTH };
 
@@ -99,6 +99,28 @@ static void add_sample(const besra_view *map, const int64_t *row, const double *
     }
 }
 
+static double weight_of(const besra_node *node, const besra_view *in, const int64_t *row,
+                        int64_t point) {
+    double given = element(in, row, row[TOKEN], point), total = 0;
+    if (!((const besra_deformable_attrs *)node->attrs)->takes_logits) return given;
+    for (int64_t other = 0; other < in->shape.dims[3]; other++)
+        total += exp(element(in, row, row[TOKEN], other) - given);
+    return 1 / total;
+}
+
+/* `at` counts the points of all levels. */
+static double place_of(const besra_node *node, const besra_view *in, const int64_t *at,
+                       double given) {
+    const besra_deformable_attrs *attrs = node->attrs;
+    if (!attrs->has_formula) return given;
+    double operands[BESRA_PLACE_OPERANDS];
+    for (int i = 0, input = node->input_count - BESRA_PLACE_OPERANDS; i < BESRA_PLACE_OPERANDS;
+         i++, input++)
+        operands[i] = node->inputs[input] ? besra_view_get(&in[input], at) : 1;
+    return attrs->gain * given * operands[BESRA_PLACE_FACTOR] * operands[BESRA_PLACE_OTHER_FACTOR] +
+           attrs->term_gain * operands[BESRA_PLACE_TERM] + attrs->shift;
+}
+
 static void deformable_reference(const besra_node *node, const besra_view *in,
                                  const besra_view *out) {
     besra_shape rows = out->shape;
@@ -106,18 +128,28 @@ static void deformable_reference(const besra_node *node, const besra_view *in,
     rows.rank = DEPTH;
     do {
         double sums[BESRA_ATTENTION_DEEPEST] = {0};
-        int64_t weights_used = 0;
-        for (const besra_view *map = in + 1; map < in + node->input_count; map += 2) {
-            for (int64_t point = 0; point < map[1].shape.dims[3]; point++) {
+        int64_t point = 0;
+        for (int level = 0; level < besra_sampled_level_count(node); level++) {
+            const besra_view *map = &in[1 + 2 * level], *places = map + 1;
+            for (int64_t own = 0; own < places->shape.dims[3]; own++, point++) {
                 double place[2];
-                for (int i = 0; i < 2; i++)
-                    place[i] = besra_view_get(
-                        map + 1, (int64_t[]){row[IMAGE], row[TOKEN], row[HEAD], point, i});
-                add_sample(map, row, place, element(in, row, row[TOKEN], weights_used++), sums);
+                for (int i = 0; i < 2; i++) {
+                    double given = besra_view_get(
+                        places, (int64_t[]){row[IMAGE], row[TOKEN], row[HEAD], own, i});
+                    place[i] = place_of(
+                        node, in, (int64_t[]){row[IMAGE], row[TOKEN], row[HEAD], point, i}, given);
+                }
+                add_sample(map, row, place, weight_of(node, in, row, point), sums);
             }
         }
         store_row(out, row, sums, 1);
     } while (besra_index_next(&rows, row));
+}
+
+static void deformable_describe(const besra_node *node, char *text, size_t size) {
+    const besra_deformable_attrs *attrs = node->attrs;
+    snprintf(text, size, "%s%s", attrs->takes_logits ? " +softmax" : "",
+             attrs->has_formula ? " +places" : "");
 }
 
 static uint64_t deformable_flops(const besra_node *node) {
@@ -128,10 +160,12 @@ static uint64_t deformable_flops(const besra_node *node) {
 const besra_op besra_op_deformable_attention = {
     .name = "deformable_attention",
     .min_inputs = 3,
-    .max_inputs = 1 + 2 * BESRA_MOST_SAMPLED_LEVELS,
+    .max_inputs = 1 + 2 * BESRA_MOST_SAMPLED_LEVELS + BESRA_PLACE_OPERANDS,
+    .attrs_size = sizeof(besra_deformable_attrs),
     .infer = deformable_infer,
     .type = besra_real_type,
     .reference = deformable_reference,
+    .describe = deformable_describe,
     .flops = deformable_flops,
     .takes_tensors = true,
     .row_inputs = 0xaa,

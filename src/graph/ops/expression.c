@@ -3,71 +3,32 @@
 
 #include "graph/expression.h"
 
-typedef struct {
-    const besra_expression *expression;
-    const besra_view *in;
-    int last_axis;
-    int64_t length; /* Of that axis. */
-    /* Of each layer norm, for the row at hand. */
-    double means[BESRA_MOST_INSTRUCTIONS], deviations[BESRA_MOST_INSTRUCTIONS];
-    float values[BESRA_MOST_INSTRUCTIONS];
-} evaluation;
-
-static float instruction_value(const evaluation *e, int index, const int64_t *at) {
-    const besra_instruction *instruction = &e->expression->instructions[index];
+static float instruction_value(const besra_instruction *instruction, const float *values,
+                               const besra_view *in, const int64_t *at) {
     if (instruction->kind == BESRA_INSTRUCTION_INPUT)
-        return (float)besra_view_get(&e->in[instruction->operands[0]], at);
-    float a = e->values[instruction->operands[0]];
-    float b = e->values[instruction->operands[1]];
-    float c = e->values[instruction->operands[2]];
+        return (float)besra_view_get(&in[instruction->operands[0]], at);
+    float a = values[instruction->operands[0]], b = values[instruction->operands[1]];
     switch (instruction->kind) {
     case BESRA_INSTRUCTION_NUMBER: return instruction->number;
     case BESRA_INSTRUCTION_COPY: return a;
-    case BESRA_INSTRUCTION_SELECT: return a != 0 ? b : c;
-    case BESRA_INSTRUCTION_LAYER_NORM:
-        return (float)((a - e->means[index]) / e->deviations[index] * b + c);
+    case BESRA_INSTRUCTION_SELECT: return a != 0 ? b : values[instruction->operands[2]];
     default: return besra_combine_reals(instruction->kind, a, b);
     }
-}
-
-static void evaluate(evaluation *e, int instruction_count, const int64_t *at) {
-    for (int i = 0; i < instruction_count; i++)
-        e->values[i] =
-            besra_activate(e->expression->instructions[i].activation, instruction_value(e, i, at));
-}
-
-static void measure_row(evaluation *e, int norm, int64_t *at) {
-    const besra_instruction *instruction = &e->expression->instructions[norm];
-    double sum = 0, squares = 0;
-    for (int64_t i = 0; i < e->length; i++) {
-        at[e->last_axis] = i;
-        evaluate(e, norm, at);
-        double x = e->values[instruction->operands[0]];
-        sum += x;
-        squares += x * x;
-    }
-    at[e->last_axis] = 0;
-    e->means[norm] = sum / (double)e->length;
-    double variance = fmax(squares / (double)e->length - e->means[norm] * e->means[norm], 0);
-    e->deviations[norm] = sqrt(variance + instruction->number);
 }
 
 static void expression_reference(const besra_node *node, const besra_view *in,
                                  const besra_view *out) {
     const besra_expression *expression = node->attrs;
-    int last_axis = out->shape.rank - 1;
-    evaluation e = {.expression = expression,
-                    .in = in,
-                    .last_axis = last_axis,
-                    .length = out->shape.dims[last_axis]};
+    float values[BESRA_MOST_INSTRUCTIONS] = {0};
     int64_t at[BESRA_MAX_RANK] = {0};
     do {
-        for (int i = 0; at[last_axis] == 0 && i < expression->instruction_count; i++)
-            if (expression->instructions[i].kind == BESRA_INSTRUCTION_LAYER_NORM)
-                measure_row(&e, i, at);
-        evaluate(&e, expression->instruction_count, at);
+        for (int i = 0; i < expression->instruction_count; i++) {
+            const besra_instruction *instruction = &expression->instructions[i];
+            values[i] = besra_activate(instruction->activation,
+                                       instruction_value(instruction, values, in, at));
+        }
         for (int i = 0; i <= node->more_output_count; i++)
-            besra_view_set(&out[i], at, e.values[expression->results[i]]);
+            besra_view_set(&out[i], at, values[expression->results[i]]);
     } while (besra_index_next(&out->shape, at));
 }
 
@@ -78,26 +39,8 @@ static besra_status expression_infer(const besra_node *node, besra_shape *shape,
     return BESRA_OK;
 }
 
-bool besra_expression_normalises(const besra_expression *expression) {
-    for (int i = 0; i < expression->instruction_count; i++)
-        if (expression->instructions[i].kind == BESRA_INSTRUCTION_LAYER_NORM) return true;
-    return false;
-}
-
 static void expression_describe(const besra_node *node, char *text, size_t size) {
-    const besra_expression *expression = node->attrs;
-    snprintf(text, size, " of %d%s", expression->node_count,
-             besra_expression_normalises(expression) ? " with layer_norm" : "");
-}
-
-bool besra_has_runs(const besra_value *view, int lanes) {
-    int last = view->shape.rank - 1;
-    if (lanes == 1 || view->shape.dims[last] == 1) return true;
-    bool has = besra_type_is_real(view->type) && view->strides[last] == 1 &&
-               view->shape.dims[last] % lanes == 0 && view->offset % lanes == 0;
-    for (int axis = 0; axis < last; axis++)
-        has &= view->shape.dims[axis] == 1 || view->strides[axis] % lanes == 0;
-    return has;
+    snprintf(text, size, " of %d", ((const besra_expression *)node->attrs)->node_count);
 }
 
 const besra_op besra_op_expression = {

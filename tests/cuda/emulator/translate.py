@@ -28,7 +28,7 @@ def kernel(match: re.Match[str]) -> str:
 def instruction(match: re.Match[str]) -> str:
     text = "".join(string[1:-1] for string in re.findall(STRING, match[1]))
     mnemonics = re.findall(r"(?:^|\\n)([a-z][\w.]*)", text)
-    name = "_then_".join(dict.fromkeys(mnemonics)).replace(".", "_")
+    name = "_then_".join(dict.fromkeys(mnemonics)).replace(".", "_") or "nothing"
     operands = re.sub(r'[:\s]*("memory")?\s*$', "", match[2])
     return f"ptx::{name}({', '.join(CONSTRAINT.split(operands)[1:])});"
 

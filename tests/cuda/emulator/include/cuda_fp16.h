@@ -36,6 +36,8 @@ inline half __float2half_ru(float x) { return __ushort_as_half(half_bits<ROUND_U
 inline half2 __halves2half2(half x, half y) { return {x, y}; }
 inline half2 __floats2half2_rn(float x, float y) { return {x, y}; }
 inline float2 __half22float2(half2 pair) { return {pair.x, pair.y}; }
+inline float __low2float(half2 pair) { return pair.x; }
+inline float __high2float(half2 pair) { return pair.y; }
 inline bool __hbge2(half2 a, half2 b) { return a.x >= b.x && a.y >= b.y; }
 
 inline half2 __hmax2_nan(half2 a, half2 b) {
