@@ -10,7 +10,6 @@
 enum {
     BESRA_PREPROCESS_LINES = 2,
     BESRA_NMS_BLOCK = 1024,
-    BESRA_BLOCKS_PER_MASK = 32,
     BESRA_SELECT_PER_BLOCK = 16 * BESRA_CUDA_BLOCK, /* Scores. */
     BESRA_COMPACT_BLOCK = 256                       /* Rows. */
 };
