@@ -135,7 +135,8 @@ static const besra_item *give(besra_pipeline *pipeline) {
     if (samples->has_sound) item->sound = &pipeline->sound;
     pipeline_track(&pipeline->tracking, ring, pipeline->given, &pipeline->converter);
     besra_pipeline_info *counts = &pipeline->counts;
-    if (ring->options.needs_pixels && item->results) item->pixels = pipeline->given->picture.pixels;
+    bool has_run = item->results || item->status == BESRA_ERR_NUMERIC;
+    if (ring->options.needs_pixels && has_run) item->pixels = pipeline->given->picture.pixels;
     counts->sources_done += item->is_last;
     counts->frames += item->results != NULL;
     counts->failures += item->failure != NULL;

@@ -129,7 +129,7 @@ typedef struct {
     const besra_picture_options *picture; /* Default NULL. */
     const besra_video_options *video;     /* Its observer is not used. Default NULL. */
     /* Without sources: the batch to take on a GPU, as far as the model and the memory allow, unless
-     * the engine's options set one. Default 0: the model's own. */
+     * the engine's options set one. The engine then shrinks_batches. Default 0: the model's own. */
     uint64_t pushed_batch;
     /* Not NULL: each video gets a tracker, whose score_threshold is the engines'. Results are then
      * as besra_tracker_update_results leaves them. Pictures are not tracked. Default NULL. */
@@ -176,7 +176,9 @@ typedef struct {
     const char *name;
     const char *failure;          /* A whole message that begins with the source; otherwise NULL. */
     const besra_results *results; /* Of one frame. NULL for a failure, and for a video's end. */
-    uint8_t *pixels;  /* With needs_pixels: RGB, without padding, which the caller may draw on. */
+    /* With needs_pixels: RGB, without padding, which the caller may draw on. A frame that failed
+     * with BESRA_ERR_NUMERIC has them too. */
+    uint8_t *pixels;
     uint64_t tag;     /* What it was pushed with. Otherwise a number that tells sources apart. */
     uint64_t frame;   /* Counts a video's frames from 0, with the dropped ones. */
     uint64_t dropped; /* When live: how many frames of its source have been dropped so far. */
