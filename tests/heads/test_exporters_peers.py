@@ -87,7 +87,8 @@ def test_ultralytics(device, tmp_path, monkeypatch, name, options, family):
 def test_ultralytics_without_boxes(device, tmp_path, monkeypatch, name):
     path = exported_yolo(name, tmp_path, monkeypatch)
     engine, theirs = Engine(Model(path), device, precision="PRECISION_FP32"), ultralytics.YOLO(path)
-    assert Model(without_metadata(path)).info.task == engine.model.info.task
+    asked = {"task": "depth"} if name.endswith("depth") else {}  # No graph shows that task.
+    assert Model(without_metadata(path), **asked).info.task == engine.model.info.task
     stretched = [PICTURES[0], enlarged(PICTURES[0], 2, 3)]
     for pixels in stretched if name.endswith("depth") else PICTURES:
         (result,) = theirs.predict(pixels[..., ::-1].copy())
