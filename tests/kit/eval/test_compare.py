@@ -46,8 +46,15 @@ def test_compare_names_the_first_layer_that_diverges(tmp_path, gain, paired):
     assert "first to diverge is layer1" in besra("compare", tmp_path / "0.png", *sides).stdout
 
 
-def test_compare_finds_an_overflow(tmp_path, gpu):
-    model = write_chain(tmp_path, "a", [1000, 1000, 1e-6])
-    found = compare(tmp_path, "-m", model, "--device", gpu, "--precision", "fp16", expect=1)
+def test_compare_finds_an_overflow(tmp_path, device):
+    precision, gain = ("fp32", 1e20) if device == "cpu" else ("fp16", 1e3)
+    sides = ["-m", write_chain(tmp_path, "a", [1, gain, gain]), "--precision", precision]
+    sides += [
+        "--device",
+        device,
+        "--reference-model",
+        write_chain(tmp_path, "b", [1, gain, 1 / gain]),
+    ]
+    found = compare(tmp_path, *sides, expect=1)
     assert found["failed"] == 3
-    assert found["first_diverging_layer"]["name"] == "layer1"
+    assert found["first_diverging_layer"]["name"] == "layer2"
