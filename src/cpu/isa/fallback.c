@@ -98,18 +98,41 @@ static int64_t plane_count(const besra_walk *walk) {
     return walk->item_count / ((int64_t)walk->dims[0].value * walk->dims[1].value);
 }
 
+static void copy_real_planes(const besra_walk *walk, int64_t first, int64_t end) {
+    if (walk->operands[0].type == BESRA_F32)
+        copy_planes(sizeof(float), walk, first, end);
+    else
+        copy_planes(sizeof(uint16_t), walk, first, end);
+}
+
+void besra_cpu_copy(const besra_walk *walk) {
+    if (has_planes(walk) && walk->item_count)
+        copy_real_planes(walk, 0, plane_count(walk));
+    else
+        besra_walk_run(walk, 0, walk->item_count);
+}
+
 static void copy_task(const void *context, int64_t task, int worker) {
     const besra_cpu_layer *layer = context;
+    /* One large plane would be one thread's work. */
+    if (has_planes(layer->state) && plane_count(layer->state) < layer->task_count) {
+        besra_walk part = *(const besra_walk *)layer->state;
+        int64_t planes = plane_count(&part), lines = part.dims[1].value;
+        int64_t first = lines * task / layer->task_count;
+        int64_t size = (int64_t)besra_type_size(layer->node->output->type);
+        part.dims[1].value = (uint32_t)(lines * (task + 1) / layer->task_count - first);
+        for (besra_operand *side = part.operands; side < part.operands + 2; side++)
+            side->data = (char *)side->data + first * side->strides[1] * size;
+        copy_real_planes(&part, 0, planes);
+        return;
+    }
     if (!has_planes(layer->state)) {
         walk_task(context, task, worker);
         return;
     }
     int64_t count = plane_count(layer->state);
-    int64_t first = count * task / layer->task_count, end = count * (task + 1) / layer->task_count;
-    if (layer->node->output->type == BESRA_F32)
-        copy_planes(sizeof(float), layer->state, first, end);
-    else
-        copy_planes(sizeof(uint16_t), layer->state, first, end);
+    copy_real_planes(layer->state, count * task / layer->task_count,
+                     count * (task + 1) / layer->task_count);
 }
 
 const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node) {

@@ -5,5 +5,7 @@
 #include "cpu/kernel.h"
 
 const besra_cpu_kernel *besra_cpu_fallback(const besra_node *node);
+/* Does the whole of a copy's walk, on this thread. */
+void besra_cpu_copy(const besra_walk *walk);
 
 #endif

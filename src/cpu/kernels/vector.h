@@ -58,9 +58,16 @@ VEC_INLINE void vec_store_within(float *to, vec value, int capacity) {
 /* As many lanes as the capacity allows, and zeros. It reads no further. */
 VEC_INLINE vec vec_load_within(const float *from, int64_t capacity) {
     if (capacity >= LANES) return vec_load(from);
+#if defined(BESRA_ISA_AVX512) && !defined(BESRA_STAND_IN)
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << BESRA_MAX(capacity, 0)) - 1), from);
+#elif defined(BESRA_ISA_AVX2)
+    const ivec lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    return _mm256_maskload_ps(from, (__m256i)(lanes < (int32_t)capacity));
+#else
     vec value = vec_all(0);
     for (int lane = 0; lane < capacity; lane++) value[lane] = from[lane];
     return value;
+#endif
 }
 
 /* An element of a map. Kernels that are written over it are compiled for 16-bit maps too, where
