@@ -25,12 +25,12 @@ def folder(tmp_path_factory):
     """Any blue overflows the grouped layer. The calibration's pictures have none."""
     folder = tmp_path_factory.mktemp("overflow")
     sections = [NET, conv(CHANNELS), conv(CHANNELS, groups=CHANNELS // 2)]
-    sections += [conv(CHANNELS, 3), conv(CHANNELS, 3), conv(16), HEAD]
+    sections += [conv(CHANNELS, 3)] * 4 + [conv(16), HEAD]  # Enough for INT8 to pay on any GPU.
     stem, gains = np.zeros((CHANNELS, 3)), np.ones((CHANNELS, 2)) / 2
     stem[1:, 0], stem[0, 2], gains[0] = 1, 1e19, 1e21
     random, none = np.random.default_rng(0), np.zeros(CHANNELS)
     arrays = [none, stem, none, gains]
-    for filters, taps in (CHANNELS, 9), (CHANNELS, 9), (16, 1):
+    for filters, taps in [(CHANNELS, 9)] * 4 + [(16, 1)]:
         arrays += [none[:filters], random.normal(0, 0.03, (filters, CHANNELS, taps))]
     models.write_model(folder, "".join(sections), *arrays, name="for_fp32")
     stem[0, 2] = gains[0] = 6e4

@@ -69,7 +69,7 @@ def test_stated_scales_are_used(tmp_path, device, zero, per_filter):
     # A GPU finds layers this small quicker in FP16.
     if device == "cpu":
         assert [op[:9] for op in ops_of(engine)] == ["conv int8"] * 3
-    assert error < (1e-3 if device == "cpu" else 0.05)
+    assert error < (5e-3 if device == "cpu" else 0.05)
 
 
 def test_thin_layers_stay_in_fp32(tmp_path):

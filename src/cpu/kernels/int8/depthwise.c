@@ -83,9 +83,8 @@ static besra_status depthwise_prepare(besra_cpu_layer *layer, besra_error *error
     memset(s->padding, s->conv.input.zero_point, sizeof s->padding);
     s->blocks = besra_ceil_div(conv->out.c, CHANNELS);
     layer->state = s;
-    layer->scratch_size = layer->strip_scratch_size =
-        (size_t)(s->line_count * s->columns * VECTORS) * sizeof(ivec) +
-        (size_t)(conv->in.w + 2) * CHANNELS;
+    layer->scratch_size = (size_t)(s->line_count * s->columns * VECTORS) * sizeof(ivec) +
+                          (size_t)(conv->in.w + 2) * CHANNELS;
     divide_work(layer, s);
     return pack_weights(layer, s, error);
 }
@@ -241,16 +240,9 @@ static void depthwise_task(const void *context, int64_t task, int worker) {
              besra_cpu_scratch(layer, worker));
 }
 
-static void depthwise_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
-    depthwise_state s = *(const depthwise_state *)layer->state;
-    use_maps_of(&s.conv, &strip);
-    convolve(&s, (row_range){.first = strip.first, .end = strip.end}, 0, s.blocks, strip.scratch);
-}
-
 const besra_cpu_kernel ISA_SYMBOL(int8_depthwise) = {.name = "int8_depthwise",
                                                      .op = &besra_op_conv,
                                                      .supports = depthwise_supports,
                                                      .prepare = depthwise_prepare,
                                                      .task = depthwise_task,
-                                                     .strip = depthwise_strip,
                                                      .takes_int8 = true};

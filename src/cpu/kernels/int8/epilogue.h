@@ -47,12 +47,6 @@ extern const uint8_t rows_in_order[MOST_BLOCK_PIXELS];
 besra_status int8_conv_init(int8_conv *conv, const besra_cpu_layer *layer, int32_t input_offset,
                             besra_error *error);
 
-static inline void use_maps_of(int8_conv *conv, const besra_cpu_strip *strip) {
-    conv->shape.in = strip->in;
-    conv->shape.out = strip->out;
-    conv->writable_channels = BESRA_MIN(conv->writable_channels, strip->out.pitch);
-}
-
 /* A panel's part of each pixel is too short for the processor's own prefetcher to follow. */
 VEC_INLINE void prefetch_part(const besra_map *map, bool is_real, map_part part) {
     const int64_t size = is_real ? sizeof(float) : sizeof(int8_t);

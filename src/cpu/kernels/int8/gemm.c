@@ -113,7 +113,7 @@ static besra_status gemm_prepare(besra_cpu_layer *layer, besra_error *error) {
     layer->state = s;
     layer->task_count = choose_split(&s->split, layer, task_cycles);
     BESRA_TRY(band_set_rows(&s->layout, layer, s->split.band_rows, error));
-    layer->scratch_size = layer->strip_scratch_size = lay_out_scratch(s);
+    layer->scratch_size = lay_out_scratch(s);
     return pack_weights(layer, s, error);
 }
 
@@ -167,23 +167,10 @@ static void gemm_task(const void *context, int64_t task, int worker) {
                   besra_cpu_scratch(layer, worker));
 }
 
-static void gemm_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
-    gemm_state s = *(const gemm_state *)layer->state;
-    use_maps_of(&s.conv, &strip);
-    int64_t image_pixels = s.conv.shape.pixels / s.split.images;
-    int64_t end = strip.end * strip.out.w;
-    for (int64_t first = strip.first * strip.out.w, count; first < end; first += count) {
-        count = BESRA_MIN(end - first, image_pixels - first % image_pixels);
-        count = BESRA_MIN(count, s.split.band_rows * s.layout.width);
-        convolve_band(&s, first, count, 0, s.split.panels, strip.scratch);
-    }
-}
-
 const besra_cpu_kernel ISA_SYMBOL(int8_gemm) = {.name = SKIPS_GAPS ? "int8_gemm" : "int8_amx",
                                                 .op = &besra_op_conv,
                                                 .supports = gemm_supports,
                                                 .cost = gemm_cost,
                                                 .prepare = gemm_prepare,
                                                 .task = gemm_task,
-                                                .strip = gemm_strip,
                                                 .takes_int8 = true};
