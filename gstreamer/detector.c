@@ -28,6 +28,8 @@ static besra_status create_engine(element_detector *detector, const element_setu
     options.precision = setup->precision;
     options.threads = setup->threads;
     options.calibration_path = setup->calibration;
+    besra_pipeline_choose_engine(detector->model, NULL, setup->device, &options);
+    if (setup->in_flight) options.in_flight = setup->in_flight;
     return besra_engine_create(detector->model, setup->device, &options, &detector->engine, error);
 }
 
@@ -109,19 +111,30 @@ static besra_status track(element_detector *detector, float threshold, const bes
 /* As besra_frame has it. */
 static float frame_threshold(float value) { return value < 0 ? 0 : fmaxf(value, FLT_MIN); }
 
-besra_status element_detect(element_detector *detector, const element_controls *controls,
-                            const besra_frame *frame, double seconds, besra_record *record,
-                            besra_error *error) {
-    float conf = controls->conf < 0 ? detector->info.score_threshold : controls->conf;
+static float conf_of(const element_detector *detector, const element_controls *controls) {
+    return controls->conf < 0 ? detector->info.score_threshold : controls->conf;
+}
+
+besra_status element_submit(element_detector *detector, const element_controls *controls,
+                            const besra_frame *frame, besra_error *error) {
     float low_score = fmaxf(BESRA_TRACK_LOW_SCORE, detector->info.least_score_threshold);
+    gboolean needs_low_scores = detector->tracks && low_score < conf_of(detector, controls);
     besra_frame given = *frame;
-    given.score_threshold =
-        frame_threshold(detector->tracks && low_score < conf ? low_score : controls->conf);
+    given.score_threshold = frame_threshold(needs_low_scores ? low_score : controls->conf);
     given.iou_threshold = frame_threshold(controls->iou);
-    besra_status status =
-        besra_engine_detect(detector->engine, &given, 1, detector->results, error);
+    return besra_engine_submit(detector->engine, &given, 1, error);
+}
+
+void element_discard(element_detector *detector) {
+    besra_engine_wait(detector->engine, detector->results, NULL);
+}
+
+besra_status element_collect(element_detector *detector, const element_controls *controls,
+                             const besra_frame *frame, double seconds, besra_record *record,
+                             besra_error *error) {
+    besra_status status = besra_engine_wait(detector->engine, detector->results, error);
     if (status == BESRA_OK && detector->tracks)
-        status = track(detector, conf, frame, seconds, error);
+        status = track(detector, conf_of(detector, controls), frame, seconds, error);
     if (status != BESRA_OK) return status;
     besra_record_from_results(detector->model, detector->results, 0, record, sizeof *record);
     besra_tracker_info tracker;

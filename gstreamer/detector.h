@@ -9,7 +9,7 @@
 typedef struct {
     char *model, *weights, *names, *settings, *task, *calibration, *device, *classes;
     int precision, max_detections; /* -1 is the model's own limit. */
-    guint threads;
+    guint threads, in_flight;
     gboolean agnostic, track, camera_motion;
 } element_setup;
 
@@ -34,9 +34,15 @@ besra_status element_detector_open(element_detector *detector, const element_set
                                    besra_error *error);
 void element_detector_close(element_detector *detector);
 
-/* `seconds` never goes back. The record is valid until the next call. */
-besra_status element_detect(element_detector *detector, const element_controls *controls,
-                            const besra_frame *frame, double seconds, besra_record *record,
-                            besra_error *error);
+/* The frame's pixels must last until it is collected. */
+besra_status element_submit(element_detector *detector, const element_controls *controls,
+                            const besra_frame *frame, besra_error *error);
+/* For the oldest frame, with the arguments that it was submitted with. `seconds` never goes back.
+ * The record is valid until the next call. */
+besra_status element_collect(element_detector *detector, const element_controls *controls,
+                             const besra_frame *frame, double seconds, besra_record *record,
+                             besra_error *error);
+/* Waits for the oldest frame, and drops its results. */
+void element_discard(element_detector *detector);
 
 #endif

@@ -3,6 +3,7 @@
 #include <gst/base/gstbasetransform.h>
 #include <stdlib.h>
 
+#include "gstreamer/backlog.h"
 #include "gstreamer/meta.h"
 #include "gstreamer/pixels.h"
 #include "gstreamer/properties.h"
@@ -16,11 +17,23 @@
 
 G_DECLARE_FINAL_TYPE(GstBesraDetect, gst_besra_detect, GST, BESRA_DETECT, GstBaseTransform)
 
+/* A frame in flight. */
+typedef struct {
+    element_pixels pixels;
+    GstBuffer *buffer;
+    GstVideoFrame video; /* The buffer, mapped. */
+    besra_frame frame;
+    element_controls controls;
+    besra_status status; /* Of submitting it. */
+    besra_error error;
+} frame_slot;
+
 struct _GstBesraDetect {
     GstBaseTransform parent;
     element_properties properties; /* Under the object's lock. The rest is the stream's. */
     element_detector detector;
-    element_pixels pixels;
+    element_backlog *backlog;
+    frame_slot *slots; /* As many as the engine has in flight. */
     besra_painter *painter;
     guint64 frames;
     double clock;           /* The tracker's, in seconds. It never goes back. */
@@ -81,12 +94,122 @@ static besra_status post_results(GstBesraDetect *self, const besra_record *track
     return BESRA_OK;
 }
 
+/* ---- Frames ---------------------------------------------------------------------------------- */
+
+/* Timestamps fall when a video plays backwards, and the objects still move smoothly. */
+static double seconds_since_last(const GstBesraDetect *self, const GstVideoInfo *info,
+                                 GstClockTime timestamp) {
+    if (self->has_jumped) return JUMP_SECONDS;
+    if (GST_CLOCK_TIME_IS_VALID(timestamp) && GST_CLOCK_TIME_IS_VALID(self->last_time))
+        return (double)ABS(GST_CLOCK_DIFF(self->last_time, timestamp)) / GST_SECOND;
+    return info->fps_n > 0 ? (double)info->fps_d / info->fps_n : ASSUMED_FRAME_SECONDS;
+}
+
+static void advance_clock(GstBesraDetect *self, const GstVideoInfo *info, GstClockTime timestamp) {
+    if (self->frames) self->clock += seconds_since_last(self, info, timestamp);
+    self->last_time = timestamp;
+    self->has_jumped = FALSE;
+}
+
+static void submit_frame(void *context, guint number) {
+    GstBesraDetect *self = context;
+    frame_slot *slot = &self->slots[number];
+    slot->status = element_submit(&self->detector, &slot->controls, &slot->frame, &slot->error);
+}
+
+static besra_status collect_frame(GstBesraDetect *self, frame_slot *slot, besra_record *record) {
+    advance_clock(self, &slot->pixels.stored, GST_BUFFER_PTS(slot->buffer));
+    besra_status status = element_collect(&self->detector, &slot->controls, &slot->frame,
+                                          self->clock, record, &slot->error);
+    if (status != BESRA_OK) return status;
+    record->is_video = TRUE;
+    record->frame = self->frames++;
+    record->time = self->clock;
+    if (!slot->controls.draw) return BESRA_OK;
+    return element_pixels_draw(&slot->pixels, &slot->video, self->painter, record, &slot->error);
+}
+
+static besra_status annotate(GstBesraDetect *self, frame_slot *slot, const besra_record *record) {
+    GstClockTime timestamp = GST_BUFFER_PTS(slot->buffer);
+    element_attach_meta(
+        slot->buffer, &slot->pixels.stored, record,
+        gst_segment_to_running_time(&self->parent.segment, GST_FORMAT_TIME, timestamp));
+    if (record->truncated && !self->has_told_of_truncation)
+        warn(self, "a frame has more boxes than max-det, and the weakest are left out");
+    self->has_told_of_truncation |= record->truncated != 0;
+    if (!slot->controls.post_messages) return BESRA_OK;
+    return post_results(self, record, timestamp, &slot->error);
+}
+
+static GstFlowReturn drop_frame(GstBesraDetect *self, frame_slot *slot, besra_status status) {
+    gst_clear_buffer(&slot->buffer);
+    if (status == BESRA_OK) return GST_FLOW_OK;
+    post(self, gst_message_new_error, status, slot->error.message);
+    return GST_FLOW_ERROR;
+}
+
+static GstFlowReturn finish_frame(void *context, guint number, gboolean is_wanted) {
+    GstBesraDetect *self = context;
+    frame_slot *slot = &self->slots[number];
+    besra_record record = {0};
+    besra_status status = slot->status;
+    if (status == BESRA_OK && is_wanted)
+        status = collect_frame(self, slot, &record);
+    else if (status == BESRA_OK)
+        element_discard(&self->detector);
+    gst_video_frame_unmap(&slot->video);
+    if (!is_wanted) return drop_frame(self, slot, BESRA_OK);
+    if (status == BESRA_OK) status = annotate(self, slot, &record);
+    if (status != BESRA_OK) return drop_frame(self, slot, status);
+    return gst_pad_push(self->parent.srcpad, g_steal_pointer(&slot->buffer));
+}
+
+/* The frame stays mapped only if this succeeds. */
+static besra_status map_frame(frame_slot *slot) {
+    GstVideoInfo *stored = &slot->pixels.stored;
+    /* Pixels that others share are copied only if they are mapped for writing. */
+    GstMapFlags access = slot->controls.draw ? GST_MAP_READWRITE : GST_MAP_READ;
+    if (!gst_video_frame_map(&slot->video, stored, slot->buffer,
+                             access | GST_VIDEO_FRAME_MAP_FLAG_NO_REF)) {
+        slot->error = (besra_error){"a buffer does not hold the frame that its caps describe"};
+        return BESRA_ERR_MALFORMED;
+    }
+    /* A buffer's meta may count a decoder's padding as part of the frame. */
+    slot->video.info.width = stored->width;
+    slot->video.info.height = stored->height;
+    besra_status status =
+        element_pixels_view(&slot->pixels, &slot->video, &slot->frame, &slot->error);
+    if (status != BESRA_OK) gst_video_frame_unmap(&slot->video);
+    return status;
+}
+
+/* The backlog's thread pushes the frame, so this gives the base class no output. */
+static GstFlowReturn take_frame(GstBaseTransform *base, GstBuffer **output) {
+    GstBesraDetect *self = GST_BESRA_DETECT(base);
+    frame_slot *slot = &self->slots[element_backlog_next_slot(self->backlog)];
+    *output = NULL;
+    if (!base->queued_buf) return GST_FLOW_OK;
+    slot->buffer = gst_buffer_make_writable(g_steal_pointer(&base->queued_buf));
+    if (!slot->pixels.stored.finfo) {
+        gst_clear_buffer(&slot->buffer);
+        return GST_FLOW_NOT_NEGOTIATED;
+    }
+    GST_OBJECT_LOCK(self);
+    slot->controls = self->properties.controls;
+    GST_OBJECT_UNLOCK(self);
+    besra_status status = map_frame(slot);
+    return status == BESRA_OK ? element_backlog_add(self->backlog) : drop_frame(self, slot, status);
+}
+
 /* ---- States ---------------------------------------------------------------------------------- */
 
 static gboolean stop(GstBaseTransform *base) {
     GstBesraDetect *self = GST_BESRA_DETECT(base);
+    g_clear_pointer(&self->backlog, element_backlog_destroy);
+    for (guint i = 0; self->slots && i < self->detector.info.in_flight; i++)
+        element_pixels_clear(&self->slots[i].pixels);
+    g_clear_pointer(&self->slots, g_free);
     element_detector_close(&self->detector);
-    element_pixels_clear(&self->pixels);
     g_clear_pointer(&self->painter, besra_painter_destroy);
     return TRUE;
 }
@@ -120,14 +243,21 @@ static gboolean start(GstBaseTransform *base) {
     self->frames = 0;
     self->clock = 0;
     self->has_told_of_truncation = FALSE;
+    element_steps steps = {.start = submit_frame, .finish = finish_frame, .context = self};
+    self->slots = g_new0(frame_slot, self->detector.info.in_flight);
+    self->backlog = element_backlog_create(self->detector.info.in_flight, steps);
     return TRUE;
 }
 
 static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
     (void)out;
+    GstBesraDetect *self = GST_BESRA_DETECT(base);
     GstVideoInfo info;
-    return gst_video_info_from_caps(&info, in) &&
-           element_pixels_set_info(&GST_BESRA_DETECT(base)->pixels, &info);
+    element_backlog_drain(self->backlog, FALSE);
+    gboolean is_set = gst_video_info_from_caps(&info, in);
+    for (guint i = 0; is_set && i < self->detector.info.in_flight; i++)
+        is_set = element_pixels_set_info(&self->slots[i].pixels, &info);
+    return is_set;
 }
 
 /* If a sink's offer to crop got through, frames would come whole, with their crop as a meta. */
@@ -139,81 +269,21 @@ static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, Gs
     return is_answered;
 }
 
+/* Events and queries that are ordered with the frames must not overtake those in flight. */
 static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
+    GstBesraDetect *self = GST_BESRA_DETECT(base);
     GstEventType type = GST_EVENT_TYPE(event);
-    if (type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START)
-        GST_BESRA_DETECT(base)->has_jumped = TRUE;
+    if (GST_EVENT_IS_SERIALIZED(event) && self->backlog)
+        element_backlog_drain(self->backlog, type == GST_EVENT_FLUSH_STOP);
+    if (type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START) self->has_jumped = TRUE;
     return GST_BASE_TRANSFORM_CLASS(gst_besra_detect_parent_class)->sink_event(base, event);
 }
 
-/* ---- Frames ---------------------------------------------------------------------------------- */
-
-/* Timestamps fall when a video plays backwards, and the objects still move smoothly. */
-static double seconds_since_last(const GstBesraDetect *self, GstClockTime timestamp) {
-    const GstVideoInfo *info = &self->pixels.stored;
-    if (self->has_jumped) return JUMP_SECONDS;
-    if (GST_CLOCK_TIME_IS_VALID(timestamp) && GST_CLOCK_TIME_IS_VALID(self->last_time))
-        return (double)ABS(GST_CLOCK_DIFF(self->last_time, timestamp)) / GST_SECOND;
-    return info->fps_n > 0 ? (double)info->fps_d / info->fps_n : ASSUMED_FRAME_SECONDS;
-}
-
-static void advance_clock(GstBesraDetect *self, GstClockTime timestamp) {
-    if (self->frames) self->clock += seconds_since_last(self, timestamp);
-    self->last_time = timestamp;
-    self->has_jumped = FALSE;
-}
-
-static besra_status process(GstBesraDetect *self, const element_controls *controls,
-                            GstVideoFrame *video, besra_record *record, besra_error *error) {
-    besra_frame frame;
-    besra_status status = element_pixels_view(&self->pixels, video, &frame, error);
-    if (status == BESRA_OK)
-        status = element_detect(&self->detector, controls, &frame, self->clock, record, error);
-    if (status != BESRA_OK) return status;
-    record->is_video = TRUE;
-    record->frame = self->frames++;
-    record->time = self->clock;
-    if (!controls->draw) return BESRA_OK;
-    return element_pixels_draw(&self->pixels, video, self->painter, record, error);
-}
-
-static besra_status annotate(GstBesraDetect *self, GstBuffer *buffer, besra_error *error) {
-    GST_OBJECT_LOCK(self);
-    element_controls controls = self->properties.controls;
-    GST_OBJECT_UNLOCK(self);
-    /* Pixels that others share are copied only if they are mapped for writing. */
-    GstMapFlags access = controls.draw ? GST_MAP_READWRITE : GST_MAP_READ;
-    GstVideoFrame video;
-    if (!gst_video_frame_map(&video, &self->pixels.stored, buffer,
-                             access | GST_VIDEO_FRAME_MAP_FLAG_NO_REF)) {
-        *error = (besra_error){"a buffer does not hold the frame that its caps describe"};
-        return BESRA_ERR_MALFORMED;
-    }
-    /* A buffer's meta may count a decoder's padding as part of the frame. */
-    video.info.width = self->pixels.stored.width;
-    video.info.height = self->pixels.stored.height;
-    GstClockTime timestamp = GST_BUFFER_PTS(buffer);
-    advance_clock(self, timestamp);
-    besra_record record;
-    besra_status status = process(self, &controls, &video, &record, error);
-    gst_video_frame_unmap(&video);
-    if (status != BESRA_OK) return status;
-    element_attach_meta(
-        buffer, &self->pixels.stored, &record,
-        gst_segment_to_running_time(&self->parent.segment, GST_FORMAT_TIME, timestamp));
-    if (record.truncated && !self->has_told_of_truncation)
-        warn(self, "a frame has more boxes than max-det, and the weakest are left out");
-    self->has_told_of_truncation |= record.truncated != 0;
-    return controls.post_messages ? post_results(self, &record, timestamp, error) : BESRA_OK;
-}
-
-static GstFlowReturn transform_in_place(GstBaseTransform *base, GstBuffer *buffer) {
+static gboolean query(GstBaseTransform *base, GstPadDirection direction, GstQuery *asked) {
     GstBesraDetect *self = GST_BESRA_DETECT(base);
-    besra_error error;
-    besra_status status = annotate(self, buffer, &error);
-    if (status == BESRA_OK) return GST_FLOW_OK;
-    post(self, gst_message_new_error, status, error.message);
-    return GST_FLOW_ERROR;
+    if (direction == GST_PAD_SINK && GST_QUERY_IS_SERIALIZED(asked) && self->backlog)
+        element_backlog_drain(self->backlog, FALSE);
+    return GST_BASE_TRANSFORM_CLASS(gst_besra_detect_parent_class)->query(base, direction, asked);
 }
 
 /* ---- The type and the plugin ----------------------------------------------------------------- */
@@ -237,9 +307,7 @@ static void finalize(GObject *object) {
     G_OBJECT_CLASS(gst_besra_detect_parent_class)->finalize(object);
 }
 
-static void gst_besra_detect_init(GstBesraDetect *self) {
-    gst_base_transform_set_in_place(&self->parent, TRUE);
-}
+static void gst_besra_detect_init(GstBesraDetect *self) { (void)self; }
 
 static void gst_besra_detect_class_init(GstBesraDetectClass *class) {
     static GstStaticPadTemplate sink =
@@ -265,7 +333,8 @@ static void gst_besra_detect_class_init(GstBesraDetectClass *class) {
     transform->set_caps = set_caps;
     transform->propose_allocation = propose_allocation;
     transform->sink_event = sink_event;
-    transform->transform_ip = transform_in_place;
+    transform->query = query;
+    transform->generate_output = take_frame;
 }
 
 static gboolean register_element(GstPlugin *plugin) {
