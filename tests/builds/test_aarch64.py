@@ -13,7 +13,7 @@ from support.models import relative_error
 from support.places import ROOT, execute
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
-SETS = ["neon", "fhm"]
+SETS = ["neon", "fhm", "dotprod", "i8mm"]
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,8 @@ def kernel_verdicts():
     return execute(BUILD / "test_cpu_kernels").stdout.splitlines()
 
 
-AMX_AND_AVX512 = ["avx512_bf16", "amx_bf16"]
-OTHER_SETS = ["portable", "avx2", "avx512", "neon", "fhm"]
+AMX_AND_AVX512 = ["avx512_bf16", "amx_bf16", "avx512_vnni", "amx_int8"]
+OTHER_SETS = ["portable", "avx2", "avx512", "avx_vnni", "neon", "fhm", "dotprod", "i8mm"]
 
 
 @pytest.mark.parametrize("kernels", OTHER_SETS + AMX_AND_AVX512)
