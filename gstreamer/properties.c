@@ -25,6 +25,8 @@ static const property table[] = {
     {"precision", PRECISION, AT(setup.precision), "The network's numbers"},
     {"calibration", TEXT, AT(setup.calibration), "For int8: what `besra calibrate` wrote"},
     {"threads", COUNT, AT(setup.threads), "On the CPU. 0 is one for each core"},
+    {"in-flight", COUNT, AT(setup.in_flight),
+     "Frames that are worked on at once. 0 is three on a GPU, and one on the CPU"},
     {"classes", TEXT, AT(setup.classes), "Only these ids or names, such as 0,2,dog"},
     {"max-det", LIMIT, AT(setup.max_detections),
      "The most boxes for a frame. 0 is no limit, and -1 the model's own"},
