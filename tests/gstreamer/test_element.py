@@ -38,7 +38,9 @@ def env(tmp_path_factory):
 
 @pytest.fixture
 def element(spotter, device):
-    return f"besradetect name=detect model={spotter} device={device} precision=fp32 threads=1"
+    """With as many frames in flight as a GPU has."""
+    options = f"model={spotter} device={device} precision=fp32 threads=1 in-flight=3"
+    return f"besradetect name=detect {options}"
 
 
 @pytest.fixture
@@ -187,6 +189,7 @@ def test_tracking(drive, element, spotter, device, tmp_path):
 def test_properties(drive, element, tmp_path):
     source = raw_source(tmp_path / "a.rgb", SPOTS, SPOTS)
     steps = "pause", "detect.conf=0.999", "play", "null", "detect.conf=-1", "detect.classes=2"
+    steps = "detect.in-flight=1", *steps  # The second frame then meets the new `conf`.
     lines, buffers = drive(f"{source} ! {element}", *steps, "detect.post-messages=false", "play")
     assert [[region[0] for region in sorted(found)] for found in buffers] == [
         ["class 0", "class 2"],
