@@ -129,6 +129,32 @@ static int64_t last_indexed_position(AVStream *stream) {
 #endif
 }
 
+/* Passes an EBML element's id and size, and gives the size; or -1 if it is not stated. */
+static int64_t pass_element_header(besra_bytes bytes, int64_t *at) {
+    enum { ID_BYTES = 4, MOST_SIZE_BYTES = 8 };
+    if (*at + ID_BYTES + MOST_SIZE_BYTES > (int64_t)bytes.size) return -1;
+    const uint8_t *first = bytes.data + *at + ID_BYTES;
+    int length = 1;
+    while (length < MOST_SIZE_BYTES && !(*first & 0x100 >> length)) length++;
+    int64_t unknown = ((int64_t)1 << 7 * length) - 1;
+    int64_t size = *first & 0xff >> length;
+    for (int i = 1; i < length; i++) size = size << 8 | first[i];
+    *at += ID_BYTES + length;
+    return size == unknown ? -1 : size;
+}
+
+/* Matroska is a header and a segment, which each begin with their size. */
+static bool lacks_end_of_segment(const media_demuxer *demuxer) {
+    media_input *input = demuxer->input;
+    if (!input || !media_demuxer_is(demuxer, "matroska")) return false;
+    int64_t at = 0;
+    int64_t header_size = pass_element_header(media_input_start(input), &at);
+    if (header_size < 0) return false;
+    at += header_size;
+    int64_t segment_size = pass_element_header(media_input_start(input), &at);
+    return segment_size >= 0 && at + segment_size > FFMAX(input->info.size, input->position);
+}
+
 /* To FFmpeg, a file that was cut has simply ended. Its header knows better. A duration is the
  * weakest witness, since it may be that of a chapter, or of a last frame that stays. */
 static bool is_cut_short(const media_damage *damage) {
@@ -152,10 +178,12 @@ static bool is_cut_short(const media_damage *damage) {
                media_demuxer_seconds(demuxer, stream->nb_frames) - damage->packet_time >
                    GAP_FRAMES * frame_seconds(damage);
     if (demuxer->format->duration_estimation_method != AVFMT_DURATION_FROM_STREAM) return false;
+    double missing = demuxer->info.duration - damage->reached;
+    if (missing > frame_seconds(damage) / 2 && lacks_end_of_segment(demuxer)) return true;
     double span = damage->frame_time - damage->first_packet_time;
     double interval = damage->frames > 1 ? span / (double)(damage->frames - 1) : NAN;
     double tolerance = 2 * fmax(interval, frame_seconds(damage));
-    return demuxer->info.duration - damage->reached > fmax(DURATION_TOLERANCE_SECONDS, tolerance);
+    return missing > fmax(DURATION_TOLERANCE_SECONDS, tolerance);
 }
 
 /* The video's own counter has four bits, so it misses one loss in sixteen. A gap in time then

@@ -79,6 +79,20 @@ def test_cut_and_damaged_files_are_errors(spotter, videos, tmp_path):
     assert [number_of(line) for line in lines[:30]] == NUMBERS[:30]
 
 
+def test_a_matroska_file_that_lacks_only_its_last_frame(spotter, tmp_path):
+    encode(FRAMES[:20], "-c:v", "rawvideo", "-pix_fmt", "yuv420p", tmp_path / "a.mkv")
+    (tmp_path / "cut.mkv").write_bytes((tmp_path / "a.mkv").read_bytes()[:-1000])
+    assert len(detect("-m", spotter, tmp_path / "a.mkv")) == 20
+    *frames, end = detect("-m", spotter, tmp_path / "cut.mkv", expect=1)
+    assert len(frames) == 19 and "is the copy complete" in end["error"]
+
+
+def test_a_stream_that_crops_its_left_side(spotter, videos, tmp_path):
+    crop = ["-c", "copy", "-bsf:v", "h264_metadata=crop_left=4"]
+    ffmpeg("-i", videos / "a.mp4", *crop, tmp_path / "a.mp4")
+    assert detect("-m", spotter, tmp_path / "a.mp4", "--max-frames=1")[0]["width"] == 60
+
+
 @pytest.mark.parametrize("name", ["a.mkv", "a.y4m"])
 def test_video_on_standard_input(spotter, videos, name):
     with open(videos / name) as file:
