@@ -80,7 +80,7 @@ class Cameras:
 
     def serve(self, client: socket.socket) -> None:
         with client, client.makefile("rb") as lines, contextlib.suppress(OSError):
-            while request := b"".join(itertools.takewhile(bytes.strip, lines)):
+            while request := b"".join(iter(lambda: lines.readline().lstrip(), b"")):
                 method, address = request.split()[:2]
                 body = SESSION if method == b"DESCRIBE" else b""
                 reply = [
@@ -149,11 +149,10 @@ def cpu_seconds_of(job: subprocess.Popen[bytes]) -> float:
 
 def time_streams(options: argparse.Namespace) -> None:
     """A frame's lag is from the moment that the camera should send it, until its line is read."""
-    count = options.seconds * RATE
-    cameras = Cameras(packed(frames_of(options.clip.read_bytes()), count + RATE))
+    count = (options.seconds + 1) * RATE
+    cameras = Cameras(packed(frames_of(options.clip.read_bytes()), count))
     addresses = [f"{cameras.address}/{number}" for number in range(options.streams)]
-    ending = f"--max-frames={count}", "--reconnect=0"
-    job = start(options, *ending, *addresses, stdout=subprocess.PIPE)
+    job = start(options, "--reconnect=0", *addresses, stdout=subprocess.PIPE)
     assert job.stdout
     seconds: dict[int, list[tuple[float, bytes]]] = {}
     used: list[float] = []
@@ -162,9 +161,10 @@ def time_streams(options: argparse.Namespace) -> None:
         second = int(now - min(cameras.started.values()))
         if second not in seconds:
             used.append(cpu_seconds_of(job))
+        if second >= options.seconds:
+            break
         seconds.setdefault(second, []).append((now, text))
-    used.append(cpu_seconds_of(job))
-    print(job.communicate()[1].decode())
+    job.kill()
     rows: list[list[object]] = []
     dropped: dict[str, int] = {}
     for (second, arrivals), before, after in zip(seconds.items(), used, used[1:]):
@@ -176,6 +176,7 @@ def time_streams(options: argparse.Namespace) -> None:
         rows.append([*counts, percentile(lags, 0.5), percentile(lags, 0.99), after - before])
     header = ["Second", "Streams", "Frames", "Dropped", "Median lag, ms", "At 99%", "Cores"]
     print_table(header, rows)
+    print(job.communicate()[1].decode())
 
 
 if __name__ == "__main__":

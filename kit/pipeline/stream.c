@@ -11,6 +11,10 @@
 
 enum { QUEUE_SIZE = 16 };
 #define STALE_SECONDS 0.25
+/* Frames pile up while a connection and its decoder start, and then come in a burst. None is
+ * dropped until this many times as long has passed again, but not for longer than the limit. */
+#define CATCHING_UP_FACTOR 2.0
+#define LONGEST_CATCHING_UP_SECONDS 10.0
 #define FIRST_PAUSE_SECONDS 0.25
 #define LONGEST_PAUSE_SECONDS 5.0
 #define LONGEST_PACING_SECONDS 1.0
@@ -27,6 +31,7 @@ struct pipeline_stream {
         double queued_at;
     } queue[QUEUE_SIZE];
     size_t first, end, dropped;
+    double opened_at, caught_up_at; /* The first is the reader's own. */
     bool has_ended;
     atomic_bool has_enough, is_done;
 };
@@ -40,8 +45,26 @@ static void drop_oldest(pipeline_stream *s) {
     s->dropped++;
 }
 
-static void enqueue(pipeline_stream *s, const pipeline_work *work) {
+static bool goes_on(const pipeline_stream *s) {
+    return !s->has_enough && !pipeline_is_stopping(s->feed->ring);
+}
+
+static void start_catching_up(pipeline_stream *s, double now) {
     pthread_mutex_lock(&s->lock);
+    s->caught_up_at =
+        now + fmin(CATCHING_UP_FACTOR * (now - s->opened_at), LONGEST_CATCHING_UP_SECONDS);
+    pthread_mutex_unlock(&s->lock);
+}
+
+static void enqueue(pipeline_stream *s, const pipeline_work *work) {
+    enum { POLL_MICROSECONDS = 2000 };
+    pthread_mutex_lock(&s->lock);
+    while (s->end == s->first + QUEUE_SIZE && besra_clock_seconds() < s->caught_up_at &&
+           goes_on(s)) {
+        pthread_mutex_unlock(&s->lock);
+        usleep(POLL_MICROSECONDS);
+        pthread_mutex_lock(&s->lock);
+    }
     if (s->end == s->first + QUEUE_SIZE) drop_oldest(s);
     s->queue[s->end % QUEUE_SIZE].work = *work;
     s->queue[s->end % QUEUE_SIZE].queued_at = besra_clock_seconds();
@@ -53,8 +76,9 @@ static void enqueue(pipeline_stream *s, const pipeline_work *work) {
 static bool dequeue(pipeline_stream *s, pipeline_work *work) {
     pthread_mutex_lock(&s->lock);
     while (s->first == s->end && !s->has_ended) pthread_cond_wait(&s->changed, &s->lock);
-    while (s->first + 1 < s->end &&
-           besra_clock_seconds() - s->queue[s->first % QUEUE_SIZE].queued_at > STALE_SECONDS)
+    double now = besra_clock_seconds();
+    while (s->first + 1 < s->end && now > s->caught_up_at &&
+           now - s->queue[s->first % QUEUE_SIZE].queued_at > STALE_SECONDS)
         drop_oldest(s);
     bool has_one = s->first < s->end;
     if (has_one) {
@@ -87,10 +111,6 @@ static void *pass_on(void *argument) {
     return NULL;
 }
 
-static bool goes_on(const pipeline_stream *s) {
-    return !s->has_enough && !pipeline_is_stopping(s->feed->ring);
-}
-
 static void sleep_until(const pipeline_stream *s, double time) {
     for (double left; goes_on(s) && (left = time - besra_clock_seconds()) > 0;)
         usleep((useconds_t)(1e3 * fmin(1e3 * left, KIT_CANCEL_POLL_MS)));
@@ -110,6 +130,7 @@ static bool reconnect(pipeline_stream *s, besra_status *status, besra_error *err
         sleep_until(s, besra_clock_seconds() + pause);
         if (!goes_on(s)) return false;
         besra_error why;
+        s->opened_at = besra_clock_seconds();
         besra_status outcome = media_video_reconnect(feed->video, &why);
         if (outcome == BESRA_OK) break;
         if (patience > 0 && besra_clock_seconds() - lost_at > patience) {
@@ -143,6 +164,7 @@ static besra_status read_frames(pipeline_stream *s, besra_error *error) {
         while (goes_on(s) && pipeline_video_feed_read(s->feed, &work, &status, error)) {
             double now = besra_clock_seconds();
             if (isnan(began)) began = now;
+            if (isnan(offset)) start_catching_up(s, now);
             if (isnan(offset)) offset = isnan(last_seen) ? 0 : last_time + now - last_seen;
             work.item.time += offset;
             work.samples.time += offset;
@@ -178,6 +200,7 @@ static void read_live(pipeline_stream *s) {
 static void *read_stream(void *argument) {
     pipeline_stream *s = argument;
     pipeline_video_feed *feed = s->feed;
+    s->opened_at = besra_clock_seconds();
     bool has_frames = pipeline_video_feed_open(feed);
     if (has_frames && feed->info.is_live)
         read_live(s);

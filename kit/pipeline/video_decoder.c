@@ -1,5 +1,6 @@
 #include "pipeline/video_decoder.h"
 
+#include "base/cores.h"
 #include "base/portable.h"
 #include "pipeline/sources.h"
 
@@ -9,32 +10,34 @@ enum { LEAST_CPU_THREADS = 4 };
 
 bool pipeline_may_read_files_at_once(const pipeline_ring *ring) {
     const besra_pipeline_options *options = &ring->options;
-    if (!ring->sources || options->video_decoder != BESRA_VIDEO_DECODER_NVDEC) return false;
+    if (!ring->sources || options->video_decoder == BESRA_VIDEO_DECODER_CPU) return false;
     const besra_sources_info *sources = &ring->sources->info;
     return options->asks_for_no_pixels && !options->needs_pixels && !options->needs_sound &&
            !options->follows_camera && sources->videos > 1 &&
            sources->videos + sources->failed == sources->count;
 }
 
-void pipeline_choose_video_decoder(pipeline_ring *ring, int gpu) {
-    media_video_extras *extras = &ring->video_extras;
-    *extras = (media_video_extras){
-        .keeps_sound = ring->options.needs_sound, .device = gpu, .observer = &ring->observer};
-    ring->files_at_once = 1;
-    besra_video_decoder wanted = ring->options.video_decoder;
-    if (!ring->sources || wanted != BESRA_VIDEO_DECODER_NVDEC) return;
-    if (gpu < 0) {
-        if (wanted == BESRA_VIDEO_DECODER_NVDEC)
-            kit_notice(&ring->observer,
-                       "video is decoded on the CPU, because NVDEC needs the model on one GPU");
-        return;
-    }
-    extras->uses_nvdec = true;
-    if (wanted == BESRA_VIDEO_DECODER_AUTO) extras->has_told_of_cpu = &ring->has_told_of_cpu;
-    if (!pipeline_may_read_files_at_once(ring)) return;
+static size_t count_files_at_once(const pipeline_ring *ring, int gpu) {
+    if (!pipeline_may_read_files_at_once(ring)) return 1;
     size_t files = FILES_FOR_A_DECODER * (size_t)media_video_count_gpu_decoders(gpu);
     files = BESRA_MIN(files, BESRA_MIN(ring->sources->info.videos, PIPELINE_MAX_TURNS));
-    if (files < 2) return;
-    ring->files_at_once = files;
-    extras->cpu_threads = (int)BESRA_MAX(ring->decoder_count / files, LEAST_CPU_THREADS);
+    return BESRA_MAX(files, 1);
+}
+
+void pipeline_choose_video_decoder(pipeline_ring *ring, int gpu) {
+    media_video_extras *extras = &ring->video_extras;
+    besra_video_decoder wanted = ring->options.video_decoder;
+    *extras = (media_video_extras){.keeps_sound = ring->options.needs_sound,
+                                   .uses_nvdec = wanted != BESRA_VIDEO_DECODER_CPU && gpu >= 0,
+                                   .device = gpu,
+                                   .observer = &ring->observer};
+    if (wanted == BESRA_VIDEO_DECODER_NVDEC && gpu < 0)
+        kit_notice(&ring->observer,
+                   "video is decoded on the CPU, because NVDEC needs the model on one GPU");
+    ring->files_at_once = extras->uses_nvdec ? count_files_at_once(ring, gpu) : 1;
+    double cores = (double)besra_available_cores() / (double)ring->files_at_once;
+    if (ring->files_at_once > 1) extras->cpu_threads = BESRA_MAX((int)cores, LEAST_CPU_THREADS);
+    if (wanted != BESRA_VIDEO_DECODER_AUTO) return;
+    extras->rival_cores = cores;
+    extras->has_told_of_cpu = &ring->has_told_of_cpu;
 }

@@ -110,6 +110,24 @@ static int32_t number_of(enum AVCodecID codec) {
     }
 }
 
+/* The driver is slow to answer, and many videos of one codec start together. */
+static void ask_driver(CUcontext context, decoder_caps *caps) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static CUcontext latest_context;
+    static decoder_caps latest;
+    pthread_mutex_lock(&lock);
+    if (context != latest_context || caps->codec != latest.codec || !latest.is_supported) {
+        latest_context = context;
+        latest = *caps;
+        if (!driver.cuCtxPushCurrent_v2(context)) {
+            if (nvcuvid.cuvidGetDecoderCaps(&latest)) latest.is_supported = false;
+            driver.cuCtxPopCurrent_v2(NULL);
+        }
+    }
+    *caps = latest;
+    pthread_mutex_unlock(&lock);
+}
+
 besra_status media_gpu_get_limits(const AVBufferRef *device, enum AVCodecID codec,
                                   media_gpu_limits *limits, besra_error *error) {
     decoder_caps caps = {.codec = number_of(codec), .chroma = CHROMA_420};
@@ -117,10 +135,7 @@ besra_status media_gpu_get_limits(const AVBufferRef *device, enum AVCodecID code
     if (caps.codec < 0)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "it is coded as %s, and NVDEC is used for h264, hevc, vp8 and vp9", name);
-    if (!driver.cuCtxPushCurrent_v2(cuda_of(device)->cuda_ctx)) {
-        if (nvcuvid.cuvidGetDecoderCaps(&caps)) caps.is_supported = false;
-        driver.cuCtxPopCurrent_v2(NULL);
-    }
+    ask_driver(cuda_of(device)->cuda_ctx, &caps);
     if (!caps.is_supported)
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "this GPU has no decoder for %s", name);
     *limits = (media_gpu_limits){.decoder_count = FFMAX(caps.decoder_count, 1),

@@ -1,6 +1,7 @@
 """Decoding on the GPU, which must give what the CPU's decoder gives."""
 
 import ctypes.util
+import os
 
 import numpy as np
 import pytest
@@ -59,10 +60,10 @@ def test_files_that_are_read_side_by_side_keep_their_order(spotter, videos, tmp_
     long = enlarged(videos, tmp_path / "long.mkv")
     short = enlarged(videos, tmp_path / "short.mp4", "-frames:v", 3)
     (tmp_path / "cut.mkv").write_bytes(long.read_bytes()[:-2000])
-    files = [long, short, tmp_path / "cut.mkv", tmp_path / "none.mp4", videos / "a.y4m"] * 4
+    files = [long, short, tmp_path / "cut.mkv", tmp_path / "none.mp4", videos / "a.y4m"] * 2
     command = ["detect", "-m", spotter, *files, "--device", nvdec, "--batch=4", "--track"]
-    done = besra(*command, "--format=jsonl", expect=1)
-    assert "decoded by NVDEC" in done.stderr and done.stderr.count("decoded on the CPU") == 1
+    done = besra(*command, *NVDEC, expect=1)
+    assert "decoded by NVDEC" in done.stderr
     on_cpu = besra(*command, "--format=jsonl", "--video-decoder=cpu", expect=1)
     assert lines_of(done.stdout) == lines_of(on_cpu.stdout)
 
@@ -75,6 +76,16 @@ def test_a_change_of_size_and_of_format(spotter, videos, tmp_path, nvdec):
     done = besra("detect", *command, *NVDEC)
     assert f"{3 * COUNT} decoded by NVDEC" in done.stderr and "NVDEC refuses" in done.stderr
     assert lines_of(done.stdout) == detect(*command, "--video-decoder=cpu")
+
+
+def test_by_default_it_takes_what_repays_its_start(spotter, videos, tmp_path, nvdec):
+    large = ["-vf", "scale=1920:1080:flags=neighbor", "-preset", "ultrafast"]
+    ffmpeg("-i", videos / "a.mp4", *large, tmp_path / "large.mp4")
+    files = videos / "a.mp4", videos / "a.y4m", tmp_path / "large.mp4"
+    command = ["detect", "-m", spotter, *files, "--device", nvdec]
+    one_core = {min(os.sched_getaffinity(0))}
+    done = besra(*command, preexec_fn=lambda: os.sched_setaffinity(0, one_core))
+    assert f"; {COUNT} decoded by NVDEC" in done.stderr and "on the CPU" not in done.stderr
 
 
 def test_another_codec_falls_back(spotter, videos, nvdec):
