@@ -176,7 +176,9 @@ def test_the_commands_for_those_who_migrate(prefix, workplace):
     for name, task in {"modnet": "matte", "monodepth2": "depth", "shelfnet": "semantic"}.items():
         write_frame_model(workplace, task).rename(f"{name}.onnx")
     # These need a camera, COCO or a model of a special kind, so only their options are looked up.
-    not_run = "/dev/video0|val2017|calib_images|frozen_inference_graph|prototxt|ddd.onnx"
+    not_run = (
+        "/dev/video0|val2017|calib_images|frozen_inference_graph|prototxt|ddd.onnx|centertrack"
+    )
     page = (prefix / "share/doc/besra/docs/migrating.md").read_text()
     ours = [row.split("|")[2] for row in page.splitlines() if row.startswith("| ")]
     commands = re.findall("`(besra [^`]*)`", " ".join(ours))

@@ -21,16 +21,16 @@ PAGES = [page for page in PAGES if COMMAND.search(page.read_text())]
 # Only the options of these are checked.
 NOT_RUN = {
     "a usage line": r"\[OPTION\]",
-    "needs a network, a GPU or man": r"://|hf:|--download|cuda|\| man",
+    "needs a network, man or certain hardware": r"://|hf:|--download|cuda|bf16|\| man",
     "runs until it is stopped, or for seconds": r"besra (serve|bench|probe) ",
-    "no such model is at hand": r"ddd\.onnx|model\.pb|my-detr|rtdetr",
+    "no such model is at hand": r"ddd\.onnx|centertrack|model\.pb|my-detr|rtdetr",
 }
 # What the pages call a file, and its place in the reference data.
 FILES = {
     "yolov4.cfg": "darknet/yolo-fastest-1.1.cfg",
     "yolov4.weights": "darknet/yolo-fastest-1.1.weights",
     "coco.names": "darknet/coco.names",
-    "best.onnx model.onnx yolo11n.onnx": "onnx/yolo11n-320-int8.onnx",
+    "best.onnx model.onnx yolo11n.onnx yolo11n.qdq.onnx": "onnx/yolo11n-320-int8.onnx",
     "yolo11n-seg.onnx": "tasks/yolov8n-seg-int8.onnx.xz",
     "yolo11n-pose.onnx": "tasks/yolo11n-pose-w8.onnx.xz",
     "yolo11n_float32.tflite": "tasks/yolov8n-int8.tflite.xz",
