@@ -50,7 +50,7 @@ static int open_pipeline(cli_job *job, const besra_sources *sources, const cli_s
     opening.every = (uint32_t)options->every;
     CLI_TRY(set_region(&options->region, &opening));
     if (options->video_decoder)
-        opening.video_decoder = BESRA_VIDEO_DECODER_CPU + options->video_decoder - 1;
+        opening.video_decoder = BESRA_VIDEO_DECODER_AUTO + options->video_decoder - 1;
     opening.first_source = job->first_source;
     opening.devices = options->device;
     opening.engine = &setup->engine;
