@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "cpu/chain.h"
+#include "cpu/finite.h"
+#include "cpu/isa/fallback.h"
 
 /* A kernel may load a whole vector from the last pixel of the arena's last tensor. */
 enum { VECTOR_SLACK = 64 };
@@ -99,7 +101,17 @@ const char *besra_cpu_kernel_name(const besra_cpu_program *program, int node) {
     return program->layers[node].name;
 }
 
-bool besra_cpu_copy_view(const besra_view *from, const besra_view *to) {
+void besra_cpu_copy_in(const besra_view *from, const besra_view *to) {
+    besra_walk walk;
+    besra_walk_of_copy(&walk, from, to);
+    besra_cpu_copy(&walk);
+}
+
+bool besra_cpu_copy_out(const besra_view *from, const besra_view *to) {
+    if (to->type == BESRA_F32) {
+        besra_cpu_copy_in(from, to);
+        return besra_cpu_are_finite(to->data, besra_shape_count(&to->shape), 1);
+    }
     besra_walk walk;
     uint32_t not_finite = 0;
     besra_walk_of_copy(&walk, from, to);

@@ -29,7 +29,9 @@ void besra_cpu_program_run(besra_cpu_program *program, int step_count);
 void besra_cpu_program_profile(besra_cpu_program *program, double *node_ms);
 const char *besra_cpu_kernel_name(const besra_cpu_program *program, int node);
 
-/* Between views of equal shape. Returns whether every element is finite. */
-bool besra_cpu_copy_view(const besra_view *from, const besra_view *to);
+/* Between views of equal shape. The second writes a dense one, and returns whether every element
+ * is finite. */
+void besra_cpu_copy_in(const besra_view *from, const besra_view *to);
+bool besra_cpu_copy_out(const besra_view *from, const besra_view *to);
 
 #endif

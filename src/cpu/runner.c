@@ -316,7 +316,7 @@ static besra_status cpu_run(besra_program *base, const besra_batch *frames,
     for (int i = frames != NULL; i < graph->input_count; i++) {
         besra_view to = besra_port_view(&graph->inputs[i], program->arena);
         besra_view from = besra_dense_view(inputs[i].data, graph->inputs[i].type, &to.shape);
-        besra_cpu_copy_view(&from, &to);
+        besra_cpu_copy_in(&from, &to);
     }
     besra_cpu_program_run(program, program->plan->step_count);
     *not_finite =
@@ -324,7 +324,7 @@ static besra_status cpu_run(besra_program *base, const besra_batch *frames,
     for (int i = graph->output_count - graph->plane_count - 1; i >= 0; i--) {
         besra_view from = besra_port_view(&graph->outputs[i], program->arena);
         besra_view to = besra_dense_view(outputs[i].data, graph->outputs[i].type, &from.shape);
-        if (!besra_cpu_copy_view(&from, &to)) *not_finite = i;
+        if (!besra_cpu_copy_out(&from, &to)) *not_finite = i;
     }
     return BESRA_OK;
 }

@@ -1,20 +1,9 @@
 /* From the levels of a head to detections: decode, threshold and NMS. */
+#include "cpu/finite.h"
 #include "cpu/post.h"
 #include "post/suppress.h"
 
 enum { CELLS_PER_TASK = 128 };
-
-/* Whether all are finite. Adding 1 to an exponent carries into the sign only from the largest. */
-static bool are_finite(const float *fields, int64_t count, int64_t stride) {
-    uint32_t carries = 0;
-    if (stride == 1) /* Spelled out, so that it is vectorised. */
-        for (int64_t i = 0; i < count; i++)
-            carries |= (besra_float_bits(fields[i]) & 0x7f800000u) + 0x800000u;
-    else
-        for (int64_t i = 0; i < count; i++)
-            carries |= (besra_float_bits(fields[i * stride]) & 0x7f800000u) + 0x800000u;
-    return carries >> 31 == 0;
-}
 
 static const float *fields_of(besra_level_row row, int plane) {
     return (const float *)row.level->planes[plane].data +
@@ -28,14 +17,16 @@ static bool plane_is_finite(besra_level_row first, int plane, int cell_count) {
     for (first.anchor = 0; first.anchor < runs.count; first.anchor++) {
         const float *fields = fields_of(first, plane);
         if (p->cell_stride == (int64_t)runs.length * p->field_stride)
-            is_finite &= are_finite(fields, (int64_t)runs.length * cell_count, p->field_stride);
+            is_finite &=
+                besra_cpu_are_finite(fields, (int64_t)runs.length * cell_count, p->field_stride);
         else if (runs.length < 8 || p->cell_stride < p->field_stride)
             for (int64_t i = 0; i < runs.length; i++)
-                is_finite &= are_finite(fields + i * p->field_stride, cell_count, p->cell_stride);
+                is_finite &=
+                    besra_cpu_are_finite(fields + i * p->field_stride, cell_count, p->cell_stride);
         else
             for (int64_t cell = 0; cell < cell_count; cell++)
-                is_finite &=
-                    are_finite(fields + cell * p->cell_stride, runs.length, p->field_stride);
+                is_finite &= besra_cpu_are_finite(fields + cell * p->cell_stride, runs.length,
+                                                  p->field_stride);
     }
     return is_finite;
 }
