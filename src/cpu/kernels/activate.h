@@ -39,9 +39,10 @@ VEC_INLINE vec vec_exp(vec x) {
 
 /* For a divisor that is finite, and not near 0. */
 VEC_INLINE vec vec_quotient(vec dividend, vec divisor) {
-#ifdef BESRA_ISA_AVX512
+#if (defined(BESRA_ISA_AVX512) || defined(BESRA_ISA_AVX512_BF16)) && !defined(BESRA_STAND_IN)
     /* A division takes 11 cycles there. One of Newton's steps makes 14 bits into 23. */
     vec inverse = _mm512_rcp14_ps(divisor), quotient = dividend * inverse;
+    if (sizeof(element) < sizeof(float)) return quotient; /* Ample for 16-bit maps. */
     return vec_fma(vec_fma(-quotient, divisor, dividend), inverse, quotient);
 #else
     return dividend / divisor;

@@ -90,7 +90,8 @@ static void attention_task(const void *context, int64_t task, int worker) {
     float *keys = besra_cpu_scratch(layer, worker);
     float *values = keys + s->padded_keys * s->depth;
     float *scores = values + s->padded_keys * s->padded_value_depth;
-    pack_head(s, head, *(const float *)layer->node->attrs, keys, values);
+    if (!besra_cpu_scratch_holds(layer, worker, head))
+        pack_head(s, head, *(const float *)layer->node->attrs, keys, values);
     for (; first < end; first += ROWS) {
         const float *rows[ROWS];
         float shares[ROWS];

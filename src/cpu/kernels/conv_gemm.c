@@ -137,7 +137,10 @@ static void gemm_task(const void *context, int64_t task, int worker) {
                          .taps = s->conv.taps,
                          .depth = s->conv.group_channels,
                          .first_pixel = (int32_t)first,
-                         .pixel_count = count};
+                         .pixel_count = count,
+                         .prefetches_inputs =
+                             besra_conv_is_pointwise(&s->conv) && is_uncached(&s->conv.in),
+                         .prefetches_outputs = is_uncached(&s->conv.out)};
     if (!besra_cpu_scratch_holds(layer, worker, pixel_part)) fill_table(s, &block, table);
     multiply_panels(&s->conv, &s->panels, &block, (int)(s->panels.count * panel_part / panel_parts),
                     (int)(s->panels.count * (panel_part + 1) / panel_parts));
@@ -145,6 +148,9 @@ static void gemm_task(const void *context, int64_t task, int worker) {
 
 static void gemm_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     gemm_state s = *(const gemm_state *)layer->state;
+    /* A chain's own buffers are in the cache. */
+    bool reads_far = strip.in.data == s.conv.in.data && is_uncached(&strip.in);
+    bool writes_far = strip.out.data == s.conv.out.data && is_uncached(&strip.out);
     s.conv.in = strip.in;
     s.conv.out = strip.out;
     for (int64_t first = strip.first * strip.out.w, end = strip.end * strip.out.w; first < end;
@@ -156,7 +162,9 @@ static void gemm_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
                              .taps = s.conv.taps,
                              .depth = s.conv.group_channels,
                              .first_pixel = (int32_t)first,
-                             .pixel_count = count};
+                             .pixel_count = count,
+                             .prefetches_inputs = reads_far && besra_conv_is_pointwise(&s.conv),
+                             .prefetches_outputs = writes_far};
         fill_table(&s, &block, strip.scratch);
         multiply_panels(&s.conv, &s.panels, &block, 0, s.panels.count);
     }

@@ -67,8 +67,21 @@ static void copy_line(const stem_state *s, int64_t image, int64_t y, float *line
     memset(to, 0, (size_t)((s->columns - before - count) * in.c) * sizeof(float));
 }
 
+/* The input rows that the output row after this one is the first to read. */
+static void ask_for_next_rows(const besra_conv_shape *conv, int64_t row, pixel_block *block) {
+    const besra_map *in = &conv->in;
+    const besra_window_axis *down = &conv->window.y;
+    int64_t first = besra_window_position(down, row % conv->out.h, down->size);
+    int64_t row_floats = (int64_t)in->w * in->pitch;
+    if (first < 0 || first + down->stride > in->h || in->pitch > LINE_FLOATS) return;
+    block->next_inputs = (const float *)in->data + (row / conv->out.h * in->h + first) * row_floats;
+    block->next_input_floats = down->stride * row_floats;
+}
+
 static void stem_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     stem_state state = *(const stem_state *)layer->state;
+    bool reads_far = strip.in.data == state.conv.in.data && is_uncached(&strip.in);
+    bool writes_far = strip.out.data == state.conv.out.data && is_uncached(&strip.out);
     state.conv.in = strip.in;
     state.conv.out = strip.out;
     const stem_state *s = &state;
@@ -98,7 +111,9 @@ static void stem_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
                              .taps = size,
                              .depth = window->x.size * conv->in.c,
                              .first_pixel = (int32_t)(row * width),
-                             .pixel_count = (int32_t)width};
+                             .pixel_count = (int32_t)width,
+                             .prefetches_outputs = writes_far};
+        if (reads_far) ask_for_next_rows(conv, row, &block);
         multiply_panels(conv, &s->panels, &block, 0, s->panels.count);
     }
 }

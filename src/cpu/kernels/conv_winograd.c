@@ -21,9 +21,11 @@ enum {
 
 /* Estimated cycles for one vector, on a core with two FMA units. */
 #define FMA_CYCLES 0.57
+#define NARROW_FMA_CYCLES 0.9 /* In a panel of one vector, which is bound by its loads. */
 enum {
     INPUT_TRANSFORM_CYCLES = 5,  /* At each point. */
     OUTPUT_TRANSFORM_CYCLES = 4, /* Likewise. */
+    POINT_CYCLES = 12,           /* For the addresses and loops of each, whatever the channels. */
     WEIGHT_TRANSFORM_CYCLES = 70 /* For all points. */
 };
 
@@ -55,9 +57,10 @@ static double winograd_cost(const besra_node *node) {
     double side = point_count(conv.window.x.stride);
     double tiles = BESRA_MAX(count_tiles(&conv.out), ROWS - 1);
     double inputs = (double)besra_ceil_div(conv.in.c, LANES);
-    double outputs = (double)besra_ceil_div(conv.out.c, WIDTH) * VECTORS;
-    double point_cycles = (FMA_CYCLES * conv.in.c + OUTPUT_TRANSFORM_CYCLES) * outputs +
-                          INPUT_TRANSFORM_CYCLES * inputs;
+    double outputs = (double)besra_ceil_div(conv.out.c, LANES);
+    double fma_cycles = outputs == 1 ? NARROW_FMA_CYCLES : FMA_CYCLES;
+    double point_cycles = (fma_cycles * conv.in.c + OUTPUT_TRANSFORM_CYCLES) * outputs +
+                          INPUT_TRANSFORM_CYCLES * inputs + POINT_CYCLES;
     double blocks = ceil(tiles / LEAST_BLOCK_TILES);
     double weight_cycles = WEIGHT_TRANSFORM_CYCLES * blocks * conv.in.c * outputs;
     return tiles * side * side * point_cycles + weight_cycles;
@@ -143,6 +146,10 @@ VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile
     int64_t top = besra_window_position(&state->conv.window.y, place.y, 0);
     int64_t left = besra_window_position(&state->conv.window.x, place.x, 0);
     bool has_all_rows = top >= 0 && top + side <= in.h;
+    for (int y = 0; y < side && has_all_rows && is_uncached(&in); y++)
+        prefetch_pixels(&in,
+                        ((int64_t)place.image * in.h + top + y) * in.w + BESRA_MAX(left + side, 0),
+                        (int64_t)TILE_SIDE * stride, 0, in.c);
     for (int64_t c = 0; c < in.c; c += LANES) {
         vec columns[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], points[MOST_POINTS];
         for (int x = 0; x < side; x++) {
@@ -169,9 +176,10 @@ VEC_INLINE void transform_tile(int stride, const winograd_state *state, int tile
     }
 }
 
-VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels, float *out,
-                                int64_t point_stride) {
-    for (int64_t i = 0; i < channels * VECTORS; i++, taps += (int64_t)TAPS * LANES, out += LANES) {
+VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels, int vectors,
+                                float *out, int64_t point_stride) {
+    const int64_t taps_stride = (int64_t)TAPS * WIDTH / vectors;
+    for (int64_t i = 0; i < channels * vectors; i++, taps += taps_stride, out += LANES) {
         vec columns[3][WEIGHT_POINTS], points[WEIGHT_POINTS];
         UNROLLED for (int64_t x = 0; x < 3; x++)
             transform_weights(stride, vec_load(taps + x * LANES), vec_load(taps + (3 + x) * LANES),
@@ -189,22 +197,26 @@ VEC_INLINE void transform_chunk(int stride, const float *taps, int64_t channels,
 typedef struct {
     int64_t channels, chunk_size;
     int groups, full_groups; /* Of ROWS tiles; the others have one fewer. */
+    int vectors;             /* VECTORS; or 1, in a last panel that needs no more. */
     bool is_first;
     prefetcher ahead;
 } chunk_job;
 
-VEC_INLINE void multiply_group(int rows, const chunk_job *job, const float *inputs,
+VEC_INLINE void multiply_group(int rows, int vectors, const chunk_job *job, const float *inputs,
                                const float *weights, vec *products) {
     const float *tiles[ROWS];
     vec sums[ROWS * VECTORS];
     UNROLLED for (int row = 0; row < rows; row++) tiles[row] = inputs + row * job->chunk_size;
     if (job->is_first) {
-        UNROLLED for (int i = 0; i < rows * VECTORS; i++) sums[i] = vec_all(0);
+        UNROLLED for (int i = 0; i < rows * vectors; i++) sums[i] = vec_all(0);
     } else {
-        UNROLLED for (int i = 0; i < rows * VECTORS; i++) sums[i] = products[i];
+        UNROLLED for (int i = 0; i < rows * vectors; i++) sums[i] = products[i * VECTORS / vectors];
     }
-    multiply_tile(sums, rows, VECTORS, tiles, 0, weights, job->channels);
-    UNROLLED for (int i = 0; i < rows * VECTORS; i++) products[i] = sums[i];
+    if (vectors == 1)
+        multiply_narrow_tile(sums, rows, tiles, 0, weights, job->channels);
+    else
+        multiply_tile(sums, rows, vectors, tiles, 0, weights, job->channels);
+    UNROLLED for (int i = 0; i < rows * vectors; i++) products[i * VECTORS / vectors] = sums[i];
 }
 
 static __attribute__((noinline)) void multiply_point(chunk_job *job, const float *inputs,
@@ -212,13 +224,21 @@ static __attribute__((noinline)) void multiply_point(chunk_job *job, const float
     for (int group = 0; group < job->groups; group++) {
         int64_t rows = group < job->full_groups ? ROWS : ROWS - 1;
         prefetch_some(&job->ahead);
-        if (rows == ROWS)
-            multiply_group(ROWS, job, inputs, weights, products);
+        if (job->vectors == 1 && rows == ROWS)
+            multiply_group(ROWS, 1, job, inputs, weights, products);
+        else if (job->vectors == 1)
+            multiply_group(ROWS - 1, 1, job, inputs, weights, products);
+        else if (rows == ROWS)
+            multiply_group(ROWS, VECTORS, job, inputs, weights, products);
         else
-            multiply_group(ROWS - 1, job, inputs, weights, products);
+            multiply_group(ROWS - 1, VECTORS, job, inputs, weights, products);
         inputs += rows * job->chunk_size;
         products += rows * VECTORS;
     }
+}
+
+static int vectors_of(const winograd_state *s, int panel) {
+    return s->conv.out.c - panel * WIDTH > LANES ? VECTORS : 1;
 }
 
 VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, int tiles,
@@ -228,12 +248,14 @@ VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, i
     const float *taps = s->panels + panel * channels * per_channel, *inputs = scratch;
     const float *end = s->panels + s->panel_count * channels * per_channel;
     float *weights = scratch + s->weights_start;
-    chunk_job job = {.chunk_size = s->chunk_size, .groups = (int)besra_ceil_div(tiles, ROWS)};
+    chunk_job job = {.chunk_size = s->chunk_size,
+                     .groups = (int)besra_ceil_div(tiles, ROWS),
+                     .vectors = vectors_of(s, panel)};
     job.full_groups = tiles - job.groups * (ROWS - 1);
     for (int64_t c = 0; c < channels; c += CHUNK) {
         job.channels = BESRA_MIN(CHUNK, channels - c);
         job.is_first = c == 0;
-        transform_chunk(stride, taps, job.channels, weights, s->weight_stride);
+        transform_chunk(stride, taps, job.channels, job.vectors, weights, s->weight_stride);
         taps += job.channels * per_channel;
         job.ahead = plan_prefetch(taps, BESRA_MIN(s->chunk_size * per_channel, end - taps),
                                   (int64_t)job.groups * side * side);
@@ -247,7 +269,7 @@ VEC_INLINE void multiply_panel(int stride, const winograd_state *s, int panel, i
     }
 }
 
-VEC_INLINE void tile_epilogue(int stride, const winograd_state *state, int tile,
+VEC_INLINE void tile_epilogue(int stride, int vectors, const winograd_state *state, int tile,
                               const float *products, int channel) {
     const int side = point_count(stride);
     const besra_conv_shape *conv = &state->conv;
@@ -258,8 +280,10 @@ VEC_INLINE void tile_epilogue(int stride, const winograd_state *state, int tile,
                           .pixel_count = BESRA_MIN(TILE_SIDE, width - place.x),
                           .channel = channel,
                           .channel_count = BESRA_MIN(WIDTH, conv->out.c - channel)};
+    for (int y = 0; y < height && is_uncached(&conv->out); y++)
+        prefetch_outputs(conv, block.pixel + y * width + TILE_SIDE, TILE_SIDE, channel, WIDTH);
     vec rows[VECTORS][MOST_POINTS][TILE_SIDE], points[MOST_POINTS];
-    for (int64_t v = 0; v < VECTORS; v++) {
+    for (int64_t v = 0; v < vectors; v++) {
         const float *from = products + v * LANES;
         for (int x = 0; x < side; x++, from += point_stride) {
             UNROLLED for (int64_t y = 0; y < side; y++) points[y] =
@@ -267,24 +291,15 @@ VEC_INLINE void tile_epilogue(int stride, const winograd_state *state, int tile,
             transform_outputs(stride, points, rows[v][x]);
         }
     }
-    const int vectors = (block.channel_count + LANES - 1) / LANES;
     for (int y = 0; y < height; y++, block.pixel += width) {
         vec sums[TILE_SIDE * VECTORS], line[TILE_SIDE];
-        UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
+        UNROLLED for (int64_t v = 0; v < vectors; v++) {
             UNROLLED for (int x = 0; x < side; x++) points[x] = rows[v][x][y];
             transform_outputs(stride, points, line);
             vec bias = vec_load(state->bias + channel + v * LANES);
-            UNROLLED for (int64_t x = 0; x < TILE_SIDE; x++) sums[x * VECTORS + v] = line[x] + bias;
+            UNROLLED for (int64_t x = 0; x < TILE_SIDE; x++) sums[x * vectors + v] = line[x] + bias;
         }
-        if (block.pixel_count == TILE_SIDE && vectors == VECTORS) {
-            finish_tile(conv, sums, TILE_SIDE, VECTORS, block);
-            continue;
-        }
-        vec spilled[TILE_SIDE * VECTORS];
-        UNROLLED for (int i = 0; i < TILE_SIDE * VECTORS; i++) {
-            if (i % VECTORS < vectors) spilled[i / VECTORS * vectors + i % VECTORS] = sums[i];
-        }
-        run_epilogue(conv, spilled, block);
+        finish_tile(conv, sums, TILE_SIDE, vectors, block);
     }
 }
 
@@ -300,9 +315,13 @@ VEC_INLINE void run_task(int stride, const besra_cpu_layer *layer, int64_t task,
     for (int panel = (int)(s->panel_count * part / s->panel_blocks);
          panel < s->panel_count * (part + 1) / s->panel_blocks; panel++) {
         multiply_panel(stride, s, panel, tiles, scratch);
-        for (int i = 0; i < tiles; i++)
-            tile_epilogue(stride, s, first + i, scratch + s->products_start + (int64_t)i * WIDTH,
-                          panel * WIDTH);
+        const float *products = scratch + s->products_start;
+        for (int i = 0; i < tiles; i++, products += WIDTH) {
+            if (vectors_of(s, panel) == 1)
+                tile_epilogue(stride, 1, s, first + i, products, panel * WIDTH);
+            else
+                tile_epilogue(stride, VECTORS, s, first + i, products, panel * WIDTH);
+        }
     }
 }
 

@@ -77,7 +77,9 @@ VEC_INLINE void finish_tile(const besra_conv_shape *conv, vec *sums, int pixels,
     const int last_lanes = block.channel_count - (int)last * LANES;
     if (last_lanes == LANES) {
         EACH_PIXEL(i, pixels, block) {
-            EACH_VECTOR(v, vectors) map_store(out + i * pitch + v * LANES, sums[i * vectors + v]);
+            EACH_VECTOR(v, vectors) map_store(out + v * LANES, sums[i * vectors + v]);
+            out += pitch;
+            __asm__("" : "+r"(out)); /* Or the compiler works out every address, and spills them. */
         }
         return;
     }

@@ -8,6 +8,7 @@ enum {
     CACHED_FLOATS = 4096,        /* Of weights, in the first-level cache. */
     STREAMED_FLOATS = 64 * 1024, /* In the second. */
     LARGE_OUTPUT = 1 << 20,
+    FEW_TILES = 40,
     FAR_FLOATS = 2048 /* A panel of this size is worth prefetching. */
 };
 
@@ -93,12 +94,26 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
     const int64_t left = panels->group_size * conv->groups - place.offset - floats;
     const int first_channel = place.group * conv->group_filters + place.filter_in_group;
     const int channel_count = BESRA_MIN(count * width, conv->group_filters - place.filter_in_group);
+    const int64_t tiles = besra_ceil_div(block->pixel_count, rows);
+    const bool is_far = floats >= FAR_FLOATS && left > 0;
+    /* With few tiles, the next panels come during the multiplications; otherwise between tiles. */
+    const bool is_narrow = vectors == 1 && LANES == 16;
+    const bool is_paced = is_far && left >= floats && tiles <= FEW_TILES && !is_narrow;
+    const int64_t pace = is_paced ? BESRA_MIN(besra_ceil_div(width, tiles), LINE_FLOATS) : 0;
+    const float *next_weights = first_panel + floats;
     prefetcher ahead =
-        plan_prefetch(first_panel + floats, floats >= FAR_FLOATS ? BESRA_MIN(floats, left) : 0,
-                      besra_ceil_div(block->pixel_count, rows));
+        plan_prefetch(next_weights, is_far && !pace ? BESRA_MIN(floats, left) : 0, tiles);
+    prefetcher inputs =
+        plan_prefetch(block->next_inputs, place.offset ? 0 : block->next_input_floats, tiles);
     for (int tile = 0; tile < block->pixel_count; tile += rows) {
         const float *panel = first_panel;
+        const int64_t next_pixel = block->first_pixel + tile + rows;
         prefetch_some(&ahead);
+        prefetch_some(&inputs);
+        if (block->prefetches_inputs && place.offset == 0)
+            prefetch_pixels(&conv->in, next_pixel, rows, 0, conv->in.c);
+        if (block->prefetches_outputs)
+            prefetch_outputs(conv, next_pixel, rows, first_channel, channel_count);
         for (int channel = 0; channel < channel_count; channel += width) {
             vec sums[MOST_SUMS];
             UNROLLED for (int i = 0; i < rows * vectors; i++) sums[i] =
@@ -108,10 +123,13 @@ VEC_INLINE void multiply_run(int vectors, const besra_conv_shape *conv, const co
             int64_t offset = (int64_t)place.group * conv->group_channels;
             int taps_left = block->taps;
             do {
-                panel =
-                    vectors == 1 && LANES == 16
-                        ? multiply_narrow_tile(sums, rows, pixels, offset, panel, block->depth)
-                        : multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
+                if (is_narrow)
+                    panel = multiply_narrow_tile(sums, rows, pixels, offset, panel, block->depth);
+                else if (pace)
+                    panel = multiply_tile_and_prefetch(sums, rows, vectors, pixels, offset, panel,
+                                                       block->depth, &next_weights, pace);
+                else
+                    panel = multiply_tile(sums, rows, vectors, pixels, offset, panel, block->depth);
                 pixels += block->table_stride;
                 offset += block->tap_stride;
             } while (--taps_left);

@@ -20,6 +20,11 @@ typedef struct {
     int64_t table_stride, tap_stride;
     int taps, depth;
     int32_t first_pixel, pixel_count; /* In the output. */
+    /* Whether each tile asks for the next one's inputs, of a pointwise layer; and for its outputs
+     * and residuals. */
+    bool prefetches_inputs, prefetches_outputs;
+    const float *next_inputs; /* Optional: so many floats to fetch for the next block. */
+    int64_t next_input_floats;
 } pixel_block;
 
 #define pack_panels ISA_SYMBOL(pack_panels)

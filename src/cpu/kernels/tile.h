@@ -8,19 +8,41 @@
 enum { MOST_SUMS = REGISTERS * 3 / 4, MOST_ROWS = 8, LINE_FLOATS = 16 };
 #define TILE_ROWS(vectors) BESRA_MIN(MOST_SUMS / (vectors), MOST_ROWS)
 
+/* sums[row][v] += rows[row][k] * weights[v] */
+VEC_INLINE void multiply_step(vec *sums, int row_count, int vectors, const float *const *rows,
+                              int64_t k, const float *weights) {
+    UNROLLED for (int row = 0; row < row_count; row++) {
+        vec input = vec_all(rows[row][k]);
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            vec *sum = &sums[row * vectors + v];
+            *sum = vec_fma(input, vec_load(weights + (int64_t)v * LANES), *sum);
+        }
+    }
+}
+
 /* sums[row][v] += sum over k of rows[row][offset + k] * panel[k][v]. Returns the panel's end. */
 VEC_INLINE const float *multiply_tile(vec *sums, int row_count, int vectors,
                                       const float *const *rows, int64_t offset, const float *panel,
                                       int64_t depth) {
     int64_t k = offset;
     do {
-        UNROLLED for (int row = 0; row < row_count; row++) {
-            vec input = vec_all(rows[row][k]);
-            UNROLLED for (int v = 0; v < vectors; v++) {
-                vec *sum = &sums[row * vectors + v];
-                *sum = vec_fma(input, vec_load(panel + (int64_t)v * LANES), *sum);
-            }
-        }
+        multiply_step(sums, row_count, vectors, rows, k, panel);
+        panel += (int64_t)vectors * LANES;
+    } while (++k < offset + depth);
+    return panel;
+}
+
+/* The same, fetching from *ahead meanwhile, which moves by `pace` floats for each k. Where the
+ * tiles are few, so many lines at once would stall the core until most had come. */
+VEC_INLINE const float *multiply_tile_and_prefetch(vec *sums, int row_count, int vectors,
+                                                   const float *const *rows, int64_t offset,
+                                                   const float *panel, int64_t depth,
+                                                   const float **ahead, int64_t pace) {
+    int64_t k = offset;
+    do {
+        __builtin_prefetch(*ahead, 0, 2);
+        *ahead += pace;
+        multiply_step(sums, row_count, vectors, rows, k, panel);
         panel += (int64_t)vectors * LANES;
     } while (++k < offset + depth);
     return panel;
@@ -50,16 +72,40 @@ VEC_INLINE const float *multiply_narrow_tile(vec *sums, int row_count, const flo
     return panel;
 }
 
-/* Weights that are needed next, fetched from main memory a few lines with each tile. */
+/* A map of this many floats is not in the core's caches when its layer starts. */
+enum { UNCACHED_FLOATS = 128 * 1024 };
+
+static inline bool is_uncached(const besra_map *map) {
+    return (int64_t)map->n * map->h * map->w * map->c >= UNCACHED_FLOATS;
+}
+
+/* Asks for some channels of so many pixels, as far as the map has them. */
+VEC_INLINE void prefetch_pixels(const besra_map *map, int64_t first, int64_t count, int channel,
+                                int channel_count) {
+    const int64_t end = BESRA_MIN(first + count, (int64_t)map->n * map->h * map->w);
+    const int end_channel = BESRA_MIN(channel + channel_count, map->c);
+    for (int64_t pixel = first; pixel < end; pixel++)
+        for (int c = channel; c < end_channel; c += LINE_FLOATS)
+            __builtin_prefetch((const float *)map->data + pixel * map->pitch + c, 0, 2);
+}
+
+/* What is needed next, fetched from main memory a few lines with each tile. */
 typedef struct {
     const float *next, *end;
     int64_t lines_each;
 } prefetcher;
 
 static inline prefetcher plan_prefetch(const float *first, int64_t floats, int64_t tiles) {
+    if (!floats) return (prefetcher){0};
     return (prefetcher){.next = first,
                         .end = first + floats,
                         .lines_each = besra_ceil_div(floats, tiles * LINE_FLOATS)};
+}
+
+VEC_INLINE void prefetch_outputs(const besra_conv_shape *conv, int64_t first, int64_t count,
+                                 int channel, int channel_count) {
+    prefetch_pixels(&conv->out, first, count, channel, channel_count);
+    if (conv->residual.data) prefetch_pixels(&conv->residual, first, count, channel, channel_count);
 }
 
 VEC_INLINE void prefetch_some(prefetcher *ahead) {
