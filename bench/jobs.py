@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import DATA, PROGRAM, ROOT, besra_json, find_cfg, print_table
@@ -67,23 +68,41 @@ def speed(folder: Path, device: str) -> None:
     print_table(["Model", "Files to jsonl, images/s", "`bench`", "Ratio"], rows)
 
 
+def rate_on(allowed: list[int], flags: list[object], folder: Path) -> tuple[float, float]:
+    """Pictures a second after the first, and peak megabytes. It ties this thread to those cores."""
+    os.sched_setaffinity(0, allowed)
+    pictures = list(folder.iterdir())
+    loading = run("detect", *flags, pictures[0])[0]
+    seconds, megabytes = run("detect", *flags, folder)
+    return (len(pictures) - 1) / (seconds - loading), megabytes
+
+
 def cores(folder: Path, device: str) -> None:
-    """The rate on one core and on all, without the time to load the model."""
+    """The rate on one core and on all, without the time to load the model. Cores may share caches
+    and units, so a job of its own on each shows what the machine has to give."""
     every = sorted(os.sched_getaffinity(0))
     rows = []
     for model, per_core in FOLDER_MODELS.items():
-        flags = ["-m", DATA / model, "--device", device, "--overwrite", "-o", folder / "out.jsonl"]
-        figures = []
-        for allowed in (every[:1], every):
-            os.sched_setaffinity(0, allowed)
-            pictures = make_folder(folder, per_core * len(allowed))
-            loading = run("detect", *flags, next(pictures.iterdir()))[0]
-            seconds, megabytes = run("detect", *flags, pictures)
-            figures += [(per_core * len(allowed) - 1) / (seconds - loading), megabytes]
-            shutil.rmtree(pictures)
-        rows.append([Path(model).stem, *figures, figures[2] / figures[0]])
-    many = f"{len(every)} cores"
-    print_table(["Model", "One core, images/s", "Peak MB", many, "Peak MB", "Gain"], rows)
+        flags: list[object] = [
+            "-m",
+            DATA / model,
+            "--device",
+            device,
+            "--format",
+            "jsonl",
+            "--quiet",
+        ]
+        few, many = make_folder(folder, per_core), make_folder(folder, per_core * len(every) + 1)
+        with ThreadPoolExecutor(len(every)) as pool:
+            alone = pool.submit(rate_on, every[:1], flags, few).result()
+            together = pool.submit(rate_on, every, flags, many).result()
+            jobs = [pool.submit(rate_on, [core], flags, few) for core in every]
+            apart = sum(job.result()[0] for job in jobs)
+        rows.append([Path(model).stem, *alone, *together, together[0] / alone[0], apart / alone[0]])
+        shutil.rmtree(few)
+        shutil.rmtree(many)
+    header = ["Model", "One core, images/s", "Peak MB", f"{len(every)} cores", "Peak MB", "Gain"]
+    print_table([*header, "Gain of a job on each core"], rows)
 
 
 def memory(folder: Path, device: str) -> None:

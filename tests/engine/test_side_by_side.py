@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.detr import write_detr
 from support.engine import Engine, Model
+from support.headers import ffi
+from support.library import call, create, struct
 from support.places import besra
 from support.program import lines_of, number_of, write_numbered
 
@@ -50,3 +52,22 @@ def test_a_folder_keeps_its_order_and_its_failures(spotter, tmp_path):
     assert done.stdout == besra("detect", *flags, "--threads", 1, expect=1).stdout
     for number, line in enumerate(lines_of(done.stdout)):
         assert "error" in line if number % 17 == 1 else number_of(line) == number % 32
+
+
+@pytest.mark.parametrize(
+    ("pictures", "threads", "side", "expected"),
+    [(64, 16, 640, 16), (64, 1, 640, 0), (7, 16, 640, 0), (20, 16, 640, 4), (64, 16, 2048, 2)],
+)
+def test_a_job_runs_as_many_as_its_pictures_and_their_size_allow(
+    spotter, tmp_path, pictures, threads, side, expected
+):
+    for number in range(pictures):
+        write_numbered(tmp_path / f"in/{number}.png", number)
+    model, sources = Model(spotter), create("sources_create", None)
+    folder = ffi.new("char[]", bytes(tmp_path / "in"))
+    call("sources_add", sources, ffi.new("char *[]", [folder]), 1)
+    options = struct("engine_options", threads=threads, width=side, height=side)
+    call("pipeline_choose_engine", model.handle, sources, "cpu", options)
+    call("sources_destroy", sources)
+    assert options.side_by_side == expected
+    assert options.in_flight > expected
