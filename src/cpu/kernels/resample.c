@@ -85,14 +85,6 @@ const besra_cpu_kernel ISA_SYMBOL(upsample) = {.name = "upsample",
                                                .prepare = prepare_rows,
                                                .task = upsample_task};
 
-const besra_cpu_kernel ISA_SYMBOL(int8_upsample) = {.name = "int8_upsample",
-                                                    .op = &besra_op_upsample,
-                                                    .supports = any_node,
-                                                    .cost = NULL,
-                                                    .prepare = prepare_rows,
-                                                    .task = upsample_task,
-                                                    .takes_int8 = true};
-
 static bool is_between_maps(const besra_node *node) {
     return besra_value_is_map(node->inputs[0]) && besra_value_is_map(node->output);
 }
