@@ -1,8 +1,8 @@
 #include "engine/background.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
+
+#include "base/threads.h"
 
 struct besra_background {
     besra_background_task *run;
@@ -34,16 +34,6 @@ static void *run_tasks(void *argument) {
     return NULL;
 }
 
-/* Signals are for the host program's threads. */
-static bool start_thread(besra_background *own) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&own->thread, NULL, run_tasks, own);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !failure;
-}
-
 besra_status besra_background_start(besra_background_task *run, int capacity,
                                     besra_background **out, besra_error *error) {
     besra_background *own = malloc(sizeof *own + (size_t)capacity * sizeof *own->arguments);
@@ -52,14 +42,12 @@ besra_status besra_background_start(besra_background_task *run, int capacity,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER,
                               .capacity = capacity};
-    if (start_thread(own)) {
+    besra_status status = besra_thread_start(&own->thread, run_tasks, own, 1, error);
+    if (status == BESRA_OK)
         *out = own;
-        return BESRA_OK;
-    }
-    free(own);
-    return BESRA_FAIL(error, BESRA_ERR_MEMORY,
-                      "a thread could not be started; raise the limit on threads, or use "
-                      "besra_engine_detect, which needs none");
+    else
+        free(own);
+    return status;
 }
 
 void besra_background_stop(besra_background *background) {

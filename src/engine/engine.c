@@ -311,7 +311,8 @@ static besra_status enqueue(besra_engine *engine, const besra_frame *frames, siz
     if (!engine->composer && !engine->network->model->head.from_tail) {
         own->place = FLIGHT_IN_SLOT;
         BESRA_TRY(start_runs(own, error));
-    } else if (engine->composer && !may_block && !engine->compiler.runner->is_host) {
+    } else if (engine->composer && !may_block && !engine->compiler.runner->is_host &&
+               !besra_frames_are_tied_to_thread(own->frames, own->count)) {
         own->place = FLIGHT_IN_BACKGROUND;
         BESRA_TRY(start_in_background(engine, own, error));
     } else {

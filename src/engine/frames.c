@@ -127,3 +127,15 @@ besra_status besra_frame_read_previous(besra_frame *frame, size_t index, besra_f
     frame->previous = previous;
     return status;
 }
+
+static bool is_tied_to_thread(const besra_frame *frame) {
+    enum { PER_THREAD_STREAM = 2 };
+    return frame && frame->memory == BESRA_MEMORY_DEVICE &&
+           (uintptr_t)frame->stream == PER_THREAD_STREAM;
+}
+
+bool besra_frames_are_tied_to_thread(const besra_frame *frames, int count) {
+    for (int i = 0; i < count; i++)
+        if (is_tied_to_thread(&frames[i]) || is_tied_to_thread(frames[i].previous)) return true;
+    return false;
+}

@@ -12,6 +12,10 @@ besra_status besra_frame_read(const besra_frame *frames, size_t index, besra_fra
 besra_status besra_frame_read_previous(besra_frame *frame, size_t index, besra_frame *previous,
                                        besra_error *error);
 
+/* Whether any is written on CUDA's per-thread stream, whose handle means another one to each
+ * thread. */
+bool besra_frames_are_tied_to_thread(const besra_frame *frames, int count);
+
 /* EXIF's orientations 5 to 8 make the stored rows the upright picture's columns. */
 static inline bool besra_frame_is_transposed(const besra_frame *frame) {
     return frame->orientation >= 5;

@@ -187,8 +187,10 @@ static void plan_field(const besra_network *network, int index, besra_task_plan 
     case BESRA_HEAD_MOTION: break;
     }
     if (!network->model->head.takes_previous_frame) return;
+    enum { MOTION_FIELDS = 2 }; /* x and y, which end the row. */
     add_field(task, index, BESRA_FIELD_MOTIONS, 1, BESRA_MOTION_VALUES);
-    for (int i = 0; i < task->field_count; i++) task->fields[i].job.motion_field = given->width - 2;
+    for (int i = 0; i < task->field_count; i++)
+        task->fields[i].job.motion_field = given->width - MOTION_FIELDS;
 }
 
 static besra_field field_of_map(besra_task task) {
