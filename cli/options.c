@@ -191,7 +191,7 @@ const cli_option cli_option_table[] = {
     {"--sample-range", "LOW,HIGH|auto", WITH_PICTURES | FOR_CALIBRATE | FOR_PROBE | FOR_SERVE, TEXT,
      AT(sample_range), "For pictures of more than 8 bits: the samples that become black and white"},
     {"--video-decoder", "auto|cpu|nvdec", FOR_DETECT, CHOICE, AT(video_decoder),
-     "Default auto: NVDEC on a GPU, where it works and is faster"},
+     "Default auto: on a GPU, NVDEC for live sources but not for files"},
     {"--jpeg-decoder", "auto|cpu|nvjpeg", WITH_PICTURES, CHOICE, AT(jpeg_decoder),
      "auto uses nvJPEG, if it is installed, for jobs of 256 or more pictures per CPU core"},
 
