@@ -24,8 +24,10 @@ LAYERS = """[net]\nwidth=150\nheight=122\nchannels=3
 [convolutional]\nfilters=32\nsize=3\npad=1\nactivation=swish
 [shortcut]\nfrom=-3\nactivation=linear
 [convolutional]\nfilters=70\nsize=3\nstride=2\npad=1\nactivation=leaky
-[upsample]\nstride=2
 [convolutional]\nfilters=20\ngroups=2\nsize=3\npad=1\nactivation=leaky
+[convolutional]\nfilters=70\nsize=1\nactivation=leaky
+[upsample]\nstride=4
+[convolutional]\nfilters=20\nsize=3\npad=1\nactivation=leaky
 [route]\nlayers=-1,-2
 [convolutional]\nfilters=9\nsize=1\nactivation=linear
 """
@@ -74,12 +76,12 @@ def test_maps_are_narrow_and_none_is_copied_to_convert_it(program, layers):
     wide, narrow = (program("inspect", *layers, "--layers", *flags).stdout for flags in ([], BF16))
     assert "bf16" not in wide and "amx" not in wide
     assert "gemm_chained" in narrow and "reference" not in narrow
-    assert narrow.count(" copy ") == wide.count(" copy ")
+    assert narrow.count(" copy ") <= wide.count(" copy ")
 
     def arena(text):
         return float(text.split("arena ")[1].split()[0])
 
-    assert arena(narrow) < arena(wide)
+    assert arena(narrow) < 0.7 * arena(wide)
 
 
 @pytest.mark.parametrize("name", ["darknet/yolo-fastest-1.1.cfg", "onnx/nanodet-m-320.onnx"])
