@@ -74,6 +74,13 @@ besra_status element_detector_open(element_detector *detector, const element_set
     if (status == BESRA_OK) status = set_detect_options(detector, setup, error);
     if (status != BESRA_OK) return status;
     besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
+    if (detector->tracks && detector->info.takes_previous_frame) {
+        g_strlcpy(error->message,
+                  "CenterTrack needs the previous frame to track, and this element sees each frame "
+                  "alone; use `besra detect --track`, or another model",
+                  sizeof error->message);
+        return BESRA_ERR_UNSUPPORTED;
+    }
     return besra_results_create(&detector->results, error);
 }
 
