@@ -80,15 +80,19 @@ GstFlowReturn element_backlog_add(element_backlog *backlog) {
     g_cond_broadcast(&backlog->changed);
     wait_for_at_most(backlog, backlog->depth - 1);
     if (backlog->flow != GST_FLOW_OK) wait_for_at_most(backlog, 0);
-    GstFlowReturn flow = backlog->flow;
-    backlog->flow = GST_FLOW_OK;
+    GstFlowReturn flow = element_backlog_take_flow(backlog);
     g_mutex_unlock(&backlog->lock);
     return flow;
 }
 
-void element_backlog_drain(element_backlog *backlog, gboolean is_flush) {
+void element_backlog_drain(element_backlog *backlog) {
     g_mutex_lock(&backlog->lock);
     wait_for_at_most(backlog, 0);
-    if (is_flush) backlog->flow = GST_FLOW_OK;
     g_mutex_unlock(&backlog->lock);
+}
+
+GstFlowReturn element_backlog_take_flow(element_backlog *backlog) {
+    GstFlowReturn flow = backlog->flow;
+    backlog->flow = GST_FLOW_OK;
+    return flow;
 }

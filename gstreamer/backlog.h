@@ -23,7 +23,9 @@ void element_backlog_destroy(element_backlog *backlog);
 guint element_backlog_next_slot(const element_backlog *backlog);
 /* Hands that slot over, and waits until another is free. Gives the first flow that was not OK. */
 GstFlowReturn element_backlog_add(element_backlog *backlog);
-/* Waits until every frame is finished. A flush also forgets how they fared. */
-void element_backlog_drain(element_backlog *backlog, gboolean is_flush);
+/* Waits until every frame is finished. */
+void element_backlog_drain(element_backlog *backlog);
+/* After draining: gives the flow that has not been told yet, and forgets it. */
+GstFlowReturn element_backlog_take_flow(element_backlog *backlog);
 
 #endif

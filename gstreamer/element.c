@@ -253,7 +253,7 @@ static gboolean set_caps(GstBaseTransform *base, GstCaps *in, GstCaps *out) {
     (void)out;
     GstBesraDetect *self = GST_BESRA_DETECT(base);
     GstVideoInfo info;
-    element_backlog_drain(self->backlog, FALSE);
+    element_backlog_drain(self->backlog);
     gboolean is_set = gst_video_info_from_caps(&info, in);
     for (guint i = 0; is_set && i < self->detector.info.in_flight; i++)
         is_set = element_pixels_set_info(&self->slots[i].pixels, &info);
@@ -269,12 +269,20 @@ static gboolean propose_allocation(GstBaseTransform *base, GstQuery *decided, Gs
     return is_answered;
 }
 
+/* Upstream learns how a frame fared from a later one. The last of a segment have none. */
+static void drain_before(GstBesraDetect *self, GstEventType type) {
+    element_backlog_drain(self->backlog);
+    if (type != GST_EVENT_EOS && type != GST_EVENT_SEGMENT && type != GST_EVENT_FLUSH_STOP) return;
+    GstFlowReturn flow = element_backlog_take_flow(self->backlog);
+    if (type == GST_EVENT_EOS && (flow == GST_FLOW_NOT_LINKED || flow == GST_FLOW_NOT_NEGOTIATED))
+        GST_ELEMENT_FLOW_ERROR(self, flow);
+}
+
 /* Events and queries that are ordered with the frames must not overtake those in flight. */
 static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
     GstBesraDetect *self = GST_BESRA_DETECT(base);
     GstEventType type = GST_EVENT_TYPE(event);
-    if (GST_EVENT_IS_SERIALIZED(event) && self->backlog)
-        element_backlog_drain(self->backlog, type == GST_EVENT_FLUSH_STOP);
+    if (GST_EVENT_IS_SERIALIZED(event) && self->backlog) drain_before(self, type);
     if (type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START) self->has_jumped = TRUE;
     return GST_BASE_TRANSFORM_CLASS(gst_besra_detect_parent_class)->sink_event(base, event);
 }
@@ -282,7 +290,7 @@ static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
 static gboolean query(GstBaseTransform *base, GstPadDirection direction, GstQuery *asked) {
     GstBesraDetect *self = GST_BESRA_DETECT(base);
     if (direction == GST_PAD_SINK && GST_QUERY_IS_SERIALIZED(asked) && self->backlog)
-        element_backlog_drain(self->backlog, FALSE);
+        element_backlog_drain(self->backlog);
     return GST_BASE_TRANSFORM_CLASS(gst_besra_detect_parent_class)->query(base, direction, asked);
 }
 

@@ -323,8 +323,9 @@ typedef struct {
      * or NMS inside its file ignores it. Default 0: one at a time. */
     uint64_t side_by_side;
     /* On a GPU: fewer frames than `batch` run as a batch of the next power of two, and so finish
-     * sooner. A frame's last bits then depend on how many came with it. Default 0: every batch
-     * costs as much as a full one. */
+     * sooner. A frame's last bits then depend on how many came with it. INT8 ignores it, since
+     * the batch decides which layers take it. Default 0: every batch costs as much as a full one.
+     */
     uint64_t shrinks_batches;
 } besra_engine_options;
 
@@ -546,11 +547,12 @@ BESRA_API besra_status besra_engine_input_size(const besra_engine *engine, const
 BESRA_API besra_status besra_engine_detect(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_results *results,
                                            besra_error *error);
-/* Starts a batch. Its pixels must stay unchanged until it has been waited for. A GPU queues the
- * work and overlaps up to `in_flight` batches, but this call copies pixels that are not page-locked
- * before it returns. The whole work is done inside this call on the CPU, for a model that
- * detects_on_host, and with tiles or a second model. If the frames need several input sizes, this
- * call waits for all but the last. */
+/* Starts a batch. Its pixels, and a frame's stream, must stay as they are until it has been waited
+ * for. A GPU overlaps up to `in_flight` batches. The whole work is done inside this call for a
+ * model that detects_on_host, and on the CPU unless batches run side_by_side. With tiles, a second
+ * model or MTCNN, a thread of the engine drives the GPU, and its failures come from
+ * besra_engine_wait. If the frames need several input sizes, this call waits for all but the last.
+ */
 BESRA_API besra_status besra_engine_submit(besra_engine *engine, const besra_frame *frames,
                                            size_t count, besra_error *error);
 /* Non-zero if the oldest submitted batch is done or has failed, so that waiting would not block. */
