@@ -8,6 +8,7 @@ import torch
 from networks import export
 from support.engine import Engine, Model, frame_of
 from support.library import BesraError
+from support.places import BUILD, execute
 from support.program import detect
 from support.references import field
 from support.videos import encode
@@ -127,3 +128,16 @@ def test_tracks_of_the_program_and_of_python(device, tmp_path, heads):
     assert found == wanted * 2
     results = binding.Detector(path, device=device, precision="fp32").stream(video, track=True)
     assert [list(zip(one.class_ids, one.track_ids)) for one in results] == wanted
+
+
+def test_the_gstreamer_element_refuses_to_track(tmp_path):
+    if not (BUILD / "drive_gstreamer").exists():
+        pytest.skip("needs the GStreamer element")
+    _, path = exported(FLAT, tmp_path)
+    pipeline = f"fakesrc ! besradetect name=detect model={path} track=true ! fakesink name=sink"
+    places = {"GST_PLUGIN_PATH": str(BUILD / "gstreamer"), "GST_REGISTRY": str(tmp_path / "list")}
+    system = execute("pkg-config", "--variable=pluginsdir", "gstreamer-1.0").stdout.strip()
+    (tmp_path / "libgstcoreelements.so").symlink_to(f"{system}/libgstcoreelements.so")
+    places["GST_PLUGIN_SYSTEM_PATH"] = str(tmp_path)
+    done = execute(BUILD / "drive_gstreamer", pipeline, "play", env=places, timeout=60)
+    assert "CenterTrack needs the previous frame" in done.stderr
