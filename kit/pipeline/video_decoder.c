@@ -1,6 +1,5 @@
 #include "pipeline/video_decoder.h"
 
-#include "base/cores.h"
 #include "base/portable.h"
 #include "pipeline/sources.h"
 
@@ -10,7 +9,7 @@ enum { LEAST_CPU_THREADS = 4 };
 
 bool pipeline_may_read_files_at_once(const pipeline_ring *ring) {
     const besra_pipeline_options *options = &ring->options;
-    if (!ring->sources || options->video_decoder == BESRA_VIDEO_DECODER_CPU) return false;
+    if (!ring->sources || options->video_decoder != BESRA_VIDEO_DECODER_NVDEC) return false;
     const besra_sources_info *sources = &ring->sources->info;
     return options->asks_for_no_pixels && !options->needs_pixels && !options->needs_sound &&
            !options->follows_camera && sources->videos > 1 &&
@@ -35,9 +34,11 @@ void pipeline_choose_video_decoder(pipeline_ring *ring, int gpu) {
         kit_notice(&ring->observer,
                    "video is decoded on the CPU, because NVDEC needs the model on one GPU");
     ring->files_at_once = extras->uses_nvdec ? count_files_at_once(ring, gpu) : 1;
-    double cores = (double)besra_available_cores() / (double)ring->files_at_once;
-    if (ring->files_at_once > 1) extras->cpu_threads = BESRA_MAX((int)cores, LEAST_CPU_THREADS);
+    if (ring->files_at_once > 1)
+        extras->cpu_threads =
+            (int)BESRA_MAX(ring->decoder_count / ring->files_at_once, LEAST_CPU_THREADS);
     if (wanted != BESRA_VIDEO_DECODER_AUTO) return;
-    extras->rival_cores = cores;
+    /* A damaged file must be an error, and FFmpeg does not pass on what NVDEC finds of that. */
+    extras->spares_files = true;
     extras->has_told_of_cpu = &ring->has_told_of_cpu;
 }

@@ -105,7 +105,7 @@ enum {
 
 typedef int32_t besra_video_decoder;
 enum {
-    BESRA_VIDEO_DECODER_AUTO, /* NVDEC, where it works and is the faster. */
+    BESRA_VIDEO_DECODER_AUTO, /* NVDEC for live sources. The CPU finds more damage in files. */
     BESRA_VIDEO_DECODER_CPU,
     BESRA_VIDEO_DECODER_NVDEC /* Where it cannot be used, the CPU is, with a notice. */
 };
@@ -142,8 +142,8 @@ typedef struct {
     uint32_t region_width, region_height;
     uint32_t needs_sound; /* Non-zero: a video's items come with its sound. */
     besra_video_decoder video_decoder;
-    /* Non-zero: besra_pipeline_get_pixels will not be called. A GPU may then decode several video
-     * files at once, and their results wait for their turn. */
+    /* Non-zero: besra_pipeline_get_pixels will not be called. BESRA_VIDEO_DECODER_NVDEC then
+     * decodes several video files at once, and their results wait for their turn. */
     uint64_t asks_for_no_pixels;
 } besra_pipeline_options;
 

@@ -13,12 +13,6 @@
 enum { MOST_FAULTS_AT_END = 64 }; /* A decoder's threads may each have one to report. */
 enum { MATRIX_BYTES = 9 * sizeof(int32_t), DOLBY_VISION_ONLY_PROFILE = 5 };
 
-/* Roughly, for 1080p H.264 on an H200 and its host, by bench/gpu_streams.py. Rates are a second. */
-#define NVDEC_START_SECONDS 0.3
-#define NVDEC_PIXEL_RATE 1.2e9
-#define CORE_PIXEL_RATE 0.15e9
-#define USUAL_SECONDS 60.0 /* Of a video that does not say. */
-
 static const void *side_data(const AVStream *stream, enum AVPacketSideDataType type, size_t size) {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 31, 100)
     const AVPacketSideData *items = stream->codecpar->coded_side_data;
@@ -61,16 +55,6 @@ static void tell_of_cpu(const media_video_extras *extras, const char *cause) {
     kit_notice(extras->observer, "%s: is decoded on the CPU, because %s", extras->label, cause);
 }
 
-static bool nvdec_is_faster(const media_video_decoder *decoder) {
-    const besra_video_info *info = &decoder->demuxer->info;
-    const AVCodecContext *codec = decoder->codec;
-    double seconds = info->duration > 0 ? info->duration : USUAL_SECONDS;
-    double pixels = (double)codec->width * codec->height * info->frame_rate * seconds;
-    double cores = info->is_live ? 1 : decoder->extras.rival_cores; /* It has no frame threads. */
-    return !codec->width ||
-           NVDEC_START_SECONDS + pixels / NVDEC_PIXEL_RATE < pixels / (CORE_PIXEL_RATE * cores);
-}
-
 static void open_extras(media_video_decoder *decoder) {
     const media_video_extras *extras = &decoder->extras;
     besra_error why;
@@ -78,7 +62,7 @@ static void open_extras(media_video_decoder *decoder) {
         media_sound_decoder_open(&decoder->sound, decoder->demuxer, &why) != BESRA_OK)
         kit_notice(extras->observer, "%s: its sound is left out, because %s", extras->label,
                    why.message);
-    if (!extras->uses_nvdec || (extras->rival_cores > 0 && !nvdec_is_faster(decoder))) return;
+    if (!extras->uses_nvdec || (extras->spares_files && !decoder->demuxer->info.is_live)) return;
     decoder->expects_gpu = media_nvdec_attach(decoder->codec, extras->device, &why) == BESRA_OK;
     if (!decoder->expects_gpu) tell_of_cpu(extras, why.message);
 }

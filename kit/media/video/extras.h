@@ -8,7 +8,7 @@
 
 typedef struct {
     bool keeps_sound, uses_nvdec;
-    double rival_cores;             /* If not 0, NVDEC is used only where it would beat so many. */
+    bool spares_files;              /* NVDEC is for live sources only. */
     int device;                     /* CUDA's number. */
     int cpu_threads;                /* 0 for one a core. */
     const besra_observer *observer; /* These three must outlive the video. */

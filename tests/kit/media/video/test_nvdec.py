@@ -1,12 +1,12 @@
 """Decoding on the GPU, which must give what the CPU's decoder gives."""
 
 import ctypes.util
-import os
 
 import numpy as np
 import pytest
 from support.places import besra
 from support.program import detect, lines_of, number_of
+from support.servers import RtspCamera
 from support.videos import COUNT, NUMBERS, decode, ffmpeg
 
 NVDEC = ["--video-decoder=nvdec", "--format=jsonl"]
@@ -78,14 +78,12 @@ def test_a_change_of_size_and_of_format(spotter, videos, tmp_path, nvdec):
     assert lines_of(done.stdout) == detect(*command, "--video-decoder=cpu")
 
 
-def test_by_default_it_takes_what_repays_its_start(spotter, videos, tmp_path, nvdec):
-    large = ["-vf", "scale=1920:1080:flags=neighbor", "-preset", "ultrafast"]
-    ffmpeg("-i", videos / "a.mp4", *large, tmp_path / "large.mp4")
-    files = videos / "a.mp4", videos / "a.y4m", tmp_path / "large.mp4"
-    command = ["detect", "-m", spotter, *files, "--device", nvdec]
-    one_core = {min(os.sched_getaffinity(0))}
-    done = besra(*command, preexec_fn=lambda: os.sched_setaffinity(0, one_core))
-    assert f"; {COUNT} decoded by NVDEC" in done.stderr and "on the CPU" not in done.stderr
+def test_by_default_it_decodes_streams_but_no_files(spotter, videos, tmp_path, nvdec):
+    video = enlarged(videos, tmp_path / "a.h264", "-bf", 0)
+    with RtspCamera(video.read_bytes(), "user:word") as camera:
+        sources = video, f"rtsp://user:word@{camera.place}/live"
+        done = besra("detect", "-m", spotter, *sources, "--device", nvdec, "--max-frames=20")
+    assert "40 frames" in done.stderr and "; 20 decoded by NVDEC" in done.stderr
 
 
 def test_another_codec_falls_back(spotter, videos, nvdec):
