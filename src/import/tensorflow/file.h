@@ -29,7 +29,8 @@ besra_type tf_inner_type(int64_t data_type);
 typedef struct {
     besra_type type;
     besra_shape shape;
-    void *data; /* NULL for a type that Besra does not compute with. */
+    void *data;  /* NULL for a type that Besra does not compute with. */
+    float scale; /* If a TFLite file stored it as levels of one scale. */
     /* Weights that only convolutions read are put into the graph's order once, for all engines. */
     bool has_other_readers, is_transposed;
 } tf_tensor;

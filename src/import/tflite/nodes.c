@@ -64,6 +64,7 @@ tf_ref lite_ref_of(besra_builder *b, lite_file *file, lite_tensor *tensor, lite_
         tf_tensor *constant = lite_read_constant(b, stored, order);
         stored->constants[order] = add_constant((maker){b, file}, constant).node;
         stored->constants[order]->name = stored->name;
+        stored->constants[order]->stated.scale = constant->scale;
         file->graph.parameter_count += (uint64_t)besra_shape_count(&constant->shape);
     }
     if (order == LITE_AS_STORED) tensor->ref = (tf_ref){stored->constants[order]};

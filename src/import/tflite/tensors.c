@@ -220,6 +220,7 @@ tf_tensor *lite_read_constant(besra_builder *b, const lite_tensor *tensor, lite_
     else if (count)
         decode_reals(tensor, constant->data, count);
     if (count && q.scales.count) dequantise(tensor, q, constant->data);
+    if (q.scales.count == 1) constant->scale = fabsf(flat_real_at(q.scales, 0));
     if (order != LITE_AS_STORED) reorder_filters(b, constant, order);
     return constant;
 }
