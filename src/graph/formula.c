@@ -317,6 +317,15 @@ static const besra_term *select_term(besra_formula *f, besra_place place) {
     return combine(f, BESRA_BINARY_MULTIPLY, follow(f, besra_place_in_input(place, 1)), condition);
 }
 
+static const besra_term *activation(besra_formula *f, const besra_node *node, besra_place place) {
+    const besra_activation *function = node->attrs;
+    const besra_term *operand = follow(f, besra_place_in_input(place, 0));
+    if (function->kind == BESRA_ACT_CLAMP && place.value->stated.scale &&
+        operand->kind == BESRA_TERM_SOURCE && operand->source->layer == node->inputs[0])
+        f->sources[operand->source - f->sources].clamped = place.value;
+    return activate(f, *function, operand);
+}
+
 static bool is_affine(const besra_node *node) {
     if (node->op == &besra_op_binary)
         return (node->inputs[0]->constant || node->inputs[1]->constant) &&
@@ -330,9 +339,7 @@ static const besra_term *compute(besra_formula *f, besra_place place) {
     if (place.value->constant) return stored_constant(f, place.value, besra_place_index(place));
     if (!node) return place.value == f->b->graph->inputs[0].value ? fail(f) : constant(f, 1);
     if (f->only_affine && !is_affine(node)) return layer_result(f, place);
-    if (node->op == &besra_op_activation)
-        return activate(f, *(const besra_activation *)node->attrs,
-                        follow(f, besra_place_in_input(place, 0)));
+    if (node->op == &besra_op_activation) return activation(f, node, place);
     if (node->op == &besra_op_convert) return follow(f, besra_place_in_input(place, 0));
     if (node->op == &besra_op_binary) return binary(f, node, place);
     if (node->op == &besra_op_select) return select_term(f, place);
@@ -389,6 +396,9 @@ static float evaluate_activation(const besra_term *term, besra_trial trial) {
     bool only_limits = f.kind == BESRA_ACT_CLAMP || f.kind == BESRA_ACT_LEAKY ||
                        (f.kind >= BESRA_ACT_FLOOR && f.kind <= BESRA_ACT_ROUND);
     float operand = term->operands[0]->number;
+    if (trial.are_clamped && f.kind == BESRA_ACT_CLAMP &&
+        term->operands[0]->kind == BESRA_TERM_SOURCE && term->source->clamped)
+        return operand;
     return only_limits && !trial.is_arbitrary ? operand : besra_activate(f, operand);
 }
 
@@ -402,7 +412,8 @@ static float evaluate_binary(const besra_term *term, besra_trial trial) {
     return besra_combine_reals(term->binary_kind, a->number, b->number);
 }
 
-/* To first order. Anything but arithmetic is taken to have none, which is the stricter. */
+/* To first order. Anything but arithmetic and clamps is taken to have none, which is the stricter.
+ */
 static float slack_of_binary(const besra_term *term) {
     const besra_term *a = term->operands[0];
     const besra_term *b = term->operands[1];
@@ -421,7 +432,10 @@ float besra_formula_evaluate(besra_formula *f, besra_trial trial) {
         case BESRA_TERM_CONSTANT: break;
         case BESRA_TERM_SOURCE: term->number = read_source(term->source, 0, trial); break;
         case BESRA_TERM_SHARE: term->number = evaluate_share(term, trial); break;
-        case BESRA_TERM_ACTIVATION: term->number = evaluate_activation(term, trial); break;
+        case BESRA_TERM_ACTIVATION:
+            term->number = evaluate_activation(term, trial);
+            term->slack = term->activation.kind == BESRA_ACT_CLAMP ? term->operands[0]->slack : 0;
+            break;
         case BESRA_TERM_BINARY:
             term->number = evaluate_binary(term, trial);
             term->slack = slack_of_binary(term);

@@ -9,7 +9,8 @@ enum { BESRA_MOST_TERMS = 1024, BESRA_MOST_SOURCES = 80 };
 
 /* An element of a layer's result. A softmax's operands are one source, of several bins. */
 typedef struct {
-    besra_value *layer; /* NULL for none. */
+    besra_value *layer;   /* NULL for none. */
+    besra_value *clamped; /* The layer's result after the clamp that a quantiser left; or NULL. */
     int64_t image, channel, x, y;
     bool has_cell; /* The layer is a map. Otherwise `channel` counts all of an image's elements. */
     int64_t bins, bin_step; /* From `channel` on. No bins, no softmax. */
@@ -86,6 +87,7 @@ typedef struct {
     /* Arbitrary numbers that differ by channel and cell, and all arithmetic as the graph has it.
      * Otherwise zeros, and clamps and rounding are left out. */
     bool is_arbitrary;
+    bool are_clamped; /* The numbers stand for sources' `clamped`, where they have that. */
     const besra_source *raised; /* Is 1 and not 0. For a softmax, each bin is 1 above the last. */
 } besra_trial;
 

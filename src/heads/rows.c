@@ -142,7 +142,8 @@ static float probe_field(probe *p, int64_t row, int64_t field) {
         p->first.channel = BESRA_MIN(p->first.channel, read->channel);
     }
     if (p->has_failed) return NAN;
-    float number = besra_formula_evaluate(formula, (besra_trial){.is_arbitrary = true});
+    besra_trial trial = {.is_arbitrary = true, .are_clamped = true};
+    float number = besra_formula_evaluate(formula, trial);
     p->slack += formula->root->slack;
     return number;
 }
@@ -152,7 +153,8 @@ static besra_box probe_box(probe *p, int64_t row) {
         p->angles ? besra_formula_of(p->formula, (besra_place){p->angles, {0, row}}) : NULL;
     if (angle && angle->source) {
         p->angle_layer = angle->source->layer;
-        p->angle = besra_formula_evaluate(p->formula, (besra_trial){.is_arbitrary = true});
+        p->angle = besra_formula_evaluate(p->formula,
+                                          (besra_trial){.is_arbitrary = true, .are_clamped = true});
     }
     float v[4];
     p->slack = 0;
@@ -203,7 +205,7 @@ static bool find_decoder(besra_formula *formula, besra_value *boxes, besra_value
                .angles = angles,
                .are_corners = s->level.form.box == BESRA_CODE_CORNERS};
     probe_box(&p, s->first_row);
-    besra_value *map = p.first.layer;
+    besra_value *map = p.first.clamped ? p.first.clamped : p.first.layer;
     if (p.has_failed || !map || map->shape.dims[0] != boxes->shape.dims[0]) return false;
     span trial = *s;
     besra_level_form *form = &trial.level.form;

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "passes/match.h"
+#include "passes/spelled_activations.h"
 
 const besra_bounds besra_no_bounds = {.least = -FLT_MAX, .most = FLT_MAX};
 

@@ -14,9 +14,6 @@ extern const besra_bounds besra_no_bounds;
 /* Of a node's output. `known` has those of its computed inputs, by their ids. */
 besra_bounds besra_bounds_of(const besra_node *node, const besra_bounds *known);
 
-/* The input of the activation that this value is, spelled out; or NULL. */
-besra_value *besra_find_activation(const besra_value *value, besra_activation *f);
-
 /* Swish, mish, hard swish or GELU, by name or spelled out. */
 bool besra_is_gated_activation(const besra_node *node);
 

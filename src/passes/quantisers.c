@@ -1,7 +1,8 @@
 /* Where a file quantises an activation, its importer leaves a clamp to the range of the levels.
  * Most of these say only what a calibration happened to see, and would stand between layers that
- * fuse. But exporters also delete a ReLU or a Clip and leave its work to the range, so a clamp
- * stays if it may be one of those, or if it costs nothing. */
+ * fuse. But exporters also delete a ReLU or a Clip and leave its work to the range. So a clamp
+ * stays wherever it fuses, which is where networks have those; and elsewhere if its range looks
+ * like one of them. */
 #include "passes/bounds.h"
 #include "passes/match.h"
 
@@ -12,11 +13,13 @@ enum { LONGEST_MOVE = 8 };
 #define CLIP_TOLERANCE 5e-7f /* Relative: what rounding the scale to a float can do. */
 
 typedef struct {
-    bool has_other_readers; /* Than convolutions, as their input. */
-    bool feeds_layer, follows_layer;
+    bool feeds_pattern;             /* A reader would fuse with its producer, but for a clamp. */
     bool feeds_gate, feeds_product; /* Both, if it is the x of a swish or a mish. */
-    bool takes_no_activation;       /* A result that no network rectifies. */
-    bool follows_probability;       /* With no layer in between, as a decoded box does. */
+    bool follows_layer;
+    bool takes_no_activation; /* A result that no network rectifies. */
+    /* It is made of probabilities and constants alone; and with a grid or bins among those, it is
+     * part of a box's decode. */
+    bool is_of_probabilities, has_table;
 } value_role;
 
 typedef struct {
@@ -47,11 +50,6 @@ static bool is_quantiser(const besra_node *node) {
     return f->kind == BESRA_ACT_CLAMP && f->a == range.least && f->b == range.most;
 }
 
-/* The mean of a softmax's bins, in a box's decode, is a convolution but no layer. */
-static bool is_layer(const besra_node *node) {
-    return node->op == &besra_op_conv && node->output->shape.dims[BESRA_AXIS_C] > 1;
-}
-
 static bool gives_probability(const besra_node *node) {
     if (node->op != &besra_op_activation) return node->op == &besra_op_softmax;
     return ((const besra_activation *)node->attrs)->kind == BESRA_ACT_SIGMOID;
@@ -64,11 +62,28 @@ static bool is_gate(const besra_node *node) {
            kind == BESRA_ACT_SOFTPLUS;
 }
 
+/* The input of the convolution whose result this is, quantised or not; or NULL. */
+static const besra_value *branch_input(const besra_value *value) {
+    if (value->producer && is_quantiser(value->producer)) value = value->producer->inputs[0];
+    const besra_node *conv = producer_if(value, &besra_op_conv);
+    return conv ? conv->inputs[BESRA_CONV_INPUT] : NULL;
+}
+
+/* Activations, norms, constant terms, and the sum of RepVGG's branches. */
+static bool is_part_of_pattern(const besra_node *node) {
+    if (node->op != &besra_op_binary)
+        return node->op == &besra_op_activation || node->op == &besra_op_batch_norm ||
+               node->op == &besra_op_reduce || node->op == &besra_op_normalise;
+    const besra_value *a = node->inputs[0], *b = node->inputs[1];
+    if (a->constant || b->constant || !is_binary(node, BESRA_BINARY_ADD)) return true;
+    return branch_input(a) && branch_input(a) == branch_input(b);
+}
+
 /* False if there is nothing for a clamp to keep from fusing. */
 static bool find_readers(besra_graph *graph, value_role *roles) {
     bool has_convs = false;
     bool has_quantisers = false;
-    for (besra_node *node = graph->last; node; node = node->previous) {
+    BESRA_EACH_NODE (node, graph) {
         bool is_conv = node->op == &besra_op_conv;
         if (is_conv) node->stated_input = stated_for(node->inputs[BESRA_CONV_INPUT]);
         has_convs |= is_conv;
@@ -76,10 +91,9 @@ static bool find_readers(besra_graph *graph, value_role *roles) {
         for (int i = 0; i < node->input_count; i++) {
             if (!node->inputs[i]) continue;
             value_role *input = &roles[node->inputs[i]->id];
-            input->has_other_readers |= !is_conv;
+            input->feeds_pattern |= is_part_of_pattern(node);
             input->feeds_gate |= is_gate(node);
             input->feeds_product |= is_binary(node, BESRA_BINARY_MULTIPLY);
-            input->feeds_layer |= is_layer(node) || roles[node->output->id].feeds_layer;
         }
     }
     return has_convs && has_quantisers;
@@ -98,13 +112,28 @@ static void trace_origin(const besra_node *node, value_role *roles) {
     own->takes_no_activation = only_moves || takes_no_activation(node);
     for (int i = 0; only_moves && i < besra_moved_inputs(node); i++)
         own->takes_no_activation &= roles[node->inputs[i]->id].takes_no_activation;
-    own->follows_probability = gives_probability(node);
-    own->follows_layer = node->op == &besra_op_conv;
-    for (int i = 0; i < node->input_count && !is_layer(node); i++) {
-        if (!node->inputs[i]) continue;
-        own->follows_probability |= roles[node->inputs[i]->id].follows_probability;
-        own->follows_layer |= roles[node->inputs[i]->id].follows_layer;
+    bool is_conv = node->op == &besra_op_conv;
+    own->follows_layer = is_conv;
+    /* The one convolution of a decode is the mean of a softmax's bins. */
+    own->is_of_probabilities = !is_conv || node->output->shape.dims[BESRA_AXIS_C] == 1;
+    for (int i = 0; i < node->input_count; i++) {
+        const besra_value *input = node->inputs[i];
+        if (!input) continue;
+        own->follows_layer |= roles[input->id].follows_layer;
+        own->is_of_probabilities &= input->constant || roles[input->id].is_of_probabilities;
+        own->has_table |= input->constant ? !is_single(input) : roles[input->id].has_table;
     }
+    if (!gives_probability(node)) return;
+    own->is_of_probabilities = true;
+    own->has_table = false;
+}
+
+/* After a convolution or a residual sum, a clamp joins that convolution's epilogue. */
+static bool fuses(const besra_value *input) {
+    const besra_node *sum = binary_if(input, BESRA_BINARY_ADD);
+    if (input->readers > 1) return false;
+    if (sum) return !sum->inputs[0]->constant && !sum->inputs[1]->constant;
+    return producer_if(input, &besra_op_conv);
 }
 
 /* From 0 or -1 to 1, or from 0 to 255: no picture goes beyond it. */
@@ -129,8 +158,8 @@ static bool may_matter(const quantiser_pass *pass, const besra_node *quantiser) 
     if (span <= WIDEST_CLIP && fabsf(remainderf(span, CLIP_UNIT)) <= CLIP_TOLERANCE * span)
         return true;
     /* A range from 0 also fits what is never negative, such as a box's size. */
-    bool is_decoded = role->follows_probability && !role->feeds_layer;
-    return range.least == 0 && known.least < -step && !is_decoded;
+    if (role->is_of_probabilities && role->has_table) return false;
+    return (range.least == 0 && known.least < -step) || (fuses(input) && !use->feeds_pattern);
 }
 
 /* A ReLU or a Clip that the file kept becomes one clamp with its quantiser. */
@@ -146,12 +175,6 @@ static bool join_earlier_clamp(besra_node *quantiser) {
                                 .b = is_relu ? range->b : besra_activate(*range, first->b)};
     quantiser->inputs[0] = earlier->inputs[0];
     return true;
-}
-
-static bool must_stay(const quantiser_pass *pass, besra_node *quantiser) {
-    bool is_free = is_private_output(quantiser->inputs[0], &besra_op_conv) &&
-                   !pass->roles[quantiser->output->id].has_other_readers;
-    return is_free || join_earlier_clamp(quantiser) || may_matter(pass, quantiser);
 }
 
 /* An output of the graph keeps its value, which the importer's hints may point at. */
@@ -178,7 +201,8 @@ void besra_pass_absorb_quantisers(besra_builder *b) {
     BESRA_EACH_NODE (node, graph) {
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i] && node->inputs[i]->twin) node->inputs[i] = node->inputs[i]->twin;
-        if (is_quantiser(node) && !must_stay(&pass, node)) bypass(node);
+        if (is_quantiser(node) && !join_earlier_clamp(node) && !may_matter(&pass, node))
+            bypass(node);
         trace_origin(node, pass.roles);
         pass.bounds[node->output->id] = besra_bounds_of(node, pass.bounds);
     }

@@ -79,7 +79,7 @@ def test_thin_layers_stay_in_fp32(tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["PRECISION_FP32", "PRECISION_INT8"])
-@pytest.mark.parametrize("bounds", [(0, 6), (-1, 1), (0, 1e9)])
+@pytest.mark.parametrize("bounds", [(0, 6), (-1, 1), (0, 1e9), (-1, 1e9), (-1e9, 0.7)])
 def test_an_activation_that_the_quantiser_deletes_is_kept(tmp_path, device, bounds, precision):
     """After a sum, where the clamp is not free, and before another."""
     x = 3 * noise(1, 32, 12, 10)
@@ -97,6 +97,43 @@ def test_an_activation_that_the_quantiser_deletes_is_kept(tmp_path, device, boun
     assert b"Clip" not in path.read_bytes()
     found = Engine(Model(path), device, precision=precision).run(x)[0]
     assert relative_error(found, as_onnx_runtime(original, x)) < 0.06
+
+
+ENDINGS = {
+    "a depth head after a swish": [
+        node("Sigmoid", "a", "gate"),
+        node("Mul", "a gate", "swish"),
+        node("Conv", "swish single", "last"),
+        node("Relu", "last", "rectified"),
+    ],
+    "an embedding after a gated sum": [
+        node("Conv", "a square", "b"),
+        node("GlobalAveragePool", "b", "means"),
+        node("Sigmoid", "means", "gate"),
+        node("Mul", "b gate", "gated"),
+        node("Add", "gated a", "last"),
+        node("Relu", "last", "map"),
+        node("GlobalAveragePool", "map", "rectified"),
+    ],
+    "a probability less a number": [
+        node("Sigmoid", "a", "gate"),
+        node("Add", "gate minus_half", "last"),
+        node("Relu", "last", "rectified"),
+    ],
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_deleted_relu_after_the_last_layer_is_kept(tmp_path, device, ending):
+    x = noise(1, 3, 8, 8)
+    constants = {"first": noise(16, 3, 1, 1), "minus_half": np.float32(-0.5)}
+    constants |= {"single": noise(1, 16, 1, 1) / 4, "square": noise(16, 16, 1, 1) / 4}
+    nodes = [node("Conv", "x first", "a"), *ENDINGS[ending], node("Flatten", "rectified", "y")]
+    original = save_graph(tmp_path, nodes, {"x": x}, "y", constants)
+    path = quantised(original, "x", x)
+    assert b"Relu" not in path.read_bytes()
+    found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
+    assert relative_error(found, as_onnx_runtime(original, x)) < 0.05
 
 
 @pytest.fixture(scope="module")
