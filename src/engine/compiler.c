@@ -91,6 +91,7 @@ static bool shrinks_batches(const besra_engine_spec *spec, const besra_runner *r
     const besra_engine_options *options = &spec->options;
     if (options->input_shape_count || options->output_count || runner->is_host) return false;
     if (spec->model->head.from_tail || spec->model->cascade) return false;
+    if (options->precision == BESRA_PRECISION_INT8) return false;
     return options->shrinks_batches && options->batch > 1;
 }
 
