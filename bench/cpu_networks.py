@@ -128,7 +128,7 @@ def measure_together(models: list[Model], options: argparse.Namespace) -> list[d
     lanes = max(min(len(cores) // options.threads, len(models)), 1)
     width = len(cores) // lanes
     shares = [cores[i % lanes * width :][:width] for i in range(len(models))]
-    rows = []
+    rows: list[dict[str, Any]] = []
     with ThreadPoolExecutor(len(models)) as pool:
         contests = list(pool.map(Contest, models, [options] * len(models), shares))
         for first in range(0, len(contests), lanes):

@@ -42,8 +42,8 @@ VEC_INLINE input_run run_at(const besra_operand *operand, int64_t at) {
 }
 
 VEC_INLINE vec load_run(input_run run, int at, int length) {
-    if (!run.stride)
-        return vec_all(besra_load_element(run.data, run.is_fp32 ? BESRA_F32 : ELEMENT_TYPE, 0));
+    if (!run.stride && run.is_fp32) return vec_all(*(const float *)run.data);
+    if (!run.stride) return vec_all(besra_load_element(run.data, ELEMENT_TYPE, 0));
     return run.is_fp32 ? vec_load_within((const float *)run.data + at, length - at)
                        : map_load_within((const element *)run.data + at, length - at);
 }
