@@ -2,7 +2,7 @@
 #ifndef BESRA_GRAPH_TARGET_H
 #define BESRA_GRAPH_TARGET_H
 
-#include "graph/graph.h"
+#include "graph/node_run.h"
 
 /* Views and pitches fall on this many bytes, which vector loads and tensor copies need. */
 enum { BESRA_VIEW_ALIGNMENT = 16 };
@@ -45,7 +45,11 @@ struct besra_target {
      * offers only nodes whose output nothing but the next one reads, as its first input. Those
      * outputs then get no place in the arena. NULL if every kernel runs one node. */
     int (*claim)(const besra_target *target, const besra_node *first, int most);
-    const void *device; /* For claim. */
+    /* Instead of claim, for kernels that keep several maps at once and store any of them. It cuts a
+     * lane into steps. `lengths` is 1 at every position, and gets each step's at its first node. */
+    besra_status (*partition)(const besra_target *target, besra_node_run lane, int *lengths,
+                              besra_error *error);
+    const void *device; /* For those two. */
 };
 
 #endif

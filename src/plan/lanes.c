@@ -68,9 +68,11 @@ static void find_edges(ordering *o, int index) {
         for (int i = 0; i < node->input_count; i++) note_access(o, index, node->inputs[i], false);
         if (node->op->flops) facts->duration += (double)node->op->flops(node) / FLOPS_PER_US;
     }
-    const besra_node *last = besra_step_last(step);
-    for (int i = 0; i <= last->more_output_count; i++)
-        note_access(o, index, besra_node_output(last, i), true);
+    for (int n = 0; n < step->node_count; n++) {
+        if (!besra_step_stores(step, n, 0) && !besra_step_stores(step, n, 1)) continue;
+        for (int i = 0; i <= step->nodes[n]->more_output_count; i++)
+            note_access(o, index, besra_node_output(step->nodes[n], i), true);
+    }
     facts->end_edge = o->edge_count;
     o->order[index].lane = UNPLACED;
 }
@@ -128,7 +130,7 @@ besra_status besra_plan_lanes(besra_region *scratch, besra_region *kept, besra_p
                               besra_error *error) {
     int count = plan->detect_step_count;
     if (count < 2 || count > MOST_STEPS) return BESRA_OK;
-    size_t accesses = (size_t)count;
+    size_t accesses = (size_t)plan->detect_node_count;
     for (int i = 0; i < plan->detect_node_count; i++)
         accesses += (size_t)(plan->nodes[i]->input_count + plan->nodes[i]->more_output_count);
     ordering o = {.plan = plan,

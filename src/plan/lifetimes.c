@@ -73,10 +73,14 @@ static void trace_step(tracer *t, const besra_step *step, besra_lifetime time) {
     for (int n = 0; n < step->node_count; n++)
         for (int i = 0; i < step->nodes[n]->input_count; i++)
             note_read(t, step->nodes[n]->inputs[i], time.last);
-    const besra_node *last = besra_step_last(step);
-    if (!last->halves[0]) note_write(t, last->output, time);
-    for (int i = 0; i < last->more_output_count; i++) note_write(t, last->more_outputs[i], time);
-    for (int i = 0; i < 2 && last->halves[i]; i++) note_write(t, last->halves[i], time);
+    for (int n = 0; n < step->node_count; n++) {
+        const besra_node *node = step->nodes[n];
+        if (!node->halves[0] && besra_step_stores(step, n, 0)) note_write(t, node->output, time);
+        for (int i = 0; i < node->more_output_count; i++)
+            note_write(t, node->more_outputs[i], time);
+        for (int i = 0; i < 2 && node->halves[i]; i++)
+            if (besra_step_stores(step, n, i)) note_write(t, node->halves[i], time);
+    }
 }
 
 /* `changes` has the bytes that come alive at each time, less those that have just died. */
@@ -99,25 +103,55 @@ static size_t peak_live_size(const tracer *t, const besra_graph *graph, int64_t 
     return (size_t)peak;
 }
 
-besra_status besra_trace_lifetimes(besra_region *scratch, besra_plan *plan,
-                                   besra_arena_buffer **buffers, int *count, besra_error *error) {
+static besra_status trace(besra_region *scratch, const besra_plan *plan, tracer *t,
+                          besra_error *error) {
     const besra_graph *graph = plan->graph;
-    size_t most = (size_t)graph->input_count + 2 * (size_t)plan->step_count;
+    size_t most = (size_t)graph->input_count + 2 * (size_t)plan->node_count;
     for (int i = 0; i < plan->node_count; i++) most += (size_t)plan->nodes[i]->more_output_count;
-    int end = plan->step_count + 1;
-    tracer t = {.parts = BESRA_NEW(scratch, buffer_parts, (size_t)graph->value_count),
-                .buffers = BESRA_NEW(scratch, besra_arena_buffer, most),
-                .tensors = BESRA_NEW(scratch, tensor, most)};
-    int64_t *changes = BESRA_NEW(scratch, int64_t, (size_t)end + 2);
-    if (!t.parts || !t.buffers || !t.tensors || !changes) return BESRA_OUT_OF_MEMORY(error);
+    *t = (tracer){.parts = BESRA_NEW(scratch, buffer_parts, (size_t)graph->value_count),
+                  .buffers = BESRA_NEW(scratch, besra_arena_buffer, most),
+                  .tensors = BESRA_NEW(scratch, tensor, most)};
+    if (!t->parts || !t->buffers || !t->tensors) return BESRA_OUT_OF_MEMORY(error);
 
     for (int i = 0; i < graph->input_count; i++)
-        note_write(&t, graph->inputs[i].value, (besra_lifetime){0});
+        note_write(t, graph->inputs[i].value, (besra_lifetime){0});
     for (int step = 0; step < plan->step_count; step++)
-        trace_step(&t, &plan->steps[step], time_of_step(plan, step));
-    for (int i = 0; i < graph->output_count; i++) note_read(&t, graph->outputs[i].value, end);
-    plan->live_size = peak_live_size(&t, graph, changes, end);
+        trace_step(t, &plan->steps[step], time_of_step(plan, step));
+    for (int i = 0; i < graph->output_count; i++)
+        note_read(t, graph->outputs[i].value, plan->step_count + 1);
+    return BESRA_OK;
+}
+
+besra_status besra_trace_lifetimes(besra_region *scratch, besra_plan *plan,
+                                   besra_arena_buffer **buffers, int *count, besra_error *error) {
+    int end = plan->step_count + 1;
+    int64_t *changes = BESRA_NEW(scratch, int64_t, (size_t)end + 2);
+    if (!changes) return BESRA_OUT_OF_MEMORY(error);
+    tracer t;
+    BESRA_TRY(trace(scratch, plan, &t, error));
+    plan->live_size = peak_live_size(&t, plan->graph, changes, end);
     *buffers = t.buffers;
     *count = t.buffer_count;
+    return BESRA_OK;
+}
+
+static int last_time_of(const tracer *t, besra_value *value) {
+    const buffer_parts *parts = &t->parts[besra_value_root(value)->id];
+    for (const tensor *part = parts->latest; part && parts->count <= MOST_PARTS;
+         part = part->earlier)
+        if (part->value == value) return part->life.last;
+    return parts->buffer->life.last;
+}
+
+besra_status besra_trace_last_readers(besra_region *scratch, const besra_plan *plan,
+                                      besra_last_readers *found, besra_error *error) {
+    tracer t;
+    BESRA_TRY(trace(scratch, plan, &t, error));
+    for (int i = 0; i < plan->node_count; i++) {
+        const besra_node *node = plan->nodes[i];
+        for (int half = 0; half < 2; half++)
+            found[i].of_half[half] =
+                last_time_of(&t, node->halves[half] ? node->halves[half] : node->output) - 1;
+    }
     return BESRA_OK;
 }

@@ -9,4 +9,9 @@
 besra_status besra_trace_lifetimes(besra_region *scratch, besra_plan *plan,
                                    besra_arena_buffer **buffers, int *count, besra_error *error);
 
+/* For each node of a plan that has one lane, and a step for each node. A graph's output is read at
+ * the position after the last node. */
+besra_status besra_trace_last_readers(besra_region *scratch, const besra_plan *plan,
+                                      besra_last_readers *found, besra_error *error);
+
 #endif

@@ -3,6 +3,7 @@
 #include "graph/conv_shape.h"
 #include "plan/lanes.h"
 #include "plan/lifetimes.h"
+#include "plan/partition.h"
 
 static bool feeds_only_next(const besra_node *node) {
     const besra_value *value = node->output;
@@ -73,6 +74,17 @@ static besra_status resolve_views(besra_graph *graph, besra_error *error) {
     return BESRA_OK;
 }
 
+static besra_status plan_steps(besra_graph *graph, const besra_target *target,
+                               besra_region *scratch, besra_plan *plan, besra_error *error) {
+    BESRA_TRY(choose_steps(graph, target, plan, error));
+    if (target->partition) {
+        /* The target sees how each view will be aligned, though no buffer has a place yet. */
+        BESRA_TRY(resolve_views(graph, error));
+        BESRA_TRY(besra_plan_partition(scratch, &graph->region, target, plan, error));
+    }
+    return target->has_lanes ? besra_plan_lanes(scratch, &graph->region, plan, error) : BESRA_OK;
+}
+
 static besra_status plan_memory(besra_graph *graph, besra_region *scratch, besra_plan *plan,
                                 besra_error *error) {
     besra_arena_buffer *buffers;
@@ -85,10 +97,8 @@ static besra_status plan_memory(besra_graph *graph, besra_region *scratch, besra
 besra_status besra_plan_for(besra_graph *graph, const besra_target *target, besra_plan *plan,
                             besra_error *error) {
     *plan = (besra_plan){.graph = graph, .flag_count = count_flags(graph)};
-    BESRA_TRY(choose_steps(graph, target, plan, error));
     besra_region scratch = {0};
-    besra_status status = BESRA_OK;
-    if (target->has_lanes) status = besra_plan_lanes(&scratch, &graph->region, plan, error);
+    besra_status status = plan_steps(graph, target, &scratch, plan, error);
     if (status == BESRA_OK) status = plan_memory(graph, &scratch, plan, error);
     besra_region_free(&scratch);
     return status;

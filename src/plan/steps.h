@@ -2,15 +2,15 @@
 #ifndef BESRA_PLAN_STEPS_H
 #define BESRA_PLAN_STEPS_H
 
-#include "graph/graph.h"
+#include "graph/node_run.h"
 
 enum { BESRA_MOST_LANES = 8, BESRA_MOST_STEP_NODES = 16 };
 
-/* The nodes that one kernel runs. Each but the last is read by the next alone, and its output has
- * no place in the arena. */
+/* The nodes that one kernel runs. An output that only they read has no place in the arena. */
 typedef struct {
     const besra_node **nodes; /* Within the plan's. */
     int node_count;
+    uint32_t results; /* As besra_run_results gives them. The last node's count in any case. */
 } besra_step;
 
 /* The steps of a lane run in order, and lanes run side by side. Lane 0 has the longest way to the
@@ -35,6 +35,17 @@ typedef struct {
 
 static inline const besra_node *besra_step_last(const besra_step *step) {
     return step->nodes[step->node_count - 1];
+}
+
+static inline besra_step besra_step_of(besra_node_run run) {
+    return (besra_step){.nodes = &run.nodes[run.first],
+                        .node_count = run.end - run.first,
+                        .results = besra_run_results(run)};
+}
+
+/* Whether it writes that half of a node's output to the arena. */
+static inline bool besra_step_stores(const besra_step *step, int node, int half) {
+    return node + 1 == step->node_count || step->results >> (2 * node + half) & 1;
 }
 
 #endif

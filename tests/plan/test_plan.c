@@ -80,6 +80,16 @@ static int *order_of_lanes(besra_graph *graph, const besra_plan *plan, int sign)
     return order;
 }
 
+static besra_status cut_at_random(const besra_target *target, besra_node_run lane, int *lengths,
+                                  besra_error *error) {
+    enum { LONGEST = 6 };
+    (void)target;
+    (void)error;
+    for (int i = lane.first; i < lane.end; i++)
+        lengths[i] = 1 + below(BESRA_MIN(LONGEST, lane.end - i));
+    return BESRA_OK;
+}
+
 /* Returns how many of the plans had lanes, or steps of several nodes. */
 static int check_random_graphs(besra_target target) {
     int special = 0;
@@ -119,6 +129,14 @@ static void a_step_keeps_its_inputs_apart_from_its_output(void **state) {
     (void)state;
     besra_target target = {.type = BESRA_F32, .claim = claim_all};
     assert_true(check_random_graphs(target) > RANDOM_GRAPHS / 2);
+    target.has_lanes = true;
+    check_random_graphs(target);
+}
+
+static void a_step_may_store_any_of_its_maps(void **state) {
+    (void)state;
+    besra_target target = {.type = BESRA_F32, .joins_convs = true, .partition = cut_at_random};
+    assert_int_equal(check_random_graphs(target), RANDOM_GRAPHS);
     target.has_lanes = true;
     check_random_graphs(target);
 }
@@ -204,6 +222,7 @@ int main(void) {
         cmocka_unit_test(plans_give_the_graphs_results),
         cmocka_unit_test(lanes_may_run_early_or_late),
         cmocka_unit_test(a_step_keeps_its_inputs_apart_from_its_output),
+        cmocka_unit_test(a_step_may_store_any_of_its_maps),
         cmocka_unit_test(what_a_step_keeps_to_itself_takes_no_memory),
         cmocka_unit_test(wide_graphs_give_their_results),
         cmocka_unit_test(live_buffers_never_overlap),

@@ -154,23 +154,83 @@ char *graph_run_dense(besra_graph *graph) {
     return arena;
 }
 
+/* A plan's arena, and after it a place for every buffer, as a kernel's own memory. */
+typedef struct {
+    besra_graph *graph;
+    char *memory;
+    size_t *other_offsets; /* By a value's id: in the memory that its arena_offset is not in. */
+} two_arenas;
+
+static void swap_arenas(const two_arenas *both) {
+    for (besra_value *value = both->graph->values; value; value = value->next) {
+        size_t offset = value->arena_offset;
+        value->arena_offset = both->other_offsets[value->id];
+        both->other_offsets[value->id] = offset;
+    }
+}
+
+/* From the other arena, or else NaNs. */
+static void fill(const two_arenas *both, const besra_value *value, bool copies) {
+    besra_view to = besra_value_view(value, both->memory), from = to;
+    from.data = both->memory + both->other_offsets[value->id];
+    int64_t at[BESRA_MAX_RANK] = {0};
+    do besra_view_set(&to, at, copies ? besra_view_get(&from, at) : NAN);
+    while (besra_index_next(&to.shape, at));
+}
+
+static bool step_reads(const besra_step *step, const besra_value *value) {
+    for (int n = 0; n < step->node_count; n++)
+        if (besra_node_reads(step->nodes[n], value)) return true;
+    return false;
+}
+
+static void fill_results(const two_arenas *both, const besra_step *step, bool copies) {
+    for (int i = 0; i < 2 * step->node_count; i++) {
+        const besra_node *node = step->nodes[i / 2];
+        const besra_value *value = node->halves[0] ? node->halves[i % 2] : node->output;
+        bool is_own_input = step->results && step_reads(step, value);
+        if (besra_step_stores(step, i / 2, i % 2) && (copies || !is_own_input))
+            fill(both, value, copies);
+    }
+}
+
+/* One kernel may write a step's results before it has read all of its inputs. */
+static void run_as_one_kernel(const two_arenas *both, const besra_step *step) {
+    fill_results(both, step, false);
+    swap_arenas(both);
+    for (int n = 0; n < step->node_count; n++)
+        for (int i = 0; i < step->nodes[n]->input_count; i++) {
+            const besra_value *input = step->nodes[n]->inputs[i];
+            if (input && !input->constant) fill(both, input, true);
+        }
+    for (int n = 0; n < step->node_count; n++)
+        besra_node_run_reference(step->nodes[n], both->memory);
+    swap_arenas(both);
+    fill_results(both, step, true);
+}
+
 char *graph_run_plan(besra_graph *graph, const besra_plan *plan, const int *order) {
+    two_arenas both = {graph, .other_offsets =
+                                  BESRA_NEW(&graph->region, size_t, (size_t)graph->value_count)};
+    REQUIRE(both.other_offsets, "out of memory");
     size_t size = plan->arena_size;
-    for (const besra_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        for (int i = 0; i + 1 < step->node_count; i++) size = append(step->nodes[i]->output, size);
-    char *arena = create_arena(graph, size);
+    swap_arenas(&both);
+    for (besra_value *value = graph->values; value; value = value->next)
+        if (!value->constant && !value->base) size = append(value, size);
+    for (besra_value *value = graph->values; value; value = value->next)
+        if (value->base)
+            value->arena_offset =
+                value->base->arena_offset + (size_t)value->offset * besra_type_size(value->type);
+    swap_arenas(&both);
+    both.memory = create_arena(graph, size);
     for (int i = 0; i < plan->step_count; i++) {
         const besra_step *step = &plan->steps[order ? order[i] : i];
-        /* One kernel may write the step's output before it has read all of its inputs. */
-        if (step->node_count > 1) {
-            besra_view out = besra_value_view(besra_step_last(step)->output, arena);
-            int64_t at[BESRA_MAX_RANK] = {0};
-            do besra_view_set(&out, at, NAN);
-            while (besra_index_next(&out.shape, at));
-        }
-        for (int n = 0; n < step->node_count; n++) besra_node_run_reference(step->nodes[n], arena);
+        if (step->node_count > 1)
+            run_as_one_kernel(&both, step);
+        else
+            besra_node_run_reference(step->nodes[0], both.memory);
     }
-    return arena;
+    return both.memory;
 }
 
 void graph_check_outputs(const besra_graph *expected, char *expected_arena,
