@@ -50,10 +50,22 @@ static const char *nms_kernel(const besra_nms_job *nms) {
     return nms->max_per_class != INT32_MAX ? "nms_to_few_of_a_class" : "nms_to_detections";
 }
 
+/* Fewer lanes for a cell keep more loads in flight, once there are cells enough to fill the GPU. A
+ * warp decodes its cells' rows one by one, so with several anchors that takes more cells. */
+static int cell_lanes(const emitter *out, const besra_select_job *job) {
+    enum { FEWEST_LANES = 4, THREADS_PER_SM = 1536, WAVES_WITH_ANCHORS = 8 };
+    int64_t cells = (int64_t)job->cell_count * out->executable->image_count;
+    int waves = job->nms.box_count > job->cell_count ? WAVES_WITH_ANCHORS : 1;
+    int64_t enough = (int64_t)waves * out->device->processors * THREADS_PER_SM;
+    int lanes = WARP_SIZE;
+    while (lanes > FEWEST_LANES && cells * lanes > enough) lanes /= 2;
+    return lanes;
+}
+
 static besra_status emit_select(const emitter *out, const besra_select_job *job) {
     int image_count = out->executable->image_count;
     besra_cuda_launch launch = {.grid_y = image_count, .params.select = *job};
-    besra_cuda_cover(&launch, (int64_t)job->cell_count * WARP_SIZE);
+    besra_cuda_cover(&launch, (int64_t)job->cell_count * cell_lanes(out, job));
     BESRA_TRY(add_launch(out, BESRA_MODULE_frames, "decode_levels", &launch));
     if (job->nms.top_k_per_class != INT32_MAX) {
         launch = (besra_cuda_launch){.grid_x = job->nms.class_count,

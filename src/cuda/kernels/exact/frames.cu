@@ -36,6 +36,7 @@ BESRA_KERNEL(BESRA_CUDA_BLOCK) preprocess_averaging(const besra_preprocess_param
 
 /* What one lane has seen of a cell's fields. A sum of x * 0 is 0 only if every x is finite. */
 struct Scan {
+    int lane, lanes; /* Among those that share the cell. */
     float zero = 0, largest = -INFINITY;
 
     BESRA_DEVICE void add(float field) {
@@ -43,18 +44,20 @@ struct Scan {
     }
 
     template <class T> BESRA_DEVICE void add_run(const T *fields, int count, int stride) {
-        constexpr int lanes = Piece<T>::lanes;
-        int vector_end = stride == 1 && (uintptr_t)fields % 16 == 0 ? count / lanes * lanes : 0;
-        if (vector_end + lane_id() < count) {
-#pragma unroll 4
-            for (int field = vector_end + lane_id(); field < count; field += 32)
-                add(fields[(int64_t)field * stride]);
-        }
+        constexpr int length = Piece<T>::lanes, in_flight = 3;
+        int vector_end = stride == 1 && (uintptr_t)fields % 16 == 0 ? count / length * length : 0;
 #pragma unroll 2
-        for (int first = lane_id() * lanes; first < vector_end; first += 32 * lanes) {
-            Piece<T> piece = Piece<T>::load(fields, first);
+        for (int field = vector_end + lane; field < count; field += lanes)
+            add(fields[(int64_t)field * stride]);
+#pragma unroll 1
+        for (int first = lane * length; first < vector_end; first += in_flight * lanes * length) {
+            Piece<T> pieces[in_flight];
 #pragma unroll
-            for (int i = 0; i < lanes; i++) add(piece[i]);
+            for (int i = 0; i < in_flight; i++)
+                pieces[i] =
+                    Piece<T>::load(fields, min(first + i * lanes * length, vector_end - length));
+#pragma unroll
+            for (int i = 0; i < in_flight * length; i++) add(pieces[i / length][i % length]);
         }
     }
 
@@ -77,7 +80,7 @@ struct Scan {
 
 /* A block's keys. An image has one counter, at which thousands of warps would otherwise queue. */
 struct KeyStore {
-    static constexpr int capacity = 128;
+    static constexpr int capacity = 512;
     uint64_t keys[capacity];
     unsigned count;
 
@@ -159,41 +162,68 @@ BESRA_DEVICE void decode_row(const besra_select_job &p, KeyStore &store, besra_t
     if (lane_id() == 0) besra_select_store_box(&p, row, box);
 }
 
-BESRA_DEVICE void decode_cell(const besra_select_job &p, KeyStore &store,
-                              besra_frame_thresholds thresholds, besra_level_row row) {
+/* Whether this lane's share of a cell shows that it may have a candidate. */
+BESRA_DEVICE bool screen_cell(const besra_select_job &p, besra_frame_thresholds thresholds,
+                              besra_level_row row, Scan scan) {
     const besra_level *level = row.level;
-    besra_threshold threshold = besra_select_threshold(&p, thresholds);
-    bool has_anchor = lane_id() < level->form.anchor_count;
-    float objectness = has_anchor ? besra_level_objectness(row) : 0;
-    Scan scan;
+    const besra_level_form &form = level->form;
+    bool may_pass = false;
+#pragma unroll 1
+    for (row.anchor = scan.lane; row.anchor < form.anchor_count && form.objectness;
+         row.anchor += scan.lanes)
+        may_pass |= besra_level_may_pass(&form, besra_level_objectness(row), thresholds.score);
 #pragma unroll 1
     for (int plane = 0; plane < (level->is_packed ? 1 : BESRA_PLANE_COUNT); plane++)
         scan.add_plane(row, plane, besra_level_runs(level, plane));
     if (scan.zero != 0) p.nms.tallies[row.image].not_finite = 1;
-    if (!level->form.objectness &&
-        !__any_sync(WHOLE_WARP, scan.largest >= besra_select_floor(&level->form, thresholds)))
-        return;
+    return form.objectness ? may_pass : scan.largest >= besra_select_floor(&form, thresholds);
+}
+
+/* By the whole warp, with a lane for each anchor. */
+BESRA_DEVICE void decode_cell(const besra_select_job &p, KeyStore &store,
+                              besra_frame_thresholds thresholds, besra_level_row row) {
+    const besra_level_form &form = row.level->form;
+    besra_threshold threshold = besra_select_threshold(&p, thresholds);
+    bool has_anchor = lane_id() < form.anchor_count;
+    float objectness = has_anchor ? besra_level_objectness(row) : 0;
     unsigned anchors = __ballot_sync(
-        WHOLE_WARP, has_anchor && besra_level_may_pass(&level->form, objectness, threshold.value));
+        WHOLE_WARP, has_anchor && besra_level_may_pass(&form, objectness, threshold.value));
     for (; anchors; anchors &= anchors - 1) {
         row.anchor = __ffs(anchors) - 1;
         decode_row(p, store, threshold, row, __shfl_sync(WHOLE_WARP, objectness, row.anchor));
     }
 }
 
-/* A warp for each cell. Turing holds only four such blocks. */
+/* `cell` counts through all levels. */
+BESRA_DEVICE besra_level_row find_cell(const besra_level *level, int image, int cell) {
+    while (cell >= level->cell_count) cell -= level++->cell_count;
+    return {level, image, cell, lane_id()};
+}
+
+/* Each warp screens as many cells at once as the grid leaves it, and then decodes those that may
+ * have candidates. Turing holds only four such blocks. */
 BESRA_KERNEL(BESRA_CUDA_BLOCK, __CUDA_ARCH__ == 750 ? 4 : 6)
 decode_levels(const __grid_constant__ besra_select_job p) {
-    int image = blockIdx.y, cell = blockIdx.x * (BESRA_CUDA_BLOCK / 32) + threadIdx.x / 32;
+    constexpr int warps = BESRA_CUDA_BLOCK / 32;
+    int shift = 5; /* A cell has 1 << shift lanes. */
+    while (gridDim.x * BESRA_CUDA_BLOCK >> shift < p.cell_count) shift--;
+    /* A block's warps take its cells in turn, since those with candidates are neighbours. */
+    int first_cell = (blockIdx.x * BESRA_CUDA_BLOCK >> shift) + threadIdx.x / 32;
+    int image = blockIdx.y, cell = first_cell + (lane_id() >> shift) * warps;
     bool has_work = cell < p.cell_count && p.frames[image].data;
     besra_frame_thresholds thresholds = p.frames[image].thresholds;
-    const besra_level *level = p.levels;
-    while (has_work && cell >= level->cell_count) cell -= level++->cell_count;
+    besra_level_row row = find_cell(p.levels, image, has_work ? cell : 0);
     __shared__ KeyStore store;
     if (threadIdx.x == 0) store.count = 0;
     __syncthreads();
     await_earlier_kernels();
-    if (has_work) decode_cell(p, store, thresholds, {level, image, cell, lane_id()});
+    Scan scan = {lane_id() % (1 << shift), 1 << shift};
+    unsigned wanted = __ballot_sync(WHOLE_WARP, has_work && screen_cell(p, thresholds, row, scan));
+    while (wanted) {
+        int own = (__ffs(wanted) - 1) >> shift;
+        wanted &= (uint64_t)WHOLE_WARP << ((own + 1) << shift);
+        decode_cell(p, store, thresholds, find_cell(p.levels, image, first_cell + own * warps));
+    }
     __syncthreads();
     if (threadIdx.x < 32) store.flush(p.nms, image);
 }
