@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cuda/chains/chain.h"
 #include "cuda/program.h"
 #include "cuda/target.h"
 #include "engine/instance.h"
@@ -44,6 +45,18 @@ static void print_step(const besra_cuda_step *step) {
     printf("\n");
 }
 
+/* A chain's layers follow it, indented. */
+static void print_chain(const besra_cuda_step *step) {
+    const besra_chain_tiling *tiling = &step->chain->tiling;
+    printf("%-24s %d tiles of %dx%d, %d threads, %d KB, %.1f us\n", step->kernel->name,
+           tiling->tile_count, tiling->tile.height, tiling->tile.width, tiling->tile.threads,
+           tiling->shared_bytes >> 10, tiling->time_us);
+    for (int i = 0; i < step->chain->draft.layer_count; i++) {
+        printf("  ");
+        print_step(&step->chain->layers[i]);
+    }
+}
+
 int main(int argc, char **argv) {
     if (argc < 2) {
         fprintf(stderr, "usage: cuda_plan MODEL [BATCH [SIDE [FAMILY]]]\n");
@@ -53,6 +66,9 @@ int main(int argc, char **argv) {
                               .processors = 132,
                               .block_shared_bytes = 227 << 10,
                               .processor_shared_bytes = 228 << 10,
+                              .clock_khz = 1980000,
+                              .memory_clock_khz = 2619000,
+                              .memory_bus_bits = 5120,
                               .family = BESRA_FAMILY_WGMMA};
     for (besra_cuda_family family = 0; argc > 4 && family < BESRA_FAMILY_COUNT; family++)
         if (strcmp(argv[4], besra_cuda_family_names[family]) == 0) h100.family = family;
@@ -72,8 +88,9 @@ int main(int argc, char **argv) {
     check(besra_passes_lower_for(&instance.graph, &target, &error));
     check(besra_plan_for(&instance.graph, &target, &plan, &error));
     check(besra_cuda_program_choose(&program, &h100, &plan, &error));
-    for (int i = 0; i < plan.detect_step_count; i++) print_step(&program.steps[i]);
-    free(program.steps);
+    for (int i = 0; i < plan.detect_step_count; i++)
+        (program.steps[i].chain ? print_chain : print_step)(&program.steps[i]);
+    besra_cuda_program_release(&program);
     besra_instance_release(&instance);
     besra_model_destroy(model);
     return 0;

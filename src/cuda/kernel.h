@@ -8,6 +8,7 @@
 #include "plan/plan.h"
 
 typedef struct besra_cuda_kernel besra_cuda_kernel;
+typedef struct besra_cuda_chain besra_cuda_chain;
 enum { BESRA_ANY_TYPE = -1 };
 
 typedef struct {
@@ -19,6 +20,8 @@ typedef struct {
     /* On the device: a convolution's packed weights and bias, or else constant inputs as they are.
      */
     void *constants[BESRA_MAX_KERNEL_INPUTS];
+    besra_step nodes;        /* If there are several, `node` is the last. */
+    besra_cuda_chain *chain; /* If they are one. */
 } besra_cuda_step;
 
 /* The memory of one batch in flight. */

@@ -2,8 +2,10 @@
 #ifndef BESRA_CUDA_LAUNCH_H
 #define BESRA_CUDA_LAUNCH_H
 
+#include "cuda/chain_params.h"
 #include "cuda/device.h"
 #include "cuda/expression_params.h"
+#include "cuda/pool_cascade_params.h"
 #include "cuda/post_params.h"
 #include "cuda/token_params.h"
 #include "post/cascade.h"
@@ -24,6 +26,8 @@ typedef struct {
 
         besra_wgmma_params wgmma;
         char padded[(sizeof(besra_wgmma_params) + 63) / 64 * 64]; /* As the device has it. */
+        besra_chain_params chain;
+        besra_pool_cascade_params pool_cascade;
         besra_map_params map;
         besra_walk_params walk;
         besra_expression_params expression;

@@ -42,8 +42,8 @@ static besra_status time_after_network(const besra_cuda_runner *runner,
 
 /* A short stage takes longer among its neighbours, with cold weights, than alone. So its time is
  * what it adds to the stages before it. In a long frame, noise would swamp that. */
-besra_status besra_cuda_profile(besra_cuda_executable *executable, besra_batch batch, double *times,
-                                besra_error *error) {
+static besra_status time_launches(besra_cuda_executable *executable, besra_batch batch,
+                                  double *times, besra_error *error) {
     besra_cuda_runner *runner = besra_cuda_runner_of(executable);
     const besra_cuda_binding *binding = executable->bindings;
     const besra_cuda_launch *launches = binding->launches;
@@ -64,4 +64,18 @@ besra_status besra_cuda_profile(besra_cuda_executable *executable, besra_batch b
     for (int stage = 0; stage < last; stage++)
         BESRA_TRY(time_alone(runner, &launches[stage], 1, &times[stage], error));
     return time_after_network(runner, binding, last, &times[last], error);
+}
+
+/* A step's time goes to its last node. */
+besra_status besra_cuda_profile(besra_cuda_executable *executable, besra_batch batch, double *times,
+                                besra_error *error) {
+    const besra_plan *plan = executable->code.plan;
+    BESRA_TRY(time_launches(executable, batch, times, error));
+    double *of_node = &times[plan->detect_node_count + 1];
+    *of_node = times[plan->detect_step_count + 1];
+    for (int step = plan->detect_step_count - 1; step >= 0; step--) {
+        *--of_node = times[step + 1];
+        for (int i = 1; i < plan->steps[step].node_count; i++) *--of_node = 0;
+    }
+    return BESRA_OK;
 }

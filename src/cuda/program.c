@@ -2,57 +2,24 @@
 
 #include <stdlib.h>
 
+#include "cuda/chains/chain.h"
+#include "cuda/chains/pool_cascade.h"
+#include "cuda/chains/search.h"
+#include "cuda/choice.h"
 #include "graph/constants.h"
 
-static besra_status choose(besra_cuda_step *step, besra_error *error) {
-    double least = INFINITY;
-    for (besra_cuda_step trial = *step; besra_cuda_next_choice(&trial);) {
-        if (trial.kernel->suits && !trial.kernel->suits(&trial)) continue;
-        if (!trial.kernel->cost) {
-            *step = trial;
-            break;
-        }
-        bool is_slower = step->kernel && trial.kernel->family < step->kernel->family;
-        if (is_slower && step->kernel->family == BESRA_FAMILY_WGMMA)
-            break; /* Those lie together. */
-        if (is_slower) continue;
-        double cost = trial.kernel->cost(&trial);
-        if (cost < least) *step = trial;
-        least = BESRA_MIN(least, cost);
-    }
-    if (step->kernel) return BESRA_OK;
-    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: no GPU kernel runs this %s; use the CPU",
-                      step->node->output->name, step->node->op->name);
-}
-
-/* All that a kernel's `supports` and `cost` may ask of a value. */
-static uint64_t value_key(uint64_t key, const besra_value *value) {
-    if (!value) return besra_hash_word(key, 0);
-    const uint64_t facts[] = {(uint64_t)value->type, value->arena_offset % BESRA_ARENA_ALIGNMENT,
-                              value->constant != NULL, value->base != NULL, value->scale != 0};
-    size_t size = (size_t)value->shape.rank * sizeof *value->strides;
-    key = besra_hash_bytes(key, facts, sizeof facts);
-    key = besra_hash_bytes(key, value->shape.dims, size);
-    return besra_hash_bytes(key, value->strides, size);
-}
-
-/* A convolution has hundreds of choices to cost, and most are like an earlier one of this network
- * or of another input size. */
-static besra_status choose_as_before(besra_cuda_device *device, besra_cuda_step *step,
-                                     besra_error *error) {
-    const besra_node *node = step->node;
-    if (node->op != &besra_op_conv) return choose(step, error);
-    uint64_t key = besra_hash_bytes(device->family, node->attrs, node->op->attrs_size);
-    key = value_key(key, node->output);
-    for (int i = 0; i < node->input_count; i++) key = value_key(key, node->inputs[i]);
-    besra_cuda_choice *cached = &device->choices[key % BESRA_CACHED_CHOICES];
-    if (!cached->kernel || cached->key != key) {
-        BESRA_TRY(choose(step, error));
-        *cached = (besra_cuda_choice){.key = key, .kernel = step->kernel, .split_k = step->split_k};
-    }
-    step->kernel = cached->kernel;
-    step->split_k = cached->split_k;
-    return BESRA_OK;
+static besra_status choose_for_several(besra_cuda_program *program, besra_cuda_step *step,
+                                       besra_error *error) {
+    const besra_step *nodes = &step->nodes;
+    step->kernel = &besra_cuda_pool_cascade;
+    if (step->kernel->supports(step)) return BESRA_OK;
+    besra_chain_draft draft;
+    besra_chain_tiling tiling;
+    if (besra_chain_draft_step(&draft, nodes) &&
+        besra_chain_tile_best(step->device, &draft, &tiling))
+        return besra_cuda_chain_create(step, &draft, &tiling, &program->chains, error);
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "%s: no GPU kernel runs the %d layers up to it",
+                      step->node->output->name, nodes->node_count);
 }
 
 besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_device *device,
@@ -63,8 +30,14 @@ besra_status besra_cuda_program_choose(besra_cuda_program *program, besra_cuda_d
                              .steps = calloc((size_t)plan->step_count + 1, sizeof *program->steps)};
     if (!program->steps) return BESRA_OUT_OF_MEMORY(error);
     for (int i = 0; i < plan->step_count; i++) {
-        program->steps[i] = (besra_cuda_step){.device = device, .node = plan->steps[i].nodes[0]};
-        BESRA_TRY(choose_as_before(device, &program->steps[i], error));
+        const besra_step *nodes = &plan->steps[i];
+        besra_cuda_step *step = &program->steps[i];
+        *step = (besra_cuda_step){
+            .device = device, .node = besra_step_last(nodes), .split_k = 1, .nodes = *nodes};
+        if (nodes->node_count > 1)
+            BESRA_TRY(choose_for_several(program, step, error));
+        else
+            BESRA_TRY(besra_cuda_choose(device, step, error));
     }
     return BESRA_OK;
 }
@@ -155,8 +128,7 @@ static uint64_t step_key(const besra_cuda_program *program, const besra_cuda_ste
 
 /* Many steps may read one large constant, such as a position embedding, which is hashed once. */
 static bool has_constants_of(const besra_cuda_step *step, const besra_cuda_step *other) {
-    if (!other || step->kernel->layout || step->node->input_count != other->node->input_count)
-        return false;
+    if (step->kernel->layout || step->node->input_count != other->node->input_count) return false;
     for (int i = 0; i < step->node->input_count; i++)
         if ((given_size(step->node, i) || given_size(other->node, i)) &&
             step->node->inputs[i] != other->node->inputs[i])
@@ -164,25 +136,44 @@ static bool has_constants_of(const besra_cuda_step *step, const besra_cuda_step 
     return true;
 }
 
-/* Finds each step's entry, and allocates for those that are new. */
-static besra_status reserve_constants(besra_cuda_program *program, besra_packed_weights **entries,
+/* What has constants of its own: a step, or a layer of a chain. */
+typedef struct {
+    besra_cuda_step *step;
+    besra_packed_weights *entry;
+} owner;
+
+/* They end with one that has no step. NULL if there is no memory. */
+static owner *list_owners(const besra_cuda_program *program) {
+    owner *owners = calloc((size_t)program->plan->node_count + 1, sizeof *owners);
+    owner *next = owners;
+    for (int i = 0; owners && i < program->plan->step_count; i++) {
+        besra_cuda_chain *chain = program->steps[i].chain;
+        if (!chain) next++->step = &program->steps[i];
+        for (int layer = 0; chain && layer < chain->draft.layer_count; layer++)
+            next++->step = &chain->layers[layer];
+    }
+    return owners;
+}
+
+/* Finds each owner's entry, and allocates for those that are new. */
+static besra_status reserve_constants(besra_cuda_program *program, owner *owners,
                                       besra_cuda_buffer *staging, besra_error *error) {
-    const besra_cuda_step *largest = NULL; /* Of those that pack nothing. */
+    const owner *largest = NULL; /* Of those that pack nothing. */
     size_t new_bytes = 0;
     size_t most_staged = 0;
     program->constant_bytes = 0;
-    for (int i = 0; i < program->plan->step_count; i++) {
-        const besra_cuda_step *step = &program->steps[i];
+    for (owner *own = owners; own->step; own++) {
+        const besra_cuda_step *step = own->step;
         size_t size = step_bytes(step);
         if (size == 0) continue;
-        if (has_constants_of(step, largest)) {
-            entries[i] = entries[largest - program->steps];
+        if (largest && has_constants_of(step, largest->step)) {
+            own->entry = largest->entry;
             continue;
         }
         bool is_new;
-        entries[i] = besra_weights_take(&program->weights, step_key(program, step), &is_new);
-        if (!step->kernel->layout && (!largest || size > step_bytes(largest))) largest = step;
-        if (!entries[i]) return BESRA_OUT_OF_MEMORY(error);
+        own->entry = besra_weights_take(&program->weights, step_key(program, step), &is_new);
+        if (!step->kernel->layout && (!largest || size > step_bytes(largest->step))) largest = own;
+        if (!own->entry) return BESRA_OUT_OF_MEMORY(error);
         program->constant_bytes += size;
         if (!is_new) continue;
         new_bytes += size;
@@ -217,26 +208,51 @@ static besra_status send_constants(besra_cuda_device *device, const besra_cuda_s
     return step->kernel->layout ? pack_weights(device, step, staged, stream, error) : BESRA_OK;
 }
 
-static besra_status load_steps(besra_cuda_program *program, besra_packed_weights **entries,
-                               besra_cuda_buffer *staging, CUstream stream, besra_error *error) {
-    BESRA_TRY(reserve_constants(program, entries, staging, error));
+static besra_status load_constants(besra_cuda_program *program, owner *owners,
+                                   besra_cuda_buffer *staging, CUstream stream,
+                                   besra_error *error) {
+    BESRA_TRY(reserve_constants(program, owners, staging, error));
     char *unused = program->constants;
+    for (owner *own = owners; own->step; own++) {
+        if (!own->entry) continue;
+        bool is_new = !own->entry->data;
+        if (is_new) {
+            own->entry->data = unused;
+            unused += step_bytes(own->step);
+        }
+        place_constants(own->step, own->entry->data);
+        if (is_new)
+            BESRA_TRY(send_constants(program->device, own->step, staging->data, stream, error));
+    }
+    return BESRA_OK;
+}
+
+static besra_status load_tables(besra_cuda_program *program, CUstream stream, besra_error *error) {
+    besra_cuda_step *end = program->steps + program->plan->step_count;
+    size_t size = 0;
+    for (const besra_cuda_step *step = program->steps; step < end; step++)
+        if (step->chain) size += (size_t)step->chain->tiling.table_bytes;
+    BESRA_TRY(besra_cuda_buffer_reserve(&program->tables, BESRA_MEMORY_DEVICE, size, error));
+    char *unused = program->tables.data;
+    for (besra_cuda_step *step = program->steps; step < end; step++) {
+        if (!step->chain) continue;
+        size_t bytes = (size_t)step->chain->tiling.table_bytes;
+        BESRA_TRY(besra_cuda_copy(unused, step->chain->tables, bytes, stream, error));
+        step->chain->device_tables = unused;
+        unused += bytes;
+    }
+    return BESRA_OK;
+}
+
+static besra_status load_functions(besra_cuda_program *program, besra_error *error) {
     program->partial_bytes = program->arrival_bytes = 0;
     for (int i = 0; i < program->plan->step_count; i++) {
         besra_cuda_step *step = &program->steps[i];
         besra_cuda_program_reserve_partials(program, step);
         BESRA_TRY(besra_cuda_function(program->device, step->kernel->module, step->kernel->name,
                                       &step->function, error));
-        if (!entries[i]) continue;
-        bool is_new = !entries[i]->data;
-        if (is_new) {
-            entries[i]->data = unused;
-            unused += step_bytes(step);
-        }
-        place_constants(step, entries[i]->data);
-        if (is_new) BESRA_TRY(send_constants(program->device, step, staging->data, stream, error));
     }
-    return BESRA_CUDA(error, cuStreamSynchronize, stream);
+    return BESRA_OK;
 }
 
 static void release_block(void *memory) { besra_cuda_release(BESRA_MEMORY_DEVICE, memory); }
@@ -246,12 +262,13 @@ static besra_status load(besra_cuda_program *program, besra_weight_cache *cache,
     besra_weights_return(&program->weights, release_block);
     program->weights.cache = cache;
     program->constants = NULL;
-    besra_packed_weights **entries =
-        calloc((size_t)program->plan->step_count + 1, sizeof(besra_packed_weights *));
-    if (!entries) return BESRA_OUT_OF_MEMORY(error);
-    besra_status status = load_steps(program, entries, staging, stream, error);
-    free(entries);
-    return status;
+    BESRA_TRY(load_functions(program, error));
+    BESRA_TRY(load_tables(program, stream, error));
+    owner *owners = list_owners(program);
+    if (!owners) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = load_constants(program, owners, staging, stream, error);
+    free(owners);
+    return status == BESRA_OK ? BESRA_CUDA(error, cuStreamSynchronize, stream) : status;
 }
 
 besra_status besra_cuda_program_load(besra_cuda_program *program, CUstream stream,
@@ -270,78 +287,22 @@ besra_status besra_cuda_program_load_shared(besra_cuda_program *program,
 
 void besra_cuda_program_release(besra_cuda_program *program) {
     besra_weights_return(&program->weights, release_block);
+    besra_cuda_release(BESRA_MEMORY_DEVICE, program->tables.data);
+    besra_region_free(&program->chains);
     free(program->steps);
     *program = (besra_cuda_program){0};
 }
 
-static besra_conv_params *conv_params_of(const besra_cuda_step *step, besra_cuda_launch *launch) {
-    return step->kernel->family == BESRA_FAMILY_WGMMA ? &launch->params.wgmma.conv
-                                                      : &launch->params.conv;
+static int compare_with_step(const void *place, const void *entry) {
+    const besra_node *const *node = place;
+    const besra_step *step = entry;
+    return node < step->nodes ? -1 : node >= step->nodes + step->node_count;
 }
 
-/* False for a kernel that only goes forwards. */
-static bool reverse(const besra_cuda_step *step, besra_cuda_launch *launch) {
-    const besra_cuda_kernel *kernel = step->kernel;
-    if (kernel->module == BESRA_MODULE_maps) {
-        launch->params.map.last_block = (int32_t)launch->grid_x - 1;
-        return true;
-    }
-    if (!kernel->layout || !kernel->cost || kernel->family == BESRA_FAMILY_SIMT) return false;
-    besra_conv_params *conv = conv_params_of(step, launch);
-    int64_t tiles =
-        kernel->family == BESRA_FAMILY_WGMMA ? launch->params.wgmma.tile_count : launch->grid_x;
-    conv->last_pixel_tile = (int32_t)(tiles / conv->filter_tiles.value - 1);
-    return true;
-}
-
-static void alternate_directions(const besra_cuda_program *program, besra_cuda_launch *launches) {
-    bool went_backwards = false;
-    for (int i = 0; i < program->plan->step_count; i++)
-        went_backwards = !went_backwards && reverse(&program->steps[i], &launches[i]);
-}
-
-void besra_cuda_spread(const besra_cuda_step *step, besra_cuda_launch *launch,
-                       const besra_cuda_launch *next) {
-    enum { RESERVED_BYTES = 1024, GRANULE = 128, LONG_US = 4 };
-    const besra_cuda_device *device = step->device;
-    int half = device->processor_shared_bytes / 2 - RESERVED_BYTES;
-    if (device->overlaps_launches && step->kernel->layout && step->kernel->cost &&
-        launch->grid_x * launch->grid_y <= device->processors &&
-        step->kernel->cost(step) > LONG_US && !(next && next->shared_bytes > half))
-        launch->shared_bytes = BESRA_MAX(launch->shared_bytes, half + GRANULE);
-}
-
-void besra_cuda_program_emit(const besra_cuda_program *program,
-                             const besra_cuda_workspace *workspace, besra_cuda_launch *launches) {
+const char *besra_cuda_kernel_name(const besra_cuda_program *program, int node) {
     const besra_plan *plan = program->plan;
-    const besra_cuda_step *next_convs[BESRA_MOST_LANES] = {0};
-    const besra_cuda_launch *next_launches[BESRA_MOST_LANES] = {0};
-    for (int i = plan->step_count - 1; i >= 0; i--) {
-        const besra_cuda_step *step = &program->steps[i];
-        size_t lane = plan->order && i < plan->detect_step_count ? (size_t)plan->order[i].lane : 0;
-        besra_cuda_workspace own = *workspace;
-        own.partials += lane * program->partial_bytes / sizeof *own.partials;
-        own.arrivals += lane * program->arrival_bytes / sizeof *own.arrivals;
-        launches[i] = (besra_cuda_launch){.function = step->function};
-        step->kernel->emit(step, &own, &launches[i]);
-        besra_cuda_spread(step, &launches[i], next_launches[lane]);
-        next_launches[lane] = &launches[i];
-        if (!step->kernel->layout) continue;
-        const besra_cuda_step *next = next_convs[lane];
-        if (next)
-            besra_cuda_prefetch(step, &launches[i], next->constants[BESRA_CONV_WEIGHTS],
-                                aligned(besra_cuda_stored_size(next, BESRA_CONV_WEIGHTS)) +
-                                    aligned(besra_cuda_stored_size(next, BESRA_CONV_BIAS)) +
-                                    aligned(besra_cuda_stored_size(next, BESRA_CONV_SCALE)));
-        next_convs[lane] = step;
-    }
-    alternate_directions(program, launches);
-}
-
-void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,
-                         const void *weights, size_t size) {
-    enum { MOST_BYTES = 16 << 20 };
-    besra_conv_params *conv = conv_params_of(step, launch);
-    conv->later_weights = weights;
-    conv->later_weight_bytes = (int32_t)BESRA_MIN(size, MOST_BYTES);
+    const besra_step *step = bsearch(&plan->nodes[node], plan->steps, (size_t)plan->step_count,
+                                     sizeof *step, compare_with_step);
+    if (plan->nodes[node] != besra_step_last(step)) return "chained";
+    return program->steps[step - plan->steps].kernel->name;
 }

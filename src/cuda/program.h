@@ -12,6 +12,8 @@ typedef struct {
     besra_weight_lease weights;
     char *constants; /* Those that it has packed itself: all of them, unless it shares. */
     size_t constant_bytes;
+    besra_region chains;
+    besra_cuda_buffer tables;            /* Of those, on the device. */
     size_t partial_bytes, arrival_bytes; /* For each lane. */
 } besra_cuda_program;
 
@@ -32,6 +34,8 @@ besra_status besra_cuda_program_load_shared(besra_cuda_program *program,
                                             besra_cuda_shared_weights *shared, CUstream stream,
                                             besra_error *error);
 void besra_cuda_program_release(besra_cuda_program *program);
+/* For one of the plan's nodes. A step's last node stands for it, and the others are "chained". */
+const char *besra_cuda_kernel_name(const besra_cuda_program *program, int node);
 /* Has later workspaces hold this step's partial sums. */
 void besra_cuda_program_reserve_partials(besra_cuda_program *program, const besra_cuda_step *step);
 size_t besra_cuda_stored_size(const besra_cuda_step *step, int input); /* Of a constant. */

@@ -127,8 +127,8 @@ static besra_status cuda_compile(besra_runner *runner, const besra_compile_optio
     return status;
 }
 
-static const char *cuda_kernel_name(const besra_program *program, int step) {
-    return ((const besra_cuda_executable *)program)->code.steps[step].kernel->name;
+static const char *cuda_kernel_name(const besra_program *program, int node) {
+    return besra_cuda_kernel_name(&((const besra_cuda_executable *)program)->code, node);
 }
 
 static besra_status cuda_reserve(besra_program *program, int slot, besra_slot_memory *memory,

@@ -65,7 +65,9 @@ static bool read_choices(besra_cuda_program *program, const char *path, besra_re
         return false;
     if (!besra_tuning_parse(text, &tuning)) return false;
     for (size_t i = 0; i < count; i++) {
-        steps[i] = (besra_cuda_step){.device = program->device, .node = program->steps[i].node};
+        steps[i] = program->steps[i];
+        if (steps[i].nodes.node_count > 1) continue;
+        steps[i].kernel = NULL;
         if (!find_choice(&steps[i], tuning.steps[i])) return false;
     }
     memcpy(program->steps, steps, count * sizeof *steps);

@@ -10,5 +10,9 @@ def test_every_mix_of_int8_has_gpu_kernels(data):
     run_cmocka("test_cuda_choices", *(data / name for name in names))
 
 
+def test_cuda_chains(gpu):
+    run_cmocka("test_cuda_chains")
+
+
 def test_cuda_kernels(gpu):
     run_cmocka("test_cuda_kernels")

@@ -10,6 +10,7 @@ from support.plain_nms import crowd
 from support.post import Post
 
 KERNEL_TEST = BUILD / "test_cuda_kernels"
+CHAIN_TEST = BUILD / "test_cuda_chains"
 CASES = range(int(execute(KERNEL_TEST, "--count").stdout) if KERNEL_TEST.exists() else 0)
 CLEAN = {"memcheck": "ERROR SUMMARY: 0 errors", "racecheck": "SUMMARY: 0 hazards displayed"}
 
@@ -34,6 +35,10 @@ def test_network_kernels_are_clean(tool, case):
     assert f"case {case}:" in sanitize(tool, KERNEL_TEST, 0, case, case + 1)
 
 
+def test_chains_are_clean(tool):
+    assert "graph 0:" in sanitize(tool, CHAIN_TEST, 0)
+
+
 @pytest.mark.parametrize("subject", ["engine/test_engine", "post/test_post_steps", "post/test_nms"])
 def test_kernels_around_the_network_are_clean(tool, subject):
     too_slow = "change_no_bit" + " or thousand or random_cases" * (tool == "racecheck")
@@ -44,6 +49,10 @@ def test_kernels_around_the_network_are_clean(tool, subject):
 @pytest.mark.parametrize("case", CASES)
 def test_a_thousand_runs_give_equal_bits(gpu, case):
     assert f"case {case}:" in execute(KERNEL_TEST, 1000, case, case + 1).stdout
+
+
+def test_a_thousand_runs_of_chains_give_equal_bits(gpu):
+    assert "graph 0:" in execute(CHAIN_TEST, 1000).stdout
 
 
 @pytest.mark.parametrize(

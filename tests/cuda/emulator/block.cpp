@@ -31,7 +31,7 @@ Place place;
 namespace {
 constexpr int SAVED_REGISTERS = 6;
 constexpr size_t STACK_BYTES = (32 << 10) + 320; /* The odd part spreads them over the cache. */
-constexpr size_t MOST_PARAMETER_BYTES = 4096, COPY_BYTES = 16;
+constexpr size_t MOST_PARAMETER_BYTES = 4096;
 
 enum class State { READY, IN_WARP, AT_BARRIER, AWAITING_KERNEL, ENDED };
 
@@ -39,6 +39,7 @@ struct Copy {
     char *to;
     const void *from;
     int bytes, group;
+    unsigned size;
 };
 
 struct Thread {
@@ -270,12 +271,12 @@ char *shared_at(unsigned address, unsigned size) {
     return block->shared + address;
 }
 
-void copy_async(unsigned to, const void *from, int bytes) {
-    if (bytes && ((uintptr_t)from % COPY_BYTES || !is_allocated(from, bytes)))
+void copy_async(unsigned to, const void *from, int bytes, unsigned size) {
+    if (bytes && ((uintptr_t)from % size || !is_allocated(from, bytes)))
         fail("cp.async reads %p, which is misaligned or out of bounds", from);
     Thread &thread = own_thread();
-    thread.copies.push_back({shared_at(to, COPY_BYTES), from, bytes, thread.committed_groups});
-    memset(thread.copies.back().to, POISON, COPY_BYTES);
+    thread.copies.push_back({shared_at(to, size), from, bytes, thread.committed_groups, size});
+    memset(thread.copies.back().to, POISON, size);
 }
 
 void commit_copies() { own_thread().committed_groups++; }
@@ -285,7 +286,7 @@ void await_copies(int pending_groups) {
     auto copy = thread.copies.begin();
     for (; copy < thread.copies.end(); copy++) {
         if (copy->group >= thread.committed_groups - pending_groups) break;
-        memset(copy->to, 0, COPY_BYTES);
+        memset(copy->to, 0, copy->size);
         memcpy(copy->to, copy->from, copy->bytes);
     }
     thread.copies.erase(thread.copies.begin(), copy);

@@ -66,8 +66,9 @@ void transpose_matrix(void *const *operands); /* On an unsigned. */
 char *dynamic_shared();
 char *shared_at(unsigned address, unsigned size);
 
-/* The 16 bytes are poisoned at once, and copied only when their group is waited for. */
-void copy_async(unsigned to, const void *from, int bytes);
+/* `size` bytes are poisoned at once, and copied only when their group is waited for. Those after
+ * the first `bytes` become zero. */
+void copy_async(unsigned to, const void *from, int bytes, unsigned size = 16);
 void commit_copies();
 void await_copies(int pending_groups);
 

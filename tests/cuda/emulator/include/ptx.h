@@ -19,6 +19,7 @@ inline void ex2_approx_ftz_f32(float &to, float x) { to = exp2f(x); }
 inline void rcp_approx_ftz_f32(float &x) { x = 1 / x; }
 inline void tanh_approx_f32(float &x) { x = tanhf(x); }
 inline void mov_f32(float &to, float x) { to = x; }
+inline void mov_u32(unsigned &to, unsigned x) { to = x; }
 inline void cvt_rn_f32_s32(float &to, int x) { to = (float)x; }
 
 inline void max_NaN_f32_then_min_NaN_f32(float &x, float low, float high) {
@@ -37,6 +38,9 @@ inline void cp_async_cg_shared_global(unsigned to, const void *from, int bytes) 
 }
 inline void setp_eq_u32_then_cp_async_cg_shared_global(unsigned to, const void *from, bool wanted) {
     emulator::copy_async(to, from, wanted ? 16 : 0);
+}
+inline void cp_async_ca_shared_global(unsigned to, const void *from, int bytes) {
+    emulator::copy_async(to, from, bytes, 8);
 }
 inline void cp_async_commit_group() { emulator::commit_copies(); }
 inline void cp_async_wait_group(int pending) { emulator::await_copies(pending); }
