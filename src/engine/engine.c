@@ -317,6 +317,7 @@ static besra_status enqueue(besra_engine *engine, const besra_frame *frames, siz
         BESRA_TRY(start_in_background(engine, own, error));
     } else {
         own->place = FLIGHT_FINISHED;
+        besra_background_wait(engine->background, 0);
         BESRA_TRY(finish_flight(own, error));
     }
     engine->pending++;
