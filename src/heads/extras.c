@@ -36,6 +36,8 @@ static bool cell_agrees(besra_formula *formula, const besra_decoded *decoded,
                         const besra_level_grid *grid, const float *unit,
                         const besra_head_field *code, int64_t cell) {
     const float tolerance = 0.002f;
+    /* In cells. A quantiser rounds the grid, but the first cell must still tell the codes apart. */
+    const float most_slack = cell ? INFINITY : 0.2f;
     besra_source first = first_source(formula, decoded, grid);
     const int64_t place[] = {cell % grid->columns, cell / grid->columns};
     const int64_t cells[] = {grid->columns, grid->rows};
@@ -46,13 +48,15 @@ static bool cell_agrees(besra_formula *formula, const besra_decoded *decoded,
         float theirs = besra_formula_evaluate(formula, (besra_trial){.is_arbitrary = true});
         float ours = besra_arbitrary_number(first.channel + i, cell);
         int64_t axis = i % code->width;
+        float slack = 0;
         if (axis < 2) {
             ours = ours * code->cells_per_unit + (float)place[axis] + code->shift;
             theirs *= (float)cells[axis] / unit[axis];
+            slack = fminf(term->slack * (float)cells[axis] / unit[axis], most_slack);
         } else if (!decoded->has_keypoint_logits) {
             ours = besra_sigmoid(ours);
         }
-        if (!(fabsf(ours - theirs) < tolerance)) return false;
+        if (!(fabsf(ours - theirs) < tolerance + slack)) return false;
     }
     return true;
 }

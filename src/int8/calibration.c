@@ -70,10 +70,8 @@ static bool is_listed(const besra_calibration *calibration, const besra_node *no
 }
 
 static void give_scale(besra_node *conv, const besra_int8_layer *layer, besra_int8_scheme scheme) {
+    if (!layer->is_int8[scheme] || !besra_suits_int8(conv, scheme == BESRA_GENERAL)) return;
     besra_quantisation input = layer->input[scheme];
-    bool suits = (scheme == BESRA_GENERAL && besra_suits_int8(conv, true)) ||
-                 (!input.zero_point && besra_suits_int8(conv, false));
-    if (!layer->is_int8[scheme] || !suits) return;
     besra_conv_attrs *attrs = conv->attrs;
     attrs->input_scale = input.scale;
     attrs->input_zero_point = input.zero_point;

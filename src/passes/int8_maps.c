@@ -3,19 +3,25 @@
 #include "graph/conv_shape.h"
 #include "passes/passes.h"
 
-enum { LEAST_CHANNELS = 16 };
+enum { LEAST_CHANNELS = 16, WIDEST_SPAN = 256 };
 /* Deeper sums could leave 32 bits. A zero point doubles the largest product. */
 enum { DEEPEST_SUM = 1 << 16, DEEPEST_GENERAL_SUM = DEEPEST_SUM / 2 };
 #define LAUNCH_MS 0.002
 
 static const besra_quantisation wants_reals = {.scale = -1};
 
+/* The CPU packs a window's whole span, with what it steps over. */
+static bool is_compact(const besra_window_axis *axis) {
+    return axis->stride <= WIDEST_SPAN && (int64_t)axis->size * axis->dilation <= WIDEST_SPAN;
+}
+
 bool besra_suits_int8(const besra_node *node, bool is_general) {
     if (node->op != &besra_op_conv || node->inputs[BESRA_CONV_INPUT]->constant) return false;
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
     int64_t depth = (int64_t)conv.group_channels * conv.taps;
     if (!is_general) return conv.groups == 1 && conv.in.c >= LEAST_CHANNELS && depth <= DEEPEST_SUM;
-    return (conv.groups == 1 || besra_conv_is_depthwise(&conv)) && depth <= DEEPEST_GENERAL_SUM;
+    return (conv.groups == 1 || besra_conv_is_depthwise(&conv)) && depth <= DEEPEST_GENERAL_SUM &&
+           is_compact(&conv.window.y) && is_compact(&conv.window.x);
 }
 
 bool besra_keeps_scale(const besra_node *node) {

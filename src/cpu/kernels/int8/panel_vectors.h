@@ -21,7 +21,7 @@ VEC_INLINE void multiply_rows(int vectors, const panel_job *job, const int32_t *
     const band_layout *layout = job->layout;
     const dot_input *rows[MOST_ROWS];
     ivec sums[MOST_SUMS];
-    UNROLLED for (int row = 0; row < row_count; row++) {
+    UNROLLED for (int64_t row = 0; row < row_count; row++) {
         rows[row] = job->band + positions[row] * layout->position_stride;
         UNROLLED for (int64_t v = 0; v < vectors; v++) sums[row * vectors + v] =
             ivec_load(job->conv->biases + job->part.channel + v * LANES);

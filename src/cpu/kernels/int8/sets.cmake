@@ -5,12 +5,6 @@ set(all ${products} depthwise.c maps.c)
 list(TRANSFORM products PREPEND src/cpu/kernels/int8/)
 list(TRANSFORM all PREPEND src/cpu/kernels/int8/)
 
-# On x86 GCC would put the epilogue's chains one after another, where they fill the core's scheduler.
-if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-  set_property(SOURCE src/cpu/kernels/int8/epilogue.c APPEND PROPERTY
-    COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
-endif()
-
 besra_cpu_set(portable_int8 ISA PORTABLE SOURCES ${all})
 if(cpu_family STREQUAL x86)
   list(APPEND all src/cpu/kernels/int8/winograd.c)

@@ -28,7 +28,7 @@ STAND_IN short_vec short_levels_load(const dot_input *from) {
 
 STAND_IN ivec levels_load(const int8_t *from) {
     ivec levels;
-    EACH_LANE levels[lane] = from[lane];
+    EACH_LANE levels[lane] = (int32_t)from[lane];
     return levels;
 }
 
