@@ -100,11 +100,18 @@ static besra_status pack_weights(besra_cuda_device *device, const besra_cuda_ste
     return besra_cuda_enqueue(device, &launch, 1, stream, error);
 }
 
-/* A step's constants lie together, in the order of its inputs. */
-static size_t step_bytes(const besra_cuda_step *step) {
+/* Constants that are stored and shared as one: all those of a step or a chain's layer that packs
+ * its weights, or else a single input. They lie together, in the order of the inputs. */
+typedef struct {
+    besra_cuda_step *step;
+    int first_input, end_input;
+    besra_packed_weights *entry;
+} constant_group;
+
+static size_t group_bytes(const constant_group *group) {
     size_t size = 0;
-    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++)
-        size += aligned(besra_cuda_stored_size(step, input));
+    for (int input = group->first_input; input < group->end_input; input++)
+        size += aligned(besra_cuda_stored_size(group->step, input));
     return size;
 }
 
@@ -115,69 +122,71 @@ static size_t staged_bytes(const besra_cuda_step *step) {
     return size;
 }
 
-static uint64_t step_key(const besra_cuda_program *program, const besra_cuda_step *step) {
-    uint64_t key = 0;
-    if (step->kernel->layout) {
-        besra_weight_layout layout = step->kernel->layout(step);
-        int groups = ((const besra_conv_attrs *)step->node->attrs)->groups;
-        key = besra_hash_bytes((uint64_t)groups, &layout, sizeof layout);
-    }
-    return besra_constants_key(program->plan->graph, key, step->node->inputs,
-                               step->node->input_count);
+static uint64_t group_key(const besra_cuda_program *program, const constant_group *group) {
+    const besra_cuda_step *step = group->step;
+    const besra_graph *graph = program->plan->graph;
+    if (!step->kernel->layout)
+        return besra_constants_key(graph, 0, &step->node->inputs[group->first_input], 1);
+    besra_weight_layout layout = step->kernel->layout(step);
+    int groups = ((const besra_conv_attrs *)step->node->attrs)->groups;
+    uint64_t key = besra_hash_bytes((uint64_t)groups, &layout, sizeof layout);
+    return besra_constants_key(graph, key, step->node->inputs, step->node->input_count);
 }
 
 /* Many steps may read one large constant, such as a position embedding, which is hashed once. */
-static bool has_constants_of(const besra_cuda_step *step, const besra_cuda_step *other) {
-    if (step->kernel->layout || step->node->input_count != other->node->input_count) return false;
-    for (int i = 0; i < step->node->input_count; i++)
-        if ((given_size(step->node, i) || given_size(other->node, i)) &&
-            step->node->inputs[i] != other->node->inputs[i])
-            return false;
-    return true;
+static bool is_same_input(const constant_group *a, const constant_group *b) {
+    const besra_node *a_node = a->step->node, *b_node = b->step->node;
+    return a_node->inputs[a->first_input]->constant == b_node->inputs[b->first_input]->constant &&
+           given_size(a_node, a->first_input) == given_size(b_node, b->first_input);
 }
 
-/* What has constants of its own: a step, or a layer of a chain. */
-typedef struct {
-    besra_cuda_step *step;
-    besra_packed_weights *entry;
-} owner;
+static constant_group *add_groups(besra_cuda_step *step, constant_group *next) {
+    if (step->kernel->layout) {
+        *next = (constant_group){.step = step, .end_input = BESRA_MAX_KERNEL_INPUTS};
+        return next + 1;
+    }
+    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++)
+        if (given_size(step->node, input))
+            *next++ = (constant_group){.step = step, .first_input = input, .end_input = input + 1};
+    return next;
+}
 
 /* They end with one that has no step. NULL if there is no memory. */
-static owner *list_owners(const besra_cuda_program *program) {
-    owner *owners = calloc((size_t)program->plan->node_count + 1, sizeof *owners);
-    owner *next = owners;
-    for (int i = 0; owners && i < program->plan->step_count; i++) {
+static constant_group *list_groups(const besra_cuda_program *program) {
+    size_t most = (size_t)program->plan->node_count * BESRA_MAX_KERNEL_INPUTS;
+    constant_group *groups = calloc(most + 1, sizeof *groups);
+    constant_group *next = groups;
+    for (int i = 0; groups && i < program->plan->step_count; i++) {
         besra_cuda_chain *chain = program->steps[i].chain;
-        if (!chain) next++->step = &program->steps[i];
+        if (!chain) next = add_groups(&program->steps[i], next);
         for (int layer = 0; chain && layer < chain->draft.layer_count; layer++)
-            next++->step = &chain->layers[layer];
+            next = add_groups(&chain->layers[layer], next);
     }
-    return owners;
+    return groups;
 }
 
-/* Finds each owner's entry, and allocates for those that are new. */
-static besra_status reserve_constants(besra_cuda_program *program, owner *owners,
+/* Finds each group's entry, and allocates for those that are new. */
+static besra_status reserve_constants(besra_cuda_program *program, constant_group *groups,
                                       besra_cuda_buffer *staging, besra_error *error) {
-    const owner *largest = NULL; /* Of those that pack nothing. */
+    const constant_group *largest = NULL; /* Of the single inputs. */
     size_t new_bytes = 0;
     size_t most_staged = 0;
     program->constant_bytes = 0;
-    for (owner *own = owners; own->step; own++) {
-        const besra_cuda_step *step = own->step;
-        size_t size = step_bytes(step);
-        if (size == 0) continue;
-        if (largest && has_constants_of(step, largest->step)) {
-            own->entry = largest->entry;
+    for (constant_group *group = groups; group->step; group++) {
+        bool is_single = !group->step->kernel->layout;
+        if (is_single && largest && is_same_input(group, largest)) {
+            group->entry = largest->entry;
             continue;
         }
         bool is_new;
-        own->entry = besra_weights_take(&program->weights, step_key(program, step), &is_new);
-        if (!step->kernel->layout && (!largest || size > step_bytes(largest->step))) largest = own;
-        if (!own->entry) return BESRA_OUT_OF_MEMORY(error);
+        size_t size = group_bytes(group);
+        group->entry = besra_weights_take(&program->weights, group_key(program, group), &is_new);
+        if (!group->entry) return BESRA_OUT_OF_MEMORY(error);
+        if (is_single && (!largest || size > group_bytes(largest))) largest = group;
         program->constant_bytes += size;
         if (!is_new) continue;
         new_bytes += size;
-        most_staged = BESRA_MAX(most_staged, staged_bytes(step));
+        most_staged = BESRA_MAX(most_staged, staged_bytes(group->step));
     }
     if (new_bytes == 0) return BESRA_OK;
     besra_weight_block *block = program->weights.own;
@@ -187,17 +196,19 @@ static besra_status reserve_constants(besra_cuda_program *program, owner *owners
     return besra_cuda_buffer_reserve(staging, BESRA_MEMORY_DEVICE, most_staged, error);
 }
 
-static void place_constants(besra_cuda_step *step, char *stored) {
-    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
-        step->constants[input] = stored;
-        stored += aligned(besra_cuda_stored_size(step, input));
+static void place_constants(const constant_group *group) {
+    char *stored = group->entry->data;
+    for (int input = group->first_input; input < group->end_input; input++) {
+        group->step->constants[input] = stored;
+        stored += aligned(besra_cuda_stored_size(group->step, input));
     }
 }
 
-static besra_status send_constants(besra_cuda_device *device, const besra_cuda_step *step,
+static besra_status send_constants(besra_cuda_device *device, const constant_group *group,
                                    char *staging, CUstream stream, besra_error *error) {
+    const besra_cuda_step *step = group->step;
     void *staged[BESRA_MAX_KERNEL_INPUTS] = {0};
-    for (int input = 0; input < BESRA_MAX_KERNEL_INPUTS; input++) {
+    for (int input = group->first_input; input < group->end_input; input++) {
         size_t size = given_size(step->node, input);
         if (size == 0) continue;
         staged[input] = is_packed(step, input) ? staging : step->constants[input];
@@ -208,21 +219,19 @@ static besra_status send_constants(besra_cuda_device *device, const besra_cuda_s
     return step->kernel->layout ? pack_weights(device, step, staged, stream, error) : BESRA_OK;
 }
 
-static besra_status load_constants(besra_cuda_program *program, owner *owners,
+static besra_status load_constants(besra_cuda_program *program, constant_group *groups,
                                    besra_cuda_buffer *staging, CUstream stream,
                                    besra_error *error) {
-    BESRA_TRY(reserve_constants(program, owners, staging, error));
+    BESRA_TRY(reserve_constants(program, groups, staging, error));
     char *unused = program->constants;
-    for (owner *own = owners; own->step; own++) {
-        if (!own->entry) continue;
-        bool is_new = !own->entry->data;
+    for (const constant_group *group = groups; group->step; group++) {
+        bool is_new = !group->entry->data;
         if (is_new) {
-            own->entry->data = unused;
-            unused += step_bytes(own->step);
+            group->entry->data = unused;
+            unused += group_bytes(group);
         }
-        place_constants(own->step, own->entry->data);
-        if (is_new)
-            BESRA_TRY(send_constants(program->device, own->step, staging->data, stream, error));
+        place_constants(group);
+        if (is_new) BESRA_TRY(send_constants(program->device, group, staging->data, stream, error));
     }
     return BESRA_OK;
 }
@@ -264,10 +273,10 @@ static besra_status load(besra_cuda_program *program, besra_weight_cache *cache,
     program->constants = NULL;
     BESRA_TRY(load_functions(program, error));
     BESRA_TRY(load_tables(program, stream, error));
-    owner *owners = list_owners(program);
-    if (!owners) return BESRA_OUT_OF_MEMORY(error);
-    besra_status status = load_constants(program, owners, staging, stream, error);
-    free(owners);
+    constant_group *groups = list_groups(program);
+    if (!groups) return BESRA_OUT_OF_MEMORY(error);
+    besra_status status = load_constants(program, groups, staging, stream, error);
+    free(groups);
     return status == BESRA_OK ? BESRA_CUDA(error, cuStreamSynchronize, stream) : status;
 }
 
