@@ -211,16 +211,25 @@ def gstreamer(folder: Path, arguments: argparse.Namespace) -> None:
     subprocess.run([*map(str, ["ffmpeg", "-v", "error", *source, "-c", "copy", video])], check=True)
     options = ["-m", arguments.model, "--device", arguments.device]
     element = f"besradetect model={arguments.model} device={arguments.device}"
-    pipeline = f"filesrc location={video} ! qtdemux ! avdec_h264 ! queue ! {element} ! fakesink"
+    decoding = f"filesrc location={video} ! qtdemux ! avdec_h264 ! queue"
     environment = os.environ | {"GST_PLUGIN_PATH": str(PROGRAM.parent / "gstreamer")}
-    program_seconds, element_seconds = [], []
-    for _ in range(3):
-        program_seconds.append(run("detect", *options, video, "--format", "jsonl", "--quiet")[0])
+
+    def launch(pipeline: str) -> float:
         start = time.perf_counter()
         subprocess.run(["gst-launch-1.0", "-q", *pipeline.split()], check=True, env=environment)
-        element_seconds.append(time.perf_counter() - start)
-    rates = [count / min(element_seconds), count / min(program_seconds)]
-    print_table(["besradetect, frames/s", "`detect`", "Ratio"], [[*rates, rates[0] / rates[1]]])
+        return time.perf_counter() - start
+
+    rounds = [
+        (
+            launch(f"{decoding} ! {element} ! fakesink"),
+            run("detect", *options, video, "--format", "jsonl", "--quiet")[0],
+            launch(f"{decoding} ! fakesink"),
+        )
+        for _ in range(3)
+    ]
+    ours, program, alone = (count / min(seconds) for seconds in zip(*rounds))
+    header = ["besradetect, frames/s", "`detect`", "Ratio", "The pipeline without the element"]
+    print_table(header, [[ours, program, ours / program, alone]])
 
 
 def main() -> None:
