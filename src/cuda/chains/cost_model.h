@@ -21,7 +21,6 @@
     X(warps)                                                                                       \
     X(blocks_per_sm) /* That are resident together. */                                             \
     X(tiles_per_sm)  /* Of the busiest. */                                                         \
-    X(busy_share)    /* Of the SMs. */                                                             \
     X(mma_clocks)    /* That an SM needs for the FLOPs of one mma.sync, at its peak. */            \
     X(load_count)    /* For one tile. */                                                           \
     X(loaded_pieces)                                                                               \

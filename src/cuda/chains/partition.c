@@ -12,6 +12,7 @@
 #define LEAST_MODELLED_US 1.9 /* What the convolutions' models give for such a step. */
 #define THIN_RATIO 1.35       /* For a window over few channels, to what those models give. */
 #define STEM_START_US 1.0
+#define DIRECT_SAVING_US 0.1 /* By the other kernels that have no model, which start sooner. */
 /* Of an SM, in the kernels that have no model. */
 #define STEM_OUTPUT_US 1.25e-4
 #define DIRECT_OUTPUT_US 2.6e-4
@@ -19,7 +20,7 @@ enum { THIN_CHANNELS = 32, STEM_FILTERS = 32 };
 
 /* A longer step must gain more than the models' error. It also loses more to cold caches. */
 #define MARGIN_RATIO 1.05
-#define MARGIN_US 0.3
+#define MARGIN_US_PER_NODE 0.2
 
 /* What it adds to the shortest step. */
 static double time_of_conv(const besra_cuda_step *step) {
@@ -28,7 +29,8 @@ static double time_of_conv(const besra_cuda_step *step) {
     if (conv.in.pitch == BESRA_IMAGE_PITCH)
         return STEM_START_US +
                STEM_OUTPUT_US * pixels_per_sm * (double)besra_round_up(conv.out.c, STEM_FILTERS);
-    if (!step->kernel->cost) return DIRECT_OUTPUT_US * pixels_per_sm * conv.out.c;
+    if (!step->kernel->cost)
+        return DIRECT_OUTPUT_US * pixels_per_sm * conv.out.c - DIRECT_SAVING_US;
     double modelled_us = fmax(step->kernel->cost(step) - LEAST_MODELLED_US, 0);
     return conv.taps > 1 && conv.in.c <= THIN_CHANNELS ? THIN_RATIO * modelled_us : modelled_us;
 }
@@ -59,7 +61,7 @@ typedef struct {
 static void consider(const besra_target *target, besra_node_run run, double time_us,
                      position *from) {
     int count = run.end - run.first;
-    double gain_us = from[count].gain_us - MARGIN_US - MARGIN_RATIO * time_us;
+    double gain_us = from[count].gain_us - MARGIN_US_PER_NODE * count - MARGIN_RATIO * time_us;
     for (int i = 0; i < count; i++) {
         if (!from[i].alone_us)
             from[i].alone_us = besra_cuda_time_alone(target, run.nodes[run.first + i]);

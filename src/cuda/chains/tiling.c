@@ -226,14 +226,13 @@ bool besra_chain_tile_as(const besra_cuda_device *device, const besra_chain_draf
 
     int tiles_per_sm = count_parts(tiling->tile_count, device->processors);
     besra_chain_work *work = &tiling->work;
-    *work = (besra_chain_work){
-        .warps = (double)tile.threads / WARP,
-        .blocks_per_sm = BESRA_MIN(blocks, tiles_per_sm),
-        .tiles_per_sm = tiles_per_sm,
-        .busy_share = fmin((double)tiling->tile_count / device->processors, 1),
-        .mma_clocks = MMA_FLOPS / besra_cuda_peak_flops(device->architecture, BESRA_F16),
-        .peak_bytes_per_us = besra_cuda_peak_bytes_per_ms(device) / 1000,
-        .layer_count = draft->layer_count};
+    *work = (besra_chain_work){.warps = (double)tile.threads / WARP,
+                               .blocks_per_sm = BESRA_MIN(blocks, tiles_per_sm),
+                               .tiles_per_sm = tiles_per_sm,
+                               .mma_clocks = MMA_FLOPS /
+                                             besra_cuda_peak_flops(device->architecture, BESRA_F16),
+                               .peak_bytes_per_us = besra_cuda_peak_bytes_per_ms(device) / 1000,
+                               .layer_count = draft->layer_count};
     unsigned allowed = tile.units;
     for (int i = 0; i < BESRA_UNIT_COUNT; i++)
         if (besra_chain_units[i].is_wgmma && device->family < BESRA_FAMILY_WGMMA)
