@@ -136,7 +136,7 @@ enum { BESRA_COMBINE_NONE, BESRA_COMBINE_ADD, BESRA_COMBINE_MULTIPLY };
 typedef struct {
     besra_walk walk;
     int32_t threads;    /* The threads that share an item: 1, a warp or the block. */
-    besra_divisor line; /* For top_k, in which each of a row's elements has threads: its length. */
+    besra_divisor line; /* For the top_k that counts: the blocks that share a row. */
 } besra_walk_params;
 
 /* Threads in a block, for the kernels that have no tile. */
