@@ -121,6 +121,7 @@ struct pipeline_ring {
     atomic_size_t backlog_bytes;
     atomic_uint_fast64_t tag_in_turn; /* Of the source whose items the backlog gives next. */
     atomic_bool has_told_of_cpu;
+    _Atomic double all_caught_up_at; /* Until this time, no live source drops a frame. */
     atomic_uint_fast64_t nanoseconds[STAGE_COUNT];
 };
 

@@ -49,17 +49,26 @@ static bool goes_on(const pipeline_stream *s) {
     return !s->has_enough && !pipeline_is_stopping(s->feed->ring);
 }
 
-static void start_catching_up(pipeline_stream *s, double now) {
+/* NVDEC's decoders start one at a time, and the driver holds up the others' frames meanwhile. So at
+ * the start of such a job, all streams catch up for as long as the last one does. */
+static void start_catching_up(pipeline_stream *s, double now, bool is_first_connection) {
+    pipeline_ring *ring = s->feed->ring;
+    double end = now + fmin(CATCHING_UP_FACTOR * (now - s->opened_at), LONGEST_CATCHING_UP_SECONDS);
     pthread_mutex_lock(&s->lock);
-    s->caught_up_at =
-        now + fmin(CATCHING_UP_FACTOR * (now - s->opened_at), LONGEST_CATCHING_UP_SECONDS);
+    s->caught_up_at = end;
     pthread_mutex_unlock(&s->lock);
+    if (is_first_connection && ring->video_extras.uses_nvdec) ring->all_caught_up_at = end;
+}
+
+/* With its lock held. */
+static bool is_catching_up(const pipeline_stream *s, double now) {
+    return now < s->caught_up_at || now < s->feed->ring->all_caught_up_at;
 }
 
 static void enqueue(pipeline_stream *s, const pipeline_work *work) {
     enum { POLL_MICROSECONDS = 2000 };
     pthread_mutex_lock(&s->lock);
-    while (s->end == s->first + QUEUE_SIZE && besra_clock_seconds() < s->caught_up_at &&
+    while (s->end == s->first + QUEUE_SIZE && is_catching_up(s, besra_clock_seconds()) &&
            goes_on(s)) {
         pthread_mutex_unlock(&s->lock);
         usleep(POLL_MICROSECONDS);
@@ -77,7 +86,7 @@ static bool dequeue(pipeline_stream *s, pipeline_work *work) {
     pthread_mutex_lock(&s->lock);
     while (s->first == s->end && !s->has_ended) pthread_cond_wait(&s->changed, &s->lock);
     double now = besra_clock_seconds();
-    while (s->first + 1 < s->end && now > s->caught_up_at &&
+    while (s->first + 1 < s->end && !is_catching_up(s, now) &&
            now - s->queue[s->first % QUEUE_SIZE].queued_at > STALE_SECONDS)
         drop_oldest(s);
     bool has_one = s->first < s->end;
@@ -164,7 +173,7 @@ static besra_status read_frames(pipeline_stream *s, besra_error *error) {
         while (goes_on(s) && pipeline_video_feed_read(s->feed, &work, &status, error)) {
             double now = besra_clock_seconds();
             if (isnan(began)) began = now;
-            if (isnan(offset)) start_catching_up(s, now);
+            if (isnan(offset)) start_catching_up(s, now, isnan(last_seen));
             if (isnan(offset)) offset = isnan(last_seen) ? 0 : last_time + now - last_seen;
             work.item.time += offset;
             work.samples.time += offset;
