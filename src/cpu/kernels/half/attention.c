@@ -223,7 +223,7 @@ static void attention_task(const void *context, int64_t task, int worker) {
     }
     int64_t first = task % s->query_blocks * s->queries_per_task;
     int64_t end = BESRA_MIN(first + s->queries_per_task, dims[TOKEN]);
-    begin_blocks();
+    begin_blocks(STEP / 2);
     for (; first < end; first += ROWS)
         attend(s, &space, at, first, (int)BESRA_MIN(end - first, ROWS));
     end_blocks();

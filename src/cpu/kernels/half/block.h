@@ -23,7 +23,7 @@ VEC_INLINE int64_t weight_place(int64_t depth, int column) {
 }
 
 typedef struct {
-    int64_t offset; /* Of its inputs in a row. A whole step of them is read, and must be finite. */
+    int64_t offset; /* Of its inputs in a row. See begin_blocks for how many must be finite. */
     int pairs;      /* Past these, the weights are zero. */
 } depth_step;
 
@@ -55,7 +55,8 @@ typedef void side_work(void *context);
 #define SET_PREFIX "amx_"
 enum { STEP_CYCLES = 80 }; /* For a whole block; 64 at the peak. */
 
-static inline void begin_blocks(void) { amx_begin(AMX_ROW_BYTES); }
+/* Every step until end_blocks reads so many pairs of each row. */
+static inline void begin_blocks(int pairs) { amx_begin(pairs * (int)sizeof(element[2])); }
 static inline void end_blocks(void) { amx_end(); }
 
 /* Each load comes just before its first use, since a tile is busy until its last. */
@@ -99,8 +100,10 @@ VEC_INLINE void multiply_block(const block_product *block, side_work *meanwhile,
     bool is_tall = block->rows > ROW_UNIT, is_wide = block->columns > LANES;
     if (is_tall && is_wide)
         multiply_tiles(true, true, block, meanwhile, context);
+    else if (is_tall)
+        multiply_tiles(true, false, block, meanwhile, context);
     else
-        multiply_tiles(is_tall, is_wide, block, meanwhile, context);
+        multiply_tiles(false, is_wide, block, meanwhile, context);
 }
 
 #else
@@ -108,7 +111,7 @@ VEC_INLINE void multiply_block(const block_product *block, side_work *meanwhile,
 #define SET_PREFIX "half_"
 enum { STEP_CYCLES = BLOCK_ROWS * LANES, TILE_SUMS = 16 };
 
-static inline void begin_blocks(void) {}
+static inline void begin_blocks(int pairs) { (void)pairs; }
 static inline void end_blocks(void) {}
 
 VEC_INLINE void multiply_rows(int vectors, int64_t stride, const block_product *block, int first) {

@@ -9,7 +9,7 @@
 enum {
     LINE_BYTES = 64,
     BLOCK_SUMS = BLOCK_ROWS * PANEL,
-    LEAST_FINISHED_ROWS = 4, /* At a time. */
+    LEAST_FINISHED_ROWS = 8, /* At a time. */
     MOST_TASKS_PER_THREAD = 4,
     MOST_PADDING = 8 /* Staged pixels for each of the input's and output's. */
 };
@@ -75,30 +75,27 @@ typedef struct {
 
 /* What is done between a block's steps. */
 typedef struct {
-    const gemm_state *state;
-    const besra_conv_shape *conv;
+    const finisher *with;
+    int64_t real_width, width; /* Of a line. */
     /* The rest of the block before. */
     finish_function *finish;
-    const float *sums;
-    cursor at;
-    int rows, channel, rows_per_step;
+    pixel_run *run;
+    int64_t column;
+    int rows, rows_per_step;
     const char *next_weights, *end_weights;
     int64_t lines_per_step;
 } side_jobs;
 
 VEC_INLINE void finish_rows(side_jobs *jobs, int rows) {
-    const int64_t real_width = jobs->conv->out.w, width = jobs->state->staged.width;
     jobs->rows -= rows;
     while (rows > 0) {
-        bool is_real = jobs->at.column < real_width;
-        int count = (int)BESRA_MIN(rows, (is_real ? real_width : width) - jobs->at.column);
-        if (is_real) {
-            jobs->finish(&jobs->state->finish, jobs->conv, jobs->sums, jobs->at.pixel, count,
-                         jobs->channel);
-            jobs->at.pixel += count;
-        }
-        jobs->at.column = jobs->at.column + count == width ? 0 : jobs->at.column + count;
-        jobs->sums += (int64_t)count * PANEL;
+        bool is_real = jobs->column < jobs->real_width;
+        int count = (int)BESRA_MIN(rows, (is_real ? jobs->real_width : jobs->width) - jobs->column);
+        if (is_real)
+            jobs->finish(jobs->with, jobs->run, count);
+        else
+            jobs->run->sums += (int64_t)count * PANEL;
+        jobs->column = jobs->column + count == jobs->width ? 0 : jobs->column + count;
         rows -= count;
     }
 }
@@ -131,8 +128,12 @@ static void multiply_band(const gemm_state *s, const besra_conv_shape *conv, blo
     const int64_t blocks = besra_ceil_div(range.end - range.first, BLOCK_ROWS);
     /* The last rows are finished after the tiles are stored, which hides the wait for that. */
     int each = (int)besra_ceil_div(BLOCK_ROWS, block.step_count + 1);
-    side_jobs jobs = {
-        .state = s, .conv = conv, .rows_per_step = BESRA_MAX(each, LEAST_FINISHED_ROWS)};
+    pixel_run run = {0};
+    side_jobs jobs = {.with = &s->finish,
+                      .real_width = conv->out.w,
+                      .width = s->staged.width,
+                      .run = &run,
+                      .rows_per_step = BESRA_MAX(each, LEAST_FINISHED_ROWS)};
     for (int group = panels.first, end; group < panels.end; group = end) {
         end = BESRA_MIN(group + s->group_panels, panels.end);
         int64_t bytes = (end - group) * s->panel_size * (int64_t)sizeof(element);
@@ -153,12 +154,12 @@ static void multiply_band(const gemm_state *s, const besra_conv_shape *conv, blo
                 multiply_block(&block, work_between_steps, &jobs);
                 finish_rows(&jobs, jobs.rows);
                 jobs.finish = s->finish.by_vectors[block.columns > LANES];
-                jobs.at = start;
+                jobs.column = start.column;
                 jobs.rows = block.rows;
-                jobs.channel = panel * PANEL;
+                run = run_from(&s->finish, conv, block.sums, start.pixel, panel * PANEL);
                 float *filled = block.sums;
                 block.sums = other_sums;
-                jobs.sums = other_sums = filled;
+                other_sums = filled;
             }
         }
     }
@@ -205,7 +206,7 @@ static void gemm_task(const void *context, int64_t task, int worker) {
     int64_t units = each * s->conv.out.n, end = units * (piece + 1) / (s->parts * s->pieces);
     panel_range panels = {.first = (int)(s->panels * share / s->shares),
                           .end = (int)(s->panels * (share + 1) / s->shares)};
-    begin_blocks();
+    begin_blocks(s->steps->pairs);
     for (int64_t unit = units * piece / (s->parts * s->pieces), count; unit < end; unit += count) {
         count = BESRA_MIN(end - unit, each - unit % each);
         band range = {.image = unit / each, .first = unit % each * ROW_UNIT};
@@ -223,7 +224,7 @@ static void gemm_strip(const besra_cpu_layer *layer, besra_cpu_strip strip) {
     conv.out.data = strip.out.data;
     conv.out.pitch = strip.out.pitch;
     const panel_range panels = {.end = s->panels};
-    begin_blocks();
+    begin_blocks(s->steps->pairs);
     if (besra_conv_is_pointwise(&conv)) {
         band range = {.first = strip.first * strip.out.w, .end = strip.end * strip.out.w};
         run_positions(s, &conv, range, panels, strip.scratch);
@@ -314,9 +315,10 @@ static besra_status take_weights(besra_cpu_layer *layer, gemm_state *s, besra_er
     return BESRA_OK;
 }
 
+/* No step may read past a pixel's own channels, since what is there need not be finite. */
 static bool can_read_in_place(const gemm_state *s) {
     return besra_conv_is_pointwise(&s->conv) && s->input_type == HALF_TYPE &&
-           s->conv.in.c % STEP == 0;
+           (s->conv.in.c % STEP == 0 || (s->conv.in.c < STEP && s->conv.in.c % 2 == 0));
 }
 
 static void join_rows(besra_map *map) {

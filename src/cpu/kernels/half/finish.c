@@ -68,116 +68,121 @@ VEC_INLINE vec vec_gated(const gate_vectors *gate, vec x) {
 #endif
 }
 
-VEC_INLINE vec load_residual(bool is_fp32, const void *data, int64_t at) {
-    return is_fp32 ? vec_load((const float *)data + at) : map_load((const element *)data + at);
+VEC_INLINE void add_residual(int vectors, bool is_fp32, const char *from, vec *values) {
+    UNROLLED for (int64_t v = 0; v < vectors; v++) values[v] +=
+        is_fp32 ? vec_load((const float *)from + v * LANES)
+                : map_load((const element *)from + v * LANES);
 }
 
-VEC_INLINE void store_pixel(int vectors, bool is_fp32, void *data, int64_t at, const vec *values,
-                            int channels) {
+VEC_INLINE void store_pixel(int vectors, bool is_fp32, char *to, const vec *values, int channels) {
     if (is_fp32) {
-        if (vectors == 2) vec_store((float *)data + at, values[0]);
+        if (vectors == 2) vec_store((float *)to, values[0]);
         int last = (vectors - 1) * LANES;
-        vec_store_within((float *)data + at + last, values[vectors - 1], channels - last);
+        vec_store_within((float *)to + last, values[vectors - 1], channels - last);
     } else if (vectors == 2) {
-        hvec_store_first((element *)data + at, hvec_narrow(values[0], values[1]), channels);
+        hvec_store_first((element *)to, hvec_narrow(values[0], values[1]), channels);
     } else {
-        vec_store_narrow((element *)data + at, values[0], channels);
+        vec_store_narrow((element *)to, values[0], channels);
     }
 }
 
-/* For one activation of a known kind, and a residual with all the channels or none. */
-VEC_INLINE void finish_simply(int32_t kind, int vectors, const finisher *with,
-                              const besra_conv_shape *conv, const float *sums, int64_t pixel,
-                              int count, int channel) {
+VEC_INLINE void advance(pixel_run *run, int64_t count) {
+    run->sums += count * PANEL;
+    run->out += count * run->out_stride;
+    if (run->residual) run->residual += count * run->residual_stride;
+}
+
+/* For one activation of a known kind, and a residual with all the channels or none. The plain form
+ * has no residual, and a 16-bit output. */
+VEC_INLINE void finish_simply(int32_t kind, bool is_plain, int vectors, const finisher *with,
+                              pixel_run *run, int count) {
     const gate_vectors gate = load_gate(&with->gate);
-    const float a = with->activation.a, b = with->activation.b;
-    const bool adds_before = with->adds_before, adds_after = with->adds_after;
-    const bool is_output_fp32 = with->is_output_fp32, is_residual_fp32 = with->is_residual_fp32;
-    const int channels = BESRA_MIN(conv->out.c - channel, PANEL);
-    const besra_map out = conv->out, residual = conv->residual;
-    const int64_t size = is_output_fp32 ? sizeof(float) : sizeof(element);
-    const int64_t ahead = (int64_t)BLOCK_ROWS * out.pitch; /* The next block's outputs. */
-    int64_t to = pixel * out.pitch + channel, from = pixel * residual.pitch + channel;
-    for (; count > 0; count--, sums += PANEL, to += out.pitch, from += residual.pitch) {
+    const pixel_run own = *run;
+    const bool adds_first = !is_plain && with->after.kind != BESRA_ACT_NONE;
+    const bool adds_last = !is_plain && own.residual && !adds_first;
+    const bool is_output_fp32 = !is_plain && with->out_size == sizeof(float);
+    const bool is_residual_fp32 = with->residual_size == sizeof(float);
+    const besra_activation f = adds_first ? with->after : with->before;
+    advance(run, count);
+    for (int64_t i = 0; i < count; i++) {
+        char *out = own.out + i * own.out_stride;
         vec values[2];
-        __builtin_prefetch((char *)out.data + (to + ahead) * size, 1);
-        UNROLLED for (int64_t v = 0; v < vectors; v++) values[v] = vec_load(sums + v * LANES);
-        if (adds_before)
-            UNROLLED for (int64_t v = 0; v < vectors; v++) values[v] +=
-                load_residual(is_residual_fp32, residual.data, from + v * LANES);
+        __builtin_prefetch(out + BLOCK_ROWS * own.out_stride, 1); /* The next block's. */
+        UNROLLED for (int64_t v = 0; v < vectors; v++) values[v] =
+            vec_load(own.sums + i * PANEL + v * LANES);
+        if (adds_first)
+            add_residual(vectors, is_residual_fp32, own.residual + i * own.residual_stride, values);
         UNROLLED for (int v = 0; v < vectors; v++) {
             if (kind == GATED) values[v] = vec_gated(&gate, values[v]);
-            if (kind == BESRA_ACT_LEAKY) values[v] = vec_max(values[v], values[v] * a);
+            if (kind == BESRA_ACT_LEAKY) values[v] = vec_max(values[v], values[v] * f.a);
             if (kind == BESRA_ACT_CLAMP)
-                values[v] = vec_min(vec_all(b), vec_max(vec_all(a), values[v]));
+                values[v] = vec_min(vec_all(f.b), vec_max(vec_all(f.a), values[v]));
         }
-        if (adds_after)
-            UNROLLED for (int64_t v = 0; v < vectors; v++) values[v] +=
-                load_residual(is_residual_fp32, residual.data, from + v * LANES);
-        store_pixel(vectors, is_output_fp32, out.data, to, values, channels);
+        if (adds_last)
+            add_residual(vectors, is_residual_fp32, own.residual + i * own.residual_stride, values);
+        store_pixel(vectors, is_output_fp32, out, values, own.channel_count);
     }
 }
 
-#define FINISH_AS(name, kind, vectors)                                                             \
-    static void name(const finisher *with, const besra_conv_shape *conv, const float *sums,        \
-                     int64_t pixel, int count, int channel) {                                      \
-        finish_simply(kind, vectors, with, conv, sums, pixel, count, channel);                     \
+#define FINISH_AS(name, ...)                                                                       \
+    static void name(const finisher *with, pixel_run *run, int count) {                            \
+        finish_simply(__VA_ARGS__, with, run, count);                                              \
     }
-FINISH_AS(linear_1, BESRA_ACT_NONE, 1)
-FINISH_AS(linear_2, BESRA_ACT_NONE, 2)
-FINISH_AS(leaky_1, BESRA_ACT_LEAKY, 1)
-FINISH_AS(leaky_2, BESRA_ACT_LEAKY, 2)
-FINISH_AS(clamp_1, BESRA_ACT_CLAMP, 1)
-FINISH_AS(clamp_2, BESRA_ACT_CLAMP, 2)
-FINISH_AS(gated_1, GATED, 1)
-FINISH_AS(gated_2, GATED, 2)
+/* The table is [is plain][vectors - 1]. */
+#define FINISHES(name, kind)                                                                       \
+    FINISH_AS(name##_1, kind, false, 1)                                                            \
+    FINISH_AS(name##_2, kind, false, 2)                                                            \
+    FINISH_AS(plain_##name##_1, kind, true, 1)                                                     \
+    FINISH_AS(plain_##name##_2, kind, true, 2)                                                     \
+    static finish_function *const name[2][2] = {{name##_1, name##_2},                              \
+                                                {plain_##name##_1, plain_##name##_2}};
+FINISHES(linear, BESRA_ACT_NONE)
+FINISHES(leaky, BESRA_ACT_LEAKY)
+FINISHES(clamped, BESRA_ACT_CLAMP)
+FINISHES(gated, GATED)
 
-static void finish_anyhow(const finisher *with, const besra_conv_shape *conv, const float *sums,
-                          int64_t pixel, int count, int channel) {
-    const besra_map *residual = &conv->residual;
-    const int end = BESRA_MIN(channel + PANEL, conv->out.c);
-    for (; count > 0; count--, pixel++, sums += PANEL) {
-        for (int c = channel; c < end; c += LANES) {
-            vec value = vec_load(sums + c - channel);
-            vec_activate(conv->activation, &value, 1);
-            int64_t from = pixel * residual->pitch + c;
-            if (c < residual->c && with->is_residual_fp32)
-                value += vec_load_within((const float *)residual->data + from, residual->c - c);
-            else if (c < residual->c)
-                value += map_load_within((const element *)residual->data + from, residual->c - c);
-            vec_activate(conv->after_residual, &value, 1);
-            if (conv->slopes)
-                value =
-                    vec_fma(vec_min(vec_all(0), value), vec_load_within(conv->slopes + c, end - c),
-                            vec_max(vec_all(0), value));
-            store_pixel(1, with->is_output_fp32, conv->out.data, pixel * conv->out.pitch + c,
-                        &value, BESRA_MIN(end - c, LANES));
+static void finish_anyhow(const finisher *with, pixel_run *run, int count) {
+    for (; count > 0; count--, advance(run, 1)) {
+        for (int c = 0; c < run->channel_count; c += LANES) {
+            int left = run->channel_count - c,
+                residual_left = with->residual_channels - run->channel - c;
+            vec value = vec_load(run->sums + c);
+            vec_activate(with->before, &value, 1);
+            if (residual_left > 0 && with->residual_size == sizeof(float))
+                value += vec_load_within((const float *)run->residual + c, residual_left);
+            else if (residual_left > 0)
+                value += map_load_within((const element *)run->residual + c, residual_left);
+            vec_activate(with->after, &value, 1);
+            if (with->slopes)
+                value = vec_fma(vec_min(vec_all(0), value),
+                                vec_load_within(with->slopes + run->channel + c, left),
+                                vec_max(vec_all(0), value));
+            store_pixel(1, with->out_size == sizeof(float), run->out + c * with->out_size, &value,
+                        BESRA_MIN(left, LANES));
         }
     }
-}
-
-static void choose_functions(finisher *with, finish_function *narrow, finish_function *wide) {
-    with->by_vectors[0] = narrow;
-    with->by_vectors[1] = wide;
 }
 
 void plan_finish(finisher *with, const besra_node *node) {
+    static finish_function *const anyhow[] = {finish_anyhow, finish_anyhow};
     besra_conv_shape conv = besra_conv_shape_of(node, NULL);
     const besra_value *residual = node->inputs[BESRA_CONV_RESIDUAL];
-    bool activates_last = conv.after_residual.kind != BESRA_ACT_NONE;
-    besra_activation f = activates_last ? conv.after_residual : conv.activation;
-    *with = (finisher){.by_vectors = {finish_anyhow, finish_anyhow},
-                       .activation = f,
-                       .adds_before = residual && activates_last,
-                       .adds_after = residual && !activates_last,
-                       .is_output_fp32 = node->output->type == BESRA_F32,
-                       .is_residual_fp32 = residual && residual->type == BESRA_F32};
-    bool has_two = activates_last && conv.activation.kind != BESRA_ACT_NONE;
-    if (has_two || conv.slopes || (residual && conv.residual.c < conv.out.c)) return;
-    if (f.kind == BESRA_ACT_NONE) choose_functions(with, linear_1, linear_2);
-    if (f.kind == BESRA_ACT_LEAKY) choose_functions(with, leaky_1, leaky_2);
-    if (f.kind == BESRA_ACT_CLAMP) choose_functions(with, clamp_1, clamp_2);
+    *with = (finisher){.by_vectors = anyhow,
+                       .before = conv.activation,
+                       .after = conv.after_residual,
+                       .slopes = conv.slopes,
+                       .residual_channels = conv.residual.c,
+                       .out_size = (int64_t)besra_type_size(node->output->type),
+                       .residual_size = residual ? (int64_t)besra_type_size(residual->type) : 0};
+    bool activates_last = with->after.kind != BESRA_ACT_NONE;
+    if (activates_last && (!residual || with->before.kind != BESRA_ACT_NONE)) return;
+    if (conv.slopes || (residual && conv.residual.c < conv.out.c)) return;
+    besra_activation f = activates_last ? with->after : with->before;
+    bool is_plain = !residual && node->output->type == HALF_TYPE;
+    if (f.kind == BESRA_ACT_NONE) with->by_vectors = linear[is_plain];
+    if (f.kind == BESRA_ACT_LEAKY) with->by_vectors = leaky[is_plain];
+    if (f.kind == BESRA_ACT_CLAMP) with->by_vectors = clamped[is_plain];
     if (gate_reach(f.kind) == 0) return;
     fit_gate(f, &with->gate);
-    choose_functions(with, gated_1, gated_2);
+    with->by_vectors = gated[is_plain];
 }
