@@ -24,6 +24,8 @@ typedef struct {
 typedef struct {
     besra_tensor_map queries, keys, values;
     besra_attention_params attention;
+    int32_t block_tiles; /* Of queries. */
+    int32_t stage_bits;  /* Shared memory holds up to 2 to this power of the stages. */
 } besra_wgmma_attention_params;
 
 /* X(bands of 16 queries, spans of 32 channels, warps that share the keys) */
@@ -48,7 +50,8 @@ enum {
     BESRA_WGMMA_QUERIES = 64,             /* Of a warpgroup. */
     BESRA_WGMMA_ATTENTION_WARPGROUPS = 4, /* That fit an SM's registers. */
     BESRA_WGMMA_STAGE_KEYS = 80,
-    BESRA_WGMMA_ATTENTION_STAGES = 4,
+    BESRA_WGMMA_RING_BITS = 2,
+    BESRA_WGMMA_SPLIT_BITS = 3,
     BESRA_WGMMA_BARRIER_BYTES = 1024 /* They come first, and a swizzled tile is aligned to this. */
 };
 

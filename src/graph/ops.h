@@ -120,7 +120,7 @@ extern const besra_op besra_op_deformable_attention;
 enum { BESRA_MOST_SAMPLED_LEVELS = 4 };
 
 /* Normalises along the last axis. Inputs: x, then a constant scale and bias for each of that axis'
- * entries. Its attributes are the epsilon, a float. */
+ * entries. Its attributes are in graph/norm.h. */
 extern const besra_op besra_op_layer_norm;
 
 /* The positions of the largest along the last axis, best first, and the earlier of equals first.

@@ -1,4 +1,5 @@
 /* A layer norm in pieces squares its input, which overflows FP16. As one op it sums in FP32. */
+#include "graph/norm.h"
 #include "passes/match.h"
 
 static besra_value *under_mean(const besra_value *value, int *axis) {
@@ -75,7 +76,7 @@ static void join_affine(besra_builder *b, besra_node *node) {
     bias = bias ? list_along(b, bias, value, along->axis) : filled(b, 0, length);
     if (!scale || !bias) return;
     int last = value->shape.rank - 1;
-    value = BESRA_BUILD(b, layer_norm, &along->epsilon,
+    value = BESRA_BUILD(b, layer_norm, &(besra_norm_attrs){.epsilon = along->epsilon},
                         besra_build_move_axis(b, normalising->inputs[0], along->axis, last), scale,
                         bias);
     end_rewrite(node, besra_build_move_axis(b, value, last, along->axis));

@@ -87,6 +87,7 @@ besra_status besra_pass_int8_weights(besra_graph *graph, besra_error *error);
 besra_status besra_pass_find_expressions(besra_graph *graph, besra_error *error);
 /* After that: deformable attention takes over its softmax, and the expression of its places. */
 besra_status besra_pass_fold_sampling(besra_graph *graph, besra_error *error);
+besra_status besra_pass_activate_norms(besra_graph *graph, besra_error *error); /* Likewise. */
 /* After the layout: counts in each buffer's root the readers of all its views. */
 void besra_count_buffer_readers(besra_graph *graph);
 

@@ -1,6 +1,7 @@
 /* The passes that spare a GPU its copies and small steps: on what exporters write they leave these
  * ops, and on random graphs they change no result. */
 #include "graph/expression.h"
+#include "graph/norm.h"
 #include "passes/passes.h"
 #include "support/check.h"
 #include "support/graph_case.h"
@@ -59,7 +60,8 @@ static besra_value *softmax(besra_builder *b, besra_value *x) {
 static besra_value *normalised(besra_builder *b, besra_value *x) {
     besra_shape row = SHAPE(x->shape.dims[x->shape.rank - 1]);
     besra_value *scale = graph_constant(b, row);
-    return BESRA_BUILD(b, layer_norm, &(float){0.1f}, x, scale, graph_constant(b, row));
+    return BESRA_BUILD(b, layer_norm, &(besra_norm_attrs){.epsilon = 0.1f}, x, scale,
+                       graph_constant(b, row));
 }
 
 /* PyTorch's MultiheadAttention: 2 images, 5 tokens, 2 heads of 4. */
@@ -148,6 +150,71 @@ static void corners(besra_builder *b, int variant) {
 static void small_steps_become_one(void **state) {
     (void)state;
     lower(corners, 0, "expression of 12, reduce");
+}
+
+enum { ALONE, INTO_CONCAT, READ_TWICE };
+
+static void activated_norm(besra_builder *b, int variant) {
+    besra_value *x = graph_conv(b, graph_input(b, SHAPE(2, 8, 3, 2)), 8, 1, 1);
+    besra_value *normal = moved(b, normalised(b, moved(b, graph_conv(b, x, 8, 3, 1), 1, 3)), 3, 1);
+    besra_value *y = activate(b, normal, BESRA_ACT_SWISH);
+    if (variant == INTO_CONCAT) y = GRAPH_CONCAT(b, 1, x, y);
+    graph_output(b, graph_conv(b, y, 8, 1, 1));
+    if (variant == READ_TWICE) graph_output(b, normal);
+}
+
+static void a_norm_takes_its_activation(void **state) {
+    (void)state;
+    lower(activated_norm, ALONE,
+          "conv 1x1/1 from 8, conv 3x3/1 from 8, layer_norm swish, conv 1x1/1 from 8");
+    lower(activated_norm, INTO_CONCAT,
+          "conv 1x1/1 from 8, conv 3x3/1 from 8, layer_norm swish, conv 1x1/1 from 16");
+    lower(activated_norm, READ_TWICE,
+          "conv 1x1/1 from 8, conv 3x3/1 from 8, layer_norm, activation swish, conv 1x1/1 from 8");
+}
+
+enum { BY_BOXES, BY_POINTS, BY_DIVIDING, WEIGHTS_READ_TWICE };
+
+static besra_value *multiply(besra_builder *b, besra_value *x, besra_value *y) {
+    return besra_build_binary(b, BESRA_BINARY_MULTIPLY, x, y);
+}
+
+/* As DETR's relatives spell it: 2 images, 5 queries, 3 heads of 4, and levels of 4 and 2 points. */
+static void deformable(besra_builder *b, int variant) {
+    besra_value *logits =
+        besra_build_reshape(b, graph_input(b, SHAPE(2, 5, 18)), SHAPE(2, 5, 3, 6));
+    besra_value *places = graph_input(b, SHAPE(2, 5, 3, 6, 2));
+    besra_value *boxes = graph_input(b, SHAPE(2, 5, 1, 1, 4)), *levels[2];
+    besra_value *weights = softmax(b, logits), *sizes = besra_build_slice(b, boxes, 4, 2, 2);
+    places = multiply(b, places, graph_constant(b, SHAPE(1, 1, 1, 6, 1)));
+    if (variant == BY_DIVIDING)
+        places = besra_build_binary(
+            b, BESRA_BINARY_DIVIDE, places,
+            besra_build_with(b, BESRA_BINARY_ADD, graph_constant(b, SHAPE(1, 1, 1, 6, 2)), 9));
+    else if (variant != BY_POINTS)
+        places = besra_build_with(b, BESRA_BINARY_DIVIDE, multiply(b, places, sizes), 2);
+    places = add(b, besra_build_slice(b, boxes, 4, 0, 2), places);
+    places = besra_build_with(b, BESRA_BINARY_MULTIPLY, places, 0.75f);
+    places = besra_build_with(b, BESRA_BINARY_SUBTRACT, places, 0.25f);
+    places = besra_build_reshape(b, moved(b, places, 2, 1), SHAPE(6, 5, 6, 2));
+    for (int i = 0; i < 2; i++) {
+        besra_value *map =
+            besra_build_reshape(b, graph_input(b, SHAPE(2, 12, 4 - i, 3)), SHAPE(6, 4, 4 - i, 3));
+        levels[i] = BESRA_BUILD(b, sample, &(int32_t){0}, map,
+                                besra_build_slice(b, places, 2, i ? 4 : 0, i ? 2 : 4));
+    }
+    besra_value *shares = besra_build_reshape(b, moved(b, weights, 2, 1), SHAPE(6, 1, 5, 6));
+    besra_value *points = multiply(b, besra_build_concat(b, levels, 2, 3), shares);
+    graph_output(b, besra_build_reduce(b, points, BESRA_BINARY_ADD, 3));
+    if (variant == WEIGHTS_READ_TWICE) graph_output(b, weights);
+}
+
+static void deformable_attention_takes_its_arithmetic(void **state) {
+    (void)state;
+    lower(deformable, BY_BOXES, "deformable_attention +softmax +places, copy");
+    lower(deformable, BY_POINTS, "deformable_attention +softmax +places, copy");
+    lower(deformable, BY_DIVIDING, "expression of 5, deformable_attention +softmax, copy");
+    lower(deformable, WEIGHTS_READ_TWICE, "softmax, deformable_attention +places, copy");
 }
 
 typedef struct {
@@ -246,6 +313,8 @@ int main(void) {
         cmocka_unit_test(attention_takes_its_mask),
         cmocka_unit_test(patches_become_pixels),
         cmocka_unit_test(small_steps_become_one),
+        cmocka_unit_test(a_norm_takes_its_activation),
+        cmocka_unit_test(deformable_attention_takes_its_arithmetic),
         cmocka_unit_test(random_graphs_keep_their_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 /* The ops of a transformer that make one row of their dense output at a time. */
 #include "cpu/kernels/vector.h"
+#include "graph/norm.h"
 
 enum { LEAST_TASK_FLOATS = 4096 };
 
@@ -41,6 +42,7 @@ static void layer_norm_task(const void *context, int64_t task, int worker) {
     const besra_node *node = layer->node;
     besra_view in = besra_value_view(node->inputs[0], layer->program->arena);
     besra_view out = besra_value_view(node->output, layer->program->arena);
+    const besra_norm_attrs *attrs = node->attrs;
     const float *scale = node->inputs[1]->constant, *bias = node->inputs[2]->constant;
     int64_t length = row_length(node), in_vectors = length / LANES * LANES;
     for (int64_t row = first_row(layer, task), end = first_row(layer, task + 1); row < end; row++) {
@@ -51,8 +53,7 @@ static void layer_norm_task(const void *context, int64_t task, int worker) {
         for (int64_t i = 0; i < in_vectors; i += LANES)
             squares += (vec_load(from + i) - mean) * (vec_load(from + i) - mean);
         for (int64_t i = in_vectors; i < length; i++) rest += (from[i] - mean) * (from[i] - mean);
-        float factor =
-            1 / sqrtf((vec_total(squares) + rest) / (float)length + *(const float *)node->attrs);
+        float factor = 1 / sqrtf((vec_total(squares) + rest) / (float)length + attrs->epsilon);
         for (int64_t i = 0; i < length; i += LANES) {
             vec unit = (vec_load_within(from + i, length - i) - mean) * factor;
             vec_store_within((float *)out.data + row * length + i,

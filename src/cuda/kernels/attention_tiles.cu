@@ -10,7 +10,7 @@
  * At a depth of 32 the exponentials take longer than the products, so each score gets as few other
  * instructions as can be: the tensor cores also add up the weights. */
 #if __CUDA_ARCH__ >= 800
-#include "cuda/kernels/attention.cuh"
+#include "cuda/kernels/attention_splits.cuh"
 #include "cuda/kernels/conv_mma.cuh"
 
 BESRA_DEVICE uint4 ldmatrix_x4_transposed(unsigned address) {
@@ -29,7 +29,6 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
     static constexpr int rows = 2 * BANDS, warp_queries = 16 * BANDS;
     static constexpr int key_pitch = BESRA_ATTENTION_ROW_BYTES(DEPTH);
     static constexpr int value_pitch = BESRA_ATTENTION_ROW_BYTES(VALUE_DEPTH);
-    static constexpr int partial_pitch = BESRA_ATTENTION_PARTIAL_FLOATS(VALUE_DEPTH);
     using Scores = Fragments<float, BANDS, 1>;
 
     const besra_attention_params &p;
@@ -161,65 +160,21 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
         }
     }
 
-    static BESRA_DEVICE float factor_for(float total) {
-        return MASKED && total == 0 ? 0 : fast_inverse(total);
-    }
-
     BESRA_DEVICE void store() {
 #pragma unroll
         for (int row = 0; row < rows; row++)
             store_result<VALUE_DEPTH>(p, at, first_query + row * 8 + lane_id() / 4,
-                                      acc.product(row / 2, 0), row % 2, factor_for(total(row)));
+                                      acc.product(row / 2, 0), row % 2,
+                                      factor_for<MASKED>(total(row)));
     }
 
-    /* A query's partial result is its sums, their exponent and their total weight. */
-    BESRA_DEVICE void share_partials(float *partials) {
-        using Pair = Piece<float, 2>;
+    BESRA_DEVICE void join_splits(float *shared) {
+        PartialResults<VALUE_DEPTH, MASKED> partials = {p, shared, block_queries()};
         __syncthreads();
 #pragma unroll
-        for (int row = 0; row < rows; row++) {
-            int first =
-                (split * block_queries() + own_query + row * 8 + lane_id() / 4) * partial_pitch;
-#pragma unroll
-            for (int i = 0; i < VALUE_DEPTH / 4; i += 2)
-                Pair::of(acc.product(row / 2, 0) + place_in_band(row % 2, i))
-                    .store(partials, first + column_in_band(i), 2);
-            if (lane_id() % 4 == 0)
-                Pair{softmax.largest[row], total(row)}.store(partials, first + VALUE_DEPTH, 2);
-        }
-        __syncthreads();
-    }
-
-    /* A thread takes four channels of a query. Splits past the last repeat it, with no weight, so
-     * that no load waits for a branch. */
-    BESRA_DEVICE void store_joined(const float *partials) const {
-        constexpr int quads = VALUE_DEPTH / 4, most = BESRA_ATTENTION_MOST_SPLITS;
-#pragma unroll 1
-        for (int item = threadIdx.x; item < block_queries() * quads; item += blockDim.x) {
-            int query = at.tile * block_queries() + item / quads, channel = item % quads * 4;
-            auto first = [&](int i) {
-                return (min(i, p.key_splits - 1) * block_queries() + item / quads) * partial_pitch;
-            };
-            Piece<float, 2> weights[most];
-            float top = -FLT_MAX, weight = 0, sums[4] = {};
-#pragma unroll
-            for (int i = 0; i < most; i++) {
-                weights[i] = Piece<float, 2>::load(partials, first(i) + VALUE_DEPTH);
-                top = fmaxf(top, weights[i][0]);
-            }
-#pragma unroll
-            for (int i = 0; i < most; i++) {
-                float share = i < p.key_splits ? power_of_two(weights[i][0] - top) : 0;
-                auto part = Piece<float, 4>::load(partials, first(i) + channel);
-                weight = fmaf(share, weights[i][1], weight);
-#pragma unroll
-                for (int j = 0; j < 4; j++) sums[j] = fmaf(share, part[j], sums[j]);
-            }
-#pragma unroll
-            for (int j = 0; j < 4; j++) sums[j] *= factor_for(weight);
-            if (query < p.query_count && channel < p.value_depth)
-                Piece<half, 4>::of(sums).store(p.out.data, at.row(p.out, query) + channel, 4);
-        }
+        for (int row = 0; row < 2; row++)
+            partials.put(split, own_query, acc.acc, row, softmax.largest[row], total(row));
+        partials.template join<BESRA_ATTENTION_MOST_SPLITS>(at);
     }
 
     BESRA_DEVICE void run() {
@@ -245,8 +200,7 @@ template <int BANDS, int DEPTH, int VALUE_DEPTH, bool MASKED> struct TiledAttent
             reading = filled;
         }
         if (BANDS > 1 || p.key_splits == 1) return store();
-        share_partials(reinterpret_cast<float *>(shared));
-        store_joined(reinterpret_cast<float *>(shared));
+        join_splits(reinterpret_cast<float *>(shared));
     }
 };
 

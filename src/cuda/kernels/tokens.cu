@@ -1,5 +1,6 @@
 /* The ops on a transformer's tokens that are bound by memory or by latency. */
 #include "cuda/kernels/any_activation.cuh"
+#include "cuda/kernels/early_start.cuh"
 #include "cuda/kernels/halves.cuh"
 #include "cuda/token_params.h"
 #include "graph/walk_items.h"
@@ -45,7 +46,7 @@ BESRA_DEVICE float warp_total(float value) {
 /* A copy or a binary op whose items are runs. */
 template <int LANES> BESRA_DEVICE void walk_runs(const besra_walk &walk) {
     besra_item item = besra_item_at(&walk, 3, thread_number(), 0, 1);
-    await_earlier_kernels();
+    start_next_and_await_earlier_kernels();
     if (thread_number() >= walk.item_count) return;
     Run<LANES> x(walk.operands[1], item.at[1]);
     if (walk.kind == BESRA_WALK_binary) {
@@ -74,7 +75,7 @@ template <int LANES> BESRA_DEVICE void layer_norm(const besra_walk &walk) {
     besra_item item = besra_item_at(&walk, 2, thread_number() / 32, 0, 1);
     int mine = lane_id() * LANES, first = mine < walk.length ? mine : 0;
     Run<LANES> scale(walk.operands[2], first), bias(walk.operands[3], first);
-    await_earlier_kernels();
+    start_next_and_await_earlier_kernels();
     if (thread_number() / 32 >= walk.item_count) return;
     const Run<LANES> kept(in, item.at[1] + first * in.inner_stride);
     auto each_run = [&](auto visit) {
@@ -95,6 +96,7 @@ template <int LANES> BESRA_DEVICE void layer_norm(const besra_walk &walk) {
             scale = Run<LANES>(walk.operands[2], at), bias = Run<LANES>(walk.operands[3], at);
         for (int i = 0; i < LANES; i++)
             x.at[i] = fmaf((x.at[i] - mean) * factor, scale.at[i], bias.at[i]);
+        activate_anyhow(walk.activation, x.at);
         x.store(out, item.at[0] + at);
     });
 }
@@ -126,7 +128,7 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
         scales[i] = Piece<float, 8>::load(walk.operands[2].data, first + i * stride);
         biases[i] = Piece<float, 8>::load(walk.operands[3].data, first + i * stride);
     }
-    await_earlier_kernels();
+    start_next_and_await_earlier_kernels();
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
         x[i] = Halves<8>::load(static_cast<const half *>(walk.operands[1].data) +
@@ -145,6 +147,7 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
 #pragma unroll
     for (int i = 0; i < PIECES * 8; i++)
         centred[i] = fmaf(centred[i] * factor, scales[i / 8][i % 8], biases[i / 8][i % 8]);
+    activate_anyhow(walk.activation, centred);
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
         if (is_real(i) && row < walk.item_count)

@@ -162,6 +162,8 @@ static bool tiles_suits(const besra_cuda_step *step) {
 }
 
 #if CUDA_VERSION >= 12030
+enum { WARPGROUP = 128 };
+
 /* TMA has no strides below zero, and does not broadcast. */
 static bool wgmma_supports(const besra_cuda_step *step) {
     bool supports = is_plain(step) && fits_tiles(step);
@@ -173,27 +175,28 @@ static bool wgmma_supports(const besra_cuda_step *step) {
     return supports;
 }
 
-/* Warpgroups share a block only where the keys and values would otherwise take all that the L2
- * cache can deliver. Apart, one's start overlaps the others' main loops. */
-static int most_warpgroups(const besra_cuda_step *step) {
-    int64_t keys = step->node->inputs[1]->shape.dims[TOKEN];
-    bool is_heavy = step->kernel->tile.depth > 32 && keys > 2 * BESRA_WGMMA_STAGE_KEYS;
-    return is_heavy && tiles_per_sm(step) >= BESRA_WGMMA_ATTENTION_WARPGROUPS ? 2 : 1;
+static int key_stages(const besra_cuda_step *step) {
+    return (int)besra_ceil_div(step->node->inputs[1]->shape.dims[TOKEN], BESRA_WGMMA_STAGE_KEYS);
 }
 
-static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
-                       besra_cuda_launch *launch) {
+/* A block has so many tiles of queries, and a warpgroup for each split of each. */
+static void emit_warpgroups(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                            int most_tiles, int splits, besra_cuda_launch *launch) {
     besra_cuda_tile tile = step->kernel->tile;
-    int warpgroups = emit_blocks(step, workspace, most_warpgroups(step), launch);
-    const besra_attention_params attention = launch->params.attention;
-    int stages = (int)BESRA_MIN(besra_ceil_div(attention.key_count, BESRA_WGMMA_STAGE_KEYS),
-                                BESRA_WGMMA_ATTENTION_STAGES);
-    int halves = warpgroups * tile.pixels * tile.depth +
-                 stages * BESRA_WGMMA_STAGE_KEYS * (tile.depth + tile.filters);
-    launch->threads = 128 * warpgroups;
-    launch->shared_bytes = BESRA_WGMMA_BARRIER_BYTES + 2 * halves;
+    int tiles = emit_blocks(step, workspace, most_tiles, launch);
+    besra_attention_params attention = launch->params.attention;
+    attention.key_splits = splits;
     besra_wgmma_attention_params *p = &launch->params.wgmma_attention;
-    p->attention = attention;
+    *p = (besra_wgmma_attention_params){.attention = attention,
+                                        .block_tiles = tiles,
+                                        .stage_bits = splits > 1 ? BESRA_WGMMA_SPLIT_BITS
+                                                                 : BESRA_WGMMA_RING_BITS};
+    int keys = BESRA_MIN(key_stages(step), 1 << p->stage_bits) * BESRA_WGMMA_STAGE_KEYS;
+    int halves = tiles * tile.pixels * tile.depth + keys * (tile.depth + tile.filters);
+    int partial_floats =
+        splits > 1 ? splits * tile.pixels * BESRA_ATTENTION_PARTIAL_FLOATS(tile.filters) : 0;
+    launch->threads = WARPGROUP * tiles * splits;
+    launch->shared_bytes = BESRA_WGMMA_BARRIER_BYTES + BESRA_MAX(2 * halves, 4 * partial_floats);
     besra_tensor_map *maps[] = {&p->queries, &p->keys, &p->values};
     const besra_token_tensor *tensors[] = {&attention.queries, &attention.keys, &attention.values};
     const int channels[] = {tile.depth, tile.depth, tile.filters};
@@ -203,16 +206,43 @@ static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *
                                        channels[i], i ? BESRA_WGMMA_STAGE_KEYS : tile.pixels);
 }
 
-#define ON_WGMMA(key_depth, value_depth)                                                           \
-    {.name = "attention_wgmma_" #key_depth "x" #value_depth,                                       \
+/* Warpgroups share a block only where the keys and values would otherwise take all that the L2
+ * cache can deliver. Apart, one's start overlaps the others' main loops. */
+static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                       besra_cuda_launch *launch) {
+    bool is_heavy = step->kernel->tile.depth > 32 && key_stages(step) > 2;
+    bool shares = is_heavy && tiles_per_sm(step) >= BESRA_WGMMA_ATTENTION_WARPGROUPS;
+    emit_warpgroups(step, workspace, shares ? 2 : 1, 1, launch);
+}
+
+/* As few splits as get through the stages in the fewest rounds. */
+static void wgmma_split_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                             besra_cuda_launch *launch) {
+    int64_t rounds = besra_ceil_div(key_stages(step), BESRA_WGMMA_ATTENTION_WARPGROUPS);
+    emit_warpgroups(step, workspace, 1, (int)besra_ceil_div(key_stages(step), rounds), launch);
+}
+
+static bool wgmma_split_supports(const besra_cuda_step *step) {
+    return wgmma_supports(step) && key_stages(step) > 1 &&
+           key_stages(step) <= 1 << BESRA_WGMMA_SPLIT_BITS;
+}
+
+static bool wgmma_split_suits(const besra_cuda_step *step) { return tiles_per_sm(step) <= 1; }
+
+#define WGMMA_WAY(way, suffix, of_suits, key_depth, value_depth)                                   \
+    {.name = "attention_wgmma_" #key_depth "x" #value_depth suffix,                                \
      .module = BESRA_MODULE_attention_wgmma,                                                       \
      .family = BESRA_FAMILY_WGMMA,                                                                 \
      .op = &besra_op_attention,                                                                    \
      .type = BESRA_F16,                                                                            \
      .variant = 8,                                                                                 \
      .tile = {.pixels = BESRA_WGMMA_QUERIES, .filters = (value_depth), .depth = (key_depth)},      \
-     .supports = wgmma_supports,                                                                   \
-     .emit = wgmma_emit},
+     .supports = way##_supports,                                                                   \
+     .suits = (of_suits),                                                                          \
+     .emit = way##_emit},
+#define ON_WGMMA(...)                                                                              \
+    WGMMA_WAY(wgmma_split, "/split", wgmma_split_suits, __VA_ARGS__)                               \
+    WGMMA_WAY(wgmma, "", NULL, __VA_ARGS__)
 #else
 #define ON_WGMMA(key_depth, value_depth)
 #endif

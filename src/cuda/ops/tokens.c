@@ -2,6 +2,7 @@
  */
 #include "cuda/ops/ops.h"
 #include "graph/deformable.h"
+#include "graph/norm.h"
 
 enum { IMAGE, TOKEN, HEAD, DEPTH };
 enum { WARP = 32 };
@@ -107,7 +108,9 @@ static void layer_norm_emit(const besra_cuda_step *step, const besra_cuda_worksp
     for (int i = 1; i < 3; i++)
         walk->operands[1 + i] =
             (besra_operand){.data = step->constants[i], .type = BESRA_F32, .inner_stride = 1};
-    walk->epsilon = *(const float *)step->node->attrs;
+    const besra_norm_attrs *attrs = step->node->attrs;
+    walk->epsilon = attrs->epsilon;
+    walk->activation = attrs->activation;
     besra_cuda_cover(launch, (int64_t)walk->item_count * WARP);
 }
 

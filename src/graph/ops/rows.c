@@ -1,5 +1,7 @@
 /* The ops that take a whole row of the last axis at a time. */
-#include "graph/ops.h"
+#include <stdio.h>
+
+#include "graph/norm.h"
 #include "post/nms.h"
 
 static double element(const besra_view *view, int64_t *row, int64_t position) {
@@ -15,29 +17,36 @@ static besra_shape rows_of(const besra_view *view) {
 
 static void layer_norm_reference(const besra_node *node, const besra_view *in,
                                  const besra_view *out) {
+    const besra_norm_attrs *attrs = node->attrs;
     besra_shape rows = rows_of(in);
     int64_t row[BESRA_MAX_RANK] = {0}, length = in->shape.dims[rows.rank];
     do {
-        double mean = 0, variance = *(const float *)node->attrs;
+        double mean = 0, variance = attrs->epsilon;
         for (int64_t i = 0; i < length; i++) mean += element(in, row, i) / (double)length;
         for (int64_t i = 0; i < length; i++)
             variance += pow(element(in, row, i) - mean, 2) / (double)length;
-        for (int64_t i = 0; i < length; i++)
-            besra_view_set(out, row,
-                           (element(in, row, i) - mean) / sqrt(variance) *
-                                   besra_view_get(&in[1], &i) +
-                               besra_view_get(&in[2], &i));
+        for (int64_t i = 0; i < length; i++) {
+            double unit = (element(in, row, i) - mean) / sqrt(variance);
+            double scaled = unit * besra_view_get(&in[1], &i) + besra_view_get(&in[2], &i);
+            besra_view_set(out, row, besra_activate(attrs->activation, (float)scaled));
+        }
     } while (besra_index_next(&rows, row));
+}
+
+static void layer_norm_describe(const besra_node *node, char *text, size_t size) {
+    const besra_norm_attrs *attrs = node->attrs;
+    snprintf(text, size, "%s", besra_activation_name(attrs->activation));
 }
 
 const besra_op besra_op_layer_norm = {
     .name = "layer_norm",
     .min_inputs = 3,
     .max_inputs = 3,
-    .attrs_size = sizeof(float),
+    .attrs_size = sizeof(besra_norm_attrs),
     .infer = besra_infer_same_shape,
     .type = besra_real_type,
     .reference = layer_norm_reference,
+    .describe = layer_norm_describe,
     .takes_tensors = true,
 };
 

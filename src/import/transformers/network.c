@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "graph/norm.h"
+
 enum { LONGEST_NAME = 200, LARGEST_COUNT = 1 << 16 };
 #define NORM_EPSILON 1e-5f
 
@@ -100,7 +102,8 @@ besra_value *network_layer_norm(network *n, const char *layer, besra_value *x) {
     besra_value *scale = network_tensor(n, layer, "weight", 1, length),
                 *bias = network_tensor(n, layer, "bias", 1, length);
     n->layer_count++;
-    return BESRA_BUILD(n->b, layer_norm, &(float){NORM_EPSILON}, x, scale, bias);
+    return BESRA_BUILD(n->b, layer_norm, &(besra_norm_attrs){.epsilon = NORM_EPSILON}, x, scale,
+                       bias);
 }
 
 besra_value *network_conv(network *n, const char *layer, const char *norm, besra_value *x,
