@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "cuda/kernels/activate.cuh"
+#include "cuda/kernels/early_start.cuh"
 #include "cuda/token_params.h"
 
 /* The load of a number of either real type. It has no branch and no conversion, so that the next
@@ -110,7 +111,7 @@ template <class P, int POINTS> struct DeformableRow {
     {load_of(level.places, point - level.first_point, axis), load_of(p.factors[0], point, axis),   \
      load_of(p.factors[1], point, axis), load_of(p.term, point, axis)}
             LOADS(0), LOADS(1)};
-        await_earlier_kernels();
+        start_next_and_await_earlier_kernels();
         given.start();
 #pragma unroll
         for (int i = 0; i < 8; i++) loads[i / 4][i % 4].start();

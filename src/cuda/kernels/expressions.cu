@@ -3,6 +3,7 @@
  * memory. */
 #include "cuda/expression_params.h"
 #include "cuda/kernels/activate.cuh"
+#include "cuda/kernels/early_start.cuh"
 
 __device__ __noinline__ float rare_combination(int kind, float a, float b) {
     return besra_combine_reals(kind, a, b);
@@ -129,7 +130,7 @@ template <int LANES> struct Interpreter {
 #pragma unroll 1
         for (int i = 0; i < p.number_count; i++)
             each_lane(slot(p.instructions[i].slot), [&](int) { return p.instructions[i].a; });
-        await_earlier_kernels();
+        start_next_and_await_earlier_kernels();
         load_inputs();
         besra_expression_instruction next = p.instructions[p.number_count];
 #pragma unroll 1

@@ -1,6 +1,6 @@
 /* Walks along rows so short that a few neighbouring threads hold one in their registers: attention
  * weights, class scores, or the bins of a box's side. */
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/early_start.cuh"
 #include "cuda/token_params.h"
 #include "graph/walk_items.h"
 #include "post/nms.h"
@@ -17,7 +17,7 @@ struct ShortRow {
         is_real = row < walk.item_count;
         item = besra_item_at(&walk, 3, is_real ? row : walk.item_count - 1,
                              threadIdx.x & p.threads - 1, p.threads);
-        await_earlier_kernels();
+        start_next_and_await_earlier_kernels();
     }
 
     BESRA_DEVICE int position(int i) const { return item.thread + i * item.threads; }

@@ -1,5 +1,5 @@
 /* Ops on tensors of any rank, layout and type. */
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/early_start.cuh"
 #include "graph/walk_items.h"
 
 /* Every thread of the item gets the result. */
@@ -30,7 +30,7 @@ __device__ __noinline__ float besra_combine_threads(int32_t kind, float value, i
             ((int64_t)blockIdx.x * blockDim.x + threadIdx.x) >> __popc(p.threads - 1);             \
         besra_item item =                                                                          \
             besra_item_at(&p.walk, operands, number, threadIdx.x & p.threads - 1, p.threads);      \
-        await_earlier_kernels();                                                                   \
+        start_next_and_await_earlier_kernels();                                                    \
         if (number < p.walk.item_count) besra_item_##kind(&item);                                  \
     }
 BESRA_WALKS(KERNEL)
