@@ -69,5 +69,6 @@ besra_status besra_passes_lower_for(besra_graph *graph, const besra_target *targ
     BESRA_TRY(besra_pass_int8_weights(graph, error));
     if (!target->runs_expressions) return BESRA_OK;
     BESRA_TRY(besra_pass_find_expressions(graph, error));
+    BESRA_TRY(besra_pass_activate_norms(graph, error));
     return besra_pass_fold_sampling(graph, error);
 }

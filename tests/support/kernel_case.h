@@ -5,6 +5,7 @@
 #include "graph/conv_shape.h"
 #include "graph/deformable.h"
 #include "graph/expression.h"
+#include "graph/norm.h"
 #include "plan/plan.h"
 
 typedef enum {
@@ -34,6 +35,7 @@ typedef struct {
         besra_along_attrs along;
         besra_deform_attrs deform;
         besra_deformable_attrs deformable;
+        besra_norm_attrs norm;
         besra_ssd_code code;
         const besra_expression
             *expression; /* Its outputs are the entries of one tensor's first axis. */

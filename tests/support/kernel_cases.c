@@ -24,7 +24,7 @@
     {&besra_op_attention, MAP(n, queries, heads, depth), AS_DENSE, AS_DENSE, .attrs.number = 0.3f, .runs = ON_GPU, \
      .other_shapes = {MAP(n, keys, heads, depth), MAP(n, keys, heads, depth), __VA_ARGS__}, .other = AS_DENSE, .range = 2}
 #define LAYER_NORM(n, rows, length) \
-    {&besra_op_layer_norm, {3, {n, rows, length}}, AS_DENSE, AS_DENSE, .attrs.number = 1e-5f, \
+    {&besra_op_layer_norm, {3, {n, rows, length}}, AS_DENSE, AS_DENSE, .attrs.norm = {1e-5f}, \
      .other_shapes = {{1, {length}}, {1, {length}}}, .other = AS_CONSTANT}
 #define DEFORMABLE(depth) \
     {&besra_op_deformable_attention, MAP(2, 7, 3, 11), AS_DENSE, AS_DENSE, .input_count = 5, .other = AS_DENSE, .range = 1.25f, \
@@ -201,6 +201,7 @@ const case_spec case_specs[] = {
     LAYER_NORM(2, 7, 384),
     LAYER_NORM(1, 35, 24),
     LAYER_NORM(1, 3, 1016),
+    {&besra_op_layer_norm, {3, {2, 5, 128}}, AS_DENSE, AS_DENSE, .attrs.norm = {1e-5f, SWISH}, .other_shapes = {{1, {128}}, {1, {128}}}, .other = AS_CONSTANT, .runs = ON_GPU},
     DEFORMABLE(16),
     /* With its softmax and its places, and more points than a warp has threads. */
     {&besra_op_deformable_attention, MAP(2, 7, 3, 37), AS_DENSE, AS_DENSE, .attrs.deformable = {true, true, 0.5f, 0.75f, -0.25f},

@@ -206,13 +206,21 @@ static void emit_warpgroups(const besra_cuda_step *step, const besra_cuda_worksp
                                        channels[i], i ? BESRA_WGMMA_STAGE_KEYS : tile.pixels);
 }
 
-/* Warpgroups share a block only where the keys and values would otherwise take all that the L2
- * cache can deliver. Apart, one's start overlaps the others' main loops. */
 static void wgmma_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
                        besra_cuda_launch *launch) {
-    bool is_heavy = step->kernel->tile.depth > 32 && key_stages(step) > 2;
-    bool shares = is_heavy && tiles_per_sm(step) >= BESRA_WGMMA_ATTENTION_WARPGROUPS;
-    emit_warpgroups(step, workspace, shares ? 2 : 1, 1, launch);
+    emit_warpgroups(step, workspace, 1, 1, launch);
+}
+
+static void wgmma_pairs_emit(const besra_cuda_step *step, const besra_cuda_workspace *workspace,
+                             besra_cuda_launch *launch) {
+    emit_warpgroups(step, workspace, 2, 1, launch);
+}
+
+/* Warpgroups share a block only where the keys and values would otherwise take all that the L2
+ * cache can deliver. Apart, one's start overlaps the others' main loops. */
+static bool wgmma_pairs_suits(const besra_cuda_step *step) {
+    return step->node->inputs[0]->shape.dims[DEPTH] > 32 && key_stages(step) > 2 &&
+           tiles_per_sm(step) >= BESRA_WGMMA_ATTENTION_WARPGROUPS;
 }
 
 /* As few splits as get through the stages in the fewest rounds. */
@@ -229,7 +237,7 @@ static bool wgmma_split_supports(const besra_cuda_step *step) {
 
 static bool wgmma_split_suits(const besra_cuda_step *step) { return tiles_per_sm(step) <= 1; }
 
-#define WGMMA_WAY(way, suffix, of_suits, key_depth, value_depth)                                   \
+#define WGMMA_WAY(way, suffix, test, of_suits, key_depth, value_depth)                             \
     {.name = "attention_wgmma_" #key_depth "x" #value_depth suffix,                                \
      .module = BESRA_MODULE_attention_wgmma,                                                       \
      .family = BESRA_FAMILY_WGMMA,                                                                 \
@@ -237,12 +245,13 @@ static bool wgmma_split_suits(const besra_cuda_step *step) { return tiles_per_sm
      .type = BESRA_F16,                                                                            \
      .variant = 8,                                                                                 \
      .tile = {.pixels = BESRA_WGMMA_QUERIES, .filters = (value_depth), .depth = (key_depth)},      \
-     .supports = way##_supports,                                                                   \
+     .supports = (test),                                                                           \
      .suits = (of_suits),                                                                          \
      .emit = way##_emit},
 #define ON_WGMMA(...)                                                                              \
-    WGMMA_WAY(wgmma_split, "/split", wgmma_split_suits, __VA_ARGS__)                               \
-    WGMMA_WAY(wgmma, "", NULL, __VA_ARGS__)
+    WGMMA_WAY(wgmma_split, "/split", wgmma_split_supports, wgmma_split_suits, __VA_ARGS__)         \
+    WGMMA_WAY(wgmma_pairs, "/pairs", wgmma_supports, wgmma_pairs_suits, __VA_ARGS__)               \
+    WGMMA_WAY(wgmma, "", wgmma_supports, NULL, __VA_ARGS__)
 #else
 #define ON_WGMMA(key_depth, value_depth)
 #endif

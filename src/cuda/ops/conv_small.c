@@ -2,7 +2,7 @@
 #include "cuda/direct_tiles.h"
 #include "cuda/ops/ops.h"
 
-enum { PIECE = 8, MOST_WARPS_PER_SM = 4 };
+enum { PIECE = 8, MOST_WARPS_PER_SM = 6 };
 
 static besra_weight_layout small_layout(const besra_cuda_step *step) {
     besra_weight_layout layout = besra_cuda_tiled_layout(step, 1, PIECE, BESRA_SMALL_SLICE);
