@@ -6,13 +6,6 @@
  * activation's last multiply. A real output is one with a scale of 1. */
 #include "cpu/kernels/int8/epilogue.h"
 
-/* On x86 GCC would put the chains one after another, where they fill the core's scheduler. */
-#if !defined(__clang__) && !defined(BESRA_STAND_IN)
-#define INTERLEAVE __attribute__((optimize("schedule-insns", "sched-pressure")))
-#else
-#define INTERLEAVE
-#endif
-
 #define LOG2_E 1.44269504f
 /* From this scale on, the quick activations' error of 0.001 is an eighth of a level at most. */
 #define LEAST_QUICK_SCALE 0.008f
@@ -140,7 +133,7 @@ VEC_INLINE void finish_as(activation_form form, bool is_plain, const int8_conv *
 }
 
 #define FINISH(name, form, is_plain)                                                               \
-    INTERLEAVE static void finish_##name(const int8_conv *conv, const sum_block *block) {          \
+    static void finish_##name(const int8_conv *conv, const sum_block *block) {                     \
         finish_as(form, is_plain, conv, block);                                                    \
     }
 FINISH(plain_piecewise, PIECEWISE, true)

@@ -48,19 +48,18 @@ besra_status int8_conv_init(int8_conv *conv, const besra_cpu_layer *layer, int32
                             besra_error *error);
 
 /* A panel's part of each pixel is too short for the processor's own prefetcher to follow. */
-VEC_INLINE void prefetch_part(const besra_map *map, bool is_real, map_part part) {
-    const int64_t size = is_real ? sizeof(float) : sizeof(int8_t);
-    const int64_t pitch = map->pitch * size;
-    if (!map->data || pitch < LINE_BYTES) return;
-    const char *first = (const char *)map->data + part.pixel * pitch + part.channel * size;
-    for (int64_t at = 0; at < part.channel_count * size; at += LINE_BYTES)
-        for (int64_t i = 0; i < part.pixel_count; i++) __builtin_prefetch(first + at + i * pitch);
+VEC_INLINE void prefetch_reals(const besra_map *map, map_part part) {
+    enum { LINE_REALS = LINE_BYTES / sizeof(float) };
+    const float *first = (const float *)map->data + part.pixel * map->pitch + part.channel;
+    for (int64_t c = 0; c < part.channel_count; c += LINE_REALS)
+        for (int64_t i = 0; i < part.pixel_count; i++)
+            __builtin_prefetch(first + i * map->pitch + c);
 }
 
-/* For the epilogue of a part that is about to be multiplied. */
+/* For the epilogue of a part that is about to be multiplied. INT8 maps gain nothing from it. */
 VEC_INLINE void prefetch_maps(const int8_conv *conv, map_part part) {
-    prefetch_part(&conv->shape.out, conv->has_real_output, part);
-    prefetch_part(&conv->shape.residual, conv->has_real_residual, part);
+    if (conv->has_real_output) prefetch_reals(&conv->shape.out, part);
+    if (conv->has_real_residual) prefetch_reals(&conv->shape.residual, part);
 }
 
 /* [filter][channel of its group][tap] */

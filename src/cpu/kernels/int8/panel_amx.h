@@ -1,8 +1,8 @@
 /* panel.h in AMX's tiles: 32 positions by 32 filters. A tile's rows are evenly spaced, so the
  * positions between two rows of the map are multiplied too, and their sums dropped.
  *
- * The tile unit and the vector units work side by side. A block's epilogue comes two blocks after
- * its products, so that neither waits for the other, nor for sums that are still being stored. */
+ * The tile unit and the vector units work side by side, so a block's epilogue runs after the next
+ * block's products have been started. */
 #ifndef BESRA_CPU_KERNELS_INT8_PANEL_AMX_H
 #define BESRA_CPU_KERNELS_INT8_PANEL_AMX_H
 
@@ -14,7 +14,6 @@ enum {
     SKIPS_GAPS = false,
     WEIGHT_DEPTH = DOT_DEPTH,
     MULTIPLIES = 640,
-    PENDING_BLOCKS = 2,
     CONFLICTING_STRIDE = 256 /* Rows this far apart fall in few sets of the cache. */
 };
 
@@ -70,23 +69,12 @@ VEC_INLINE void store_tiles(bool is_wide, bool is_tall, ivec *sums) {
     if (is_wide && is_tall) amx_store(3, lower + 1, PANEL_VECTORS * sizeof(ivec));
 }
 
-typedef struct {
-    ivec sums[BLOCK_PIXELS * PANEL_VECTORS];
-    uint8_t rows[BLOCK_PIXELS];
-    map_part part; /* It has no pixels if nothing is pending. */
-} pending_block;
-
-static inline void finish_pending(const int8_conv *conv, const pending_block *pending) {
-    sum_block block = {.sums = pending->sums, .rows = pending->rows, .part = pending->part};
-    if (block.part.pixel_count) conv->finish(conv, &block);
-}
-
 VEC_INLINE void multiply_blocks(bool is_wide, panel_job *job) {
     const int64_t depth = tile_depth(job->depth);
-    _Alignas(AMX_ROW_BYTES) pending_block pending[PENDING_BLOCKS];
-    for (int i = 0; i < PENDING_BLOCKS; i++) pending[i].part = (map_part){0};
+    _Alignas(AMX_ROW_BYTES) ivec sums[BLOCK_PIXELS * PANEL_VECTORS];
+    uint8_t rows[BLOCK_PIXELS];
+    sum_block pending = {.sums = sums, .rows = rows};
     map_part part = job->part;
-    int turn = 0;
     for (int64_t first = 0; first < job->part.pixel_count; first += part.pixel_count) {
         const int32_t *positions = job->positions + first;
         part.pixel = job->part.pixel + first;
@@ -99,17 +87,13 @@ VEC_INLINE void multiply_blocks(bool is_wide, panel_job *job) {
             multiply_tiles(is_wide, true, job, depth, positions[0]);
         else
             multiply_tiles(is_wide, false, job, depth, positions[0]);
-        pending_block *own = &pending[turn++ % PENDING_BLOCKS];
-        finish_pending(job->conv, own);
-        store_tiles(is_wide, is_tall, own->sums);
-        own->part = part;
-        uint8_t rows[BLOCK_PIXELS];
+        if (first) job->conv->finish(job->conv, &pending);
+        store_tiles(is_wide, is_tall, sums);
+        pending.part = part;
         _Pragma("GCC unroll 1") for (int i = 0; i < BLOCK_PIXELS; i++) rows[i] =
             (uint8_t)((uint32_t)(positions[i] - positions[0]) % BLOCK_PIXELS * PANEL_VECTORS);
-        memcpy(own->rows, rows, sizeof rows);
     }
-    for (int i = 0; i < PENDING_BLOCKS; i++)
-        finish_pending(job->conv, &pending[turn++ % PENDING_BLOCKS]);
+    job->conv->finish(job->conv, &pending);
 }
 
 static inline void multiply_panel(panel_job *job) {
