@@ -9,6 +9,7 @@
 enum { LONGEST_MOVE = 8 };
 #define CLIP_UNIT 0.5f /* The bounds of a Clip are such round numbers. */
 #define PIXEL_TOLERANCE 0.02f
+#define RANGE_TOLERANCE 0.03f /* Of a span: how far rounding can move two ranges apart. */
 #define WIDEST_CLIP 4096.0f
 #define CLIP_TOLERANCE 5e-7f /* Relative: what rounding the scale to a float can do. */
 
@@ -23,8 +24,9 @@ typedef struct {
 } value_role;
 
 typedef struct {
-    value_role *roles; /* These two are by the values' ids. */
+    value_role *roles; /* These three are by the values' ids. */
     besra_bounds *bounds;
+    besra_bounds *file_bounds; /* As they would be if every clamp stayed. */
     bool takes_picture;
 } quantiser_pass;
 
@@ -128,12 +130,23 @@ static void trace_origin(const besra_node *node, value_role *roles) {
     own->has_table = false;
 }
 
-/* After a convolution or a residual sum, a clamp joins that convolution's epilogue. */
+/* A clamp joins the kernel of a convolution, a residual sum or a product of two maps. */
 static bool fuses(const besra_value *input) {
-    const besra_node *sum = binary_if(input, BESRA_BINARY_ADD);
+    const besra_node *binary = producer_if(input, &besra_op_binary);
     if (input->readers > 1) return false;
-    if (sum) return !sum->inputs[0]->constant && !sum->inputs[1]->constant;
+    if (binary) return !binary->inputs[0]->constant && !binary->inputs[1]->constant;
     return producer_if(input, &besra_op_conv);
+}
+
+/* The range of a concat, a pool or a leaky ReLU follows from those of its inputs, so a narrower one
+ * was made so by a Clip. */
+static bool narrows(const besra_value *input, besra_bounds implied, besra_bounds range) {
+    bool follows = producer_if(input, &besra_op_concat) || producer_if(input, &besra_op_pool) ||
+                   producer_if(input, &besra_op_upsample) ||
+                   (producer_if(input, &besra_op_activation) && !is_gate(input->producer));
+    if (!follows || implied.most >= besra_no_bounds.most) return false;
+    float tolerance = RANGE_TOLERANCE * (range.most - range.least);
+    return implied.least < range.least - tolerance || implied.most > range.most + tolerance;
 }
 
 /* From 0 or -1 to 1, or from 0 to 255: no picture goes beyond it. */
@@ -159,7 +172,9 @@ static bool may_matter(const quantiser_pass *pass, const besra_node *quantiser) 
         return true;
     /* A range from 0 also fits what is never negative, such as a box's size. */
     if (role->is_of_probabilities && role->has_table) return false;
-    return (range.least == 0 && known.least < -step) || (fuses(input) && !use->feeds_pattern);
+    if (range.least == 0 && known.least < -step) return true;
+    return !use->feeds_pattern &&
+           (fuses(input) || narrows(input, pass->file_bounds[input->id], range));
 }
 
 /* A ReLU or a Clip that the file kept becomes one clamp with its quantiser. */
@@ -191,13 +206,16 @@ void besra_pass_absorb_quantisers(besra_builder *b) {
     quantiser_pass pass = {.roles = BESRA_BUILD_NEW(b, value_role, graph->value_count)};
     if (!find_readers(graph, pass.roles)) return;
     pass.bounds = BESRA_BUILD_NEW(b, besra_bounds, graph->value_count);
+    pass.file_bounds = BESRA_BUILD_NEW(b, besra_bounds, graph->value_count);
     for (besra_value *value = graph->values; value; value = value->next) {
         value->twin = NULL;
-        pass.bounds[value->id] = besra_no_bounds;
+        pass.bounds[value->id] = pass.file_bounds[value->id] = besra_no_bounds;
     }
     const besra_value *first = graph->input_count ? graph->inputs[0].value : NULL;
     pass.takes_picture =
         first && first->shape.rank == 4 && first->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH;
+    BESRA_EACH_NODE (node, graph)
+        pass.file_bounds[node->output->id] = besra_bounds_of(node, pass.file_bounds);
     BESRA_EACH_NODE (node, graph) {
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i] && node->inputs[i]->twin) node->inputs[i] = node->inputs[i]->twin;

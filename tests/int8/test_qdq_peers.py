@@ -1,6 +1,7 @@
 """Files from ONNX Runtime's quantiser: what is fused, what is clamped, and INT8 by their scales."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -66,10 +67,11 @@ def test_stated_scales_are_used(tmp_path, device, zero, per_filter):
     path = write_layers(tmp_path, x, zero, shapes, per_filter)
     engine = Engine(Model(path), device, precision="PRECISION_INT8")
     error = relative_error(engine.run(x)[0], as_onnx_runtime(path, x))
-    # A GPU finds layers this small quicker in FP16.
+    # A GPU finds layers this small quicker in FP16, where nothing is rounded to the levels. Three
+    # roundings to steps of 0.02 to 0.04, and what saturates, are about 5% of these maps.
     if device == "cpu":
         assert [op[:9] for op in ops_of(engine)] == ["conv int8"] * 3
-    assert error < (5e-3 if device == "cpu" else 0.05)
+    assert error < (5e-3 if device == "cpu" else 0.08)
 
 
 def test_thin_layers_stay_in_fp32(tmp_path):
@@ -115,6 +117,20 @@ ENDINGS = {
         node("Relu", "last", "map"),
         node("GlobalAveragePool", "map", "rectified"),
     ],
+    "a clip after a leaky ReLU": [
+        node("LeakyRelu", "a", "last", alpha=0.3),
+        node("Clip", "last minus_half large", "rectified"),
+    ],
+    "a clip after a concat": [
+        node("Conv", "a square", "b"),
+        node("Concat", "a b", "last", axis=1),
+        node("Clip", "last minus_half large", "rectified"),
+    ],
+    "a clip after a product": [
+        node("Conv", "a square", "b"),
+        node("Mul", "a b", "last"),
+        node("Clip", "last minus_half large", "rectified"),
+    ],
     "a probability less a number": [
         node("Sigmoid", "a", "gate"),
         node("Add", "gate minus_half", "last"),
@@ -124,14 +140,18 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_a_deleted_relu_after_the_last_layer_is_kept(tmp_path, device, ending):
+def test_a_deleted_activation_after_the_last_layer_is_kept(tmp_path, device, ending):
     x = noise(1, 3, 8, 8)
-    constants = {"first": noise(16, 3, 1, 1), "minus_half": np.float32(-0.5)}
+    constants = {
+        "first": noise(16, 3, 1, 1),
+        "minus_half": np.float32(-0.5),
+        "large": np.float32(1e9),
+    }
     constants |= {"single": noise(1, 16, 1, 1) / 4, "square": noise(16, 16, 1, 1) / 4}
     nodes = [node("Conv", "x first", "a"), *ENDINGS[ending], node("Flatten", "rectified", "y")]
     original = save_graph(tmp_path, nodes, {"x": x}, "y", constants)
     path = quantised(original, "x", x)
-    assert b"Relu" not in path.read_bytes()
+    assert not {"Relu", "Clip"} & {one.op_type for one in onnx.load(path).graph.node}
     found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
     assert relative_error(found, as_onnx_runtime(original, x)) < 0.05
 
