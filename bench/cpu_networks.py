@@ -26,7 +26,8 @@ SETTLE_SECONDS = 0.05  # For the last engine's threads to stop spinning.
 USUAL_PEERS = {
     "fp32": ["ONNX Runtime", "OpenVINO", "ncnn", "OpenCV"],
     "bf16": ["OpenVINO's default"],
-    "int8": ["ONNX Runtime", "OpenVINO's default"],
+    # With AMX, OpenVINO's default refuses ONNX Runtime's QDQ files.
+    "int8": ["ONNX Runtime", "OpenVINO", "OpenVINO's default"],
 }
 IN_FP32 = "Besra in FP32"
 
