@@ -117,6 +117,11 @@ ENDINGS = {
         node("Relu", "last", "map"),
         node("GlobalAveragePool", "map", "rectified"),
     ],
+    "a ReLU after a swish": [
+        node("Sigmoid", "a", "gate"),
+        node("Mul", "a gate", "last"),
+        node("Relu", "last", "rectified"),
+    ],
     "a clip after a leaky ReLU": [
         node("LeakyRelu", "a", "last", alpha=0.3),
         node("Clip", "last minus_half large", "rectified"),
