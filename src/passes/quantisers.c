@@ -166,13 +166,17 @@ static bool may_matter(const quantiser_pass *pass, const besra_node *quantiser) 
     const value_role *use = &pass->roles[quantiser->output->id];
     /* Nothing is known of what a caller gives, unless it is a picture. */
     if (!role->follows_layer) return !(pass->takes_picture && is_range_of_pixels(range));
+    if (use->feeds_gate && use->feeds_product) return false;
+    /* A swish dips below 0, so a range that does not was made so by a ReLU or a Clip. */
+    if (input->producer && besra_is_gated_activation(input->producer))
+        return range.least == 0 && known.least < -step;
+    if (role->takes_no_activation) return false;
     float span = range.most - range.least;
     if (span <= WIDEST_CLIP && fabsf(remainderf(span, CLIP_UNIT)) <= CLIP_TOLERANCE * span)
         return true;
     /* A range from 0 also fits what is never negative, such as a box's size. */
     if (role->is_of_probabilities && role->has_table) return false;
     if (range.least == 0 && known.least < -step) return true;
-    if (role->takes_no_activation || (use->feeds_gate && use->feeds_product)) return false;
     return !use->feeds_pattern &&
            (fuses(input) || narrows(input, pass->file_bounds[input->id], range));
 }

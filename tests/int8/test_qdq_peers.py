@@ -166,7 +166,8 @@ def yolo11n(tmp_path_factory):
     torch.manual_seed(0)
     x, path = torch.rand(1, 3, 96, 96), tmp_path_factory.mktemp("qdq") / "yolo11n.onnx"
     exported_network("yolo11n", x)[1](path, 1)
-    return path, x.numpy()
+    # With more contrast than it was seeded on, every swish dips below 0, as in a trained network.
+    return path, x.round().numpy()
 
 
 @pytest.mark.parametrize(
