@@ -146,14 +146,18 @@ def attempt(row: Row, make: Callable[[], Any]) -> Any:
 
 
 def slow_steps(row: Row, timing: Any) -> list[list[object]]:
-    """Resizing and NMS have no floor."""
-    return [
-        [row[0], row[2], step["op"], step["shape"], step["kernel"]]
-        + [1e3 * step["ms"], 1e3 * step["floor_ms"], 100 * step["ms"] / timing["median_ms"]]
-        for step in timing["layers"]
-        if step["kernel"]
-        and step["ms"] > max(SLOW_RATIO * step["floor_ms"], SLOW_SHARE * timing["median_ms"])
-    ]
+    """Resizing and NMS have no floor. A chain's is the sum of its layers'."""
+    slow, floor = [], 0.0
+    for step in timing["layers"]:
+        floor += step["floor_ms"]
+        if step["kernel"] == "chained":
+            continue
+        share = step["ms"] / timing["median_ms"]
+        if step["kernel"] and step["ms"] > SLOW_RATIO * floor and share > SLOW_SHARE:
+            names = [row[0], row[2], step["op"], step["shape"], step["kernel"]]
+            slow.append([*names, 1e3 * step["ms"], 1e3 * floor, 100 * share])
+        floor = 0.0
+    return slow
 
 
 def measure(row: Row, folder: Path, compiles: bool, precision: str, ready: Any, turn: Any) -> Any:

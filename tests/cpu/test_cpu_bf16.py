@@ -73,7 +73,14 @@ def test_results_are_near_fp32s_and_equal_on_any_threads(program, layers, tmp_pa
 
 
 def test_maps_are_narrow_and_none_is_copied_to_convert_it(program, layers):
-    wide, narrow = (program("inspect", *layers, "--layers", *flags).stdout for flags in ([], BF16))
+    listing = (
+        "inspect",
+        *layers,
+        "--layers",
+        "--threads",
+        1,
+    )  # With many threads, chains do not pay.
+    wide, narrow = (program(*listing, *flags).stdout for flags in ([], BF16))
     assert "bf16" not in wide and "amx" not in wide
     assert "gemm_chained" in narrow and "reference" not in narrow
     assert narrow.count(" copy ") <= wide.count(" copy ")

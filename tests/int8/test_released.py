@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.library import query
 from support.places import besra
 
 
@@ -19,12 +20,17 @@ def test_released_calibrations(data, model, calibration):
     stored = [line.split()[0] for line in path.read_text().splitlines()].count("int8")
     assert besra("inspect", *flags, "--layers").stdout.count("conv int8") == stored
 
-    said = besra("detect", *flags, data / "images/dog.jpg", "--format", "jsonl").stdout
+    # A last bit changes a rounding, and that changes all later ones. So the results are compared
+    # on the instruction set that the release made them on.
+    if b"avx2" not in query("device_get_info", "device_info", 0).kernels:
+        pytest.skip("the released results are AVX2's")
+    picture = data / "images/dog.jpg"
+    said = besra(
+        "detect", *flags, picture, "--format=jsonl", env={"BESRA_CPU_KERNELS": "avx2"}
+    ).stdout
     found = json.loads(said)["detections"]
     expected = json.loads(path.with_suffix(".int8.jsonl").read_text())["detections"]
     assert [one["class_id"] for one in found] == [one["class_id"] for one in expected]
-    # A last bit changes a rounding, and that changes all later ones. The release's own scores
-    # differ by 0.03 from one instruction set to another.
     for one, other in zip(found, expected, strict=True):
-        assert one["score"] == pytest.approx(other["score"], abs=0.06)
-        assert one["box"] == pytest.approx(other["box"], abs=6)
+        assert one["score"] == pytest.approx(other["score"], abs=0.04)
+        assert one["box"] == pytest.approx(other["box"], abs=4)
