@@ -277,8 +277,8 @@ def test_relatives_of_detr_are_told_by_their_configs(device, tmp_path, name):
     wanted = by_the_library(model, processor, pixels, 0)
     assert len(found) == len(wanted)
     np.testing.assert_allclose(found["score"], np.sort(wanted[:, 1])[::-1], atol=0.01)
-    # Only the best hundred are kept, and FP16 may choose others at the end of that list.
-    assert_alike(found, wanted, wanted[:, 1].min())
+    # Conditional DETR keeps its best hundred, and FP16 may choose others at the end of that list.
+    assert_alike(found, wanted, 0 if name == "Yolos" else wanted[:, 1].min())
 
 
 class LoudBlock(nn.Module):
