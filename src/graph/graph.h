@@ -11,6 +11,12 @@ typedef struct besra_node besra_node;
 typedef struct besra_value besra_value;
 typedef struct besra_constant_store besra_constant_store;
 
+/* What a file records of the activations that its quantiser deleted, and left to a range. */
+typedef struct {
+    int32_t shape; /* From 1, the same for tensors of one shape. 0 if the file has no record. */
+    int32_t count; /* Of that shape. */
+} besra_deletions;
+
 struct besra_value {
     const char *name;
     int id; /* From 0 to the graph's value_count. */
@@ -24,6 +30,7 @@ struct besra_value {
     float scale;
     int32_t zero_point;        /* The level that stands for 0 in such a map. */
     besra_quantisation stated; /* By the file, for a real value that it quantises. */
+    besra_deletions deletions; /* Likewise. */
 
     /* Set by the precision pass: a convolution depends on it; a place to sample a map at does. */
     bool feeds_conv, feeds_position;

@@ -44,17 +44,32 @@ static bool is_monotonic(besra_activation f) {
     }
 }
 
-/* Of these, hard swish dips lowest. */
-static const besra_bounds gated_bounds = {.least = -0.375f, .most = FLT_MAX};
+/* Where a gated activation is least. It is 0 for any other. */
+static float dip_of(besra_activation f) {
+    switch (f.kind) {
+    case BESRA_ACT_SWISH: return -1.2785f;
+    case BESRA_ACT_MISH: return -1.1924f;
+    case BESRA_ACT_HARD_SWISH: return -1.5f;
+    case BESRA_ACT_GELU: return -0.7518f;
+    default: return 0;
+    }
+}
 
-bool besra_is_gated_activation(const besra_node *node) {
-    besra_activation f;
-    if (node->op == &besra_op_activation)
-        f = *(const besra_activation *)node->attrs;
-    else if (!besra_find_activation(node->output, &f))
-        return false;
-    return f.kind == BESRA_ACT_SWISH || f.kind == BESRA_ACT_MISH ||
-           f.kind == BESRA_ACT_HARD_SWISH || f.kind == BESRA_ACT_GELU;
+const besra_value *besra_gated_input(const besra_node *node, besra_activation *f) {
+    const besra_value *x = besra_find_activation(node->output, f);
+    if (node->op == &besra_op_activation) {
+        *f = *(const besra_activation *)node->attrs;
+        x = node->inputs[0];
+    }
+    return x && dip_of(*f) != 0 ? x : NULL;
+}
+
+static besra_bounds bounds_of_gated(besra_activation f, besra_bounds input) {
+    besra_bounds bounds = no_numbers;
+    include(&bounds, besra_activate(f, input.least));
+    include(&bounds, besra_activate(f, input.most));
+    include(&bounds, besra_activate(f, fminf(fmaxf(dip_of(f), input.least), input.most)));
+    return bounds;
 }
 
 static besra_bounds bounds_of_binary(const besra_node *node, const besra_bounds *known) {
@@ -75,9 +90,11 @@ static besra_bounds bounds_of_binary(const besra_node *node, const besra_bounds 
 besra_bounds besra_bounds_of(const besra_node *node, const besra_bounds *known) {
     int axis;
     if (along_if(node->output, &besra_op_softmax, 0, &axis)) return (besra_bounds){.most = 1};
-    if (besra_is_gated_activation(node)) return gated_bounds;
+    besra_activation f;
+    const besra_value *gated = besra_gated_input(node, &f);
+    if (gated) return bounds_of_gated(f, input_bounds(gated, known));
     if (node->op == &besra_op_binary) return bounds_of_binary(node, known);
-    besra_activation f = {.kind = BESRA_ACT_NONE};
+    f = (besra_activation){.kind = BESRA_ACT_NONE};
     if (node->op == &besra_op_activation) f = *(const besra_activation *)node->attrs;
     if (!is_monotonic(f) && !besra_only_moves_numbers(node)) return besra_no_bounds;
     besra_bounds bounds = node->op == &besra_op_resample ? (besra_bounds){0} : no_numbers;

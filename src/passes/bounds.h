@@ -14,8 +14,8 @@ extern const besra_bounds besra_no_bounds;
 /* Of a node's output. `known` has those of its computed inputs, by their ids. */
 besra_bounds besra_bounds_of(const besra_node *node, const besra_bounds *known);
 
-/* Swish, mish, hard swish or GELU, by name or spelled out. */
-bool besra_is_gated_activation(const besra_node *node);
+/* The input of a swish, a mish, a hard swish or a GELU, by name or spelled out; or NULL. */
+const besra_value *besra_gated_input(const besra_node *node, besra_activation *f);
 
 /* Whether each number of its output is one of its inputs', a mean of them, or padding. */
 bool besra_only_moves_numbers(const besra_node *node);

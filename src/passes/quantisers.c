@@ -1,39 +1,27 @@
 /* Where a file quantises an activation, its importer leaves a clamp to the range of the levels.
  * Most of these say only what a calibration happened to see, and would stand between layers that
- * fuse. But exporters also delete a ReLU or a Clip and leave its work to the range. So a clamp
- * stays wherever it fuses, which is where networks have those; and elsewhere if its range looks
- * like one of them. */
-#include "passes/bounds.h"
+ * fuse. But quantisers also delete a ReLU or a Clip and leave its work to the range. So a clamp
+ * stays wherever it costs nothing, and wherever the file shows such a deletion. */
+#include "passes/deleted_clips.h"
 #include "passes/match.h"
 
 enum { LONGEST_MOVE = 8 };
-#define CLIP_UNIT 0.5f /* The bounds of a Clip are such round numbers. */
 #define PIXEL_TOLERANCE 0.02f
-#define RANGE_TOLERANCE 0.03f /* Of a span: how far rounding can move two ranges apart. */
-#define WIDEST_CLIP 4096.0f
-#define CLIP_TOLERANCE 5e-7f /* Relative: what rounding the scale to a float can do. */
 
 typedef struct {
-    bool feeds_pattern;             /* A reader would fuse with its producer, but for a clamp. */
-    bool feeds_gate, feeds_product; /* Both, if it is the x of a swish or a mish. */
+    bool feeds_pattern; /* A reader would fuse with its producer, but for a clamp. */
     bool follows_layer;
-    bool takes_no_activation; /* A result that no network rectifies. */
     /* It is made of probabilities and constants alone; and with a grid or bins among those, it is
      * part of a box's decode. */
     bool is_of_probabilities, has_table;
 } value_role;
 
 typedef struct {
-    value_role *roles; /* These three are by the values' ids. */
+    value_role *roles; /* These two are by the values' ids. */
     besra_bounds *bounds;
-    besra_bounds *file_bounds; /* As they would be if every clamp stayed. */
+    besra_clip_evidence evidence;
     bool takes_picture;
 } quantiser_pass;
-
-static besra_bounds range_of(besra_quantisation stated) {
-    return (besra_bounds){.least = besra_dequantise(INT8_MIN, stated),
-                          .most = besra_dequantise(INT8_MAX, stated)};
-}
 
 /* Importers put moves of their own between a quantised tensor and a convolution. */
 static besra_quantisation stated_for(const besra_value *value) {
@@ -45,28 +33,14 @@ static besra_quantisation stated_for(const besra_value *value) {
     return value->stated;
 }
 
-static bool is_quantiser(const besra_node *node) {
-    if (node->op != &besra_op_activation || !node->output->stated.scale) return false;
-    const besra_activation *f = node->attrs;
-    besra_bounds range = range_of(node->output->stated);
-    return f->kind == BESRA_ACT_CLAMP && f->a == range.least && f->b == range.most;
-}
-
 static bool gives_probability(const besra_node *node) {
     if (node->op != &besra_op_activation) return node->op == &besra_op_softmax;
     return ((const besra_activation *)node->attrs)->kind == BESRA_ACT_SIGMOID;
 }
 
-static bool is_gate(const besra_node *node) {
-    if (node->op != &besra_op_activation) return false;
-    int32_t kind = ((const besra_activation *)node->attrs)->kind;
-    return kind == BESRA_ACT_SIGMOID || kind == BESRA_ACT_HARD_SIGMOID ||
-           kind == BESRA_ACT_SOFTPLUS;
-}
-
 /* The input of the convolution whose result this is, quantised or not; or NULL. */
 static const besra_value *branch_input(const besra_value *value) {
-    if (value->producer && is_quantiser(value->producer)) value = value->producer->inputs[0];
+    if (value->producer && besra_is_quantiser(value->producer)) value = value->producer->inputs[0];
     const besra_node *conv = producer_if(value, &besra_op_conv);
     return conv ? conv->inputs[BESRA_CONV_INPUT] : NULL;
 }
@@ -89,31 +63,16 @@ static bool find_readers(besra_graph *graph, value_role *roles) {
         bool is_conv = node->op == &besra_op_conv;
         if (is_conv) node->stated_input = stated_for(node->inputs[BESRA_CONV_INPUT]);
         has_convs |= is_conv;
-        has_quantisers |= is_quantiser(node);
-        for (int i = 0; i < node->input_count; i++) {
-            if (!node->inputs[i]) continue;
-            value_role *input = &roles[node->inputs[i]->id];
-            input->feeds_pattern |= is_part_of_pattern(node);
-            input->feeds_gate |= is_gate(node);
-            input->feeds_product |= is_binary(node, BESRA_BINARY_MULTIPLY);
-        }
+        has_quantisers |= besra_is_quantiser(node);
+        for (int i = 0; i < node->input_count; i++)
+            if (node->inputs[i])
+                roles[node->inputs[i]->id].feeds_pattern |= is_part_of_pattern(node);
     }
     return has_convs && has_quantisers;
 }
 
-/* Attention's two products, and activations that are gated already. */
-static bool takes_no_activation(const besra_node *node) {
-    if (node->op == &besra_op_matmul)
-        return !node->inputs[0]->constant && !node->inputs[1]->constant;
-    return besra_is_gated_activation(node);
-}
-
 static void trace_origin(const besra_node *node, value_role *roles) {
     value_role *own = &roles[node->output->id];
-    bool only_moves = besra_only_moves_numbers(node);
-    own->takes_no_activation = only_moves || takes_no_activation(node);
-    for (int i = 0; only_moves && i < besra_moved_inputs(node); i++)
-        own->takes_no_activation &= roles[node->inputs[i]->id].takes_no_activation;
     bool is_conv = node->op == &besra_op_conv;
     own->follows_layer = is_conv;
     /* The one convolution of a decode is the mean of a softmax's bins. */
@@ -133,20 +92,11 @@ static void trace_origin(const besra_node *node, value_role *roles) {
 /* A clamp joins the kernel of a convolution, a residual sum or a product of two maps. */
 static bool fuses(const besra_value *input) {
     const besra_node *binary = producer_if(input, &besra_op_binary);
+    besra_activation f;
     if (input->readers > 1) return false;
-    if (binary) return !binary->inputs[0]->constant && !binary->inputs[1]->constant;
-    return producer_if(input, &besra_op_conv);
-}
-
-/* The range of a concat, a pool or a leaky ReLU follows from those of its inputs, so a narrower one
- * was made so by a Clip. */
-static bool narrows(const besra_value *input, besra_bounds implied, besra_bounds range) {
-    bool follows = producer_if(input, &besra_op_concat) || producer_if(input, &besra_op_pool) ||
-                   producer_if(input, &besra_op_upsample) ||
-                   (producer_if(input, &besra_op_activation) && !is_gate(input->producer));
-    if (!follows || implied.most >= besra_no_bounds.most) return false;
-    float tolerance = RANGE_TOLERANCE * (range.most - range.least);
-    return implied.least < range.least - tolerance || implied.most > range.most + tolerance;
+    if (!binary) return producer_if(input, &besra_op_conv);
+    return !binary->inputs[0]->constant && !binary->inputs[1]->constant &&
+           !besra_gated_input(binary, &f);
 }
 
 /* From 0 or -1 to 1, or from 0 to 255: no picture goes beyond it. */
@@ -156,29 +106,18 @@ static bool is_range_of_pixels(besra_bounds range) {
     return ends_at_1 || fabsf(range.most / UINT8_MAX - 1) < PIXEL_TOLERANCE;
 }
 
-static bool may_matter(const quantiser_pass *pass, const besra_node *quantiser) {
+static bool stays(const quantiser_pass *pass, const besra_node *quantiser) {
     const besra_value *input = quantiser->inputs[0];
-    besra_bounds range = range_of(quantiser->output->stated);
-    besra_bounds known = pass->bounds[input->id];
-    float step = quantiser->output->stated.scale;
-    if (known.least >= range.least - step && known.most <= range.most + step) return false;
     const value_role *role = &pass->roles[input->id];
-    const value_role *use = &pass->roles[quantiser->output->id];
+    besra_bounds known = pass->bounds[input->id];
+    if (besra_quantiser_is_needless(quantiser, known)) return false;
     /* Nothing is known of what a caller gives, unless it is a picture. */
-    if (!role->follows_layer) return !(pass->takes_picture && is_range_of_pixels(range));
-    if (use->feeds_gate && use->feeds_product) return false;
-    /* A swish dips below 0, so a range that does not was made so by a ReLU or a Clip. */
-    if (input->producer && besra_is_gated_activation(input->producer))
-        return range.least == 0 && known.least < -step;
-    if (role->takes_no_activation) return false;
-    float span = range.most - range.least;
-    if (span <= WIDEST_CLIP && fabsf(remainderf(span, CLIP_UNIT)) <= CLIP_TOLERANCE * span)
-        return true;
-    /* A range from 0 also fits what is never negative, such as a box's size. */
-    if (role->is_of_probabilities && role->has_table) return false;
-    if (range.least == 0 && known.least < -step) return true;
-    return !use->feeds_pattern &&
-           (fuses(input) || narrows(input, pass->file_bounds[input->id], range));
+    if (!role->follows_layer)
+        return !pass->takes_picture ||
+               !is_range_of_pixels(besra_range_of(quantiser->output->stated));
+    bool is_in_decode = role->is_of_probabilities && role->has_table;
+    if (besra_may_be_deleted_clip(&pass->evidence, quantiser, known, is_in_decode)) return true;
+    return fuses(input) && !pass->roles[quantiser->output->id].feeds_pattern && !is_in_decode;
 }
 
 /* A ReLU or a Clip that the file kept becomes one clamp with its quantiser. */
@@ -197,8 +136,9 @@ static bool join_earlier_clamp(besra_node *quantiser) {
 }
 
 /* An output of the graph keeps its value, which the importer's hints may point at. */
-static void bypass(besra_node *quantiser) {
+static void bypass(quantiser_pass *pass, besra_node *quantiser) {
     besra_value *input = quantiser->inputs[0];
+    pass->evidence.seen[input->id] = pass->evidence.seen[quantiser->output->id];
     quantiser->output->twin = input;
     input->readers += quantiser->output->readers - 1;
     end_rewrite(quantiser, input);
@@ -210,21 +150,20 @@ void besra_pass_absorb_quantisers(besra_builder *b) {
     quantiser_pass pass = {.roles = BESRA_BUILD_NEW(b, value_role, graph->value_count)};
     if (!find_readers(graph, pass.roles)) return;
     pass.bounds = BESRA_BUILD_NEW(b, besra_bounds, graph->value_count);
-    pass.file_bounds = BESRA_BUILD_NEW(b, besra_bounds, graph->value_count);
+    pass.evidence = besra_gather_clip_evidence(b);
     for (besra_value *value = graph->values; value; value = value->next) {
         value->twin = NULL;
-        pass.bounds[value->id] = pass.file_bounds[value->id] = besra_no_bounds;
+        pass.bounds[value->id] = besra_no_bounds;
     }
     const besra_value *first = graph->input_count ? graph->inputs[0].value : NULL;
     pass.takes_picture =
         first && first->shape.rank == 4 && first->shape.dims[BESRA_AXIS_C] <= BESRA_IMAGE_PITCH;
-    BESRA_EACH_NODE (node, graph)
-        pass.file_bounds[node->output->id] = besra_bounds_of(node, pass.file_bounds);
     BESRA_EACH_NODE (node, graph) {
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i] && node->inputs[i]->twin) node->inputs[i] = node->inputs[i]->twin;
-        if (is_quantiser(node) && !join_earlier_clamp(node) && !may_matter(&pass, node))
-            bypass(node);
+        besra_trace_seen(&pass.evidence, node);
+        if (besra_is_quantiser(node) && !join_earlier_clamp(node) && !stays(&pass, node))
+            bypass(&pass, node);
         trace_origin(node, pass.roles);
         pass.bounds[node->output->id] = besra_bounds_of(node, pass.bounds);
     }

@@ -1,5 +1,7 @@
 """Files from ONNX Runtime's quantiser: what is fused, what is clamped, and INT8 by their scales."""
 
+import itertools
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -141,21 +143,77 @@ ENDINGS = {
         node("Add", "gate minus_half", "last"),
         node("Relu", "last", "rectified"),
     ],
+    "a ceiling after a swish": [
+        node("Sigmoid", "a", "gate"),
+        node("Mul", "a gate", "last"),
+        node("Clip", "last small ceiling", "rectified"),
+    ],
+    "a ceiling after a number is added": [
+        node("LeakyRelu", "a", "leaky", alpha=0.3),
+        node("Add", "leaky minus_half", "last"),
+        node("Clip", "last small ceiling", "rectified"),
+    ],
+    "a ReLU before a swish": [
+        node("Relu", "a", "last"),
+        node("Sigmoid", "last", "gate"),
+        node("Mul", "last gate", "rectified"),
+    ],
 }
+# No range gives these away. Only the quantiser's value_info does.
+HIDDEN_ENDINGS = {
+    "a ceiling before a swish": [
+        node("Clip", "a small ceiling", "last"),
+        node("Sigmoid", "last", "gate"),
+        node("Mul", "last gate", "rectified"),
+    ],
+    "a ceiling within attention": [
+        node("Transpose", "a", "keys", perm=[0, 1, 3, 2]),
+        node("MatMul", "a keys", "scores"),
+        node("Clip", "scores small ceiling", "last"),
+        node("Softmax", "last", "weights", axis=-1),
+        node("MatMul", "weights a", "rectified"),
+    ],
+    "a ceiling within a decode": [
+        node("Sigmoid", "a", "offsets"),
+        node("Add", "offsets grid", "last"),
+        node("Clip", "last small ceiling", "rectified"),
+    ],
+}
+QOPERATOR = {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8}
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
-def test_a_deleted_activation_after_the_last_layer_is_kept(tmp_path, device, ending):
+def infer_shapes_anew(path):
+    """As a simplifier does, which loses the record of what was deleted."""
+    model = onnx.load(path)
+    del model.graph.value_info[:]
+    onnx.save(onnx.shape_inference.infer_shapes(model), path)
+
+
+@pytest.mark.parametrize(
+    ("ending", "form"),
+    [
+        *itertools.product(ENDINGS, ["QDQ", "simplified"]),
+        *itertools.product(HIDDEN_ENDINGS, ["QDQ", "QOperator"]),
+    ],
+)
+def test_a_deleted_activation_after_the_last_layer_is_kept(tmp_path, device, ending, form):
     x = noise(1, 3, 8, 8)
     constants = {
         "first": noise(16, 3, 1, 1),
+        "single": noise(1, 16, 1, 1) / 4,
+        "square": noise(16, 16, 1, 1) / 4,
+        "grid": np.arange(8, dtype="f4") / 4,
         "minus_half": np.float32(-0.5),
+        "ceiling": np.float32(1.37),
+        "small": np.float32(-1e9),
         "large": np.float32(1e9),
     }
-    constants |= {"single": noise(1, 16, 1, 1) / 4, "square": noise(16, 16, 1, 1) / 4}
-    nodes = [node("Conv", "x first", "a"), *ENDINGS[ending], node("Flatten", "rectified", "y")]
+    layers = (ENDINGS | HIDDEN_ENDINGS)[ending]
+    nodes = [node("Conv", "x first", "a"), *layers, node("Flatten", "rectified", "y")]
     original = save_graph(tmp_path, nodes, {"x": x}, "y", constants)
-    path = quantised(original, "x", x)
+    path = quantised(original, "x", x, **(QOPERATOR if form == "QOperator" else {}))
+    if form == "simplified":
+        infer_shapes_anew(path)
     assert not {"Relu", "Clip"} & {one.op_type for one in onnx.load(path).graph.node}
     found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
     assert relative_error(found, as_onnx_runtime(original, x)) < 0.05
@@ -166,18 +224,25 @@ def yolo11n(tmp_path_factory):
     torch.manual_seed(0)
     x, path = torch.rand(1, 3, 96, 96), tmp_path_factory.mktemp("qdq") / "yolo11n.onnx"
     exported_network("yolo11n", x)[1](path, 1)
-    # With more contrast than it was seeded on, every swish dips below 0, as in a trained network.
+    # With more contrast than it was seeded on, its ranges go below 0, as in a trained network.
     return path, x.round().numpy()
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8}],
-    ids=["QDQ", "QOperator"],
-)
-def test_a_quantised_detector_has_the_steps_of_its_original(yolo11n, device, options):
+FORMS = {
+    "QDQ": {},
+    "QOperator": QOPERATOR,
+    "percentile": {"calibrate_method": quantization.CalibrationMethod.Percentile},
+    "simplified": {},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_quantised_detector_has_the_steps_of_its_original(yolo11n, device, form):
     original, x = yolo11n
-    model = Model(quantised(original, "images", x, **options))
+    path = quantised(original, "images", x, **FORMS[form])
+    if form == "simplified":
+        infer_shapes_anew(path)
+    model = Model(path)
 
     def steps(model):
         return sorted(op.split()[0] for op in ops_of(Engine(model, device)))

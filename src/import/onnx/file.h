@@ -26,6 +26,7 @@ typedef struct {
     /* Set once the file is parsed. */
     bool feeds_layer; /* A convolution or a matrix product depends on it. */
     bool feeds_integer_product, feeds_other_node; /* Which nodes read it directly. */
+    besra_deletions deletions;
 } onnx_tensor;
 
 typedef struct onnx_graph onnx_graph;
@@ -79,6 +80,7 @@ typedef struct {
 
 /* For besra_build_run. Its context is an onnx_parser. */
 void onnx_parse(besra_builder *b, void *context);
+int32_t onnx_find_tensor(const onnx_parser *parser, const char *name); /* 0 if there is none. */
 onnx_constant *onnx_parse_constant(besra_builder *b, onnx_parser *parser, besra_bytes message);
 
 /* The type in which a caller sees ONNX's type, or -1 if Besra has none for it. */

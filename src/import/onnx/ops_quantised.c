@@ -63,7 +63,9 @@ void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale,
         (besra_activation){BESRA_ACT_CLAMP, (least - point) * step, (most - point) * step});
     slot->real->stated =
         (besra_quantisation){.scale = step, .zero_point = (int32_t)(point - least) + INT8_MIN};
-    slot->scale = scale, slot->zero = zero;
+    slot->real->deletions = t->file->tensors[t->node->outputs[0]].deletions;
+    slot->scale = scale;
+    slot->zero = zero;
 }
 
 static int read_axis(onnx_translator *t) {

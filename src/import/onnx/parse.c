@@ -1,8 +1,15 @@
 /* From protobuf to an onnx_file. The field numbers are those of onnx.proto. */
-#include "import/onnx/file.h"
+#include "import/onnx/deletions.h"
 
-enum { MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_PROPERTY = 14 };
-enum { GRAPH_NODE = 1, GRAPH_CONSTANT = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE = 15 };
+enum { MODEL_PRODUCER = 2, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_PROPERTY = 14 };
+enum {
+    GRAPH_NODE = 1,
+    GRAPH_CONSTANT = 5,
+    GRAPH_INPUT = 11,
+    GRAPH_OUTPUT = 12,
+    GRAPH_VALUE_INFO = 13,
+    GRAPH_SPARSE = 15
+};
 enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_OP, NODE_ATTRIBUTE, NODE_DOMAIN = 7 };
 enum {
     ATTRIBUTE_NAME = 1,
@@ -30,6 +37,10 @@ static int32_t *bucket_of(const onnx_parser *parser, const char *name) {
         int32_t *bucket = &parser->buckets[hash % (uint64_t)parser->bucket_count];
         if (!*bucket || strcmp(parser->file->tensors[*bucket].name, name) == 0) return bucket;
     }
+}
+
+int32_t onnx_find_tensor(const onnx_parser *parser, const char *name) {
+    return *bucket_of(parser, name);
 }
 
 static void grow_names(besra_builder *b, onnx_parser *parser) {
@@ -219,11 +230,17 @@ void onnx_parse(besra_builder *b, void *context) {
         else if (!*key || strcmp(key, "ai.onnx") == 0)
             file->opset = (int64_t)besra_wire_find(b, field.bytes, 2).value;
     }
-    read_graph(b, parser, besra_wire_find(b, parser->bytes, MODEL_GRAPH).bytes, 0, &file->graph);
+    besra_bytes graph = besra_wire_find(b, parser->bytes, MODEL_GRAPH).bytes;
+    read_graph(b, parser, graph, 0, &file->graph);
     if (file->graph.output_count == 0)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no graph with an output. Is the download complete?");
     sort_nodes(b, file, &file->graph);
+    if (strcmp(besra_wire_text(b, parser->bytes, MODEL_PRODUCER), ONNX_RUNTIME_QUANTISER) == 0) {
+        int count = 0;
+        const onnx_port *declared = read_ports(b, parser, graph, GRAPH_VALUE_INFO, &count);
+        onnx_find_deletions(b, parser, declared, count);
+    }
     if (file->opset < 1)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no opset for the standard operators, whose meaning depends on it. "
