@@ -52,12 +52,14 @@ static bool is_as_the_quantiser_left_it(const onnx_port *declared, int count) {
         besra_type type = onnx_port_type(declared[i].element);
         if (type == BESRA_U8 || type == BESRA_I8) return false;
     }
-    return count > 0;
+    return true;
 }
 
-void onnx_find_deletions(besra_builder *b, onnx_parser *parser, const onnx_port *declared,
-                         int declared_count) {
+void onnx_find_deletions(besra_builder *b, const onnx_parser *parser) {
     onnx_file *file = parser->file;
+    const onnx_port *declared = parser->declared;
+    int declared_count = parser->declared_count;
+    if (!declared_count) return;
     bool is_untouched = is_as_the_quantiser_left_it(declared, declared_count);
     int count = declared_count + file->graph.output_count;
     onnx_port *ports = BESRA_BUILD_NEW(b, onnx_port, count);

@@ -76,6 +76,9 @@ typedef struct {
     uint8_t *chunk; /* For external data that is converted as it is read. */
     int32_t *buckets;
     int64_t bucket_count;
+    /* The value_info, of a file from ONNX Runtime's quantiser alone. */
+    const onnx_port *declared;
+    int declared_count;
 } onnx_parser;
 
 /* For besra_build_run. Its context is an onnx_parser. */

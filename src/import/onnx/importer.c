@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "import/onnx/deletions.h"
 #include "import/onnx/operators.h"
 
 enum { USUAL_SIDE = 640 };
@@ -82,6 +83,7 @@ static void read_file(besra_builder *b, void *context) {
     onnx_parse(b, &l->parser);
     onnx_resolve_operators(b, &source->file);
     mark_readers(&source->file);
+    onnx_find_deletions(b, &l->parser);
     read_metadata(b, l->model, source);
     source->size = 4 * (int64_t)source->file.parameter_count;
     l->model->layer_count = source->file.node_count;

@@ -1,5 +1,5 @@
 /* From protobuf to an onnx_file. The field numbers are those of onnx.proto. */
-#include "import/onnx/deletions.h"
+#include "import/onnx/file.h"
 
 enum { MODEL_PRODUCER = 2, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_PROPERTY = 14 };
 enum {
@@ -23,6 +23,8 @@ enum {
     ATTRIBUTE_TYPE = 20
 };
 enum { TYPE_REAL = 1, TYPE_INT = 2, TYPE_REALS = 6, TENSOR_NAME = 8 };
+
+#define ONNX_RUNTIME_QUANTISER "onnx.quantize" /* As a producer's name. */
 
 static void check_limit(besra_builder *b, int64_t count, int64_t limit, const char *what) {
     if (count > limit)
@@ -236,11 +238,8 @@ void onnx_parse(besra_builder *b, void *context) {
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no graph with an output. Is the download complete?");
     sort_nodes(b, file, &file->graph);
-    if (strcmp(besra_wire_text(b, parser->bytes, MODEL_PRODUCER), ONNX_RUNTIME_QUANTISER) == 0) {
-        int count = 0;
-        const onnx_port *declared = read_ports(b, parser, graph, GRAPH_VALUE_INFO, &count);
-        onnx_find_deletions(b, parser, declared, count);
-    }
+    if (strcmp(besra_wire_text(b, parser->bytes, MODEL_PRODUCER), ONNX_RUNTIME_QUANTISER) == 0)
+        parser->declared = read_ports(b, parser, graph, GRAPH_VALUE_INFO, &parser->declared_count);
     if (file->opset < 1)
         BESRA_BUILD_FAIL(b, BESRA_ERR_MALFORMED,
                          "has no opset for the standard operators, whose meaning depends on it. "
