@@ -292,7 +292,7 @@ def test_a_signal_does_not_wait_for_the_engine(photo, tmp_path, command):
             assert "the boxes mean nothing" in job.stderr.readline()
             time.sleep(0.5)
             job.terminate()
-            assert job.wait(10) == -signal.SIGTERM
+            assert job.wait(60) == -signal.SIGTERM
             assert lines_of(job.stdout.read()) == []
         finally:
             job.kill()

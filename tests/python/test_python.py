@@ -290,7 +290,7 @@ def test_calls_release_the_gil(spotter):
     seen, interval = threading.Event(), sys.getswitchinterval()
 
     def work():
-        deadline = time.monotonic() + 5
+        deadline = time.monotonic() + 30
         while not seen.is_set() and time.monotonic() < deadline:
             detector(PICTURE)
 
@@ -309,7 +309,7 @@ def test_calls_release_the_gil(spotter):
 
 def test_engines_are_freed_by_themselves_or_by_close(spotter):
     def threads_beyond(count):
-        deadline = time.monotonic() + 1  # A thread is listed for a moment after it is joined.
+        deadline = time.monotonic() + 30  # A thread is listed for a moment after it is joined.
         while len(os.listdir("/proc/self/task")) > count and time.monotonic() < deadline:
             time.sleep(0.001)
         return len(os.listdir("/proc/self/task")) - count

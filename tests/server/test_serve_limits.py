@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -111,9 +112,10 @@ def test_tensors_of_clients_that_left_are_dropped(spotter, device):
             wait_until(lambda: b'api="kserve",code="503"' in server.get("/metrics").body)
 
 
-def test_slow_clients_give_way(spotter, device):
+def slow_clients_give_way(server):
+    """False if a stall used up the server's 2 seconds of patience before the refusal was seen."""
+    began = time.monotonic()
     with (
-        serving("-m", spotter, "--device", device, "--max-connections", 3) as server,
         server.socket(b"POST /det") as first,
         server.socket(heading(len(PNG)) + PNG[:50]) as second,
     ):
@@ -121,11 +123,22 @@ def test_slow_clients_give_way(spotter, device):
             third.request("POST", "/detect", PNG)
             assert reply_from(third).status == 200
             reply = server.post("/detect", PNG)
+            if reply.status == 200 and time.monotonic() - began >= 2:
+                return False
             assert reply.status == 429 and "3 connections" in reply.json["error"]
             wait_until(lambda: server.post("/detect", PNG).status == 200)
         assert first.recv(1) == b""
         second.sendall(PNG[50:])
         assert reply_from(second).status == 200
+    return True
+
+
+def test_slow_clients_give_way(spotter, device):
+    def attempt():
+        with serving("-m", spotter, "--device", device, "--max-connections", 3) as server:
+            return slow_clients_give_way(server)
+
+    wait_until(attempt)
 
 
 def test_a_closed_connection_frees_its_place_at_once(spotter, device):

@@ -46,6 +46,12 @@ def write_videos(folder):
     return folder
 
 
+def looped(videos, times):
+    """As MPEG-TS."""
+    source = "-stream_loop", times - 1, "-i", videos / "a.mp4"
+    return ffmpeg(*source, "-c", "copy", "-f", "mpegts", "-")
+
+
 def jpeg_of(number):
     file = io.BytesIO()
     Image.fromarray(numbered_picture(number)).save(file, "JPEG", quality=95)

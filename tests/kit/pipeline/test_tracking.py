@@ -3,7 +3,7 @@
 import itertools
 import json
 import signal
-import time
+import threading
 
 import besra as binding
 import numpy as np
@@ -171,16 +171,17 @@ def test_streams_that_stall_or_change_size_disturb_no_other(spotter):
     spot = models.spotted(64, 32, (2, 1, models.RED))
     h264 = ["-pix_fmt", "yuv420p", "-bf", 0, "-crf", 10, "-f", "h264", "-"]
     sizes = encode([spot] * 30, *h264) + encode([spot.repeat(2, 0).repeat(2, 1)] * 30, *h264)
+    is_over = threading.Event()
 
     def stall(request):
         send_jpegs(request, JPEGS[10:11] * 20, pause=0.001)
-        time.sleep(9)
+        is_over.wait(60)
 
     with RtspCamera(sizes, "a:b") as changing, Server(stall) as stalling:
         sources = [f"rtsp://a:b@{changing.place}/", stalling.url]
-        job = start(
-            "detect", "-m", spotter, *sources, "--format=jsonl", "--zone=z=16,8,24,8,24,16,16,16"
-        )
+        # The camera's clock runs eight times too fast, so a few dropped frames would end a track.
+        tracking = "--zone=z=16,8,24,8,24,16,16,16", "--lost-seconds=600"
+        job = start("detect", "-m", spotter, *sources, "--format=jsonl", *tracking)
         lines, widths = [], []
         while len(list(itertools.groupby(widths))) < 4 or len(widths) == len(lines):
             lines.append(json.loads(job.stdout.readline()))
@@ -189,6 +190,7 @@ def test_streams_that_stall_or_change_size_disturb_no_other(spotter):
         job.send_signal(signal.SIGINT)
         lines += lines_of(job.stdout.read())
         said = job.communicate()[1]
+        is_over.set()
     assert {one["track_id"] for line in lines for one in line["detections"]} == {1}
     assert [line["counts"][0]["in"] for line in lines[-2:]] == [1, 1]
     assert said.count("z: class 0: 1 entered") == 2

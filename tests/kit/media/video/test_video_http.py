@@ -11,20 +11,27 @@ from support.headers import ffi
 from support.library import BesraError, bytes_at, call, create, out, struct
 from support.program import detect, number_of, numbered_picture, write_numbered
 from support.servers import Server, serve_folder
-from support.videos import JPEGS, NUMBERS, ffmpeg
+from support.videos import COUNT, JPEGS, NUMBERS, ffmpeg, looped
 
 
 def numbers_from(spotter, *arguments):
     return [number_of(line) for line in detect("-m", spotter, *arguments)]
 
 
-def send_without_length(request, parts, pause=0.0, chunked=False):
-    request.protocol_version = "HTTP/1.1"
-    request.send_response(200)
-    request.send_header(*(("Transfer-Encoding", "chunked") if chunked else ("Connection", "close")))
-    request.end_headers()
-    for part in [*parts, b""]:
-        request.wfile.write(b"%x\r\n%s\r\n" % (len(part), part) if chunked else part)
+UNTIL_CLOSED = b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"
+ONE_CHUNK = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n"
+
+
+def send_at_once(request, reply):
+    """The last bytes leave with the close, since a wait for either makes a file seem live."""
+    request.connection.sendall(reply, socket.MSG_MORE)
+    request.connection.shutdown(socket.SHUT_WR)
+
+
+def send_without_length(request, parts, pause):
+    request.wfile.write(UNTIL_CLOSED)
+    for part in parts:
+        request.wfile.write(part)
         time.sleep(pause)
 
 
@@ -40,9 +47,12 @@ def test_files_are_read_once_to_their_end(spotter, videos, tmp_path, manner):
     files = {"/a.jpg": JPEGS[5]} | {f"/{path.name}": path.read_bytes() for path in paths}
 
     def answer(request):
+        body = files[request.path]
         if manner == "length":
-            return request.reply(200, files[request.path])
-        return send_without_length(request, [files[request.path]], chunked=manner == "chunked")
+            return request.reply(200, body)
+        if manner == "close":
+            return send_at_once(request, UNTIL_CLOSED + body)
+        return send_at_once(request, ONE_CHUNK % (len(body), body))
 
     with Server(answer) as server:
         assert numbers_from(spotter, *[server.url + name for name in files]) == [5, *NUMBERS * 4]
@@ -62,7 +72,8 @@ def test_a_file_that_comes_as_slowly_as_it_plays_is_not_replayed(spotter, videos
 
 
 def test_a_stream_without_a_length_is_live(spotter, videos):
-    parts = split((videos / "a.ts").read_bytes(), 75)
+    """It lasts a minute, since what piles up while the program starts comes as fast as a file."""
+    parts = split(looped(videos, 20), 20 * COUNT)
     with Server(lambda request: send_without_length(request, parts, 0.04)) as server:
         lines = detect("-m", spotter, server.url, "--max-frames=5")
     assert ["received" in line for line in lines] == [True] * 5

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import select
 import signal
 import threading
 import time
@@ -10,7 +11,7 @@ import besra as binding
 from support.places import besra
 from support.program import detect, lines_of, number_of, start
 from support.servers import RtspCamera, Server, send_jpegs
-from support.videos import COUNT, JPEGS, NUMBERS, decode
+from support.videos import COUNT, JPEGS, NUMBERS, decode, looped
 
 
 def webcam(jpegs):
@@ -30,19 +31,33 @@ def test_ctrl_c_leaves_whole_lines_and_a_video_that_plays(spotter, tmp_path):
 
 def test_a_source_faster_than_the_detector(spotter, tmp_path):
     """The results are not read until the source has ended, which holds the whole pipeline up."""
-    has_ended = threading.Event()
+    has_caught_up, has_ended = threading.Event(), threading.Event()
+    sent = []
+
+    def jpegs():
+        early = itertools.takewhile(lambda _: not has_caught_up.is_set(), itertools.cycle(JPEGS))
+        for jpeg in itertools.chain(early, JPEGS * 10):
+            sent.append(jpeg)
+            yield jpeg
 
     def flood(request):
-        send_jpegs(request, [JPEGS[i % 32] for i in range(600)], pause=0.001)
-        has_ended.set()
+        if len(camera.requests) == 1:
+            return send_jpegs(request, jpegs(), pause=0.001)
+        has_ended.set()  # The program comes back only when it has read every frame.
+        return request.reply(503)
 
     with Server(flood) as camera:
         many_boxes = ["--conf=0", "--no-nms", "--format=jsonl"]
-        job = start("detect", "-m", spotter, camera.url, *many_boxes, "--reconnect=0")
-        assert has_ended.wait(30)
+        began = time.monotonic()
+        job = start("detect", "-m", spotter, camera.url, *many_boxes, "--reconnect=0.1")
+        select.select([job.stdout], [], [], 60)
+        # Nothing is dropped for twice as long as the first frame took, up to 10 seconds.
+        time.sleep(min(2 * (time.monotonic() - began), 10))
+        has_caught_up.set()
+        assert has_ended.wait(60)
         text, said = job.communicate()
-    lines = lines_of(text)
-    assert lines[-1]["frame"] == 599
+    *lines, _ = lines_of(text)
+    assert lines[-1]["frame"] == len(sent) - 1
     assert [line["frame"] - line["dropped"] for line in lines] == list(range(len(lines)))
     assert lines[-1]["dropped"] > 100
     assert f"; {lines[-1]['dropped']} dropped" in said
@@ -63,12 +78,19 @@ def test_sources_take_turns_when_the_pipeline_is_full(spotter):
 
 
 def test_a_live_playlist_is_read_at_its_own_pace(spotter, videos):
-    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:3,\na.ts\n"
-    files = {"/a.m3u8": playlist, "/a.ts": (videos / "a.ts").read_bytes()}
-    with Server(lambda request: request.reply(200, files[request.path])) as server:
-        first, *_, last = detect("-m", spotter, server.url + "/a.m3u8", "--max-frames=10")
-    assert number_of(last) == NUMBERS[last["frame"]]
-    assert last["received"] - first["received"] > last["time"] / 2
+    """The segment is long enough to leave ten frames, however many a stall drops."""
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:30\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:30,\na.ts\n"
+    files = {"/a.m3u8": playlist, "/a.ts": looped(videos, 10)}
+    asked_at = {}
+
+    def answer(request):
+        asked_at.setdefault(request.path, time.time())
+        request.reply(200, files[request.path])
+
+    with Server(answer) as server:
+        *_, last = detect("-m", spotter, server.url + "/a.m3u8", "--max-frames=10")
+    assert number_of(last) == NUMBERS[last["frame"] % COUNT]
+    assert last["received"] - asked_at["/a.ts"] > last["time"] * 0.9 > 0
 
 
 def test_a_source_that_drops_and_returns(spotter):
@@ -93,6 +115,12 @@ def test_a_source_that_never_returns(spotter):
         *frames, last = detect("-m", spotter, camera.url, "--reconnect=0.1", expect=1)
     assert frames
     assert "did not come back" in last["error"]
+
+
+def test_a_source_that_is_not_waited_for(spotter):
+    with Server(lambda request: send_jpegs(request, JPEGS[:9])) as camera:
+        *_, last = detect("-m", spotter, camera.url, "--reconnect=0")
+    assert (last["frame"], len(camera.requests)) == (8, 1)
 
 
 def test_streams_share_an_engine_and_keep_their_passwords(spotter, videos, tmp_path, device):
