@@ -105,6 +105,12 @@ int64_t besra_value_extent(const besra_value *value) {
     return extent;
 }
 
+bool besra_value_is_reversed(const besra_value *value) {
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        if (value->shape.dims[axis] > 1 && value->strides[axis] < 0) return true;
+    return false;
+}
+
 bool besra_value_is_map(const besra_value *value) {
     return !value->constant && besra_strides_are_map(&value->shape, value->strides);
 }

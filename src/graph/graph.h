@@ -160,6 +160,8 @@ bool besra_node_reads(const besra_node *node, const besra_value *value);
 /* The elements from a value's first to the end of its last pixel's pitch. */
 int64_t besra_value_extent(const besra_value *value);
 bool besra_value_is_map(const besra_value *value);
+/* Whether it is a view that runs backwards along some axis. Most kernels' offsets are unsigned. */
+bool besra_value_is_reversed(const besra_value *value);
 /* A planned value in an arena, or a constant. NULL gives a view without data. */
 besra_view besra_value_view(const besra_value *value, void *arena);
 /* With its axes in the caller's order. */

@@ -72,7 +72,8 @@ static besra_value *past_nan_guard(besra_value *value) {
     const besra_node *test = negation ? binary_if(negation->inputs[0], BESRA_BINARY_EQUAL) : NULL;
     bool guards =
         test && test->inputs[0] == choice->inputs[2] && test->inputs[1] == choice->inputs[2] &&
-        negation->inputs[1]->constant && besra_shape_count(&negation->inputs[1]->shape) == 1 &&
+        is_all_zeros(choice->inputs[1]) && negation->inputs[1]->constant &&
+        besra_shape_count(&negation->inputs[1]->shape) == 1 &&
         besra_get_integer(negation->inputs[1]->constant, negation->inputs[1]->type, 0) == 0;
     return guards && besra_shape_equal(&value->shape, &choice->inputs[2]->shape) ? choice->inputs[2]
                                                                                  : value;

@@ -123,7 +123,8 @@ static besra_status require_map(const layout_pass *pass, besra_node *node, int i
 
 static besra_status require_rows(const layout_pass *pass, besra_node *node, int input) {
     besra_value *value = node->inputs[input];
-    if (value->type == node->output->type && value->strides[value->shape.rank - 1] == 1)
+    if (value->type == node->output->type && value->strides[value->shape.rank - 1] == 1 &&
+        !besra_value_is_reversed(value))
         return BESRA_OK;
     return insert_copy(pass, node, value, node->output, &node->inputs[input]);
 }

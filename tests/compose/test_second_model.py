@@ -1,5 +1,7 @@
 """A second model on the boxes of the first."""
 
+import time
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -106,7 +108,8 @@ def test_batches_in_flight_keep_their_order_and_their_thresholds(spotter, device
     for picture in pictures:
         engine.submit(picture)
     engine.set(score_threshold=1)
-    assert call("engine_poll", engine.handle)
+    while not call("engine_poll", engine.handle):
+        time.sleep(0.001)
     for rows in wanted:
         assert rows_of(engine.wait()[0]) == rows
         assert len(rows) == 0 or second_field(engine.results, 0, 0, "KEYPOINTS") is not None

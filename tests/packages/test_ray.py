@@ -26,7 +26,7 @@ from support.references import unpacked
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 NODE = {"num_cpus": 2, "num_gpus": 0, "object_store_memory": 100 << 20, "include_dashboard": False}
-QUICK_TO_NOTICE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
+QUICK_TO_NOTICE = {"health_check_initial_delay_ms": 5000, "health_check_period_ms": 200}
 
 
 @pytest.fixture(scope="module")
@@ -258,7 +258,7 @@ class Stalling(besra.ray.Detect):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)

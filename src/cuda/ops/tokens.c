@@ -11,7 +11,8 @@ enum { WARP = 32 };
 static bool has_runs(const besra_value *value, int lanes) {
     int last = value->shape.rank - 1;
     bool has = value->strides[last] == 1 && value->shape.dims[last] % lanes == 0 &&
-               (value->constant || value->arena_offset % 16 == 0);
+               (value->constant || value->arena_offset % 16 == 0) &&
+               !besra_value_is_reversed(value);
     for (int axis = 0; axis < last; axis++)
         has &= value->shape.dims[axis] == 1 || value->strides[axis] % lanes == 0;
     return has || lanes == 1;

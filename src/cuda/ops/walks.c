@@ -101,7 +101,8 @@ static bool runs_supports(const besra_cuda_step *step) {
     describe(step, &(besra_cuda_workspace){0}, &walk);
     bool fits = cut_into_runs(&walk, step->kernel->variant) && node->output->arena_offset % 16 == 0;
     for (int i = 0; fits && i < node->input_count; i++)
-        fits = node->inputs[i]->arena_offset % 16 == 0 || !walk.operands[1 + i].inner_stride;
+        fits = !walk.operands[1 + i].inner_stride || (node->inputs[i]->arena_offset % 16 == 0 &&
+                                                      !besra_value_is_reversed(node->inputs[i]));
     return fits;
 }
 

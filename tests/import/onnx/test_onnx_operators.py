@@ -7,7 +7,7 @@ import pytest
 from support.engine import Engine, Model
 from support.library import BesraError
 from support.onnx_cases import CASES, HEADS, MAP, SCALE, ZERO, assert_gives, attended, windows
-from support.onnx_files import node, save_graph
+from support.onnx_files import node, noise, save_graph
 from support.places import besra
 
 
@@ -29,6 +29,24 @@ def test_attention_runs_as_one_kernel(tmp_path):
     engine = Engine(Model(save_graph(tmp_path, [node("Attention", "q k v", "y")], inputs, "y")))
     assert any(layer.op.startswith(b"attention") for layer in engine.layers())
     np.testing.assert_allclose(engine.run(*HEADS)[0], attended(*HEADS), atol=1e-5)
+
+
+@pytest.mark.parametrize("share", [0, 0.125])
+def test_a_query_with_every_key_masked_gets_the_stated_share(tmp_path, device, share):
+    x, mask = noise(1, 8, 16), np.zeros((1, 8, 8), "f4")
+    mask[0, 0] = -np.inf
+    nodes = [
+        node("Transpose", "x", "keys", perm=[0, 2, 1]),
+        node("MatMul", "x keys", "scores"),
+        node("Add", "scores mask", "masked"),
+        node("Softmax", "masked", "weights"),
+        node("IsNaN", "weights", "lost"),
+        node("Where", "lost share weights", "guarded"),
+        node("MatMul", "guarded x", "y"),
+    ]
+    path = save_graph(tmp_path, nodes, {"x": x}, "y", {"mask": mask, "share": np.float32(share)})
+    found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
+    np.testing.assert_allclose(found[0, 0], share * x[0].sum(0), atol=1e-5)
 
 
 def test_attention_with_a_cache_is_refused(tmp_path):
