@@ -1,7 +1,8 @@
 #include "engine/shapes.h"
 
-/* A network that is not kept is soon compiled again, which matters little beside the pace of
- * one batch at a time on a CPU. */
+/* A network that is not kept is soon compiled again. That matters little beside a large network's
+ * pace on a CPU. Rectangles are for small networks, and have few sizes, so all of those are kept.
+ */
 enum { KEPT_ON_HOST = 8, MOST_KEPT = 64 };
 
 /* A lone frame then need not wait for its network. A file that is tied to its batch has none. */
@@ -92,7 +93,9 @@ static void put_first(besra_shapes *shapes, besra_network *network) {
 
 static void evict_if_full(besra_shapes *shapes) {
     const besra_runner *runner = shapes->first->compiler->runner;
-    int capacity = runner->is_host && !runner->shares_out_slots ? KEPT_ON_HOST : MOST_KEPT;
+    bool has_rectangles = shapes->first->model->preprocess.rectangle_stride != 0;
+    bool keeps_few = runner->is_host && !runner->shares_out_slots && !has_rectangles;
+    int capacity = keeps_few ? KEPT_ON_HOST : MOST_KEPT;
     for (int at = shapes->recent_count - 1; at >= 0 && shapes->recent_count >= capacity; at--)
         if (!shapes->recent[at]->users) besra_network_destroy(take_out(shapes, at));
 }

@@ -1,6 +1,6 @@
 #include "graph/formula.h"
 
-enum { DEEPEST = 96, LONGEST_SUM = 64, BOX_FIELDS = 4, WORK_PER_TERM = 8 };
+enum { DEEPEST = 96, BOX_FIELDS = 4, WORK_PER_TERM = 8 };
 
 static const besra_term *follow(besra_formula *f, besra_place place);
 
@@ -118,14 +118,10 @@ static const besra_term *activate(besra_formula *f, besra_activation activation,
                                     .activation = activation});
 }
 
-static bool is_limit(int32_t kind) {
-    return kind == BESRA_BINARY_MINIMUM || kind == BESRA_BINARY_MAXIMUM;
-}
-
 static besra_value_kind combined_kind(int32_t kind, const besra_term *a, const besra_term *b) {
     if (kind >= BESRA_BINARY_EQUAL) return BESRA_VALUE_COMPARISON;
-    if (is_limit(kind) && b->value_kind == BESRA_VALUE_CONSTANT) return a->value_kind;
-    if (is_limit(kind) && a->value_kind == BESRA_VALUE_CONSTANT) return b->value_kind;
+    if (besra_is_limit(kind) && b->value_kind == BESRA_VALUE_CONSTANT) return a->value_kind;
+    if (besra_is_limit(kind) && a->value_kind == BESRA_VALUE_CONSTANT) return b->value_kind;
     if (kind == BESRA_BINARY_MULTIPLY && is_unit(a) && is_unit(b))
         return a->value_kind == b->value_kind ? a->value_kind : BESRA_VALUE_PROBABILITY;
     if (kind == BESRA_BINARY_POWER && a->value_kind == BESRA_VALUE_PROBABILITY &&
@@ -188,22 +184,31 @@ static besra_source peek_source(besra_formula *f, besra_place place, bool *is_ba
 
 /* Its operands are taken to be evenly spaced channels. Where they are more than that, bin_step is
  * 0, and no decoder of the engine's agrees with the formula. */
+static besra_source source_of_softmax(besra_formula *f, besra_place first_bin, int axis) {
+    int64_t bins = first_bin.value->shape.dims[axis];
+    first_bin.value = first_bin.value->producer->inputs[0];
+    bool is_bare = true;
+    besra_source source = peek_source(f, first_bin, &is_bare);
+    besra_source last = peek_source(f, moved_to(first_bin, axis, bins - 1), &is_bare);
+    source.bins = bins;
+    if (is_bare && bins > 1 && last.layer == source.layer && besra_same_cell(&last, &source))
+        source.bin_step = (last.channel - source.channel) / (bins - 1);
+    return source;
+}
+
 static const besra_term *share(besra_formula *f, const besra_node *node, besra_place place) {
     const besra_along_attrs *along = node->attrs;
     if (along->kind != 0) return fail(f);
     int64_t bin = place.at[along->axis];
-    int64_t bins = place.value->shape.dims[along->axis];
-    place.value = node->inputs[0];
-    bool is_bare = true;
-    besra_source source = peek_source(f, moved_to(place, along->axis, 0), &is_bare);
-    besra_source last = peek_source(f, moved_to(place, along->axis, bins - 1), &is_bare);
-    source.bins = bins;
-    if (is_bare && bins > 1 && last.layer == source.layer && besra_same_cell(&last, &source))
-        source.bin_step = (last.channel - source.channel) / (bins - 1);
+    place.at[along->axis] = 0;
+    if (f->softmax.value != place.value || memcmp(f->softmax.at, place.at, sizeof place.at) != 0) {
+        f->softmax_source = source_of_softmax(f, place, along->axis);
+        f->softmax = f->has_failed ? (besra_place){0} : place;
+    }
     return add_term(f, (besra_term){.kind = BESRA_TERM_SHARE,
                                     .value_kind = BESRA_VALUE_PROBABILITY,
                                     .passed = BESRA_PASSED_SOFTMAX,
-                                    .source = add_source(f, source),
+                                    .source = add_source(f, f->softmax_source),
                                     .bin = bin});
 }
 
@@ -214,7 +219,7 @@ static const besra_term *sum_along(besra_formula *f, besra_place place, int axis
         return add_term(f, (besra_term){.kind = BESRA_TERM_ACTIVATION,
                                         .value_kind = BESRA_VALUE_SUM,
                                         .operands = {sum}});
-    if (length > LONGEST_SUM) return fail(f);
+    if (length > BESRA_LONGEST_SUM) return fail(f);
     for (int64_t i = 1; i < length; i++)
         sum = combine(f, BESRA_BINARY_ADD, sum, follow(f, moved_to(place, axis, i)));
     return sum;
@@ -255,7 +260,8 @@ static bool is_decoding(besra_formula *f, const besra_node *node, besra_place pl
         return false;
     if (weights->dims[0] == BOX_FIELDS)
         return weights->dims[1] == BOX_FIELDS && in->dims[BESRA_AXIS_H] == 1;
-    if (weights->dims[0] != 1 || weights->dims[1] > LONGEST_SUM || f->has_failed) return false;
+    if (weights->dims[0] != 1 || weights->dims[1] > BESRA_LONGEST_SUM || f->has_failed)
+        return false;
     place.value = node->inputs[0];
     return comes_from_softmax(place);
 }
@@ -289,7 +295,7 @@ static const besra_term *multiply(besra_formula *f, const besra_node *node, besr
     besra_place right = moved_to(besra_place_in_input(place, 1), last - 1, 0);
     int64_t depth = left.value->shape.dims[last];
     bool has_constant = node->inputs[0]->constant || node->inputs[1]->constant;
-    if (!has_constant || depth > LONGEST_SUM ||
+    if (!has_constant || depth > BESRA_LONGEST_SUM ||
         (depth != BOX_FIELDS && !comes_from_softmax(left.value->constant ? right : left)))
         return layer_result(f, place);
     const besra_term *sum = constant(f, 0);
@@ -368,81 +374,4 @@ const besra_term *besra_formula_of(besra_formula *f, besra_place place) {
     f->root = follow(f, place);
     besra_build_spend(f->b, (int64_t)WORK_PER_TERM * f->term_count);
     return f->has_failed ? NULL : f->root;
-}
-
-float besra_arbitrary_number(int64_t channel, int64_t cell) {
-    uint32_t hash = ((uint32_t)channel * 7919 + (uint32_t)cell + 1) * 0x9e3779b1u;
-    hash = (hash ^ hash >> 15) * 0x85ebca6bu;
-    return (float)(hash >> 16) * (3.0f / 65536) - 1.5f;
-}
-
-static float read_source(const besra_source *source, int64_t bin, besra_trial trial) {
-    if (!trial.is_arbitrary) return source != trial.raised ? 0 : source->bins ? (float)bin : 1;
-    if (!source->has_cell) return NAN;
-    int64_t cell = source->y * source->layer->shape.dims[BESRA_AXIS_W] + source->x;
-    return besra_arbitrary_number(source->channel + bin * source->bin_step, cell);
-}
-
-static float evaluate_share(const besra_term *term, besra_trial trial) {
-    float own = read_source(term->source, term->bin, trial);
-    float sum = 0;
-    for (int64_t bin = 0; bin < BESRA_MIN(term->source->bins, LONGEST_SUM); bin++)
-        sum += expf(read_source(term->source, bin, trial) - own);
-    return 1 / sum;
-}
-
-static float evaluate_activation(const besra_term *term, besra_trial trial) {
-    besra_activation f = term->activation;
-    bool only_limits = f.kind == BESRA_ACT_CLAMP || f.kind == BESRA_ACT_LEAKY ||
-                       (f.kind >= BESRA_ACT_FLOOR && f.kind <= BESRA_ACT_ROUND);
-    float operand = term->operands[0]->number;
-    if (trial.are_clamped && f.kind == BESRA_ACT_CLAMP &&
-        term->operands[0]->kind == BESRA_TERM_SOURCE && term->source->clamped)
-        return operand;
-    return only_limits && !trial.is_arbitrary ? operand : besra_activate(f, operand);
-}
-
-static float evaluate_binary(const besra_term *term, besra_trial trial) {
-    const besra_term *a = term->operands[0];
-    const besra_term *b = term->operands[1];
-    if (is_limit(term->binary_kind) && !trial.is_arbitrary) {
-        if (b->value_kind == BESRA_VALUE_CONSTANT) return a->number;
-        if (a->value_kind == BESRA_VALUE_CONSTANT) return b->number;
-    }
-    return besra_combine_reals(term->binary_kind, a->number, b->number);
-}
-
-/* To first order. Anything but arithmetic and clamps is taken to have none, which is the stricter.
- */
-static float slack_of_binary(const besra_term *term) {
-    const besra_term *a = term->operands[0];
-    const besra_term *b = term->operands[1];
-    switch (term->binary_kind) {
-    case BESRA_BINARY_ADD:
-    case BESRA_BINARY_SUBTRACT: return a->slack + b->slack;
-    case BESRA_BINARY_MULTIPLY: return a->slack * fabsf(b->number) + b->slack * fabsf(a->number);
-    case BESRA_BINARY_DIVIDE: return (a->slack + b->slack * fabsf(term->number)) / fabsf(b->number);
-    default: return 0;
-    }
-}
-
-float besra_formula_evaluate(besra_formula *f, besra_trial trial) {
-    for (besra_term *term = f->terms; term <= f->root; term++) {
-        switch (term->kind) {
-        case BESRA_TERM_CONSTANT: break;
-        case BESRA_TERM_SOURCE: term->number = read_source(term->source, 0, trial); break;
-        case BESRA_TERM_SHARE: term->number = evaluate_share(term, trial); break;
-        case BESRA_TERM_ACTIVATION:
-            term->number = evaluate_activation(term, trial);
-            term->slack = term->activation.kind == BESRA_ACT_CLAMP ? term->operands[0]->slack : 0;
-            break;
-        case BESRA_TERM_BINARY:
-            term->number = evaluate_binary(term, trial);
-            term->slack = slack_of_binary(term);
-            break;
-        case BESRA_TERM_LARGEST: term->number = term->operands[0]->number; break;
-        case BESRA_TERM_LARGEST_POSITION: term->number = 0; break;
-        }
-    }
-    return f->root->number;
 }

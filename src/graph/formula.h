@@ -5,7 +5,7 @@
 
 #include "graph/trace.h"
 
-enum { BESRA_MOST_TERMS = 1024, BESRA_MOST_SOURCES = 80 };
+enum { BESRA_MOST_TERMS = 1024, BESRA_MOST_SOURCES = 80, BESRA_LONGEST_SUM = 64 };
 
 /* An element of a layer's result. A softmax's operands are one source, of several bins. */
 typedef struct {
@@ -75,6 +75,9 @@ typedef struct {
     /* Set by the caller: only arithmetic with constants is followed, and all else is a source. */
     bool only_affine;
     const besra_term *root;
+    /* The softmax that was followed last, at its first bin. Its other bins are asked for next. */
+    besra_place softmax;
+    besra_source softmax_source;
 } besra_formula;
 
 besra_formula *besra_formula_create(besra_builder *b);
@@ -94,6 +97,9 @@ typedef struct {
 float besra_arbitrary_number(int64_t channel, int64_t cell);
 float besra_formula_evaluate(besra_formula *formula, besra_trial trial);
 
+static inline bool besra_is_limit(int32_t binary_kind) {
+    return binary_kind == BESRA_BINARY_MINIMUM || binary_kind == BESRA_BINARY_MAXIMUM;
+}
 static inline bool besra_same_cell(const besra_source *a, const besra_source *b) {
     return a->x == b->x && a->y == b->y;
 }

@@ -1,6 +1,8 @@
 #include "graph/graph.h"
 
 enum { MOST_OPTIONAL_INPUTS = 8 };
+/* Most passes go through all the values, which is quicker if they lie together. */
+enum { BLOCK_VALUES = 64 };
 
 void besra_graph_free(besra_graph *graph) {
     besra_region_free(&graph->region);
@@ -17,8 +19,10 @@ besra_status besra_graph_add_value(besra_graph *graph, const char *name, besra_s
                           "a tensor of %s is over the limit of %d elements; check the model, or "
                           "use a smaller batch or input size",
                           besra_shape_format(&shape).text, BESRA_MAX_ELEMENTS);
-    besra_value *value = BESRA_NEW(&graph->region, besra_value, 1);
-    if (!value || !name) return BESRA_OUT_OF_MEMORY(error);
+    int place = graph->value_count % BLOCK_VALUES;
+    if (place == 0) graph->value_block = BESRA_NEW(&graph->region, besra_value, BLOCK_VALUES);
+    if (!graph->value_block || !name) return BESRA_OUT_OF_MEMORY(error);
+    besra_value *value = &graph->value_block[place];
     *value = (besra_value){.name = name,
                            .id = graph->value_count++,
                            .type = BESRA_F32,

@@ -105,6 +105,7 @@ typedef struct {
     besra_node *first, *last;
     besra_value *values;
     int value_count;
+    besra_value *value_block; /* That of the latest value. */
     besra_port *inputs, *outputs;
     int input_count, output_count, output_capacity;
     int plane_count; /* So many of the last outputs are for the detection head, not the caller. */

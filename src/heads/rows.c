@@ -163,21 +163,33 @@ static besra_box probe_box(probe *p, int64_t row) {
                           : besra_box_from_centre(v[0], v[1], v[2], v[3]);
 }
 
+/* What the graph gives for some of a level's rows. Each is probed when a code first needs it. */
+typedef struct {
+    besra_box box;
+    float angle, slack;
+    bool is_probed;
+} sample_box;
+
 /* The distance between the two decodes, summed over some rows; infinite if a row is too far apart.
  * A quantiser rounds the grid and the strides too, and the engine's code is what they stood for. */
-static float compare_decodes(probe *p, const span *s, const source *from) {
+static float compare_decodes(probe *p, sample_box *samples, const span *s, const source *from) {
     const float tolerance = 0.004f; /* In cells, over all four sides. */
     if (!fits(from, &s->level, besra_level_box_fields(&s->level.form))) return INFINITY;
     float total = 0;
     for (int i = 0; i < SAMPLES; i++) {
         int64_t cell = sample(i, 4, s->level.cell_count);
         int64_t anchor = i % s->level.form.anchor_count;
-        besra_box theirs = probe_box(p, row_of(s, cell, anchor));
-        besra_box ours = decode(&s->level, from, cell, anchor, p->angle);
+        if (!samples[i].is_probed) {
+            besra_box box = probe_box(p, row_of(s, cell, anchor));
+            samples[i] =
+                (sample_box){.box = box, .angle = p->angle, .slack = p->slack, .is_probed = true};
+        }
+        besra_box theirs = samples[i].box;
+        besra_box ours = decode(&s->level, from, cell, anchor, samples[i].angle);
         float apart = fabsf(ours.x1 - theirs.x1) + fabsf(ours.y1 - theirs.y1) +
                       fabsf(ours.x2 - theirs.x2) + fabsf(ours.y2 - theirs.y2);
         /* A centre moves two sides. */
-        if (!(apart < tolerance * s->level.cell_size[0] + 2 * p->slack)) return INFINITY;
+        if (!(apart < tolerance * s->level.cell_size[0] + 2 * samples[i].slack)) return INFINITY;
         total += apart;
     }
     return total;
@@ -219,6 +231,7 @@ static bool find_decoder(besra_formula *formula, besra_value *boxes, besra_value
     } codes[] = {{BESRA_YOLO_SQUARED, 1},    {BESRA_YOLO_OFFSETS, 1},
                  {BESRA_YOLO_DISTANCES, 1},  {BESRA_YOLO_DISTANCES, 1, -0.5f},
                  {BESRA_YOLO_DISTANCES, 16}, {BESRA_YOLO_DISTANCES, channels / 4}};
+    sample_box samples[SAMPLES] = {0};
     float least = INFINITY;
     for (size_t i = 0; i < BESRA_COUNT(codes); i++) {
         form->box = codes[i].box;
@@ -226,7 +239,7 @@ static bool find_decoder(besra_formula *formula, besra_value *boxes, besra_value
         form->point_shift = codes[i].point_shift;
         form->turns = angles && form->box == BESRA_YOLO_DISTANCES && form->point_shift == 0;
         if (form->bins < 1 || 4 * form->bins > MOST_BOX_FIELDS) continue;
-        float apart = compare_decodes(&p, &trial, found);
+        float apart = compare_decodes(&p, samples, &trial, found);
         if (apart >= least) continue;
         least = apart;
         *s = trial;

@@ -23,19 +23,20 @@ static const besra_cuda_kernel *next_kernel(const besra_cuda_kernel *kernel) {
     return NULL;
 }
 
+static bool is_for(const besra_cuda_kernel *kernel, const besra_cuda_step *step) {
+    const besra_node *node = step->node;
+    return kernel->name && (!kernel->op || kernel->op == node->op) &&
+           kernel->family <= step->device->family &&
+           (kernel->type == node->output->type || kernel->type == BESRA_ANY_TYPE) &&
+           !kernel->word_channels == !besra_is_int8_conv(node);
+}
+
 bool besra_cuda_next_choice(besra_cuda_step *step) {
-    for (;;) {
-        if (!step->kernel || step->split_k++ >= step->kernel->max_split_k) {
-            step->kernel = next_kernel(step->kernel);
-            step->split_k = 1;
-        }
-        const besra_cuda_kernel *kernel = step->kernel;
-        if (!kernel) return false;
-        if (kernel->name && kernel->family <= step->device->family &&
-            (kernel->type == step->node->output->type || kernel->type == BESRA_ANY_TYPE) &&
-            (!kernel->op || kernel->op == step->node->op) &&
-            !kernel->word_channels == !besra_is_int8_conv(step->node) &&
-            (!kernel->supports || kernel->supports(step)))
-            return true;
-    }
+    do {
+        if (step->kernel && step->split_k++ < step->kernel->max_split_k) continue;
+        step->split_k = 1;
+        do step->kernel = next_kernel(step->kernel);
+        while (step->kernel && !is_for(step->kernel, step));
+    } while (step->kernel && step->kernel->supports && !step->kernel->supports(step));
+    return step->kernel != NULL;
 }
