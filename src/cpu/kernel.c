@@ -42,6 +42,7 @@ float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count, bool *has_packed
     uint64_t key = besra_hash_word((uintptr_t)layer->kernel, (uint64_t)count);
     key = besra_hash_word(key, (uint64_t)attrs->groups);
     key = besra_hash_word(key, (uint64_t)attrs->window.x.stride);
+    key = besra_hash_word(key, (uint64_t)attrs->window.x.dilation);
     key = besra_conv_constants_key(program->plan->graph, key, layer->node);
     /* Without a store the key says nothing of the constants, and only one plan shares them. */
     if (!program->plan->graph->store) key = besra_hash_word(key, (uintptr_t)layer->node);

@@ -57,6 +57,5 @@ besra_status besra_fuse_for_int8(void *context, const besra_fuse_request *reques
                   "%s states no scales, so int8 needs a calibration; make one with `besra "
                   "calibrate`, and give it as `calibration_path`",
                   compiler->model->name);
-    besra_pass_keep_fast_int8(request->graph, &compiler->target);
     return BESRA_OK;
 }

@@ -108,14 +108,20 @@ void besra_trace_seen(besra_clip_evidence *evidence, const besra_node *node) {
 }
 
 bool besra_may_be_deleted_clip(const besra_clip_evidence *evidence, const besra_node *quantiser,
-                               besra_bounds input, bool is_in_decode) {
+                               besra_bounds input, besra_quantiser_place place) {
     besra_quantisation stated = quantiser->output->stated;
     besra_deletions deletions = quantiser->output->deletions;
-    if (deletions.shape && !deletions.count) return false;
+    besra_bounds seen = evidence->seen[quantiser->inputs[0]->id];
     /* Some deletion left no mark on its range, so it could be any of this shape. */
     if (deletions.count > evidence->explained[deletions.shape]) return true;
     if (has_round_span(stated)) return true;
     /* A range from 0 also fits what is never negative, such as a box's size. */
-    if (is_in_decode && !deletions.count) return false;
-    return rectifies(stated, input) || leaves_out(stated, evidence->seen[quantiser->inputs[0]->id]);
+    if (place == BESRA_IN_DECODE && !deletions.count) return false;
+    bool records_none = deletions.shape && !deletions.count;
+    if (!records_none) return rectifies(stated, input) || leaves_out(stated, seen);
+    /* A later tool may have pruned the record, so where networks have ReLUs the range counts. */
+    besra_activation f;
+    const besra_node *producer = quantiser->inputs[0]->producer;
+    bool never_dipped = producer && besra_gated_input(producer, &f) && seen.least >= 0;
+    return place == BESRA_AMONG_LAYERS && rectifies(stated, input) && !never_dipped;
 }

@@ -20,7 +20,14 @@ besra_clip_evidence besra_gather_clip_evidence(besra_builder *b);
 /* For each node in order, once its inputs are final. */
 void besra_trace_seen(besra_clip_evidence *evidence, const besra_node *node);
 
+/* Where a quantiser stands. */
+typedef enum {
+    BESRA_AMONG_LAYERS,
+    BESRA_IN_PATTERN, /* Within attention, or a swish or its like. */
+    BESRA_IN_DECODE
+} besra_quantiser_place;
+
 bool besra_may_be_deleted_clip(const besra_clip_evidence *evidence, const besra_node *quantiser,
-                               besra_bounds input, bool is_in_decode);
+                               besra_bounds input, besra_quantiser_place place);
 
 #endif

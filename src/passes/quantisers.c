@@ -9,8 +9,10 @@ enum { LONGEST_MOVE = 8 };
 #define PIXEL_TOLERANCE 0.02f
 
 typedef struct {
-    bool feeds_pattern; /* A reader would fuse with its producer, but for a clamp. */
+    bool feeds_pattern;             /* A reader would fuse with its producer, but for a clamp. */
+    bool feeds_gate, feeds_product; /* Both, if it is the x of a swish or a mish. */
     bool follows_layer;
+    bool is_of_attention; /* One of its two products, perhaps moved. */
     /* It is made of probabilities and constants alone; and with a grid or bins among those, it is
      * part of a box's decode. */
     bool is_of_probabilities, has_table;
@@ -36,6 +38,13 @@ static besra_quantisation stated_for(const besra_value *value) {
 static bool gives_probability(const besra_node *node) {
     if (node->op != &besra_op_activation) return node->op == &besra_op_softmax;
     return ((const besra_activation *)node->attrs)->kind == BESRA_ACT_SIGMOID;
+}
+
+static bool is_gate(const besra_node *node) {
+    if (node->op != &besra_op_activation) return false;
+    int32_t kind = ((const besra_activation *)node->attrs)->kind;
+    return kind == BESRA_ACT_SIGMOID || kind == BESRA_ACT_HARD_SIGMOID ||
+           kind == BESRA_ACT_SOFTPLUS;
 }
 
 /* The input of the convolution whose result this is, quantised or not; or NULL. */
@@ -64,15 +73,23 @@ static bool find_readers(besra_graph *graph, value_role *roles) {
         if (is_conv) node->stated_input = stated_for(node->inputs[BESRA_CONV_INPUT]);
         has_convs |= is_conv;
         has_quantisers |= besra_is_quantiser(node);
-        for (int i = 0; i < node->input_count; i++)
-            if (node->inputs[i])
-                roles[node->inputs[i]->id].feeds_pattern |= is_part_of_pattern(node);
+        for (int i = 0; i < node->input_count; i++) {
+            if (!node->inputs[i]) continue;
+            value_role *input = &roles[node->inputs[i]->id];
+            input->feeds_pattern |= is_part_of_pattern(node);
+            input->feeds_gate |= is_gate(node);
+            input->feeds_product |= is_binary(node, BESRA_BINARY_MULTIPLY);
+        }
     }
     return has_convs && has_quantisers;
 }
 
 static void trace_origin(const besra_node *node, value_role *roles) {
     value_role *own = &roles[node->output->id];
+    if (node->op == &besra_op_matmul)
+        own->is_of_attention = !node->inputs[0]->constant && !node->inputs[1]->constant;
+    else if (besra_only_moves_numbers(node))
+        own->is_of_attention = roles[node->inputs[0]->id].is_of_attention;
     bool is_conv = node->op == &besra_op_conv;
     own->follows_layer = is_conv;
     /* The one convolution of a decode is the mean of a softmax's bins. */
@@ -106,18 +123,26 @@ static bool is_range_of_pixels(besra_bounds range) {
     return ends_at_1 || fabsf(range.most / UINT8_MAX - 1) < PIXEL_TOLERANCE;
 }
 
+static besra_quantiser_place place_of(const value_role *origin, const value_role *use) {
+    if (origin->is_of_probabilities && origin->has_table) return BESRA_IN_DECODE;
+    bool is_in_pattern = origin->is_of_attention || (use->feeds_gate && use->feeds_product);
+    return is_in_pattern ? BESRA_IN_PATTERN : BESRA_AMONG_LAYERS;
+}
+
 static bool stays(const quantiser_pass *pass, const besra_node *quantiser) {
     const besra_value *input = quantiser->inputs[0];
-    const value_role *role = &pass->roles[input->id];
+    const besra_value *output = quantiser->output;
+    const value_role *origin = &pass->roles[input->id];
+    const value_role *use = &pass->roles[output->id];
     besra_bounds known = pass->bounds[input->id];
     if (besra_quantiser_is_needless(quantiser, known)) return false;
     /* Nothing is known of what a caller gives, unless it is a picture. */
-    if (!role->follows_layer)
-        return !pass->takes_picture ||
-               !is_range_of_pixels(besra_range_of(quantiser->output->stated));
-    bool is_in_decode = role->is_of_probabilities && role->has_table;
-    if (besra_may_be_deleted_clip(&pass->evidence, quantiser, known, is_in_decode)) return true;
-    return fuses(input) && !pass->roles[quantiser->output->id].feeds_pattern && !is_in_decode;
+    if (!origin->follows_layer)
+        return output->deletions.count || !pass->takes_picture ||
+               !is_range_of_pixels(besra_range_of(output->stated));
+    besra_quantiser_place place = place_of(origin, use);
+    if (besra_may_be_deleted_clip(&pass->evidence, quantiser, known, place)) return true;
+    return place == BESRA_AMONG_LAYERS && fuses(input) && !use->feeds_pattern;
 }
 
 /* A ReLU or a Clip that the file kept becomes one clamp with its quantiser. */

@@ -79,7 +79,9 @@ static bool gains_from_int8(const besra_graph *graph, const besra_target *target
 }
 
 /* A clamp before a convolution that saturates no later is needless. */
-static void skip_clamp(besra_node *conv, besra_quantisation input) {
+static void skip_clamp(besra_node *conv) {
+    const besra_conv_attrs *attrs = conv->attrs;
+    besra_quantisation input = {.scale = attrs->input_scale, .zero_point = attrs->input_zero_point};
     const besra_node *clamp = producer_if(conv->inputs[BESRA_CONV_INPUT], &besra_op_activation);
     const besra_activation *f = clamp ? clamp->attrs : NULL;
     if (!f || f->kind != BESRA_ACT_CLAMP) return;
@@ -99,9 +101,11 @@ bool besra_pass_use_stated_scales(besra_graph *graph, const besra_target *target
         besra_conv_attrs *conv = node->attrs;
         conv->input_scale = shared.scale;
         conv->input_zero_point = shared.zero_point;
-        skip_clamp(node, shared);
     }
     for (besra_value *value = graph->values; value; value = value->next) value->group_parent = NULL;
+    besra_pass_keep_fast_int8(graph, target);
+    BESRA_EACH_NODE (node, graph)
+        if (besra_is_int8_conv(node)) skip_clamp(node);
     besra_pass_prune(graph);
     return has_any;
 }

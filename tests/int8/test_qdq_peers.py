@@ -182,6 +182,16 @@ HIDDEN_ENDINGS = {
 QOPERATOR = {"quant_format": QuantFormat.QOperator, "activation_type": QuantType.QUInt8}
 
 
+def prune_value_info(path):
+    """As a graph editor does, after which nothing seems to have been deleted."""
+    model = onnx.load(path)
+    computed = {name for one in model.graph.node for name in one.output}
+    kept = [one for one in model.graph.value_info if one.name in computed]
+    del model.graph.value_info[:]
+    model.graph.value_info.extend(kept)
+    onnx.save(model, path)
+
+
 def infer_shapes_anew(path):
     """As a simplifier does, which loses the record of what was deleted."""
     model = onnx.load(path)
@@ -193,6 +203,9 @@ def infer_shapes_anew(path):
     ("ending", "form"),
     [
         *itertools.product(ENDINGS, ["QDQ", "simplified"]),
+        ("an embedding after a gated sum", "pruned"),
+        ("a ReLU after a swish", "pruned"),
+        ("a probability less a number", "pruned"),
         *itertools.product(HIDDEN_ENDINGS, ["QDQ", "QOperator"]),
     ],
 )
@@ -214,9 +227,31 @@ def test_a_deleted_activation_after_the_last_layer_is_kept(tmp_path, device, end
     path = quantised(original, "x", x, **(QOPERATOR if form == "QOperator" else {}))
     if form == "simplified":
         infer_shapes_anew(path)
+    if form == "pruned":
+        prune_value_info(path)
     assert not {"Relu", "Clip"} & {one.op_type for one in onnx.load(path).graph.node}
     found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
     assert relative_error(found, as_onnx_runtime(original, x)) < 0.05
+
+
+def test_a_deleted_clip_of_the_picture_is_kept(tmp_path, device):
+    x = np.random.default_rng(0).random((1, 3, 8, 8), "f4")
+    constants = {"gain": np.float32(1.5), "zero": np.float32(0), "one": np.float32(1)}
+    nodes = [
+        node("Mul", "x gain", "bright"),
+        node("Clip", "bright zero one", "clipped"),
+        node("Conv", "clipped w", "y"),
+    ]
+    original = save_graph(tmp_path, nodes, {"x": x}, "y", constants | {"w": noise(16, 3, 1, 1)})
+    found = Engine(Model(quantised(original, "x", x)), device, precision="PRECISION_FP32").run(x)[0]
+    assert relative_error(found, as_onnx_runtime(original, x)) < 0.02
+
+
+def test_an_input_saturates_whether_or_not_its_layer_is_in_int8(tmp_path, device):
+    x = 9 * noise(1, 16, 8, 8)
+    path = write_layers(tmp_path, x, np.int8(0), [(16, 16, 1, 1)])
+    found = Engine(Model(path), device, precision="PRECISION_INT8").run(x)[0]
+    assert relative_error(found, as_onnx_runtime(path, x)) < 0.02
 
 
 @pytest.fixture(scope="module")
