@@ -94,17 +94,25 @@ static double source_in_fp32(const besra_resize_rule *rule, besra_resize_axis ax
     return cell * scale;
 }
 
+/* A stated scale such as 1/3 is inexact, and only a quotient in FP32 is whole where it should be.
+ */
+static double unscaled(const besra_resize_rule *rule, besra_resize_axis axis, double position) {
+    double quotient = position * axis.denominator / axis.numerator;
+    bool is_rounded = rule->mode == BESRA_INTERPOLATE_NEAREST && axis.denominator == 1;
+    return is_rounded ? (float)quotient : quotient;
+}
+
 static double source_of(const besra_resize_rule *rule, besra_resize_axis axis, double cell) {
     if (rule->in_fp32) return source_in_fp32(rule, axis, (float)cell);
     double in = (double)axis.in;
     double exact_out = in * axis.numerator / axis.denominator;
-    double centre = (cell + 0.5) * axis.denominator / axis.numerator;
+    double centre = unscaled(rule, axis, cell + 0.5);
     switch (rule->coordinates) {
     case BESRA_HALF_PIXEL_SYMMETRIC:
         return in / 2 * (1 - (double)axis.out / exact_out) + centre - 0.5;
     case BESRA_PYTORCH_HALF_PIXEL: return axis.out > 1 ? centre - 0.5 : 0;
     case BESRA_ALIGN_CORNERS: return axis.out > 1 ? cell * (in - 1) / (double)(axis.out - 1) : 0;
-    case BESRA_ASYMMETRIC: return cell * axis.denominator / axis.numerator;
+    case BESRA_ASYMMETRIC: return unscaled(rule, axis, cell);
     case BESRA_TF_HALF_PIXEL: return centre;
     default: return centre - 0.5;
     }

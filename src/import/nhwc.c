@@ -156,6 +156,15 @@ besra_value *besra_nhwc_slice(besra_builder *b, besra_value *x, besra_slice_attr
     return besra_to_nhwc(b, BESRA_BUILD(b, slice, &part, map));
 }
 
+static bool is_upsampled_from(besra_place place, const besra_value *map,
+                              besra_upsample_attrs factors) {
+    const int64_t *at = place.at;
+    const int64_t expected[] = {at[0], at[3], at[1] / factors.y, at[2] / factors.x};
+    besra_place from = besra_trace(place);
+    return from.value == map && !from.passed_sigmoid &&
+           memcmp(from.at, expected, sizeof expected) == 0;
+}
+
 /* Feature pyramids spell it with stacks, tiles or a product with ones. Tracing finds them all. */
 besra_value *besra_nhwc_find_upsample(besra_builder *b, besra_value *x) {
     if (x->shape.rank != 4 || x->type != BESRA_F32 || !besra_made_by(x, &besra_op_reshape))
@@ -170,15 +179,19 @@ besra_value *besra_nhwc_find_upsample(besra_builder *b, besra_value *x) {
         return x;
     besra_upsample_attrs factors = {(int32_t)(out[1] / in[BESRA_AXIS_H]),
                                     (int32_t)(out[2] / in[BESRA_AXIS_W])};
-    int64_t cells = out[1] * out[2], tries = BESRA_MAX(cells, BESRA_MAX(out[0], out[3]));
-    besra_build_spend(b, 1024 * tries);
+    int64_t cells = out[1] * out[2], tries = BESRA_MAX(cells, out[0]);
+    int64_t copy_count = (int64_t)factors.y * factors.x;
+    besra_build_spend(b, 1024 * (tries + copy_count * out[3]));
+    /* Every cell with some channel, and then every channel of the first cell's copies. */
     for (int64_t i = 0; i < tries; i++) {
-        int64_t image = i % out[0], row = i % cells / out[2], column = i % out[2];
-        besra_place from = besra_trace((besra_place){x, {image, row, column, i % out[3]}});
-        const int64_t expected[] = {image, i % out[3], row / factors.y, column / factors.x};
-        if (from.value != map || from.passed_sigmoid ||
-            memcmp(from.at, expected, sizeof expected) != 0)
-            return x;
+        besra_place place = {x, {i % out[0], i % cells / out[2], i % out[2], i % out[3]}};
+        if (!is_upsampled_from(place, map, factors)) return x;
+    }
+    for (int64_t copy = 0; copy < copy_count; copy++) {
+        for (int64_t channel = 0; channel < out[3]; channel++) {
+            besra_place place = {x, {0, copy / factors.x, copy % factors.x, channel}};
+            if (!is_upsampled_from(place, map, factors)) return x;
+        }
     }
     return besra_to_nhwc(b, besra_build_upsample(b, map, factors));
 }

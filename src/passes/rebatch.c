@@ -25,7 +25,7 @@ bool besra_keeps_images_apart(const besra_node *node, int64_t batch) {
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || !node->inputs[i]->constant) continue;
         if (node->op == &besra_op_concat || node->op == &besra_op_sample ||
-            (broadcasts && !has_batch(node->inputs[i], 1)))
+            node->op == &besra_op_deform || (broadcasts && !has_batch(node->inputs[i], 1)))
             return false;
         if (node->op == &besra_op_matmul && (i == 0 || node->output->shape.rank > 2) &&
             !has_batch(node->inputs[i], 1))
@@ -56,6 +56,7 @@ besra_status besra_pass_rebatch(besra_graph *graph, int64_t batch, besra_error *
         BESRA_TRY(set_batch(graph->inputs[i].value, batch, error));
     BESRA_EACH_NODE (node, graph) {
         BESRA_TRY(set_batch(node->output, batch, error));
+        if (node->op == &besra_op_reshape) *(besra_shape *)node->attrs = node->output->shape;
         if (node->op == &besra_op_convert)
             ((besra_convert_attrs *)node->attrs)->shape = node->output->shape;
     }

@@ -182,6 +182,13 @@ case(
 ONE_DOWN = np.tile(F([1, 0]), 9).reshape(1, 18, 1, 1) * np.ones((4, 4), F)
 RAISED = np.pad(MAP[:, :, 1:], [(0, 0), (0, 0), (0, 1), (0, 0)])
 case("DeformConv", [MAP, WEIGHTS, ONE_DOWN, BIAS], conv(RAISED, WEIGHTS, BIAS), opset=22)
+case(
+    "Resize",
+    [MAP, None, F([1, 1, 1 / 3, 1 / 3])],
+    MAP[:, :, ::3, ::3],
+    coordinate_transformation_mode="asymmetric",
+    nearest_mode="floor",
+)
 POOL = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
 case("MaxPool", [MAP], windows(MAP, 3, 2, 1, -np.inf).max((4, 5)), **POOL)
 case("AveragePool", [MAP], np.nanmean(windows(MAP, 3, 2, 1, np.nan), (4, 5)), **POOL)
@@ -257,6 +264,12 @@ BRANCHES = {
     for name, value in {"then": X, "else": Y}.items()
 }
 case("If", [False], Y, **BRANCHES)
+BRANCHES_WITH_ONE_NAME = {
+    f"{name}_branch": graph([node("Identity", "own", name)], {}, name, {"own": value})
+    for name, value in {"then": X, "else": Y}.items()
+}
+case("If", [True], X, **BRANCHES_WITH_ONE_NAME)
+case("If", [False], Y, **BRANCHES_WITH_ONE_NAME)
 BOXES = F([[[0, 0, 4, 4], [0, 1, 4, 4], [5, 5, 6, 6], [8, 8, 9, 9]]])
 SCORES = F([[[0.8, 0.9, 0.5, 0.1]]])
 case("NonMaxSuppression", [BOXES, SCORES, [9], F([0.5]), F([0.2])], [[0, 0, 1], [0, 0, 2]])

@@ -168,6 +168,21 @@ static onnx_port *read_ports(besra_builder *b, onnx_parser *parser, besra_bytes 
     return ports;
 }
 
+/* For a branch's initializer, whose name the other branch may use too. */
+static onnx_node constant_node(besra_builder *b, int32_t tensor, onnx_constant *constant) {
+    besra_attribute *value = BESRA_BUILD_NEW(b, besra_attribute, 1);
+    *value = (besra_attribute){.name = "value", .text = "", .tensor = constant};
+    int32_t *output = BESRA_BUILD_NEW(b, int32_t, 1);
+    *output = tensor;
+    return (onnx_node){.name = "",
+                       .op = "Constant",
+                       .domain = "",
+                       .outputs = output,
+                       .attributes = value,
+                       .output_count = 1,
+                       .attribute_count = 1};
+}
+
 static void read_graph(besra_builder *b, onnx_parser *parser, besra_bytes message, int depth,
                        onnx_graph *graph) {
     onnx_file *file = parser->file;
@@ -176,15 +191,21 @@ static void read_graph(besra_builder *b, onnx_parser *parser, besra_bytes messag
     check_limit(b, file->node_count + count, ONNX_MAX_NODES, "nodes");
     check_limit(b, besra_wire_count(b, message, GRAPH_SPARSE), 0, "sparse initializers");
     file->node_count += (int)count;
+    if (depth > 0) count += besra_wire_count(b, message, GRAPH_CONSTANT);
+    graph->outputs = read_ports(b, parser, message, GRAPH_OUTPUT, &graph->output_count);
+    graph->nodes = BESRA_BUILD_NEW(b, onnx_node, count + graph->output_count);
     besra_wire_field field;
     for (besra_bytes rest = message; besra_wire_next_of(b, &rest, GRAPH_CONSTANT, &field);) {
         int32_t tensor =
             tensor_named(b, parser, besra_wire_find(b, field.bytes, TENSOR_NAME).bytes);
-        if (tensor) file->tensors[tensor].constant = onnx_parse_constant(b, parser, field.bytes);
+        if (!tensor) continue;
+        onnx_constant *constant = onnx_parse_constant(b, parser, field.bytes);
+        if (depth > 0)
+            graph->nodes[graph->node_count++] = constant_node(b, tensor, constant);
+        else
+            file->tensors[tensor].constant = constant;
     }
     graph->inputs = read_ports(b, parser, message, GRAPH_INPUT, &graph->input_count);
-    graph->outputs = read_ports(b, parser, message, GRAPH_OUTPUT, &graph->output_count);
-    graph->nodes = BESRA_BUILD_NEW(b, onnx_node, count + graph->output_count);
     while (besra_wire_next_of(b, &message, GRAPH_NODE, &field))
         read_node(b, parser, field.bytes, depth, &graph->nodes[graph->node_count++]);
 }

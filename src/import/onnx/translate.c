@@ -138,8 +138,15 @@ void onnx_give(onnx_translator *t, int output, besra_value *value) {
     if (onnx_wants(t, output)) t->slots[t->node->outputs[output]] = (onnx_slot){value};
 }
 
-besra_ints onnx_ints(onnx_translator *t, int input, const char *attribute) {
+static besra_value *optional_constant(onnx_translator *t, int input) {
     besra_value *value = onnx_optional(t, input);
+    BESRA_SUPPORT(t->b, !value || value->constant, "its input %d is computed; expected a constant",
+                  input);
+    return value;
+}
+
+besra_ints onnx_ints(onnx_translator *t, int input, const char *attribute) {
+    besra_value *value = optional_constant(t, input);
     if (value)
         return (besra_ints){besra_build_cast(t->b, value, BESRA_I64)->constant,
                             besra_shape_count(&value->shape)};
@@ -148,7 +155,7 @@ besra_ints onnx_ints(onnx_translator *t, int input, const char *attribute) {
 }
 
 double onnx_number(onnx_translator *t, int input, double fallback) {
-    const besra_value *value = onnx_optional(t, input);
+    const besra_value *value = optional_constant(t, input);
     if (!value) return fallback;
     BESRA_EXPECT(t->b, besra_shape_count(&value->shape) == 1,
                  "its input %d is %s; expected one number", input,

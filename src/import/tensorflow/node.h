@@ -63,6 +63,7 @@ void tf_give(tf_translator *t, besra_value *value);
 besra_ints tf_ints_input(tf_translator *t, int input, int64_t count);
 
 void tf_pack(tf_translator *t); /* The op Pack. */
+void tf_floor_divide(tf_translator *t);
 void tf_transpose_weights(besra_builder *b, const float *from, float *to, const int64_t *oihw);
 void tf_transpose_stored_weights(tf_translator *t);
 tf_tensor *tf_constant_behind(besra_builder *b, tf_ref ref); /* Or NULL. */

@@ -22,8 +22,15 @@ static void add_all(tf_translator *t) {
     tf_give(t, sum);
 }
 
-static void floor_divide(tf_translator *t) {
+/* TensorFlow rounds a quotient of reals to FP32 before it takes the floor. Lite, which is variant
+ * 1, does not. */
+void tf_floor_divide(tf_translator *t) {
     besra_value *x = tf_input(t, 0), *y = tf_input(t, 1);
+    if (x->type == BESRA_F32 && !t->op->variant) {
+        besra_value *quotient = besra_nhwc_binary(t->b, BESRA_BINARY_DIVIDE, x, y);
+        tf_give(t, besra_nhwc_activate(t->b, quotient, (besra_activation){BESRA_ACT_FLOOR}));
+        return;
+    }
     x = besra_nhwc_binary(t->b, BESRA_BINARY_SUBTRACT, x,
                           besra_nhwc_binary(t->b, BESRA_BINARY_MODULO, x, y));
     x = besra_nhwc_binary(t->b, BESRA_BINARY_DIVIDE, x, y);
@@ -133,7 +140,7 @@ const tf_operator tf_math_operators[] = {
     {"Mul", binary, BESRA_BINARY_MULTIPLY, .takes_dilated = true},
     {"RealDiv", binary, BESRA_BINARY_DIVIDE, .takes_dilated = true},
     {"Div", binary, BESRA_BINARY_DIVIDE},
-    {"FloorDiv", floor_divide},
+    {"FloorDiv", tf_floor_divide},
     {"FloorMod", binary, BESRA_BINARY_MODULO},
     {"Pow", binary, BESRA_BINARY_POWER},
     {"Minimum", binary, BESRA_BINARY_MINIMUM},

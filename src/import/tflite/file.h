@@ -30,7 +30,8 @@ typedef struct lite_tensor {
     tf_ref ref;           /* Its real value. A constant has a node only once it has been read. */
     tf_node *placeholder; /* Of an input, before it is dequantised. */
     bool feeds_layer, follows_softmax;
-    bool is_chosen; /* It depends on the rows that a final top-k keeps. */
+    bool is_of_layer; /* A layer gives it, other than the mean of a softmax's bins. */
+    bool is_chosen;   /* It depends on the rows that a final top-k keeps. */
     bool feeds_choice;
 
     /* While the file is read. */
@@ -65,6 +66,7 @@ besra_port lite_port_of(const lite_tensor *tensor, besra_value *value);
 besra_bytes lite_buffer(flat_table model, int64_t index);
 void lite_read_tensor(flat_table model, flat_table table, lite_tensor *tensor);
 /* In real numbers if it is quantised, and dense. */
+void lite_sign_hybrid_weights(const lite_tensor *input, lite_tensor *weights);
 tf_tensor *lite_read_constant(besra_builder *b, const lite_tensor *tensor, lite_order order);
 /* For each stored element of a sparse tensor, its place among the dense ones. */
 const int64_t *lite_sparse_places(flat_table sparsity, const besra_shape *shape, int64_t count);

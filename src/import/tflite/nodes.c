@@ -173,15 +173,26 @@ static int64_t add_options(maker m, tf_node *node, const lite_call *call) {
 
 /* ---- Activations */
 
-/* Converters drop a ReLU or a ReLU6 where the output's range clamps anyway. A range from 0 also
- * fits what is never negative, such as a decoded box, where a clamp would only hide the head. */
-static bool implies_relu(const lite_call *call) {
+/* Converters drop an activation where the output's range clamps anyway. A range from 0 also fits
+ * what is never negative, such as a decoded box, where a clamp would only hide the head. */
+static bool may_have_lost_activation(const lite_call *call) {
     const lite_tensor *output = call->outputs.at[0];
-    float lowest = output->type == BESRA_I8 ? INT8_MIN : 0;
-    if (!output->scale || besra_type_size(output->type) != 1 || output->zero_point != lowest)
-        return false;
+    if (!output->scale || besra_type_size(output->type) != 1) return false;
     if (call->type->role != LITE_PLAIN) return !call->inputs.at[0]->follows_softmax;
-    return output->feeds_layer && besra_text_choice(call->type->name, "ADD|SUB|MUL") >= 0;
+    if (besra_text_choice(call->type->name, "ADD|SUB|MUL") < 0) return false;
+    const lite_tensor *a = call->inputs.at[0];
+    const lite_tensor *b = call->inputs.at[call->inputs.count - 1];
+    bool joins_layers = b && !a->stored && !b->stored && (a->is_of_layer || b->is_of_layer);
+    return output->feeds_layer || joins_layers;
+}
+
+static tf_ref activate_by_range(maker m, tf_ref x, const lite_tensor *output) {
+    float scale = output->scale;
+    float least = ((output->type == BESRA_I8 ? INT8_MIN : 0) - output->zero_point) * scale;
+    float most = least + UINT8_MAX * scale;
+    if (least == 0) return combine(m, "Minimum", apply(m, "Relu", x), add_number(m, most));
+    bool ends_at_one = fabsf(fmaxf(-least, most) - 1) <= scale;
+    return ends_at_one ? apply(m, "RELU_N1_TO_1", x) : x;
 }
 
 static tf_ref activate(maker m, tf_ref x, int64_t activation, const lite_call *call) {
@@ -191,9 +202,8 @@ static tf_ref activate(maker m, tf_ref x, int64_t activation, const lite_call *c
                   "has the fused activation %lld; expected a ReLU, tanh or none",
                   (long long)activation);
     if (activation > NO_ACTIVATION) return apply(m, ops[activation], x);
-    if (activation < 0 || !implies_relu(call)) return x;
-    tf_ref most = add_number(m, UINT8_MAX * call->outputs.at[0]->scale);
-    return combine(m, "Minimum", apply(m, "Relu", x), most);
+    if (activation < 0 || !may_have_lost_activation(call)) return x;
+    return activate_by_range(m, x, call->outputs.at[0]);
 }
 
 /* ---- Operators */
@@ -208,10 +218,22 @@ static tf_node *add_main_node(maker m, const lite_call *call) {
         filters = strcmp(type->name, "CONV_2D") == 0 ? LITE_AS_FILTERS : LITE_AS_DEPTHWISE;
         count = BESRA_MIN(count, 2);
     }
+    if (count > 1 && lite_is_layer(call))
+        lite_sign_hybrid_weights(call->inputs.at[0], call->inputs.at[1]);
     tf_ref *inputs = BESRA_BUILD_NEW(m.b, tf_ref, count);
     for (int i = 0; i < count; i++)
         inputs[i] = lite_ref_of(m.b, m.file, call->inputs.at[i], i == 1 ? filters : LITE_AS_STORED);
     return add_node(m, type->op ? type->op : type->name, inputs, count);
+}
+
+static tf_ref add_bias(maker m, tf_ref x, lite_tensor *bias) {
+    tf_ref terms = lite_ref_of(m.b, m.file, bias, LITE_AS_STORED);
+    const tf_tensor *stored = bias->stored ? terms.node->attributes->tensor : NULL;
+    BESRA_EXPECT(m.b, !stored || stored->type == BESRA_F32,
+                 "its bias, `%.200s`, is integers without a scale; expected real or quantised "
+                 "numbers",
+                 bias->name);
+    return combine(m, "BiasAdd", x, terms);
 }
 
 void lite_add_call(besra_builder *b, lite_file *file, const lite_call *call) {
@@ -229,8 +251,7 @@ void lite_add_call(besra_builder *b, lite_file *file, const lite_call *call) {
     int64_t activation = add_options(m, node, call);
     tf_ref result = {node};
     if (call->type->role == LITE_CONV && call->inputs.count > 2 && call->inputs.at[2])
-        result =
-            combine(m, "BiasAdd", result, lite_ref_of(b, file, call->inputs.at[2], LITE_AS_STORED));
+        result = add_bias(m, result, call->inputs.at[2]);
     result = activate(m, result, activation, call);
     /* Each tensor gets a node of its own, so that it can be given another value. */
     for (int i = 0; i < call->outputs.count; i++) {

@@ -70,7 +70,7 @@ static const lite_operator operators[] = {
 
     {"ADD", "Add", {ACTIVATION(0)}}, {"SUB", "Sub", {ACTIVATION(0)}},
     {"MUL", "Mul", {ACTIVATION(0)}}, {"DIV", "Div", {ACTIVATION(0)}},
-    {"ADD_N", "AddN"}, {"FLOOR_DIV", "FloorDiv"}, {"FLOOR_MOD", "FloorMod"}, {"POW", "Pow"},
+    {"ADD_N", "AddN"}, {"FLOOR_DIV"}, {"FLOOR_MOD", "FloorMod"}, {"POW", "Pow"},
     {"MINIMUM", "Minimum"}, {"MAXIMUM", "Maximum"}, {"SQUARED_DIFFERENCE", "SquaredDifference"},
     {"EQUAL", "Equal"}, {"NOT_EQUAL"}, {"LESS", "Less"}, {"LESS_EQUAL", "LessEqual"},
     {"GREATER", "Greater"}, {"GREATER_EQUAL", "GreaterEqual"},

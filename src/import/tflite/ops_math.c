@@ -137,6 +137,7 @@ const tf_operator lite_math_operators[] = {
     {"HARD_SWISH", activation, BESRA_ACT_HARD_SWISH, .takes_dilated = true},
     {"GELU", activation, BESRA_ACT_GELU},
     {"SIGN", sign},
+    {"FLOOR_DIV", tf_floor_divide, 1},
     {"SIN", activation, BESRA_ACT_SIN},
     {"COS", activation, BESRA_ACT_COS},
     {"RELU_N1_TO_1", clamp_to_one, -1},

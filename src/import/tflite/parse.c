@@ -96,13 +96,13 @@ static bool any_feeds_layer(lite_tensors list) {
 }
 
 static void mark_what_feeds_layers(const lite_call *call) {
-    lite_role role = call->type->role;
-    bool feeds = role == LITE_CONV || role == LITE_LAYER || any_feeds_layer(call->outputs);
+    bool feeds = lite_is_layer(call) || any_feeds_layer(call->outputs);
     for (int i = 0; i < call->inputs.count; i++)
         if (call->inputs.at[i]) call->inputs.at[i]->feeds_layer |= feeds;
 }
 
-static void mark_what_follows_softmax(const lite_call *call) {
+static void mark_origin(const lite_call *call) {
+    call->outputs.at[0]->is_of_layer = lite_is_layer(call) && !call->inputs.at[0]->follows_softmax;
     const char *name = call->type->name;
     bool only_moves = besra_text_choice(name, "RESHAPE|TRANSPOSE|QUANTIZE|DEQUANTIZE") >= 0;
     call->outputs.at[0]->follows_softmax =
@@ -133,7 +133,7 @@ void lite_parse(besra_builder *b, besra_bytes bytes, lite_file *file) {
     for (int i = file->operator_count - 1; i >= 0; i--) mark_what_feeds_layers(&calls[i]);
     for (int i = 0; i < file->inputs.count; i++) lite_add_input(b, file, file->inputs.at[i]);
     for (int i = 0; i < file->operator_count; i++) {
-        mark_what_follows_softmax(&calls[i]);
+        mark_origin(&calls[i]);
         mark_what_is_chosen(file, &calls[i]);
         lite_add_call(b, file, &calls[i]);
     }

@@ -161,6 +161,14 @@ static void dequantise(const lite_tensor *tensor, quantisation q, float *values)
     }
 }
 
+/* TensorFlow 1's weight quantiser stored signed bytes as UINT8. LiteRT reads them so if a layer's
+ * input is real. */
+void lite_sign_hybrid_weights(const lite_tensor *input, lite_tensor *weights) {
+    if (weights && weights->stored == weights && weights->element == UINT8 &&
+        input->element == FLOAT32)
+        weights->element = INT8;
+}
+
 /* Filters are stored as OHWI, and depthwise ones as 1HWO. The graph takes OIHW. */
 static void reorder_filters(besra_builder *b, tf_tensor *filters, lite_order order) {
     const besra_shape given = filters->shape;

@@ -18,6 +18,35 @@ def test_operator(case, device, tmp_path):
     assert_gives(case, engine.run(*case.inputs[:1]))
 
 
+@pytest.mark.parametrize(
+    "case",
+    [one for one in CASES if one.inputs[:1] and one.inputs[0] is MAP],
+    ids=lambda case: case.operator,
+)
+def test_an_operator_for_one_image_takes_a_batch_or_refuses(case, tmp_path):
+    (tmp_path / "node.onnx").write_bytes(case.file())
+    try:
+        engine = Engine(Model(tmp_path / "node.onnx"), batch=2)
+    except BesraError as error:
+        assert "was exported for a batch of 1" in str(error)
+        return
+    assert_gives(case, [y[len(y) // 2 :] for y in engine.run(np.concatenate([-MAP, MAP]))])
+
+
+def test_a_view_between_layers_takes_a_batch(tmp_path):
+    nodes = [node("Conv", "x w", "map"), node("Flatten", "map", "row"), node("Relu", "row", "y")]
+    model = Model(save_graph(tmp_path, nodes, {"x": MAP}, "y", {"w": noise(2, 4, 3, 3)}))
+    found = Engine(model, batch=2).run(np.concatenate([-MAP, MAP]))[0]
+    np.testing.assert_array_equal(found[1:], Engine(model).run(MAP)[0])
+
+
+def test_a_computed_size_is_refused(tmp_path):
+    nodes = [node("Upsample", "x scales - x", "y")]
+    path = save_graph(tmp_path, nodes, {"x": noise(1, 1, 2, 2)}, "y", {"scales": np.ones(4, "f4")})
+    with pytest.raises(BesraError, match="input 3 is computed"):
+        Engine(Model(path))
+
+
 def test_every_standard_operator_has_a_case():
     listed = re.findall(r"^\| (\w+) \|", besra("inspect", "--operators").stdout, re.M)[1:]
     standard = {name for name in listed if not re.search("_TRT|ModulatedDeform", name)}

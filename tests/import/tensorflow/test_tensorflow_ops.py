@@ -87,6 +87,10 @@ CASES = {
     "rsqrt": (of_positive("Rsqrt"), POSITIVE**-0.5),
     "minimum": (one("Minimum", 0.5), np.minimum(X, 0.5)),
     "floor-divide": (one("FloorDiv", C), X // C),
+    "floor-of-a-rounded-quotient": (
+        lambda g, x: g.add("FloorDiv", g.add("Maximum", g.add("Tanh", x), 1.0), 0.1),
+        np.full_like(X, 10),
+    ),
     "difference": (one("SquaredDifference", C), (X - C) ** 2),
     "select": (lambda g, x: g.add("SelectV2", g.add("Greater", x, C), x, C), np.maximum(X, C)),
     "mean": (one("Mean", (1, -2)), X.mean((1, 2))),

@@ -59,6 +59,34 @@ def test_a_range_from_zero_is_a_relu(dtype, zero, lowest, highest, load, device)
     )
 
 
+@pytest.mark.parametrize("scale, zero, bounds", [(6 / 255, -128, (0, 6)), (2 / 255, 0, (-1, 1))])
+def test_the_range_of_a_last_sum_is_its_activation(scale, zero, bounds, load, device):
+    g = Lite()
+    shape, weights = (1, 5, 4, 2), g.constant(np.int8([[[[100, 0]]], [[[0, -100]]]]), scale=0.02)
+    x = g.input(shape, "i1", scale=0.02)
+    convolved = g.conv(x, weights, g.tensor(shape, "i1", scale=0.04))
+    y = g.add("ADD", [convolved, x], g.tensor(shape, "i1", scale=scale, zero=zero))
+    given = np.random.RandomState(0).randint(-127, 128, shape).astype("i1")
+    wanted = (given * [0.06, -0.02]).clip(*bounds)
+    np.testing.assert_allclose(run(load(g.file([y])), device, given)[0], wanted, atol=1e-4)
+
+
+def test_unsigned_weights_of_a_real_input_are_signed(load, device):
+    g = Lite()
+    weights = g.constant(np.uint8([[[[255, 2]]]]), scale=0.5)
+    y = g.conv(g.input((1, 1, 1, 2)), weights, g.tensor((1, 1, 1, 1)))
+    assert run(load(g.file([y])), device, F32([[[[4, 10]]]]))[0].item() == 8
+
+
+def test_a_bias_without_a_scale_is_refused(load):
+    g = Lite()
+    x, weights = g.input((1, 1, 1, 1), "i1", scale=0.01), g.constant(np.int8([[[[1]]]]), scale=0.01)
+    options = {0: np.int8(1), 1: I32(1), 2: I32(1)}
+    y = g.add("CONV_2D", [x, weights, I32([100])], g.tensor((1, 1, 1, 1), "i1", scale=1), options)
+    with pytest.raises(BesraError, match="integers without a scale"):
+        load(g.file([y]))
+
+
 def test_sparse_constant(load, device):
     (found,) = run(load(sparse_sum()), device, np.zeros((2, 4), "f4"))
     assert found.tolist() == [[0, 0, 1, 2], [3, 4, 5, 6]]
