@@ -8,8 +8,6 @@
 #include "engine/tail.h"
 #include "engine/verdict.h"
 
-enum { USUAL_MAX_DETECTIONS = 300 };
-
 /* A batch in flight. */
 typedef struct {
     besra_engine *engine;
@@ -123,7 +121,7 @@ static besra_detect_options with_defaults(const besra_head *head, besra_detect_o
     if (options.score_threshold == -1) options.score_threshold = head->score.value;
     if (options.iou_threshold == -1) options.iou_threshold = head->overlap.threshold;
     if (options.max_detections == BESRA_MODELS_OWN)
-        options.max_detections = head->max_detections ? head->max_detections : USUAL_MAX_DETECTIONS;
+        options.max_detections = besra_head_max_detections(head);
     return options;
 }
 

@@ -92,8 +92,8 @@ static besra_nms_job nms_for(const besra_head *head, const besra_detect_options 
     if (head->top_k_per_class < (uint32_t)row_count)
         nms.top_k_per_class = limit_of(head->top_k_per_class);
     /* A caller who sets a limit replaces both of the model's. */
-    if (options->max_detections == head->max_detections &&
-        head->max_per_class < (uint32_t)limit_of(head->max_detections) && !options->agnostic)
+    if (options->max_detections == besra_head_max_detections(head) &&
+        head->max_per_class < options->max_detections && !options->agnostic)
         nms.max_per_class = limit_of(head->max_per_class);
     return nms;
 }

@@ -116,4 +116,10 @@ typedef struct {
     uint32_t max_per_class; /* It goes with the model's max_detections. 0 if it sets none. */
 } besra_head;
 
+/* What applies unless the caller sets a limit. */
+static inline uint32_t besra_head_max_detections(const besra_head *head) {
+    enum { USUAL_MAX_DETECTIONS = 300 };
+    return head->max_detections ? head->max_detections : USUAL_MAX_DETECTIONS;
+}
+
 #endif

@@ -118,6 +118,20 @@ def test_the_settings_that_the_release_stored(data):
         np.testing.assert_allclose([d[key] for d in found], [d[key] for d in wanted], 0, tolerance)
 
 
+def test_an_exported_nms_keeps_its_limit_for_each_class(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 256, (32, 32, 3), "u1")
+    given = {"resize": "RESIZE_STRETCH", "channel_order": "CHANNELS_RGB"}
+    given |= {"mean": np.zeros(3, "f4"), "std": np.full(3, 255, "f4")}
+    engine = Engine(Model(save(tmp_path / "m.onnx", with_nms(0.3, 0.9, most=2)), **given))
+
+    def most_of_a_class():
+        return np.bincount([one["class_id"] for one in engine.detect(picture)[0]]).max()
+
+    assert most_of_a_class() == 2
+    engine.set(max_detections=0)
+    assert most_of_a_class() > 2
+
+
 def test_thresholds_replace_those_of_an_exported_nms(tmp_path):
     picture = np.random.default_rng(0).integers(0, 256, (32, 32, 3), "u1")
     given = {"resize": "RESIZE_STRETCH", "channel_order": "CHANNELS_RGB"}

@@ -48,10 +48,10 @@ def yolov8(first_nodes=(), first_constants=None, picture="images", **options):
     return model(nodes, {picture: PICTURE["images"]}, "output0", constants, **options)
 
 
-def with_nms(score=0.6, iou=0.3, **options):
+def with_nms(score=0.6, iou=0.3, most=100, **options):
     """As YOLOv7 exports it: rows of image, corners, class and score."""
     nodes, constants = yolov8_nodes()
-    constants |= {"most": [100], "iou": F([iou]), "score": F([score]), "one": [1], "third": 2}
+    constants |= {"most": [most], "iou": F([iou]), "score": F([score]), "one": [1], "third": 2}
     nodes += [
         node("Concat", "low high", "corner_cells", axis=1),
         node("Mul", "corner_cells strides", "corner_columns"),
