@@ -115,6 +115,7 @@ typedef struct {
 typedef enum {
     FLAG,
     TEXT,
+    WORDS, /* Text with commas, to which the option adds if it is given again. */
     LIST,
     CHOICE,
     COUNT,

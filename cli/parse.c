@@ -79,6 +79,16 @@ static const char *read_number_within(const char *text, float low, float high, f
     return *out >= low && *out <= high ? text : NULL;
 }
 
+/* The list is the parser's own. */
+static const char *add_words(const char *text, const char **list) {
+    char *joined;
+    if (!*text || asprintf(&joined, "%s%s%s", *list ? *list : "", *list ? "," : "", text) < 0)
+        return NULL;
+    free((char *)*list);
+    *list = joined;
+    return "";
+}
+
 static const char *read_value(const cli_option *o, const char *text, void *field) {
     if (o->kind == TEXT || o->kind == DEVICE || o->kind == DEVICES) *(const char **)field = text;
     cli_list *list = field;
@@ -86,6 +96,7 @@ static const char *read_value(const cli_option *o, const char *text, void *field
     case FLAG: *(bool *)field = true; break;
     case LIST: list->items[list->count++] = text; break;
     case TEXT: return *text ? "" : NULL;
+    case WORDS: return add_words(text, field);
     case DEVICE: return read_device(text);
     case DEVICES: return read_devices(text);
     case CHOICE: return read_choice(text, o->value, field);
@@ -231,4 +242,8 @@ int cli_parse(int command, int count, char **words, cli_options *options) {
     return EXIT_DONE;
 }
 
-void cli_options_free(cli_options *options) { free(options->arguments.items); }
+void cli_options_free(cli_options *options) {
+    for (const cli_option *o = cli_option_table; o->name; o++)
+        if (o->kind == WORDS) free(*(char **)((char *)options + o->offset));
+    free(options->arguments.items);
+}

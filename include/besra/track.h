@@ -144,6 +144,10 @@ typedef struct {
     double time;     /* Of the latest step. */
     besra_anchor anchor;
     uint32_t reserved;
+    /* Objects that were missed before they were confirmed, where they were last seen, for
+     * lost_seconds. Their ids are 0. Blurring needs them. */
+    const besra_track *tentative;
+    size_t tentative_count;
 } besra_tracker_info;
 
 /* For a NULL tracker it is zeroed. */

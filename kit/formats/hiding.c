@@ -39,7 +39,17 @@ static besra_status add_word(kit_class_set *set, const besra_model *model, const
     return status;
 }
 
-/* A word that is no class of the first model may be one of the second, which may be NULL. */
+/* A name hides the class in each model that has it. An id is the first model's, if that has it. */
+static besra_status add_to_both(kit_hiding *hiding, const besra_model *model,
+                                const besra_model *second, const char *word) {
+    besra_status status = add_word(&hiding->first, model, word);
+    bool is_id = !word[strspn(word, "0123456789")];
+    if (!second || status == BESRA_ERR_MEMORY || (status == BESRA_OK && is_id)) return status;
+    besra_status of_second = add_word(&hiding->second, second, word);
+    return of_second == BESRA_ERR_ARGUMENT ? status : of_second;
+}
+
+/* The second model may be NULL. */
 static besra_status add_list(kit_hiding *hiding, const besra_model *model,
                              const besra_model *second, const char *option, const char *list,
                              besra_error *error) {
@@ -47,9 +57,7 @@ static besra_status add_list(kit_hiding *hiding, const besra_model *model,
     besra_status status = copy ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
     while (status == BESRA_OK && rest) {
         const char *word = besra_text_trim(strsep(&rest, ","));
-        status = add_word(&hiding->first, model, word);
-        if (status == BESRA_ERR_ARGUMENT && second)
-            status = add_word(&hiding->second, second, word);
+        status = add_to_both(hiding, model, second, word);
         if (status == BESRA_ERR_MEMORY) status = BESRA_OUT_OF_MEMORY(error);
         if (status == BESRA_ERR_ARGUMENT)
             besra_error_write(
@@ -160,7 +168,11 @@ static besra_status hide_missed(const besra_picture *picture, const besra_record
         if (missed.tracks->detection < 0)
             BESRA_TRY(besra_picture_blur(picture, &missed, NULL, 0, error));
     }
-    return BESRA_OK;
+    besra_record tentative = {.struct_size = sizeof tentative,
+                              .time = record->time,
+                              .tentative = record->tentative,
+                              .tentative_count = record->tentative_count};
+    return besra_picture_blur(picture, &tentative, NULL, 0, error);
 }
 
 static besra_status hide_second(kit_hiding *hiding, const besra_item *item,

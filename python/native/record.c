@@ -13,8 +13,8 @@ static const field record_fields[] = {
     FIELD(corners_3d), FIELD(track_ids), FIELD(mask_windows), FIELD(mask_bits), FIELD(mask_bytes),
     FIELD(class_scores), FIELD(class_score_count), FIELD(class_map), FIELD(depth), FIELD(alpha),
     FIELD(map_x), FIELD(map_y), FIELD(map_width), FIELD(map_height),
-    FIELD(tracks), FIELD(track_count), FIELD(events), FIELD(event_count),
-    FIELD(counts), FIELD(count_count), FIELD(anchor),
+    FIELD(tracks), FIELD(track_count), FIELD(tentative), FIELD(tentative_count),
+    FIELD(events), FIELD(event_count), FIELD(counts), FIELD(count_count), FIELD(anchor),
     {0}};
 // clang-format on
 #undef STRUCT

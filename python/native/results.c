@@ -208,10 +208,10 @@ bool result_set_tracker(PyObject *result, const besra_tracker *tracker) {
     if (!tracker) return true;
     besra_tracker_info info;
     besra_tracker_get_info(tracker, &info, sizeof info);
-    PyObject *state =
-        Py_BuildValue("{sy#sn sy#sn sy#sn si}N", ARRAY_AND_COUNT(tracks, track_count),
-                      ARRAY_AND_COUNT(events, event_count), ARRAY_AND_COUNT(counts, count_count),
-                      "anchor", info.anchor, list_places(&info));
+    PyObject *state = Py_BuildValue(
+        "{sy#sn sy#sn sy#sn sy#sn si}N", ARRAY_AND_COUNT(tracks, track_count),
+        ARRAY_AND_COUNT(tentative, tentative_count), ARRAY_AND_COUNT(events, event_count),
+        ARRAY_AND_COUNT(counts, count_count), "anchor", info.anchor, list_places(&info));
     return set_attribute(result, "_tracking", state);
 }
 

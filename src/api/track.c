@@ -185,7 +185,9 @@ void besra_tracker_get_info(const besra_tracker *tracker, besra_tracker_info *in
                                     .place_count = counter->place_count,
                                     .last_id = tracker->last_id,
                                     .time = tracker->time,
-                                    .anchor = counter->anchor};
+                                    .anchor = counter->anchor,
+                                    .tentative = tracker->tentative.items,
+                                    .tentative_count = tracker->tentative.count};
     }
     besra_sized_write(info, size, &ours, sizeof ours);
 }

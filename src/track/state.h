@@ -54,6 +54,7 @@ struct besra_tracker {
     besra_camera *camera; /* NULL until a frame is given. */
     BESRA_ARRAY(besra_track_state) tracks;
     BESRA_ARRAY(besra_track) shown;
+    BESRA_ARRAY(besra_track) tentative; /* As in besra_tracker_info. None is taken up again. */
 
     /* Of one step. There is a row for each track, and a node and a column for each sighting. */
     const besra_motion *motions; /* Of the detections. NULL unless the model gives them. */

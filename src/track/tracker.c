@@ -58,6 +58,25 @@ static besra_status record(besra_tracker *tracker, besra_track_state *track,
                              error);
 }
 
+static besra_status keep_tentative(besra_tracker *tracker, besra_track track, besra_error *error) {
+    BESRA_TRY(BESRA_RESERVE(tracker->tentative, tracker->tentative.count + 1, error));
+    track.velocity_x = track.velocity_y = 0;
+    tracker->tentative.items[tracker->tentative.count++] = track;
+    return BESRA_OK;
+}
+
+/* They lie oldest first. Their number is bounded even if the time stands still. */
+static void end_tentative(besra_tracker *tracker) {
+    size_t count = tracker->tentative.count, kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        besra_track track = tracker->tentative.items[i];
+        if (tracker->time - track.last_seen <= tracker->lost_seconds &&
+            count - i <= BESRA_TRACK_MAX_BOXES)
+            tracker->tentative.items[kept++] = track;
+    }
+    tracker->tentative.count = kept;
+}
+
 static besra_status continue_tracks(besra_tracker *tracker, besra_error *error) {
     for (size_t i = 0; i < tracker->tracks.count; i++) {
         besra_track_state *track = &tracker->tracks.items[i];
@@ -65,6 +84,7 @@ static besra_status continue_tracks(besra_tracker *tracker, besra_error *error) 
         if (column == BESRA_UNPAIRED) {
             track->misses++;
             track->shown.detection = -1;
+            if (!track->shown.id) BESRA_TRY(keep_tentative(tracker, track->shown, error));
             show_box(&track->shown, besra_kalman_box(&track->filter));
             continue;
         }
@@ -137,8 +157,15 @@ static void follow_size(besra_tracker *tracker, uint32_t width, uint32_t height)
             track->first_box = besra_box_of(first.x1 * x, first.y1 * y, first.x2 * x, first.y2 * y);
             track->motion.x *= x;
             track->motion.y *= y;
+            track->motion.width *= x;
+            track->motion.height *= y;
             track->visitor.x *= x;
             track->visitor.y *= y;
+        }
+        for (size_t i = 0; i < tracker->tentative.count; i++) {
+            besra_track *track = &tracker->tentative.items[i];
+            show_box(track,
+                     besra_box_of(track->x1 * x, track->y1 * y, track->x2 * x, track->y2 * y));
         }
     }
     tracker->width = width;
@@ -174,6 +201,7 @@ besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *
     tracker->time = step->time;
     forget_step(tracker);
     BESRA_TRY(end_tracks(tracker, false, error));
+    end_tentative(tracker);
     follow_size(tracker, step->width, step->height);
     if (step->camera_motion) move_tracks(tracker, step->camera_motion);
     for (size_t i = 0; i < tracker->tracks.count; i++)
@@ -187,6 +215,7 @@ besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *
 
 besra_status besra_tracker_end_tracks(besra_tracker *tracker, besra_error *error) {
     forget_step(tracker);
+    tracker->tentative.count = 0;
     return end_tracks(tracker, true, error);
 }
 
@@ -197,6 +226,7 @@ void besra_tracker_release(besra_tracker *tracker) {
     free(tracker->camera);
     free(tracker->tracks.items);
     free(tracker->shown.items);
+    free(tracker->tentative.items);
     free(tracker->sightings.items);
     free(tracker->nodes.items);
     free(tracker->rows.items);

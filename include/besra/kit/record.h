@@ -50,6 +50,8 @@ typedef struct besra_record {
     /* When tracking: these are as in besra_tracker_info. */
     const besra_track *tracks;
     size_t track_count;
+    const besra_track *tentative;
+    size_t tentative_count;
     const besra_event *events;
     size_t event_count;
     const besra_count *counts;

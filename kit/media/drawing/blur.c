@@ -113,5 +113,8 @@ besra_status besra_picture_blur(const besra_picture *picture, const besra_record
         if (!is_found && is_chosen(track->class_id, class_ids, class_count))
             blur_area(picture, area_of_missed(track, whole.time));
     }
+    for (size_t i = 0; i < whole.tentative_count; i++)
+        if (is_chosen(whole.tentative[i].class_id, class_ids, class_count))
+            blur_area(picture, area_of_missed(&whole.tentative[i], whole.time));
     return BESRA_OK;
 }

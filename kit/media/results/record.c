@@ -89,6 +89,8 @@ void besra_record_set_tracker(besra_record *record, const besra_tracker *tracker
     besra_tracker_get_info(tracker, &info, sizeof info);
     whole.tracks = info.tracks;
     whole.track_count = info.track_count;
+    whole.tentative = info.tentative;
+    whole.tentative_count = info.tentative_count;
     whole.events = info.events;
     whole.event_count = info.event_count;
     whole.counts = info.counts;
@@ -228,9 +230,11 @@ static besra_status check(const besra_record *record, besra_error *error) {
 static besra_status check_tracking(const besra_record *record, besra_error *error) {
     BESRA_REQUIRE(
         error,
-        (record->tracks || !record->track_count) && (record->events || !record->event_count) &&
-            (record->counts || !record->count_count) && (record->places || !record->place_count),
-        "record: tracks, events, counts or places is NULL, but its count is not 0");
+        (record->tracks || !record->track_count) &&
+            (record->tentative || !record->tentative_count) &&
+            (record->events || !record->event_count) && (record->counts || !record->count_count) &&
+            (record->places || !record->place_count),
+        "record: tracks, tentative, events, counts or places is NULL, but its count is not 0");
     for (size_t i = 0; i < record->place_count; i++) {
         const besra_place *place = &record->places[i];
         BESRA_REQUIRE(error,

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from support import models, videos
 from support.frame_tasks import SETTINGS, write_frame_model
+from support.outputs import contents
 from support.program import PICTURE, lines_of
 
 FPS, MISSED = 10, range(6, 9)
@@ -93,6 +94,33 @@ def test_blurring_holds_while_an_object_is_missed(run_on, still, tmp_path):
     for folder, is_hidden in ("class 0", True), ("class 2", False):
         crops = [np.array(Image.open(path)) for path in (tmp_path / "crops" / folder).glob("*/*")]
         assert crops and all((sharpness(crop) < 30) == is_hidden for crop in crops)
+
+
+def test_blurring_holds_for_an_object_that_is_never_found_twice_in_a_row(run_on, tmp_path):
+    red, blue = (1, 1, models.RED), (6, 2, models.BLUE)
+    write_video(tmp_path / "v.mkv", [noisy(blue), *[noisy(red, blue), noisy(blue)] * 3])
+    run_on("v.mkv", "--blur", "0", "--no-draw", "--save", "out")
+    x1, y1, x2, y2 = (models.spot_box(1, 1, 0) * 5).astype(int)
+    saved = videos.decode(tmp_path / "out/v.mkv.mp4", 320, 160)
+    assert [sharpness(frame[y1:y2, x1:x2]) < 60 for frame in saved] == [False] + [True] * 6
+
+
+def test_a_list_of_classes_that_is_given_twice_is_joined(run_on, tmp_path):
+    Image.fromarray(noisy((1, 1, models.RED), (6, 2, models.BLUE))).save(tmp_path / "a.png")
+    for name, words in {"once": "--blur 0,2", "twice": "--blur 0 --blur 2"}.items():
+        run_on("a.png", *words.split(), "--classes=2", "--classes=0", "--save", name)
+    assert contents(tmp_path / "once") == contents(tmp_path / "twice")
+
+
+def test_a_name_that_both_models_have_is_hidden_in_both(run_on, spotter, tmp_path):
+    """Only the second model calls the blue object a person."""
+    (tmp_path / "second").mkdir()
+    second = models.write_spotter(tmp_path / "second", models.CELL, models.CELL)
+    spotter.with_suffix(".names").write_text("person\nb\nbus\n")
+    second.with_suffix(".names").write_text("a\nb\nperson\n")
+    Image.fromarray(noisy((1, 1, models.BLUE))).save(tmp_path / "a.png")
+    run_on("a.png", "--second-model", second, "--blur", "person", "--no-draw", "--save", "out")
+    assert sharpness(np.array(Image.open(tmp_path / "out/a.png"))[52:68, 56:64]) < 30
 
 
 def test_blurring_holds_while_a_second_models_object_is_missed(run_on, tmp_path):
