@@ -27,7 +27,9 @@ static int open_output(job *j, const cli_options *options) {
     if (!options->output || strcmp(options->output, "-") == 0) return EXIT_DONE;
     besra_error error;
     CLI_TRY(cli_check(besra_files_create(options->overwrite, &j->files, &error), &error));
-    CLI_TRY(cli_check(besra_files_protect(j->files, options->arguments.items[0], &error), &error));
+    const char *input = options->arguments.items[0];
+    if (strcmp(input, "-") == 0) input = "/dev/stdin";
+    CLI_TRY(cli_check(besra_files_protect(j->files, input, &error), &error));
     CLI_TRY(cli_check(besra_files_protect(j->files, options->places_file, &error), &error));
     return cli_check(
         besra_draft_create(j->files, options->output, BESRA_PATH_GIVEN, &j->draft, &error), &error);

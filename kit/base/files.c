@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/address.h"
+#include "base/checkpoint.h"
 #include "base/error.h"
 #include "base/ownership.h"
 #include "base/portable.h"
@@ -20,6 +21,7 @@
 
 struct besra_files {
     bool overwrite;
+    bool keeps_checkpoint;
     void *protected_files; /* A tsearch tree of file_identity. */
     besra_protect_callback *protect_more;
     void *context;
@@ -54,6 +56,8 @@ void besra_files_destroy(besra_files *files) {
 }
 
 bool besra_files_overwrites(const besra_files *files) { return files->overwrite; }
+
+void besra_files_keep_checkpoint(besra_files *files) { files->keeps_checkpoint = true; }
 
 besra_status besra_files_protect(besra_files *files, const char *path, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, files);
@@ -122,11 +126,14 @@ bool besra_path_is_stream(const char *path) {
 }
 
 /* What keeps an existing file from being replaced without `overwrite`, or NULL. */
-static const char *objection(const char *path, besra_path_origin origin, const struct stat *found) {
+static const char *objection(const besra_files *files, const char *path, besra_path_origin origin,
+                             const struct stat *found) {
     if (S_ISLNK(found->st_mode)) return "is a symbolic link, which Besra does not write through";
     if (!(found->st_mode & S_IWUSR)) return "is read-only";
     /* Such as mktemp leaves. An empty label file, though, says that its picture has no objects. */
     if (origin == BESRA_PATH_GIVEN && found->st_size == 0) return NULL;
+    if (origin == BESRA_PATH_GIVEN && !files->keeps_checkpoint && kit_job_is_unfinished(path))
+        return "holds an unfinished job";
     if (besra_file_is_own(path)) return NULL;
     return "exists, and Besra did not write it or it was changed since";
 }
@@ -150,7 +157,7 @@ besra_status besra_files_check(besra_files *files, const char *path, besra_path_
     bool is_protected;
     BESRA_TRY(besra_files_is_protected(files, path, &is_protected, error));
     if (!is_protected && origin == BESRA_PATH_GIVEN && besra_path_is_stream(path)) return BESRA_OK;
-    const char *reason = files->overwrite ? NULL : objection(path, origin, &found);
+    const char *reason = files->overwrite ? NULL : objection(files, path, origin, &found);
     if (is_protected)
         return BESRA_FAIL(
             error, BESRA_ERR_EXISTS,

@@ -13,6 +13,8 @@ void besra_files_protect_later(besra_files *files, besra_protect_callback *prote
 besra_status besra_files_is_protected(besra_files *files, const char *path, bool *out,
                                       besra_error *error);
 bool besra_files_overwrites(const besra_files *files);
+/* For a job that has a checkpoint of its own, and so decides itself about an unfinished one. */
+void besra_files_keep_checkpoint(besra_files *files);
 
 /* The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for, or -1. */
 int besra_path_descriptor(const char *path);

@@ -60,9 +60,15 @@ besra_status kit_coco_ids_take(kit_coco_ids *ids, const besra_item *item, besra_
     free(ids->image_id);
     ids->image_id = NULL;
     if (ids->categories) {
-        const kit_dataset_image *image =
+        kit_dataset_image *image =
             item->is_video ? NULL : kit_dataset_find_file(&ids->dataset, item->source);
         if (!image) return BESRA_OK;
+        if (image->has_results)
+            return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                              "%s and an earlier input are both %s of %s; give only the pictures "
+                              "that those labels are for",
+                              item->source, image->file, ids->dataset.path);
+        image->has_results = true;
         ids->image_id = image->id.text ? text_id(image->id.text) : number_id(image->id.number);
     } else {
         ids->image_id = item->is_video ? frame_id(item) : picture_id(ids, item->source);

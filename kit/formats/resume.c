@@ -43,6 +43,18 @@ static uint64_t hash_outputs(const besra_writer_options *options, const besra_mo
     return has_columns && info.task != BESRA_TASK_DETECT ? hash + (uint64_t)info.task : hash;
 }
 
+/* They may come from a file, of which the settings have only the path. */
+static uint64_t hash_places(const besra_tracker_options *tracker) {
+    if (!tracker || !tracker->place_count) return 0;
+    besra_hasher hasher = besra_hasher_start();
+    for (size_t i = 0; i < tracker->place_count; i++) {
+        const besra_place *place = &tracker->places[i];
+        besra_hasher_add(&hasher, place->name, strlen(place->name) + 1);
+        besra_hasher_add(&hasher, place->points, 2 * place->point_count * sizeof *place->points);
+    }
+    return besra_hasher_read(&hasher).high;
+}
+
 static void add_file(besra_hasher *hasher, const char *path) {
     int file = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
     if (file < 0) return;
@@ -66,7 +78,6 @@ static void *read_model(void *context) {
     add_file(&hasher, resume->options->labels);
     add_file(&hasher, resume->options->drawing->background);
     resume->model_hash = besra_hasher_read(&hasher).high;
-
     return NULL;
 }
 
@@ -170,7 +181,7 @@ static besra_status refuse_protected(besra_files *files, const char *path, besra
 }
 
 static besra_status take_file(kit_resume *resume, besra_files *files, besra_error *error) {
-    if (asprintf(&resume->path, "%s.resume", resume->options->output) < 0) {
+    if (asprintf(&resume->path, "%s" KIT_CHECKPOINT_SUFFIX, resume->options->output) < 0) {
         resume->path = NULL;
         return BESRA_OUT_OF_MEMORY(error);
     }
@@ -297,8 +308,9 @@ besra_status kit_resume_open(kit_resume *resume, const besra_writer_options *opt
     if (size < 0) return besra_cannot_write(resume->path, error);
     int version = kit_checkpoint_parse(text, (size_t)size, &resume->stored);
     BESRA_TRY(check_earlier_job(resume, (size_t)size, version, error));
+    besra_files_keep_checkpoint(files);
     resume->is_resumable = resume->is_resumable && resume->is_locked;
-    resume->done.settings = hash_settings(options);
+    resume->done.settings = hash_settings(options) + hash_places(options->tracker);
     resume->done.outputs = hash_outputs(options, model);
     resume->done.is_finished = resume->source_count == 0;
     if (resume->is_resumable) start_reading_model(resume);

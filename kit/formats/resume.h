@@ -6,7 +6,7 @@
 #include <besra/kit/formats.h>
 #include <pthread.h>
 
-#include "formats/checkpoint.h"
+#include "base/checkpoint.h"
 #include "formats/sink.h"
 
 /* Start from zeros, and close it whether opening fails or not. It must not move. */

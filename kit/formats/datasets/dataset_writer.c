@@ -295,7 +295,9 @@ static besra_status write_picture(kit_dataset_writer *w, const besra_item *item,
     const char *name = w->contents.file_name;
     const char *namesake = kit_earlier_namesake(&w->earlier_pictures, name);
     path_text path = path_in(w, folder.text, namesake ? namesake : name, "");
-    if (file->is_copy && kit_is_same_file(path.text, item->source)) return BESRA_OK;
+    /* Ultralytics turns a picture upright as Besra does, so any that is in place can stay. */
+    bool can_stay = file->is_copy || (is_ultralytics(w) && w->may_copy && !item->is_video);
+    if (can_stay && kit_is_same_file(path.text, item->source)) return BESRA_OK;
     if (namesake && strcmp(namesake, name) != 0)
         return BESRA_FAIL(error, BESRA_ERR_EXISTS,
                           "%s: would share its labels with %s, so %s is not added; choose another "

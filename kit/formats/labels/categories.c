@@ -107,13 +107,25 @@ static bool has_coco_ids(const kit_dataset *d) {
            d->categories[d->category_count - 1].id <= LAST_COCO_ID;
 }
 
-int32_t kit_category_named(const kit_dataset *d, const char *name, size_t likely_index) {
-    if (likely_index < d->category_count && is_same_name(d->categories[likely_index].name, name))
+static bool is_exact_name(const char *a, const char *b) { return a && strcmp(a, b) == 0; }
+
+static int32_t find_category(const kit_dataset *d, const char *name, size_t likely_index,
+                             bool (*matches)(const char *, const char *)) {
+    if (likely_index < d->category_count && matches(d->categories[likely_index].name, name))
         return (int32_t)likely_index;
     /* Roboflow's exports begin with an empty parent category, which may have a real one's name. */
     for (size_t i = d->category_count; i-- > 0;)
-        if (is_same_name(d->categories[i].name, name)) return (int32_t)i;
+        if (matches(d->categories[i].name, name)) return (int32_t)i;
     return KIT_NO_CATEGORY;
+}
+
+int32_t kit_category_spelled(const kit_dataset *d, const char *name, size_t likely_index) {
+    return find_category(d, name, likely_index, is_exact_name);
+}
+
+int32_t kit_category_named(const kit_dataset *d, const char *name, size_t likely_index) {
+    int32_t exact = kit_category_spelled(d, name, likely_index);
+    return exact != KIT_NO_CATEGORY ? exact : find_category(d, name, likely_index, is_same_name);
 }
 
 static bool is_wordnet_id(const char *name) {

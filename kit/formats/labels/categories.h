@@ -21,8 +21,9 @@ int64_t kit_coco_id(kit_coco_numbering numbering, int32_t class_id);
 /* Whether this is one of a few telling classes of COCO's, in that numbering. */
 bool kit_is_coco_class(kit_coco_numbering numbering, int64_t class_id, const char *name);
 
-/* Its index, or KIT_NO_CATEGORY. Case and spacing do not count, and Darknet's names equal COCO's.
- */
+/* Its index, or KIT_NO_CATEGORY. */
+int32_t kit_category_spelled(const kit_dataset *dataset, const char *name, size_t likely_index);
+/* Failing that, case and spacing do not count, and Darknet's names equal COCO's. */
 int32_t kit_category_named(const kit_dataset *dataset, const char *name, size_t likely_index);
 /* The same for a model's class, whose folder may be called by an id instead. */
 int32_t kit_category_of_class(const kit_dataset *dataset, const char *name, int32_t class_id);

@@ -81,7 +81,10 @@ static besra_status read_category(voc_reader *r, const xmlNode *object, uint32_t
     const char *name = text_of(r, object, "name");
     if (!name) return BESRA_OUT_OF_MEMORY(r->error);
     size_t latest = d->object_count ? d->objects[d->object_count - 1].category : 0;
-    int32_t known = kit_category_named(d, name, latest);
+    /* People spell a word in several ways, but A and a, or 1 and -1, are different classes. */
+    enum { LONGEST_SYMBOL = 2 };
+    int32_t known = strlen(name) > LONGEST_SYMBOL ? kit_category_named(d, name, latest)
+                                                  : kit_category_spelled(d, name, latest);
     if (!*name) return refuse(r, object, "name", name, "the name of a class");
     *category = known == KIT_NO_CATEGORY ? (uint32_t)d->category_count : (uint32_t)known;
     return known == KIT_NO_CATEGORY ? kit_dataset_add_category(d, name, r->error) : BESRA_OK;

@@ -106,7 +106,14 @@ static void add_mask(table *t, const besra_mask *mask) {
     char *counts;
     if (besra_mask_encode(mask, t->record->width, t->record->height, &counts, NULL) != BESRA_OK)
         t->has_failed = true;
-    add_text(t, counts);
+    /* An apostrophe before a leading = would spoil the code. ]0 is the same count, 13. */
+    char *respelled = NULL;
+    if (counts && *counts == '=' && asprintf(&respelled, "]0%s", counts + 1) < 0) {
+        respelled = NULL;
+        t->has_failed = true;
+    }
+    add_text(t, respelled ? respelled : counts);
+    free(respelled);
     free(counts);
 }
 

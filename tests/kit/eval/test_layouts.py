@@ -160,6 +160,17 @@ def test_pascal_voc(score, model, voc, write, tmp_path):
     assert "no picture, such as 7" in score(*model, "--data", voc, "--split", "test", expect=1)
 
 
+def test_classes_that_differ_only_in_case_stay_apart(score, model, voc, write, spotter):
+    spotter.with_suffix(".names").write_text("A\na\nb\n")
+    for number, name in enumerate("aAa"):
+        write(f"voc/Annotations/{number}.xml", voc_file(voc_object(number, name)))
+    classes = score(*model, "--data", voc)["classes"]
+    assert [(one["label"], one["objects"], one["AP"] > 0) for one in classes] == [
+        ("a", 2, False),
+        ("A", 1, True),
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -136,6 +136,18 @@ def test_pictures_are_labelled_where_they_lie(run, tmp_path, name):
     assert picture.stat().st_ino == before.st_ino
 
 
+def test_a_turned_photo_is_labelled_where_it_lies(run, tmp_path):
+    photo, exif = tmp_path / "set/images/val/a.jpg", Image.Exif()
+    photo.parent.mkdir(parents=True)
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(PICTURE)).save(photo, exif=exif, quality=100, subsampling=0)
+    before = photo.read_bytes()
+    run("set/images/val", "--save-dataset", "set", "--save-labels", "labels")
+    assert photo.read_bytes() == before
+    (upright,) = (tmp_path / "labels").glob("a*.txt")
+    assert (tmp_path / "set/labels/val/a.txt").read_text() == upright.read_text() != ""
+
+
 def test_a_picture_that_was_moved_to_another_class_stays_there(tmp_path):
     write_numbered(tmp_path / "a.png", 0)
     command = "detect", "-m", write_task_model(tmp_path, "classify"), "a.png", "--save-dataset", "o"

@@ -90,6 +90,9 @@ def test_coco_ids(run, tmp_path):
     ids = [(one["image_id"], one["category_id"]) for one in json.loads(done.stdout)]
     assert ids == [(5, 30), (6, 30), (7, 30)]
     assert "cat.png: is not one of the images" in done.stderr
+    write_numbered(tmp_path / "c" / names[2], 9)
+    done = run(names[2], "c", "--format", "coco", "--labels", "labels.json", expect=1)
+    assert f"an earlier input are both {names[2]}" in done.stderr
 
 
 def test_labels_and_crops(run, photo, tmp_path):

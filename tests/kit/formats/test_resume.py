@@ -112,6 +112,26 @@ def test_an_unfinished_job_is_kept_until_overwritten(run, stopped):
     assert not (stopped / "out.jsonl.resume").exists()
 
 
+def test_another_command_keeps_an_unfinished_job(run, folder, stopped):
+    run(folder, "-o", "other.jsonl")
+    before = contents(stopped)
+    refused = besra("track", "other.jsonl", "-o", "out.jsonl", cwd=stopped, expect=1)
+    assert "holds an unfinished job" in refused.stderr
+    with open(stopped / "other.jsonl") as own:
+        refused = besra("track", "-", "-o", "other.jsonl", cwd=stopped, stdin=own, expect=1)
+    assert "would overwrite an input" in refused.stderr
+    assert contents(stopped) == before
+
+
+def test_resuming_refuses_a_zone_that_has_moved(run, videos, tmp_path):
+    command = videos / "a.mp4", "--places", "places.json", "-o", "out.jsonl", "--resume"
+    (tmp_path / "places.json").write_text('{"door": [[0, 0], [9, 0], [9, 9]]}')
+    run(*command)
+    run(*command)
+    (tmp_path / "places.json").write_text('{"door": [[0, 0], [20, 0], [9, 9]]}')
+    assert "other options" in run(*command, expect=1).stderr
+
+
 def test_a_job_resumes_in_a_copy_of_its_folder(run, stopped, tmp_path_factory):
     copy = shutil.copytree(stopped, tmp_path_factory.mktemp("copy") / "job")
     os.utime(copy / "model.weights")

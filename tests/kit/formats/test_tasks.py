@@ -193,7 +193,7 @@ def test_masks_in_each_format(run_trained, data):
     assert max(mask_iou(best, decoded_rle(one["mask"])) for one in wanted["detections"]) > 0.9
     assert [one["segmentation"] for one in json.loads(coco)] == [one["mask"] for one in found]
     counts = [one["mask"]["counts"] for one in found]
-    assert [row["mask"].removeprefix("'") for row in rows_of(table)] == counts
+    assert [row["mask"] for row in rows_of(table)] == counts
     assert area_of(labels[0].reshape(-1, 2)) == pytest.approx(best.mean(), rel=0.01)
 
 

@@ -1,9 +1,11 @@
-#include "formats/checkpoint.h"
+#include "base/checkpoint.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     HEADING_SIZE = sizeof KIT_CHECKPOINT_HEADING "1\n" - 1,
@@ -42,6 +44,18 @@ void kit_checkpoint_print(const kit_checkpoint *checkpoint, char text[KIT_CHECKP
     snprintf(text, HEADING_SIZE + 1, KIT_CHECKPOINT_HEADING "%d\n", KIT_CHECKPOINT_VERSION);
     for (size_t i = 0; i < FIELDS; i++)
         snprintf(text + HEADING_SIZE + i * LINE_SIZE, LINE_SIZE + 1, "%016" PRIx64 "\n", fields[i]);
+}
+
+bool kit_job_is_unfinished(const char *results_path) {
+    char path[FILENAME_MAX];
+    snprintf(path, sizeof path, "%s" KIT_CHECKPOINT_SUFFIX, results_path);
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0) return false;
+    char text[KIT_CHECKPOINT_SIZE + 1];
+    ssize_t size = read(file, text, sizeof text);
+    close(file);
+    kit_checkpoint stored;
+    return size > 0 && kit_checkpoint_parse(text, (size_t)size, &stored) && !stored.is_finished;
 }
 
 /* The finaliser of SplitMix64 (Steele, Lea and Flood, 2014), with Stafford's constants. */

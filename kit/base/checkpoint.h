@@ -1,13 +1,14 @@
 /* How far a job has come, as it is kept beside the results in FILE.resume: a heading, then each
  * field as a line of 16 hex digits. Being always the same size, it can be written over in place,
  * which needs no space on a full disk. */
-#ifndef KIT_FORMATS_CHECKPOINT_H
-#define KIT_FORMATS_CHECKPOINT_H
+#ifndef KIT_BASE_CHECKPOINT_H
+#define KIT_BASE_CHECKPOINT_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#define KIT_CHECKPOINT_SUFFIX ".resume"
 #define KIT_CHECKPOINT_HEADING "besra-resume "
 enum { KIT_CHECKPOINT_VERSION = 2, KIT_CHECKPOINT_SIZE = 15 + 12 * 17 };
 
@@ -30,6 +31,9 @@ typedef struct {
 /* Returns the version, or 0 for any other text. Fields that the version lacks are 0. */
 int kit_checkpoint_parse(const char *text, size_t size, kit_checkpoint *checkpoint);
 void kit_checkpoint_print(const kit_checkpoint *checkpoint, char text[KIT_CHECKPOINT_SIZE + 1]);
+
+/* Whether the checkpoint beside these results says so. */
+bool kit_job_is_unfinished(const char *results_path);
 
 /* Adds text to a hash, which starts from 0. Stored checkpoints depend on this arithmetic. */
 uint64_t kit_checkpoint_hash(uint64_t before, const char *text);
