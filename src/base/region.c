@@ -48,6 +48,11 @@ void *besra_region_alloc(besra_region *region, size_t count, size_t size) {
     return region->next - bytes;
 }
 
+void *besra_region_alloc_aligned(besra_region *region, size_t count, size_t size) {
+    size_t least_count = (LARGE_SIZE + size - 1) / size;
+    return besra_region_alloc(region, count > least_count ? count : least_count, size);
+}
+
 void *besra_region_copy(besra_region *region, const void *data, size_t size) {
     char *copy = size < SIZE_MAX ? besra_region_alloc(region, size + 1, 1) : NULL;
     if (copy && size) memcpy(copy, data, size);

@@ -14,6 +14,8 @@ typedef struct {
 /* Zeroed and aligned to 64 bytes from 256 bytes up. NULL if memory ran out or the size overflows.
  */
 void *besra_region_alloc(besra_region *region, size_t count, size_t size);
+/* The same, but aligned to 64 bytes however small it is. */
+void *besra_region_alloc_aligned(besra_region *region, size_t count, size_t size);
 /* A copy with a zero byte after it, so that text becomes a string. */
 void *besra_region_copy(besra_region *region, const void *data, size_t size);
 char *besra_region_format(besra_region *region, const char *format, ...)

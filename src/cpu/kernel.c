@@ -50,7 +50,9 @@ float *besra_cpu_weights(besra_cpu_layer *layer, int64_t count, bool *has_packed
     besra_packed_weights *packed = besra_weights_take(&program->weights, key, &is_new);
     *has_packed = !is_new;
     if (!packed) return NULL;
-    if (is_new) packed->data = BESRA_NEW(&packed->block->region, float, (size_t)count);
+    if (is_new)
+        packed->data =
+            besra_region_alloc_aligned(&packed->block->region, (size_t)count, sizeof(float));
     program->weight_bytes += (size_t)count * sizeof(float);
     return packed->data;
 }

@@ -76,6 +76,13 @@ def test_stated_scales_are_used(tmp_path, device, zero, per_filter):
     assert error < (5e-3 if device == "cpu" else 0.08)
 
 
+def test_a_depthwise_layer_of_one_tap(tmp_path):
+    x = noise(1, 32, 12, 10)
+    path = write_layers(tmp_path, x, np.int8(0), [(32, 32, 3, 3), *[(32, 1, 1, 1)] * 4])
+    engine = Engine(Model(path), precision="PRECISION_INT8")
+    assert relative_error(engine.run(x)[0], as_onnx_runtime(path, x)) < 5e-3
+
+
 def test_thin_layers_stay_in_fp32(tmp_path):
     x = noise(1, 8, 12, 10)
     path = write_layers(tmp_path, x, np.int8(0), [(8, 8, 1, 1), (8, 1, 3, 3)])

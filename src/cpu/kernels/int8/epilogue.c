@@ -205,7 +205,8 @@ besra_status int8_conv_init(int8_conv *conv, const besra_cpu_layer *layer, int32
     besra_conv_shape shape = besra_conv_shape_of(layer->node, layer->program->arena);
     size_t filters = (size_t)besra_round_up(shape.out.c, LANES);
     int32_t *biases = BESRA_NEW(&layer->program->region, int32_t, filters);
-    float *scales = BESRA_NEW(&layer->program->region, float, 2 * filters);
+    float *scales =
+        besra_region_alloc_aligned(&layer->program->region, 2 * filters, sizeof *scales);
     if (!biases || !scales) return BESRA_OUT_OF_MEMORY(error);
     *conv = (int8_conv){.shape = shape,
                         .flags = &layer->program->not_finite,
