@@ -120,8 +120,6 @@ besra_status besra_engine_require_idle(const besra_engine *engine, besra_error *
 static besra_detect_options with_defaults(const besra_head *head, besra_detect_options options) {
     if (options.score_threshold == -1) options.score_threshold = head->score.value;
     if (options.iou_threshold == -1) options.iou_threshold = head->overlap.threshold;
-    if (options.max_detections == BESRA_MODELS_OWN)
-        options.max_detections = besra_head_max_detections(head);
     return options;
 }
 

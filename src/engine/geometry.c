@@ -122,6 +122,9 @@ static void fit_region(const besra_network *network, const besra_frame *frame,
         input = (besra_input_size){.width = model->width, .height = model->height};
     besra_input_size size =
         besra_fit_source(rule, frame->region_width, frame->region_height, input);
+    if (rule->padded_divisor && network->compiler->follows_pictures)
+        besra_preprocess_unpadded_size(rule, frame->region_width, frame->region_height, &size.width,
+                                       &size.height);
     const float *unit = network->instance.layout.unit;
     job->x = fit_axis(rule, frame->region_width, size.width, network->width, unit[0]);
     job->y = fit_axis(rule, frame->region_height, size.height, network->height, unit[1]);

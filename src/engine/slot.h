@@ -5,7 +5,7 @@
 #include "engine/network.h"
 #include "engine/results.h"
 
-/* Detect options with their defaults filled in. */
+/* Detect options with their thresholds filled in. */
 typedef struct {
     besra_detect_options options;
     uint64_t version; /* From 1. It changes with all that slots are bound to: not the thresholds. */

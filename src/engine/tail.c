@@ -80,8 +80,10 @@ static besra_status add_frame(const besra_network *network, const besra_detect_o
     if (!found) return BESRA_OUT_OF_MEMORY(error);
     size_t count = read_rows(network, options, job, row_count, found);
     besra_frame_result frame = {.row_count = count, .not_finite = not_finite};
-    if (options->max_detections && count > options->max_detections) {
-        frame.row_count = options->max_detections;
+    uint32_t most = options->max_detections;
+    if (most == BESRA_MODELS_OWN) most = besra_head_max_detections(&network->model->head);
+    if (most && count > most) {
+        frame.row_count = most;
         frame.truncated = true;
     }
     BESRA_TRY(besra_results_add_frame(results, frame, error));

@@ -73,11 +73,13 @@ static int32_t limit_of(uint32_t limit) {
 static besra_nms_job nms_for(const besra_head *head, const besra_detect_options *options,
                              int32_t row_count) {
     int32_t pair_count = head->best_class ? row_count : row_count * head->class_count;
+    bool has_own_limits = options->max_detections == BESRA_MODELS_OWN;
+    uint32_t most = has_own_limits ? besra_head_max_detections(head) : options->max_detections;
     besra_nms_job nms = {.type = BESRA_F32,
                          .box_count = row_count,
                          .class_count = head->class_count,
                          .key_capacity = pair_count,
-                         .max_kept = BESRA_MIN(limit_of(options->max_detections), pair_count),
+                         .max_kept = BESRA_MIN(limit_of(most), pair_count),
                          .top_k = INT32_MAX,
                          .top_k_per_class = INT32_MAX,
                          .max_per_class = INT32_MAX,
@@ -92,8 +94,7 @@ static besra_nms_job nms_for(const besra_head *head, const besra_detect_options 
     if (head->top_k_per_class < (uint32_t)row_count)
         nms.top_k_per_class = limit_of(head->top_k_per_class);
     /* A caller who sets a limit replaces both of the model's. */
-    if (options->max_detections == besra_head_max_detections(head) &&
-        head->max_per_class < options->max_detections && !options->agnostic)
+    if (has_own_limits && head->max_per_class < most && !options->agnostic)
         nms.max_per_class = limit_of(head->max_per_class);
     return nms;
 }

@@ -1,5 +1,7 @@
 #include "heads/anchors.h"
 
+#include "heads/filters.h"
+
 enum { BOX_FIELDS = 4, USUAL_ANCHORS = 3 };
 
 static int64_t given_per_level(const besra_reading *r) {
@@ -114,6 +116,8 @@ void besra_read_darknet_levels(const besra_reading *r, besra_level_form form) {
                            .extras = besra_build_slice(b, joined, 2, classes_end, coefficients),
                            .form = form,
                            .are_logits = !form.activated};
+        if (besra_class_is_untrained(all->objectness, all->classes))
+            besra_score_by_objectness(&rows);
         besra_add_anchored_rows(r, parts->table, rows);
         for (int64_t i = 0; i < count; i++)
             columns.at[i]->role = i % fields < BOX_FIELDS    ? BESRA_ROLE_OFFSET

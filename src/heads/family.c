@@ -1,5 +1,7 @@
 #include "heads/family.h"
 
+#include "heads/filters.h"
+
 #include "heads/extras.h"
 #include "heads/planes.h"
 
@@ -211,6 +213,8 @@ void besra_read_decoded(const besra_reading *r) {
     add_decoded_field(r, decoded);
     for (int i = 0; i < evidence->decoded_count; i++) {
         besra_rows rows = besra_rows_of_decoded(r, &decoded[i]);
+        if (!evidence->picks && besra_class_is_untrained(decoded->objectness, decoded->classes))
+            besra_score_by_objectness(&rows);
         if (decoded->is_rotated && decoded->in_fractions) rows.boxes = in_pixels(r, rows.boxes);
         if (evidence->decoded_count == 1) read_keypoints_raw(r, &rows);
         besra_read_rows(r, rows);

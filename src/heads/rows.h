@@ -16,6 +16,11 @@ typedef struct {
     int grid_count;
 } besra_rows;
 
+static inline void besra_score_by_objectness(besra_rows *rows) {
+    rows->classes = rows->objectness;
+    rows->objectness = NULL;
+}
+
 /* Appends to the head's levels. */
 void besra_add_rows(besra_formula *formula, besra_rows rows, besra_head *head);
 besra_head_level *besra_new_level(besra_builder *b, besra_head *head);

@@ -228,6 +228,7 @@ static bool are_labels_of(besra_formula *formula, const besra_table *table,
     int64_t period = 0;
     int64_t first_offset = 0;
     int64_t largest = 0;
+    bool has_zero = false;
     for (int i = 0; i < table->sample_count; i++) {
         besra_traced_column score = {.tensor = scores->tensor, .field = scores->field};
         const besra_term *label =
@@ -241,11 +242,15 @@ static bool are_labels_of(besra_formula *formula, const besra_table *table,
         period = besra_common_divisor(period, score.source.layer->shape.dims[BESRA_AXIS_C]);
         period = besra_common_divisor(period, llabs(offset - first_offset));
         largest = BESRA_MAX(largest, number);
+        has_zero |= number == 0;
     }
     if (period == 0 || largest > period) return false;
     bool is_shifted = first_offset == -1 || (first_offset + 1) % period == 0;
     bool is_softmax = scores->source.bins != 0;
-    labels->starts_at_one = is_softmax ? first_offset % period == 0 : is_shifted && largest > 0;
+    /* MMDetection's softmax has its background last, and that is the label that never appears. */
+    bool ends_with_background = has_zero && largest < period - 1;
+    labels->starts_at_one = is_softmax ? first_offset % period == 0 && !ends_with_background
+                                       : is_shifted && largest > 0;
     if (is_shifted || first_offset % period == 0) labels->class_count = period - is_softmax;
     return true;
 }

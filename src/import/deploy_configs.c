@@ -12,7 +12,9 @@ enum { LONGEST_SIDE = 1 << 14, COARSEST_STRIDE = 32 };
 typedef struct {
     besra_preprocess rule;
     double size[2]; /* Height and width; or with a ratio kept and no padded size, its two limits. */
+    double divisor; /* Of the padded sides, or 0. */
     bool is_normalised, is_padded, has_fixed_size;
+    bool resizes_width_first;
 } steps_so_far;
 
 static bool read_size(const besra_json *given, bool width_first, steps_so_far *steps) {
@@ -29,7 +31,7 @@ static bool read_resize(const besra_json *step, const besra_json *size, steps_so
     bool keeps_ratio = besra_config_number(step, "keep_ratio", 0) != 0;
     steps->rule.resize = keeps_ratio ? BESRA_RESIZE_LETTERBOX_TOP_LEFT : BESRA_RESIZE_STRETCH;
     steps->has_fixed_size = !keeps_ratio;
-    return read_size(size, false, steps);
+    return read_size(size, steps->resizes_width_first, steps);
 }
 
 /* Only the first padding of a pipeline has the picture's own edge. */
@@ -49,6 +51,11 @@ static bool read_padded_size(const besra_json *size, bool width_first, steps_so_
     return !size || read_size(size, width_first, steps);
 }
 
+static bool read_divisor(const besra_json *step, const char *key, steps_so_far *steps) {
+    steps->divisor = besra_config_number(step, key, steps->divisor);
+    return steps->divisor <= LONGEST_SIDE;
+}
+
 static bool read_normalising(const besra_json *step, double unit, steps_so_far *steps) {
     steps->is_normalised = true;
     return besra_config_normalising(besra_json_get(step, "mean"), besra_json_get(step, "std"), unit,
@@ -63,7 +70,8 @@ static bool read_paddle_step(const besra_json *step, const char *type, steps_so_
     if (strcmp(type, "Pad") == 0)
         return read_padding(besra_json_get(step, "fill_value"), usual_fill, steps) &&
                read_padded_size(besra_json_get(step, "size"), false, steps);
-    if (strcmp(type, "PadStride") == 0) return read_padding(NULL, 0, steps);
+    if (strcmp(type, "PadStride") == 0)
+        return read_padding(NULL, 0, steps) && read_divisor(step, "stride", steps);
     if (strcmp(type, "Permute") == 0) return besra_config_number(step, "to_bgr", 0) == 0;
     if (strcmp(type, "NormalizeImage") != 0) return false;
     double unit = besra_config_number(step, "is_scale", 1) != 0 ? 255 : 1;
@@ -80,7 +88,8 @@ static bool read_mmdeploy_step(const besra_json *step, const char *type, steps_s
     if (strcmp(type, "Resize") == 0) return read_resize(step, size, steps);
     if (strcmp(type, "Pad") == 0) {
         steps->has_fixed_size |= besra_config_number(step, "pad_to_square", 0) != 0;
-        return read_padding(fill, 0, steps) && read_padded_size(size, true, steps);
+        return read_padding(fill, 0, steps) && read_padded_size(size, true, steps) &&
+               read_divisor(step, "size_divisor", steps);
     }
     if (strcmp(type, "LetterResize") == 0) {
         steps->rule.resize = BESRA_RESIZE_LETTERBOX;
@@ -102,11 +111,11 @@ static void state_steps(besra_model *model, const char *path, steps_so_far steps
         model->height = (int)steps.size[0];
         model->width = (int)steps.size[1];
     } else if (takes_size) {
-        /* The input follows each picture's shape, so nothing is left to pad. */
-        steps.rule.resize = BESRA_RESIZE_STRETCH;
+        steps.rule.resize = BESRA_RESIZE_LETTERBOX_TOP_LEFT;
         steps.rule.short_side = (int)fmin(steps.size[0], steps.size[1]);
         steps.rule.long_side_limit = (int)fmax(steps.size[0], steps.size[1]);
-        steps.rule.size_divisor = COARSEST_STRIDE;
+        /* Without one in the config, the network may still need its levels to line up. */
+        steps.rule.padded_divisor = steps.divisor > 1 ? (int)steps.divisor : COARSEST_STRIDE;
     }
     unsigned parts = BESRA_PREPROCESS_ALL;
     if (!steps.rule.resize) parts &= ~(unsigned)BESRA_PREPROCESS_RESIZE;
@@ -114,12 +123,13 @@ static void state_steps(besra_model *model, const char *path, steps_so_far steps
 }
 
 static void read_steps(besra_model *model, const char *path, const besra_json *list,
-                       besra_channel_order decoded_order,
+                       besra_channel_order decoded_order, bool resizes_width_first,
                        bool (*read_step)(const besra_json *, const char *, steps_so_far *)) {
     steps_so_far steps = {.rule = {.channel_order = decoded_order,
                                    .std = {1, 1, 1},
                                    .pad_value = BESRA_PAD_WITH_MEAN,
-                                   .rounds_size = true}};
+                                   .rounds_size = true},
+                          .resizes_width_first = resizes_width_first};
     BESRA_EACH_JSON (step, list) {
         const char *type = besra_config_text(step, "type");
         if (read_step(step, type, &steps)) continue;
@@ -154,8 +164,19 @@ besra_status besra_read_paddle_config(besra_model *model, const char *path, besr
     if (status != BESRA_OK) besra_error_prefix(error, "%s", found);
     BESRA_TRY(status);
     const besra_json *steps = besra_json_get(config, "Preprocess");
-    if (steps) read_steps(model, found, steps, BESRA_CHANNELS_RGB, read_paddle_step);
+    if (steps) read_steps(model, found, steps, BESRA_CHANNELS_RGB, false, read_paddle_step);
     return besra_config_class_names(model, besra_json_get(config, "label_list"), found, error);
+}
+
+/* Before version 1, mmdeploy wrote the size of a Resize with the height first. */
+static besra_status read_mmdeploy_version(besra_model *model, const char *path, bool *is_before_one,
+                                          besra_error *error) {
+    const char *found;
+    const besra_json *deploy = NULL;
+    BESRA_TRY(find_beside(model, path, "deploy.json", &found, error));
+    if (found) BESRA_TRY(besra_json_read(&model->region, found, &deploy, error));
+    *is_before_one = besra_config_text(deploy, "version")[0] == '0';
+    return BESRA_OK;
 }
 
 besra_status besra_read_mmdeploy_pipeline(besra_model *model, const char *path,
@@ -165,10 +186,13 @@ besra_status besra_read_mmdeploy_pipeline(besra_model *model, const char *path,
     BESRA_TRY(find_beside(model, path, "pipeline.json", &found, error));
     if (!found) return BESRA_OK;
     BESRA_TRY(besra_json_read(&model->region, found, &config, error));
+    bool is_before_one;
+    BESRA_TRY(read_mmdeploy_version(model, path, &is_before_one, error));
     const besra_json *tasks = besra_json_get(besra_json_get(config, "pipeline"), "tasks");
     BESRA_EACH_JSON (task, tasks) {
         const besra_json *steps = besra_json_get(task, "transforms");
-        if (steps) read_steps(model, found, steps, BESRA_CHANNELS_BGR, read_mmdeploy_step);
+        if (steps)
+            read_steps(model, found, steps, BESRA_CHANNELS_BGR, !is_before_one, read_mmdeploy_step);
     }
     return BESRA_OK;
 }

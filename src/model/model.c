@@ -27,8 +27,10 @@ besra_status besra_settle_preprocessing(besra_model *model, besra_error *error) 
     unsigned unknown = besra_resolve_preprocess(settings, variants, &model->stated);
     besra_preprocess *rule = &model->preprocess;
     *rule = model->stated.rule;
-    if (!model->has_open_size || settings->size.count || rule->resize != BESRA_RESIZE_STRETCH)
-        rule->short_side = rule->long_side_limit = 0;
+    besra_resize sized_resize =
+        rule->padded_divisor ? BESRA_RESIZE_LETTERBOX_TOP_LEFT : BESRA_RESIZE_STRETCH;
+    if (!model->has_open_size || settings->size.count || rule->resize != sized_resize)
+        rule->short_side = rule->long_side_limit = rule->padded_divisor = 0;
     if (!model->has_open_size || settings->size.count || rule->resize != BESRA_RESIZE_LETTERBOX)
         rule->rectangle_stride = 0;
     /* It is inspected and timed at the size of the commonest photos. */

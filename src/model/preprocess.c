@@ -134,6 +134,7 @@ static void copy_parts(besra_preprocess *to, const besra_preprocess *from, unsig
         to->long_side_limit = from->long_side_limit;
         to->size_divisor = from->size_divisor;
         to->scales_least = from->scales_least;
+        to->padded_divisor = from->padded_divisor;
     }
 }
 
@@ -289,9 +290,23 @@ static void scale_least(const besra_preprocess *rule, double source_width, doubl
     *height = (int)(fmax(nearbyint(scale * source_height / divisor), 1) * divisor);
 }
 
+void besra_preprocess_unpadded_size(const besra_preprocess *rule, int64_t source_width,
+                                    int64_t source_height, int *width, int *height) {
+    double scale = fmin(rule->short_side / (double)BESRA_MIN(source_width, source_height),
+                        rule->long_side_limit / (double)BESRA_MAX(source_width, source_height));
+    *width = (int)fmax(round(scale * (double)source_width), 1);
+    *height = (int)fmax(round(scale * (double)source_height), 1);
+}
+
 /* It rounds as the transformers library does, since a pixel more or less moves the scores. */
 void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
                            int64_t source_height, int *width, int *height) {
+    if (rule->padded_divisor) {
+        besra_preprocess_unpadded_size(rule, source_width, source_height, width, height);
+        *width = (int)besra_ceil_div(*width, rule->padded_divisor) * rule->padded_divisor;
+        *height = (int)besra_ceil_div(*height, rule->padded_divisor) * rule->padded_divisor;
+        return;
+    }
     if (rule->scales_least) {
         scale_least(rule, (double)source_width, (double)source_height, width, height);
         return;

@@ -32,6 +32,9 @@ typedef struct {
     /* In place of that, as in transformers' DPT: the side that needs less scaling gets the short
      * side's length, and both are rounded to the nearest multiple. */
     bool scales_least;
+    /* In place of those, as in MMDetection and PaddleDetection: both sides are rounded to the
+     * nearest pixel, and then padded at their ends to a multiple of this. */
+    int padded_divisor;
     /* If not 0, a letterbox is padded only as far as a multiple of it: Ultralytics' smallest
      * rectangle. */
     int rectangle_stride;
@@ -88,5 +91,8 @@ const char *besra_sampling_name(besra_sampling sampling);
 /* The input for a picture of this size, by a rule with a short side. */
 void besra_preprocess_size(const besra_preprocess *rule, int64_t source_width,
                            int64_t source_height, int *width, int *height);
+/* The part of that which the picture fills, by a rule with a padded divisor. */
+void besra_preprocess_unpadded_size(const besra_preprocess *rule, int64_t source_width,
+                                    int64_t source_height, int *width, int *height);
 
 #endif

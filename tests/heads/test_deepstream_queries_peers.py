@@ -60,3 +60,16 @@ def test_rt_detr(device, tmp_path, finish):
 def test_boxes_in_other_units_are_refused(tmp_path):
     network = Queries(functools.partial(as_rows, sides=2 * SIDES))
     assert not Model(export(network, UNIT, tmp_path / "m.onnx")).info.head
+
+
+def test_a_detr_that_samples_in_its_encoder_is_not_taken_for_rt_detr(tmp_path):
+    class Deformable(Queries):
+        def heads(self, x):
+            places = x[:, :2].permute(0, 2, 3, 1)
+            return super().heads(nn.functional.grid_sample(x, places, align_corners=False))
+
+    def head_of(kind):
+        return Model(export(kind(as_rows), UNIT, tmp_path / "m.onnx")).info.head
+
+    assert head_of(Queries).startswith(b"rt-detr")
+    assert head_of(Deformable) is None

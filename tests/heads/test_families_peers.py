@@ -85,13 +85,13 @@ def test_nanodet_plus(device, tmp_path):
 
 
 def v7_levels(maps):
-    return [m.view(1, 3, CLASSES + 5, *m.shape[2:]).permute(0, 1, 3, 4, 2) for m in maps]
+    return [m.view(1, 3, -1, *m.shape[2:]).permute(0, 1, 3, 4, 2) for m in maps]
 
 
 def v7_rows(maps):
     decoded = []
     for stride, anchors, level in zip((8, 16, 32), ANCHORS, v7_levels(maps)):
-        xy, wh, rest = level.sigmoid().flatten(2, 3).split([2, 2, CLASSES + 1], 3)
+        xy, wh, rest = level.sigmoid().flatten(2, 3).split([2, 2, level.shape[-1] - 4], 3)
         fields = [(2 * xy - 0.5 + cells(stride)) * stride, 4 * wh**2 * anchors[:, None], rest]
         decoded.append(torch.cat(fields, 3).flatten(1, 2))
     return torch.cat(decoded, 1)
@@ -118,6 +118,19 @@ def test_yolov7_without_its_anchors(device, tmp_path):
     path, boxes, scores = v7(lambda maps: v7_levels(maps)[::-1], tmp_path)
     assert "18 widths and heights" in refusal(path)
     check(device, path, "yolov5", boxes, scores, 0.45, **GIVEN_ANCHORS)
+
+
+@pytest.mark.parametrize("is_decoded", [True, False])
+@pytest.mark.parametrize("factor", [0.02, 1])
+def test_an_only_class_counts_unless_yolov7_left_it_untrained(device, tmp_path, is_decoded, factor):
+    network = Toy(3 * 6, STRIDES, v7_rows if is_decoded else v7_levels)
+    for (conv,) in network.levels:
+        conv.weight[5::6] *= factor
+    boxes, scores = v7_candidates(network.maps(UNIT))
+    if factor < 1:
+        scores = v7_rows(network.maps(UNIT))[0, :, 4:5]
+    path = export(network, UNIT, tmp_path / "m.onnx")
+    check(device, path, "yolov5", boxes, scores, 0.45, **({} if is_decoded else GIVEN_ANCHORS))
 
 
 def test_whole_maps_may_be_yolov3s_or_yolov5s(device, tmp_path):
@@ -230,38 +243,77 @@ def test_rtmdet(device, tmp_path, form):
     check(device, path, kind, boxes, scores, 0.65, **({"head": kind} if form == "strides" else {}))
 
 
+class Nms(torch.autograd.Function):
+    @staticmethod
+    def forward(context, boxes, scores):
+        return torch.tensor([[0, 0, i] for i in range(30)])
+
+    @staticmethod
+    def symbolic(graph, boxes, scores):
+        limits = torch.tensor([200]), torch.tensor([0.4]), torch.tensor([0.05])
+        constants = [graph.op("Constant", value_t=limit) for limit in limits]
+        return graph.op("NonMaxSuppression", boxes, scores, *constants)
+
+
+def mmdeploys_nms(boxes, scores):
+    scores = scores.transpose(1, 2)
+    image, classes, kept = Nms.apply(boxes, scores).unbind(1)
+    dets = torch.cat([boxes[image, kept], scores[image, classes, kept][:, None]], 1)[None]
+    dets = dets.where((image[None] == 0)[..., None], torch.zeros(1))
+    dets = torch.cat([dets, torch.zeros(1, 1, 5)], 1)
+    labels = torch.cat([classes[None], torch.full((1, 1), -1)], 1)
+    order = dets[..., 4].topk(25).indices[0]
+    return dets[:, order], labels[:, order]
+
+
+@pytest.mark.parametrize("picks_first", [True, False])
+def test_mmdetections_softmax_has_its_background_last(tmp_path, picks_first):
+    def candidates(levels, top_k):
+        ((sides, logits),) = levels
+        sides, points, scores = rows(sides), cells(8)[None] + 0.5, rows(logits).softmax(2)[..., :-1]
+        if top_k:
+            best = scores.amax(2).topk(top_k).indices[0]
+            sides, points, scores = sides[:, best], points[:, best], scores[:, best]
+        return 8 * corners(points + sides[..., :2], sides[..., 2:].exp()), scores
+
+    def finish(levels):
+        return mmdeploys_nms(*candidates(levels, 300 * picks_first))
+
+    network = Toy((4, CLASSES + 1), (8,), finish)
+    network.levels[0][1].bias[0] += 1
+    engine = Engine(Model(export(network, UNIT, tmp_path / "m.onnx"), **AS_UNIT))
+    (found,) = engine.set(score_threshold=0.05).detect(PIXELS)
+    boxes, scores = candidates(network.maps(UNIT), 0)
+    distances = (scores.flatten() - torch.tensor(found["score"].copy())[:, None]).abs()
+    assert found["class_id"].tolist() == (distances.argmin(1) % CLASSES).tolist()
+    assert len(found) == 25 and 0 in found["class_id"]
+
+
 @pytest.mark.parametrize("top_k", [400, None])
 def test_mmdeploys_nms_with_its_top_k_and_padding(device, tmp_path, top_k):
-    class Nms(torch.autograd.Function):
-        @staticmethod
-        def forward(context, boxes, scores):
-            return torch.tensor([[0, 0, i] for i in range(30)])
-
-        @staticmethod
-        def symbolic(graph, boxes, scores):
-            limits = torch.tensor([200]), torch.tensor([0.4]), torch.tensor([0.05])
-            constants = [graph.op("Constant", value_t=limit) for limit in limits]
-            return graph.op("NonMaxSuppression", boxes, scores, *constants)
-
     def finish(levels):
         boxes, scores = (x[None] for x in from_distances(levels, 16))
         if top_k:
             best = scores.amax(2).topk(top_k).indices[0]
             boxes, scores = boxes[:, best], scores[:, best]
-        scores = scores.transpose(1, 2)
-        image, classes, kept = Nms.apply(boxes, scores).unbind(1)
-        dets = torch.cat([boxes[image, kept], scores[image, classes, kept][:, None]], 1)[None]
-        dets = dets.where((image[None] == 0)[..., None], torch.zeros(1))
-        dets = torch.cat([dets, torch.zeros(1, 1, 5)], 1)
-        labels = torch.cat([classes[None], torch.full((1, 1), -1)], 1)
-        order = dets[..., 4].topk(25).indices[0]
-        return dets[:, order], labels[:, order]
+        return mmdeploys_nms(boxes, scores)
 
     network = Toy((64, CLASSES), STRIDES, finish, 2)
     path = export(network, UNIT, tmp_path / "m.onnx")
     boxes, scores = from_distances(network.maps(UNIT), 16)
     engine, _ = check(device, path, "mmdeploy", boxes, scores, 0.4, **AS_UNIT)
     assert b"CPU" not in engine.model.info.nms
+
+
+@pytest.mark.parametrize("of_box", [torch.relu, torch.clone])
+def test_a_head_of_one_class_without_landmarks_is_not_taken_for_yunet(tmp_path, of_box):
+    def finish(levels):
+        maps = [(of_box(box), one.sigmoid(), seen.sigmoid()) for box, one, seen in levels]
+        return [rows(x) for level in maps for x in level]
+
+    assert (
+        Model(export(Toy((4, 1, 1), STRIDES, finish), UNIT, tmp_path / "m.onnx")).info.head is None
+    )
 
 
 def test_fastestdet(device, tmp_path):

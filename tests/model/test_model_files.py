@@ -128,8 +128,9 @@ def test_an_exported_nms_keeps_its_limit_for_each_class(tmp_path):
         return np.bincount([one["class_id"] for one in engine.detect(picture)[0]]).max()
 
     assert most_of_a_class() == 2
-    engine.set(max_detections=0)
-    assert most_of_a_class() > 2
+    for limit in 300, 0:
+        engine.set(max_detections=limit)
+        assert most_of_a_class() > 2
 
 
 def test_thresholds_replace_those_of_an_exported_nms(tmp_path):

@@ -2,13 +2,16 @@
 
 import json
 import re
+from types import SimpleNamespace
 
+import besra as besra_package
 import numpy as np
 import pytest
 from support.detr import write_detr
 from support.engine import Engine, Model
 from support.library import BesraError, call, constant
 from support.onnx_detectors import PADDLE_CONFIG, yolov8
+from support.onnx_files import model as onnx_model
 from support.onnx_files import node
 from support.places import besra
 
@@ -162,6 +165,39 @@ def test_mmdeploys_pipeline(steps, resize, channels, normalising, pad, tmp_path)
     (tmp_path / "pipeline.json").write_text(json.dumps({"pipeline": {"tasks": tasks}}))
     model = load(tmp_path / "end2end.onnx", yolov8())
     assert_takes(model, resize, channels, normalising, "pipeline.json", pad)
+
+
+def open_sized(folder, steps):
+    """Its depth is how far a pixel lies above the mean of the network's whole input."""
+    tasks = [{"module": "Transform", "transforms": steps}]
+    (folder / "pipeline.json").write_text(json.dumps({"pipeline": {"tasks": tasks}}))
+    nodes = [
+        node("GlobalAveragePool", "input", "mean"),
+        node("Sub", "input mean", "centred"),
+        node("Conv", "centred third", "map"),
+    ]
+    picture = SimpleNamespace(shape=(1, 3, "height", "width"), dtype=np.dtype("f4"))
+    content = onnx_model(
+        nodes, {"input": picture}, "map", {"third": np.full((1, 3, 1, 1), F(1 / 3))}
+    )
+    return load(folder / "end2end.onnx", content, task="depth")
+
+
+@pytest.mark.parametrize("version, size", [("1.3.1", [96, 64]), ("0.14.0", [64, 96])])
+def test_the_order_of_mmdeploys_sides_follows_its_version(tmp_path, version, size):
+    (tmp_path / "deploy.json").write_text(json.dumps({"version": version}))
+    info = open_sized(tmp_path, [RESIZE | {"keep_ratio": False, "size": size}]).info
+    assert (info.width, info.height) == (96, 64)
+
+
+def test_a_picture_that_keeps_its_ratio_is_padded_to_the_divisor(tmp_path):
+    model = open_sized(tmp_path, [RESIZE | {"size": [330, 320]}, DIVISOR])
+    assert (model.info.width, model.info.height) == (352, 256)  # For 640x480.
+    white = np.full((108, 192, 3), 255, "u1")
+    depth = besra_package.Detector(tmp_path / "end2end.onnx", task="depth", device="cpu")(
+        white
+    ).depth
+    assert depth[50, 90] == pytest.approx(255 * (1 - 330 * 186 / (352 * 192)), abs=0.01)
 
 
 def test_another_models_configs_are_not_taken(tmp_path):

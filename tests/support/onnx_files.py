@@ -41,7 +41,9 @@ def node(operator, inputs, outputs, name="", domain="", **attributes):
 
 
 def port(name, like):
-    shape = b"".join(field(1, field(1, size)) for size in like.shape)
+    shape = b"".join(
+        field(1, field(2 if isinstance(size, str) else 1, size)) for size in like.shape
+    )
     kind = field(1, ELEMENTS[like.dtype.name]) + field(2, shape)
     return field(1, name) + field(2, field(1, kind))
 

@@ -172,11 +172,20 @@ static besra_fit detr_fit(const besra_reading *r) {
                : BESRA_ALLOWED;
 }
 
+/* Deformable DETR and DINO sample in their encoders too, and take other pixels than RT-DETR. */
+static bool picks_before_sampling(const besra_graph *graph) {
+    BESRA_EACH_NODE (node, graph) {
+        if (node->op == &besra_op_sample) return false;
+        if (node->op == &besra_op_top_k) return true;
+    }
+    return false;
+}
+
 static besra_fit sigmoid_fit(const besra_reading *r, bool has_patches) {
     queries q;
     if (!find_queries(r, &q)) return BESRA_MISFIT;
     const besra_graph *graph = r->b->graph;
-    return graph_has(graph, &besra_op_top_k) && !r->hints->takes_mask &&
+    return picks_before_sampling(graph) && !r->hints->takes_mask &&
                    starts_with_patches(graph) == has_patches
                ? BESRA_SHOWN
                : BESRA_ALLOWED;

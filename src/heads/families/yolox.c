@@ -1,5 +1,6 @@
 /* YOLOX: centre = (t + cell) * stride and size = exp(t) * stride, with an objectness. */
 #include "heads/family.h"
+#include "heads/filters.h"
 
 enum { MOST_LEVELS = 4 }; /* FCOS has the same parts on five. */
 
@@ -35,14 +36,6 @@ static besra_fit fit(const besra_reading *r) {
                                   parts->boxes.at[0]->output == parts->classes.at[0]->output);
 }
 
-static float filter_length(const besra_value *weights, int64_t filter) {
-    int64_t count = besra_shape_count(&weights->shape) / weights->shape.dims[0];
-    const float *taps = (const float *)weights->constant + filter * count;
-    float squares = 0;
-    for (int64_t i = 0; i < count; i++) squares += taps[i] * taps[i];
-    return sqrtf(squares);
-}
-
 /* The first layer has its batch norm folded in, so its filters shrink as its input grows. For
  * bytes, the median's length was 0.001 to 0.09 in a dozen trained networks. The normalised pixels
  * that YOLOX took until August 2021 make it 58 times as long. */
@@ -58,7 +51,7 @@ static bool may_take_normalised_pixels(const besra_graph *graph) {
         return false;
     int64_t long_count = 0;
     for (int64_t filter = 0; filter < weights->shape.dims[0]; filter++)
-        long_count += filter_length(weights, filter) > longest_for_bytes;
+        long_count += besra_filter_length(weights, filter) > longest_for_bytes;
     return 2 * long_count > weights->shape.dims[0];
 }
 

@@ -14,8 +14,10 @@ static void match(const besra_reading *r, besra_blocks *blocks, besra_parts *par
 
 static besra_fit fit(const besra_reading *r) {
     const besra_parts *parts = besra_match_levels(r, match, 1);
-    if (!parts || !parts->objectness.count) return BESRA_MISFIT;
-    return besra_fit_of(true, parts->boxes.at[0]->output != parts->classes.at[0]->output);
+    if (!parts || !parts->objectness.count || besra_passed(parts->boxes, ~0u)) return BESRA_MISFIT;
+    /* Without the landmarks, it may as well be a YOLOX or an FCOS of one class. */
+    return besra_fit_of(true, parts->extras.count &&
+                                  parts->boxes.at[0]->output != parts->classes.at[0]->output);
 }
 
 static void read_head(const besra_reading *r) {

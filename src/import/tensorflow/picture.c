@@ -65,12 +65,13 @@ typedef struct {
     int rank;
     double scale[3], shift[3];
     tf_picture picture;
+    bool leaves_arithmetic; /* To the network. */
 } progress;
 
 static bool take_arithmetic(tf_translator *t, const tf_node *node, int input, progress *p) {
     int kind = besra_text_choice(node->op, "Mul|RealDiv|Sub|Add|AddV2|BiasAdd");
     bool commutes = kind != 1 && kind != 2;
-    if (kind < 0 || node->input_count != 2 || (input && !commutes) ||
+    if (p->leaves_arithmetic || kind < 0 || node->input_count != 2 || (input && !commutes) ||
         !is_constant(t, node->inputs[!input]))
         return false;
     const besra_value *terms = tf_value(t, node->inputs[!input]);
@@ -246,21 +247,32 @@ static void read_placeholder(tf_translator *t, tf_picture *picture) {
     tf_end(t);
 }
 
-static void set_normalisation(const progress *p, tf_picture *picture) {
-    bool takes_bytes = picture->type == BESRA_U8, scales = false;
-    for (int c = 0; c < 3; c++) {
-        const double large = 50;
-        takes_bytes |= 1 / p->scale[c] > large || fabs(p->shift[c] / p->scale[c]) > large;
-        scales |= p->scale[c] != 1 || p->shift[c] != 0;
+static bool takes_bytes(const progress *p) {
+    const double large = 50;
+    bool is_large = false;
+    for (int c = 0; c < 3; c++)
+        is_large |= 1 / p->scale[c] > large || fabs(p->shift[c] / p->scale[c]) > large;
+    return is_large || p->picture.type == BESRA_U8;
+}
+
+static void take_over(tf_translator *t, tf_picture *picture) {
+    const progress start = {picture->start, 4, {1, 1, 1}, .picture = *picture};
+    progress p = start;
+    follow(t, &p);
+    if (!takes_bytes(&p)) {
+        /* Arithmetic on a picture that may be normalised already is a part of the network. */
+        if (!p.picture.resizes) return;
+        p = start;
+        p.leaves_arithmetic = true;
+        follow(t, &p);
+        if (!p.picture.resizes) return;
     }
-    /* Arithmetic on a picture that may be normalised already is a part of the network. */
-    if (!takes_bytes && !p->picture.resizes) return;
-    *picture = p->picture;
-    picture->start = p->at;
-    picture->takes_bytes = takes_bytes;
-    for (int c = 0; c < 3 && (takes_bytes || scales); c++) {
-        picture->preprocess.std[c] = (float)(1 / p->scale[c]);
-        picture->preprocess.mean[c] = (float)(0 - p->shift[c] / p->scale[c]);
+    *picture = p.picture;
+    picture->start = p.at;
+    picture->takes_bytes = takes_bytes(&p);
+    for (int c = 0; c < 3 && picture->takes_bytes; c++) {
+        picture->preprocess.std[c] = (float)(1 / p.scale[c]);
+        picture->preprocess.mean[c] = (float)(0 - p.shift[c] / p.scale[c]);
     }
 }
 
@@ -287,9 +299,7 @@ void tf_read_picture(tf_translator *t, const besra_settings *settings, tf_pictur
                                              {127.5f, 127.5f, 127.5f},
                                              {127.5f, 127.5f, 127.5f},
                                              BESRA_PAD_WITH_MEAN};
-    progress p = {picture->start, 4, {1, 1, 1}, .picture = *picture};
-    follow(t, &p);
-    set_normalisation(&p, picture);
+    take_over(t, picture);
     set_size(t->b, settings, picture);
     /* Anchors and the window of NMS may read the shape of any tensor on the way. */
     const int64_t dims[] = {1, picture->height, picture->width, picture->dims[3]};

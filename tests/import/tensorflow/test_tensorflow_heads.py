@@ -95,6 +95,22 @@ def test_a_letterbox_in_the_loop(aligned, tmp_path):
     assert_finds(Engine(model).detect(PICTURE)[0], wanted)
 
 
+def test_slight_arithmetic_after_a_resize_stays_in_the_network(tmp_path):
+    ssd = Ssd(clips_first=False)
+    g = ssd.g
+
+    def preprocess():
+        picture = g.placeholder(PICTURE[None] / np.float32(255), dims=(-1, -1, -1, 3))
+        x = g.add("ResizeBilinear", picture, (HEIGHT, WIDTH))
+        x.value = resized(picture.value, HEIGHT, WIDTH)
+        return g.combine("Sub", g.combine("Mul", x, 2.0), 1.0)
+
+    ssd.preprocess = preprocess
+    unit = {"mean": np.zeros(3, "f4"), "std": np.full(3, 255, "f4")}
+    model = Model(ssd.frozen().save(tmp_path / "ssd.pb"), **unit)
+    assert_finds(Engine(model).detect(PICTURE)[0], np.array(ssd.expected()))
+
+
 def test_run_gives_the_outputs_of_the_graph(device, tmp_path):
     ssd, pictures = Ssd(total=60, threshold=0.42), np.stack([PICTURE[::-1], PICTURE])
     model = Model(ssd.frozen().save(tmp_path / "ssd.pb"))
