@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypedDict
@@ -43,10 +44,21 @@ _painter = _Painter()
 
 
 def _ids_of(word: int | str, names: tuple[str, ...]) -> list[int]:
+    if isinstance(word, (bool, np.bool_)):
+        return []
     if not isinstance(word, str):
         class_id = whole("a class", word)
         return [class_id] if class_id < len(names) or not names else []
     return [i for i, name in enumerate(names) if name.lower() == word.lower()]
+
+
+def _require_detected(result: Result, ids: list[int]) -> None:
+    kept = (result._options or {}).get("classes")
+    if kept and (missing := set(ids) - set(np.frombuffer(kept, np.int32).tolist())):
+        raise ArgumentError(
+            f"{result._label(min(missing))!r} cannot be blurred, because it is not detected; add "
+            "it to classes"
+        )
 
 
 def _blur(result: Result, pixels: NDArray[np.uint8], classes: Classes) -> None:
@@ -63,6 +75,11 @@ def _blur(result: Result, pixels: NDArray[np.uint8], classes: Classes) -> None:
         if not (found := _ids_of(word, result._model.names)):
             raise ArgumentError(f"blur has {word!r}; expected one of the model's classes, or 'all'")
         ids += found
+    _require_detected(result, ids)
+    if (detected := result._detected_class_ids) is not None:
+        # A vote must not take a detection out of the classes that are hidden.
+        result = copy.copy(result)
+        result.class_ids = np.where(np.isin(detected, ids), detected, result.class_ids)
     _native.record_blur(record_of(result), pixels, np.array(ids, np.int32).tobytes())
 
 

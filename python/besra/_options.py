@@ -95,4 +95,7 @@ class Options(NamedTuple):
         return {"region_x": x1, "region_y": y1, "region_width": x2 - x1, "region_height": y2 - y1}
 
     def for_drawing(self) -> dict[str, Any]:
-        return self.frame | {"sample_range": self.sample_range}
+        return self.frame | {
+            "sample_range": self.sample_range,
+            "classes": self.selection.get("classes"),
+        }

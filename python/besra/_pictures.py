@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -95,8 +96,10 @@ def _deep_file_of(image: Any) -> bytes | None:
     tiles = getattr(image, "tile", None)
     if not tiles or ";16" not in str(tiles[0][3]) or getattr(image, "n_frames", 1) > 1:
         return None
-    if image.format not in ("PNG", "TIFF") or not image.fp:
+    if image.format not in ("PNG", "TIFF"):
         return None
+    if not image.fp or image.fp.closed:
+        return Path(os.fsdecode(image.filename)).read_bytes() if image.filename else None
     position = image.fp.tell()
     image.fp.seek(0)
     content: bytes = image.fp.read()
@@ -112,7 +115,9 @@ def _from_pil(image: Any, sample_range: bytes | None) -> Any:
     is_deep = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PNG")
     if image.mode in ("I", "F") and not is_deep:
         raise ArgumentError(f"a PIL image has the mode {image.mode}; scale it to 8 bits first")
-    if image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
+    if image.format == "TIFF":
+        image.load()  # Which turns it upright, though not every version then drops the tag.
+    elif image.getexif().get(_EXIF_ORIENTATION, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if is_deep:
         return _from_samples(np.asarray(image).astype(np.uint16)[..., None], sample_range)

@@ -16,6 +16,20 @@ if TYPE_CHECKING:
 ROW_SHAPES = {"oriented_boxes": (5,), "boxes_3d": (7,), "corners_3d": (8, 2)}
 MAP_TYPES = {"class_map": np.uint8, "depth": np.float32, "alpha": np.uint8}
 
+# As besra_track.
+TRACK = np.dtype(
+    [
+        ("id", np.int64),
+        ("box", np.float32, 4),
+        ("velocity", np.float32, 2),
+        ("score", np.float32),
+        ("class_id", np.int32),
+        ("detection", np.int64),
+        ("first_seen", np.float64),
+        ("last_seen", np.float64),
+    ]
+)
+
 
 def _mask_fields(result: Result) -> dict[str, Any]:
     masks = result.masks if isinstance(result.masks, Masks) else Masks.from_array(result.masks)

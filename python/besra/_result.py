@@ -15,14 +15,24 @@ from ._arguments import FILES, File, encoded
 from ._errors import ArgumentError, BesraError, FileError, printable
 from ._masks import Masks
 from ._pictures import rgb_of, shown
-from ._record import MAP_TYPES, ROW_SHAPES, record_of
+from ._record import MAP_TYPES, ROW_SHAPES, TRACK, record_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Unpack
 
 _SHOWN_DETECTIONS = _BEST_CLASSES = 5
-_COLUMNS = ("boxes", "scores", "class_ids", "keypoints", "masks", "track_ids", *ROW_SHAPES)
+_COLUMNS = (
+    "boxes",
+    "scores",
+    "class_ids",
+    "keypoints",
+    "masks",
+    "track_ids",
+    "motions",
+    "_detected_class_ids",
+    *ROW_SHAPES,
+)
 _FLOAT32_KEYS = ("detections", "classes", "depth", "foreground")
 _NATIVE_MEMBERS = [name for name in vars(_native.Detections) if not name.startswith("__")]
 
@@ -79,10 +89,11 @@ class Result(_native.Detections):
     oriented_boxes: NDArray[np.float32] | None = None
     """[N,5] of the centre's x and y, width, height, and radians clockwise on screen."""
     boxes_3d: NDArray[np.float32] | None = None
-    motions: NDArray[np.float32] | None = None
     """[N,7] of height, width, length, the bottom face's x, y and z, and yaw, as in KITTI."""
     corners_3d: NDArray[np.float32] | None = None
     """[N,8,2]: those boxes' corners in the picture."""
+    motions: NDArray[np.float32] | None = None
+    """[N,6], of CenterTrack: x and y now, x and y in the previous frame, and width and height."""
     track_ids: NDArray[np.int64] | None = None
     """[N], when tracking. 0 is an object that has no track yet."""
     class_scores: NDArray[np.float32] | None = None
@@ -111,6 +122,7 @@ class Result(_native.Detections):
     _mask_windows: NDArray[np.int64] | None = None
     _mask_bits: NDArray[np.uint8] = np.zeros(0, np.uint8)
     _second: list[Result] | None = None
+    _detected_class_ids: NDArray[Any] | None = None  # Before the tracks' votes.
     # Fields of a besra_record, and each place's name and points.
     _tracking: tuple[dict[str, Any], list[tuple[bytes, bytes]]] | None = None
 
@@ -126,7 +138,8 @@ class Result(_native.Detections):
         """What a second model found in each detection, in the whole picture's pixels."""
         for one in self._second or ():
             one._model = ModelFacts(self._model.second_names, self._model.files)
-            one._picture, one._options, one.source = self._picture, self._options, self.source
+            one._picture, one.source = self._picture, self.source
+            one._options = (self._options or {}) | {"classes": None}
         return self._second
 
     @property
@@ -160,6 +173,23 @@ class Result(_native.Detections):
         """The totals so far for each place and class, as in jsonl."""
         return list(self._tracking_line(is_end=True).get("counts", ()))
 
+    def _tracks(self) -> NDArray[np.void]:
+        return np.frombuffer(self._tracking and self._tracking[0]["tracks"] or b"", TRACK)
+
+    def _take_voted_classes(self) -> None:
+        if self._tracking:
+            tracks = self._tracks()
+            seen = tracks[tracks["detection"].astype(np.int64) >= 0]
+            self._detected_class_ids, self.class_ids = self.class_ids, self.class_ids.copy()
+            self.class_ids[seen["detection"]] = seen["class_id"]
+
+    def _tracks_of_rows(self, rows: NDArray[np.int64]) -> bytes:
+        """A track whose detection is left out gets a row past the end."""
+        new_rows = {-1: -1} | {row: i for i, row in enumerate(rows.tolist())}
+        tracks = self._tracks().copy()
+        tracks["detection"] = [new_rows.get(row, len(rows)) for row in tracks["detection"].tolist()]
+        return tracks.tobytes()
+
     def _tracking_line(self, is_end: bool) -> dict[str, Any]:
         if not self._tracking or not self._tracking[1]:
             return {}
@@ -186,6 +216,9 @@ class Result(_native.Detections):
                 setattr(part, name, column[chosen])
         if self.second is not None:
             part.second = [self.second[index] for index in chosen.tolist()]
+        if self._tracking:
+            fields, places = self._tracking
+            part._tracking = fields | {"tracks": self._tracks_of_rows(chosen)}, places
         return part
 
     def __repr__(self) -> str:

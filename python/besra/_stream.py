@@ -6,9 +6,10 @@ list, what is pushed into it, and what is detected at once because nothing could
 from __future__ import annotations
 
 import contextlib
+import operator
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Union
 
 from . import _native
@@ -97,10 +98,10 @@ class Stream:
     def _of_each(
         self, sources: Iterable[Any], paths_are_pictures: bool
     ) -> Generator[Outcome, None, None]:
-        # An iterator, such as a camera, may refill one buffer, and may be slow to give the next.
-        may_refill = not isinstance(sources, Sized)
+        # A camera or a video reader may refill one buffer, and may be slow to give the next.
+        may_refill = not isinstance(sources, (list, tuple)) and not hasattr(sources, "__dlpack__")
         overlaps = not may_refill or self._engines.info["batch"] * len(self._engines.devices) > 1
-        self._tally.total = len(sources) if isinstance(sources, Sized) else 0
+        self._tally.total = operator.length_hint(sources)
         with self._closer:
             for source in sources:
                 is_path = isinstance(source, FILES)
@@ -238,6 +239,6 @@ class Stream:
             result.frame, result.time = item["frame"], item["time"]
         if item["is_live"]:
             result.received, result.dropped = item["received"], item["dropped"]
-        return with_origin(
-            result, picture, {"sample_range": self._options.sample_range}, self._model
-        )
+        result._take_voted_classes()
+        drawing = {name: self._drawing[name] for name in ("sample_range", "classes")}
+        return with_origin(result, picture, drawing, self._model)

@@ -22,20 +22,6 @@ Places = Mapping[str, "ArrayLike"]
 Anchor = Literal["bottom", "centre"]
 TrackerOptions = tuple[dict[str, Any], list[tuple[bytes, bytes]]]
 
-# As besra_track.
-_TRACK = np.dtype(
-    [
-        ("id", np.int64),
-        ("box", np.float32, 4),
-        ("velocity", np.float32, 2),
-        ("score", np.float32),
-        ("class_id", np.int32),
-        ("detection", np.int64),
-        ("first_seen", np.float64),
-        ("last_seen", np.float64),
-    ]
-)
-
 
 def tracker_options(
     places: Places | None, anchor: Anchor | None, lost_seconds: float | None
@@ -46,7 +32,8 @@ def tracker_options(
         (encoded(name), floats(name, points, -1, 2).tobytes())
         for name, points in (places or {}).items()
     ]
-    return {"anchor": anchor, "lost_seconds": lost_seconds}, listed
+    # A result takes the votes itself, since blurring needs the detected classes too.
+    return {"anchor": anchor, "lost_seconds": lost_seconds, "keeps_classes": 1}, listed
 
 
 class Tracker:
@@ -124,10 +111,8 @@ class Tracker:
             camera_motion=camera_motion,
             picture=picture,
         )
-        seen = self._seen()
-        tracked.class_ids = result.class_ids.copy()
-        tracked.class_ids[seen["detection"]] = seen["class_id"]
         tracked.time, tracked._tracking = time, self._state._tracking
+        tracked._take_voted_classes()
         return tracked
 
     def finish(self) -> None:
@@ -141,8 +126,7 @@ class Tracker:
 
         A track that was missed has a predicted box, and -1 for its detection.
         """
-        assert self._state._tracking
-        return np.frombuffer(self._state._tracking[0]["tracks"] or b"", _TRACK)
+        return self._state._tracks()
 
     @property
     def events(self) -> list[dict[str, Any]]:

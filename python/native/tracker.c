@@ -9,8 +9,11 @@ static const choice anchors[] = {
     {"bottom", BESRA_ANCHOR_BOTTOM}, {"centre", BESRA_ANCHOR_CENTRE}, {0}};
 
 #define STRUCT besra_tracker_options
-static const field option_fields[] = {
-    NAMED("conf", score_threshold), FIELD(lost_seconds), CHOICE(anchor, anchors), {0}};
+static const field option_fields[] = {NAMED("conf", score_threshold),
+                                      FIELD(lost_seconds),
+                                      CHOICE(anchor, anchors),
+                                      FIELD(keeps_classes),
+                                      {0}};
 #undef STRUCT
 
 #define STRUCT besra_track_step

@@ -102,6 +102,14 @@ def test_a_pil_image_gives_what_its_file_does(detector, data, name):
     assert isinstance(outcome(path, sample_range="auto"), bytes)
 
 
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_pil_tiff_is_turned_once(detector, tmp_path, orientation):
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 64, 3), "u1")
+    Image.fromarray(pixels).save(tmp_path / "a.tif", tiffinfo={0x0112: orientation})
+    upright = seen_in(detector, tmp_path / "a.tif")
+    assert np.array_equal(seen_in(detector, Image.open(tmp_path / "a.tif")), upright)
+
+
 @pytest.mark.parametrize(
     "form", ["http://user:{}@{}/a.jpg", "rtsp://{1}/live?jwt={0}", "user:{}@{}/live"]
 )

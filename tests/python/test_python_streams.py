@@ -68,6 +68,15 @@ def test_a_camera_may_reuse_its_buffer(spotter):
     detector = besra.Detector(spotter, device="cpu", batch=4)
     results = detector.stream(camera(numbered_picture(0)))
     assert [number_of(one.to_dict()) for one in results] == list(range(10))
+
+    class Reader:
+        def __len__(self):
+            return 10
+
+        def __iter__(self):
+            return camera(numbered_picture(0))
+
+    assert [number_of(one.to_dict()) for one in detector.stream(Reader())] == list(range(10))
     stacked = np.stack([numbered_picture(number) for number in range(5)])
     assert [number_of(one.to_dict()) for one in detector(stacked)] == list(range(5))
 

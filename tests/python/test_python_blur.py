@@ -1,0 +1,51 @@
+"""What a result hides when it is drawn with blur."""
+
+import besra
+import numpy as np
+import pytest
+from support import models
+
+SIDE = 40
+NOISE = np.random.default_rng(0).integers(0, 60, (160, 320, 1), "u1")
+RED, BLUE = 0, 2
+
+
+def spotted(*spots):
+    picture = models.spotted(320, 160, *spots, cell=(SIDE, SIDE))
+    picture = np.where(picture.any(2, keepdims=True), picture, NOISE)
+    picture[:, SIDE // 2 :: SIDE] = 255
+    return picture
+
+
+def is_hidden(result, box, **options):
+    x1, y1, x2, y2 = box.astype(int)
+    pixels = np.asarray(result.plot(draw=False, **options))[y1:y2, x1:x2]
+    return np.abs(np.diff(pixels.astype(int), axis=1)).max() < 60
+
+
+@pytest.fixture
+def detector(spotter):
+    return besra.Detector(spotter, device="cpu")
+
+
+def test_a_vote_does_not_uncover_a_detection(detector):
+    tracker = besra.Tracker()
+    for frame in range(6):
+        found = detector(spotted((1, 1, models.RED)))
+        found.class_ids[:] = RED if frame == 5 else BLUE
+        tracked = tracker.track(found, frame / 25)
+    assert tracked.class_ids.tolist() == [BLUE]
+    assert is_hidden(tracked, found.boxes[0], blur=RED)
+    assert is_hidden(tracked[:1], found.boxes[0], blur=RED)
+    assert not is_hidden(tracked, found.boxes[0], blur=1)
+
+
+def test_a_class_that_is_not_detected_is_refused(detector):
+    result = detector(spotted((1, 1, models.RED)), classes=[BLUE])
+    with pytest.raises(besra.ArgumentError, match="cannot be blurred, because it is not detected"):
+        result.plot(blur=RED)
+
+
+def test_true_is_no_class(detector):
+    with pytest.raises(besra.ArgumentError, match="blur has True"):
+        detector(spotted()).plot(blur=True)
