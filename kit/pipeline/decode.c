@@ -58,7 +58,8 @@ static besra_status convert(const pipeline_ring *ring, pipeline_slot *slot,
     if (media_video_frame_is_empty(&work->video_frame))
         return besra_picture_decode(work->encoded.data, work->encoded.size, &ring->picture_options,
                                     &slot->picture, error);
-    return media_video_frame_to_rgb(converter, &work->video_frame, &slot->picture, error);
+    return media_video_frame_to_rgb(converter, &work->video_frame, &ring->picture_options,
+                                    &slot->picture, error);
 }
 
 /* The engine gets YUV even if the caller needs RGB too, so that the results are the same. */
@@ -98,8 +99,8 @@ static void view_previous_frame(pipeline_ring *ring, pipeline_slot *slot,
     work->frame.previous = &slot->previous;
     if (media_video_frame_as_nv12(&work->previous_frame, &slot->previous)) return;
     besra_error error;
-    besra_status status =
-        media_video_frame_to_rgb(converter, &work->previous_frame, &slot->previous_picture, &error);
+    besra_status status = media_video_frame_to_rgb(
+        converter, &work->previous_frame, &ring->picture_options, &slot->previous_picture, &error);
     besra_picture_get_frame(&slot->previous_picture, &slot->previous, sizeof slot->previous);
     if (status != BESRA_OK) pipeline_work_fail(ring, work, status, error.message);
 }

@@ -73,7 +73,7 @@ static void feed_video(feeder *f, const besra_source *source) {
     } else if (source->kind == BESRA_SOURCE_VIDEO) {
         pipeline_turn_take(ring, tag, ring->files_at_once);
         pipeline_stream_start(feed, &f->streams);
-    } else if (kit_address_has_scheme(source->path, "http|https")) {
+    } else if (kit_address_has_scheme(source->path, "http|https|ftp")) {
         feed->may_be_file = true;
         pipeline_turn_take(ring, tag, PIPELINE_MAX_TURNS);
         pipeline_stream_start(feed, &f->streams);

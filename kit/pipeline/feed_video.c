@@ -140,5 +140,8 @@ void pipeline_video_feed_all(pipeline_video_feed *feed) {
     besra_error error;
     while (pipeline_video_feed_read(feed, &work, &status, &error))
         if (!pipeline_video_feed_add(feed, &work)) break;
+    if (status == BESRA_OK && feed->frames_fed &&
+        feed->frames_fed == feed->ring->options.max_frames)
+        status = media_video_check_so_far(feed->video, &error);
     pipeline_video_feed_end(feed, status, &error);
 }

@@ -26,7 +26,7 @@ typedef struct {
      * authorities. Or a PEM file with a certificate to trust, such as a camera's own; or "any". */
     const char *tls_trust;
     const besra_observer *observer; /* It is copied. Only its `cancel` is used. */
-    const char *sample_range; /* For the pages of a picture file, as in besra_picture_options. */
+    const char *sample_range; /* For pages, and deep grey or RGB, as in besra_picture_options. */
 } besra_video_options;
 
 BESRA_API void besra_video_options_init(besra_video_options *options, size_t size);

@@ -1,10 +1,13 @@
 #include "media/pictures/containers.h"
 
+#include <math.h>
+
 #include "base/portable.h"
 
 /* ---- JPEG: ITU-T T.81, annex B --------------------------------------------------------------- */
 
-enum { FIRST_RESTART = 0xd0, LAST_RESTART = 0xd7, END_OF_IMAGE = 0xd9, APP2 = 0xe2 };
+enum { FIRST_FRAME = 0xc0, HUFFMAN_TABLES = 0xc4, CONDITIONS = 0xcc, LAST_FRAME = 0xcf };
+enum { FIRST_RESTART = 0xd0, LAST_RESTART = 0xd7, END_OF_IMAGE = 0xd9, APP1 = 0xe1, APP2 = 0xe2 };
 
 /* The place of the next marker's code, past any coded data; or the file's size. */
 static size_t next_marker(besra_bytes file, size_t at) {
@@ -18,12 +21,74 @@ static size_t next_marker(besra_bytes file, size_t at) {
     return file.size;
 }
 
+typedef struct {
+    size_t end; /* Past its end marker; 0 if it has none. */
+    double width, height;
+    uint32_t attachments; /* The pictures after it that it lists, such as depth and gain maps. */
+} jpeg_outline;
+
+static const uint8_t *find_in(besra_bytes bytes, const char *text, size_t size) {
+    return memmem(bytes.data, bytes.size, text, size);
+}
+
+/* By the tag NumberOfImages of CIPA's Multi-Picture Format, in either byte order. */
+static uint32_t count_listed(besra_bytes segment) {
+    enum { TAG_SIZE = 8 };
+    const uint8_t *big = find_in(segment, "\xb0\x01\0\x04\0\0\0\x01", TAG_SIZE);
+    const uint8_t *little = find_in(segment, "\x01\xb0\x04\0\x01\0\0\0", TAG_SIZE);
+    if (big) return media_big_endian_at(segment, (size_t)(big - segment.data) + TAG_SIZE, 4) - 1;
+    if (!little) return UINT32_MAX;
+    return media_little_endian_at(segment, (size_t)(little - segment.data) + TAG_SIZE, 4) - 1;
+}
+
+/* The segment starts with its length. */
+static void read_segment(uint8_t code, besra_bytes segment, jpeg_outline *outline) {
+    enum { HEIGHT = 3, WIDTH = 5, NAME = 2 };
+    static const char google_directory[] = "Container:Directory";
+    if (code >= FIRST_FRAME && code <= LAST_FRAME && code != HUFFMAN_TABLES && code != CONDITIONS) {
+        outline->height = media_big_endian_at(segment, HEIGHT, 2);
+        outline->width = media_big_endian_at(segment, WIDTH, 2);
+    }
+    if (code == APP2 && media_text_at(segment, NAME, "MPF"))
+        outline->attachments = count_listed(segment);
+    if (code == APP1 && find_in(segment, google_directory, strlen(google_directory)))
+        outline->attachments = UINT32_MAX;
+}
+
+static jpeg_outline outline_at(besra_bytes file, size_t start) {
+    jpeg_outline outline = {0};
+    for (size_t at = next_marker(file, start + 2); at < file.size && !outline.end;) {
+        size_t length = BESRA_MIN(media_big_endian_at(file, at + 1, 2), file.size - at - 1);
+        if (file.data[at] == END_OF_IMAGE) outline.end = at + 1;
+        read_segment(file.data[at], (besra_bytes){file.data + at + 1, length}, &outline);
+        at = outline.end ? at : next_marker(file, at + 1 + length);
+    }
+    return outline;
+}
+
+/* One of another shape has bars, and is far smaller. */
+static bool is_preview(jpeg_outline other, jpeg_outline photo) {
+    const double largest_with_bars = 0.25;
+    const double rounding = 0.02;
+    double share = other.width * other.height / (photo.width * photo.height);
+    double stretch = other.width * photo.height / (other.height * photo.width);
+    return share <= largest_with_bars || (share < 1 && fabs(stretch - 1) < rounding);
+}
+
+size_t media_past_padding(besra_bytes file, size_t at) {
+    while (at < file.size && strchr("\r\n", file.data[at])) at++; /* It finds zeros too. */
+    return at;
+}
+
 bool media_jpeg_is_stream(besra_bytes file) {
-    for (size_t at = next_marker(file, 2); at < file.size;) {
-        if (file.data[at] == END_OF_IMAGE) return media_text_at(file, at + 1, "\xff\xd8\xff");
-        /* The pictures after a photo in CIPA's Multi-Picture Format are its depth or gain maps. */
-        if (file.data[at] == APP2 && media_text_at(file, at + 3, "MPF")) return false;
-        at = next_marker(file, at + 1 + media_big_endian_at(file, at + 1, 2));
+    jpeg_outline first = outline_at(file, 0);
+    size_t end = first.end;
+    for (uint32_t count = 1; end; count++) {
+        size_t start = media_past_padding(file, end);
+        if (!media_text_at(file, start, "\xff\xd8\xff")) break;
+        jpeg_outline next = outline_at(file, start);
+        if (count > first.attachments && !is_preview(next, first)) return true;
+        end = next.end;
     }
     return false;
 }
@@ -53,12 +118,15 @@ bool media_png_reaches_pixels(besra_bytes start) {
     return find_png_chunk(start, "IDAT", "IDAT") < start.size;
 }
 
+size_t media_png_length(besra_bytes file) {
+    return find_png_chunk(file, "IEND", "IEND") + CHUNK_HEADER + PNG_CHECKSUM;
+}
+
 bool media_png_is_animation(besra_bytes file) {
     uint32_t frame_count = media_big_endian_at(media_png_chunk(file, "acTL"), 0, 4);
     /* Without an fcTL before it, the ordinary picture is a stand-in, and no frame. */
     if (frame_count > 1 || (frame_count == 1 && !media_png_chunk(file, "fcTL").size)) return true;
-    size_t end = find_png_chunk(file, "IEND", "IEND") + CHUNK_HEADER + PNG_CHECKSUM;
-    return media_text_at(file, end, "\x89PNG");
+    return media_text_at(file, media_png_length(file), "\x89PNG");
 }
 
 besra_bytes media_webp_chunk(besra_bytes file, const char *type) {
@@ -76,6 +144,14 @@ bool media_webp_is_animation(besra_bytes file) {
     enum { ANIMATION_FLAG = 2 };
     return media_little_endian_at(media_webp_chunk(file, "VP8X"), 0, 1) & ANIMATION_FLAG;
 }
+
+size_t media_webp_length(besra_bytes file) {
+    return CHUNK_HEADER + (size_t)media_little_endian_at(file, 4, 4);
+}
+
+/* ---- BMP ------------------------------------------------------------------------------------- */
+
+size_t media_bmp_length(besra_bytes file) { return media_little_endian_at(file, 2, 4); }
 
 /* ---- GIF89a ---------------------------------------------------------------------------------- */
 

@@ -6,6 +6,14 @@
 
 /* Each takes a file of its own format, or the start of one. */
 bool media_jpeg_is_stream(besra_bytes file);
+
+/* Where the first picture of a file ends, by its own account. */
+size_t media_png_length(besra_bytes file);
+size_t media_webp_length(besra_bytes file);
+size_t media_bmp_length(besra_bytes file);
+/* Cameras put zeros or line ends between their frames. */
+size_t media_past_padding(besra_bytes file, size_t at);
+
 bool media_png_is_animation(besra_bytes file);
 bool media_webp_is_animation(besra_bytes file);
 bool media_gif_is_animation(besra_bytes file);

@@ -12,6 +12,7 @@
 /* Most photos fit in the first, and the second holds all that most files put before their pixels.
  */
 enum { FIRST_READ = 1 << 20, HEADER_READ = 1 << 14 };
+enum { FIRST_FRAME_READ = 1 << 26 }; /* It holds a frame of any Motion JPEG. */
 
 typedef struct {
     int file;
@@ -77,10 +78,12 @@ besra_status media_picture_read_bytes(const char *path, uint8_t **data, size_t *
     return status;
 }
 
+static bool is_jpeg(besra_bytes start) { return media_text_at(start, 0, "\xff\xd8\xff"); }
+
 /* Whether the rest of the file need not be read to tell a picture from an animation. PNGs back to
  * back are then taken for one, which besra_picture_decode refuses. */
 static bool settles_content(besra_bytes start) {
-    return is_no_picture(start) || media_text_at(start, 0, "RIFF") ||
+    return is_no_picture(start) || is_jpeg(start) || media_text_at(start, 0, "RIFF") ||
            media_text_at(start, 0, "BM") ||
            (media_text_at(start, 0, "\x89PNG") && media_png_reaches_pixels(start));
 }
@@ -89,6 +92,10 @@ besra_content besra_picture_recognise_file(const char *path) {
     if (!path) return BESRA_CONTENT_OTHER;
     reading r;
     read_path(path, HEADER_READ, settles_content, &r, NULL);
+    if (is_jpeg(bytes_of(&r)) && !r.has_ended) {
+        free(r.data);
+        read_path(path, FIRST_FRAME_READ, is_jpeg, &r, NULL);
+    }
     besra_content content = besra_picture_recognise(r.data, r.size);
     free(r.data);
     return content;
@@ -110,8 +117,7 @@ besra_status besra_picture_read(const char *path, const besra_picture_options *o
 static besra_status measure(besra_bytes file, uint32_t *width, uint32_t *height,
                             besra_error *error) {
 #ifdef MEDIA_HAS_JPEG
-    if (media_text_at(file, 0, "\xff\xd8\xff"))
-        return media_jpeg_measure(file, width, height, error);
+    if (is_jpeg(file)) return media_jpeg_measure(file, width, height, error);
 #endif
     /* Any range will do for the size. */
     besra_picture_options options = {.struct_size = sizeof options, .sample_range = "0,1"};

@@ -11,6 +11,7 @@ typedef struct {
     const char *package; /* What a build needs to read it. NULL for a format that is never read. */
     bool (*is_animation)(besra_bytes file);
     bool may_be_followed; /* By attachments of its kind, which its decoder tells from frames. */
+    size_t (*length)(besra_bytes file);
     media_decoder *decode;
     const media_page_reader *pages; /* Without `decode`, it reads single pictures too. */
     media_encoder *encode;
@@ -47,6 +48,7 @@ static const picture_format formats[] = {
     [PNG] = {.name = "PNG",
              .package = "libpng-dev",
              .is_animation = media_png_is_animation,
+             .length = media_png_length,
 #ifdef MEDIA_HAS_PNG
              .decode = media_decode_png,
              .encode = media_encode_png
@@ -55,6 +57,7 @@ static const picture_format formats[] = {
     [WEBP] = {.name = "WebP",
               .package = "libwebp-dev",
               .is_animation = media_webp_is_animation,
+              .length = media_webp_length,
 #ifdef MEDIA_HAS_WEBP
               .decode = media_decode_webp,
               .pages = &media_webp_frames
@@ -75,6 +78,7 @@ static const picture_format formats[] = {
     },
     [BMP] = {.name = "BMP",
              .package = "libavcodec-dev",
+             .length = media_bmp_length,
 #ifdef MEDIA_HAS_AVCODEC
              .decode = media_decode_bmp
 #endif
@@ -267,6 +271,11 @@ static besra_status refuse_animation(const picture_format *format, besra_error *
                       format->name);
 }
 
+static bool is_followed(const picture_format *format, besra_bytes file) {
+    size_t end = format->length ? format->length(file) : 0;
+    return end && end < file.size && recognise((besra_bytes){file.data + end, file.size - end});
+}
+
 static besra_status decode_only_page(const picture_format *format, besra_bytes file,
                                      const besra_picture_options *options, besra_picture *picture,
                                      besra_error *error) {
@@ -292,6 +301,9 @@ besra_status besra_picture_decode(const void *data, size_t size,
     BESRA_TRY(find_readable(file, &format, error));
     if (format->is_animation && !format->may_be_followed && format->is_animation(file))
         return refuse_animation(format, error);
+    if (is_followed(format, file))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "holds another picture after its first; give each a file of its own");
     if (!format->decode) return decode_only_page(format, file, options, picture, error);
     besra_status status = format->decode(file, &range, picture, error);
     if (status != BESRA_OK) besra_picture_free(picture);

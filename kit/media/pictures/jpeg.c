@@ -269,27 +269,23 @@ static besra_status check_coded_data(decoder *d) {
     return damaged(d);
 }
 
-/* What follows at the same size is the next frame. At another, it is a preview or a depth map. */
-static bool has_more_frames(const decoder *d, size_t end) {
-    if (!media_text_at(d->file, end, "\xff\xd8\xff") || !media_jpeg_is_stream(d->file))
-        return false;
-    decoder next;
-    bool is_alike = read_header(&next, (besra_bytes){d->file.data + end, d->file.size - end},
-                                NULL) == BESRA_OK &&
-                    next.jpeg.image_width == d->jpeg.image_width &&
-                    next.jpeg.image_height == d->jpeg.image_height;
-    jpeg_destroy_decompress(&next.jpeg);
-    return is_alike;
+static besra_status check_nothing_follows(besra_bytes file, size_t end, besra_error *error) {
+    size_t next = media_past_padding(file, end);
+    if (media_text_at(file, next, "\xff\xd8\xff") && media_jpeg_is_stream(file))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "holds several frames, where one JPEG picture was expected; name it "
+                          ".mjpeg, to have it read as a video");
+    if (media_text_at(file, next, "\x89PNG"))
+        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
+                          "holds a PNG after its JPEG picture; give each a file of its own");
+    return BESRA_OK;
 }
 
 static besra_status decode(decoder *d, besra_picture *picture, besra_error *error) {
     BESRA_TRY(media_picture_allocate(picture, d->jpeg.image_width, d->jpeg.image_height, error));
     BESRA_TRY(read_rows(d, picture));
     BESRA_TRY(check_coded_data(d));
-    if (has_more_frames(d, position_of(d)))
-        return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
-                          "holds several frames, where one JPEG picture was expected; name it "
-                          ".mjpeg, to have it read as a video");
+    BESRA_TRY(check_nothing_follows(d->file, position_of(d), error));
     BESRA_TRY(media_apply_transfer(picture, d->transfer, error));
     return media_turn_upright(picture, d->orientation, error);
 }
@@ -345,7 +341,7 @@ bool media_jpeg_is_plain(besra_bytes *file, size_t max_pixels, uint32_t *width, 
                     (size_t)d.jpeg.image_width * d.jpeg.image_height <= max_pixels &&
                     describe_scan(&d, &scan) &&
                     media_jpeg_check_scan(&scan, &scan_size) == MEDIA_SCAN_EXACT &&
-                    !has_more_frames(&d, d.scan_start + scan_size);
+                    check_nothing_follows(*file, d.scan_start + scan_size, NULL) == BESRA_OK;
     if (is_plain) file->size = d.scan_start + scan_size;
     *width = d.jpeg.image_width;
     *height = d.jpeg.image_height;

@@ -1,5 +1,6 @@
 /* From samples of any depth, with or without alpha, to the 8-bit RGB that a viewer shows. Every
  * format comes through here, so that the range and alpha are decided once. */
+#include <float.h>
 #include <stdlib.h>
 
 #include "base/portable.h"
@@ -21,6 +22,9 @@ static const double ASSUMED_SLIVER = 1.0 / 8;
 static const double ASSUMED_DARK = 1.0 / 4;
 /* Floating-point samples overshoot 0..1 a little after filtering. */
 static const double OVERSHOOT = 0.25;
+/* Rasters mark a missing value with a number near the largest float, of either sign. */
+static const float MISSING_SAMPLE = 1e30f;
+static const uint32_t SIGN_BIT = 1u << 31;
 
 void besra_picture_options_init(besra_picture_options *options, size_t size) {
     besra_sized_init(options, size, &(besra_picture_options){0}, sizeof *options);
@@ -275,26 +279,78 @@ static bool is_alpha(const besra_samples *layout, size_t index) {
     return has_alpha(layout) && index % layout->channels == layout->channels - 1;
 }
 
-static media_range finite_extent(const besra_samples *layout) {
+/* The upper 16 bits of a float, as a number that grows with it. */
+static uint32_t bin_of(float sample) {
+    uint32_t bits;
+    memcpy(&bits, &sample, sizeof bits);
+    return (bits & SIGN_BIT ? ~bits : bits | SIGN_BIT) >> 16;
+}
+
+static double start_of_bin(uint32_t bin) {
+    uint32_t ordered = bin << 16;
+    uint32_t bits = ordered & SIGN_BIT ? ordered ^ SIGN_BIT : ~ordered;
+    float sample;
+    memcpy(&sample, &bits, sizeof sample);
+    return sample;
+}
+
+/* Returns the least and the greatest sample that is not missing. */
+static media_range count_reals(const besra_samples *layout, uint32_t *histogram) {
     media_range extent = {.black = INFINITY, .white = -INFINITY};
     for (size_t y = 0; y < layout->height; y++) {
         const float *row = row_of(layout, y);
         for (size_t i = 0; i < (size_t)layout->width * layout->channels; i++) {
-            if (!isfinite(row[i]) || is_alpha(layout, i)) continue;
+            if (!(fabsf(row[i]) < MISSING_SAMPLE) || is_alpha(layout, i)) continue;
             extent.black = fmin(extent.black, row[i]);
             extent.white = fmax(extent.white, row[i]);
+            histogram[bin_of(row[i])]++;
         }
     }
-    if (extent.black > extent.white) extent.black = 0;
-    if (extent.white <= extent.black) extent.white = extent.black + fmax(1, fabs(extent.black));
     return extent;
+}
+
+/* One far outlier would leave all other samples a single level. */
+static void leave_out_far_samples(const uint32_t *histogram, double least_span,
+                                  media_range *extent) {
+    const double spans_of_margin = 4;
+    size_t total = 0;
+    for (uint32_t bin = 0; bin < LEVELS; bin++) total += histogram[bin];
+    size_t outliers = total / OUTLIER_RARITY;
+    size_t below = 0;
+    double low = 0;
+    double high = 0;
+    for (uint32_t bin = 0; bin < LEVELS; below += histogram[bin++]) {
+        if (histogram[bin] && below <= outliers) low = start_of_bin(bin);
+        if (histogram[bin] && below < total - outliers) high = start_of_bin(bin + 1);
+    }
+    double margin = spans_of_margin * fmax(high - low, least_span);
+    if (margin < FLT_MIN) return; /* On a ground of zeros, the outliers are all there is to see. */
+    extent->black = fmax(extent->black, low - margin);
+    extent->white = fmin(extent->white, high + margin);
+}
+
+/* The samples that the 16-bit levels are to span. */
+static besra_status choose_extent(const besra_samples *layout, const media_range *range,
+                                  media_range *extent, besra_error *error) {
+    *extent = *range;
+    if (range->kind == MEDIA_RANGE_GIVEN) return BESRA_OK;
+    uint32_t *histogram = calloc(LEVELS, sizeof *histogram);
+    if (!histogram) return BESRA_OUT_OF_MEMORY(error);
+    *extent = count_reals(layout, histogram);
+    leave_out_far_samples(histogram, range->kind == MEDIA_RANGE_AUTO ? 0 : 1, extent);
+    free(histogram);
+    if (extent->black > extent->white) extent->black = 0;
+    if (extent->white <= extent->black)
+        extent->white = extent->black + fmax(1, fabs(extent->black));
+    return BESRA_OK;
 }
 
 /* They become 16-bit levels first. NaN, which marks a missing value, is the lowest. */
 static besra_status convert_real(const media_samples *samples, const media_range *range,
                                  const besra_picture *picture, besra_error *error) {
     const besra_samples *reals = &samples->layout;
-    media_range extent = range->kind == MEDIA_RANGE_GIVEN ? *range : finite_extent(reals);
+    media_range extent;
+    BESRA_TRY(choose_extent(reals, range, &extent, error));
     deep_picture deep = {.samples = *samples,
                          .origin = extent.black,
                          .unit = (extent.white - extent.black) / UINT16_MAX,
@@ -309,6 +365,7 @@ static besra_status convert_real(const media_samples *samples, const media_range
         const float *row = row_of(reals, y);
         for (size_t i = 0; i < (size_t)reals->width * reals->channels; i++) {
             double level = is_alpha(reals, i) ? row[i] * UINT16_MAX : level_of(&deep, row[i]);
+            if (isfinite(row[i]) && row[i] >= MISSING_SAMPLE) level = 0;
             *next++ = (uint16_t)lrint(fmin(fmax(level, 0), UINT16_MAX));
         }
     }

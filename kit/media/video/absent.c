@@ -49,7 +49,8 @@ besra_status media_video_decode(besra_video *video, media_video_frame *frame, be
 }
 
 besra_status media_video_frame_to_rgb(media_converter **converter, media_video_frame *frame,
-                                      besra_picture *picture, besra_error *error) {
+                                      const besra_picture_options *options, besra_picture *picture,
+                                      besra_error *error) {
     return refuse(error);
 }
 
@@ -73,6 +74,9 @@ besra_status besra_video_writer_close(besra_video_writer *writer, besra_error *e
 }
 
 besra_status media_video_reconnect(besra_video *video, besra_error *error) { return refuse(error); }
+besra_status media_video_check_so_far(const besra_video *video, besra_error *error) {
+    return BESRA_OK;
+}
 media_samples media_video_take_sound(besra_video *video) { return (media_samples){0}; }
 int media_video_count_gpu_decoders(int device) { return 0; }
 bool media_is_video_file(const char *path) { return false; }

@@ -197,6 +197,21 @@ static void see_end_of_transport_stream(media_damage *damage) {
         note(damage, damage->first_gap_time);
 }
 
+static besra_status report(const media_damage *damage, double origin, besra_error *error) {
+    if (isnan(damage->found_at))
+        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "is damaged; frames are missing or wrong");
+    long long tenths = llround(10 * fmax(0, damage->found_at - origin)); /* In any locale. */
+    return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                      "is damaged, first near %lld.%lld s; frames there are missing or wrong",
+                      tenths / 10, tenths % 10);
+}
+
+besra_status media_damage_check_so_far(const media_damage *damage, double origin,
+                                       besra_error *error) {
+    if (!damage->is_found || damage->found_at > damage->frame_time) return BESRA_OK;
+    return report(damage, origin, error);
+}
+
 besra_status media_damage_check(media_damage *damage, double origin, besra_error *error) {
     const media_demuxer *demuxer = damage->demuxer;
     if (!damage->frames)
@@ -206,11 +221,5 @@ besra_status media_damage_check(media_damage *damage, double origin, besra_error
                           "ends after %" PRIu64 " frames, before it should; is the copy complete?",
                           damage->frames);
     if (media_demuxer_is(demuxer, "mpegts") && demuxer->input) see_end_of_transport_stream(damage);
-    if (!damage->is_found) return BESRA_OK;
-    if (isnan(damage->found_at))
-        return BESRA_FAIL(error, BESRA_ERR_MALFORMED, "is damaged; frames are missing or wrong");
-    long long tenths = llround(10 * fmax(0, damage->found_at - origin)); /* In any locale. */
-    return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                      "is damaged, first near %lld.%lld s; frames there are missing or wrong",
-                      tenths / 10, tenths % 10);
+    return damage->is_found ? report(damage, origin, error) : BESRA_OK;
 }

@@ -31,5 +31,8 @@ void media_damage_see_frame(media_damage *damage, const AVFrame *frame);
 void media_damage_see_decoder_fault(media_damage *damage);
 /* At the end. `origin` is what counts as time 0. */
 besra_status media_damage_check(media_damage *damage, double origin, besra_error *error);
+/* For a reader that stops early: only up to the latest frame. */
+besra_status media_damage_check_so_far(const media_damage *damage, double origin,
+                                       besra_error *error);
 
 #endif

@@ -1,5 +1,6 @@
 #include "media/video/demuxer.h"
 
+#include <besra/kit/picture.h>
 #include <libavutil/intreadwrite.h>
 #include <math.h>
 #include <unistd.h>
@@ -158,7 +159,11 @@ static besra_status attach_input(media_demuxer *demuxer, media_input_format **ki
     demuxer->format->pb = input->io;
     demuxer->format->flags |= AVFMT_FLAG_CUSTOM_IO;
     media_segments_attach(&demuxer->segments, input, demuxer->format);
-    int code = ffmpeg.av_probe_input_buffer2(input->io, kind, demuxer->url, demuxer->format, 0, 0);
+    start = media_input_start(input);
+    /* By a name such as a.jpg, FFmpeg would read the first picture alone. */
+    bool is_picture = besra_picture_recognise(start.data, start.size) != BESRA_CONTENT_OTHER;
+    const char *name = is_picture ? "" : demuxer->url;
+    int code = ffmpeg.av_probe_input_buffer2(input->io, kind, name, demuxer->format, 0, 0);
     if (code == AVERROR_INVALIDDATA && demuxer->session->status == BESRA_OK)
         return refuse_unknown_format(error);
     if (code < 0) return explain(demuxer, "cannot be opened", code, error);

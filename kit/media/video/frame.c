@@ -7,11 +7,12 @@
 #include "media/video/tone_map.h"
 
 enum { TALLEST_STANDARD_DEFINITION = 576, NARROWEST_HIGH_DEFINITION = 1280 };
-enum { WHITE = 255 };
+enum { WHITE = 255, WIDE_BITS = 16 };
 
 typedef struct {
     int width, height, format, matrix, is_full_range;
     int shown_width, shown_height;
+    int converted_format;
 } frame_layout;
 
 struct media_converter {
@@ -161,7 +162,7 @@ static bool prepare(media_converter *converter, frame_layout layout) {
     bool is_stretched = layout.shown_width != layout.width || layout.shown_height != layout.height;
     converter->scaler = swscale.sws_getContext(
         layout.width, layout.height, layout.format, layout.shown_width, layout.shown_height,
-        has_alpha(layout.format) ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24,
+        layout.converted_format,
         (is_stretched ? SWS_BICUBIC : SWS_BILINEAR) | SWS_ACCURATE_RND | SWS_FULL_CHR_H_INT, NULL,
         NULL, NULL);
     if (!converter->scaler) return false;
@@ -177,36 +178,89 @@ static void lay_over_white(const uint8_t *rgba, size_t count, uint8_t *rgb) {
             *rgb++ = (uint8_t)(WHITE - ((WHITE - rgba[channel]) * rgba[3] + WHITE / 2) / WHITE);
 }
 
+static besra_status scale(media_converter *converter, const AVFrame *planes, frame_layout layout,
+                          uint8_t *pixels, size_t stride, besra_error *error) {
+    uint8_t *to[4] = {pixels};
+    int strides[4] = {(int)stride};
+    if (prepare(converter, layout) &&
+        swscale.sws_scale(converter->scaler, (const uint8_t *const *)planes->data, planes->linesize,
+                          0, planes->height, to, strides) > 0)
+        return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "its pixel format cannot be converted to RGB");
+}
+
 static besra_status scale_to_rgb(media_converter *converter, const AVFrame *planes,
-                                 double pixel_aspect, besra_picture *picture, besra_error *error) {
-    frame_layout layout = layout_of(planes, pixel_aspect);
+                                 frame_layout layout, besra_picture *picture, besra_error *error) {
     BESRA_TRY(media_picture_allocate(picture, (uint32_t)layout.shown_width,
                                      (uint32_t)layout.shown_height, error));
     size_t count = (size_t)picture->width * picture->height;
     uint8_t *rgba = NULL;
     if (has_alpha(layout.format) && !(rgba = malloc(4 * count + MEDIA_SPARE_BYTES)))
         return BESRA_OUT_OF_MEMORY(error);
-    uint8_t *to[4] = {rgba ? rgba : picture->pixels};
-    int strides[4] = {layout.shown_width * (rgba ? 4 : 3)};
-    bool is_scaled = prepare(converter, layout) &&
-                     swscale.sws_scale(converter->scaler, (const uint8_t *const *)planes->data,
-                                       planes->linesize, 0, planes->height, to, strides) > 0;
-    if (is_scaled && rgba) lay_over_white(rgba, count, picture->pixels);
+    layout.converted_format = rgba ? AV_PIX_FMT_RGBA : AV_PIX_FMT_RGB24;
+    besra_status status = scale(converter, planes, layout, rgba ? rgba : picture->pixels,
+                                (size_t)picture->width * (rgba ? 4 : 3), error);
+    if (status == BESRA_OK && rgba) lay_over_white(rgba, count, picture->pixels);
     free(rgba);
-    if (is_scaled) return BESRA_OK;
-    return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED, "its pixel format cannot be converted to RGB");
+    return status;
+}
+
+/* Grey and RGB of 16 bits come from sensors that seldom fill them, so their range is found as a
+ * picture's is. Fewer bits declare their range, which only an option overrides. */
+static bool has_sensors_samples(int format, const besra_picture_options *options) {
+    const AVPixFmtDescriptor *descriptor = ffmpeg.av_pix_fmt_desc_get(format);
+    if (!descriptor || (descriptor->flags & AV_PIX_FMT_FLAG_FLOAT)) return false;
+    bool is_yuv = descriptor->nb_components > 2 && !(descriptor->flags & AV_PIX_FMT_FLAG_RGB);
+    int depth = descriptor->comp[0].depth;
+    return !is_yuv &&
+           (depth == WIDE_BITS || (depth > 8 && depth < WIDE_BITS && options->sample_range));
+}
+
+static besra_status scale_samples(media_converter *converter, const AVFrame *planes,
+                                  frame_layout layout, const besra_picture_options *options,
+                                  besra_picture *picture, besra_error *error) {
+    static const int formats[] = {
+        [1] = AV_PIX_FMT_GRAY16, [3] = AV_PIX_FMT_RGB48, [4] = AV_PIX_FMT_RGBA64};
+    const AVPixFmtDescriptor *descriptor = ffmpeg.av_pix_fmt_desc_get(layout.format);
+    besra_samples samples = {.struct_size = sizeof samples,
+                             .type = BESRA_SAMPLE_U16,
+                             .width = (uint32_t)layout.shown_width,
+                             .height = (uint32_t)layout.shown_height,
+                             .channels = has_alpha(layout.format) ? 4 : descriptor->nb_components,
+                             .bits = (uint32_t)descriptor->comp[0].depth};
+    BESRA_TRY(media_picture_check_size(samples.width, samples.height, error));
+    samples.stride = (size_t)samples.width * samples.channels * sizeof(uint16_t);
+    samples.size = samples.stride * samples.height;
+    uint16_t *levels = calloc(samples.size + MEDIA_SPARE_BYTES, 1);
+    if (!levels) return BESRA_OUT_OF_MEMORY(error);
+    samples.data = levels;
+    layout.converted_format = formats[samples.channels];
+    besra_status status =
+        scale(converter, planes, layout, (uint8_t *)levels, samples.stride, error);
+    /* Back to the file's own numbers, which are those of `sample_range`. */
+    for (size_t i = 0; i < samples.size / sizeof *levels; i++)
+        levels[i] >>= WIDE_BITS - samples.bits;
+    if (status == BESRA_OK) status = besra_picture_from_samples(&samples, options, picture, error);
+    free(levels);
+    return status;
 }
 
 static besra_status convert(media_converter *converter, const media_video_frame *frame,
-                            const AVFrame *planes, besra_picture *picture, besra_error *error) {
-    if (media_is_hdr(planes))
-        BESRA_TRY(media_tone_map(&converter->tone_mapper, planes, &planes, error));
-    BESRA_TRY(scale_to_rgb(converter, planes, frame->pixel_aspect, picture, error));
+                            const AVFrame *planes, const besra_picture_options *options,
+                            besra_picture *picture, besra_error *error) {
+    bool is_hdr = media_is_hdr(planes);
+    if (is_hdr) BESRA_TRY(media_tone_map(&converter->tone_mapper, planes, &planes, error));
+    frame_layout layout = layout_of(planes, frame->pixel_aspect);
+    if (!is_hdr && has_sensors_samples(layout.format, options))
+        BESRA_TRY(scale_samples(converter, planes, layout, options, picture, error));
+    else
+        BESRA_TRY(scale_to_rgb(converter, planes, layout, picture, error));
     return media_turn_upright(picture, frame->orientation, error);
 }
 
 besra_status media_video_frame_to_rgb(media_converter **converter, media_video_frame *frame,
-                                      besra_picture *picture, besra_error *error) {
+                                      const besra_picture_options *options, besra_picture *picture,
+                                      besra_error *error) {
     besra_picture_free(picture);
     if (!frame->planes) {
         *picture = frame->picture;
@@ -219,7 +273,7 @@ besra_status media_video_frame_to_rgb(media_converter **converter, media_video_f
     int code = planes->format == AV_PIX_FMT_CUDA ? media_nvdec_download(planes, &downloaded) : 0;
     if (code < 0) return media_ffmpeg_fail(error, "cannot be copied from the GPU", code);
     besra_status status =
-        convert(*converter, frame, downloaded ? downloaded : planes, picture, error);
+        convert(*converter, frame, downloaded ? downloaded : planes, options, picture, error);
     ffmpeg.av_frame_free(&downloaded);
     if (status != BESRA_OK) besra_picture_free(picture);
     return status;

@@ -36,6 +36,7 @@ typedef struct media_converter media_converter;
 void media_converter_free(media_converter *converter);
 /* As a player shows it: upright, with square pixels, in SDR, and over white. Once a frame. */
 besra_status media_video_frame_to_rgb(media_converter **converter, media_video_frame *frame,
-                                      besra_picture *picture, besra_error *error);
+                                      const besra_picture_options *options, besra_picture *picture,
+                                      besra_error *error);
 
 #endif

@@ -251,6 +251,12 @@ media_samples media_video_take_sound(besra_video *video) {
     return media_sound_decoder_take(&video->decoder.sound, video->decoder.origin);
 }
 
+besra_status media_video_check_so_far(const besra_video *video, besra_error *error) {
+    if (video->content != HOLDS_VIDEO) return BESRA_OK;
+    const media_video_decoder *decoder = &video->decoder;
+    return media_damage_check_so_far(&decoder->damage, decoder->first_origin, error);
+}
+
 besra_status media_video_decode(besra_video *video, media_video_frame *frame, besra_error *error) {
     *frame = (media_video_frame){0};
     besra_status status = BESRA_OK;
@@ -279,8 +285,9 @@ besra_status besra_video_read(besra_video *video, const besra_frame **frame, dou
     BESRA_TRY(media_video_decode(video, &decoded, error));
     if (media_video_frame_is_empty(&decoded)) return BESRA_OK;
     if (time) *time = decoded.time;
+    besra_picture_options options = picture_options(video);
     besra_status status =
-        media_video_frame_to_rgb(&video->converter, &decoded, &video->picture, error);
+        media_video_frame_to_rgb(&video->converter, &decoded, &options, &video->picture, error);
     media_video_frame_free(&decoded);
     if (status != BESRA_OK) return status;
     besra_picture_get_frame(&video->picture, &video->frame, sizeof video->frame);

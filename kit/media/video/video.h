@@ -33,5 +33,7 @@ media_samples media_video_take_sound(besra_video *video);
 
 /* As besra_video_read, but unconverted. At the end the frame is empty. */
 besra_status media_video_decode(besra_video *video, media_video_frame *frame, besra_error *error);
+/* For a caller that stops before the end, where damage is otherwise reported. */
+besra_status media_video_check_so_far(const besra_video *video, besra_error *error);
 
 #endif

@@ -183,6 +183,15 @@ def test_samples_whose_type_says_nothing_of_their_range(read, kind):
     assert distance(read(tiff(PHOTO.astype(kind)), "0,255"), PHOTO) == 0
 
 
+@pytest.mark.parametrize("outlier", [-9999, 1e6, -3.4e38, 3.4e38])
+def test_one_far_float_does_not_flatten_the_rest(read, outlier):
+    samples = np.float32(PHOTO / 255)
+    stretched = read(tiff(samples), "auto")
+    samples[0, 0, 0] = outlier
+    assert distance(read(tiff(samples))[1:], PHOTO[1:]) <= 1
+    assert distance(read(tiff(samples), "auto")[1:], stretched[1:]) <= 2
+
+
 def test_the_range_leaves_8_bits_alone(read):
     assert distance(read(saved(PHOTO // 32, "PNG"), "0,4095"), PHOTO // 32) == 0
 

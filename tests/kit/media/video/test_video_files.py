@@ -120,6 +120,30 @@ def test_a_full_disk_leaves_a_video_that_plays(spotter, videos, tmp_path):
     assert 25 <= len(decode(tmp_path / "a.mkv.mp4")) < COUNT
 
 
+@pytest.mark.parametrize("stored", ["rgb48le", "gbrp16le", "gray16le"])
+def test_12_bits_in_16_are_read_as_a_pictures_are(spotter, tmp_path, stored):
+    is_grey = stored == "gray16le"
+    samples = np.stack(FRAMES[:2]).astype("<u2") * 16 + 1
+    samples = samples.max(3, keepdims=True) if is_grey else samples
+    source = (
+        "-f",
+        "rawvideo",
+        "-pix_fmt",
+        stored if is_grey else "rgb48le",
+        "-s",
+        "64x32",
+        "-i",
+        "-",
+    )
+    path = tmp_path / "a.nut"
+    ffmpeg(*source, "-pix_fmt", stored, "-c:v", "rawvideo", path, input=samples.tobytes())
+    assert "sample-range" in detect("-m", spotter, path, expect=1)[0]["error"].replace("_", "-")
+    Image.fromarray(np.uint8(samples[1] // 16).squeeze()).save(tmp_path / "a.png")
+    (expected,) = detect("-m", spotter, tmp_path / "a.png")
+    _, found = detect("-m", spotter, path, "--sample-range", "1,4081")
+    assert found["detections"] == expected["detections"] != []
+
+
 def frames_and_error(lines):
     *frames, last = lines
     return [(round(line["time"] * 25), number_of(line)) for line in frames], last["error"]
@@ -135,6 +159,8 @@ def test_a_lost_first_key_frame_shifts_no_time(spotter, videos, tmp_path, name):
     frames, error = frames_and_error(detect("-m", spotter, tmp_path / name, expect=1))
     assert frames == list(enumerate(NUMBERS))[10:]
     assert "is damaged, first near 0.0 s" in error
+    first_two = detect("-m", spotter, tmp_path / name, "--max-frames=2", expect=1)
+    assert frames_and_error(first_two) == (frames[:2], error)
 
 
 def key_frames_of(transport_stream):
