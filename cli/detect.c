@@ -58,6 +58,7 @@ static besra_writer_options writer_options(detection *d, const cli_options *opti
     writing.blur = options->blur;
     writing.no_draw = options->no_draw;
     writing.classes = options->classes;
+    writing.second_classes = options->second_classes;
     writing.labels = options->labels;
     writing.preview = options->preview;
     writing.overwrite = options->overwrite;

@@ -58,6 +58,12 @@ bool kit_job_is_unfinished(const char *results_path) {
     return size > 0 && kit_checkpoint_parse(text, (size_t)size, &stored) && !stored.is_finished;
 }
 
+void kit_job_forget(const char *results_path) {
+    char path[FILENAME_MAX];
+    snprintf(path, sizeof path, "%s" KIT_CHECKPOINT_SUFFIX, results_path);
+    unlink(path);
+}
+
 /* The finaliser of SplitMix64 (Steele, Lea and Flood, 2014), with Stafford's constants. */
 static uint64_t mix(uint64_t value) {
     value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;

@@ -34,6 +34,8 @@ void kit_checkpoint_print(const kit_checkpoint *checkpoint, char text[KIT_CHECKP
 
 /* Whether the checkpoint beside these results says so. */
 bool kit_job_is_unfinished(const char *results_path);
+/* Removes the checkpoint of such a job, once other results have replaced its own. */
+void kit_job_forget(const char *results_path);
 
 /* Adds text to a hash, which starts from 0. Stored checkpoints depend on this arithmetic. */
 uint64_t kit_checkpoint_hash(uint64_t before, const char *text);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/checkpoint.h"
 #include "base/file.h"
 #include "base/files.h"
 #include "base/folders.h"
@@ -138,6 +139,8 @@ besra_status besra_draft_commit(besra_draft *draft, besra_error *error) {
         besra_ownership_record(draft->file, draft->path, content);
         if (!replace(draft)) return besra_cannot_write(draft->path, error);
     }
+    if (besra_files_hold_other_job(draft->files, draft->path, draft->origin))
+        kit_job_forget(draft->path);
     draft->state = DRAFT_IN_PLACE;
     return BESRA_OK;
 }

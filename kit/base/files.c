@@ -59,6 +59,11 @@ bool besra_files_overwrites(const besra_files *files) { return files->overwrite;
 
 void besra_files_keep_checkpoint(besra_files *files) { files->keeps_checkpoint = true; }
 
+bool besra_files_hold_other_job(const besra_files *files, const char *path,
+                                besra_path_origin origin) {
+    return origin == BESRA_PATH_GIVEN && !files->keeps_checkpoint && kit_job_is_unfinished(path);
+}
+
 besra_status besra_files_protect(besra_files *files, const char *path, besra_error *error) {
     BESRA_REQUIRE_POINTER(error, files);
     file_identity identity;
@@ -132,8 +137,7 @@ static const char *objection(const besra_files *files, const char *path, besra_p
     if (!(found->st_mode & S_IWUSR)) return "is read-only";
     /* Such as mktemp leaves. An empty label file, though, says that its picture has no objects. */
     if (origin == BESRA_PATH_GIVEN && found->st_size == 0) return NULL;
-    if (origin == BESRA_PATH_GIVEN && !files->keeps_checkpoint && kit_job_is_unfinished(path))
-        return "holds an unfinished job";
+    if (besra_files_hold_other_job(files, path, origin)) return "holds an unfinished job";
     if (besra_file_is_own(path)) return NULL;
     return "exists, and Besra did not write it or it was changed since";
 }

@@ -15,6 +15,8 @@ besra_status besra_files_is_protected(besra_files *files, const char *path, bool
 bool besra_files_overwrites(const besra_files *files);
 /* For a job that has a checkpoint of its own, and so decides itself about an unfinished one. */
 void besra_files_keep_checkpoint(besra_files *files);
+bool besra_files_hold_other_job(const besra_files *files, const char *path,
+                                besra_path_origin origin);
 
 /* The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for, or -1. */
 int besra_path_descriptor(const char *path);

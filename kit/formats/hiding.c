@@ -57,7 +57,10 @@ static besra_status add_list(kit_hiding *hiding, const besra_model *model,
     besra_status status = copy ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
     while (status == BESRA_OK && rest) {
         const char *word = besra_text_trim(strsep(&rest, ","));
-        status = add_to_both(hiding, model, second, word);
+        if (strcmp(word, "all") == 0 && strcmp(option, "blur") == 0)
+            hiding->hides_all = true;
+        else
+            status = add_to_both(hiding, model, second, word);
         if (status == BESRA_ERR_MEMORY) status = BESRA_OUT_OF_MEMORY(error);
         if (status == BESRA_ERR_ARGUMENT)
             besra_error_write(
@@ -66,6 +69,15 @@ static besra_status add_list(kit_hiding *hiding, const besra_model *model,
                 media_record_label(&(besra_record){.model = model}, 0, &(media_label_buffer){0}));
     }
     free(copy);
+    return status;
+}
+
+/* Free the set's ids, whether this fails or not. */
+static besra_status find_list(const besra_model *model, const char *option, const char *list,
+                              kit_class_set *set, besra_error *error) {
+    kit_hiding found = {0};
+    besra_status status = add_list(&found, model, NULL, option, list, error);
+    *set = found.first;
     return status;
 }
 
@@ -96,16 +108,17 @@ static besra_status choose_tracking(kit_hiding *hiding, const besra_tracker_opti
 besra_status kit_hiding_open(kit_hiding *hiding, const besra_model *model,
                              const besra_writer_options *options, besra_error *error) {
     if (!options->blur) return BESRA_OK;
-    hiding->hides_all = strcmp(options->blur, "all") == 0;
+    BESRA_TRY(add_list(hiding, model, options->second_model, "blur", options->blur, error));
     if (hiding->hides_all) return BESRA_OK;
     BESRA_TRY(choose_tracking(hiding, options->tracker, error));
-    besra_status status =
-        add_list(hiding, model, options->second_model, "blur", options->blur, error);
-    if (status != BESRA_OK || !options->classes) return status;
-    kit_hiding kept = {0};
-    status = add_list(&kept, model, NULL, "classes", options->classes, error);
-    if (status == BESRA_OK) status = check_all_are_kept(&hiding->first, &kept.first, model, error);
-    kit_hiding_free(&kept);
+    if (options->second_classes)
+        BESRA_TRY(
+            find_list(model, "second_classes", options->second_classes, &hiding->looked_at, error));
+    if (!options->classes) return BESRA_OK;
+    kit_class_set kept;
+    besra_status status = find_list(model, "classes", options->classes, &kept, error);
+    if (status == BESRA_OK) status = check_all_are_kept(&hiding->first, &kept, model, error);
+    free(kept.ids);
     return status;
 }
 
@@ -161,18 +174,18 @@ static besra_status gather_second(const kit_class_set *hidden, const besra_recor
 
 /* The second model did not look at a missed object, so all of that is hidden. */
 static besra_status hide_missed(const besra_picture *picture, const besra_record *record,
-                                besra_error *error) {
+                                const kit_class_set *classes, besra_error *error) {
     besra_record missed = {.struct_size = sizeof missed, .time = record->time, .track_count = 1};
     for (size_t i = 0; i < record->track_count; i++) {
         missed.tracks = &record->tracks[i];
         if (missed.tracks->detection < 0)
-            BESRA_TRY(besra_picture_blur(picture, &missed, NULL, 0, error));
+            BESRA_TRY(besra_picture_blur(picture, &missed, classes->ids, classes->count, error));
     }
     besra_record tentative = {.struct_size = sizeof tentative,
                               .time = record->time,
                               .tentative = record->tentative,
                               .tentative_count = record->tentative_count};
-    return besra_picture_blur(picture, &tentative, NULL, 0, error);
+    return besra_picture_blur(picture, &tentative, classes->ids, classes->count, error);
 }
 
 static besra_status hide_second(kit_hiding *hiding, const besra_item *item,
@@ -185,7 +198,7 @@ static besra_status hide_second(kit_hiding *hiding, const besra_item *item,
     if (status == BESRA_OK && item->tracker) status = follow(hiding, item, &parts, error);
     if (status == BESRA_OK) status = besra_picture_blur(&picture, &parts, NULL, 0, error);
     free(boxes);
-    return status == BESRA_OK ? hide_missed(&picture, record, error) : status;
+    return status == BESRA_OK ? hide_missed(&picture, record, &hiding->looked_at, error) : status;
 }
 
 /* ---- An item --------------------------------------------------------------------------------- */
@@ -213,4 +226,5 @@ void kit_hiding_free(kit_hiding *hiding) {
     free(hiding->videos);
     free(hiding->first.ids);
     free(hiding->second.ids);
+    free(hiding->looked_at.ids);
 }

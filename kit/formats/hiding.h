@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     bool hides_all;
     kit_class_set first, second; /* Of each model. */
+    kit_class_set looked_at;     /* The first model's that the second looks at. Empty for all. */
     /* A job tracks only the first model's objects, so the second's are followed here. */
     besra_tracker_options tracking;
     struct kit_hidden_video *videos;

@@ -139,9 +139,22 @@ static besra_status end_tracks(besra_tracker *tracker, bool ends_all, besra_erro
     return status;
 }
 
+static void move_tentative(besra_track *track, const float *t) {
+    float x = (track->x1 + track->x2) / 2;
+    float y = (track->y1 + track->y2) / 2;
+    float moved_x = t[0] * x + t[1] * y + t[2];
+    float moved_y = t[3] * x + t[4] * y + t[5];
+    float across = (track->x2 - x) * hypotf(t[0], t[3]);
+    float down = (track->y2 - y) * hypotf(t[1], t[4]);
+    show_box(track,
+             besra_box_of(moved_x - across, moved_y - down, moved_x + across, moved_y + down));
+}
+
 static void move_tracks(besra_tracker *tracker, const float *transform) {
     for (size_t i = 0; i < tracker->tracks.count; i++)
         besra_kalman_move(&tracker->tracks.items[i].filter, transform);
+    for (size_t i = 0; i < tracker->tentative.count; i++)
+        move_tentative(&tracker->tentative.items[i], transform);
 }
 
 static void follow_size(besra_tracker *tracker, uint32_t width, uint32_t height) {
@@ -161,11 +174,6 @@ static void follow_size(besra_tracker *tracker, uint32_t width, uint32_t height)
             track->motion.height *= y;
             track->visitor.x *= x;
             track->visitor.y *= y;
-        }
-        for (size_t i = 0; i < tracker->tentative.count; i++) {
-            besra_track *track = &tracker->tentative.items[i];
-            show_box(track,
-                     besra_box_of(track->x1 * x, track->y1 * y, track->x2 * x, track->y2 * y));
         }
     }
     tracker->width = width;

@@ -110,6 +110,7 @@ typedef struct {
     /* Further files that the job reads, which no output may replace. Any of them may be NULL. */
     const char *const *other_inputs;
     size_t other_input_count;
+    const char *second_classes; /* Those that the second model looks at, listed as for `classes`. */
 } besra_writer_options;
 
 BESRA_API void besra_writer_options_init(besra_writer_options *options, size_t size);

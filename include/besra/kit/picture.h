@@ -146,8 +146,8 @@ BESRA_API besra_status besra_painter_set_options(besra_painter *painter,
 BESRA_API besra_status besra_painter_draw(besra_painter *painter, const besra_picture *picture,
                                           const besra_record *record, besra_error *error);
 
-/* Hides the detections of these classes in place, and their tracks that were missed in this frame.
- * NULL stands for all classes. */
+/* Hides the detections of these classes in place, with their tracks that were missed in this frame
+ * and their tentative ones. NULL stands for all classes. */
 BESRA_API besra_status besra_picture_blur(const besra_picture *picture, const besra_record *record,
                                           const int32_t *class_ids, size_t class_count,
                                           besra_error *error);

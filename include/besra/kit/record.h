@@ -50,8 +50,6 @@ typedef struct besra_record {
     /* When tracking: these are as in besra_tracker_info. */
     const besra_track *tracks;
     size_t track_count;
-    const besra_track *tentative;
-    size_t tentative_count;
     const besra_event *events;
     size_t event_count;
     const besra_count *counts;
@@ -61,6 +59,8 @@ typedef struct besra_record {
     besra_anchor anchor;
     uint32_t is_end; /* Non-zero: no frame, but a video's last events and its totals. */
     uint64_t tag;    /* As in besra_item. A painter tells videos apart by it. */
+    const besra_track *tentative; /* As in besra_tracker_info. */
+    size_t tentative_count;
 } besra_record;
 
 /* Points a record at one frame of results, and zeroes the rest: set its width and height next.

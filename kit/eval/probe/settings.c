@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 
+enum { CAMERA_NUMBERS = 12 };
+
 static void put_numbers(FILE *to, const char *key, const float *values, size_t count) {
     if (!values) return;
     fprintf(to, "%s = ", key);
@@ -40,13 +42,19 @@ static besra_status put_options(FILE *to, const besra_model_options *options, co
                                 besra_error *error) {
     static const char *const resizes[] = {[BESRA_RESIZE_STRETCH] = "stretch",
                                           [BESRA_RESIZE_LETTERBOX] = "letterbox",
-                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left"};
-    fprintf(to, "version = 1\nresize = %s\nchannels = %s\n", resizes[options->resize],
+                                          [BESRA_RESIZE_LETTERBOX_TOP_LEFT] = "letterbox-top-left",
+                                          [BESRA_RESIZE_CENTRE_CROP] = "centre-crop"};
+    fprintf(to, "version = 2\nresize = %s\nchannels = %s\n", resizes[options->resize],
             options->channel_order == BESRA_CHANNELS_BGR ? "bgr" : "rgb");
     put_numbers(to, "mean", options->mean, 3);
     put_numbers(to, "std", options->std, 3);
     put_numbers(to, "pad", options->pad_value, 1);
     if (options->width) fprintf(to, "size = %ux%u\n", options->width, options->height);
+    put_numbers(to, "crop_fraction", options->crop_fraction, 1);
+    if (options->interpolation) fprintf(to, "interpolation = %s\n", options->interpolation);
+    if (options->task) fprintf(to, "task = %s\n", options->task);
+    put_numbers(to, "camera", options->camera, CAMERA_NUMBERS);
+    put_numbers(to, "min_face", options->min_face, 1);
     if (options->head) fprintf(to, "head = %s\n", options->head);
     put_numbers(to, "variances", options->variances, 4);
     put_numbers(to, "anchors", options->anchors, 2 * (size_t)options->anchor_count);

@@ -39,7 +39,8 @@ static plain_name plain(const char *name) {
     for (size_t length = 0; *name && length + 1 < sizeof result.text; name++) {
         /* Not tolower, which follows the caller's locale. */
         int letter = *name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name;
-        if (!strchr(" _-/", letter)) result.text[length++] = (char)letter;
+        bool is_sign = letter == '-' && length == 0;
+        if (is_sign || !strchr(" _-/", letter)) result.text[length++] = (char)letter;
     }
     for (size_t i = 0; i < BESRA_COUNT(synonyms); i++)
         if (strcmp(result.text, synonyms[i][0]) == 0)
@@ -226,6 +227,16 @@ static void map_by_coco_ids(const kit_dataset *d, const besra_model *model, int3
 }
 
 /* Returns how many classes have a category. */
+/* A model may tell "A" from "a", where the labels have only one of them. */
+static bool belongs_to_other_class(const kit_category *category, const besra_model *model,
+                                   const char *name) {
+    if (!name || is_exact_name(category->name, name)) return false;
+    size_t count = count_classes(model);
+    for (size_t i = 0; i < count; i++)
+        if (is_exact_name(besra_model_class_name(model, (int32_t)i), category->name)) return true;
+    return false;
+}
+
 static size_t map_by_names(const kit_dataset *d, const besra_model *model, int32_t *map) {
     size_t matched = 0, count = count_classes(model);
     for (size_t i = 0; i < count; i++) {
@@ -233,6 +244,9 @@ static size_t map_by_names(const kit_dataset *d, const besra_model *model, int32
         char unnamed[MAX_NAME_BYTES];
         snprintf(unnamed, sizeof unnamed, "class %zu", i);
         map[i] = kit_category_of_class(d, name ? name : unnamed, (int32_t)i);
+        if (map[i] != KIT_NO_CATEGORY &&
+            belongs_to_other_class(&d->categories[map[i]], model, name))
+            map[i] = KIT_NO_CATEGORY;
         matched += map[i] != KIT_NO_CATEGORY;
     }
     return matched;

@@ -169,6 +169,8 @@ def test_classes_that_differ_only_in_case_stay_apart(score, model, voc, write, s
         ("a", 2, False),
         ("A", 1, True),
     ]
+    write("voc/Annotations/1.xml", voc_file(voc_object(1, "a")))
+    assert [one["AP"] for one in score(*model, "--data", voc)["classes"]] == [0]
 
 
 @pytest.mark.parametrize(

@@ -37,16 +37,18 @@ def test_it_overrules_wrong_settings(probe, data, tmp_path):
     wrong = tmp_path / "wrong.besra"
     wrong.write_text("version = 1\nmean = 0, 0, 0\nstd = 1, 1, 1\nconf = 0.4\n")
     given = ["--settings", wrong, "--channels", "rgb", "--size", "256x256", "--max-images", 16]
+    given += ["--interpolation", "area"]
     done = probe("-m", data / FASTEST, data / "coco/images", *given, "--json", "--write", expect=1)
     report, verdicts = outcome(done)
     assert (verdicts["rgb", 0, 255], verdicts["rgb", 0, 1]) == ("chosen", "broken")
     assert report["settings"].splitlines() == [
-        "version = 1",
+        "version = 2",
         "resize = stretch",
         "channels = rgb",
         "mean = 0, 0, 0",
         "std = 255, 255, 255",
         "size = 256x256",
+        "interpolation = area",
         "conf = 0.4",
     ]
     assert "std = 1," in wrong.read_text() and "std = 255" in done.stderr

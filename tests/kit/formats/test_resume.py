@@ -121,6 +121,8 @@ def test_another_command_keeps_an_unfinished_job(run, folder, stopped):
         refused = besra("track", "-", "-o", "other.jsonl", cwd=stopped, stdin=own, expect=1)
     assert "would overwrite an input" in refused.stderr
     assert contents(stopped) == before
+    for flags in ["--overwrite"], []:
+        besra("track", "other.jsonl", "--fps", 25, "-o", "out.jsonl", *flags, cwd=stopped)
 
 
 def test_resuming_refuses_a_zone_that_has_moved(run, videos, tmp_path):

@@ -107,9 +107,10 @@ def test_blurring_holds_for_an_object_that_is_never_found_twice_in_a_row(run_on,
 
 def test_a_list_of_classes_that_is_given_twice_is_joined(run_on, tmp_path):
     Image.fromarray(noisy((1, 1, models.RED), (6, 2, models.BLUE))).save(tmp_path / "a.png")
-    for name, words in {"once": "--blur 0,2", "twice": "--blur 0 --blur 2"}.items():
+    lists = {"once": "--blur 0,2", "twice": "--blur 0 --blur 2", "all": "--blur 0 --blur all"}
+    for name, words in lists.items():
         run_on("a.png", *words.split(), "--classes=2", "--classes=0", "--save", name)
-    assert contents(tmp_path / "once") == contents(tmp_path / "twice")
+    assert contents(tmp_path / "once") == contents(tmp_path / "twice") == contents(tmp_path / "all")
 
 
 def test_a_name_that_both_models_have_is_hidden_in_both(run_on, spotter, tmp_path):
