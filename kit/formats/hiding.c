@@ -109,7 +109,6 @@ besra_status kit_hiding_open(kit_hiding *hiding, const besra_model *model,
                              const besra_writer_options *options, besra_error *error) {
     if (!options->blur) return BESRA_OK;
     BESRA_TRY(add_list(hiding, model, options->second_model, "blur", options->blur, error));
-    if (hiding->hides_all) return BESRA_OK;
     BESRA_TRY(choose_tracking(hiding, options->tracker, error));
     if (options->second_classes)
         BESRA_TRY(

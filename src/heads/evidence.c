@@ -187,7 +187,7 @@ static void trace_tail(besra_evidence *evidence, const besra_hints *hints) {
     if (!picked) return;
     evidence->picks = sketch.choice_count > 0;
     evidence->box_output_count = count_outputs(picked);
-    besra_labels labels = besra_find_labels(formula, picked);
+    besra_labels labels = besra_find_labels(formula, &sketch, picked);
     bool has_other_labels = !labels.column && besra_find_column(picked, BESRA_ROLE_ROW_CONSTANT);
     bool is_on_device = !has_other_labels && take_over(evidence, hints, &sketch, picked);
     if (labels.column) labels.column->role = BESRA_ROLE_CLASS_INDEX;

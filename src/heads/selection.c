@@ -221,10 +221,18 @@ bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketc
     return true;
 }
 
+static bool suppresses_classes(const besra_sketch *sketch, int64_t count) {
+    for (int i = 0; i < sketch->choice_count; i++)
+        if (sketch->choices[i].kind == BESRA_CHOICE_NMS)
+            return sketch->choices[i].operand->shape.dims[1] == count;
+    return false;
+}
+
 /* A score's channel is its class, plus a multiple of the number of channels for an anchor. So the
  * channels less the right labels have that number as a common divisor, which exceeds each label. */
-static bool are_labels_of(besra_formula *formula, const besra_table *table,
-                          const besra_traced_column *scores, besra_labels *labels) {
+static bool are_labels_of(besra_formula *formula, const besra_sketch *sketch,
+                          const besra_table *table, const besra_traced_column *scores,
+                          besra_labels *labels) {
     int64_t period = 0;
     int64_t first_offset = 0;
     int64_t largest = 0;
@@ -247,16 +255,16 @@ static bool are_labels_of(besra_formula *formula, const besra_table *table,
     if (period == 0 || largest > period) return false;
     bool is_shifted = first_offset == -1 || (first_offset + 1) % period == 0;
     bool is_softmax = scores->source.bins != 0;
-    /* MMDetection's softmax has its background last, and that is the label that never appears. */
-    bool ends_with_background = has_zero && largest < period - 1;
+    /* MMDetection's softmax has its background last, and cuts it off before its NMS. */
+    bool ends_with_background = has_zero && suppresses_classes(sketch, period - 1);
     labels->starts_at_one = is_softmax ? first_offset % period == 0 && !ends_with_background
                                        : is_shifted && largest > 0;
     if (is_shifted || first_offset % period == 0) labels->class_count = period - is_softmax;
     return true;
 }
 
-static bool find_labels_of_role(besra_formula *formula, const besra_table *kept, besra_role role,
-                                besra_labels *labels) {
+static bool find_labels_of_role(besra_formula *formula, const besra_sketch *sketch,
+                                const besra_table *kept, besra_role role, besra_labels *labels) {
     BESRA_EACH_COLUMN (column, kept) {
         int tried = 0;
         BESRA_EACH_COLUMN (scores, kept) {
@@ -264,22 +272,23 @@ static bool find_labels_of_role(besra_formula *formula, const besra_table *kept,
             if (scores->role != BESRA_ROLE_PROBABILITY) continue;
             tried++;
             *labels = (besra_labels){.column = column};
-            if (are_labels_of(formula, kept, scores, labels)) return true;
+            if (are_labels_of(formula, sketch, kept, scores, labels)) return true;
         }
     }
     return false;
 }
 
-besra_labels besra_find_labels(besra_formula *formula, const besra_table *kept) {
+besra_labels besra_find_labels(besra_formula *formula, const besra_sketch *sketch,
+                               const besra_table *kept) {
     besra_labels labels = {.column = besra_find_column(kept, BESRA_ROLE_CLASS_INDEX)};
     if (labels.column) {
         besra_place place = besra_column_place(labels.column, kept->samples[0]);
         labels.class_count = besra_formula_of(formula, place)->bin;
         return labels;
     }
-    if (find_labels_of_role(formula, kept, BESRA_ROLE_ROW_CONSTANT, &labels)) return labels;
-    bool has_one_class =
-        find_labels_of_role(formula, kept, BESRA_ROLE_CONSTANT, &labels) && labels.class_count == 1;
+    if (find_labels_of_role(formula, sketch, kept, BESRA_ROLE_ROW_CONSTANT, &labels)) return labels;
+    bool has_one_class = find_labels_of_role(formula, sketch, kept, BESRA_ROLE_CONSTANT, &labels) &&
+                         labels.class_count == 1;
     return has_one_class ? labels : (besra_labels){0};
 }
 

@@ -34,7 +34,8 @@ typedef struct {
     bool starts_at_one;
 } besra_labels;
 
-besra_labels besra_find_labels(besra_formula *formula, const besra_table *kept);
+besra_labels besra_find_labels(besra_formula *formula, const besra_sketch *sketch,
+                               const besra_table *kept);
 /* Where the host finds the boxes in the tail's outputs. Returns what is wrong, or NULL. */
 const char *besra_locate_final_rows(const besra_sketch *sketch, const besra_decoded *kept,
                                     besra_labels labels, besra_final_rows *rows);

@@ -9,12 +9,14 @@
 
 enum { LONGEST_SIDE = 1 << 14, COARSEST_STRIDE = 32 };
 
+typedef enum { HEIGHT_FIRST, WIDTH_FIRST, UNKNOWN_ORDER } side_order;
+
 typedef struct {
     besra_preprocess rule;
     double size[2]; /* Height and width; or with a ratio kept and no padded size, its two limits. */
     double divisor; /* Of the padded sides, or 0. */
-    bool is_normalised, is_padded, has_fixed_size;
-    bool resizes_width_first;
+    bool is_normalised, is_padded, has_fixed_size, may_be_transposed;
+    side_order order; /* Of a Resize's size. */
 } steps_so_far;
 
 static bool read_size(const besra_json *given, bool width_first, steps_so_far *steps) {
@@ -31,7 +33,10 @@ static bool read_resize(const besra_json *step, const besra_json *size, steps_so
     bool keeps_ratio = besra_config_number(step, "keep_ratio", 0) != 0;
     steps->rule.resize = keeps_ratio ? BESRA_RESIZE_LETTERBOX_TOP_LEFT : BESRA_RESIZE_STRETCH;
     steps->has_fixed_size = !keeps_ratio;
-    return read_size(size, steps->resizes_width_first, steps);
+    if (!read_size(size, steps->order == WIDTH_FIRST, steps)) return false;
+    steps->may_be_transposed =
+        steps->order == UNKNOWN_ORDER && !keeps_ratio && steps->size[0] != steps->size[1];
+    return true;
 }
 
 /* Only the first padding of a pipeline has the picture's own edge. */
@@ -107,6 +112,14 @@ static bool read_mmdeploy_step(const besra_json *step, const char *type, steps_s
 
 static void state_steps(besra_model *model, const char *path, steps_so_far steps) {
     bool takes_size = model->has_open_size && !model->settings.size.count && steps.size[0];
+    if (takes_size && steps.may_be_transposed) {
+        besra_model_warn(model,
+                         "%s is not used: which side of its Resize is the width depends on the "
+                         "version in deploy.json. Put that beside it, or give `size`",
+                         path);
+        model->head.preprocessings = NULL;
+        return;
+    }
     if (takes_size && steps.has_fixed_size) {
         model->height = (int)steps.size[0];
         model->width = (int)steps.size[1];
@@ -123,13 +136,13 @@ static void state_steps(besra_model *model, const char *path, steps_so_far steps
 }
 
 static void read_steps(besra_model *model, const char *path, const besra_json *list,
-                       besra_channel_order decoded_order, bool resizes_width_first,
+                       besra_channel_order decoded_order, side_order order,
                        bool (*read_step)(const besra_json *, const char *, steps_so_far *)) {
     steps_so_far steps = {.rule = {.channel_order = decoded_order,
                                    .std = {1, 1, 1},
                                    .pad_value = BESRA_PAD_WITH_MEAN,
                                    .rounds_size = true},
-                          .resizes_width_first = resizes_width_first};
+                          .order = order};
     BESRA_EACH_JSON (step, list) {
         const char *type = besra_config_text(step, "type");
         if (read_step(step, type, &steps)) continue;
@@ -164,18 +177,22 @@ besra_status besra_read_paddle_config(besra_model *model, const char *path, besr
     if (status != BESRA_OK) besra_error_prefix(error, "%s", found);
     BESRA_TRY(status);
     const besra_json *steps = besra_json_get(config, "Preprocess");
-    if (steps) read_steps(model, found, steps, BESRA_CHANNELS_RGB, false, read_paddle_step);
+    if (steps) read_steps(model, found, steps, BESRA_CHANNELS_RGB, HEIGHT_FIRST, read_paddle_step);
     return besra_config_class_names(model, besra_json_get(config, "label_list"), found, error);
 }
 
-/* Before version 1, mmdeploy wrote the size of a Resize with the height first. */
-static besra_status read_mmdeploy_version(besra_model *model, const char *path, bool *is_before_one,
-                                          besra_error *error) {
+/* From version 1, mmdeploy writes the width of a Resize first, except for MMSegmentation. */
+static besra_status read_side_order(besra_model *model, const char *path, side_order *order,
+                                    besra_error *error) {
     const char *found;
-    const besra_json *deploy = NULL;
+    const besra_json *deploy;
+    *order = UNKNOWN_ORDER;
     BESRA_TRY(find_beside(model, path, "deploy.json", &found, error));
-    if (found) BESRA_TRY(besra_json_read(&model->region, found, &deploy, error));
-    *is_before_one = besra_config_text(deploy, "version")[0] == '0';
+    if (!found) return BESRA_OK;
+    BESRA_TRY(besra_json_read(&model->region, found, &deploy, error));
+    bool is_before_one = besra_config_text(deploy, "version")[0] == '0';
+    bool segments = strcmp(besra_config_text(deploy, "task"), "Segmentor") == 0;
+    *order = is_before_one || segments ? HEIGHT_FIRST : WIDTH_FIRST;
     return BESRA_OK;
 }
 
@@ -186,13 +203,12 @@ besra_status besra_read_mmdeploy_pipeline(besra_model *model, const char *path,
     BESRA_TRY(find_beside(model, path, "pipeline.json", &found, error));
     if (!found) return BESRA_OK;
     BESRA_TRY(besra_json_read(&model->region, found, &config, error));
-    bool is_before_one;
-    BESRA_TRY(read_mmdeploy_version(model, path, &is_before_one, error));
+    side_order order;
+    BESRA_TRY(read_side_order(model, path, &order, error));
     const besra_json *tasks = besra_json_get(besra_json_get(config, "pipeline"), "tasks");
     BESRA_EACH_JSON (task, tasks) {
         const besra_json *steps = besra_json_get(task, "transforms");
-        if (steps)
-            read_steps(model, found, steps, BESRA_CHANNELS_BGR, !is_before_one, read_mmdeploy_step);
+        if (steps) read_steps(model, found, steps, BESRA_CHANNELS_BGR, order, read_mmdeploy_step);
     }
     return BESRA_OK;
 }

@@ -130,10 +130,11 @@ static besra_status end_tracks(besra_tracker *tracker, bool ends_all, besra_erro
     size_t kept = 0;
     for (size_t i = 0; i < tracker->tracks.count; i++) {
         besra_track_state *track = &tracker->tracks.items[i];
-        if (!ends_all && !is_over(tracker, track))
-            tracker->tracks.items[kept++] = *track;
-        else if (besra_counter_lose(&tracker->counter, &track->visitor, error) != BESRA_OK)
+        bool ends = ends_all || is_over(tracker, track);
+        bool is_lost = ends || (tracker->motions && track->misses);
+        if (is_lost && besra_counter_lose(&tracker->counter, &track->visitor, error) != BESRA_OK)
             status = BESRA_ERR_MEMORY;
+        if (!ends) tracker->tracks.items[kept++] = *track;
     }
     tracker->tracks.count = kept;
     return status;

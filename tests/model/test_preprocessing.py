@@ -183,10 +183,19 @@ def open_sized(folder, steps):
     return load(folder / "end2end.onnx", content, task="depth")
 
 
-@pytest.mark.parametrize("version, size", [("1.3.1", [96, 64]), ("0.14.0", [64, 96])])
-def test_the_order_of_mmdeploys_sides_follows_its_version(tmp_path, version, size):
-    (tmp_path / "deploy.json").write_text(json.dumps({"version": version}))
-    info = open_sized(tmp_path, [RESIZE | {"keep_ratio": False, "size": size}]).info
+@pytest.mark.parametrize(
+    "version, task, size",
+    [
+        ("1.3.1", "Detector", [96, 64]),
+        ("0.14.0", "Detector", [64, 96]),
+        ("1.3.1", "Segmentor", [64, 96]),
+    ],
+)
+def test_the_order_of_mmdeploys_sides_follows_its_version(tmp_path, version, task, size):
+    steps = [RESIZE | {"keep_ratio": False, "size": size}]
+    assert b"the version in deploy.json" in open_sized(tmp_path, steps).info.warnings
+    (tmp_path / "deploy.json").write_text(json.dumps({"version": version, "task": task}))
+    info = open_sized(tmp_path, steps).info
     assert (info.width, info.height) == (96, 64)
 
 

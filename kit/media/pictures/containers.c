@@ -80,13 +80,17 @@ size_t media_past_padding(besra_bytes file, size_t at) {
     return at;
 }
 
+bool media_jpeg_lists_attachments(besra_bytes file) { return outline_at(file, 0).attachments > 0; }
+
 bool media_jpeg_is_stream(besra_bytes file) {
+    enum { MOST_PREVIEWS = 2 };
     jpeg_outline first = outline_at(file, 0);
     size_t end = first.end;
-    for (uint32_t count = 1; end; count++) {
+    for (uint64_t count = 1; end; count++) {
         size_t start = media_past_padding(file, end);
         if (!media_text_at(file, start, "\xff\xd8\xff")) break;
         jpeg_outline next = outline_at(file, start);
+        if (count > (uint64_t)first.attachments + MOST_PREVIEWS) return true;
         if (count > first.attachments && !is_preview(next, first)) return true;
         end = next.end;
     }

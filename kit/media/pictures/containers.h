@@ -6,6 +6,7 @@
 
 /* Each takes a file of its own format, or the start of one. */
 bool media_jpeg_is_stream(besra_bytes file);
+bool media_jpeg_lists_attachments(besra_bytes file);
 
 /* Where the first picture of a file ends, by its own account. */
 size_t media_png_length(besra_bytes file);

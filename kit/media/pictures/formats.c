@@ -273,7 +273,9 @@ static besra_status refuse_animation(const picture_format *format, besra_error *
 
 static bool is_followed(const picture_format *format, besra_bytes file) {
     size_t end = format->length ? format->length(file) : 0;
-    return end && end < file.size && recognise((besra_bytes){file.data + end, file.size - end});
+    if (!end || end >= file.size) return false;
+    const picture_format *next = recognise((besra_bytes){file.data + end, file.size - end});
+    return next && next->package;
 }
 
 static besra_status decode_only_page(const picture_format *format, besra_bytes file,

@@ -275,9 +275,11 @@ static besra_status check_nothing_follows(besra_bytes file, size_t end, besra_er
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                           "holds several frames, where one JPEG picture was expected; name it "
                           ".mjpeg, to have it read as a video");
-    if (media_text_at(file, next, "\x89PNG"))
+    bool is_other =
+        media_text_at(file, next, "\x89PNG") || media_text_at(file, next + 8, "WEBPVP8");
+    if (is_other && !media_jpeg_lists_attachments(file))
         return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
-                          "holds a PNG after its JPEG picture; give each a file of its own");
+                          "holds another picture after its first; give each a file of its own");
     return BESRA_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "media/video/demuxer.h"
 
-#include <besra/kit/picture.h>
 #include <libavutil/intreadwrite.h>
 #include <math.h>
 #include <unistd.h>
@@ -160,9 +159,9 @@ static besra_status attach_input(media_demuxer *demuxer, media_input_format **ki
     demuxer->format->flags |= AVFMT_FLAG_CUSTOM_IO;
     media_segments_attach(&demuxer->segments, input, demuxer->format);
     start = media_input_start(input);
-    /* By a name such as a.jpg, FFmpeg would read the first picture alone. */
-    bool is_picture = besra_picture_recognise(start.data, start.size) != BESRA_CONTENT_OTHER;
-    const char *name = is_picture ? "" : demuxer->url;
+    /* By a name such as a.jpg, FFmpeg would read the first frame alone. */
+    bool is_jpeg = start.size > 2 && memcmp(start.data, "\xff\xd8", 2) == 0;
+    const char *name = is_jpeg ? "frames.mjpeg" : demuxer->url;
     int code = ffmpeg.av_probe_input_buffer2(input->io, kind, name, demuxer->format, 0, 0);
     if (code == AVERROR_INVALIDDATA && demuxer->session->status == BESRA_OK)
         return refuse_unknown_format(error);

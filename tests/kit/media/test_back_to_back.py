@@ -27,9 +27,21 @@ def with_depth_map():
         (JPEG + saved(PHOTO[:, :60], "JPEG"), 2),
         (JPEG + saved(PHOTO[::2, ::2], "JPEG"), 1),
         (JPEG + saved(PHOTO[:20, :20], "JPEG"), 1),
+        (JPEG + saved(PHOTO[::2, ::2], "JPEG") * 3, 4),
+        (saved(PHOTO, "JPEG", exif=b"Exif\0\0" + bytes(18000)) * 10, 10),
         (with_depth_map(), 1),
     ],
-    ids=["two", "zeros", "line ends", "other shape", "preview", "square preview", "depth map"],
+    ids=[
+        "two",
+        "zeros",
+        "line ends",
+        "other shape",
+        "preview",
+        "square preview",
+        "shrinking",
+        "EXIF",
+        "MPO",
+    ],
 )
 def test_jpegs(spotter, tmp_path, name, content, count):
     (tmp_path / name).write_bytes(content)
