@@ -112,8 +112,9 @@ bool besra_may_be_deleted_clip(const besra_clip_evidence *evidence, const besra_
     besra_quantisation stated = quantiser->output->stated;
     besra_deletions deletions = quantiser->output->deletions;
     besra_bounds seen = evidence->seen[quantiser->inputs[0]->id];
-    /* Some deletion left no mark on its range, so it could be any of this shape. */
-    if (deletions.count > evidence->explained[deletions.shape]) return true;
+    /* Some deletion left no mark on its range, or some mark is a chance: it could be any of this
+     * shape. */
+    if (deletions.count && deletions.count != evidence->explained[deletions.shape]) return true;
     if (has_round_span(stated)) return true;
     /* A range from 0 also fits what is never negative, such as a box's size. */
     if (place == BESRA_IN_DECODE && !deletions.count) return false;

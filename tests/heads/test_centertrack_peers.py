@@ -126,8 +126,13 @@ def test_tracks_of_the_program_and_of_python(device, tmp_path, heads):
     lines = detect("-m", path, video, video, "--track", "--device", device, "--precision=fp32")
     found = [[(one["class_id"], one["track_id"]) for one in line["detections"]] for line in lines]
     assert found == wanted * 2
-    results = binding.Detector(path, device=device, precision="fp32").stream(video, track=True)
+    detector = binding.Detector(path, device=device, precision="fp32")
+    results = detector.stream(video, track=True)
     assert [list(zip(one.class_ids, one.track_ids)) for one in results] == wanted
+    flags = "--zone=all=-9,-9,999,-9,999,999,-9,999", "--device", device, "--precision=fp32"
+    counted = detector.stream(video, places={"all": [(-9, -9), (999, -9), (999, 999), (-9, 999)]})
+    *lines, _ = detect("-m", path, video, *flags)
+    assert [one.occupancy for one in counted][: len(lines)] == [line["occupancy"] for line in lines]
 
 
 def test_the_gstreamer_element_refuses_to_track(tmp_path):

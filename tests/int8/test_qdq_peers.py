@@ -254,6 +254,35 @@ def test_a_deleted_clip_of_the_picture_is_kept(tmp_path, device):
     assert relative_error(found, as_onnx_runtime(original, x)) < 0.02
 
 
+@pytest.mark.parametrize("precision", ["PRECISION_FP32", "PRECISION_INT8"])
+def test_a_deleted_relu_that_never_fired_is_kept(tmp_path, device, precision):
+    x = noise(1, 16, 8, 8)
+    constants = {"w": noise(16, 16, 1, 1) / 200, "b": np.full(16, np.float32(-0.3))}
+    nodes = [node("Conv", "x w b", "c"), node("Relu", "c", "dead"), node("Add", "dead x", "y")]
+    path = quantised(save_graph(tmp_path, nodes, {"x": x}, "y", constants), "x", x)
+    assert relative_error(Engine(Model(path), device, precision=precision).run(x)[0], x) < 0.02
+
+
+def test_ranges_that_start_at_zero_by_chance_hide_no_deleted_clip(tmp_path, device):
+    x = noise(1, 16, 8, 8)
+    constants = {"w": noise(16, 16, 1, 1) / 4, "lift": np.full(16, np.float32(7.7))}
+    constants |= {"least": np.float32(-0.5), "most": np.float32(60)}
+    constants |= {name: 1 + noise(16) / 8 for name in ("gain", "bias", "mean", "variance")}
+    nodes = [
+        node("Conv", "x w", "c"),
+        node("BatchNormalization", "c gain bias mean variance", "normal"),
+        node("Clip", "normal least most", "clipped"),
+        node("Conv", "clipped w", "y"),
+        node("Conv", "x w lift", "z"),
+        node("Conv", "x w lift", "v"),
+    ]
+    original = save_graph(tmp_path, nodes, {"x": x}, "y z v", constants)
+    path = quantised(original, "x", x)
+    assert "Clip" not in {one.op_type for one in onnx.load(path).graph.node}
+    found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
+    assert relative_error(found, as_onnx_runtime(original, x)) < 0.03
+
+
 def test_an_input_saturates_whether_or_not_its_layer_is_in_int8(tmp_path, device):
     x = 9 * noise(1, 16, 8, 8)
     path = write_layers(tmp_path, x, np.int8(0), [(16, 16, 1, 1)])

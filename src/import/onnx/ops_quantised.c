@@ -58,12 +58,15 @@ void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale,
           point = zero ? besra_get_real(zero->constant, zero->type, 0) : 0;
     if (!(step > 0 && point >= least && point <= most)) return;
     onnx_slot *slot = &t->slots[t->node->outputs[0]];
-    slot->real = besra_build_activate(
-        t->b, x,
-        (besra_activation){BESRA_ACT_CLAMP, (least - point) * step, (most - point) * step});
+    besra_deletions deletions = t->file->tensors[t->node->outputs[0]].deletions;
+    besra_activation clamp = {BESRA_ACT_CLAMP, (least - point) * step, (most - point) * step};
+    /* ONNX Runtime gives these to a tensor that was always 0, such as a deleted ReLU's that never
+     * fired. Only rounding then hides what the ReLU cut off. */
+    if (deletions.count && step == 1 && point == 0) clamp.a = 0;
+    slot->real = besra_build_activate(t->b, x, clamp);
     slot->real->stated =
         (besra_quantisation){.scale = step, .zero_point = (int32_t)(point - least) + INT8_MIN};
-    slot->real->deletions = t->file->tensors[t->node->outputs[0]].deletions;
+    slot->real->deletions = deletions;
     slot->scale = scale;
     slot->zero = zero;
 }
