@@ -116,6 +116,19 @@ static bool fuses(const besra_value *input) {
            !besra_gated_input(binary, &f);
 }
 
+/* A convolution's result, perhaps after its norm or its constant terms. */
+static bool ends_layer(const besra_value *value) {
+    enum { MOST_STEPS = 4 };
+    for (int step = 0; step < MOST_STEPS && value->producer; step++) {
+        const besra_node *node = value->producer;
+        if (node->op == &besra_op_conv) return true;
+        bool is_term = node->op == &besra_op_binary && node->inputs[1]->constant;
+        if (!is_term && node->op != &besra_op_batch_norm && !besra_is_quantiser(node)) return false;
+        value = node->inputs[0];
+    }
+    return false;
+}
+
 /* From 0 or -1 to 1, or from 0 to 255: no picture goes beyond it. */
 static bool is_range_of_pixels(besra_bounds range) {
     bool ends_at_1 = fabsf(range.most - 1) < PIXEL_TOLERANCE;
@@ -142,7 +155,9 @@ static bool stays(const quantiser_pass *pass, const besra_node *quantiser) {
                !is_range_of_pixels(besra_range_of(output->stated));
     besra_quantiser_place place = place_of(origin, use);
     if (besra_may_be_deleted_clip(&pass->evidence, quantiser, known, place)) return true;
-    return place == BESRA_AMONG_LAYERS && fuses(input) && !use->feeds_pattern;
+    /* The ranges that explain this shape's deletions may do so by chance. */
+    return place == BESRA_AMONG_LAYERS && !use->feeds_pattern &&
+           (fuses(input) || (output->deletions.count && ends_layer(input)));
 }
 
 /* A ReLU or a Clip that the file kept becomes one clamp with its quantiser. */

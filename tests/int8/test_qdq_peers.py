@@ -263,7 +263,8 @@ def test_a_deleted_relu_that_never_fired_is_kept(tmp_path, device, precision):
     assert relative_error(Engine(Model(path), device, precision=precision).run(x)[0], x) < 0.02
 
 
-def test_ranges_that_start_at_zero_by_chance_hide_no_deleted_clip(tmp_path, device):
+@pytest.mark.parametrize("chances", ["z", "zv"])
+def test_ranges_that_start_at_zero_by_chance_hide_no_deleted_clip(tmp_path, device, chances):
     x = noise(1, 16, 8, 8)
     constants = {"w": noise(16, 16, 1, 1) / 4, "lift": np.full(16, np.float32(7.7))}
     constants |= {"least": np.float32(-0.5), "most": np.float32(60)}
@@ -273,10 +274,9 @@ def test_ranges_that_start_at_zero_by_chance_hide_no_deleted_clip(tmp_path, devi
         node("BatchNormalization", "c gain bias mean variance", "normal"),
         node("Clip", "normal least most", "clipped"),
         node("Conv", "clipped w", "y"),
-        node("Conv", "x w lift", "z"),
-        node("Conv", "x w lift", "v"),
+        *(node("Conv", "x w lift", name) for name in chances),
     ]
-    original = save_graph(tmp_path, nodes, {"x": x}, "y z v", constants)
+    original = save_graph(tmp_path, nodes, {"x": x}, " ".join("y" + chances), constants)
     path = quantised(original, "x", x)
     assert "Clip" not in {one.op_type for one in onnx.load(path).graph.node}
     found = Engine(Model(path), device, precision="PRECISION_FP32").run(x)[0]
