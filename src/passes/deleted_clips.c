@@ -40,6 +40,12 @@ static bool has_round_span(besra_quantisation stated) {
     return span <= WIDEST_CLIP && fabsf(remainderf(span, CLIP_UNIT)) <= CLIP_TOLERANCE * span;
 }
 
+/* To within the rounding of its zero point, so that a coarse range has one by chance. */
+static bool has_round_start(besra_quantisation stated) {
+    float least = besra_range_of(stated).least;
+    return least < -CLIP_UNIT / 2 && fabsf(remainderf(least, CLIP_UNIT)) <= stated.scale / 2;
+}
+
 static bool leaves_out(besra_quantisation stated, besra_bounds seen) {
     besra_bounds range = besra_range_of(stated);
     float tolerance = RANGE_TOLERANCE * (range.most - range.least);
@@ -115,7 +121,7 @@ bool besra_may_be_deleted_clip(const besra_clip_evidence *evidence, const besra_
     /* Some deletion left no mark on its range, or some mark is a chance: it could be any of this
      * shape. */
     if (deletions.count && deletions.count != evidence->explained[deletions.shape]) return true;
-    if (has_round_span(stated)) return true;
+    if (has_round_span(stated) || (deletions.count && has_round_start(stated))) return true;
     /* A range from 0 also fits what is never negative, such as a box's size. */
     if (place == BESRA_IN_DECODE && !deletions.count) return false;
     bool records_none = deletions.shape && !deletions.count;

@@ -263,17 +263,20 @@ def test_a_deleted_relu_that_never_fired_is_kept(tmp_path, device, precision):
     assert relative_error(Engine(Model(path), device, precision=precision).run(x)[0], x) < 0.02
 
 
-@pytest.mark.parametrize("chances", ["z", "zv"])
-def test_ranges_that_start_at_zero_by_chance_hide_no_deleted_clip(tmp_path, device, chances):
+@pytest.mark.parametrize(
+    "chances, least, reader", [("zv", -0.3, "Tanh"), ("z", -0.3, "Conv"), ("z", -0.5, "Tanh")]
+)
+def test_chance_ranges_from_zero_hide_no_deleted_clip(tmp_path, device, chances, least, reader):
     x = noise(1, 16, 8, 8)
     constants = {"w": noise(16, 16, 1, 1) / 4, "lift": np.full(16, np.float32(7.7))}
-    constants |= {"least": np.float32(-0.5), "most": np.float32(60)}
+    constants |= {"least": np.float32(least), "most": np.float32(60)}
     constants |= {name: 1 + noise(16) / 8 for name in ("gain", "bias", "mean", "variance")}
     nodes = [
         node("Conv", "x w", "c"),
         node("BatchNormalization", "c gain bias mean variance", "normal"),
         node("Clip", "normal least most", "clipped"),
-        node("Conv", "clipped w", "y"),
+        node(reader, "clipped w" if reader == "Conv" else "clipped", "read"),
+        node("Conv", "read w", "y"),
         *(node("Conv", "x w lift", name) for name in chances),
     ]
     original = save_graph(tmp_path, nodes, {"x": x}, " ".join("y" + chances), constants)
