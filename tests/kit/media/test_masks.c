@@ -1,4 +1,5 @@
 /* Masks as COCO's RLE and as polygons, against their pixels. */
+#include <besra/kit/formats.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -115,11 +116,29 @@ static void test_a_polygon_holds_just_the_pixels(void **state) {
     }
 }
 
+/* The runs are 13, 1 and 6. The first would be `=`, which a spreadsheet runs. */
+static void test_csv_spells_a_first_run_of_13_otherwise(void **state) {
+    (void)state;
+    besra_record record = {.struct_size = sizeof record,
+                           .detections = &(besra_detection){.x2 = 1, .y2 = 20, .score = 1},
+                           .count = 1,
+                           .width = 1,
+                           .height = 20,
+                           .mask_windows = (const int64_t[]){0, 13, 1, 1, 0},
+                           .mask_bits = (const uint8_t[8]){0xff},
+                           .mask_bytes = 8};
+    char *text;
+    assert_int_equal(besra_record_format(&record, BESRA_FORMAT_CSV, &text, NULL), BESRA_OK);
+    assert_non_null(strstr(text, ",]016"));
+    free(text);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_runs_give_the_pixels_back),
         cmocka_unit_test(test_runs_cost_only_the_window),
         cmocka_unit_test(test_a_polygon_holds_just_the_pixels),
+        cmocka_unit_test(test_csv_spells_a_first_run_of_13_otherwise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
