@@ -76,7 +76,9 @@ def _blur(result: Result, pixels: NDArray[np.uint8], classes: Classes) -> None:
             raise ArgumentError(f"blur has {word!r}; expected one of the model's classes, or 'all'")
         ids += found
     _require_detected(result, ids)
-    if (detected := result._detected_class_ids) is not None and len(detected) == len(result):
+    if (detected := result._detected_class_ids) is not None:
+        if len(detected) != len(result):
+            raise ArgumentError("blur needs the tracked rows; choose among them as in result[mask]")
         # A vote must not take a detection out of the classes that are hidden.
         result = copy.copy(result)
         result.class_ids = np.where(np.isin(detected, ids), detected, result.class_ids)

@@ -221,11 +221,14 @@ bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketc
     return true;
 }
 
-static bool suppresses_classes(const besra_sketch *sketch, int64_t count) {
-    for (int i = 0; i < sketch->choice_count; i++)
-        if (sketch->choices[i].kind == BESRA_CHOICE_NMS)
-            return sketch->choices[i].operand->shape.dims[1] == count;
-    return false;
+/* The classes of an NMS that takes each apart; otherwise 0. */
+static int64_t count_suppressed_classes(const besra_sketch *sketch) {
+    for (int i = 0; i < sketch->choice_count; i++) {
+        const besra_choice *choice = &sketch->choices[i];
+        if (choice->kind == BESRA_CHOICE_NMS && choice->operand->shape.dims[1] > 1)
+            return choice->operand->shape.dims[1];
+    }
+    return 0;
 }
 
 /* A score's channel is its class, plus a multiple of the number of channels for an anchor. So the
@@ -256,7 +259,8 @@ static bool are_labels_of(besra_formula *formula, const besra_sketch *sketch,
     bool is_shifted = first_offset == -1 || (first_offset + 1) % period == 0;
     bool is_softmax = scores->source.bins != 0;
     /* MMDetection's softmax has its background last, and cuts it off before its NMS. */
-    bool ends_with_background = has_zero && suppresses_classes(sketch, period - 1);
+    int64_t labels_seen = BESRA_MAX(count_suppressed_classes(sketch), largest + 1);
+    bool ends_with_background = has_zero && labels_seen < period;
     labels->starts_at_one = is_softmax ? first_offset % period == 0 && !ends_with_background
                                        : is_shifted && largest > 0;
     if (is_shifted || first_offset % period == 0) labels->class_count = period - is_softmax;

@@ -7,6 +7,25 @@
 #include "post/box.h"
 
 #define LARGEST_FRACTION 8.0f /* Anything larger is surely in pixels. */
+enum { FEWEST_TO_JUDGE = 64 };
+
+besra_status besra_priors_check(besra_numbers priors, besra_error *error) {
+    const float *values = priors.values;
+    for (int64_t i = 0; i < priors.count; i++)
+        if (!(fabsf(values[i]) <= LARGEST_FRACTION))
+            return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
+                              "prior %lld has %g; expected centres and sizes as fractions of the "
+                              "input, not pixels",
+                              (long long)(i / 4), values[i]);
+    /* At the right or the bottom, some prior is smaller than its centre's coordinate. */
+    bool are_corners = priors.count >= (int64_t)4 * FEWEST_TO_JUDGE;
+    for (int64_t i = 0; i < priors.count; i += 4)
+        are_corners &= values[i + 2] > values[i] && values[i + 3] > values[i + 1];
+    if (!are_corners) return BESRA_OK;
+    return BESRA_FAIL(
+        error, BESRA_ERR_MALFORMED,
+        "the priors are corners; expected each one's centre x and y, width and height");
+}
 
 static besra_status take_array(besra_region *region, const besra_npy_array *array,
                                besra_numbers *priors, besra_error *error) {
@@ -17,12 +36,7 @@ static besra_status take_array(besra_region *region, const besra_npy_array *arra
                           "the shape (N, 4)");
     const float *values = array->data;
     size_t count = array->size / sizeof *values;
-    for (size_t i = 0; i < count; i++)
-        if (!(fabsf(values[i]) <= LARGEST_FRACTION))
-            return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
-                              "prior %zu has %g; expected centres and sizes as fractions of the "
-                              "input, not pixels",
-                              i / 4, values[i]);
+    BESRA_TRY(besra_priors_check((besra_numbers){values, (int64_t)count}, error));
     priors->values = besra_region_copy(region, values, array->size);
     priors->count = (int64_t)count;
     return priors->values ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);

@@ -10,6 +10,8 @@ typedef struct {
     int64_t count;
 } besra_numbers;
 
+/* Refuses what is in pixels, or corners. */
+besra_status besra_priors_check(besra_numbers priors, besra_error *error);
 /* From a .npy file of [N,4] real numbers, into the list's region. */
 besra_status besra_priors_read(besra_file_list *files, const char *path, besra_numbers *priors,
                                besra_error *error);

@@ -246,6 +246,9 @@ static besra_status take_options(besra_file_list *files, const besra_model_optio
                               lists[i].key, lists[i].expected);
         BESRA_TRY(take_list(region, given[i].values, (size_t)given[i].count, list_in(s, i), error));
     }
+    if (o->priors)
+        BESRA_TRY(
+            besra_priors_check((besra_numbers){o->priors, 4 * (int64_t)o->prior_count}, error));
     return take_list(region, o->priors, 4 * (size_t)o->prior_count, &s->priors, error);
 }
 

@@ -145,3 +145,14 @@ def test_thresholds_replace_those_of_an_exported_nms(tmp_path):
     few, wanted = strict.detect(picture)[0], lenient.set(score_threshold=0.3).detect(picture)[0]
     found = strict.set(score_threshold=0.3, iou_threshold=0.7).detect(picture)[0]
     assert len(few) < len(wanted) and found.tobytes() == wanted.tobytes()
+
+
+@pytest.mark.parametrize("cause", ["are corners", "not pixels"])
+def test_priors_in_another_form_are_refused(data, tmp_path, cause):
+    centres = (np.indices([8, 8]).reshape(2, -1).T + 0.5) / 8
+    corners = np.ascontiguousarray(np.hstack([centres - 0.1, centres + 0.1]), "f4")
+    priors = corners if cause == "are corners" else 300 * corners
+    np.save(tmp_path / "priors.npy", priors)
+    for given in {"priors_path": tmp_path / "priors.npy"}, {"priors": priors, "prior_count": 64}:
+        with pytest.raises(BesraError, match=cause):
+            Model(data / "onnx/ultraface-rfb-320-raw.onnx", **given)

@@ -1,5 +1,6 @@
 #include "media/video/demuxer.h"
 
+#include <besra/kit/picture.h>
 #include <libavutil/intreadwrite.h>
 #include <math.h>
 #include <unistd.h>
@@ -147,6 +148,7 @@ static besra_status refuse_unknown_format(besra_error *error) {
 
 static besra_status attach_input(media_demuxer *demuxer, media_input_format **kind,
                                  besra_error *error) {
+    enum { JPEG_FIRST_BYTE = 0xff };
     media_input *input = demuxer->input;
     besra_bytes start = media_input_start(input);
     if (has_index_last(start) || is_animated_picture(start))
@@ -160,8 +162,9 @@ static besra_status attach_input(media_demuxer *demuxer, media_input_format **ki
     media_segments_attach(&demuxer->segments, input, demuxer->format);
     start = media_input_start(input);
     /* By a name such as a.jpg, FFmpeg would read the first frame alone. */
-    bool is_jpeg = start.size > 2 && memcmp(start.data, "\xff\xd8", 2) == 0;
-    const char *name = is_jpeg ? "frames.mjpeg" : demuxer->url;
+    const char *name = demuxer->url;
+    if (besra_picture_recognise(start.data, start.size) != BESRA_CONTENT_OTHER)
+        name = start.data[0] == JPEG_FIRST_BYTE ? "frames.mjpeg" : "";
     int code = ffmpeg.av_probe_input_buffer2(input->io, kind, name, demuxer->format, 0, 0);
     if (code == AVERROR_INVALIDDATA && demuxer->session->status == BESRA_OK)
         return refuse_unknown_format(error);

@@ -59,6 +59,12 @@ def test_what_is_no_video_is_refused(spotter, tmp_path, content):
     assert "give each a file of its own" in line["error"]
 
 
+def test_a_name_that_looks_like_a_pattern(spotter, tmp_path):
+    frames = [Image.fromarray(PHOTO), Image.fromarray(255 - PHOTO)]
+    frames[0].save(tmp_path / "my%20dog.png", save_all=True, append_images=frames[1:])
+    assert len(detect("-m", spotter, tmp_path / "my%20dog.png")) == 2
+
+
 def test_a_folder_names_a_photo_that_is_a_video(spotter, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a.jpg").write_bytes(with_depth_map() * 2)

@@ -129,7 +129,7 @@ static void test_csv_spells_a_first_run_of_13_otherwise(void **state) {
                            .mask_bytes = 8};
     char *text;
     assert_int_equal(besra_record_format(&record, BESRA_FORMAT_CSV, &text, NULL), BESRA_OK);
-    assert_non_null(strstr(text, ",]016"));
+    assert_non_null(strstr(text, "\"]016\""));
     free(text);
 }
 
