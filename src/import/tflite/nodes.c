@@ -188,7 +188,8 @@ static bool may_have_lost_activation(const lite_call *call) {
 
 static tf_ref activate_by_range(maker m, tf_ref x, const lite_tensor *output) {
     float scale = output->scale;
-    float least = ((output->type == BESRA_I8 ? INT8_MIN : 0) - output->zero_point) * scale;
+    float lowest_level = output->type == BESRA_I8 ? (float)INT8_MIN : 0.0f;
+    float least = (lowest_level - output->zero_point) * scale;
     float most = least + UINT8_MAX * scale;
     if (least == 0) return combine(m, "Minimum", apply(m, "Relu", x), add_number(m, most));
     bool ends_at_one = fabsf(fmaxf(-least, most) - 1) <= scale;
