@@ -6,7 +6,6 @@
 It prints new lines for src/cuda/chains/cost_model.c, as fit_costs.py does for single layers.
 """
 
-import argparse
 import ctypes
 import json
 import re
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from fit_costs import SOURCES, CostModel, Trial, describe, fit
+from fit_costs import SOURCES, CostModel, Trial, describe, fit, parse_arguments
 
 MODEL = SOURCES / "cuda" / "chains" / "cost_model.c"
 # A trial's layers follow its work.
@@ -56,12 +55,7 @@ def read_trials(paths: list[Path]) -> list[Trial]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("sweeps", nargs="+", type=Path, help="chain_sweep's output, to fit")
-    parser.add_argument("--check", nargs="+", type=Path, default=[], help="more, only to judge by")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, "chain_sweep")
     model = ChainModel()
     fitted = fit(model, read_trials(arguments.sweeps))
     for label, paths in ("fitted", arguments.sweeps), ("checked", arguments.check):

@@ -127,13 +127,17 @@ def describe(model: CostModel, constants: Vector, trials: list[Trial]) -> str:
     return f"error {error:.1%}, regret {chosen_us / fastest_us - 1:.1%}"
 
 
-def main() -> None:
+def parse_arguments(description: str, sweeper: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("sweeps", nargs="+", type=Path, help="kernel_sweep's output, to fit")
+    parser.add_argument("sweeps", nargs="+", type=Path, help=f"{sweeper}'s output, to fit")
     parser.add_argument("--check", nargs="+", type=Path, default=[], help="more, only to judge by")
-    arguments = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__, "kernel_sweep")
     library = compile_models()
     for family in FAMILIES:
         trials = read_trials(arguments.sweeps, family)

@@ -176,10 +176,13 @@ class Result(_native.Detections):
     def _tracks(self) -> NDArray[np.void]:
         return np.frombuffer(self._tracking and self._tracking[0]["tracks"] or b"", TRACK)
 
+    def _seen_tracks(self) -> NDArray[np.void]:
+        tracks = self._tracks()
+        return tracks[tracks["detection"].astype(np.int64) >= 0]
+
     def _take_voted_classes(self) -> None:
         if self._tracking:
-            tracks = self._tracks()
-            seen = tracks[tracks["detection"].astype(np.int64) >= 0]
+            seen = self._seen_tracks()
             self._detected_class_ids, self.class_ids = self.class_ids, self.class_ids.copy()
             self.class_ids[seen["detection"]] = seen["class_id"]
 

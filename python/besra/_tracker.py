@@ -84,7 +84,7 @@ class Tracker:
         columns = boxes, scores, shaped("class_ids", class_ids, np.int64, -1)
         _native.tracker_update(self._handle, step, frame.struct if frame else None, *columns)
         self._read_state()
-        ids, seen = np.zeros(count, np.int64), self._seen()
+        ids, seen = np.zeros(count, np.int64), self._state._seen_tracks()
         ids[seen["detection"]] = seen["id"]
         return ids
 
@@ -142,10 +142,6 @@ class Tracker:
     def counts(self) -> list[dict[str, Any]]:
         """The totals so far for each place and class."""
         return self._state.counts
-
-    def _seen(self) -> NDArray[np.void]:
-        tracks = self.tracks
-        return tracks[tracks["detection"].astype(np.int64) >= 0]
 
     def _read_state(self) -> None:
         self._state = _native.tracker_state(self._handle)

@@ -1,8 +1,7 @@
 #include "heads/family.h"
 
-#include "heads/filters.h"
-
 #include "heads/extras.h"
+#include "heads/filters.h"
 #include "heads/planes.h"
 
 enum { YOLOV8_BINS = 16 };

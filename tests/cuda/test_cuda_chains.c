@@ -9,13 +9,12 @@
 #include "graph/recipes.h"
 #include "passes/passes.h"
 #include "support/check.h"
+#include "support/cuda_fixture.h"
 #include "support/graph_case.h"
 
 enum { RANDOM_GRAPHS = 24, RANDOM_LAYERS = 14, TILINGS = 3 };
 #define TOLERANCE 4e-3
 
-static besra_cuda_device device;
-static besra_cuda_queue queue;
 static long repeats = 2, first_graph, end_graph = INT32_MAX;
 static uint32_t seed;
 static unsigned units_that_ran;
@@ -286,22 +285,6 @@ static void chains_match_the_reference(void **state) {
         REQUIRE(units_that_ran >> unit & 1 ||
                     (besra_chain_units[unit].is_wgmma && device.family < BESRA_FAMILY_WGMMA),
                 "no graph runs unit %d", unit);
-}
-
-static int open_device(void **state) {
-    (void)state;
-    CHECK(besra_cuda_device_open(&device, 0, true, &last_error));
-    CHECK(besra_cuda_enter(&device, &last_error));
-    CHECK(besra_cuda_queue_create(&queue, &last_error));
-    return 0;
-}
-
-static int close_device(void **state) {
-    (void)state;
-    besra_cuda_queue_release(&queue);
-    besra_cuda_leave(BESRA_OK);
-    besra_cuda_device_close(&device);
-    return 0;
 }
 
 int main(int argc, char **argv) {

@@ -3,12 +3,11 @@
  * With --count it prints how many cases there are. */
 #include "cuda/program.h"
 #include "support/check.h"
+#include "support/cuda_fixture.h"
 #include "support/kernel_case.h"
 
 enum { RUNS_PER_WAIT = 25 };
 
-static besra_cuda_device device;
-static besra_cuda_queue queue;
 static long repeats = 3;
 static size_t first_case, end_case = SIZE_MAX;
 static char *before_on_gpu, *results;
@@ -105,22 +104,6 @@ static void kernels_match_the_reference(void **state) {
                     kernel->name);
         }
     }
-}
-
-static int open_device(void **state) {
-    (void)state;
-    CHECK(besra_cuda_device_open(&device, 0, true, &last_error));
-    CHECK(besra_cuda_enter(&device, &last_error));
-    CHECK(besra_cuda_queue_create(&queue, &last_error));
-    return 0;
-}
-
-static int close_device(void **state) {
-    (void)state;
-    besra_cuda_queue_release(&queue);
-    besra_cuda_leave(BESRA_OK);
-    besra_cuda_device_close(&device);
-    return 0;
 }
 
 int main(int argc, char **argv) {

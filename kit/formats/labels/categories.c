@@ -226,7 +226,6 @@ static void map_by_coco_ids(const kit_dataset *d, const besra_model *model, int3
     }
 }
 
-/* Returns how many classes have a category. */
 /* A model may tell "A" from "a", where the labels have only one of them. */
 static bool belongs_to_other_class(const kit_category *category, const besra_model *model,
                                    const char *name) {
@@ -237,6 +236,7 @@ static bool belongs_to_other_class(const kit_category *category, const besra_mod
     return false;
 }
 
+/* Returns how many classes have a category. */
 static size_t map_by_names(const kit_dataset *d, const besra_model *model, int32_t *map) {
     size_t matched = 0, count = count_classes(model);
     for (size_t i = 0; i < count; i++) {
