@@ -168,11 +168,14 @@ def test_a_full_disk_leaves_no_half_file(run, tmp_path, folder):
 
 
 def test_resuming_gives_the_same_dataset(run, tmp_path, folder):
+    """The disk is full at one picture's copy, since that picture alone is large."""
+    noise = np.random.default_rng(0).integers(0, 256, (128, 256, 3), np.uint8)
+    Image.fromarray(noise).save(folder / "060/7.png")
     run("list.txt", "--save-dataset", "whole")
     command = "list.txt", "--save-dataset", "parts", "-o", "r.jsonl", "--resume"
-    run(*command, expect=1, **full_disk(8192))
-    assert 0 < len(files_in(tmp_path / "parts")) < len(files_in(tmp_path / "whole"))
-    run(*command)
+    assert "too large" in run(*command, expect=1, **full_disk(noise.size // 2)).stderr
+    assert len(files_in(tmp_path / "parts/images")) == 60
+    assert "resuming after" in run(*command).stderr
     assert files_in(tmp_path / "parts") == files_in(tmp_path / "whole")
 
 
