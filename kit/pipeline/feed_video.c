@@ -1,5 +1,6 @@
 #include "pipeline/feed_video.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -31,7 +32,11 @@ void pipeline_video_feed_end(pipeline_video_feed *feed, besra_status status,
     pipeline_work work = {.item = item_of(feed)};
     work.item.is_first = feed->frames_fed == 0;
     work.item.is_last = true;
-    if (feed->frames_fed && !feed->info.is_live) work.samples = media_video_take_sound(feed->video);
+    if (feed->frames_fed && !feed->info.is_live) {
+        bool is_cut_short = feed->frames_fed == feed->ring->options.max_frames;
+        double end = is_cut_short ? feed->sound_end : INFINITY;
+        work.samples = media_video_take_sound(feed->video, end);
+    }
     if (status != BESRA_OK) pipeline_work_fail(feed->ring, &work, status, error->message);
     pipeline_add(feed->ring, &work);
 }
@@ -102,6 +107,13 @@ bool pipeline_video_feed_open_pipe(pipeline_video_feed *feed, int file, besra_by
     return finish_opening(feed, status, &error);
 }
 
+/* The decoder reads ahead by a frame for each core, and that sound must not outlast the frames. */
+static double sound_end_after(const pipeline_video_feed *feed, const besra_item *item) {
+    uint64_t max_frames = feed->ring->options.max_frames;
+    if (!max_frames || feed->info.is_live || !(item->rate > 0)) return INFINITY;
+    return item->time + (double)(max_frames - feed->frames_fed) / item->rate;
+}
+
 bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, besra_status *status,
                               besra_error *error) {
     double start = besra_clock_seconds();
@@ -113,7 +125,8 @@ bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, be
         if (*status != BESRA_OK || media_video_frame_is_empty(&work->video_frame)) return false;
     } while (feed->frames_read++ % feed->ring->options.every);
     work->item.time = work->video_frame.time;
-    work->samples = media_video_take_sound(feed->video);
+    feed->sound_end = sound_end_after(feed, &work->item);
+    work->samples = media_video_take_sound(feed->video, feed->sound_end);
     /* A live source's time is mostly spent waiting for it. */
     if (!feed->info.is_live) pipeline_spend(feed->ring, STAGE_DECODE, start);
     return true;

@@ -12,7 +12,8 @@ typedef struct {
     besra_video *video;        /* NULL until it is open. */
     besra_video_info info;
     uint64_t frames_read, frames_fed;
-    media_video_frame latest;           /* That was fed, if the engines take the previous frame. */
+    double sound_end;         /* When the frame that max_frames stops at should end, or infinity. */
+    media_video_frame latest; /* That was fed, if the engines take the previous frame. */
     uint32_t first_width, first_height; /* Of the first frame that was fed. */
 } pipeline_video_feed;
 

@@ -77,7 +77,7 @@ besra_status media_video_reconnect(besra_video *video, besra_error *error) { ret
 besra_status media_video_check_so_far(const besra_video *video, besra_error *error) {
     return BESRA_OK;
 }
-media_samples media_video_take_sound(besra_video *video) { return (media_samples){0}; }
+media_samples media_video_take_sound(besra_video *video, double end) { return (media_samples){0}; }
 int media_video_count_gpu_decoders(int device) { return 0; }
 bool media_is_video_file(const char *path) { return false; }
 bool media_video_is_picture(const besra_video *video) { return false; }

@@ -22,6 +22,19 @@ int16_t *media_samples_extend(media_samples *samples, size_t count) {
     return samples->data + MEDIA_SOUND_CHANNELS * samples->count;
 }
 
+media_samples media_samples_take(media_samples *samples, size_t count) {
+    media_samples taken = *samples;
+    *samples = (media_samples){0};
+    size_t left = count < taken.count ? taken.count - count : 0;
+    if (left && media_samples_extend(samples, left)) {
+        memcpy(samples->data, taken.data + MEDIA_SOUND_CHANNELS * count, left * MEDIA_SAMPLE_BYTES);
+        samples->count = left;
+        taken.count = count;
+    }
+    samples->time = taken.time + (double)taken.count / BESRA_SOUND_RATE;
+    return taken;
+}
+
 void media_samples_join(media_samples *earlier, media_samples *later) {
     int16_t *end = earlier->count ? media_samples_extend(earlier, later->count) : NULL;
     if (end) {

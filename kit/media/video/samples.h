@@ -19,6 +19,8 @@ void media_samples_free(media_samples *samples);
 /* Space for that many more, which the caller then counts. NULL if memory ran out, or if the run
  * would pass ten minutes, as when a camera's pictures have stalled but not its sound. */
 int16_t *media_samples_extend(media_samples *samples, size_t count);
+/* Takes that many from the front, or all if memory ran out. */
+media_samples media_samples_take(media_samples *samples, size_t count);
 /* Moves the earlier run to the front of the later one. */
 void media_samples_join(media_samples *earlier, media_samples *later);
 

@@ -1,5 +1,7 @@
 #include "media/video/sound.h"
 
+#include <math.h>
+
 #if MEDIA_HAS_CHANNEL_LAYOUT
 #define SET_OPTIONS_CALL(X) X(swr_alloc_set_opts2)
 #define CHANNELS_OF(frame) ((frame)->ch_layout.nb_channels)
@@ -96,9 +98,11 @@ void media_sound_decoder_send(media_sound_decoder *decoder, const AVPacket *pack
     while (ffmpeg.avcodec_receive_frame(decoder->codec, decoder->frame) >= 0) keep_frame(decoder);
 }
 
-media_samples media_sound_decoder_take(media_sound_decoder *decoder, double origin) {
-    media_samples taken = decoder->samples;
-    decoder->samples = (media_samples){.time = taken.time + (double)taken.count / BESRA_SOUND_RATE};
+media_samples media_sound_decoder_take(media_sound_decoder *decoder, double origin, double end) {
+    media_samples *samples = &decoder->samples;
+    double before_end = fmax(origin + end - samples->time, 0) * BESRA_SOUND_RATE;
+    size_t count = (size_t)fmin(before_end, (double)samples->count);
+    media_samples taken = media_samples_take(samples, count);
     taken.has_sound = decoder->stream != NULL;
     taken.time -= origin;
     return taken;

@@ -24,8 +24,8 @@ void media_sound_decoder_close(media_sound_decoder *decoder);
 /* Passes over other streams' packets. A damaged one leaves a gap. NULL is the end. */
 void media_sound_decoder_send(media_sound_decoder *decoder, const AVPacket *packet);
 
-/* All so far. `origin` is what is time 0 on the source's clock. */
-media_samples media_sound_decoder_take(media_sound_decoder *decoder, double origin);
+/* All so far, up to the time `end`. `origin` is what is time 0 on the source's clock. */
+media_samples media_sound_decoder_take(media_sound_decoder *decoder, double origin, double end);
 
 /* The layout of channels changed its form in FFmpeg 5.1. */
 #define MEDIA_HAS_CHANNEL_LAYOUT (LIBAVUTIL_VERSION_INT >= AV_VERSION_INT(57, 28, 100))

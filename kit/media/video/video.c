@@ -247,8 +247,8 @@ besra_status media_video_set_extras(besra_video *video, media_video_extras extra
     return media_video_decoder_open(&video->decoder, &video->demuxer, extras, error);
 }
 
-media_samples media_video_take_sound(besra_video *video) {
-    return media_sound_decoder_take(&video->decoder.sound, video->decoder.origin);
+media_samples media_video_take_sound(besra_video *video, double end) {
+    return media_sound_decoder_take(&video->decoder.sound, video->decoder.origin, end);
 }
 
 besra_status media_video_check_so_far(const besra_video *video, besra_error *error) {

@@ -28,8 +28,8 @@ int media_video_count_gpu_decoders(int device);
 /* Before the first frame is read. */
 besra_status media_video_set_extras(besra_video *video, media_video_extras extras,
                                     besra_error *error);
-/* What has been read since the last call, in the frames' time. */
-media_samples media_video_take_sound(besra_video *video);
+/* What has been read and not yet taken, up to `end` in the frames' time. */
+media_samples media_video_take_sound(besra_video *video, double end);
 
 /* As besra_video_read, but unconverted. At the end the frame is empty. */
 besra_status media_video_decode(besra_video *video, media_video_frame *frame, besra_error *error);

@@ -62,4 +62,4 @@ def test_a_silent_film_gets_no_sound(spotter, videos, tmp_path):
 
 def test_the_sound_ends_with_the_frames(spotter, videos, tmp_path):
     saved = save(spotter, with_sound(videos, tmp_path / "a.mp4"), "--max-frames=25")
-    assert len(sound_of(saved)) / RATE == pytest.approx(1, abs=0.3)
+    assert len(sound_of(saved)) / RATE == pytest.approx(1, abs=0.03)
