@@ -10,7 +10,7 @@ from PIL import Image
 from support.boxes import rows_of, unmatched
 from support.engine import Engine, Model
 from support.models import relative_error
-from support.places import ROOT, execute
+from support.places import CORES, ROOT, execute
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 SETS = ["neon", "fhm", "dotprod", "i8mm"]
@@ -25,7 +25,7 @@ def folder(tmp_path_factory):
     toolchain = ["--toolchain", ROOT / "cmake/aarch64.cmake"]
     toolchain.append(f"-DBESRA_ARM_LIBRARIES={folder}/libraries")
     execute("cmake", ROOT, *toolchain, "-DBESRA_WERROR=ON", "-DBESRA_CUDA=OFF", cwd=folder)
-    execute("make", f"-j{os.cpu_count()}", "besra_program", cwd=folder)
+    execute("make", f"-j{CORES}", "besra_program", cwd=folder)
     return folder
 
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.places import ROOT, execute
+from support.places import CORES, ROOT, execute
 
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
 needs_nvcc = pytest.mark.skipif(not NVCC, reason="needs nvcc")
@@ -30,7 +30,7 @@ def folder(tmp_path_factory):
 def build(folder, **options):
     flags = [f"-D{name}={value}" for name, value in options.items()]
     execute("cmake", ROOT, "-DBESRA_WERROR=ON", "-DBESRA_KIT=OFF", *flags, cwd=folder)
-    return execute("make", f"-j{os.cpu_count()}", "besra", "besra_static", cwd=folder).stdout
+    return execute("make", f"-j{CORES}", "besra", "besra_static", cwd=folder).stdout
 
 
 def linked_programs_print(folder):

@@ -1,12 +1,11 @@
 """The kit builds without each optional library, and what needs one says what to install."""
 
-import os
 import re
 
 import pytest
 from PIL import Image
 from support import models
-from support.places import ROOT, execute
+from support.places import CORES, ROOT, execute
 from support.program import PICTURE
 
 KIT_LIST = ROOT / "cmake/kit.cmake"
@@ -41,7 +40,7 @@ def folder(tmp_path_factory):
 def build_without(folder, *names):
     flags = "-DBESRA_WERROR=ON", "-DBESRA_CUDA=OFF", "-DCMAKE_BUILD_TYPE=None"
     execute("cmake", ROOT, *flags, f"-DBESRA_WITHOUT={';'.join(names)}", cwd=folder)
-    execute("make", f"-j{os.cpu_count()}", "besra_kit", "besra_program", cwd=folder)
+    execute("make", f"-j{CORES}", "besra_kit", "besra_program", cwd=folder)
 
 
 @pytest.fixture

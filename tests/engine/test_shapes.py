@@ -1,7 +1,9 @@
 """Models whose input follows the shape of each picture."""
 
 import json
+import multiprocessing
 import resource
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from PIL import Image
 from support.detr import write_detr
 from support.engine import Engine, Model, frame_of
 from support.library import call, out
+from support.places import FREES_AT_ONCE
 from support.program import detect
 
 
@@ -87,16 +90,23 @@ def resident_bytes():
         return int(file.read().split()[1]) * resource.getpagesize()
 
 
-def test_memory_stays_flat_over_a_thousand_shapes(tmp_path, device):
-    size = {"size": {"shortest_edge": 16, "longest_edge": 600}}
-    engine = Engine(Model(write_detr(tmp_path, processor=size)), device, threads=1)
+def growth_over_a_thousand_shapes(model, device):
+    engine = Engine(Model(model), device, threads=1)
     shapes = [(16, 17 + i * 211 % 500) for i in range(500)]
     for number, (short, long) in enumerate(shapes):
         if number == 150:
             before = resident_bytes()
         engine.detect(np.zeros((short, long, 3), "u1"))
         engine.detect(np.zeros((long, short, 3), "u1"))
-    assert resident_bytes() - before < 20e6
+    return resident_bytes() - before
+
+
+def test_memory_stays_flat_over_a_thousand_shapes(tmp_path, device, monkeypatch):
+    """In a new process, where no memory that earlier tests freed can hide the growth."""
+    model = write_detr(tmp_path, processor={"size": {"shortest_edge": 16, "longest_edge": 600}})
+    monkeypatch.setenv("ASAN_OPTIONS", FREES_AT_ONCE)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        assert fresh.submit(growth_over_a_thousand_shapes, model, device).result() < 20e6
 
 
 def test_a_job_batches_equal_shapes_and_keeps_the_order(tmp_path, device):

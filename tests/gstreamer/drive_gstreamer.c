@@ -84,8 +84,10 @@ static GstBusSyncReply print_message(GstBus *bus, GstMessage *message, gpointer 
         printf("%s\n", gst_structure_get_string(gst_message_get_structure(message), "json"));
     if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) {
         GError *error;
-        gst_message_parse_error(message, &error, NULL);
-        fprintf(stderr, "error on the bus: %s\n", error->message);
+        char *details;
+        gst_message_parse_error(message, &error, &details);
+        fprintf(stderr, "error on the bus: %s\n%s\n", error->message, details ? details : "");
+        g_free(details);
         g_error_free(error);
     }
     return GST_BUS_PASS;

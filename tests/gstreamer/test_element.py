@@ -220,7 +220,6 @@ def test_errors_go_on_the_bus(step, words, element, env):
 
 def test_a_last_frame_that_goes_nowhere_is_an_error(element, env):
     source = "videotestsrc num-buffers=1 ! video/x-raw,format=RGB,width=64,height=32"
-    done = execute(
-        "gst-launch-1.0", *f"{source} ! {element}".split(), env=env, expect=1, timeout=60
-    )
+    unlinked = f"{source} ! {element} fakesink name=sink async=false"
+    done = execute(BUILD / "drive_gstreamer", unlinked, "play", env=env, timeout=120)
     assert "not-linked" in done.stderr

@@ -151,6 +151,7 @@ def test_an_orientation_is_exifs(detector, photo, orientation):
 def test_the_usual_call_runs_no_python(spotter):
     """After a network the caches are cold, and each function would cost microseconds."""
     detector, called = besra.Detector(spotter, device="cpu"), []
+    gc.collect()  # Or the finalisers of other tests' garbage could run meanwhile.
     sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
     try:
         detector(PICTURE)

@@ -122,6 +122,7 @@ def test_every_step_gives_numpys_bits(library, dtype):
 
 
 def test_tensors_with_gradients_gaps_and_bfloat16(device):
+    torch.manual_seed(0)
     logits = torch.randn(5, 8, device=device).bfloat16().requires_grad_()[:, ::2]
     torch.testing.assert_close(besra.decode_scores(logits), logits.float().sigmoid())
 

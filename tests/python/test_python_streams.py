@@ -1,5 +1,6 @@
 """Detector.stream and besra.evaluate, against the program."""
 
+import gc
 import json
 import os
 import pickle
@@ -173,6 +174,7 @@ def test_ctrl_c_ends_a_stream_that_waits(spotter, tmp_path):
     detector = besra.Detector(spotter, device="cpu")
     os.mkfifo(tmp_path / "silent")
     writer = os.open(tmp_path / "silent", os.O_RDWR)
+    gc.collect()  # A finaliser would swallow the interrupt.
     timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -180,6 +182,7 @@ def test_ctrl_c_ends_a_stream_that_waits(spotter, tmp_path):
             timer.start()
             list(detector.stream(tmp_path / "silent"))
     finally:
+        timer.cancel()
         signal.signal(signal.SIGINT, handler)
         os.close(writer)
     assert numbers([detector(numbered_picture(3))]) == [3]

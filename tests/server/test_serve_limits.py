@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import json
-import os
 import re
 import signal
 import time
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 from support import frame_tasks
 from support.cmocka import case_by_case
+from support.places import FREES_AT_ONCE
 from support.program import PICTURE
 from support.serving import encoded, form, reply_from, serving, wait_until
 
@@ -170,8 +170,7 @@ def test_the_maps_of_large_pictures_are_not_kept(tmp_path, device):
     options = "--task", "depth", *frame_tasks.FLAGS, "--device", device, "--batch", 32
     picture = encoded(np.zeros((3000, 3000, 3), "u1"), "JPEG")
     map_kb = 3000 * 3000 * 4 // 1024
-    frees_at_once = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
-    with serving("-m", model, *options, env=frees_at_once) as server:
+    with serving("-m", model, *options, env={"ASAN_OPTIONS": FREES_AT_ONCE}) as server:
 
         def resident_kb_after(count):
             assert all(server.post("/detect", picture).status == 200 for _ in range(count))

@@ -7,6 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BESRA_BUILD", ROOT / "build")).resolve()
 DATA = Path(os.environ.get("BESRA_SHARED", ROOT.parent / "shared")).resolve() / "data"
+CORES = len(os.sched_getaffinity(0))
+# The ASAN_OPTIONS of a process whose memory is measured.
+FREES_AT_ONCE = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
 
 
 def execute(*command, expect=0, env=None, **options):

@@ -27,7 +27,8 @@ def encode(frames, *arguments):
 
 
 def decode(path, width=64, height=32):
-    raw = ffmpeg("-i", path, "-vsync", "passthrough", "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+    every_frame = "-vsync", "passthrough", "-enc_time_base", -1
+    raw = ffmpeg("-i", path, *every_frame, "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
     return np.frombuffer(raw, "u1").reshape(-1, height, width, 3)
 
 

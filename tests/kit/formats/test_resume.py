@@ -34,19 +34,19 @@ def test_a_full_disk_leaves_whole_records_and_the_job_resumes(run, folder, tmp_p
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_job_resumes(spotter, run, folder, tmp_path, number):
-    """The job cannot end first: it has more to say of missing files than a pipe holds."""
+    """The job cannot end first: what is left to say of missing files is more than a pipe holds."""
     listed = (tmp_path / "list.txt").read_text() + "\n"
-    (tmp_path / "list.txt").write_text(listed + f"{'absent' * 40}.png\n" * 600 + listed)
+    (tmp_path / "list.txt").write_text(listed + f"{'absent' * 40}.png\n" * 1200 + listed)
     expected = run("list.txt", "--format", "jsonl", expect=1).stdout
     command = ["list.txt", "-o", "out.jsonl"]
     job = start("detect", "-m", spotter, *command, cwd=tmp_path)
-    while "absent" not in job.stderr.readline():
-        assert job.poll() is None
+    for _ in range(600):  # Their records fill the writer's buffer, however fast the job is.
+        assert job.stderr.readline()
     assert "another job" in run(*command, expect=1).stderr
     job.send_signal(number)
     job.communicate()
     assert job.returncode == -number
-    assert 0 < len(lines_of((tmp_path / "out.jsonl").read_text())) < 840
+    assert 0 < len(lines_of((tmp_path / "out.jsonl").read_text())) < 1440
     assert "unfinished job" in run(*command, expect=1).stderr
     run(*command, "--resume", expect=1)
     assert (tmp_path / "out.jsonl").read_text() == expected

@@ -148,7 +148,7 @@ def test_earlier_results_stay_until_there_are_new_ones(run, folder, tmp_path):
     before = contents(tmp_path)
     run("mistyped.png", "-o", "r.csv", expect=1)
     run("in", "-o", "r.csv", "--classes", "mistyped", expect=2)
-    run("in/a.png", "in/a.png", "-o", "r.csv", expect=1, **full_disk(100))
+    run("in/a.png", "in/a.png", "-o", "r.csv", expect=1, **full_disk(50))
     assert contents(tmp_path) == before
 
 

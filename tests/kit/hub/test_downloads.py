@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import pty
+import socket
 import ssl
 import threading
 import time
@@ -145,9 +146,10 @@ def test_two_downloads_at_once(hub, cache):
 
 
 def test_no_network(cache):
-    with Server(None) as gone:
-        pass
-    said = download("detr-resnet-50", env={"HF_ENDPOINT": gone.url}, expect=1).stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        said = download("detr-resnet-50", env={"HF_ENDPOINT": address}, expect=1).stderr
     assert "local file" in said
     assert "FOLDER/model.safetensors" in said
 

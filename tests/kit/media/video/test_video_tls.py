@@ -106,7 +106,7 @@ def test_servers_are_verified(spotter, videos, keys, protocol, shown, trusted, i
     (line,) = lines_of(done.stdout)
     assert bool(seen) == (is_accepted and protocol != "tls")  # There, the client sends nothing.
     assert (REFUSAL in line.get("error", "")) != is_accepted
-    assert not has_frames or number_of(line) == NUMBERS[line["frame"]]
+    assert not has_frames or number_of(line) == NUMBERS[line["frame"] % len(NUMBERS)]
     assert "SECRET" not in done.stdout + done.stderr
 
 
