@@ -144,7 +144,7 @@ static besra_status replace_selection(besra_engine *engine, besra_detect_options
     options.classes = classes;
     besra_selection selection = {.options = options, .version = ++engine->last_version};
     /* Where shapes vary, the first network may never run, and one slot shows that it could. */
-    int bound_count = engine->shapes.follows_pictures ? 1 : engine->slot_count;
+    int bound_count = engine->compiler.follows_pictures ? 1 : engine->slot_count;
     besra_status status = BESRA_OK;
     for (int i = 0; i < bound_count && status == BESRA_OK; i++)
         status = besra_slot_bind(engine->flights[i].slot, engine->shapes.first, &selection, error);

@@ -25,12 +25,11 @@ besra_status besra_shapes_open(besra_shapes *shapes, const besra_compiler *compi
                              .outputs = options->outputs,
                              .shape_count = (int)options->input_shape_count,
                              .output_count = (int)options->output_count};
-    shapes->follows_pictures = compiler->follows_pictures;
     shapes->has_several_networks = compiler->store != NULL;
     BESRA_TRY(besra_network_create(compiler, binding, BESRA_NETWORK_FIRST, &shapes->first, error));
     if (!compiler->store) return BESRA_OK;
     compiler->store->is_frozen = true;
-    return shapes->follows_pictures ? BESRA_OK : prepare_for_one_frame(shapes, binding, error);
+    return compiler->follows_pictures ? BESRA_OK : prepare_for_one_frame(shapes, binding, error);
 }
 
 void besra_shapes_release(besra_shapes *shapes) {
@@ -43,7 +42,7 @@ besra_input_size besra_shapes_size_for(const besra_shapes *shapes, uint32_t widt
     const besra_network *first = shapes->first;
     besra_input_size size = {.width = first->width, .height = first->height};
     const besra_preprocess *rule = &first->model->preprocess;
-    if (!shapes->follows_pictures) return size;
+    if (!first->compiler->follows_pictures) return size;
     if (!rule->rectangle_stride) {
         besra_preprocess_size(rule, width, height, &size.width, &size.height);
         return size;

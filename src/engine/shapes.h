@@ -9,7 +9,7 @@ enum { BESRA_MOST_SHAPES = 128 }; /* More than an engine's slots, each of which 
 
 typedef struct {
     besra_network *first;
-    bool follows_pictures, has_several_networks;
+    bool has_several_networks;
     besra_network *recent[BESRA_MOST_SHAPES]; /* The most recently used first. */
     int recent_count;
 } besra_shapes;

@@ -80,8 +80,7 @@ static besra_status add_frame(const besra_network *network, const besra_detect_o
     if (!found) return BESRA_OUT_OF_MEMORY(error);
     size_t count = read_rows(network, options, job, row_count, found);
     besra_frame_result frame = {.row_count = count, .not_finite = not_finite};
-    uint32_t most = options->max_detections;
-    if (most == BESRA_MODELS_OWN) most = besra_head_max_detections(&network->model->head);
+    uint32_t most = besra_head_max_detections(&network->model->head, options->max_detections);
     if (most && count > most) {
         frame.row_count = most;
         frame.truncated = true;

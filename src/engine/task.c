@@ -74,7 +74,7 @@ static besra_nms_job nms_for(const besra_head *head, const besra_detect_options 
                              int32_t row_count) {
     int32_t pair_count = head->best_class ? row_count : row_count * head->class_count;
     bool has_own_limits = options->max_detections == BESRA_MODELS_OWN;
-    uint32_t most = has_own_limits ? besra_head_max_detections(head) : options->max_detections;
+    uint32_t most = besra_head_max_detections(head, options->max_detections);
     besra_nms_job nms = {.type = BESRA_F32,
                          .box_count = row_count,
                          .class_count = head->class_count,

@@ -1,4 +1,5 @@
-/* besra_calibrate: scales from a survey, each layer's harm, and then the layers to keep out. */
+/* besra_calibrate: runs the pictures for the survey of scales, and then for the search of layers.
+ */
 #include "int8/calibrate.h"
 
 #include <besra/agreement.h>
@@ -6,6 +7,7 @@
 #include <stdlib.h>
 
 #include "engine/engine.h"
+#include "int8/layer_search.h"
 #include "int8/survey.h"
 #include "passes/passes.h"
 
@@ -17,7 +19,6 @@ enum {
     SAMPLES = 8 << 20,
     LEAST_SAMPLES = 16 << 10
 };
-#define LEAST_SHARE 0.1
 #define SCORE_FLOOR 0.1f
 
 /* Pictures, with what FP32 finds in them. */
@@ -25,11 +26,6 @@ typedef struct {
     size_t indices[MOST_HELD_OUT], count;
     besra_results expected[MOST_HELD_OUT];
 } picture_set;
-
-typedef struct {
-    int index;
-    double harm; /* For each multiply. */
-} ranked_layer;
 
 typedef struct {
     const besra_model *model;
@@ -44,16 +40,8 @@ typedef struct {
     besra_calibration calibration;
     picture_set held_out, probes;
     besra_int8_scheme scheme; /* That is being chosen for. */
-    ranked_layer *ranking;    /* The layers that suit it. */
-    int ranked_count;
     besra_calibration_info info;
 } calibration_job;
-
-static void show_progress(const calibration_job *job, const char *stage, size_t done,
-                          size_t total) {
-    if (job->options.show_progress)
-        job->options.show_progress(job->options.context, stage, done, total);
-}
 
 static besra_status read_frame(const calibration_job *job, size_t index, besra_frame *frame) {
     *frame = (besra_frame){.struct_size = sizeof *frame};
@@ -152,7 +140,7 @@ static besra_status run_in_fp32(calibration_job *job) {
     snprintf(job->device_id, sizeof job->device_id, "%s", network->compiler->runner->device);
     job->device = job->device_id;
     job->scheme = besra_scheme_of(&network->compiler->target);
-    if (besra_engine_shapes(job->engine)->follows_pictures) {
+    if (network->compiler->follows_pictures) {
         job->engine_options.width = (uint32_t)network->width;
         job->engine_options.height = (uint32_t)network->height;
         BESRA_TRY(replace_engine(job, BESRA_PRECISION_FP32, NULL));
@@ -223,7 +211,7 @@ static besra_status survey_inputs(calibration_job *job) {
         samples[i] = (besra_tensor){.struct_size = sizeof *samples, .data = data, .size = size};
     }
     for (size_t index = 0; index < count; index++) {
-        show_progress(job, "measuring the layers' inputs", index, count);
+        besra_calibrate_show_progress(&job->options, "measuring the layers' inputs", index, count);
         if (!is_held_out(job, index)) BESRA_TRY(survey_picture(job, index, samples));
     }
     return besra_survey_choose_scales(survey, &job->calibration, job->error);
@@ -250,115 +238,28 @@ static besra_status measure(calibration_job *job, const picture_set *set, double
     return BESRA_OK;
 }
 
-static int most_harmful_first(const void *left, const void *right) {
-    const ranked_layer *a = left, *b = right;
-    if (a->harm == b->harm) return a->index - b->index;
-    return a->harm < b->harm ? 1 : -1;
+static besra_status measure_held_out(void *context, double *share) {
+    calibration_job *job = context;
+    return measure(job, &job->held_out, share);
 }
 
-static bool *is_int8_at(calibration_job *job, int rank) {
-    return &job->calibration.layers[job->ranking[rank].index].is_int8[job->scheme];
+static besra_status measure_probes(void *context, double *share) {
+    calibration_job *job = context;
+    return measure(job, &job->probes, share);
 }
 
-/* Errors of separate layers add up as their squares do. */
-static besra_status rank_layers(calibration_job *job) {
-    int count = job->ranked_count;
-    for (int i = 0; i < count; i++) {
-        show_progress(job, "trying each layer alone", (size_t)i, (size_t)count);
-        for (int j = 0; j < count; j++) *is_int8_at(job, j) = i == j;
-        double share;
-        BESRA_TRY(measure(job, &job->probes, &share));
-        double loss = 1 - share;
-        job->ranking[i].harm =
-            loss * loss / (double)job->survey.layers[job->ranking[i].index].flops;
-    }
-    qsort(job->ranking, (size_t)count, sizeof *job->ranking, most_harmful_first);
-    return BESRA_OK;
-}
-
-static void count_int8_layers(calibration_job *job) {
-    uint64_t flops = 0;
-    job->info.layer_count = (uint32_t)job->ranked_count;
-    job->info.int8_layer_count = 0;
-    for (int i = 0; i < job->ranked_count; i++) {
-        if (!*is_int8_at(job, i)) continue;
-        job->info.int8_layer_count++;
-        flops += job->survey.layers[job->ranking[i].index].flops;
-    }
-    job->info.int8_share = (double)flops / (double)job->survey.flops;
-}
-
-static void keep_out(calibration_job *job, int kept) {
-    for (int i = 0; i < job->ranked_count; i++) *is_int8_at(job, i) = i >= kept;
-    count_int8_layers(job);
-}
-
-/* The ranking is from few pictures, so a harmless layer may stand before a harmful one. The last
- * that was kept out is known to be needed. */
-static besra_status take_back(calibration_job *job, int kept) {
-    for (int i = kept - 2; i >= 0; i--) {
-        bool *is_int8 = is_int8_at(job, i);
-        double share;
-        show_progress(job, "trying the layers kept out", (size_t)(kept - 2 - i), (size_t)kept - 1);
-        *is_int8 = true;
-        BESRA_TRY(measure(job, &job->held_out, &share));
-        *is_int8 = share >= job->options.least_agreement;
-        if (*is_int8) job->info.agreement = share;
-    }
-    count_int8_layers(job);
-    return BESRA_OK;
-}
-
-static besra_status choose_layers(calibration_job *job) {
-    double wanted = job->options.least_agreement;
-    job->ranking =
-        BESRA_NEW(&job->calibration.region, ranked_layer, (size_t)job->survey.layer_count);
-    if (!job->ranking) return BESRA_OUT_OF_MEMORY(job->error);
-    int count = 0;
-    for (int i = 0; i < job->survey.layer_count; i++)
-        if (job->survey.layers[i].suits[job->scheme]) job->ranking[count++].index = i;
-    job->ranked_count = count;
-    if (!count) return BESRA_OK;
-    keep_out(job, 0);
-    double with_all;
-    BESRA_TRY(measure(job, &job->held_out, &with_all));
-    job->info.agreement = with_all;
-    if (with_all >= wanted) return BESRA_OK;
-
-    /* A bisection for how many of the most harmful layers must be kept out. */
-    BESRA_TRY(rank_layers(job));
-    int too_few = 0;
-    int enough = count - 1;
-    keep_out(job, enough);
-    while (enough > 0 && job->info.int8_share < LEAST_SHARE) {
-        enough--;
-        keep_out(job, enough);
-    }
-    BESRA_TRY(measure(job, &job->held_out, &job->info.agreement));
-    if (job->info.agreement < wanted)
-        return BESRA_FAIL(
-            job->error, BESRA_ERR_NUMERIC,
-            "%s agrees with FP32 by only %.3f with every layer in INT8, and by %.3f with %.0f%% of "
-            "the multiplies; expected %g. Use fp16, pictures like those that it will see, or a "
-            "lower "
-            "`least_agreement`",
-            job->model->name, with_all, job->info.agreement, 100 * job->info.int8_share, wanted);
-    while (enough - too_few > 1) {
-        show_progress(job, "choosing the layers", (size_t)(count - (enough - too_few)),
-                      (size_t)count);
-        int middle = (too_few + enough) / 2;
-        double share;
-        keep_out(job, middle);
-        BESRA_TRY(measure(job, &job->held_out, &share));
-        if (share >= wanted) {
-            job->info.agreement = share;
-            enough = middle;
-        } else {
-            too_few = middle;
-        }
-    }
-    keep_out(job, enough);
-    return take_back(job, enough);
+static besra_status choose_layers(calibration_job *job, besra_calibration_info *info) {
+    besra_layer_search search = {.survey = &job->survey,
+                                 .calibration = &job->calibration,
+                                 .scheme = job->scheme,
+                                 .options = &job->options,
+                                 .measure_held_out = measure_held_out,
+                                 .measure_probes = measure_probes,
+                                 .context = job,
+                                 .info = info};
+    besra_status status = besra_choose_int8_layers(&search, job->error);
+    if (status == BESRA_ERR_NUMERIC) besra_error_prefix(job->error, "%s", job->model->name);
+    return status;
 }
 
 /* A file serves any device. The CPU can measure what a GPU would do. A GPU cannot do the reverse,
@@ -371,11 +272,8 @@ static besra_status choose_for_other_devices(calibration_job *job) {
         }
         return BESRA_OK;
     }
-    besra_calibration_info own = job->info;
     job->scheme = BESRA_SYMMETRIC;
-    besra_status status = choose_layers(job);
-    if (status == BESRA_ERR_NUMERIC) keep_out(job, job->ranked_count);
-    job->info = own;
+    besra_status status = choose_layers(job, &(besra_calibration_info){0});
     return status == BESRA_ERR_NUMERIC ? BESRA_OK : status;
 }
 
@@ -403,7 +301,7 @@ static besra_status calibrate(calibration_job *job, const char *path) {
     choose_pictures(job);
     BESRA_TRY(run_in_fp32(job));
     BESRA_TRY(survey_inputs(job));
-    BESRA_TRY(choose_layers(job));
+    BESRA_TRY(choose_layers(job, &job->info));
     BESRA_TRY(choose_for_other_devices(job));
     return store(job, path);
 }

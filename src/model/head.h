@@ -117,8 +117,9 @@ typedef struct {
 } besra_head;
 
 /* What applies unless the caller sets a limit. */
-static inline uint32_t besra_head_max_detections(const besra_head *head) {
+static inline uint32_t besra_head_max_detections(const besra_head *head, uint32_t asked) {
     enum { USUAL_MAX_DETECTIONS = 300 };
+    if (asked != BESRA_MODELS_OWN) return asked;
     return head->max_detections ? head->max_detections : USUAL_MAX_DETECTIONS;
 }
 
