@@ -24,6 +24,12 @@ static __attribute__((flatten)) void scan_task(const void *context, int64_t task
     for (int32_t cell = first; cell < end; cell++) besra_map_scan_cell(&job, work->image, cell);
 }
 
+/* Once every cell has been scanned. */
+static uint8_t byte_at(const besra_map_job *job, int image, besra_taps x, besra_taps y) {
+    if (job->cell_classes) return besra_map_best_class(job, image, x, y);
+    return besra_map_byte_of(job, besra_map_sample(&job->map, image, x, y, 0));
+}
+
 static __attribute__((flatten)) void resize_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const image_work *work = context;
@@ -49,7 +55,7 @@ static __attribute__((flatten)) void resize_task(const void *context, int64_t ta
                         besra_map_sample(map, image, across[i], down, 0);
             else
                 for (int32_t i = 0; i < count; i++)
-                    ((uint8_t *)frame.array)[at + i] = besra_map_byte(&job, image, across[i], down);
+                    ((uint8_t *)frame.array)[at + i] = byte_at(&job, image, across[i], down);
         }
     }
 }

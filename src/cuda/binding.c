@@ -8,7 +8,7 @@ enum { WARP_SIZE = 32, MOST_LAUNCHES_OF_A_STAGE = 5 };
 
 /* A graph's grids cannot follow the frames' sizes or the number of detections, so these kernels
  * loop over their work. */
-enum { MOST_GATHER_BLOCKS = 64, MASK_BLOCKS_PER_SM = 4, MAP_BLOCKS_PER_SM = 8 };
+enum { MOST_GATHER_BLOCKS = 64, MASK_BLOCKS_PER_SM = 4, MAP_BLOCKS_PER_SM = 3 };
 
 typedef struct {
     besra_cuda_executable *executable;

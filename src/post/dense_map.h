@@ -152,11 +152,8 @@ BESRA_INLINE uint8_t besra_map_best_class(const besra_map_job *job, int image, b
     return best_class;
 }
 
-/* A pixel of BESRA_FIELD_CLASS_MAP or BESRA_FIELD_ALPHA, once every cell has been scanned. */
-BESRA_INLINE uint8_t besra_map_byte(const besra_map_job *job, int image, besra_taps x,
-                                    besra_taps y) {
-    if (job->cell_classes) return besra_map_best_class(job, image, x, y);
-    float value = besra_map_sample(&job->map, image, x, y, 0);
+/* A pixel of BESRA_FIELD_CLASS_MAP or BESRA_FIELD_ALPHA, from a map of one channel. */
+BESRA_INLINE uint8_t besra_map_byte_of(const besra_map_job *job, float value) {
     if (job->field == BESRA_FIELD_ALPHA)
         value *= UINT8_MAX;
     else if (job->map.sampling != BESRA_MAP_NEAREST)

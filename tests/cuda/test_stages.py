@@ -52,6 +52,16 @@ def test_a_class_map_of_whole_and_partial_vectors(tmp_path, gpu, precision):
     assert classes.min() < 8 and classes.max() >= 16
 
 
+@pytest.mark.parametrize("stride", [1, 8])
+@pytest.mark.parametrize(("task", "name"), [("depth", "DEPTH"), ("semantic", "CLASS_MAP")])
+def test_a_map_of_one_channel_in_one_pass_and_in_several(tmp_path, gpu, task, name, stride):
+    nodes = [node("Conv", "x w", "y", strides=[stride] * 2)]
+    path = save_graph(tmp_path, nodes, IMAGE, "y", {"w": weights(1)})
+    frames = [picture(*size) for size in [(1, 1), (40, 3), *SIZES]]
+    engine = assert_same_fields(Model(path, task=task, **EXACT), frames, [name])
+    assert len(np.unique(field(engine, name, 4))) > 1
+
+
 def test_masks_of_pictures_smaller_and_larger_than_the_prototypes(tmp_path, gpu):
     coefficients, stride = 11, 32
     nodes = [

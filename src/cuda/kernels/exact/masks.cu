@@ -3,7 +3,7 @@
  * lane then makes one row's word, mixing the two rows of cells only once for each pair of columns.
  */
 #include "cuda/kernels/exact/key_search.cuh"
-#include "cuda/kernels/exact/map_tile.cuh"
+#include "cuda/kernels/exact/map_channels.cuh"
 
 constexpr int TILE_SIDE = BESRA_MASK_WORD_BITS, WARPS = BESRA_CUDA_BLOCK / 32;
 /* Enough where a cell is two pixels wide. Smaller pictures have few pixels that share a cell. */
