@@ -26,6 +26,7 @@ struct besra_evaluation {
     bool *is_kept;             /* For each category; NULL if all are. */
     besra_sources *pictures;
     size_t next_image;
+    size_t unscored_count; /* Of detections whose class has no category. */
 
     kit_scores scores[KIT_MEASURES];
     size_t measure_count;
@@ -199,6 +200,7 @@ static besra_status add_detection(besra_evaluation *e, uint32_t image, const bes
     kit_dataset *d = &e->dataset;
     const besra_detection *found = &record->detections[row];
     int32_t category = category_of(e, found->class_id);
+    e->unscored_count += category == KIT_NO_CATEGORY;
     if (category == KIT_NO_CATEGORY) return BESRA_OK;
     kit_labelled_box detection = {
         .image = image, .category = (uint32_t)category, .score = found->score};
@@ -284,6 +286,9 @@ besra_status besra_evaluation_score(besra_evaluation *e, besra_evaluation_info *
     e->info.images_left_out += e->layout.missing_pictures;
     e->info.category_count = d->category_count;
     if (!e->info.images) return BESRA_FAIL(error, BESRA_ERR_IO, "no image could be used");
+    if (e->unscored_count)
+        kit_notice(&e->observer, "%zu detections are of classes that %s lacks, and are not scored",
+                   e->unscored_count, d->path);
     if (d->format == KIT_YOLO_LABELS) BESRA_TRY(kit_place_yolo_labels(d, &e->observer, error));
     if (e->is_kept) drop_other_classes(e);
     BESRA_TRY(kit_settle_measures(d, &e->observer, error));

@@ -1,5 +1,7 @@
 #include "eval/images.h"
 
+#include <string.h>
+
 #include "base/array.h"
 #include "base/file.h"
 #include "base/observer.h"
@@ -10,18 +12,30 @@ static size_t count_sources(const besra_sources *sources) {
     return info.count;
 }
 
-besra_status kit_adopt_pictures(kit_dataset *d, besra_sources *pictures, bool by_path,
+/* A source that failed has no name of its own. */
+static const char *name_in(const char *folder, const besra_source *source) {
+    if (source->kind != BESRA_SOURCE_FAILED) return source->name;
+    size_t length = strlen(folder);
+    if (strncmp(source->path, folder, length) != 0 || source->path[length] != '/')
+        return besra_path_name(source->path);
+    return source->path + length + strspn(source->path + length, "/");
+}
+
+besra_status kit_adopt_pictures(kit_dataset *d, besra_sources *pictures, const char *folder,
                                 besra_error *error) {
     size_t count = count_sources(pictures);
     for (size_t i = 0; i < count; i++) {
         besra_source source;
         BESRA_TRY(besra_sources_get(pictures, i, &source, sizeof source, error));
-        if (source.kind == BESRA_SOURCE_FAILED)
+        /* A picture that is missing fails again when it is read, and is then left out. */
+        bool has_failed = source.kind == BESRA_SOURCE_FAILED;
+        if (has_failed && !besra_is_picture_name(source.path))
             return BESRA_FAIL(error, BESRA_ERR_IO, "%s: %s", source.path, source.failure);
-        if (source.kind != BESRA_SOURCE_PICTURE) continue;
+        if (!has_failed && source.kind != BESRA_SOURCE_PICTURE) continue;
         kit_dataset_image image = {.id.number = (int64_t)d->image_count,
                                    .path = besra_region_format(&d->strings, "%s", source.path)};
-        image.file = by_path ? image.path : besra_region_format(&d->strings, "%s", source.name);
+        image.file =
+            folder ? besra_region_format(&d->strings, "%s", name_in(folder, &source)) : image.path;
         if (!image.file || !image.path) return BESRA_OUT_OF_MEMORY(error);
         BESRA_TRY(KIT_APPEND(d->images, d->image_count, image, error));
     }

@@ -7,8 +7,8 @@
 #include "formats/labels/dataset.h"
 
 /* For labels that list no images: every picture becomes one. Its file is its name in its folder;
- * or with `by_path`, its path. */
-besra_status kit_adopt_pictures(kit_dataset *dataset, besra_sources *pictures, bool by_path,
+ * or if that is NULL, its path. */
+besra_status kit_adopt_pictures(kit_dataset *dataset, besra_sources *pictures, const char *folder,
                                 besra_error *error);
 /* For COCO annotations: sets the path of each image that is found. */
 besra_status kit_locate_images(kit_dataset *dataset, const char *folder, besra_sources *pictures,

@@ -103,7 +103,7 @@ static besra_status read_label_folder(const dataset_reader *r) {
     kit_dataset *d = r->dataset;
     BESRA_TRY(keep_path(r, r->options->labels, &d->path));
     BESRA_TRY(list_pictures(r, r->options->images));
-    BESRA_TRY(kit_adopt_pictures(d, r->pictures, false, r->error));
+    BESRA_TRY(kit_adopt_pictures(d, r->pictures, r->layout->images, r->error));
     const kit_label_place places[] = {{.format = KIT_YOLO_LABELS, .folder = d->path},
                                       {.format = KIT_VOC_LABELS, .folder = d->path},
                                       {.format = KIT_LABEL_MAPS, .folder = d->path}};
@@ -120,7 +120,7 @@ static besra_status read_class_folders(const dataset_reader *r, const char *fold
     kit_dataset *d = r->dataset;
     BESRA_TRY(list_pictures(r, folder));
     d->path = r->layout->images;
-    BESRA_TRY(kit_adopt_pictures(d, r->pictures, false, r->error));
+    BESRA_TRY(kit_adopt_pictures(d, r->pictures, r->layout->images, r->error));
     return kit_label_by_folders(d, r->error);
 }
 
@@ -135,7 +135,7 @@ static besra_status list_split(const dataset_reader *r, kit_texts entries) {
                           r->dataset->path, r->split);
     for (size_t i = 0; i < entries.count; i++)
         BESRA_TRY(kit_dataset_add_file(r->dataset, entries.items[i], r->error));
-    return kit_adopt_pictures(r->dataset, r->pictures, true, r->error);
+    return kit_adopt_pictures(r->dataset, r->pictures, NULL, r->error);
 }
 
 static besra_status read_ultralytics(const dataset_reader *r, kit_yaml *yaml) {
@@ -176,7 +176,7 @@ static besra_status read_yaml_dataset(const dataset_reader *r, const char *path)
 static besra_status read_voc_dataset(const dataset_reader *r, const char *pictures) {
     kit_dataset *d = r->dataset;
     BESRA_TRY(list_pictures(r, pictures));
-    BESRA_TRY(kit_adopt_pictures(d, r->pictures, false, r->error));
+    BESRA_TRY(kit_adopt_pictures(d, r->pictures, r->layout->images, r->error));
     const kit_label_place places[] = {
         {.format = KIT_VOC_LABELS,
          .folder = besra_region_format(&d->strings, "%s/Annotations", d->path)},
@@ -217,7 +217,8 @@ static besra_status read_whole_dataset(const dataset_reader *r) {
         return read_class_folders(r, pictures);
     return BESRA_FAIL(r->error, BESRA_ERR_IO,
                       "%s: is no dataset that Besra knows; expected data.yaml in it, VOC's "
-                      "JPEGImages, or for a classifier a folder called %s",
+                      "JPEGImages, or for a classifier a folder called %s. For COCO's annotations, "
+                      "give `images` and `labels`",
                       d->path, r->split);
 }
 

@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     const kit_dataset *dataset;
     besra_measure measure;
-    uint32_t max_per_image;
+    uint32_t max_per_image; /* For AP and AR. */
     int64_t *matches;
     /* These have space for every object. */
     candidate *candidates;
@@ -158,10 +158,7 @@ static void match_category(const scorer *s, entries detections, entries objects)
         for (uint32_t rank = 0; rank < found.count; rank++) {
             entry *detection = &found.items[rank];
             detection->rank = rank;
-            if (rank < s->max_per_image)
-                s->matches[detection->index] = match_detection(s, detection, labelled);
-            else
-                detection->ignored = UINT64_MAX;
+            s->matches[detection->index] = match_detection(s, detection, labelled);
         }
     }
 }
@@ -172,6 +169,7 @@ static double trace_curve(const scorer *s, entries ranked, uint64_t mask, size_t
     double *precisions = s->precisions;
     size_t right = 0, counted = 0;
     for (const entry *e = ranked.items; e < ranked.items + ranked.count; e++) {
+        if (e->rank >= s->max_per_image) continue;
         counted += !(e->ignored & mask);
         if (!(e->matched & ~e->ignored & mask)) continue;
         precisions[right] = (double)(right + 1) / ((double)counted + DBL_EPSILON);
@@ -308,6 +306,17 @@ static uint32_t max_per_image(besra_measure measure) {
     return measure == BESRA_MEASURE_KEYPOINTS ? MAX_POSES : MAX_BOXES;
 }
 
+static void report_limit(const scorer *s, entries detections, const besra_observer *observer) {
+    size_t count = 0;
+    for (const entry *e = detections.items; e < detections.items + detections.count; e++)
+        count += e->rank >= s->max_per_image && s->matches[e->index] >= 0;
+    if (count)
+        kit_notice(observer,
+                   "as in COCO, AP and AR count an image's best %u detections of a class, which "
+                   "leaves out %zu correct ones",
+                   s->max_per_image, count);
+}
+
 besra_status kit_score_objects(const kit_dataset *d, kit_scores *scores,
                                const besra_observer *observer, besra_error *error) {
     besra_region *memory = &scores->memory;
@@ -331,6 +340,7 @@ besra_status kit_score_objects(const kit_dataset *d, kit_scores *scores,
         match_category(&s, detections[i], objects[i]);
         measure_category(&s, detections[i], objects[i], &scores->categories[i]);
     }
+    report_limit(&s, all_detections, observer);
     kit_average_categories(scores, d->category_count);
     average_curves(scores, d->category_count);
     qsort(all_detections.items, all_detections.count, sizeof(entry), by_score);

@@ -292,6 +292,9 @@ static besra_status write_picture(kit_dataset_writer *w, const besra_item *item,
     folder_text folder;
     snprintf(folder.text, sizeof folder.text, "%s", w->layout->pictures);
     if (has_class_folders(w)) BESRA_TRY(find_class_folder(w, &folder, error));
+    if (is_ultralytics(w) && w->may_copy && !item->is_video)
+        BESRA_TRY(kit_check_outside_subfolders(path_in(w, w->layout->pictures, "", "").text,
+                                               item->source, error));
     const char *name = w->contents.file_name;
     const char *namesake = kit_earlier_namesake(&w->earlier_pictures, name);
     path_text path = path_in(w, folder.text, namesake ? namesake : name, "");
@@ -303,8 +306,7 @@ static besra_status write_picture(kit_dataset_writer *w, const besra_item *item,
                           "%s: would share its labels with %s, so %s is not added; choose another "
                           "folder",
                           path.text, name, item->source);
-    /* In the other layouts, a job's pictures take the place of the earlier job's. */
-    if (is_ultralytics(w) && !besra_files_overwrites(w->files))
+    if (!besra_files_overwrites(w->files))
         BESRA_TRY(kit_check_same_picture(path.text, file, item->source, error));
     return besra_files_write(w->files, path.text, BESRA_PATH_DERIVED, file->data, file->size,
                              error);

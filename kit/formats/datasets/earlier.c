@@ -1,6 +1,9 @@
 #include "formats/datasets/earlier.h"
 
 #include <besra/kit/pipeline.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,4 +56,19 @@ besra_status kit_check_same_picture(const char *path, const kit_picture_file *fi
                       "%s: holds another picture, so %s is not added; give it another name or "
                       "another dataset, or replace the earlier one with `overwrite`",
                       path, source);
+}
+
+besra_status kit_check_outside_subfolders(const char *folder, const char *source,
+                                          besra_error *error) {
+    char parent[PATH_MAX];
+    char outer[PATH_MAX];
+    char inner[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s", source);
+    if (!realpath(folder, outer) || !realpath(dirname(parent), inner)) return BESRA_OK;
+    size_t length = strlen(outer);
+    if (strncmp(inner, outer, length) != 0 || inner[length] != '/') return BESRA_OK;
+    return BESRA_FAIL(error, BESRA_ERR_EXISTS,
+                      "%s: is in a subfolder of %s, and only the pictures in that folder itself "
+                      "are labelled in place; choose another folder for the dataset",
+                      source, folder);
 }

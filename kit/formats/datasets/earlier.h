@@ -22,5 +22,9 @@ void kit_earlier_pictures_free(kit_earlier_pictures *pictures);
 /* BESRA_ERR_EXISTS if the path holds other bytes than these, which were made from `source`. */
 besra_status kit_check_same_picture(const char *path, const kit_picture_file *file,
                                     const char *source, besra_error *error);
+/* BESRA_ERR_EXISTS if the source lies in a subfolder of the dataset's pictures. Beside its labelled
+ * copy, it would count as a picture of nothing. */
+besra_status kit_check_outside_subfolders(const char *folder, const char *source,
+                                          besra_error *error);
 
 #endif

@@ -40,7 +40,9 @@ static plain_name plain(const char *name) {
         /* Not tolower, which follows the caller's locale. */
         int letter = *name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name;
         bool is_sign = letter == '-' && length == 0;
-        if (is_sign || !strchr(" _-/", letter)) result.text[length++] = (char)letter;
+        /* These include what a class's name loses when it becomes a folder's. */
+        bool is_spacing = strchr(" _-/\\~", letter) || (letter == '.' && length == 0);
+        if (is_sign || !is_spacing) result.text[length++] = (char)letter;
     }
     for (size_t i = 0; i < BESRA_COUNT(synonyms); i++)
         if (strcmp(result.text, synonyms[i][0]) == 0)

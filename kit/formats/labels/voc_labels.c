@@ -90,6 +90,18 @@ static besra_status read_category(voc_reader *r, const xmlNode *object, uint32_t
     return known == KIT_NO_CATEGORY ? kit_dataset_add_category(d, name, r->error) : BESRA_OK;
 }
 
+/* Returns what is wrong, or NULL. */
+static const char *check_corners(const kit_dataset_image *image, const double corners[4]) {
+    double left = corners[0], top = corners[1], right = corners[2], bottom = corners[3];
+    if (right < left || bottom < top)
+        return "ends before it begins; expected xmin up to xmax, and ymin up to ymax";
+    if (right <= 1 && bottom <= 1 && (left != floor(left) || right != floor(right)))
+        return "lies between 0 and 1, as fractions of the picture would; expected pixels";
+    if (image->width && image->height && (left > image->width || top > image->height))
+        return "lies outside the picture's <size>; expected pixels within it";
+    return NULL;
+}
+
 /* Only an object's own box counts, not those of its parts. */
 static besra_status read_object(voc_reader *r, const xmlNode *node) {
     static const char *const names[] = {"xmin", "ymin", "xmax", "ymax"};
@@ -97,11 +109,10 @@ static besra_status read_object(voc_reader *r, const xmlNode *node) {
     if (!box) return refuse(r, node, "bndbox", "", "xmin, ymin, xmax and ymax");
     double corners[4], difficult;
     for (int i = 0; i < 4; i++) BESRA_TRY(read_number(r, box, names[i], true, &corners[i]));
-    if (corners[2] < corners[0] || corners[3] < corners[1])
-        return BESRA_FAIL(r->error, BESRA_ERR_MALFORMED,
-                          "%s line %u: a box ends before it begins; expected xmin up to xmax, and "
-                          "ymin up to ymax",
-                          r->path, box->line);
+    const char *fault = check_corners(&r->dataset->images[r->image], corners);
+    if (fault)
+        return BESRA_FAIL(r->error, BESRA_ERR_MALFORMED, "%s line %u: a box %s", r->path, box->line,
+                          fault);
     BESRA_TRY(read_number(r, node, "difficult", false, &difficult));
     /* VOC counts pixels from 1, and a box includes its last. */
     kit_labelled_box object = {.image = r->image,

@@ -1,5 +1,6 @@
 /* YOLO's label files. A line is a class, and then in fractions of the image: a box's centre and
  * size; the same with keypoints; or the corners of a polygon, of which an oriented box has four. */
+#include <search.h>
 #include <stdio.h>
 
 #include "base/array.h"
@@ -62,9 +63,52 @@ static const char *next_label(char **text, size_t *line_number) {
     return NULL;
 }
 
-static besra_status read_object(kit_dataset *d, uint32_t image, const char *text, size_t line,
+typedef struct {
+    kit_dataset *dataset;
+    uint32_t image;
+    besra_region scratch;
+    void *rows; /* A tsearch tree of the file's. */
+    size_t repeated_count;
+} label_reader;
+
+typedef struct {
+    const double *numbers;
+    size_t count;
+} label_row;
+
+static int compare_rows(const void *left, const void *right) {
+    const label_row *a = left;
+    const label_row *b = right;
+    if (a->count != b->count) return a->count < b->count ? -1 : 1;
+    for (size_t i = 0; i < a->count; i++)
+        if (a->numbers[i] != b->numbers[i]) return a->numbers[i] < b->numbers[i] ? -1 : 1;
+    return 0;
+}
+
+static void leave_row(void *row) { (void)row; }
+
+/* As in Ultralytics, a row that a file repeats is one object. */
+static besra_status add_object(label_reader *r, double *numbers, size_t count, size_t line,
+                               besra_error *error) {
+    label_row *row = BESRA_NEW(&r->scratch, label_row, 1);
+    if (row) *row = (label_row){.numbers = numbers, .count = count};
+    label_row *const *first = row ? tsearch(row, &r->rows, compare_rows) : NULL;
+    if (!first) return BESRA_OUT_OF_MEMORY(error);
+    if (*first != row) {
+        r->repeated_count++;
+        return BESRA_OK;
+    }
+    kit_dataset *d = r->dataset;
+    struct kit_label_line kept = {.numbers = numbers + 1, .count = count - 1, .line = line};
+    kit_labelled_box object = {.image = r->image, .category = (uint32_t)numbers[0]};
+    BESRA_TRY(KIT_APPEND(d->lines, d->line_count, kept, error));
+    return KIT_APPEND(d->objects, d->object_count, object, error);
+}
+
+static besra_status read_object(label_reader *r, const char *text, size_t line,
                                 besra_error *error) {
-    const char *path = d->images[image].label_path, *separators = separators_of(text);
+    kit_dataset *d = r->dataset;
+    const char *path = d->images[r->image].label_path, *separators = separators_of(text);
     size_t count = read_numbers(text, separators, NULL);
     if (count <= BOX_NUMBERS)
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
@@ -79,29 +123,35 @@ static besra_status read_object(kit_dataset *d, uint32_t image, const char *text
         return BESRA_FAIL(error, BESRA_ERR_MALFORMED,
                           "%s line %zu: has class %g; expected 0 to %zu%s", path, line, numbers[0],
                           classes - 1, d->category_count ? ", for the classes that are named" : "");
-    struct kit_label_line kept = {.numbers = numbers + 1, .count = count - 1, .line = line};
-    kit_labelled_box object = {.image = image, .category = (uint32_t)numbers[0]};
-    BESRA_TRY(KIT_APPEND(d->lines, d->line_count, kept, error));
-    return KIT_APPEND(d->objects, d->object_count, object, error);
+    return add_object(r, numbers, count, line, error);
 }
 
-static besra_status read_label_file(kit_dataset *d, uint32_t image, besra_error *error) {
-    besra_region scratch = {0};
+static besra_status read_label_file(label_reader *r, besra_error *error) {
+    const char *path = r->dataset->images[r->image].label_path;
     char *text;
-    besra_status status = besra_text_read(&scratch, d->images[image].label_path, &text, error);
+    besra_status status = besra_text_read(&r->scratch, path, &text, error);
     size_t number = 0;
     for (const char *line; status == BESRA_OK && (line = next_label(&text, &number));)
-        status = read_object(d, image, line, number, error);
-    besra_region_free(&scratch);
+        status = read_object(r, line, number, error);
+    tdestroy(r->rows, leave_row);
+    besra_region_free(&r->scratch);
     return status;
 }
 
 besra_status kit_read_yolo_labels(kit_dataset *d, const besra_observer *observer,
                                   besra_error *error) {
+    size_t repeated_count = 0;
+    const char *example = NULL;
     for (uint32_t i = 0; i < d->image_count; i++) {
         BESRA_TRY(kit_check_cancelled(observer, error));
-        if (d->images[i].label_path) BESRA_TRY(read_label_file(d, i, error));
+        label_reader r = {.dataset = d, .image = i};
+        if (d->images[i].label_path) BESRA_TRY(read_label_file(&r, error));
+        if (r.repeated_count && !example) example = d->images[i].label_path;
+        repeated_count += r.repeated_count;
     }
+    if (example)
+        kit_notice(observer, "%zu lines repeat an earlier one, as in %s, and are left out",
+                   repeated_count, example);
     for (size_t i = 0; i < d->object_count; i++)
         BESRA_TRY(kit_dataset_pad_categories(d, (size_t)d->objects[i].category + 1, error));
     return BESRA_OK;

@@ -83,6 +83,26 @@ def test_splits_folders_and_python(score, model, dataset, write, spotter, device
     assert "such as set/labels/val/more/2.txt" in score(*model, "--data", "set", expect=1)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--data", "set/listed.yaml"],
+        ["--data", "set/data.yaml"],
+        ["--images", "set/images/val", "--labels", "set/labels/val"],
+    ],
+)
+def test_a_missing_picture_is_left_out(model, dataset, write, tmp_path, words):
+    write("set/listed.yaml", "val: all.txt\n" + NAMES)
+    write("set/data.yaml", "val: images/val\n" + NAMES)
+    write("set/all.txt", "".join(f"./images/val/{name}.png\n" for name in [0, 1, "more/2"]))
+    (dataset / "images/val/more/2.png").unlink()
+    (dataset / "images/val/more/2.png").symlink_to("gone.png")
+    done = besra("eval", "--json", *model, *words, cwd=tmp_path, expect=1)
+    found = json.loads(done.stdout)
+    assert (found["AP"], found["images"], found["images_left_out"]) == (1, 2, 1)
+    assert "more/2.png" in done.stderr
+
+
 @pytest.mark.parametrize(("form", "more"), [("polygon", ""), ("keypoints", "kpt_shape: [1, 2]\n")])
 def test_a_detector_takes_the_boxes_of_other_labels(score, model, dataset, write, form, more):
     write("set/data.yaml", "val: images/val\n" + more + NAMES)
@@ -170,7 +190,9 @@ def test_classes_that_differ_only_in_case_stay_apart(score, model, voc, write, s
         ("A", 1, True),
     ]
     write("voc/Annotations/1.xml", voc_file(voc_object(1, "a")))
-    assert [one["AP"] for one in score(*model, "--data", voc)["classes"]] == [0]
+    found = score(*model, "--data", voc)
+    assert [one["AP"] for one in found["classes"]] == [0]
+    assert "3 detections are of classes that" in found["said"]
 
 
 @pytest.mark.parametrize(
@@ -180,6 +202,8 @@ def test_classes_that_differ_only_in_case_stay_apart(score, model, voc, write, s
         (voc_file(voc_object(1, "R&D")), "1.xml line .: is not valid XML"),
         (voc_file(voc_object(1).replace("10.0", "10,5")), 'line 3: <xmin> has "10,5"'),
         (voc_file(voc_object(1).replace("10.0", "60")), "line 3: a box ends before it begins"),
+        (voc_file(re.sub(r"([\d.]+) ?<", r"0.5<", voc_object(1))), "between 0 and 1"),
+        (voc_file(voc_object(7), width=32), "outside the picture"),
         (voc_file(voc_object(1, "")), "<name> has"),
         (voc_file(voc_object(1), width=640), "its labels are for 640 x 32"),
         ("<annotations/>", "expected Pascal VOC's <annotation>"),

@@ -56,6 +56,31 @@ def test_each_kind_of_mistake(one_picture, tmp_path):
     assert [f1[5], f1[50], f1[95]] == ["5,57.1", "50,53.8", "95,100.0"]  # 6/14, 6/13 and 0
 
 
+def test_a_repeated_line_is_one_object(one_picture):
+    labels = [label(4, 4, 8, 8), label(24, 4, 8, 8), label(4, 4, 8, 8) + "0"]
+    found = one_picture(labels, [detection([0, 0, 8, 8]), detection([20, 0, 28, 8])])
+    assert (found["objects"], found["AP"]) == (2, 1) and "1 lines repeat" in found["said"]
+
+
+def test_only_ap_is_limited_to_a_hundred_of_a_class(one_picture):
+    places = [(4 * (i % 15), 3 * (i // 15)) for i in range(150)]
+    labels = [label(x + 1, y + 1, 2, 2) for x, y in places]
+    found = one_picture(labels, [detection([x, y, x + 2, y + 2]) for x, y in places])
+    assert (found["found"], found["missed"], found["F1"]) == (150, 0, 1)
+    assert found["AR100"] == pytest.approx(100 / 150) and "50 correct ones" in found["said"]
+
+
+@pytest.mark.parametrize(("category", "expect"), [(16, 0), (18, 1)])
+def test_coco_ids_are_noticed_in_a_split_without_class_0(score, write, tmp_path, category, expect):
+    write_numbered(tmp_path / "images/1.png", 0)
+    write("data.yaml", "val: images\nnc: 80\n")
+    write("labels/1.txt", label(4, 4, 8, 8, class_id=16))
+    result = {"image_id": 1, "category_id": category, "bbox": [0, 0, 8, 8], "score": 1}
+    write("out.json", json.dumps([result]))
+    found = score("--data", "data.yaml", "--results", "out.json", expect=expect)
+    assert "are its ids COCO's" in found if expect else found["AP"] == 1
+
+
 def columns(count):
     """The RLE of a picture's first columns."""
     return {"size": [HEIGHT, WIDTH], "counts": [0, count * HEIGHT, (WIDTH - count) * HEIGHT]}

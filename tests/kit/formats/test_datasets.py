@@ -120,6 +120,8 @@ def test_a_later_picture_of_the_same_name_harms_no_earlier_one(run, tmp_path):
     run("monday", "--save-dataset", "out")
     before = files_in(tmp_path / "out")
     assert "holds another picture" in run("tuesday", "--save-dataset", "out", expect=1).stderr
+    as_coco = "--save-dataset", "out", "--dataset-format", "coco"
+    assert "holds another picture" in run("tuesday", *as_coco, expect=1).stderr
     said = run("a.jpg", "--save-dataset", "out", "--overwrite", expect=1).stderr
     assert "would share its labels" in said and files_in(tmp_path / "out") == before
     run("tuesday", "--save-dataset", "out", "--overwrite")
@@ -134,6 +136,21 @@ def test_pictures_are_labelled_where_they_lie(run, tmp_path, name):
     expected = {"data.yaml", f"images/val/{name}", f"labels/val/{picture.stem}.txt"}
     assert set(files_in(tmp_path / "set")) == expected
     assert picture.stat().st_ino == before.st_ino
+
+
+def test_a_picture_in_a_subfolder_of_the_dataset_is_not_doubled(run, tmp_path):
+    write_numbered(tmp_path / "set/images/val/door/a.png", 0)
+    assert "in a subfolder" in run("set/images/val", "--save-dataset", "set", expect=1).stderr
+    assert set(files_in(tmp_path / "set")) == {"images/val/door/a.png"}
+
+
+def test_a_classifier_finds_the_folders_that_it_had_to_rename(tmp_path):
+    model = "-m", write_task_model(tmp_path, "classify"), "--names", tmp_path / "odd.txt"
+    (tmp_path / "odd.txt").write_text("".join(f".{i}~9\n" for i in range(len(NAMES))))
+    besra(
+        "detect", *model, write_smooth_pictures(tmp_path / "in"), "--save-dataset", tmp_path / "o"
+    )
+    assert json.loads(besra("eval", *model, "--data", tmp_path / "o", "--json").stdout)["top1"] == 1
 
 
 def test_a_turned_photo_is_labelled_where_it_lies(run, tmp_path):
