@@ -185,7 +185,10 @@ static int detect(detection *d, const cli_options *options) {
 int cli_detect(const cli_options *given) {
     cli_options options = *given;
     if (!options.model) options.model = besra_hub_default_model();
-    if (options.blur && options.max_det < 0) options.max_det = 0; /* No object may be left out. */
+    if (options.blur && options.max_det > 0)
+        return cli_say(EXIT_USAGE, "--blur would not hide the objects that --max-det leaves out; "
+                                   "leave out --max-det");
+    if (options.blur) options.max_det = 0;
     detection d = {.job = {.options = &options}};
     int status = detect(&d, &options);
     besra_writer_close(d.writer);

@@ -145,7 +145,8 @@ typedef struct {
     besra_anchor anchor;
     uint32_t reserved;
     /* Objects that were missed before they were confirmed, where they were last seen, for
-     * lost_seconds. Their ids are 0. Blurring needs them. */
+     * lost_seconds. With keeps_classes, also whatever else was above the threshold within that time
+     * and has no confirmed track of its class. Their ids are 0. Blurring needs them. */
     const besra_track *tentative;
     size_t tentative_count;
 } besra_tracker_info;

@@ -101,7 +101,8 @@ static besra_status choose_tracking(kit_hiding *hiding, const besra_tracker_opti
             besra_sized_read(options, sizeof *options, given, "besra_tracker_options", error));
     /* Whatever the second model reports may start a track, and nothing is counted. */
     *options = (besra_tracker_options){.struct_size = sizeof *options,
-                                       .lost_seconds = options->lost_seconds};
+                                       .lost_seconds = options->lost_seconds,
+                                       .keeps_classes = true};
     return BESRA_OK;
 }
 
@@ -117,6 +118,8 @@ besra_status kit_hiding_open(kit_hiding *hiding, const besra_model *model,
     kit_class_set kept;
     besra_status status = find_list(model, "classes", options->classes, &kept, error);
     if (status == BESRA_OK) status = check_all_are_kept(&hiding->first, &kept, model, error);
+    if (status == BESRA_OK && hiding->second.count)
+        status = check_all_are_kept(&hiding->looked_at, &kept, model, error);
     free(kept.ids);
     return status;
 }

@@ -12,6 +12,8 @@ enum { BESRA_VOTED_CLASSES = 4 };
 typedef struct {
     int32_t class_id;
     double weight;
+    bool was_reported;  /* A box of this class was above the threshold. */
+    double reported_at; /* The latest such. */
 } besra_vote;
 
 /* A row of BESRA_FIELD_MOTIONS. */
@@ -55,6 +57,7 @@ struct besra_tracker {
     BESRA_ARRAY(besra_track_state) tracks;
     BESRA_ARRAY(besra_track) shown;
     BESRA_ARRAY(besra_track) tentative; /* As in besra_tracker_info. None is taken up again. */
+    size_t passing_count;               /* The last of them, which hold for one step. */
 
     /* Of one step. There is a row for each track, and a node and a column for each sighting. */
     const besra_motion *motions; /* Of the detections. NULL unless the model gives them. */

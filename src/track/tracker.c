@@ -1,6 +1,7 @@
 #include "track/tracker.h"
 
 #include "track/association.h"
+#include "track/tentative.h"
 
 /* Each box adds its confidence to the fourth power, or at least WEAK_EVIDENCE. So two strong boxes
  * in a row confirm a track, and five of any that pass the threshold. */
@@ -12,16 +13,23 @@
 enum { MOST_MISSES = 10000 };
 
 /* The weakest class gives way to a new one, as in the Space-Saving algorithm. */
-static int32_t vote(besra_vote *votes, const besra_sighting *sighting) {
+static int32_t vote(const besra_tracker *tracker, besra_vote *votes,
+                    const besra_sighting *sighting) {
     besra_vote *own = NULL, *weakest = votes, *best = votes;
     for (besra_vote *v = votes; v < votes + BESRA_VOTED_CLASSES; v++) {
         if (!own && v->class_id == sighting->class_id) own = v;
         if (v->weight < weakest->weight) weakest = v;
         if (v->weight > best->weight) best = v;
     }
-    if (!own) own = weakest;
-    own->class_id = sighting->class_id;
+    if (!own) {
+        own = weakest;
+        *own = (besra_vote){.class_id = sighting->class_id, .weight = own->weight};
+    }
     own->weight += sighting->score;
+    if (sighting->score > tracker->score_threshold) {
+        own->was_reported = true;
+        own->reported_at = tracker->time;
+    }
     return own->weight > best->weight ? own->class_id : best->class_id;
 }
 
@@ -37,7 +45,7 @@ static besra_status record(besra_tracker *tracker, besra_track_state *track,
     besra_track *shown = &track->shown;
     show_box(shown, sighting->box);
     shown->score = sighting->score;
-    shown->class_id = vote(track->votes, sighting);
+    shown->class_id = vote(tracker, track->votes, sighting);
     shown->detection = sighting->row;
     shown->last_seen = tracker->time;
     track->confidence = sighting->confidence;
@@ -58,25 +66,6 @@ static besra_status record(besra_tracker *tracker, besra_track_state *track,
                              error);
 }
 
-static besra_status keep_tentative(besra_tracker *tracker, besra_track track, besra_error *error) {
-    BESRA_TRY(BESRA_RESERVE(tracker->tentative, tracker->tentative.count + 1, error));
-    track.velocity_x = track.velocity_y = 0;
-    tracker->tentative.items[tracker->tentative.count++] = track;
-    return BESRA_OK;
-}
-
-/* They lie oldest first. Their number is bounded even if the time stands still. */
-static void end_tentative(besra_tracker *tracker) {
-    size_t count = tracker->tentative.count, kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        besra_track track = tracker->tentative.items[i];
-        if (tracker->time - track.last_seen <= tracker->lost_seconds &&
-            count - i <= BESRA_TRACK_MAX_BOXES)
-            tracker->tentative.items[kept++] = track;
-    }
-    tracker->tentative.count = kept;
-}
-
 static besra_status continue_tracks(besra_tracker *tracker, besra_error *error) {
     for (size_t i = 0; i < tracker->tracks.count; i++) {
         besra_track_state *track = &tracker->tracks.items[i];
@@ -84,7 +73,7 @@ static besra_status continue_tracks(besra_tracker *tracker, besra_error *error) 
         if (column == BESRA_UNPAIRED) {
             track->misses++;
             track->shown.detection = -1;
-            if (!track->shown.id) BESRA_TRY(keep_tentative(tracker, track->shown, error));
+            if (!track->shown.id) BESRA_TRY(besra_tentative_keep_track(tracker, track, error));
             show_box(&track->shown, besra_kalman_box(&track->filter));
             continue;
         }
@@ -101,9 +90,12 @@ static besra_status start_tracks(besra_tracker *tracker, besra_error *error) {
     for (size_t i = 0; i < tracker->sightings.count; i++) {
         const besra_sighting *sighting = &tracker->sightings.items[i];
         if (tracker->columns.items[i].row != BESRA_UNPAIRED ||
-            sighting->score <= tracker->score_threshold ||
-            (sighting->overlap > BESRA_DUPLICATE_OVERLAP && !tracker->motions))
+            sighting->score <= tracker->score_threshold)
             continue;
+        if (sighting->overlap > BESRA_DUPLICATE_OVERLAP && !tracker->motions) {
+            BESRA_TRY(besra_tentative_keep_duplicate(tracker, sighting, error));
+            continue;
+        }
         BESRA_TRY(BESRA_RESERVE(tracker->tracks, tracker->tracks.count + 1, error));
         besra_track_state *track = &tracker->tracks.items[tracker->tracks.count++];
         *track =
@@ -193,6 +185,7 @@ static besra_status show_tracks(besra_tracker *tracker, besra_error *error) {
         track->shown.velocity_x = (float)track->filter.axes[BESRA_AXIS_X].velocity;
         track->shown.velocity_y = (float)track->filter.axes[BESRA_AXIS_Y].velocity;
         if (track->shown.id) tracker->shown.items[tracker->shown.count++] = track->shown;
+        BESRA_TRY(besra_tentative_show_classes(tracker, track, error));
     }
     qsort(tracker->shown.items, tracker->shown.count, sizeof(besra_track), compare_ids);
     return BESRA_OK;
@@ -210,7 +203,7 @@ besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *
     tracker->time = step->time;
     forget_step(tracker);
     BESRA_TRY(end_tracks(tracker, false, error));
-    end_tentative(tracker);
+    besra_tentative_expire(tracker);
     follow_size(tracker, step->width, step->height);
     if (step->camera_motion) move_tracks(tracker, step->camera_motion);
     for (size_t i = 0; i < tracker->tracks.count; i++)
@@ -225,6 +218,7 @@ besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *
 besra_status besra_tracker_end_tracks(besra_tracker *tracker, besra_error *error) {
     forget_step(tracker);
     tracker->tentative.count = 0;
+    tracker->passing_count = 0;
     return end_tracks(tracker, true, error);
 }
 

@@ -40,6 +40,27 @@ def test_a_vote_does_not_uncover_a_detection(detector):
     assert not is_hidden(tracked, found.boxes[0], blur=1)
 
 
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [[(BLUE, 0.9)]] * 5 + [[(RED, 0.9)], []],
+        [[(RED, 0.5)]] * 3 + [[(BLUE, 0.9)]] * 3,
+        [[(BLUE, 0.9), (RED, 0.5)], [(BLUE, 0.9)]],
+        [[], [(RED, 0.3)], [(RED, 0.2)]],
+    ],
+    ids=["outvoted", "a changed vote", "a second label", "a weak box before confirmation"],
+)
+def test_what_was_hidden_stays_hidden(detector, frames):
+    tracker, picture = besra.Tracker(), spotted((1, 1, models.RED))
+    (box,) = detector(picture).boxes
+    for frame, objects in enumerate(frames):
+        found = detector(picture)[[0] * len(objects)]
+        found.class_ids[:], found.scores[:] = np.reshape(objects, (-1, 2)).T
+        tracked = tracker.track(found, frame / 25)
+    assert is_hidden(tracked[tracked.scores > 0.25], box, blur=RED)
+    assert not is_hidden(tracker.track(found[:0], 3), box, blur=RED)
+
+
 def test_a_class_that_is_not_detected_is_refused(detector):
     result = detector(spotted((1, 1, models.RED)), classes=[BLUE])
     with pytest.raises(besra.ArgumentError, match="cannot be blurred, because it is not detected"):

@@ -82,12 +82,43 @@ def test_pictures_are_one_video():
 
 
 @pytest.mark.parametrize(
+    ("sources", "frames", "words"),
+    [
+        (["1.jpg", "10.jpg", "2.jpg"], [0, 0, 0], "-:3: 2.jpg comes after 10.jpg"),
+        (["a", "b", "a", "b"], [1, 1, 2, 2], "-:2: b has a frame that a had too"),
+    ],
+)
+def test_lines_without_times_that_are_not_one_video(sources, frames, words):
+    lines = [{"source": s, "frame": f, "detections": []} for s, f in zip(sources, frames)]
+    assert words in track(lines, "--fps=10", expect=1).stderr
+
+
+def test_frames_too_far_apart_for_any_track():
+    lines = [frame_line("a", frame) | {"time": 2.5 * frame} for frame in range(3)]
+    assert "at least 2.5 s apart" in track(lines, expect=2).stderr
+    assert lines_of(track(lines, "--lost-seconds=3").stdout)[2]["detections"][0]["track_id"] == 1
+
+
+def test_labels_without_ids_are_classes():
+    lines = [frame_line("a", frame) for frame in range(20)]
+    for line in lines:
+        (car,) = line["detections"]
+        del car["class_id"]
+        line["detections"].append(
+            car | {"label": "bus", "box": np.add(car["box"], [99, 0] * 2).tolist()}
+        )
+    counts = lines_of(track(lines, "--line=g=0,80,300,80").stdout)[-1]["counts"]
+    assert [(one["label"], one["out"]) for one in counts] == [("car", 1), ("bus", 1)]
+
+
+@pytest.mark.parametrize(
     ("text", "options", "status", "words"),
     [
         (ROWS[0], [], 2, "give --fps"),
         (ROWS[0] + "\n2,-1,3,4", ["--fps=1"], 1, "-:2: is"),
         ("0" + ROWS[0][1:], ["--fps=1"], 1, "from 1 up"),
         ("1,-1,nan,0,1,1,1", ["--fps=1"], 1, "expected the numbers"),
+        ("1\t-1\t100,5\t20,5\t40,2\t80,1\t0,9", ["--fps=1"], 1, "with decimal points"),
         ("1,-1,1e20,0,1,1,1", ["--fps=1"], 1, "frame 1: detection 0"),
         ("1\0,\0", ["--fps=1"], 1, "UTF-16"),
         ("\r".join(ROWS), ["--fps=1"], 1, "carriage return"),

@@ -17,6 +17,7 @@ typedef struct {
     char *line; /* The present one, trimmed; NULL at the end. */
     size_t line_number;
     int64_t *ids;
+    double lost_seconds;
     bool keeps_classes, has_tracks, has_detections;
 } kit_stored_job;
 

@@ -1,6 +1,7 @@
 /* Besra's jsonl. Each line is changed in place, so that masks and whatever else it holds stay with
  * their boxes. Each video has its tracker, and all pictures together are one video. */
 #include <jansson.h>
+#include <math.h>
 
 #include "base/array.h"
 #include "formats/stored/readers.h"
@@ -13,6 +14,8 @@ enum {
 typedef struct {
     json_t *source; /* A string. */
     besra_tracker *tracker;
+    size_t frame_count;
+    double latest_time, shortest_interval;
 } video;
 
 typedef struct {
@@ -23,7 +26,11 @@ typedef struct {
     char **labels;         /* By class id; NULL where none was seen. */
     size_t label_count;
     besra_detection *detections;
+    json_t *class_ids; /* By label, for detections that have none of their own. */
     json_int_t unnumbered_count;
+    /* Of the latest line without a time. */
+    json_t *untimed_source;
+    json_int_t untimed_frame;
 } reader;
 
 static besra_record record_of(const reader *r, const video *v) {
@@ -35,9 +42,14 @@ static besra_record record_of(const reader *r, const video *v) {
 }
 
 static besra_status end_video(const reader *r, video *v, besra_error *error) {
+    if (v->frame_count > 1 && v->shortest_interval > r->job->lost_seconds)
+        return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
+                          "the frames of %s are at least %g s apart, so no track lasts from one to "
+                          "the next; give a `lost_seconds` of more than that",
+                          json_string_value(v->source), v->shortest_interval);
     besra_status status = kit_stored_end_video(r->job, v->tracker, record_of(r, v), error);
     besra_tracker_destroy(v->tracker);
-    v->tracker = NULL;
+    *v = (video){.source = v->source};
     return status;
 }
 
@@ -74,12 +86,23 @@ static besra_status keep_label(reader *r, int32_t class_id, const char *label, b
     return r->labels[class_id] ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
 }
 
+/* Labels without ids are numbered as they turn up. */
+static besra_status number_class(reader *r, json_t *detection, besra_error *error) {
+    const char *label = json_string_value(json_object_get(detection, "label"));
+    if (!label || json_object_get(detection, "class_id")) return BESRA_OK;
+    if (!json_object_get(r->class_ids, label))
+        json_object_set_new(r->class_ids, label, json_integer((json_int_t)r->label_count));
+    int code = json_object_set(detection, "class_id", json_object_get(r->class_ids, label));
+    return code == 0 ? BESRA_OK : BESRA_OUT_OF_MEMORY(error);
+}
+
 static besra_status read_detections(reader *r, json_t *list, besra_error *error) {
     besra_detection *detections =
         reallocarray(r->detections, json_array_size(list) + 1, sizeof *detections);
     if (!detections) return BESRA_OUT_OF_MEMORY(error);
     r->detections = detections;
     for (size_t i = 0; i < json_array_size(list); i++) {
+        BESRA_TRY(number_class(r, json_array_get(list, i), error));
         double x1, y1, x2, y2, score;
         json_int_t class_id = 0;
         const char *label = NULL;
@@ -147,6 +170,32 @@ static besra_status write_line(const kit_stored_job *job, const json_t *line, be
     return status;
 }
 
+/* Lines without times are one video, whatever their sources. `frame` is 0 if it is not given. */
+static besra_status check_order(reader *r, json_t *source, json_int_t frame, besra_error *error) {
+    const char *before = json_string_value(r->untimed_source);
+    const char *name = json_string_value(source);
+    if (before && name) {
+        BESRA_REQUIRE(error, frame == 0 || frame > r->untimed_frame || strcmp(before, name) == 0,
+                      "%s has a frame that %s had too, and lines without times are one video; "
+                      "give each line its time, or track each source by itself",
+                      name, before);
+        BESRA_REQUIRE(error, frame > 0 || strcmp(before, name) > 0 || strverscmp(before, name) <= 0,
+                      "%s comes after %s, as in a folder's listing; put the lines in the order of "
+                      "the frames, such as with sort -V",
+                      name, before);
+    }
+    json_decref(r->untimed_source);
+    r->untimed_source = json_incref(source);
+    r->untimed_frame = frame;
+    return BESRA_OK;
+}
+
+static void note_time(video *v, double time) {
+    v->shortest_interval =
+        v->frame_count++ ? fmin(v->shortest_interval, time - v->latest_time) : INFINITY;
+    v->latest_time = time;
+}
+
 static besra_status track_frame(reader *r, json_t *line, besra_record *record, besra_error *error) {
     json_t *list = json_object_get(line, "detections"), *time = json_object_get(line, "time");
     const char *source = json_string_value(json_object_get(line, "source"));
@@ -161,6 +210,7 @@ static besra_status track_frame(reader *r, json_t *line, besra_record *record, b
                   "expected whole numbers from 0 up for frame, width and height");
     BESRA_REQUIRE(error, !time || json_is_number(time), "the time is no number; expected seconds");
     BESRA_REQUIRE(error, time || r->job->options.frame_rate > 0, "has no time; give `frame_rate`");
+    if (!time) BESRA_TRY(check_order(r, json_object_get(line, "source"), frame, error));
     /* A picture's frame is 0. */
     bool is_numbered = time ? json_object_get(line, "frame") != NULL : frame > 0;
     if (!is_numbered) frame = r->unnumbered_count++;
@@ -173,6 +223,7 @@ static besra_status track_frame(reader *r, json_t *line, besra_record *record, b
     record->count = json_array_size(list);
     record->frame = (uint64_t)frame;
     record->time = time ? json_number_value(time) : (double)frame / r->job->options.frame_rate;
+    note_time(v, record->time);
     record->width = (uint32_t)width;
     record->height = (uint32_t)height;
     return kit_stored_track(r->job, v->tracker, record, r->detections, error);
@@ -212,14 +263,17 @@ static besra_status read_lines(reader *r, besra_error *error) {
 }
 
 besra_status kit_track_jsonl(kit_stored_job *job, besra_error *error) {
-    reader r = {.job = job, .video_numbers = json_object()};
-    besra_status status = r.video_numbers ? read_lines(&r, error) : BESRA_OUT_OF_MEMORY(error);
+    reader r = {.job = job, .video_numbers = json_object(), .class_ids = json_object()};
+    besra_status status =
+        r.video_numbers && r.class_ids ? read_lines(&r, error) : BESRA_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < r.video_count; i++) {
         json_decref(r.videos[i].source);
         besra_tracker_destroy(r.videos[i].tracker);
     }
     for (size_t i = 0; i < r.label_count; i++) free(r.labels[i]);
     json_decref(r.video_numbers);
+    json_decref(r.class_ids);
+    json_decref(r.untimed_source);
     free(r.videos);
     free(r.labels);
     free(r.detections);

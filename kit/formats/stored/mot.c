@@ -22,11 +22,14 @@ typedef struct {
     besra_tracker *tracker;
 } sequence;
 
+/* Commas part all of a row's numbers or none, since between tabs they would be decimal commas. */
 static bool read_columns(const char *text, double *values) {
+    bool has_commas = strchr(text, ',') != NULL;
     for (int column = 0; column < COLUMN_COUNT; column++) {
         text = besra_text_number(text, &values[column]);
         if (!text || !strchr(", \t", *text) || fabs(values[column]) > FLT_MAX) return false;
         text += strspn(text, " \t");
+        if (has_commas && *text && *text != ',') return false;
         text += *text == ',';
         text += strspn(text, " \t");
     }
@@ -35,9 +38,10 @@ static bool read_columns(const char *text, double *values) {
 
 static besra_status add_row(sequence *s, const char *line, besra_error *error) {
     double v[COLUMN_COUNT];
-    BESRA_REQUIRE(
-        error, read_columns(line, v),
-        "is \"%.60s\"; expected the numbers frame,id,left,top,width,height,score, or jsonl", line);
+    BESRA_REQUIRE(error, read_columns(line, v),
+                  "is \"%.60s\"; expected the numbers frame,id,left,top,width,height,score with "
+                  "decimal points, or jsonl",
+                  line);
     BESRA_REQUIRE(error, v[FRAME] >= 1 && v[FRAME] <= INT32_MAX && v[FRAME] == floor(v[FRAME]),
                   "the frame is %g; expected a whole number from 1 up", v[FRAME]);
     row r = {.frame = (int64_t)v[FRAME],

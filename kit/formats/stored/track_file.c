@@ -44,10 +44,12 @@ besra_status besra_track_file(const char *path, const besra_track_file_options *
     BESRA_REQUIRE_POINTER(error, options);
     kit_stored_job job = {.path = path};
     BESRA_TRY(read_options(options, &job.options, error));
-    besra_tracker_options tracker = {0};
+    besra_tracker_options tracker;
+    besra_tracker_options_init(&tracker, sizeof tracker);
     if (job.options.tracker)
         BESRA_TRY(besra_sized_read(&tracker, sizeof tracker, job.options.tracker,
                                    "besra_tracker_options", error));
+    job.lost_seconds = tracker.lost_seconds;
     job.keeps_classes = tracker.keeps_classes;
     job.file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     if (!job.file) return BESRA_FAIL(error, BESRA_ERR_IO, "%s: %s", path, strerror(errno));

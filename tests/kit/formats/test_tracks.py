@@ -145,10 +145,18 @@ def test_blurring_holds_while_a_second_models_object_is_missed(run_on, tmp_path)
         ("--blur 0", "changes only what is saved or shown"),
         ("--blur face --save out", 'no class of object is called "face"; give --blur'),
         ("--blur 0,2 --classes 2 --save out", '"class 0" cannot be blurred'),
+        ("--blur 0 --max-det 1 --save out", "leave out --max-det"),
+        (
+            "--blur 0,face --classes 0 --second-model second.cfg --second-classes 2 --save out",
+            '"class 2" cannot be blurred',
+        ),
     ],
 )
-def test_blurring_that_would_hide_nothing_is_refused(run_on, tmp_path, words, said):
+def test_blurring_that_would_hide_nothing_is_refused(run_on, spotter, tmp_path, words, said):
     Image.fromarray(PICTURE).save(tmp_path / "a.png")
+    for suffix in ".cfg", ".weights":
+        (tmp_path / f"second{suffix}").symlink_to(spotter.with_suffix(suffix))
+    (tmp_path / "second.names").write_text("a\nb\nface\n")
     assert said in run_on("a.png", *words.split(), expect=2).stderr
 
 
