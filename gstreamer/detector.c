@@ -74,6 +74,14 @@ besra_status element_detector_open(element_detector *detector, const element_set
     if (status == BESRA_OK) status = set_detect_options(detector, setup, error);
     if (status != BESRA_OK) return status;
     besra_engine_get_info(detector->engine, &detector->info, sizeof detector->info);
+    besra_model_info model;
+    besra_model_get_info(detector->model, &model, sizeof model);
+    if (detector->tracks && model.task >= BESRA_TASK_CLASSIFY) {
+        g_snprintf(error->message, sizeof error->message,
+                   "the model's task is %s, which gives no boxes to track",
+                   besra_task_name(model.task));
+        return BESRA_ERR_ARGUMENT;
+    }
     if (detector->tracks && detector->info.takes_previous_frame) {
         g_strlcpy(error->message,
                   "CenterTrack needs the previous frame to track, and this element sees each frame "

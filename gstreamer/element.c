@@ -14,6 +14,8 @@
 #define ASSUMED_FRAME_SECONDS (1.0 / 30)
 /* A seek moves the tracker's clock on by this, which ends every track and reuses no id. */
 #define JUMP_SECONDS 3600.0
+/* A new segment whose first frame is later than this, or earlier at all, is a seek. */
+#define LONGEST_SEAM GST_SECOND
 
 G_DECLARE_FINAL_TYPE(GstBesraDetect, gst_besra_detect, GST, BESRA_DETECT, GstBaseTransform)
 
@@ -38,7 +40,7 @@ struct _GstBesraDetect {
     guint64 frames;
     double clock;           /* The tracker's, in seconds. It never goes back. */
     GstClockTime last_time; /* The timestamp of the frame before. */
-    gboolean has_jumped, has_told_of_truncation;
+    gboolean has_jumped, has_new_segment, has_told_of_truncation, has_told_of_orientation;
 };
 
 G_DEFINE_TYPE(GstBesraDetect, gst_besra_detect, GST_TYPE_BASE_TRANSFORM)
@@ -71,16 +73,23 @@ static void warn(void *self, const char *text) {
     post(self, gst_message_new_warning, BESRA_OK, text);
 }
 
+/* Frames that come straight from a file have a segment in bytes. */
+static GstSegment segment_in_time(const GstBesraDetect *self) {
+    GstSegment segment = self->parent.segment;
+    if (segment.format != GST_FORMAT_TIME) gst_segment_init(&segment, GST_FORMAT_TIME);
+    return segment;
+}
+
 static besra_status post_results(GstBesraDetect *self, const besra_record *tracked,
                                  GstClockTime timestamp, besra_error *error) {
-    const GstSegment *segment = &self->parent.segment;
-    GstClockTime stream_time = gst_segment_to_stream_time(segment, GST_FORMAT_TIME, timestamp);
-    GstClockTime running_time = gst_segment_to_running_time(segment, GST_FORMAT_TIME, timestamp);
+    GstSegment segment = segment_in_time(self);
+    GstClockTime stream_time = gst_segment_to_stream_time(&segment, GST_FORMAT_TIME, timestamp);
+    GstClockTime running_time = gst_segment_to_running_time(&segment, GST_FORMAT_TIME, timestamp);
     besra_record record = *tracked;
     record.source = GST_OBJECT_NAME(self);
     /* After a seek, frames may come from before the segment, where stream_time is not valid. */
     guint64 position;
-    int sign = gst_segment_to_stream_time_full(segment, GST_FORMAT_TIME, timestamp, &position);
+    int sign = gst_segment_to_stream_time_full(&segment, GST_FORMAT_TIME, timestamp, &position);
     if (sign) record.time = sign * (double)position / GST_SECOND;
     char *line;
     besra_status status = besra_record_format(&record, BESRA_FORMAT_JSONL, &line, error);
@@ -100,15 +109,18 @@ static besra_status post_results(GstBesraDetect *self, const besra_record *track
 static double seconds_since_last(const GstBesraDetect *self, const GstVideoInfo *info,
                                  GstClockTime timestamp) {
     if (self->has_jumped) return JUMP_SECONDS;
-    if (GST_CLOCK_TIME_IS_VALID(timestamp) && GST_CLOCK_TIME_IS_VALID(self->last_time))
-        return (double)ABS(GST_CLOCK_DIFF(self->last_time, timestamp)) / GST_SECOND;
-    return info->fps_n > 0 ? (double)info->fps_d / info->fps_n : ASSUMED_FRAME_SECONDS;
+    if (!GST_CLOCK_TIME_IS_VALID(timestamp) || !GST_CLOCK_TIME_IS_VALID(self->last_time))
+        return info->fps_n > 0 ? (double)info->fps_d / info->fps_n : ASSUMED_FRAME_SECONDS;
+    GstClockTimeDiff elapsed = GST_CLOCK_DIFF(self->last_time, timestamp);
+    if (self->has_new_segment && (elapsed < 0 || elapsed > LONGEST_SEAM)) return JUMP_SECONDS;
+    return (double)ABS(elapsed) / GST_SECOND;
 }
 
 static void advance_clock(GstBesraDetect *self, const GstVideoInfo *info, GstClockTime timestamp) {
     if (self->frames) self->clock += seconds_since_last(self, info, timestamp);
     self->last_time = timestamp;
     self->has_jumped = FALSE;
+    self->has_new_segment = FALSE;
 }
 
 static void submit_frame(void *context, guint number) {
@@ -131,9 +143,9 @@ static besra_status collect_frame(GstBesraDetect *self, frame_slot *slot, besra_
 
 static besra_status annotate(GstBesraDetect *self, frame_slot *slot, const besra_record *record) {
     GstClockTime timestamp = GST_BUFFER_PTS(slot->buffer);
-    element_attach_meta(
-        slot->buffer, &slot->pixels.stored, record,
-        gst_segment_to_running_time(&self->parent.segment, GST_FORMAT_TIME, timestamp));
+    GstSegment segment = segment_in_time(self);
+    element_attach_meta(slot->buffer, &slot->pixels.stored, record,
+                        gst_segment_to_running_time(&segment, GST_FORMAT_TIME, timestamp));
     if (record->truncated && !self->has_told_of_truncation)
         warn(self, "a frame has more boxes than max-det, and the weakest are left out");
     self->has_told_of_truncation |= record->truncated != 0;
@@ -243,6 +255,7 @@ static gboolean start(GstBaseTransform *base) {
     self->frames = 0;
     self->clock = 0;
     self->has_told_of_truncation = FALSE;
+    self->has_told_of_orientation = FALSE;
     element_steps steps = {.start = submit_frame, .finish = finish_frame, .context = self};
     self->slots = g_new0(frame_slot, self->detector.info.in_flight);
     self->backlog = element_backlog_create(self->detector.info.in_flight, steps);
@@ -278,12 +291,27 @@ static void drain_before(GstBesraDetect *self, GstEventType type) {
         GST_ELEMENT_FLOW_ERROR(self, flow);
 }
 
+/* It is no error, because some elements that turn the frames leave the tag as it was. */
+static void tell_of_orientation(GstBesraDetect *self, GstEvent *event) {
+    GstTagList *tags;
+    GstVideoOrientationMethod method;
+    gst_event_parse_tag(event, &tags);
+    if (self->has_told_of_orientation || !gst_video_orientation_from_tag(tags, &method) ||
+        method == GST_VIDEO_ORIENTATION_IDENTITY)
+        return;
+    self->has_told_of_orientation = TRUE;
+    warn(self, "the video is tagged as rotated, and a model finds little in such frames; put "
+               "`videoflip video-direction=auto` before this element, unless it is there");
+}
+
 /* Events and queries that are ordered with the frames must not overtake those in flight. */
 static gboolean sink_event(GstBaseTransform *base, GstEvent *event) {
     GstBesraDetect *self = GST_BESRA_DETECT(base);
     GstEventType type = GST_EVENT_TYPE(event);
     if (GST_EVENT_IS_SERIALIZED(event) && self->backlog) drain_before(self, type);
     if (type == GST_EVENT_FLUSH_STOP || type == GST_EVENT_STREAM_START) self->has_jumped = TRUE;
+    if (type == GST_EVENT_SEGMENT) self->has_new_segment = TRUE;
+    if (type == GST_EVENT_TAG) tell_of_orientation(self, event);
     return GST_BASE_TRANSFORM_CLASS(gst_besra_detect_parent_class)->sink_event(base, event);
 }
 

@@ -1,14 +1,33 @@
 #include "gstreamer/pixels.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { RGB_BYTES = 3, MAX_SHOWN_PIXELS = 1 << 28 };
+
+static void free_frame(GstVideoFrame *frame) {
+    if (frame->buffer) gst_video_frame_unmap(frame);
+    *frame = (GstVideoFrame){0};
+}
+
+/* The mapping owns the buffer. */
+static besra_status make_frame(const GstVideoInfo *info, GstVideoFrame *frame, besra_error *error) {
+    if (frame->buffer) return BESRA_OK;
+    GstBuffer *buffer = gst_buffer_new_allocate(NULL, info->size, NULL);
+    gboolean is_mapped = buffer && gst_video_frame_map(frame, info, buffer, GST_MAP_READWRITE);
+    gst_clear_buffer(&buffer);
+    if (is_mapped) return BESRA_OK;
+    *frame = (GstVideoFrame){0};
+    *error = (besra_error){"out of memory for a converted frame"};
+    return BESRA_ERR_MEMORY;
+}
 
 void element_pixels_clear(element_pixels *pixels) {
     g_clear_pointer(&pixels->to_shown, gst_video_converter_free);
     g_clear_pointer(&pixels->to_stored, gst_video_converter_free);
-    if (pixels->rgb) gst_video_frame_unmap(&pixels->rgb_frame);
-    gst_clear_buffer(&pixels->rgb);
+    free_frame(&pixels->rgb);
+    free_frame(&pixels->plain);
+    free_frame(&pixels->painted);
     g_clear_pointer(&pixels->chroma, g_free);
 }
 
@@ -43,12 +62,15 @@ static size_t stride_of(const GstVideoFrame *video, int plane) {
     return (size_t)GST_VIDEO_FRAME_PLANE_STRIDE(video, plane);
 }
 
+static size_t row_size_of(const GstVideoFrame *video, int plane) {
+    return (size_t)GST_VIDEO_FRAME_COMP_WIDTH(video, plane) *
+           (size_t)GST_VIDEO_FRAME_COMP_PSTRIDE(video, plane);
+}
+
 /* The last row need not be padded. */
 static size_t size_of(const GstVideoFrame *video, int plane) {
     size_t rows = (size_t)GST_VIDEO_FRAME_COMP_HEIGHT(video, plane);
-    size_t row = (size_t)GST_VIDEO_FRAME_COMP_WIDTH(video, plane) *
-                 (size_t)GST_VIDEO_FRAME_COMP_PSTRIDE(video, plane);
-    return (rows - 1) * stride_of(video, plane) + row;
+    return (rows - 1) * stride_of(video, plane) + row_size_of(video, plane);
 }
 
 static void interleave_chroma(element_pixels *pixels, const GstVideoFrame *video,
@@ -122,23 +144,25 @@ static besra_status convert(GstVideoConverter **converter, const GstVideoFrame *
 
 static besra_status make_rgb(element_pixels *pixels, const GstVideoFrame *video,
                              besra_error *error) {
-    if (!pixels->rgb) {
-        pixels->rgb = gst_buffer_new_allocate(NULL, pixels->shown.size, NULL);
-        if (!pixels->rgb || !gst_video_frame_map(&pixels->rgb_frame, &pixels->shown, pixels->rgb,
-                                                 GST_MAP_READWRITE)) {
-            gst_clear_buffer(&pixels->rgb);
-            *error = (besra_error){"out of memory for a frame in RGB"};
-            return BESRA_ERR_MEMORY;
-        }
-    }
-    return convert(&pixels->to_shown, video, &pixels->rgb_frame, error);
+    besra_status status = make_frame(&pixels->shown, &pixels->rgb, error);
+    return status == BESRA_OK ? convert(&pixels->to_shown, video, &pixels->rgb, error) : status;
+}
+
+static gboolean is_hdr(const GstVideoInfo *info) {
+    GstVideoTransferFunction transfer = info->colorimetry.transfer;
+    return transfer == GST_VIDEO_TRANSFER_SMPTE2084 || transfer == GST_VIDEO_TRANSFER_ARIB_STD_B67;
 }
 
 besra_status element_pixels_view(element_pixels *pixels, const GstVideoFrame *video,
                                  besra_frame *frame, besra_error *error) {
+    if (is_hdr(&pixels->stored)) {
+        *error = (besra_error){"the video is HDR, in which a model finds less; tone-map it before "
+                               "this element, or use `besra detect`"};
+        return BESRA_ERR_UNSUPPORTED;
+    }
     besra_status status = pixels->is_read_directly ? BESRA_OK : make_rgb(pixels, video, error);
     if (status == BESRA_OK)
-        view_directly(pixels, pixels->is_read_directly ? video : &pixels->rgb_frame, frame);
+        view_directly(pixels, pixels->is_read_directly ? video : &pixels->rgb, frame);
     return status;
 }
 
@@ -151,6 +175,27 @@ static besra_status paint(const GstVideoFrame *rgb, besra_painter *painter,
     return besra_painter_draw(painter, &picture, record, error);
 }
 
+static besra_status store_rgb(element_pixels *pixels, GstVideoFrame *to, besra_error *error) {
+    besra_status status = make_frame(&pixels->stored, to, error);
+    return status == BESRA_OK ? convert(&pixels->to_stored, &pixels->rgb, to, error) : status;
+}
+
+/* The way to RGB and back changes every pixel a little, so only what was drawn is taken from it. */
+static void copy_drawing(const GstVideoFrame *plain, const GstVideoFrame *painted,
+                         GstVideoFrame *video) {
+    for (int plane = 0; plane < (int)GST_VIDEO_FRAME_N_PLANES(video); plane++) {
+        size_t length = row_size_of(video, plane);
+        for (size_t y = 0; y < (size_t)GST_VIDEO_FRAME_COMP_HEIGHT(video, plane); y++) {
+            const guint8 *before = (const guint8 *)plain->data[plane] + y * stride_of(plain, plane);
+            const guint8 *after =
+                (const guint8 *)painted->data[plane] + y * stride_of(painted, plane);
+            guint8 *to = (guint8 *)video->data[plane] + y * stride_of(video, plane);
+            if (memcmp(before, after, length) == 0) continue;
+            for (size_t x = 0; x < length; x++) to[x] = before[x] == after[x] ? to[x] : after[x];
+        }
+    }
+}
+
 besra_status element_pixels_draw(element_pixels *pixels, GstVideoFrame *video,
                                  besra_painter *painter, const besra_record *record,
                                  besra_error *error) {
@@ -158,7 +203,9 @@ besra_status element_pixels_draw(element_pixels *pixels, GstVideoFrame *video,
                              stride_of(video, 0) == (size_t)pixels->shown.stride[0];
     if (pixels->is_read_directly && is_packed_rgb) return paint(video, painter, record, error);
     besra_status status = pixels->is_read_directly ? make_rgb(pixels, video, error) : BESRA_OK;
-    if (status == BESRA_OK) status = paint(&pixels->rgb_frame, painter, record, error);
-    if (status != BESRA_OK) return status;
-    return convert(&pixels->to_stored, &pixels->rgb_frame, video, error);
+    if (status == BESRA_OK) status = store_rgb(pixels, &pixels->plain, error);
+    if (status == BESRA_OK) status = paint(&pixels->rgb, painter, record, error);
+    if (status == BESRA_OK) status = store_rgb(pixels, &pixels->painted, error);
+    if (status == BESRA_OK) copy_drawing(&pixels->plain, &pixels->painted, video);
+    return status;
 }

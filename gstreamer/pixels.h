@@ -12,10 +12,11 @@ typedef struct {
     GstVideoInfo stored;
     GstVideoInfo shown; /* Packed RGB, with square pixels. */
     gboolean is_read_directly;
-    GstVideoConverter *to_shown, *to_stored; /* Made when they are first needed, */
-    GstBuffer *rgb;                          /* as this is. */
-    GstVideoFrame rgb_frame;
-    guint8 *chroma; /* I420's, interleaved. */
+    /* These are made when they are first needed. */
+    GstVideoConverter *to_shown, *to_stored;
+    GstVideoFrame rgb;
+    GstVideoFrame plain, painted; /* The RGB as it is stored, before and after drawing. */
+    guint8 *chroma;               /* I420's, interleaved. */
 } element_pixels;
 
 /* False if the frames would be too large. */

@@ -71,7 +71,11 @@ static bool read_request(server_call *call, server_job *job, size_t *most) {
     if (!job->data)
         return SERVER_REFUSE(&call->failure,
                              "there is no picture; expected a multipart form with a file `image`");
-    return read_min_confidence(call, &job->score_threshold);
+    /* Some clients always send a threshold, so one in the address must hold too. */
+    float in_form = 0;
+    if (!read_min_confidence(call, &in_form)) return false;
+    job->score_threshold = fmaxf(job->score_threshold, in_form);
+    return true;
 }
 
 static json_t *prediction(const besra_record *record, const besra_detection *found) {

@@ -23,12 +23,45 @@ static bool read_parameter(server_call *call, besra_http_pair parameter, server_
     return true;
 }
 
+static const char *const parameter_names[] = {"model", "conf", "iou", "source"};
+enum { MAX_FIELD_BYTES = 1024 };
+typedef char field_text[MAX_FIELD_BYTES];
+
+static bool is_in_query(const besra_http_request *request, const char *name) {
+    for (size_t i = 0; i < request->query_count; i++)
+        if (strcmp(request->query[i].name, name) == 0) return true;
+    return false;
+}
+
+/* A parameter may be a field of the form instead. `text` gets its value. */
+static bool read_field(server_call *call, const char *name, field_text text, server_model **model,
+                       server_job *job) {
+    size_t size;
+    const char *field = besra_http_field(call->request, name, &size);
+    if (size == 0) return true;
+    if (is_in_query(call->request, name))
+        return SERVER_REFUSE(&call->failure, "`%s` is in the query and in the form; expected one",
+                             name);
+    if (size >= MAX_FIELD_BYTES || memchr(field, '\0', size))
+        return SERVER_REFUSE(&call->failure, "`%s` has %zu bytes; expected text of less than %d",
+                             name, size, MAX_FIELD_BYTES);
+    memcpy(text, field, size);
+    text[size] = '\0';
+    return read_parameter(call, (besra_http_pair){.name = name, .value = text}, model, job);
+}
+
 static bool answer(server_call *call, bool needs_pixels, replier *reply) {
     const besra_http_request *request = call->request;
     server_model *model = call->server->models;
     server_job job = {.source = "image", .needs_pixels = needs_pixels};
+    field_text fields[SERVER_COUNT(parameter_names)];
     for (size_t i = 0; i < request->query_count; i++)
         if (!read_parameter(call, request->query[i], &model, &job)) return false;
+    for (size_t i = 0; i < SERVER_COUNT(parameter_names); i++)
+        if (!read_field(call, parameter_names[i], fields[i], &model, &job)) return false;
+    if (besra_http_repeats_field(request, "image"))
+        return SERVER_REFUSE(&call->failure,
+                             "the form has several pictures; send each in a request of its own");
     job.data = besra_http_field(request, "image", &job.size);
     if (!job.data) {
         job.data = request->body;

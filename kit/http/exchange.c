@@ -35,12 +35,20 @@ const char *besra_http_header(const besra_http_request *request, const char *nam
     return exchange->calls->MHD_lookup_connection_value(exchange->handle, MHD_HEADER_KIND, name);
 }
 
-const char *besra_http_field(const besra_http_request *request, const char *name, size_t *size) {
+static besra_bytes find_field(const besra_http_request *request, const char *name, size_t index) {
     besra_bytes body = {.data = request->body, .size = request->size};
-    besra_bytes field =
-        http_form_field(besra_http_header(request, MHD_HTTP_HEADER_CONTENT_TYPE), body, name);
+    const char *type = besra_http_header(request, MHD_HTTP_HEADER_CONTENT_TYPE);
+    return http_form_field(type, body, name, index);
+}
+
+const char *besra_http_field(const besra_http_request *request, const char *name, size_t *size) {
+    besra_bytes field = find_field(request, name, 0);
     *size = field.size;
     return (const char *)field.data;
+}
+
+int besra_http_repeats_field(const besra_http_request *request, const char *name) {
+    return find_field(request, name, 1).data != NULL;
 }
 
 int besra_http_has_left(const besra_http_request *request) {

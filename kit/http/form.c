@@ -51,14 +51,17 @@ static bool split(besra_bytes *rest, const char *separator, besra_bytes *before)
     return true;
 }
 
-besra_bytes http_form_field(const char *type, besra_bytes body, const char *name) {
+besra_bytes http_form_field(const char *type, besra_bytes body, const char *name, size_t index) {
     char boundary[MAX_VALUE_BYTES], delimiter[MAX_VALUE_BYTES + sizeof LINE_END "--"];
     if (!http_is_form(type) || !find_parameter(type, "boundary", boundary)) return (besra_bytes){0};
     snprintf(delimiter, sizeof delimiter, LINE_END "--%s", boundary);
     besra_bytes part, heading;
     /* The first delimiter needs no line before it. */
     if (!split(&body, delimiter + strlen(LINE_END), &part)) return (besra_bytes){0};
-    while (split(&body, delimiter, &part))
-        if (split(&part, LINE_END LINE_END, &heading) && is_named(heading, name)) return part;
+    while (split(&body, delimiter, &part)) {
+        if (!split(&part, LINE_END LINE_END, &heading) || !is_named(heading, name)) continue;
+        if (index == 0) return part;
+        index--;
+    }
     return (besra_bytes){0};
 }

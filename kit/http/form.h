@@ -9,7 +9,7 @@
 
 /* `type` is the Content-Type header, or NULL. */
 bool http_is_form(const char *type);
-/* The first field of that name. Its data is NULL if there is none. */
-besra_bytes http_form_field(const char *type, besra_bytes body, const char *name);
+/* A field of that name, counted from 0. Its data is NULL if there is none. */
+besra_bytes http_form_field(const char *type, besra_bytes body, const char *name, size_t index);
 
 #endif

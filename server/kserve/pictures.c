@@ -150,6 +150,27 @@ static bool read_threshold(server_call *call, const kserve_request *request, con
                                  threshold);
 }
 
+/* An unknown one would look as if it had been applied. Triton's own change no result here. */
+static bool check_parameters(server_call *call, const kserve_request *request) {
+    static const char *const known[] = {"conf",           "iou",         "binary_data_output",
+                                        "priority",       "timeout",     "sequence_id",
+                                        "sequence_start", "sequence_end"};
+    const char *name;
+    const json_t *value;
+    json_object_foreach(json_object_get(request->json, "parameters"), name, value) {
+        size_t i = 0;
+        while (i < SERVER_COUNT(known) && strcmp(name, known[i]) != 0) i++;
+        if (i == SERVER_COUNT(known))
+            return SERVER_REFUSE(&call->failure,
+                                 "there is no parameter `%.100s`; expected conf or iou", name);
+    }
+    const json_t *input = json_array_get(json_object_get(request->json, "inputs"), 0);
+    if (!kserve_parameter(input, "conf") && !kserve_parameter(input, "iou")) return true;
+    return SERVER_REFUSE(&call->failure,
+                         "a threshold is among the input's parameters; expected it among the "
+                         "request's");
+}
+
 /* Sets the size of pixels that come as [H,W,3] or [N,H,W,3]. */
 static bool read_pixel_shape(server_call *call, const kserve_tensor *input, server_job *job) {
     const int64_t *last = input->dims + input->rank;
@@ -171,7 +192,8 @@ static bool make_jobs(server_call *call, const kserve_request *request, batch *b
     const kserve_tensor *input = &request->inputs[0];
     bool has_files = input->type == KSERVE_BYTES;
     server_job common = {0};
-    if (!read_threshold(call, request, "conf", &common.score_threshold) ||
+    if (!check_parameters(call, request) ||
+        !read_threshold(call, request, "conf", &common.score_threshold) ||
         !read_threshold(call, request, "iou", &common.iou_threshold) ||
         !(has_files || read_pixel_shape(call, input, &common)))
         return false;

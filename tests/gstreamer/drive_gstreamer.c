@@ -3,7 +3,8 @@
  *     drive_gstreamer PIPELINE STEP...
  *
  * The pipeline ends in `fakesink name=sink`. A step is pause, null, play (to the end or an error),
- * seek=SECONDS, or ELEMENT.PROPERTY=VALUE. Like a display, the sink offers to crop. */
+ * loop (twice, with no flush between), seek=SECONDS, or ELEMENT.PROPERTY=VALUE. Like a display, the
+ * sink offers to crop. */
 #include <gst/video/video.h>
 #include <stdio.h>
 
@@ -90,6 +91,12 @@ static GstBusSyncReply print_message(GstBus *bus, GstMessage *message, gpointer 
         g_free(details);
         g_error_free(error);
     }
+    if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_WARNING) {
+        GError *warning;
+        gst_message_parse_warning(message, &warning, NULL);
+        fprintf(stderr, "warning on the bus: %s\n", warning->message);
+        g_error_free(warning);
+    }
     return GST_BUS_PASS;
 }
 
@@ -100,8 +107,18 @@ static gboolean has_settled(GstElement *pipeline) {
 
 static void play(GstElement *pipeline) {
     if (gst_element_set_state(pipeline, GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE) return;
-    gst_message_unref(gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_CLOCK_TIME_NONE,
-                                                 GST_MESSAGE_EOS | GST_MESSAGE_ERROR));
+    gst_message_unref(
+        gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_CLOCK_TIME_NONE,
+                                   GST_MESSAGE_EOS | GST_MESSAGE_SEGMENT_DONE | GST_MESSAGE_ERROR));
+}
+
+static gboolean loop(GstElement *pipeline) {
+    GstSeekFlags first = GST_SEEK_FLAG_FLUSH | GST_SEEK_FLAG_SEGMENT;
+    if (!gst_element_seek_simple(pipeline, GST_FORMAT_TIME, first, 0)) return FALSE;
+    play(pipeline);
+    if (!gst_element_seek_simple(pipeline, GST_FORMAT_TIME, GST_SEEK_FLAG_NONE, 0)) return FALSE;
+    play(pipeline);
+    return TRUE;
 }
 
 static void set_property(GstElement *pipeline, const char *step) {
@@ -123,6 +140,7 @@ static gboolean take_step(GstElement *pipeline, const char *step) {
         gst_element_set_state(pipeline, GST_STATE_PAUSED);
         return has_settled(pipeline);
     }
+    if (g_str_equal(step, "loop")) return loop(pipeline);
     if (g_str_equal(step, "null"))
         gst_element_set_state(pipeline, GST_STATE_NULL);
     else if (g_str_equal(step, "play"))

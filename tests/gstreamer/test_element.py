@@ -10,6 +10,7 @@ from PIL import Image
 from support import models
 from support.places import BUILD, execute
 from support.program import BOXES, PICTURE, detect, lines_of, number_of
+from support.task_models import write_task_model
 from support.videos import COUNT, FRAMES, NUMBERS, encode
 
 pytestmark = pytest.mark.skipif(
@@ -148,6 +149,37 @@ def test_drawing_leaves_shared_frames_alone(kind, drive, element, tmp_path):
     assert np.array_equal(drawn[110:], plain[110:])
 
 
+@pytest.mark.parametrize("caps", ["I420", "NV12", "RGB,pixel-aspect-ratio=16/15"])
+def test_drawing_nothing_changes_nothing(caps, drive, element, tmp_path):
+    source = f"videotestsrc num-buffers=1 ! video/x-raw,width=64,height=32,format={caps}"
+    for name, through in ("plain", "identity"), ("drawn", f"{element} draw=true conf=1"):
+        saved = f"tee name=t ! queue ! filesink location={tmp_path / name} t. ! queue"
+        drive(f"{source} ! {through} ! {saved}")
+    assert (tmp_path / "drawn").read_bytes() == (tmp_path / "plain").read_bytes() != b""
+
+
+def test_frames_without_times(drive, element, tmp_path):
+    (tmp_path / "a.rgb").write_bytes(PICTURE.tobytes())
+    source = f"filesrc location={tmp_path}/a.rgb blocksize={PICTURE.size}"
+    caps = "video/x-raw,format=RGB,width=640,height=320,framerate=1/1"
+    (line,), _ = drive(f"{source} ! {caps} ! {element}")
+    assert len(line["detections"]) == len(BOXES)
+
+
+def test_a_rotated_video_is_told_of(element, env):
+    source = "videotestsrc num-buffers=1 ! taginject tags=image-orientation=rotate-90"
+    pipeline = f"{source} ! {element} ! fakesink name=sink"
+    assert "videoflip" in execute(BUILD / "drive_gstreamer", pipeline, "play", env=env).stderr
+
+
+def test_a_map_cannot_be_tracked(element, env, tmp_path):
+    pipeline = f"videotestsrc num-buffers=1 ! {element} track=true ! fakesink name=sink"
+    steps = f"detect.model={write_task_model(tmp_path, 'classify')}", "play"
+    assert (
+        "no boxes to track" in execute(BUILD / "drive_gstreamer", pipeline, *steps, env=env).stderr
+    )
+
+
 def test_seeking_and_states(drive, element, tmp_path):
     steps = ["pause", "seek=2", "play", "pause", "seek=1", "play", *["null", "pause"] * 10, "play"]
     lines, buffers = drive(f"{raw_source(tmp_path / 'a.rgb', *FRAMES)} ! {element}", *steps)
@@ -184,6 +216,8 @@ def test_tracking(drive, element, spotter, device, tmp_path):
     assert [ids(line) for line in lines[:15]] == [ids(line) for line in expected]
     assert [ids(line) for line in lines] == [sorted(one[6] for one in found) for found in buffers]
     assert (ids(lines[14]), ids(lines[29])) == ([1, 2], [3, 4])
+    lines, _ = drive(pipeline, "pause", "loop")
+    assert min(ids(lines[-1])) > max(ids(lines[-16])) > 0
 
 
 def test_properties(drive, element, tmp_path):
@@ -206,6 +240,7 @@ def test_properties(drive, element, tmp_path):
         ("detect.model=/missing/a.cfg", "/missing/a.cfg"),
         ("detect.classes=unicorn", "unicorn"),
         ("detect.device=abacus", "abacus"),
+        ("liar.caps=video/x-raw,format=I420,colorimetry=bt2100-pq", "is HDR"),
         ("liar.caps=video/x-raw,width=640", "does not hold"),
     ],
 )

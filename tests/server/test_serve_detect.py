@@ -15,7 +15,7 @@ from support import models
 from support.places import ROOT, besra, curl
 from support.program import PICTURE, number_of, numbered_picture
 from support.references import unpacked
-from support.serving import NO_KEY, encoded, reply_from, serving
+from support.serving import NO_KEY, encoded, form, reply_from, serving
 
 PNG = encoded(PICTURE)
 
@@ -81,6 +81,23 @@ def test_thresholds_belong_to_their_request(server):
         counts = list(pool.map(count, queries))
     assert counts == counts[:4] * 6
     assert counts[:3] == [2, 0, 8 * 4 * 2 * 3] and 2 < counts[3] < counts[2]
+
+
+def test_a_form_may_hold_the_parameters(server):
+    found = server.post("/detect", *form(image=PNG, conf="0.999", source="door", iou="")).json
+    assert (found["source"], found["detections"]) == ("door", [])
+    assert server.post("/detect", *form(image=PNG, model="other")).status == 404
+    assert "in the form" in server.post("/detect?conf=1", *form(image=PNG, conf="0")).json["error"]
+    body, headers = form(image=PNG, other=PNG)
+    twice = body.replace(b"name=other", b"name=image")
+    assert "several pictures" in server.post("/detect", twice, headers).json["error"]
+
+
+def test_no_threshold_is_passed_over(server):
+    deepstack = "/v1/vision/detection?min_confidence=0.999"
+    assert server.post(deepstack, *form(image=PNG, min_confidence="0.1")).json["predictions"] == []
+    reply, _ = server.infer("model", {"image": [PNG]}, parameters={"confidence": 0.999})
+    assert reply.status == 400 and "no parameter `confidence`" in reply.json["error"]
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,10 @@ def test_the_pixels_of_a_picture(spotter, device):
 
 
 def test_json_that_would_be_kept_while_it_waits(server):
-    assert server.infer("model", {"image": [PNG]}, parameters={"a": [0] * 4000})[0].status == 200
+    assert (
+        server.infer("model", {"image": [PNG]}, parameters={"priority": [0] * 4000})[0].status
+        == 200
+    )
     reply, _ = server.infer("model", {"image": [PNG]}, parameters={"a": [0] * 4100})
     assert reply.status == 413 and "outside the inputs" in reply.json["error"]
 

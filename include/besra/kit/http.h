@@ -71,6 +71,8 @@ BESRA_API const char *besra_http_header(const besra_http_request *request, const
 /* A field of a multipart/form-data body, without a terminating zero; or NULL. */
 BESRA_API const char *besra_http_field(const besra_http_request *request, const char *name,
                                        size_t *size);
+/* Non-zero if the form has several fields of that name. */
+BESRA_API int besra_http_repeats_field(const besra_http_request *request, const char *name);
 /* Non-zero if the client has hung up. Any thread may ask. */
 BESRA_API int besra_http_has_left(const besra_http_request *request);
 /* The body is copied. `header` is one more header, or NULL. Zero if the reply is not sent: while
