@@ -82,8 +82,13 @@ static bool passes(const char *device, besra_precision precision) {
                   besra_engine_create(d.model, device, &options, &d.engine, &error) == BESRA_OK &&
                   besra_engine_detect(d.engine, &frame, 1, d.results, &error) == BESRA_OK &&
                   is_right(d.results, &error);
-    printf("  known-answer test in %s: %s%s\n", cli_precision_name(precision),
-           passed ? "passed" : "FAILED: ", passed ? "" : error.message);
+    besra_engine_info info;
+    if (passed) besra_engine_get_info(d.engine, &info, sizeof info);
+    printf("  known-answer test in %s: ", cli_precision_name(precision));
+    if (passed)
+        printf("passed, on the %s kernels\n", info.kernels);
+    else
+        printf("FAILED: %s\n", error.message);
     cli_close_detector(&d);
     return passed;
 }

@@ -223,6 +223,7 @@ typedef struct {
     /* As in besra_model_options; or "darknet" or "tensorflow", for those frameworks' own. */
     const char *interpolation;
     double crop_fraction;
+    uint64_t scores_keypoints; /* 0 if it gives only their places. */
 } besra_model_info;
 
 BESRA_API void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size);

@@ -99,6 +99,12 @@ static uint32_t keypoint_count(const besra_head *head) {
     return field ? (uint32_t)field->count : 0;
 }
 
+static bool scores_keypoints(const besra_head *head) {
+    enum { PLACE_VALUES = 2 };
+    const besra_head_field *field = besra_head_find_field(head, BESRA_HEAD_KEYPOINTS);
+    return field && field->width > PLACE_VALUES;
+}
+
 const char *besra_task_name(besra_task task) { return besra_name_of_task(task); }
 
 void besra_model_get_info(const besra_model *model, besra_model_info *info, size_t size) {
@@ -131,6 +137,7 @@ void besra_model_get_info(const besra_model *model, besra_model_info *info, size
             .crop_fraction = model->preprocess.crop_fraction ? model->preprocess.crop_fraction : 1,
             .task = besra_head_task(&model->head),
             .keypoint_count = keypoint_count(&model->head),
+            .scores_keypoints = scores_keypoints(&model->head),
             .long_side_limit = (uint32_t)model->preprocess.long_side_limit,
         };
         memcpy(ours.mean, model->preprocess.mean, sizeof ours.mean);

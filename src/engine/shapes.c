@@ -99,6 +99,21 @@ static void evict_if_full(besra_shapes *shapes) {
         if (!shapes->recent[at]->users) besra_network_destroy(take_out(shapes, at));
 }
 
+/* A narrow rectangle may have fewer rows than the model's own selection needs. It then gives no
+ * network, and the first serves. */
+static besra_status compile(const besra_network *first, besra_input_size size, int batch,
+                            besra_network **network, besra_error *error) {
+    besra_binding binding = {.batch = batch, .width = size.width, .height = size.height};
+    *network = NULL;
+    besra_status status =
+        besra_network_create(first->compiler, binding, BESRA_NETWORK_FOR_SHAPE, network, error);
+    bool is_unfit = status == BESRA_ERR_MALFORMED || (*network && (*network)->cannot_detect);
+    if (!is_unfit || !first->model->preprocess.rectangle_stride) return status;
+    besra_network_destroy(*network);
+    *network = NULL;
+    return BESRA_OK;
+}
+
 static besra_status find_or_compile(besra_shapes *shapes, besra_input_size size, int batch,
                                     besra_network **network, besra_error *error) {
     *network = shapes->first;
@@ -108,9 +123,10 @@ static besra_status find_or_compile(besra_shapes *shapes, besra_input_size size,
     if (at < shapes->recent_count) {
         *network = take_out(shapes, at);
     } else {
-        besra_binding binding = {.batch = batch, .width = size.width, .height = size.height};
-        BESRA_TRY(besra_network_create(shapes->first->compiler, binding, BESRA_NETWORK_FOR_SHAPE,
-                                       network, error));
+        besra_network *compiled;
+        BESRA_TRY(compile(shapes->first, size, batch, &compiled, error));
+        if (!compiled) return besra_network_require_detection(*network, error);
+        *network = compiled;
         evict_if_full(shapes);
     }
     put_first(shapes, *network);

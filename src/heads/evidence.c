@@ -144,9 +144,13 @@ static bool picks_from(besra_evidence *evidence, const besra_hints *hints,
 
 static bool take_over(besra_evidence *evidence, const besra_hints *hints,
                       const besra_sketch *sketch, const besra_table *picked) {
+    besra_builder *b = evidence->formula->b;
+    int64_t batch = besra_batch_of(b->graph);
     besra_value *tensors[BESRA_MOST_OUTPUTS];
-    int count = besra_find_candidates(picked, sketch->first_id,
-                                      besra_batch_of(evidence->formula->b->graph), tensors);
+    int64_t images = besra_count_picked_images(sketch, batch);
+    int count = besra_find_candidates(picked, sketch->first_id, images, tensors);
+    for (int i = 0; i < count && images > batch; i++)
+        tensors[i] = besra_build_slice(b, tensors[i], 0, 0, batch);
     return count && picks_from(evidence, hints, sketch, picked, tensors, count);
 }
 

@@ -25,6 +25,15 @@ static bool collect_factors(const besra_term *term, besra_value **tensors, int *
            collect_factors(term->operands[1], tensors, count);
 }
 
+/* A tail may fill its batch up with zeros before it picks. */
+static besra_value *without_padded_images(besra_builder *b, besra_value *scores,
+                                          int64_t row_count) {
+    const besra_shape *shape = &scores->shape;
+    int64_t batch = besra_batch_of(b->graph);
+    bool is_padded = shape->rank == 3 && shape->dims[0] > batch && shape->dims[1] == row_count;
+    return is_padded ? besra_build_slice(b, scores, 0, 0, batch) : scores;
+}
+
 /* The engine picks the best class itself, so it reads the scores before their maximum. */
 static const char *uncover_classes(besra_formula *formula, besra_decoded *decoded) {
     besra_table *table = decoded->table;
@@ -37,7 +46,8 @@ static const char *uncover_classes(besra_formula *formula, besra_decoded *decode
     int count = 0;
     if (!term || !collect_factors(term, tensors, &count)) return hidden;
     for (int i = 0; i < count; i++) {
-        besra_value *tensor = besra_as_rows(formula, tensors[i], table->row_count);
+        besra_value *tensor = without_padded_images(formula->b, tensors[i], table->row_count);
+        tensor = besra_as_rows(formula, tensor, table->row_count);
         if (tensor->shape.dims[1] != table->row_count) return hidden;
         besra_extend_table(formula, table, tensor, -1);
     }

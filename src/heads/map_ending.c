@@ -7,14 +7,20 @@ static bool only_blends(const besra_value *value) {
            besra_made_by(value, &besra_op_pool);
 }
 
+static const besra_value *before_blending(const besra_value *value) {
+    while (only_blends(value)) value = value->producer->inputs[0];
+    return value;
+}
+
 static bool is_linear_term(const besra_term *term) {
+    if (term->kind == BESRA_TERM_LARGEST_POSITION) return false;
     /* Quantised files clamp each result to its range. */
     if (term->kind == BESRA_TERM_ACTIVATION)
         return term->activation.kind == BESRA_ACT_CLAMP && term->activation.a < 0;
     if (term->kind != BESRA_TERM_SOURCE) return true;
     const besra_value *layer = term->source->layer;
     return besra_made_by(layer, &besra_op_conv) || besra_made_by(layer, &besra_op_matmul) ||
-           only_blends(layer);
+           besra_made_by(layer, &besra_op_batch_norm) || only_blends(layer);
 }
 
 static bool is_linear(const besra_formula *formula) {
@@ -48,7 +54,7 @@ static besra_map_ending ending_by_formula(besra_formula *formula, besra_value *m
     if (!term || !term->source) {
         /* A formula has no term for a LogSoftmax. */
         const besra_value *last = besra_trace((besra_place){.value = map}).value;
-        besra_map_ending ending = {.layer_id = last->id};
+        besra_map_ending ending = {.layer = last};
         if (!besra_made_by(last, &besra_op_softmax)) return ending;
         const besra_along_attrs *along = last->producer->attrs;
         ending.kind = along->kind ? BESRA_ENDS_LINEAR : BESRA_ENDS_IN_SOFTMAX;
@@ -57,7 +63,7 @@ static besra_map_ending ending_by_formula(besra_formula *formula, besra_value *m
     }
     besra_map_ending ending = {.kind = kind_of(formula),
                                .choices = term->source->bins,
-                               .layer_id = term->source->layer->id};
+                               .layer = before_blending(term->source->layer)};
     if (term->value_kind == BESRA_VALUE_COMPARISON) ending.choices = 2;
     for (const besra_term *part = formula->terms; part <= term; part++)
         if (part->kind == BESRA_TERM_LARGEST_POSITION) ending.choices = part->bin;

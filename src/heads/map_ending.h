@@ -16,8 +16,8 @@ typedef enum {
 
 typedef struct {
     besra_ending_kind kind;
-    int64_t choices; /* How many ids there are, or how many numbers share the softmax. */
-    int layer_id;    /* Of the layer before those nodes. A later layer has a higher one. */
+    int64_t choices;          /* How many ids there are, or how many numbers share the softmax. */
+    const besra_value *layer; /* Whose result those nodes, and any resizing, begin from. */
 } besra_map_ending;
 
 /* It looks through resizing and averaging, which keep what the numbers are. */

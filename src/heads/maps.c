@@ -1,11 +1,9 @@
 #include "heads/maps.h"
 
-#include <stdlib.h>
-
 #include "base/text.h"
 #include "heads/describe.h"
 #include "heads/enlargement.h"
-#include "heads/map_ending.h"
+#include "heads/map_choice.h"
 #include "heads/planes.h"
 #include "model/task.h"
 
@@ -13,96 +11,19 @@ enum { CHANNELS = 3 };                /* The axis, in a plane. */
 enum { MOST_SEMANTIC_CLASSES = 256 }; /* A class map is of bytes. */
 enum { IMAGENET_CLASSES = 1000 };     /* TensorFlow's models add a background. */
 
-typedef struct {
-    int output;
-    int64_t height, width, channels; /* No channels, no map. */
-    bool channels_first;
-    besra_map_ending ending;
-} dense_map;
-
-/* Either side may have been rounded by a cell. */
-static bool spans_input(const besra_hints *hints, int64_t height, int64_t width) {
-    return llabs(height * hints->width - width * hints->height) <
-           BESRA_MAX(hints->width, hints->height);
-}
-
-/* Axes of length 1 tell nothing. A list of classes is a map of one cell. */
-static dense_map shape_of(const besra_graph *graph, const besra_hints *hints, int output) {
-    const besra_shape *shape = &hints->outputs[output].value->shape;
-    int64_t batch = besra_batch_of(graph);
-    int64_t sides[BESRA_MAX_RANK] = {1};
-    int count = 0;
-    dense_map none = {.output = output};
-    if (batch > 1 && (shape->rank == 0 || shape->dims[0] != batch)) return none;
-    for (int axis = batch > 1; axis < shape->rank; axis++)
-        if (shape->dims[axis] != 1) sides[count++] = shape->dims[axis];
-    if (count <= 1)
-        return (dense_map){.output = output, .height = 1, .width = 1, .channels = sides[0]};
-    dense_map last = {.output = output, .height = sides[0], .width = sides[1], .channels = 1};
-    bool may_be_last = spans_input(hints, last.height, last.width);
-    /* Tracing Depth Anything may fix the size to which it resizes its result. */
-    if (count == 2) return may_be_last || hints->named_task == BESRA_TASK_DEPTH ? last : none;
-    last.channels = sides[2];
-    dense_map first = {.output = output,
-                       .height = sides[1],
-                       .width = sides[2],
-                       .channels = sides[0],
-                       .channels_first = true};
-    bool may_be_first = spans_input(hints, first.height, first.width);
-    if (count > 3 || !(may_be_first || may_be_last)) return none;
-    if (may_be_first && may_be_last) return graph->inputs[0].channels_last ? last : first;
-    return may_be_first ? first : last;
-}
-
-static int64_t cells_of(const dense_map *map) { return map->height * map->width; }
-
-static bool is_auxiliary(const besra_hints *hints, int output) {
-    return strstr(hints->outputs[output].name, "aux") != NULL;
-}
-
-/* Outputs that served training come beside the real one. A semantic network's is the first. Of
- * depths and mattes it is the largest, and then the one that is computed last. */
-static bool is_better(const besra_hints *hints, const dense_map *map, const dense_map *best) {
-    if (is_auxiliary(hints, map->output) != is_auxiliary(hints, best->output))
-        return is_auxiliary(hints, best->output);
-    if (map->channels > 1) return false;
-    if (cells_of(map) != cells_of(best)) return cells_of(map) > cells_of(best);
-    return map->ending.layer_id > best->ending.layer_id;
-}
-
-/* Maps of many channels and several sizes are a detector's levels. */
-static bool go_together(const dense_map *a, const dense_map *b) {
-    return a->channels == b->channels && cells_of(a) > 1 && cells_of(b) > 1 &&
-           (a->channels == 1 || cells_of(a) == cells_of(b));
-}
-
-static dense_map find_map(besra_builder *b, const besra_hints *hints) {
-    dense_map best = {0};
-    if (hints->tail || hints->nms_count || hints->yolo_count) return best;
-    besra_formula *formula = besra_formula_create(b);
-    for (int i = 0; i < hints->output_count; i++) {
-        dense_map map = shape_of(b->graph, hints, i);
-        if (!map.channels || !cells_of(&map) || (i > 0 && !go_together(&map, &best)))
-            return (dense_map){0};
-        map.ending = besra_trace_ending(formula, hints->outputs[i].value);
-        if (i == 0 || is_better(hints, &map, &best)) best = map;
-    }
-    return best;
-}
-
-static bool has_rival(const besra_hints *hints, const dense_map *map) {
+static bool has_rival(const besra_hints *hints, const besra_output_map *map) {
     for (int i = 0; i < hints->output_count; i++)
-        if (i != map->output && !is_auxiliary(hints, i)) return true;
+        if (i != map->output && !besra_is_auxiliary(hints, i)) return true;
     return false;
 }
 
-static bool is_named(const besra_hints *hints, const dense_map *map, const char *names) {
+static bool is_named(const besra_hints *hints, const besra_output_map *map, const char *names) {
     return besra_text_choice(hints->outputs[map->output].name, names) >= 0;
 }
 
 /* A linear layer ends embeddings and regressions too, so something else must speak of classes. */
 static bool lists_classes(const besra_hints *hints, const besra_settings *settings,
-                          const dense_map *map) {
+                          const besra_output_map *map) {
     bool has_names = settings->has_names || hints->has_labels || hints->name_count == map->channels;
     bool is_for_imagenet =
         map->channels == IMAGENET_CLASSES || map->channels == IMAGENET_CLASSES + 1;
@@ -113,40 +34,43 @@ static bool lists_classes(const besra_hints *hints, const besra_settings *settin
  * picture. No ending shows what one channel is: a sigmoid ends mattes, depths and masks, and a ReLU
  * depths, crowd densities and grey pictures. */
 static besra_task shown_task(const besra_graph *graph, const besra_hints *hints,
-                             const besra_settings *settings, const dense_map *map) {
+                             const besra_settings *settings, const besra_output_map *map) {
     besra_ending_kind ending = map->ending.kind;
     bool has_softmax = ending == BESRA_ENDS_IN_SOFTMAX && map->ending.choices == map->channels;
     bool has_logits = ending == BESRA_ENDS_LINEAR && map->channels > 1;
     if (!map->channels || has_rival(hints, map)) return BESRA_TASK_NONE;
-    if (cells_of(map) == 1) {
+    if (besra_map_cells(map) == 1) {
         bool classifies = has_softmax || (has_logits && lists_classes(hints, settings, map));
         return classifies ? BESRA_TASK_CLASSIFY : BESRA_TASK_NONE;
     }
     if (map->channels == 1 && ending == BESRA_ENDS_IN_IDS) return BESRA_TASK_SEMANTIC;
     if (map->channels == 1 && is_named(hints, map, "depth|predicted_depth"))
         return BESRA_TASK_DEPTH;
-    bool labels_pixels = has_logits && cells_of(map) == hints->width * hints->height &&
+    bool labels_pixels = has_logits && besra_map_cells(map) == hints->width * hints->height &&
                          map->channels != graph->inputs[0].value->shape.dims[BESRA_AXIS_C];
     return has_softmax || labels_pixels ? BESRA_TASK_SEMANTIC : BESRA_TASK_NONE;
 }
 
-static bool suits(const dense_map *map, besra_task task) {
+static bool suits(const besra_output_map *map, besra_task task) {
     besra_ending_kind ending = map->ending.kind;
-    if (!map->channels || (cells_of(map) == 1) != (task == BESRA_TASK_CLASSIFY)) return false;
+    if (!map->channels || (besra_map_cells(map) == 1) != (task == BESRA_TASK_CLASSIFY))
+        return false;
     if (ending == BESRA_ENDS_IN_IDS) return task == BESRA_TASK_SEMANTIC && map->channels == 1;
     if (task == BESRA_TASK_DEPTH) return map->channels == 1;
     if (ending == BESRA_ENDS_SCALED) return task == BESRA_TASK_SEMANTIC && map->channels > 1;
     if (map->channels == 1 && ending == BESRA_ENDS_NON_NEGATIVE) return false;
     if (task == BESRA_TASK_MATTE) return map->channels <= 2;
-    return task == BESRA_TASK_CLASSIFY || task == BESRA_TASK_SEMANTIC;
+    /* One channel is cut at a threshold, so its numbers must be logits or probabilities. */
+    if (task == BESRA_TASK_SEMANTIC) return map->channels > 1 || ending != BESRA_ENDS_OTHERWISE;
+    return task == BESRA_TASK_CLASSIFY;
 }
 
-static bool holds_probabilities(const dense_map *map) {
+static bool holds_probabilities(const besra_output_map *map) {
     return map->ending.kind == BESRA_ENDS_IN_SOFTMAX || map->ending.kind == BESRA_ENDS_IN_FRACTION;
 }
 
 /* As [B, cells, 1, channels]. */
-static besra_value *view_of(besra_builder *b, besra_value *value, const dense_map *map) {
+static besra_value *view_of(besra_builder *b, besra_value *value, const besra_output_map *map) {
     value = besra_build_cast(b, value, BESRA_F32);
     int64_t batch = besra_batch_of(b->graph);
     if (map->channels_first) {
@@ -155,7 +79,7 @@ static besra_value *view_of(besra_builder *b, besra_value *value, const dense_ma
             besra_build_move_axis(b, besra_build_reshape(b, value, planar), BESRA_AXIS_C, CHANNELS);
     }
     return besra_build_reshape(b, value,
-                               (besra_shape){4, {batch, cells_of(map), 1, map->channels}});
+                               (besra_shape){4, {batch, besra_map_cells(map), 1, map->channels}});
 }
 
 static besra_value *as_probabilities(besra_builder *b, besra_value *logits, bool are_independent) {
@@ -165,13 +89,14 @@ static besra_value *as_probabilities(besra_builder *b, besra_value *logits, bool
 }
 
 /* Of two channels, the second is the foreground. */
-static besra_value *alpha_of(besra_builder *b, const dense_map *map, besra_value *view) {
+static besra_value *alpha_of(besra_builder *b, const besra_output_map *map, besra_value *view) {
     if (map->ending.kind == BESRA_ENDS_LINEAR || (map->channels == 2 && !holds_probabilities(map)))
         view = as_probabilities(b, view, false);
     return besra_build_slice(b, view, CHANNELS, map->channels - 1, 1);
 }
 
-static void count_semantic_classes(besra_builder *b, const dense_map *map, besra_head *head) {
+static void count_semantic_classes(besra_builder *b, const besra_output_map *map,
+                                   besra_head *head) {
     head->map_holds_ids = map->ending.kind == BESRA_ENDS_IN_IDS;
     head->map_threshold = holds_probabilities(map) ? 0.5f : 0;
     int64_t count = head->map_holds_ids ? map->ending.choices : BESRA_MAX(map->channels, 2);
@@ -182,7 +107,7 @@ static void count_semantic_classes(besra_builder *b, const dense_map *map, besra
 }
 
 /* Gives the value that the engine is to read, and makes the map describe it. */
-static besra_value *before_enlarging(besra_value *output, dense_map *map, besra_head *head) {
+static besra_value *before_enlarging(besra_value *output, besra_output_map *map, besra_head *head) {
     if (!map->channels_first && !head->map_holds_ids) return output;
     besra_enlargement found =
         besra_find_enlargement(output, map->height, map->width, head->map_holds_ids);
@@ -198,14 +123,14 @@ static besra_value *before_enlarging(besra_value *output, dense_map *map, besra_
     return found.scores;
 }
 
-static const char *meaning_of(const dense_map *map, besra_task task) {
+static const char *meaning_of(const besra_output_map *map, besra_task task) {
     if (task == BESRA_TASK_DEPTH) return "depth";
     if (task == BESRA_TASK_MATTE) return holds_probabilities(map) ? "alpha" : "alpha logit";
     if (map->ending.kind == BESRA_ENDS_IN_IDS) return "class index";
     return holds_probabilities(map) ? "class score" : "class logit";
 }
 
-static const char *describe(besra_builder *b, const besra_hints *hints, const dense_map *map,
+static const char *describe(besra_builder *b, const besra_hints *hints, const besra_output_map *map,
                             besra_task task) {
     besra_phrase text = {0};
     for (int i = 0; i < hints->output_count; i++) {
@@ -221,9 +146,14 @@ static const char *describe(besra_builder *b, const besra_hints *hints, const de
 
 bool besra_read_map_head(besra_builder *b, const besra_hints *hints, const besra_settings *settings,
                          besra_task task, besra_head *head) {
-    dense_map map = find_map(b, hints);
+    besra_output_map map = besra_choose_map(b, hints, task);
     if (!task) task = shown_task(b->graph, hints, settings, &map);
     if (!besra_task_is_map(task) || !suits(&map, task)) return false;
+    BESRA_SUPPORT(b, !map.rival,
+                  "its outputs `%.40s` and `%.40s` could each be the %s; export it with only that "
+                  "output, or name that `%s`",
+                  hints->outputs[map.output].name, map.rival, besra_name_of_task(task),
+                  besra_name_of_task(task));
     *head = (besra_head){.kind = besra_name_of_task(task),
                          .description = besra_name_of_task(task),
                          .columns = describe(b, hints, &map, task),
@@ -252,12 +182,13 @@ const char *besra_advise_map_tasks(besra_builder *b, const besra_hints *hints) {
                                              [BESRA_TASK_SEMANTIC] = "for a class at each pixel",
                                              [BESRA_TASK_DEPTH] = "for depth",
                                              [BESRA_TASK_MATTE] = "for alpha"};
-    dense_map map = find_map(b, hints);
     besra_phrase text = {0};
-    for (besra_task task = BESRA_TASK_CLASSIFY; task <= BESRA_TASK_MATTE; task++)
-        if (suits(&map, task) &&
+    for (besra_task task = BESRA_TASK_CLASSIFY; task <= BESRA_TASK_MATTE; task++) {
+        besra_output_map map = besra_choose_map(b, hints, task);
+        if (suits(&map, task) && !map.rival &&
             (task != BESRA_TASK_SEMANTIC || map.channels <= MOST_SEMANTIC_CLASSES))
             besra_phrase_add(&text, ", or ", "`task=%s` %s", besra_name_of_task(task),
                              conditions[task]);
+    }
     return text.length ? besra_phrase_keep(b, &text) : NULL;
 }

@@ -83,6 +83,14 @@ static besra_value *moved_from(besra_place place, int first_id, int64_t batch) {
     return place.value;
 }
 
+int64_t besra_count_picked_images(const besra_sketch *sketch, int64_t batch) {
+    int64_t count = 0;
+    for (int i = 0; i < sketch->choice_count; i++)
+        count += sketch->choices[i].kind == BESRA_CHOICE_NMS ||
+                 sketch->choices[i].kind == BESRA_CHOICE_FAST_NMS;
+    return BESRA_MAX(count, batch);
+}
+
 int besra_find_candidates(const besra_table *table, int first_id, int64_t batch,
                           besra_value **tensors) {
     int count = 0;
@@ -184,10 +192,16 @@ static bool read_nms(besra_formula *formula, const besra_choice *nms, bool ranks
 static bool read_fast_nms(besra_formula *formula, const besra_choice *nms, int first_id,
                           besra_selection_rule *rule) {
     unsigned steps = steps_before(formula, nms->operand, first_id);
+    /* That of a padded image shows no classes. */
+    rule->is_agnostic = (rule->is_agnostic || !rule->has_nms) && !(steps & PASSED_CLASS_INDEX);
     rule->has_nms = true;
-    rule->is_agnostic = !(steps & PASSED_CLASS_INDEX);
     rule->iou_threshold = besra_clamp(nms->iou_threshold, 0, 1);
     return (steps & PASSED_COSINE) && (steps & PASSED_LOGARITHM);
+}
+
+static bool is_of_padded_image(besra_formula *formula, const besra_choice *choice) {
+    const besra_term *first = first_element(formula, choice->operand);
+    return first && !first->source;
 }
 
 static bool limits_rows(const besra_choice *last, int64_t row_count) {
@@ -199,19 +213,23 @@ bool besra_read_selection_rule(besra_formula *formula, const besra_sketch *sketc
                                const besra_table *kept, const besra_decoded *candidates,
                                besra_selection_rule *rule) {
     bool ranks_rows = candidates->gives_best_class || candidates->classes.count == 1;
-    int64_t nms_left = besra_batch_of(formula->b->graph);
     const besra_choice *end = sketch->choices + sketch->choice_count;
+    int64_t batch = besra_batch_of(formula->b->graph);
+    bool is_padded = besra_count_picked_images(sketch, batch) > batch;
     *rule = (besra_selection_rule){0};
     for (const besra_choice *choice = sketch->choices; choice < end; choice++) {
+        if (is_padded && choice->kind != BESRA_CHOICE_FAST_NMS &&
+            is_of_padded_image(formula, choice))
+            continue;
         bool is_read = false;
         if (choice->kind == BESRA_CHOICE_MASK) is_read = read_mask(formula, choice, rule);
         if (choice->kind == BESRA_CHOICE_TOP_K)
             is_read = read_top_k(formula, choice, ranks_rows, rule);
         if (choice->kind == BESRA_CHOICE_NMS)
-            is_read = !candidates->is_rotated && nms_left-- > 0 &&
+            is_read = !candidates->is_rotated &&
                       read_nms(formula, choice, ranks_rows, sketch->first_id, rule);
         if (choice->kind == BESRA_CHOICE_FAST_NMS)
-            is_read = candidates->is_rotated && ranks_rows && nms_left-- > 0 &&
+            is_read = candidates->is_rotated && ranks_rows &&
                       read_fast_nms(formula, choice, sketch->first_id, rule);
         if (!is_read) return false;
     }

@@ -18,6 +18,9 @@ bool besra_sketch_tail(besra_builder *b, const besra_hints *hints, besra_sketch 
 /* The tail's outputs as tables. Returns what kept it from being followed, or NULL. */
 const char *besra_trace_tail(besra_formula *formula, const besra_hints *hints, besra_sketch *sketch,
                              besra_tables *tables);
+/* Ultralytics' dynamic exports have an NMS for each image of their largest batch, and fill a
+ * smaller one up with zeros. */
+int64_t besra_count_picked_images(const besra_sketch *sketch, int64_t batch);
 /* The network's tensors from which a table's rows are taken. Returns how many; 0 if the tail
  * computes any of its columns. `first_id` is that of the sketch's first value. */
 int besra_find_candidates(const besra_table *table, int first_id, int64_t batch,

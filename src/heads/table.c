@@ -25,7 +25,7 @@ static bool changes_cell(besra_formula *formula, besra_value *value, int axis) {
         for (int other = 1; other < shape->rank; other++)
             if (other != axis) place.at[other] = (shape->dims[other] - 1) * halves / 2;
         besra_source first = source_at(formula, place);
-        const int64_t positions[] = {1, length / 2, length - 1};
+        const int64_t positions[] = {1, length / 2, length - 1, length / 3, length / 4};
         for (size_t i = 0; first.has_cell && i < BESRA_COUNT(positions); i++) {
             place.at[axis] = positions[i];
             besra_source next = source_at(formula, place);

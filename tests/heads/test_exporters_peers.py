@@ -36,7 +36,7 @@ EXPORTS = [
     ("yolov8n-seg", {"nms": True, "conf": 0.01}, "yolo-end2end"),
     ("yolo26n-seg", {"nms": False}, "yolo-end2end"),
     ("yolov8n-pose", {}, "yolov8"),
-    ("yolov8n-pose", {"nms": True}, "yolo-end2end"),
+    ("yolov8n-pose", {"nms": True, "dynamic": True, "batch": 2}, "yolo-end2end"),
     ("yolo26n-pose", {"nms": False}, "yolo-end2end"),
     ("yolov8n-obb", {}, "yolov8"),
     ("yolov8n-obb", {"nms": True, "conf": 0.01, "iou": 0.4}, "yolo-end2end"),
@@ -104,6 +104,14 @@ def test_ultralytics_without_boxes(device, tmp_path, monkeypatch, name):
             assert np.abs(field(engine, "DEPTH") - wanted).mean() < 0.003 * np.ptp(wanted)
 
 
+def test_a_rectangle_with_too_few_rows_for_the_top_k(tmp_path, monkeypatch):
+    model = Model(exported_yolo("yolo26n", tmp_path, monkeypatch, nms=False, dynamic=True))
+    strip, size = PICTURES[0][:24], {"width": model.info.width, "height": model.info.height}
+    (found,) = Engine(model, "cpu").set(score_threshold=0.001).detect(strip)
+    (wanted,) = Engine(model, "cpu", **size).set(score_threshold=0.001).detect(strip)
+    assert rows_of(found) == rows_of(wanted) != []
+
+
 def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monkeypatch):
     plain = exported_yolo("yolov8n", tmp_path, monkeypatch).rename(tmp_path / "plain.onnx")
     with_nms = exported_yolo("yolov8n", tmp_path, monkeypatch, nms=True, conf=0.6, iou=0.3)
@@ -118,7 +126,12 @@ def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monke
 
 @pytest.mark.parametrize(
     "name, options",
-    [("yolov8n", {"batch": 2}), ("yolov8n", {"dynamic": True}), ("yolov8n-obb", {"batch": 2})],
+    [
+        ("yolov8n", {"batch": 2}),
+        ("yolov8n", {"dynamic": True}),
+        ("yolov8n-obb", {"batch": 2}),
+        ("yolov8n-seg", {"dynamic": True, "batch": 3}),
+    ],
     ids=str,
 )
 def test_an_exported_nms_reads_each_picture_of_a_batch(

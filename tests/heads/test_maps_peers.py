@@ -7,7 +7,7 @@ import torchvision
 from networks import export, seeded
 from support.engine import Engine, Model
 from support.graphs import with_metadata
-from support.library import call
+from support.library import BesraError, call
 from support.pictures import picture
 from support.references import field
 from support.toy_heads import CLASSES, HEIGHT, IMAGENET, PIXELS, UNIT, WIDTH, Toy
@@ -144,6 +144,57 @@ def test_matte(device, tmp_path, form):
     engine = engine_of(device, exported(network, tmp_path), "matte", False)
     wanted = 255 * alpha(network.maps(UNIT))[0, 0]
     np.testing.assert_allclose(second_frames(engine, "ALPHA"), wanted, atol=0.6)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_enlarged_side_outputs_give_way_to_the_finest(device, tmp_path, order):
+    network = Toy(1, (1, 2, 4), lambda maps: [full(m).sigmoid() for m in maps][::order])
+    engine = engine_of(device, exported(network, tmp_path), "matte", False)
+    wanted = 255 * network.maps(UNIT)[0].sigmoid()[0, 0]
+    np.testing.assert_allclose(second_frames(engine, "ALPHA"), wanted, atol=0.6)
+
+
+def test_equal_maps_are_told_apart_by_name_or_refused(tmp_path):
+    network = Toy(2, [1], lambda maps: (maps[0][:, :1].exp(), maps[0][:, 1:].sigmoid()))
+    path = exported(network, tmp_path, output_names=["depth", "confidence"])
+    columns = Model(path, task="depth", **AS_UNIT).info.head_columns.decode().splitlines()
+    assert columns[0].endswith("depth") and columns[1].endswith("not read")
+    unnamed = Model(exported(network, tmp_path, output_names=["a", "b"]), task="depth", **AS_UNIT)
+    assert b"`a` and `b` could each be the depth" in unnamed.info.head_problem
+
+
+def test_class_ids_are_read_rather_than_their_scores(tmp_path):
+    network = Toy(4, [1], lambda maps: tuple(maps[0].softmax(1).max(1)))
+    engine = engine_of("cpu", exported(network, tmp_path), "semantic", False)
+    wanted = network(UNIT)[1][0].numpy()
+    assert wanted.max() > 1 and (second_frames(engine, "CLASS_MAP") == wanted).mean() > 0.995
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda x: x.argmax(1) + 1,
+        lambda x: torch.tensor([7, 8, 11, 26])[x.argmax(1)],
+        lambda x: x.argmin(1),
+        lambda x: torch.where(x.amax(1) > 0.4, x.argmax(1), 255),
+        lambda x: (x[:, :1].tanh() + 1) / 2,
+    ],
+    ids=["shifted ids", "a table of ids", "argmin", "ids with a void", "tanh"],
+)
+def test_one_channel_that_is_no_logit_is_not_cut_at_0(tmp_path, finish):
+    path = exported(Toy(4, [1], lambda maps: finish(maps[0])), tmp_path)
+    with pytest.raises(BesraError, match="do not suit the task `semantic`"):
+        Model(path, task="semantic", **AS_UNIT)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_logits_may_come_from_a_transposed_convolution(tmp_path, size):
+    torch.manual_seed(0)
+    last = nn.ConvTranspose2d(4, 1, size, 2, (size - 1) // 2, size % 2, bias=False)
+    network = nn.Sequential(nn.Conv2d(3, 4, 2, 2), nn.ReLU(), last, nn.BatchNorm2d(1)).eval()
+    engine = engine_of("cpu", exported(network, tmp_path), "semantic", False)
+    wanted = (network(UNIT) > 0)[0, 0].numpy()
+    assert (second_frames(engine, "CLASS_MAP") == wanted).mean() > 0.999
 
 
 def test_the_second_of_two_classes_is_a_matte_if_the_user_says_so(device, tmp_path):

@@ -73,6 +73,11 @@ def pooled(x, size, stride, pad, averages):
     return out
 
 
+def window_means(x, size):
+    padded = np.pad(x, [(0, 0)] * 2 + [(size // 2, size // 2)] * 2)
+    return np.lib.stride_tricks.sliding_window_view(padded, (size, size), (2, 3)).mean((4, 5))
+
+
 def response_normalised(x, size, alpha, beta, k):
     squares = np.pad(x * x, [(0, 0), (size // 2, size // 2), (0, 0), (0, 0)])
     sums = sum(squares[:, i : i + x.shape[1]] for i in range(size))
@@ -186,6 +191,15 @@ CASES = {
     "lrn of 3": case(
         layer("LRN", "lrn_param { local_size: 3 alpha: 0.5 beta: 0.6 k: 2 }"),
         response_normalised(X, 3, 0.5, 0.6, 2),
+    ),
+    "lrn within a channel": case(
+        layer("LRN", "lrn_param { norm_region: WITHIN_CHANNEL local_size: 3 alpha: 0.5 }"),
+        X / (1 + 0.5 * window_means(X * X, 3)) ** 0.75,
+    ),
+    "a phase, and a global pool that spells out its padding": case(
+        "state { phase: TEST }"
+        + layer("Pooling", "pooling_param { global_pooling: true pad_h: 0 pad_w: 0 }"),
+        X.max((2, 3), keepdims=True),
     ),
     "normalize": case(
         layer("Normalize", "norm_param { across_spatial: false channel_shared: false }"),

@@ -55,8 +55,10 @@ static int add_names(yaml_builder *b, const kit_dataset_contents *c) {
     return names;
 }
 
-static void add_keypoints(yaml_builder *b, int root, size_t count) {
-    add_entry(b, root, "kpt_shape", add_numbers(b, (size_t[]){count, MEDIA_KEYPOINT_VALUES}, 2));
+static void add_keypoints(yaml_builder *b, int root, const kit_dataset_contents *c) {
+    size_t count = c->keypoint_count;
+    size_t shape[] = {count, kit_keypoint_label_values(c->model)};
+    add_entry(b, root, "kpt_shape", add_numbers(b, shape, 2));
     if (count != KIT_COCO_KEYPOINTS) return;
     /* In a mirrored picture, each left point after the nose changes places with the right one. */
     size_t mirrored[KIT_COCO_KEYPOINTS] = {0};
@@ -73,7 +75,7 @@ static void describe(yaml_builder *b, const kit_dataset_contents *c) {
     add_entry(b, root, "train", add_word(b, pictures));
     add_entry(b, root, "val", add_word(b, pictures));
     if (c->task == BESRA_TASK_SEMANTIC) add_entry(b, root, "masks_dir", add_word(b, "masks"));
-    if (c->task == BESRA_TASK_POSE) add_keypoints(b, root, c->keypoint_count);
+    if (c->task == BESRA_TASK_POSE) add_keypoints(b, root, c);
     add_entry(b, root, "names", add_names(b, c));
 }
 

@@ -49,5 +49,7 @@ static inline kit_relative_box kit_relative(const besra_record *record, const be
                               .width = ((double)d->x2 - d->x1) / record->width,
                               .height = ((double)d->y2 - d->y1) / record->height};
 }
+/* How many numbers a keypoint has in a label file: 2, or 3 with its visibility. NULL is allowed. */
+size_t kit_keypoint_label_values(const besra_model *model);
 
 #endif

@@ -19,12 +19,21 @@ static void print_point(const besra_record *record, media_point point, FILE *out
     fprintf(out, " %f %f", (double)point.x / record->width, (double)point.y / record->height);
 }
 
+/* As the model's own dataset has them. */
+size_t kit_keypoint_label_values(const besra_model *model) {
+    besra_model_info info = {0};
+    if (model) besra_model_get_info(model, &info, sizeof info);
+    return MEDIA_KEYPOINT_VALUES - (info.keypoint_count && !info.scores_keypoints);
+}
+
 static void print_keypoints(const besra_record *record, size_t index, FILE *out) {
     size_t count = 0;
     const float *point = record->keypoints ? media_record_keypoints(record, index, &count) : NULL;
+    bool has_flags = point && kit_keypoint_label_values(record->model) == MEDIA_KEYPOINT_VALUES;
     for (size_t i = 0; i < count; i++, point += MEDIA_KEYPOINT_VALUES) {
         print_point(record, clipped(record, (media_point){point[0], point[1]}), out);
-        fprintf(out, " %d", media_is_labelled(record, point) ? VISIBLE : NOT_LABELLED);
+        if (has_flags)
+            fprintf(out, " %d", media_is_labelled(record, point) ? VISIBLE : NOT_LABELLED);
     }
 }
 

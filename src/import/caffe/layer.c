@@ -63,6 +63,12 @@ besra_value *caffe_next_blob(caffe_translator *t, besra_shape shape) {
     const caffe_blob *blob = &layer->blobs[t->blobs_read++];
     besra_shape found = without_unit_axes(blob->shape);
     besra_shape expected = without_unit_axes(shape);
+    /* A kernel of 1x7 is not one of 7x1. */
+    bool has_window = shape.rank == 4 && shape.dims[BESRA_AXIS_H] * shape.dims[BESRA_AXIS_W] > 1;
+    if (has_window && blob->shape.rank == shape.rank) {
+        found = blob->shape;
+        expected = shape;
+    }
     BESRA_EXPECT(t->b, besra_shape_equal(&found, &expected),
                  "has a blob of %s in the caffemodel; expected %s. Do the two files and the input "
                  "size belong together?",

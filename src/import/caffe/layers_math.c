@@ -180,15 +180,34 @@ static void softmax(caffe_translator *t) {
     caffe_give(t, 0, BESRA_BUILD(t->b, softmax, &attrs, x));
 }
 
+/* Caffe takes the mean square of a window, and ignores `k`. */
+static besra_value *norm_within_channel(besra_builder *b, besra_value *x, int32_t size, float alpha,
+                                        float beta) {
+    besra_window_axis side = {
+        .size = size, .stride = 1, .dilation = 1, .pad_before = size / 2, .pad_after = size / 2};
+    besra_pool_layer mean = {.pool = {.kind = BESRA_POOL_AVERAGE, .window = {.y = side, .x = side}},
+                             .counts_padding = true};
+    besra_value *squares = besra_build_binary(b, BESRA_BINARY_MULTIPLY, x, x);
+    besra_value *norm = besra_build_pool(b, squares, mean);
+    norm = besra_build_with(b, BESRA_BINARY_MULTIPLY, norm, alpha);
+    norm = besra_build_with(b, BESRA_BINARY_ADD, norm, 1);
+    norm = besra_build_with(b, BESRA_BINARY_POWER, norm, beta);
+    return besra_build_binary(b, BESRA_BINARY_DIVIDE, x, norm);
+}
+
 static void local_response_norm(caffe_translator *t) {
-    besra_attr_choice(&t->attrs, "norm_region", "ACROSS_CHANNELS");
+    bool is_within = besra_attr_choice(&t->attrs, "norm_region", "ACROSS_CHANNELS|WITHIN_CHANNEL");
     besra_lrn lrn = {.size = besra_attr_int32(&t->attrs, "local_size", 5)};
     BESRA_EXPECT(t->b, lrn.size % 2 == 1, "`local_size` is %lld; expected an odd number",
                  (long long)lrn.size);
     lrn.bias = besra_attr_real(&t->attrs, "k", 1);
-    lrn.scale = besra_attr_real(&t->attrs, "alpha", 1) / (float)lrn.size;
+    float alpha = besra_attr_real(&t->attrs, "alpha", 1);
+    lrn.scale = alpha / (float)lrn.size;
     lrn.power = besra_attr_real(&t->attrs, "beta", 0.75f);
-    caffe_give(t, 0, besra_build_lrn(t->b, caffe_map_bottom(t, 0), lrn));
+    besra_value *x = caffe_map_bottom(t, 0);
+    caffe_give(t, 0,
+               is_within ? norm_within_channel(t->b, x, (int32_t)lrn.size, alpha, lrn.power)
+                         : besra_build_lrn(t->b, x, lrn));
 }
 
 /* SSD's L2 normalisation, with a learnt scale. */

@@ -116,10 +116,13 @@ static void pooling(caffe_translator *t) {
     layer.rounds_up = besra_attr_choice(&t->attrs, "round_mode", "CEIL|FLOOR") == 0;
     layer.rounds_up &= besra_attr_int(&t->attrs, "ceil_mode", 1) != 0; /* Forks have this one. */
     if (besra_attr_int(&t->attrs, "global_pooling", 0)) {
-        BESRA_EXPECT(t->b,
-                     besra_attr_int(&t->attrs, "stride", 1) == 1 &&
-                         besra_attr_int(&t->attrs, "pad", 0) == 0,
-                     "is global; expected a `stride` of 1 and no `pad`");
+        static const char *const strides[] = {"stride", "stride_h", "stride_w"};
+        static const char *const pads[] = {"pad", "pad_h", "pad_w"};
+        for (size_t i = 0; i < BESRA_COUNT(pads); i++)
+            BESRA_EXPECT(t->b,
+                         besra_attr_int(&t->attrs, strides[i], 1) == 1 &&
+                             besra_attr_int(&t->attrs, pads[i], 0) == 0,
+                         "is global; expected a `stride` of 1 and no `pad`");
         caffe_give(t, 0, besra_build_global_pool(t->b, map, kind));
         return;
     }

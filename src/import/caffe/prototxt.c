@@ -11,7 +11,9 @@ enum { MAX_LIST = 1024 }; /* The numbers of one parameter. */
 #define NET_FIELDS_WITHOUT_EFFECT "name|force_backward|debug_info|mem_param"
 #define LAYER_FIELDS_FOR_TRAINING                                                                  \
     "param|blobs_lr|weight_decay|blob_share_mode|loss_weight|propagate_down|loss_param"
-#define PARAMETERS_WITHOUT_EFFECT "weight_filler|bias_filler|scale_filler|filler|save_output_param"
+#define PARAMETERS_WITHOUT_EFFECT                                                                  \
+    "weight_filler|bias_filler|scale_filler|filler|save_output_param|visualize|visualize_"         \
+    "threshold|save_file"
 
 typedef struct {
     const char *name, *text;
@@ -220,6 +222,13 @@ static void read_layer(besra_builder *b, caffe_net *net, besra_bytes fields) {
     net->layers[net->layer_count++] = layer;
 }
 
+static void check_state(besra_builder *b, besra_bytes state) {
+    for (entry field; next_entry(b, &state, &field);)
+        BESRA_SUPPORT(b, is_named(field, "phase") && strcmp(field.text, "TEST") == 0,
+                      "its `state` has `%s: %s`; expected only the phase TEST", field.name,
+                      field.text);
+}
+
 void caffe_read_prototxt(besra_builder *b, const char *text, caffe_net *net) {
     besra_bytes fields = besra_text_to_wire(b, text, besra_any_fields);
     int layer_count = count_entries(b, fields, LAYERS);
@@ -234,6 +243,8 @@ void caffe_read_prototxt(besra_builder *b, const char *text, caffe_net *net) {
             add_input(b, net, field.text);
         else if (is_named(field, "input_dim|input_shape"))
             add_input_dims(b, net, field);
+        else if (is_named(field, "state"))
+            check_state(b, field.fields);
         else
             BESRA_SUPPORT(b, is_named(field, LAYERS "|" NET_FIELDS_WITHOUT_EFFECT),
                           "has the field `%s`; expected an input and layers", field.name);

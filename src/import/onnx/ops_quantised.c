@@ -38,8 +38,8 @@ besra_value *onnx_dequantised(onnx_translator *t, int input, int axis) {
 
 void onnx_give_quantised(onnx_translator *t, besra_value *x, besra_value *scale, besra_value *zero,
                          besra_type type, int axis) {
-    BESRA_SUPPORT(t->b, type == BESRA_U8 || type == BESRA_I8, "quantises to %s; expected 8 bits",
-                  besra_type_name(type));
+    BESRA_SUPPORT(t->b, type == BESRA_U8 || type == BESRA_I8,
+                  "quantises to another type than INT8 or UINT8; expected one of those");
     float least = type == BESRA_U8 ? 0 : -128, most = least + 255;
     besra_value *steps =
         besra_build_binary(t->b, BESRA_BINARY_DIVIDE, x, onnx_along(t, scale, x, axis));

@@ -30,8 +30,9 @@ typedef struct lite_tensor {
     tf_ref ref;           /* Its real value. A constant has a node only once it has been read. */
     tf_node *placeholder; /* Of an input, before it is dequantised. */
     bool feeds_layer, follows_softmax;
-    bool is_of_layer; /* A layer gives it, other than the mean of a softmax's bins. */
-    bool is_chosen;   /* It depends on the rows that a final top-k keeps. */
+    bool is_within_layer; /* An activation follows, or the end of a dilated convolution. */
+    bool is_of_layer;     /* A layer gives it, other than the mean of a softmax's bins. */
+    bool is_chosen;       /* It depends on the rows that a final top-k keeps. */
     bool feeds_choice;
 
     /* While the file is read. */

@@ -122,6 +122,8 @@ void lite_read_metadata(besra_builder *b, besra_bytes file, lite_metadata *metad
     char *json = lite_packed_text(b, file, "metadata.json");
     char *literal = json ? NULL : lite_packed_text(b, file, "temp_meta.txt");
     if (!json && !literal) literal = lite_packed_text(b, file, "meta.txt"); /* YOLOv5's. */
+    BESRA_EXPECT(b, json || !lite_has_cut_text(b, file, "metadata.json"),
+                 "ends inside its packed file `metadata.json`. Is the download complete?");
     /* Other tools have given their labels those names too. */
     if (!json && (!literal || *literal != '{')) return;
     read_ultralytics(b, parse_dictionary(b, json ? json : literal, json), &metadata->ultralytics);

@@ -186,14 +186,19 @@ static bool may_have_lost_activation(const lite_call *call) {
     return output->feeds_layer || joins_layers;
 }
 
-static tf_ref activate_by_range(maker m, tf_ref x, const lite_tensor *output) {
+/* Quantisation-aware training clamps to any range, and the later layers have learnt on that. */
+static tf_ref activate_by_range(maker m, tf_ref x, const lite_call *call) {
+    const lite_tensor *output = call->outputs.at[0];
     float scale = output->scale;
     float lowest_level = output->type == BESRA_I8 ? (float)INT8_MIN : 0.0f;
     float least = (lowest_level - output->zero_point) * scale;
     float most = least + UINT8_MAX * scale;
     if (least == 0) return combine(m, "Minimum", apply(m, "Relu", x), add_number(m, most));
     bool ends_at_one = fabsf(fmaxf(-least, most) - 1) <= scale;
-    return ends_at_one ? apply(m, "RELU_N1_TO_1", x) : x;
+    if (ends_at_one) return apply(m, "RELU_N1_TO_1", x);
+    if (!lite_is_layer(call) || !output->feeds_layer || output->is_within_layer) return x;
+    x = combine(m, "Maximum", x, add_number(m, least));
+    return combine(m, "Minimum", x, add_number(m, most));
 }
 
 static tf_ref activate(maker m, tf_ref x, int64_t activation, const lite_call *call) {
@@ -204,7 +209,7 @@ static tf_ref activate(maker m, tf_ref x, int64_t activation, const lite_call *c
                   (long long)activation);
     if (activation > NO_ACTIVATION) return apply(m, ops[activation], x);
     if (activation < 0 || !may_have_lost_activation(call)) return x;
-    return activate_by_range(m, x, call->outputs.at[0]);
+    return activate_by_range(m, x, call);
 }
 
 /* ---- Operators */

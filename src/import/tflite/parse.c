@@ -97,8 +97,14 @@ static bool any_feeds_layer(lite_tensors list) {
 
 static void mark_what_feeds_layers(const lite_call *call) {
     bool feeds = lite_is_layer(call) || any_feeds_layer(call->outputs);
-    for (int i = 0; i < call->inputs.count; i++)
-        if (call->inputs.at[i]) call->inputs.at[i]->feeds_layer |= feeds;
+    const char *later_parts =
+        "LOGISTIC|TANH|HARD_SWISH|LEAKY_RELU|PRELU|RELU|RELU6|ELU|GELU|MUL|BATCH_TO_SPACE_ND";
+    bool continues_layer = besra_text_choice(call->type->name, later_parts) >= 0;
+    for (int i = 0; i < call->inputs.count; i++) {
+        if (!call->inputs.at[i]) continue;
+        call->inputs.at[i]->feeds_layer |= feeds;
+        call->inputs.at[i]->is_within_layer |= continues_layer;
+    }
 }
 
 static void mark_origin(const lite_call *call) {

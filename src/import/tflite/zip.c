@@ -83,6 +83,22 @@ static char *unpack(archive zip, uint64_t entry, const char *name) {
     return text;
 }
 
+/* Of an archive that has lost its end. */
+static bool has_header_of(archive zip, const char *name) {
+    size_t length = strlen(name);
+    size_t first = zip.file.size - BESRA_MIN(zip.file.size, (size_t)UINT16_MAX);
+    for (size_t at = first; at + HEADER_SIZE + length <= zip.file.size; at++)
+        if (!memcmp(zip.file.data + at, "PK\3\4", 4) &&
+            !memcmp(zip.file.data + at + HEADER_SIZE, name, length))
+            return true;
+    return false;
+}
+
+bool lite_has_cut_text(besra_builder *b, besra_bytes file, const char *name) {
+    archive zip = {.b = b, .file = file};
+    return !find_end(zip) && has_header_of(zip, name);
+}
+
 char *lite_packed_text(besra_builder *b, besra_bytes file, const char *name) {
     archive zip = {.b = b, .file = file};
     uint64_t end = find_end(zip);

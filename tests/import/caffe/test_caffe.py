@@ -151,6 +151,14 @@ def test_wrong_weights(weights, message, tmp_path):
         Model(path)
 
 
+def test_a_kernel_that_lies_the_other_way_is_refused(tmp_path):
+    upright = layer("Convolution", "convolution_param { num_output: 6 kernel_h: 3 kernel_w: 1 }")
+    path = Case(INPUT + upright, [], None).write(tmp_path)
+    path.with_suffix(".caffemodel").write_bytes(caffemodel([("out", [W[:, :, :1], B])]))
+    with pytest.raises(BesraError, match="6x6x1x3 .*expected 6x6x3x1"):
+        Model(path)
+
+
 @pytest.mark.parametrize(
     "text, message",
     [
@@ -162,7 +170,7 @@ def test_wrong_weights(weights, message, tmp_path):
         (layer("ReLU", tops="a b"), "has 2 tops; expected 1"),
         (layer("ImageData", bottoms=""), "prototxt for training"),
         (layer("Input", "", "", "im_info") + layer("ReLU"), "second input, `im_info`"),
-        (layer("LRN", "lrn_param { norm_region: WITHIN_CHANNEL }"), "expected ACROSS_CHANNELS"),
+        ("state { phase: TRAIN }" + layer("ReLU"), "expected only the phase TEST"),
         (layer("Pooling", "pooling_param { kernel_size: 1.5 }"), "`kernel_size` has `1.5`"),
         (
             layer("Pooling", "pooling_param { kernel_size: 1 stride: 2 }"),

@@ -71,6 +71,17 @@ def test_the_range_of_a_last_sum_is_its_activation(scale, zero, bounds, load, de
     np.testing.assert_allclose(run(load(g.file([y])), device, given)[0], wanted, atol=1e-4)
 
 
+def test_the_range_between_two_layers_clamps_as_in_training(load, device):
+    g = Lite()
+    shape, weights = (1, 5, 4, 2), g.constant(np.int8([[[[100, 0]]], [[[0, -100]]]]), scale=0.02)
+    x = g.input(shape, "i1", scale=0.02)
+    between = g.conv(x, weights, g.tensor(shape, "i1", scale=0.015, zero=10))
+    y = g.conv(between, weights, g.tensor(shape, "i1", scale=0.04))
+    given = np.random.RandomState(0).randint(-127, 128, shape).astype("i1")
+    wanted = (given * [0.04, -0.04]).clip(-138 * 0.015, 117 * 0.015) * [2, -2]
+    np.testing.assert_allclose(run(load(g.file([y])), device, given)[0], wanted, atol=1e-4)
+
+
 def test_unsigned_weights_of_a_real_input_are_signed(load, device):
     g = Lite()
     weights = g.constant(np.uint8([[[[255, 2]]]]), scale=0.5)
@@ -145,6 +156,12 @@ def test_ultralytics_metadata(name, text_of, load):
     model = load(g.file([output], {name: text_of(metadata)}, 6))
     assert model.class_names() == list(names.values())
     assert list(model.info.std) == [255] * 3 and not model.info.preprocessing_problem
+
+
+def test_a_file_that_is_cut_in_its_metadata(load):
+    g, output = classifier()
+    with pytest.raises(BesraError, match="ends inside its packed file `metadata.json`"):
+        load(g.file([output], {"metadata.json": '{"task": "classify"}'})[:-30])
 
 
 def test_labels_that_are_missing_or_damaged(load):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from support.places import besra
 from support.program import PICTURE, full_disk, write_numbered
-from support.task_models import NAMES, TASKS, write_smooth_pictures, write_task_model
+from support.task_models import KEYPOINTS, NAMES, TASKS, write_smooth_pictures, write_task_model
 
 FORMATS = ["ultralytics", "coco", "voc", "cvat", "label-studio"]
 CASES = [("ultralytics", task) for task in TASKS] + [("coco", task) for task in TASKS[:4]]
@@ -151,6 +151,13 @@ def test_a_classifier_finds_the_folders_that_it_had_to_rename(tmp_path):
         "detect", *model, write_smooth_pictures(tmp_path / "in"), "--save-dataset", tmp_path / "o"
     )
     assert json.loads(besra("eval", *model, "--data", tmp_path / "o", "--json").stdout)["top1"] == 1
+
+
+def test_keypoints_without_scores_get_no_flags(tmp_path):
+    command = "detect", "-m", write_task_model(tmp_path, "pose"), "--save-dataset", "o"
+    besra(*command, write_smooth_pictures(tmp_path / "in", 1), cwd=tmp_path)
+    assert np.loadtxt(tmp_path / "o/labels/val/0.txt", ndmin=2).shape[1] == 5 + 2 * KEYPOINTS
+    assert f"kpt_shape: [{KEYPOINTS}, 2]" in (tmp_path / "o/data.yaml").read_text()
 
 
 def test_a_turned_photo_is_labelled_where_it_lies(run, tmp_path):
