@@ -17,6 +17,9 @@
 #define CLEAR_OVERLAP 0.1f
 #define FADED_SHARE 0.5f
 #define EVIDENT_GAIN 0.1f
+/* A box above the threshold that stands clear counts as at least this confident, however much
+ * stronger another object in the video is. */
+#define CLEAR_CONFIDENCE 0.5f
 /* Boxes of two classes are one object only from here: a van as car and truck, not a rider and a
  * bicycle. */
 #define OTHER_CLASS_OVERLAP 0.7f
@@ -65,8 +68,10 @@ static void weigh_sighting(const besra_tracker *tracker, besra_sighting *sightin
             sighting->overlap = BESRA_MAX(sighting->overlap, overlap);
     }
     sighting->confidence = sighting->score / tracker->best_score;
-    sighting->prior =
-        CONFIDENCE_WEIGHT * logf(sighting->confidence) - OVERLAP_WEIGHT * sighting->overlap;
+    bool stands_clear =
+        sighting->score > tracker->score_threshold && sighting->overlap <= CLEAR_OVERLAP;
+    float trust = fmaxf(sighting->confidence, stands_clear ? CLEAR_CONFIDENCE : 0);
+    sighting->prior = CONFIDENCE_WEIGHT * logf(trust) - OVERLAP_WEIGHT * sighting->overlap;
 }
 
 static float gain_of(const besra_track_state *track, besra_box predicted,

@@ -83,6 +83,12 @@ def test_a_faint_object_beside_a_clear_one_is_tracked_through_its_misses():
     assert {tuple(pair) for pair in ids[4:]} == {(1,), (1, 2)}
 
 
+def test_a_clear_object_does_not_keep_a_faint_fast_one_from_being_counted():
+    frames = [[box(900, 900), box(300, 100 + 15 * i, 100, 40)] for i in range(25)]
+    _, events = follow(besra.Tracker(places=GATE), frames, [[0.95, 0.35]] * 25, rate=10)
+    assert kinds(events) == ["out"]
+
+
 def test_the_class_is_voted_and_a_second_label_is_no_second_object():
     tracker = besra.Tracker()
     for i, classes in enumerate([[7, 2], [2, 7], [2, 7], [2, 7], [7, 2], [2, 7], [7, 2]]):
