@@ -177,17 +177,15 @@ static besra_status gather_second(const kit_class_set *hidden, const besra_recor
 /* The second model did not look at a missed object, so all of that is hidden. */
 static besra_status hide_missed(const besra_picture *picture, const besra_record *record,
                                 const kit_class_set *classes, besra_error *error) {
-    besra_record missed = {.struct_size = sizeof missed, .time = record->time, .track_count = 1};
-    for (size_t i = 0; i < record->track_count; i++) {
-        missed.tracks = &record->tracks[i];
-        if (missed.tracks->detection < 0)
+    besra_record missed = {
+        .struct_size = sizeof missed, .time = record->time, .tentative_count = 1};
+    for (size_t i = 0; i < record->track_count + record->tentative_count; i++) {
+        missed.tentative = i < record->track_count ? &record->tracks[i]
+                                                   : &record->tentative[i - record->track_count];
+        if ((size_t)missed.tentative->detection >= record->count)
             BESRA_TRY(besra_picture_blur(picture, &missed, classes->ids, classes->count, error));
     }
-    besra_record tentative = {.struct_size = sizeof tentative,
-                              .time = record->time,
-                              .tentative = record->tentative,
-                              .tentative_count = record->tentative_count};
-    return besra_picture_blur(picture, &tentative, classes->ids, classes->count, error);
+    return BESRA_OK;
 }
 
 static besra_status hide_second(kit_hiding *hiding, const besra_item *item,

@@ -38,9 +38,10 @@ typedef struct {
     besra_box box;
     int32_t row, class_id;
     float score;
-    float confidence; /* The score, as a share of the best that its video usually has. */
-    float overlap;    /* The greatest IoU with a stronger box that may be the same object. */
-    float prior;      /* The log of the odds that it is an object of its own, up to a constant. */
+    float confidence;  /* The score, as a share of the best that its video usually has. */
+    float overlap;     /* The greatest IoU with a stronger box that may be the same object. */
+    float prior;       /* The log of the odds that it is an object of its own, up to a constant. */
+    bool is_duplicate; /* It is above the threshold, but that overlap kept it from any track. */
 } besra_sighting;
 
 struct besra_tracker {

@@ -1,10 +1,11 @@
 #include "track/tentative.h"
 
+#include "track/association.h"
+
 static besra_status add(besra_tracker *tracker, besra_track track, int32_t class_id,
                         besra_error *error) {
     BESRA_TRY(BESRA_RESERVE(tracker->tentative, tracker->tentative.count + 1, error));
     track.id = 0;
-    track.detection = -1;
     track.class_id = class_id;
     tracker->tentative.items[tracker->tentative.count++] = track;
     return BESRA_OK;
@@ -20,6 +21,7 @@ void besra_tentative_expire(besra_tracker *tracker) {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         besra_track track = tracker->tentative.items[i];
+        track.detection = -1;
         if (tracker->time - track.last_seen <= tracker->lost_seconds &&
             count - i <= BESRA_TRACK_MAX_BOXES)
             tracker->tentative.items[kept++] = track;
@@ -38,17 +40,44 @@ besra_status besra_tentative_keep_track(besra_tracker *tracker, const besra_trac
     return BESRA_OK;
 }
 
-besra_status besra_tentative_keep_duplicate(besra_tracker *tracker, const besra_sighting *sighting,
-                                            besra_error *error) {
+/* Whether one of this step's duplicates has taken the place of a box that was seen only once. */
+static bool is_replaced(const besra_tracker *tracker, const besra_track *track) {
+    if (track->first_seen != track->last_seen) return false;
+    const besra_overlap_rule plain = {.measure = BESRA_OVERLAP_IOU};
+    besra_box box = besra_box_of(track->x1, track->y1, track->x2, track->y2);
+    int32_t near[BESRA_MAX_NEIGHBOURS];
+    int count = besra_tree_find(tracker->nodes.items, tracker->sightings.count, box,
+                                BESRA_MAX(box.x2 - box.x1, box.y2 - box.y1), near);
+    for (int i = 0; i < count; i++) {
+        const besra_sighting *sighting = &tracker->sightings.items[near[i]];
+        if (sighting->is_duplicate && sighting->class_id == track->class_id &&
+            besra_iou(&plain, box, sighting->box) > BESRA_DUPLICATE_OVERLAP)
+            return true;
+    }
+    return false;
+}
+
+besra_status besra_tentative_keep_duplicates(besra_tracker *tracker, besra_error *error) {
     if (!tracker->keeps_classes) return BESRA_OK;
-    besra_track still = {.x1 = sighting->box.x1,
-                         .y1 = sighting->box.y1,
-                         .x2 = sighting->box.x2,
-                         .y2 = sighting->box.y2,
-                         .score = sighting->score,
-                         .first_seen = tracker->time,
-                         .last_seen = tracker->time};
-    return add(tracker, still, sighting->class_id, error);
+    size_t kept = 0;
+    for (size_t i = 0; i < tracker->tentative.count; i++)
+        if (!is_replaced(tracker, &tracker->tentative.items[i]))
+            tracker->tentative.items[kept++] = tracker->tentative.items[i];
+    tracker->tentative.count = kept;
+    for (size_t i = 0; i < tracker->sightings.count; i++) {
+        const besra_sighting *sighting = &tracker->sightings.items[i];
+        if (!sighting->is_duplicate) continue;
+        besra_track still = {.x1 = sighting->box.x1,
+                             .y1 = sighting->box.y1,
+                             .x2 = sighting->box.x2,
+                             .y2 = sighting->box.y2,
+                             .score = sighting->score,
+                             .detection = sighting->row,
+                             .first_seen = tracker->time,
+                             .last_seen = tracker->time};
+        BESRA_TRY(add(tracker, still, sighting->class_id, error));
+    }
+    return BESRA_OK;
 }
 
 besra_status besra_tentative_show_classes(besra_tracker *tracker, const besra_track_state *track,

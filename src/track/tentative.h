@@ -9,9 +9,8 @@ void besra_tentative_expire(besra_tracker *tracker);
 /* A track that was missed before it was confirmed, where it was last seen. */
 besra_status besra_tentative_keep_track(besra_tracker *tracker, const besra_track_state *track,
                                         besra_error *error);
-/* A box that starts no track, since it overlaps a stronger one. */
-besra_status besra_tentative_keep_duplicate(besra_tracker *tracker, const besra_sighting *sighting,
-                                            besra_error *error);
+/* The boxes that started no track, since they overlap stronger ones. */
+besra_status besra_tentative_keep_duplicates(besra_tracker *tracker, besra_error *error);
 /* At the end of a step, and for that step alone: the track where it is now, as each class that it
  * was lately reported as. */
 besra_status besra_tentative_show_classes(besra_tracker *tracker, const besra_track_state *track,

@@ -88,14 +88,12 @@ static besra_status continue_tracks(besra_tracker *tracker, besra_error *error) 
 
 static besra_status start_tracks(besra_tracker *tracker, besra_error *error) {
     for (size_t i = 0; i < tracker->sightings.count; i++) {
-        const besra_sighting *sighting = &tracker->sightings.items[i];
+        besra_sighting *sighting = &tracker->sightings.items[i];
         if (tracker->columns.items[i].row != BESRA_UNPAIRED ||
             sighting->score <= tracker->score_threshold)
             continue;
-        if (sighting->overlap > BESRA_DUPLICATE_OVERLAP && !tracker->motions) {
-            BESRA_TRY(besra_tentative_keep_duplicate(tracker, sighting, error));
-            continue;
-        }
+        sighting->is_duplicate = sighting->overlap > BESRA_DUPLICATE_OVERLAP && !tracker->motions;
+        if (sighting->is_duplicate) continue;
         BESRA_TRY(BESRA_RESERVE(tracker->tracks, tracker->tracks.count + 1, error));
         besra_track_state *track = &tracker->tracks.items[tracker->tracks.count++];
         *track =
@@ -211,6 +209,7 @@ besra_status besra_tracker_step(besra_tracker *tracker, const besra_track_step *
     BESRA_TRY(besra_associate(tracker, detections, count, error));
     BESRA_TRY(continue_tracks(tracker, error));
     BESRA_TRY(start_tracks(tracker, error));
+    BESRA_TRY(besra_tentative_keep_duplicates(tracker, error));
     tracker->has_begun = true;
     return show_tracks(tracker, error);
 }

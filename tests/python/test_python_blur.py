@@ -61,6 +61,17 @@ def test_what_was_hidden_stays_hidden(detector, frames):
     assert not is_hidden(tracker.track(found[:0], 3), box, blur=RED)
 
 
+def test_a_second_label_that_moves_leaves_no_trail(detector):
+    tracker, picture = besra.Tracker(), spotted((1, 1, models.RED))
+    (start,) = detector(picture).boxes
+    for frame in range(30):
+        found = detector(picture)[[0, 0]]
+        found.class_ids[:], found.scores[:] = [BLUE, RED], [0.9, 0.5]
+        found.boxes[:] = start + np.tile([4 * frame, 0], 2)
+        tracked = tracker.track(found, frame / 25)
+    assert is_hidden(tracked, found.boxes[0], blur=RED) and not is_hidden(tracked, start, blur=RED)
+
+
 def test_a_class_that_is_not_detected_is_refused(detector):
     result = detector(spotted((1, 1, models.RED)), classes=[BLUE])
     with pytest.raises(besra.ArgumentError, match="cannot be blurred, because it is not detected"):

@@ -73,7 +73,7 @@ def test_jsonl_keeps_its_keys_and_each_video_has_its_own_ids():
 
 
 def test_pictures_are_one_video():
-    lines = [frame_line(f"{i}.jpg", i) | {"frame": 0} for i in range(4)]
+    lines = [frame_line(f"{i / 4}.jpg", i) | {"frame": 0} for i in range(4)]
     for line in lines:
         del line["time"]
     rows = track(lines, "--fps=10", "--format=mot").stdout.split()
@@ -95,7 +95,8 @@ def test_lines_without_times_that_are_not_one_video(sources, frames, words):
 
 def test_frames_too_far_apart_for_any_track():
     lines = [frame_line("a", frame) | {"time": 2.5 * frame} for frame in range(3)]
-    assert "at least 2.5 s apart" in track(lines, expect=2).stderr
+    done = track([*lines, frame_line("b", 0)], "--line=g=0,80,300,80", expect=2)
+    assert "at least 2.5 s apart" in done.stderr and "counts" in lines_of(done.stdout)[-1]
     assert lines_of(track(lines, "--lost-seconds=3").stdout)[2]["detections"][0]["track_id"] == 1
 
 
@@ -109,6 +110,7 @@ def test_labels_without_ids_are_classes():
         )
     counts = lines_of(track(lines, "--line=g=0,80,300,80").stdout)[-1]["counts"]
     assert [(one["label"], one["out"]) for one in counts] == [("car", 1), ("bus", 1)]
+    assert "expected all alike" in track([*lines, frame_line("a", 20)], expect=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -26,11 +26,11 @@ typedef struct {
     kit_dataset *dataset;
     const besra_observer *observer;
     image_alias *aliases;
-    int32_t *categories; /* Of each class, once it has been seen. */
+    int32_t *categories; /* Of each class of a jsonl, once it has been seen. */
     size_t first_of_line, line_count;
     kit_dataset_image ranked; /* Holds the best classes of the line that is being read. */
     size_t unknown_count;     /* Detections of no category. */
-    bool has_coco_ids, has_known_class;
+    bool has_class_zero, has_coco_ids, has_known_class;
 } results_reader;
 
 static int by_alias(const void *left, const void *right) {
@@ -157,11 +157,10 @@ static besra_status take_result(void *reader, const kit_json_value *values, besr
                                   .score = values[SCORE].number};
     BESRA_TRY(read_shapes(d, values, image, &detection, error));
     BESRA_TRY(read_box_and_area(&values[BOX], &detection, error));
-    int64_t class_id = values[RESULT_CATEGORY].integer;
-    const kit_category *found = kit_dataset_find_category(d, class_id);
-    int32_t category = found ? (int32_t)(found - d->categories) : KIT_NO_CATEGORY;
-    if (class_id >= 0 && class_id < KIT_MAX_CLASSES) r->categories[class_id] = category;
-    return add_detection(r, detection, category, error);
+    r->has_class_zero |= values[RESULT_CATEGORY].integer == 0;
+    const kit_category *category = kit_dataset_find_category(d, values[RESULT_CATEGORY].integer);
+    return add_detection(r, detection,
+                         category ? (int32_t)(category - d->categories) : KIT_NO_CATEGORY, error);
 }
 
 /* By name where both sides have names, and otherwise by id. */
@@ -179,6 +178,7 @@ static besra_status pair_class(results_reader *r, int32_t class_id, const char *
                           "the class has no name to find its category by; detect with "
                           "`names_path`, or with `format=coco`");
     }
+    r->has_class_zero |= class_id == 0;
     r->has_coco_ids |= kit_is_coco_class(KIT_COCO_IDS, class_id, label);
     r->categories[class_id] = class_id;
     return kit_dataset_pad_categories(d, (size_t)class_id + 1, error);
@@ -306,22 +306,24 @@ static const kit_json_layout layout = {
     .description = "a list of COCO results, or Besra's jsonl",
 };
 
-static bool has_class(const results_reader *r, int64_t class_id) {
-    return class_id < KIT_MAX_CLASSES && r->categories[class_id] != NOT_SEEN;
-}
-
-/* Whether the results' ids suit the labelled objects at least as well if they are COCO's. */
-static bool suit_as_coco_ids(const results_reader *r) {
-    const kit_dataset *d = r->dataset;
-    size_t as_given = 0;
-    size_t as_coco = 0;
+/* Whether the labelled classes get more of the results' scores if those ids are COCO's. */
+static besra_status suit_as_coco_ids(kit_dataset *d, bool *do_suit, besra_error *error) {
+    double *scores = BESRA_NEW(&d->strings, double, d->category_count + 1);
+    if (!scores) return BESRA_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < d->detection_count; i++)
+        scores[d->detections[i].category] += d->detections[i].score;
+    double as_given = 0;
+    double as_coco = 0;
+    bool has_class_zero = false;
     for (size_t i = 0; i < d->object_count; i++) {
-        int32_t class_id = (int32_t)d->objects[i].category;
-        if (class_id == 0) return true;
-        as_given += has_class(r, class_id);
-        as_coco += has_class(r, kit_coco_id(KIT_COCO_WITHOUT_GAPS, class_id));
+        uint32_t class_id = d->objects[i].category;
+        size_t coco_id = (size_t)kit_coco_id(KIT_COCO_WITHOUT_GAPS, (int32_t)class_id);
+        has_class_zero |= class_id == 0;
+        as_given += scores[class_id];
+        if (coco_id < d->category_count) as_coco += scores[coco_id];
     }
-    return as_coco && as_coco >= as_given;
+    *do_suit = has_class_zero || as_coco > as_given;
+    return BESRA_OK;
 }
 
 /* COCO's ids begin at 1 and have gaps, and would score against the wrong classes without a sign. */
@@ -329,9 +331,10 @@ static besra_status check_numbering(const results_reader *r, const char *path, b
     const kit_dataset *d = r->dataset;
     bool may_have_coco_ids =
         r->line_count ? r->has_coco_ids : d->detection_count + r->unknown_count > 0;
-    if (d->format == KIT_COCO_LABELS || has_class(r, 0) || !may_have_coco_ids ||
-        !suit_as_coco_ids(r))
-        return BESRA_OK;
+    if (d->format == KIT_COCO_LABELS || r->has_class_zero || !may_have_coco_ids) return BESRA_OK;
+    bool is_ambiguous = false;
+    BESRA_TRY(suit_as_coco_ids(r->dataset, &is_ambiguous, error));
+    if (!is_ambiguous) return BESRA_OK;
     return BESRA_FAIL(error, BESRA_ERR_UNSUPPORTED,
                       "%s: is ambiguous, since the labels count classes from 0 and no result has "
                       "that class: are its ids COCO's? Use jsonl results, and list the labels' "

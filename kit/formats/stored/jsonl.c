@@ -1,5 +1,6 @@
 /* Besra's jsonl. Each line is changed in place, so that masks and whatever else it holds stay with
  * their boxes. Each video has its tracker, and all pictures together are one video. */
+#include <ctype.h>
 #include <jansson.h>
 #include <math.h>
 
@@ -27,6 +28,8 @@ typedef struct {
     size_t label_count;
     besra_detection *detections;
     json_t *class_ids; /* By label, for detections that have none of their own. */
+    bool has_class_ids;
+    video sparse; /* The first whose frames are too far apart for any track. */
     json_int_t unnumbered_count;
     /* Of the latest line without a time. */
     json_t *untimed_source;
@@ -41,12 +44,9 @@ static besra_record record_of(const reader *r, const video *v) {
                           .is_video = true};
 }
 
-static besra_status end_video(const reader *r, video *v, besra_error *error) {
-    if (v->frame_count > 1 && v->shortest_interval > r->job->lost_seconds)
-        return BESRA_FAIL(error, BESRA_ERR_ARGUMENT,
-                          "the frames of %s are at least %g s apart, so no track lasts from one to "
-                          "the next; give a `lost_seconds` of more than that",
-                          json_string_value(v->source), v->shortest_interval);
+static besra_status end_video(reader *r, video *v, besra_error *error) {
+    if (v->frame_count > 1 && v->shortest_interval > r->job->lost_seconds && !r->sparse.source)
+        r->sparse = *v;
     besra_status status = kit_stored_end_video(r->job, v->tracker, record_of(r, v), error);
     besra_tracker_destroy(v->tracker);
     *v = (video){.source = v->source};
@@ -89,7 +89,11 @@ static besra_status keep_label(reader *r, int32_t class_id, const char *label, b
 /* Labels without ids are numbered as they turn up. */
 static besra_status number_class(reader *r, json_t *detection, besra_error *error) {
     const char *label = json_string_value(json_object_get(detection, "label"));
-    if (!label || json_object_get(detection, "class_id")) return BESRA_OK;
+    bool has_id = json_object_get(detection, "class_id") != NULL;
+    r->has_class_ids |= has_id;
+    BESRA_REQUIRE(error, has_id ? !json_object_size(r->class_ids) : !label || !r->has_class_ids,
+                  "some detections have a class_id, and some only a label; expected all alike");
+    if (!label || has_id) return BESRA_OK;
     if (!json_object_get(r->class_ids, label))
         json_object_set_new(r->class_ids, label, json_integer((json_int_t)r->label_count));
     int code = json_object_set(detection, "class_id", json_object_get(r->class_ids, label));
@@ -170,6 +174,15 @@ static besra_status write_line(const kit_stored_job *job, const json_t *line, be
     return status;
 }
 
+/* As 10.jpg lies before 2.jpg in a listing. The digits of a decimal fraction are in order so. */
+static bool is_listed_early(const char *first, const char *second) {
+    size_t at = 0;
+    while (first[at] && first[at] == second[at]) at++;
+    while (at && isdigit((unsigned char)first[at - 1])) at--;
+    bool is_fraction = at > 1 && first[at - 1] == '.' && isdigit((unsigned char)first[at - 2]);
+    return !is_fraction && strcmp(first, second) < 0 && strverscmp(first, second) > 0;
+}
+
 /* Lines without times are one video, whatever their sources. `frame` is 0 if it is not given. */
 static besra_status check_order(reader *r, json_t *source, json_int_t frame, besra_error *error) {
     const char *before = json_string_value(r->untimed_source);
@@ -179,7 +192,7 @@ static besra_status check_order(reader *r, json_t *source, json_int_t frame, bes
                       "%s has a frame that %s had too, and lines without times are one video; "
                       "give each line its time, or track each source by itself",
                       name, before);
-        BESRA_REQUIRE(error, frame > 0 || strcmp(before, name) > 0 || strverscmp(before, name) <= 0,
+        BESRA_REQUIRE(error, frame > 0 || !is_listed_early(before, name),
                       "%s comes after %s, as in a folder's listing; put the lines in the order of "
                       "the frames, such as with sort -V",
                       name, before);
@@ -259,6 +272,10 @@ static besra_status read_lines(reader *r, besra_error *error) {
         BESRA_TRY(kit_stored_next_line(job, error));
     }
     for (size_t i = 0; i < r->video_count; i++) BESRA_TRY(end_video(r, &r->videos[i], error));
+    BESRA_REQUIRE(error, !r->sparse.source,
+                  "the frames of %s are at least %g s apart, so no track lasted from one to the "
+                  "next; give a `lost_seconds` of more than that",
+                  json_string_value(r->sparse.source), r->sparse.shortest_interval);
     return BESRA_OK;
 }
 

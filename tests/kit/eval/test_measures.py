@@ -76,7 +76,8 @@ def test_coco_ids_are_noticed_in_a_split_without_class_0(score, write, tmp_path,
     write("data.yaml", "val: images\nnc: 80\n")
     write("labels/1.txt", label(4, 4, 8, 8, class_id=16))
     result = {"image_id": 1, "category_id": category, "bbox": [0, 0, 8, 8], "score": 1}
-    write("out.json", json.dumps([result]))
+    faint = result | {"category_id": 16 + 18 - category, "score": 0.01}
+    write("out.json", json.dumps([result, faint]))
     found = score("--data", "data.yaml", "--results", "out.json", expect=expect)
     assert "are its ids COCO's" in found if expect else found["AP"] == 1
 
