@@ -18,6 +18,8 @@
 
 typedef enum { DRAFT_UNNAMED, DRAFT_NAMED, DRAFT_IN_PLACE } draft_state;
 
+enum { COPY_SUFFIX_BYTES = 24 }; /* For a number after the path's stem. */
+
 struct besra_draft {
     besra_files *files;
     besra_path_origin origin;
@@ -69,7 +71,7 @@ static bool open_draft(besra_draft *draft) {
 static besra_status create_unchecked(besra_files *files, const char *path, besra_path_origin origin,
                                      besra_draft **out, besra_error *error) {
     size_t size = strlen(path) + 1;
-    besra_draft *draft = malloc(sizeof *draft + size);
+    besra_draft *draft = malloc(sizeof *draft + size + COPY_SUFFIX_BYTES);
     if (!draft) return BESRA_OUT_OF_MEMORY(error);
     *draft = (besra_draft){.files = files, .origin = origin, .file = -1};
     memcpy(draft->path, path, size);
@@ -141,6 +143,23 @@ besra_status besra_draft_commit(besra_draft *draft, besra_error *error) {
     }
     if (besra_files_hold_other_job(draft->files, draft->path, draft->origin))
         kit_job_forget(draft->path);
+    draft->state = DRAFT_IN_PLACE;
+    return BESRA_OK;
+}
+
+besra_status besra_draft_commit_beside(besra_draft *draft, besra_error *error) {
+    besra_fingerprint content;
+    if (!besra_was_written(draft->file) || !besra_fingerprint_file(draft->file, &content))
+        return besra_cannot_write(draft->path, error);
+    char *stem_end = draft->path + besra_path_stem_length(draft->path);
+    char extension[NAME_MAX + 1];
+    size_t space =
+        (size_t)snprintf(extension, sizeof extension, "%s", stem_end) + COPY_SUFFIX_BYTES;
+    for (size_t copy = 2; !take_free_name(draft, content); copy++) {
+        struct stat other;
+        if (lstat(draft->path, &other) != 0) return besra_draft_commit(draft, error);
+        snprintf(stem_end, space, "-%zu%s", copy, extension);
+    }
     draft->state = DRAFT_IN_PLACE;
     return BESRA_OK;
 }

@@ -18,6 +18,10 @@ void besra_files_keep_checkpoint(besra_files *files);
 bool besra_files_hold_other_job(const besra_files *files, const char *path,
                                 besra_path_origin origin);
 
+/* Commits a draft under the first free name of NAME.EXT, NAME-2.EXT and so on, which
+ * besra_draft_path then gives. */
+besra_status besra_draft_commit_beside(besra_draft *draft, besra_error *error);
+
 /* The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for, or -1. */
 int besra_path_descriptor(const char *path);
 /* Whether a path is such a descriptor, a device or a pipe: nothing that can be replaced. */

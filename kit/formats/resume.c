@@ -309,7 +309,9 @@ besra_status kit_resume_open(kit_resume *resume, const besra_writer_options *opt
     int version = kit_checkpoint_parse(text, (size_t)size, &resume->stored);
     BESRA_TRY(check_earlier_job(resume, (size_t)size, version, error));
     besra_files_keep_checkpoint(files);
-    resume->is_resumable = resume->is_resumable && resume->is_locked;
+    /* The other datasets list all their pictures in one file. */
+    bool can_go_on = options->dataset_format == BESRA_DATASET_ULTRALYTICS;
+    resume->is_resumable = resume->is_resumable && resume->is_locked && can_go_on;
     resume->done.settings = hash_settings(options) + hash_places(options->tracker);
     resume->done.outputs = hash_outputs(options, model);
     resume->done.is_finished = resume->source_count == 0;

@@ -18,6 +18,7 @@ enum { MAX_LABEL_BYTES = 100, MAX_UTF8_BYTES = 4, FRAME_DIGITS = 6 };
 
 struct kit_saved_source {
     uint64_t tag;
+    bool is_live;
     kit_saved_paths saved;
     besra_draft *draft; /* Of its video. */
     besra_video_writer *video;
@@ -243,19 +244,30 @@ static besra_status write_crop(kit_saver *saver, const besra_item *item, const b
     return status;
 }
 
-/* After a failed write, what is left of the video still plays, and is kept if it replaces nothing.
- */
-static besra_status end_video(kit_saver *saver, kit_saved_source *source, besra_error *error) {
+/* A recording cannot be made again, so it takes a free name. A part of a file's video still plays,
+ * and is kept if it replaces nothing. */
+static besra_status keep_video(kit_saver *saver, kit_saved_source *source, bool is_whole,
+                               besra_error *error) {
+    if (source->is_live && !saver->options->overwrite)
+        BESRA_TRY(besra_draft_commit_beside(source->draft, error));
+    else if (is_whole || !besra_file_exists(source->saved.paths[KIT_SAVED_DRAWING]))
+        BESRA_TRY(besra_draft_commit(source->draft, error));
+    else
+        return BESRA_OK;
+    announce(saver, besra_draft_path(source->draft));
+    return BESRA_OK;
+}
+
+static besra_status end_video(kit_saver *saver, kit_saved_source *source, bool has_every_frame,
+                              besra_error *error) {
     if (!source->draft) return BESRA_OK;
-    const char *path = source->saved.paths[KIT_SAVED_DRAWING];
     besra_status status = besra_video_writer_close(source->video, error);
-    bool has_frames = lseek(besra_draft_descriptor(source->draft), 0, SEEK_END) > 0;
-    if (status != BESRA_OK) {
-        besra_error_prefix(error, "%s", path);
-        if (has_frames && !besra_file_exists(path)) besra_draft_commit(source->draft, NULL);
-    } else if (has_frames) {
-        status = besra_draft_commit(source->draft, error);
-        if (status == BESRA_OK) announce(saver, path);
+    bool is_closed = status == BESRA_OK;
+    if (!is_closed) besra_error_prefix(error, "%s", source->saved.paths[KIT_SAVED_DRAWING]);
+    if (lseek(besra_draft_descriptor(source->draft), 0, SEEK_END) > 0) {
+        bool is_whole = is_closed && (has_every_frame || source->is_live);
+        besra_status kept = keep_video(saver, source, is_whole, is_closed ? error : NULL);
+        if (is_closed) status = kept;
     }
     besra_draft_destroy(source->draft);
     source->draft = NULL;
@@ -282,7 +294,7 @@ static besra_status add_frame(kit_saver *saver, kit_saved_source *source, const 
         status = besra_video_writer_add(source->video, &frame, item->time, error);
     if (status == BESRA_OK) return BESRA_OK;
     besra_error_prefix(error, "%s", path);
-    end_video(saver, source, &(besra_error){0});
+    end_video(saver, source, false, &(besra_error){0});
     return status;
 }
 
@@ -301,7 +313,7 @@ static const char *name_inside_folder(const char *name) {
 }
 
 static besra_status begin_source(kit_saver *saver, const besra_item *item, besra_error *error) {
-    kit_saved_source source = {.tag = item->tag};
+    kit_saved_source source = {.tag = item->tag, .is_live = item->is_live};
     besra_status status = kit_names_claim(&saver->names, name_inside_folder(item->name),
                                           item->is_video, &source.saved, error);
     if (status == BESRA_OK) status = KIT_APPEND(saver->open, saver->open_count, source, error);
@@ -354,8 +366,10 @@ besra_status kit_save_before_drawing(kit_saver *saver, const besra_item *item,
     return BESRA_OK;
 }
 
-static besra_status end_source(kit_saver *saver, kit_saved_source *source, besra_error *error) {
-    besra_status status = end_video(saver, source, error);
+static besra_status end_source(kit_saver *saver, kit_saved_source *source, bool has_ended,
+                               besra_error *error) {
+    bool has_every_frame = has_ended && !kit_is_cancelled(saver->options->observer);
+    besra_status status = end_video(saver, source, has_every_frame, error);
     kit_saved_paths_free(&source->saved);
     *source = saver->open[--saver->open_count];
     return status;
@@ -372,13 +386,14 @@ besra_status kit_save_after_drawing(kit_saver *saver, const besra_item *item, be
     /* Closing the video reports a failure to write this. */
     if (item->is_last && source->video)
         besra_video_writer_add_sound(source->video, item->sound, NULL);
-    return item->is_last ? end_source(saver, source, error) : BESRA_OK;
+    return item->is_last ? end_source(saver, source, true, error) : BESRA_OK;
 }
 
 besra_status kit_saver_finish(kit_saver *saver, besra_error *error) {
     besra_status status = BESRA_OK;
     while (saver->open_count) {
-        besra_status ended = end_source(saver, saver->open, status == BESRA_OK ? error : NULL);
+        besra_status ended =
+            end_source(saver, saver->open, false, status == BESRA_OK ? error : NULL);
         if (status == BESRA_OK) status = ended;
     }
     return status;

@@ -76,6 +76,7 @@ static besra_status find_contents(besra_writer *writer, besra_error *error) {
     writer->formatter.contents = (kit_contents){.task = model.task,
                                                 .second_task = second.task,
                                                 .keypoint_count = model.keypoint_count,
+                                                .second_keypoint_count = second.keypoint_count,
                                                 .has_tracks = options->tracker != NULL,
                                                 .has_places = tracker.place_count > 0};
     return kit_writer_check_contents(options, &writer->formatter.contents, writer->sources, error);

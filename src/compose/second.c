@@ -47,9 +47,28 @@ static size_t list_crops(const second_composer *own, besra_results *results, bes
     return count;
 }
 
+/* Where the first model may keep any number of objects, so may the second. */
+static besra_status follow_limit(const second_composer *own, besra_error *error) {
+    bool has_limit = besra_engine_detect_options(own->base.engine)->max_detections != 0;
+    besra_detect_options options = *besra_engine_detect_options(own->second);
+    if (has_limit == (options.max_detections != 0)) return BESRA_OK;
+    options.max_detections = has_limit ? BESRA_MODELS_OWN : 0;
+    return besra_engine_configure(own->second, &options, error);
+}
+
+static void pass_on_truncation(besra_results *results) {
+    for (size_t frame = 0; frame < results->frame_count; frame++) {
+        const int64_t *places = besra_results_rows(results, frame, BESRA_COLUMN_SECOND);
+        for (size_t row = 0; row < results->frames[frame].row_count; row++)
+            if (places[row] >= 0 && results->second->frames[places[row]].truncated)
+                results->frames[frame].truncated = true;
+    }
+}
+
 static besra_status detect_in_crops(const second_composer *own, besra_results *results,
                                     besra_error *error) {
     const besra_network *network = besra_engine_network(own->second);
+    if (!network->model->head.map_task) BESRA_TRY(follow_limit(own, error));
     BESRA_TRY(besra_results_start_second(results, network->model, error));
     besra_frame *crops = calloc(results->row_count + 1, sizeof *crops);
     if (!crops) return BESRA_OUT_OF_MEMORY(error);
@@ -63,6 +82,7 @@ static besra_status detect_in_crops(const second_composer *own, besra_results *r
     for (size_t i = 0; i < count; i++)
         if (results->second->frames[i].not_finite)
             return besra_network_not_finite(network, "for a detection's box", error);
+    pass_on_truncation(results);
     return BESRA_OK;
 }
 

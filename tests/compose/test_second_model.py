@@ -8,7 +8,7 @@ from PIL import Image
 from support.boxes import rows_of
 from support.engine import Engine, Model, Results, frame_of
 from support.library import BesraError, bytes_at, call, constant, out, query
-from support.models import BLUE, RED, spotted
+from support.models import BLUE, CELL, RED, spotted, write_spotter
 from support.places import besra
 from support.references import field
 from support.task_models import write_task_model
@@ -54,6 +54,19 @@ def test_each_box_is_classified(spotter, classifier, device):
             wanted = field(alone, "CLASS_SCORES")
             np.testing.assert_allclose(np.frombuffer(scores, "f4"), wanted, atol=1e-4)
             assert second_field(copy, 0, row, "CLASS_SCORES") == scores
+
+
+def test_no_limit_holds_for_both_models_and_a_truncation_is_told(tmp_path, spotter, device):
+    (tmp_path / "fine").mkdir()
+    fine = Model(write_spotter(tmp_path / "fine", 20 * CELL, 20 * CELL))
+    engine = Engine(Model(spotter), device, second_model=fine.handle, precision="PRECISION_FP32")
+    for limit, count in (300, 300), (0, 400), (300, 300):
+        engine.set(max_detections=limit).detect(spotted(640, 320, (1, 1, RED), cell=(80, 80)))
+        place, found = out("size_t"), out("size_t")
+        second = call("results_second", engine.results.handle, 0, 0, place)
+        call("results_detections", second, place[0], found)
+        assert found[0] == count
+        assert bool(call("results_truncated", engine.results.handle, 0)) == bool(limit)
 
 
 def test_only_chosen_classes_are_looked_at_in_the_whole_pictures_pixels(data, device, tmp_path):

@@ -23,7 +23,7 @@ struct kit_dataset_writer {
     const besra_writer_options *options;
     const kit_dataset_layout *layout;
     besra_files *files;
-    bool may_copy;
+    bool may_copy, is_resumed;
     besra_region memory;
     kit_dataset_contents contents;
     besra_draft *list_files[KIT_DATASET_LISTS]; /* They are never committed. */
@@ -256,6 +256,7 @@ besra_status kit_dataset_writer_open(const besra_writer_options *options, const 
         .layout = layouts[options->dataset_format],
         .files = files,
         .may_copy = sources && !options->blur,
+        .is_resumed = first_source > 0,
         .contents = {.model = model, .task = info.task, .keypoint_count = info.keypoint_count}};
     size_t count = info.class_count;
     while (besra_model_class_name(model, (int32_t)count)) count++;
@@ -379,7 +380,7 @@ besra_status kit_dataset_writer_add(kit_dataset_writer *w, const besra_item *ite
 
 /* A job that saved no picture leaves an earlier dataset as it is. */
 besra_status kit_dataset_writer_finish(kit_dataset_writer *w, besra_error *error) {
-    if (!w || !w->contents.picture_count || w->is_broken) return BESRA_OK;
+    if (!w || !(w->contents.picture_count || w->is_resumed) || w->is_broken) return BESRA_OK;
     BESRA_TRY(write_files(w, w->layout->whole_files, error));
     /* Ultralytics takes a classifier's names from `train`, and would otherwise split the folder. */
     path_text train = path_in(w, "train", "", "");

@@ -40,7 +40,9 @@ static besra_status claim_stem(kit_stems *stems, const besra_item *item, kit_fil
     /* The claim for crops is a bare stem, without a folder or an extension. */
     stems->names.folders[KIT_SAVED_CROPS] = (char *)"";
     kit_saved_paths claimed;
-    besra_status status = kit_names_claim(&stems->names, stem->text, false, &claimed, error);
+    /* The dots of an address are no extension. */
+    bool keeps_dots = item->is_live || strchr(stem->text + besra_path_stem_length(stem->text), '_');
+    besra_status status = kit_names_claim(&stems->names, stem->text, keeps_dots, &claimed, error);
     if (status == BESRA_OK)
         snprintf(stem->text, sizeof stem->text, "%s", claimed.paths[KIT_SAVED_CROPS]);
     kit_saved_paths_free(&claimed);
@@ -99,7 +101,8 @@ besra_status kit_picture_file_make(const besra_item *item, bool may_copy, bool n
                                    kit_picture_file *file, besra_error *error) {
     *file = (kit_picture_file){0};
     bool is_jpeg = needs_jpeg || item->is_video || kit_has_extension(item->name, ".jpg.jpeg.heic");
-    if (may_copy && !item->is_video && besra_file_exists(item->source)) {
+    /* Its content decides even if it is encoded again, so that it keeps its name. */
+    if (!item->is_video && besra_file_exists(item->source)) {
         uint8_t *data = NULL;
         besra_status status = media_picture_read_bytes(item->source, &data, &file->size, error);
         file->data = data;
@@ -107,12 +110,14 @@ besra_status kit_picture_file_make(const besra_item *item, bool may_copy, bool n
         besra_bytes bytes = {data, file->size};
         bool has_jpeg = media_text_at(bytes, 0, "\xff\xd8");
         bool has_png = media_text_at(bytes, 0, "\x89PNG") && !needs_jpeg;
-        file->is_copy = has_jpeg ? is_upright_jpeg(bytes) : has_png && is_plain_png(bytes);
-        file->extension = has_jpeg ? ".jpg" : ".png";
-        if (file->is_copy) return BESRA_OK;
-        free(data);
+        if (has_jpeg || has_png) is_jpeg = has_jpeg;
+        file->is_copy =
+            may_copy && (has_jpeg ? is_upright_jpeg(bytes) : has_png && is_plain_png(bytes));
     }
     file->extension = is_jpeg ? ".jpg" : ".png";
+    if (file->is_copy) return BESRA_OK;
+    free(file->data);
+    file->data = NULL;
     besra_picture picture = kit_item_picture(item);
     return besra_picture_encode(&picture, is_jpeg ? BESRA_ENCODING_JPEG : BESRA_ENCODING_PNG,
                                 &file->data, &file->size, error);

@@ -225,6 +225,21 @@ static kit_json begin_entry(kit_formatter *formatter, FILE *out) {
 }
 
 /* The results format of cocodataset.org. */
+/* COCO's readers expect them in every result, even where a second model found none. */
+static void add_coco_keypoints(kit_json *json, const besra_record *record, size_t index,
+                               size_t second_count) {
+    size_t count;
+    const float *points = media_record_keypoints(record, index, &count);
+    if (points) {
+        kit_json_floats(json, "keypoints", points, count * MEDIA_KEYPOINT_VALUES);
+    } else if (second_count) {
+        kit_json_open_array(json, "keypoints");
+        for (size_t i = 0; i < second_count * MEDIA_KEYPOINT_VALUES; i++)
+            kit_json_integer(json, NULL, 0);
+        kit_json_close_array(json);
+    }
+}
+
 bool kit_print_coco(kit_formatter *formatter, const besra_record *record, FILE *out) {
     for (size_t i = 0; i < record->count; i++) {
         const besra_detection *d = &record->detections[i];
@@ -240,9 +255,7 @@ bool kit_print_coco(kit_formatter *formatter, const besra_record *record, FILE *
         kit_json_close_array(&json);
         kit_json_float(&json, "score", d->score);
         add_mask(&json, "segmentation", record, i);
-        size_t count;
-        const float *points = media_record_keypoints(record, i, &count);
-        if (points) kit_json_floats(&json, "keypoints", points, count * MEDIA_KEYPOINT_VALUES);
+        add_coco_keypoints(&json, record, i, formatter->contents.second_keypoint_count);
         add_track_id(&json, record, i);
         if (!kit_json_end(&json)) return false;
     }

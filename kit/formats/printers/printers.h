@@ -13,7 +13,7 @@
 typedef struct {
     besra_task task;
     besra_task second_task; /* BESRA_TASK_NONE without a second model. */
-    size_t keypoint_count;
+    size_t keypoint_count, second_keypoint_count;
     bool has_tracks, has_places;
 } kit_contents;
 

@@ -148,7 +148,7 @@ static besra_status refuse_unknown_format(besra_error *error) {
 
 static besra_status attach_input(media_demuxer *demuxer, media_input_format **kind,
                                  besra_error *error) {
-    enum { JPEG_FIRST_BYTE = 0xff };
+    enum { JPEG_FIRST_BYTE = 0xff, PNG_FIRST_BYTE = 0x89 };
     media_input *input = demuxer->input;
     besra_bytes start = media_input_start(input);
     if (has_index_last(start) || is_animated_picture(start))
@@ -161,6 +161,11 @@ static besra_status attach_input(media_demuxer *demuxer, media_input_format **ki
     demuxer->format->flags |= AVFMT_FLAG_CUSTOM_IO;
     media_segments_attach(&demuxer->segments, input, demuxer->format);
     start = media_input_start(input);
+    /* FFmpeg takes it for a still picture if a colour profile comes before its acTL chunk. */
+    if (is_animated_picture(start) && start.data[0] == PNG_FIRST_BYTE) {
+        *kind = ffmpeg.av_find_input_format("apng");
+        if (*kind) return BESRA_OK;
+    }
     /* By a name such as a.jpg, FFmpeg would read the first frame alone. */
     const char *name = demuxer->url;
     if (besra_picture_recognise(start.data, start.size) != BESRA_CONTENT_OTHER)

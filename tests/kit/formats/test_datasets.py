@@ -160,6 +160,20 @@ def test_keypoints_without_scores_get_no_flags(tmp_path):
     assert f"kpt_shape: [{KEYPOINTS}, 2]" in (tmp_path / "o/data.yaml").read_text()
 
 
+def test_a_blurred_picture_takes_the_place_of_its_copy(run, tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "a.jfif", "JPEG")
+    run("a.jfif", "--save-dataset", "out")
+    run("a.jfif", "--save-dataset", "out", "--blur", "all", "--overwrite")
+    (saved,) = files_in(tmp_path / "out/images").values()
+    assert saved != (tmp_path / "a.jfif").read_bytes()
+
+
+def test_a_job_that_cannot_be_resumed_is_run_again(run, tmp_path, folder):
+    command = "list.txt", "--save-dataset", "out", "--dataset-format", "coco", "-o", "r.jsonl"
+    assert "--resume" not in run(*command, expect=1, **full_disk(8192)).stderr
+    run(*command)
+
+
 def test_a_turned_photo_is_labelled_where_it_lies(run, tmp_path):
     photo, exif = tmp_path / "set/images/val/a.jpg", Image.Exif()
     photo.parent.mkdir(parents=True)
@@ -200,6 +214,9 @@ def test_resuming_gives_the_same_dataset(run, tmp_path, folder):
     assert "too large" in run(*command, expect=1, **full_disk(noise.size // 2)).stderr
     assert len(files_in(tmp_path / "parts/images")) == 60
     assert "resuming after" in run(*command).stderr
+    assert files_in(tmp_path / "parts") == files_in(tmp_path / "whole")
+    (tmp_path / "parts/data.yaml").unlink()  # As if the job had been killed before it wrote that.
+    run(*command)
     assert files_in(tmp_path / "parts") == files_in(tmp_path / "whole")
 
 

@@ -11,6 +11,7 @@ from support import models, videos
 from support.frame_tasks import SETTINGS, write_frame_model
 from support.outputs import contents
 from support.program import PICTURE, lines_of
+from support.task_models import KEYPOINTS, write_task_model
 
 FPS, MISSED = 10, range(6, 9)
 SIDE = 40  # Of a cell.
@@ -158,6 +159,14 @@ def test_blurring_that_would_hide_nothing_is_refused(run_on, spotter, tmp_path, 
         (tmp_path / f"second{suffix}").symlink_to(spotter.with_suffix(suffix))
     (tmp_path / "second.names").write_text("a\nb\nface\n")
     assert said in run_on("a.png", *words.split(), expect=2).stderr
+
+
+def test_every_coco_result_has_the_second_models_keypoints(run_on, tmp_path):
+    Image.fromarray(PICTURE).save(tmp_path / "1.png")
+    second = "--second-model", write_task_model(tmp_path, "pose"), "--second-classes", 2
+    results = json.loads(run_on("1.png", *second, "--format", "coco").stdout)
+    points = {one["category_id"]: one["keypoints"] for one in results}
+    assert points[0] == [0] * 3 * KEYPOINTS and len(points[2]) == 3 * KEYPOINTS
 
 
 def test_a_second_models_results_are_inside_each_detection(run_on, spotter, tmp_path):

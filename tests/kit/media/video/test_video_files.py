@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from support import models
 from support.places import besra
-from support.program import boxes_of, detect, full_disk, lines_of, number_of
+from support.program import boxes_of, detect, full_disk, lines_of, number_of, start
 from support.videos import COUNT, FRAMES, NUMBERS, decode, encode, ffmpeg
 
 
@@ -107,6 +108,18 @@ def test_saved_video_labels_and_crops(spotter, tmp_path):
     assert len(drawn) == len(list((tmp_path / "out/a.mkv.frames").iterdir())) == 8
     assert drawn[3, 68, 135:145, 1].min() > 60  # The box's lower edge, on pure red.
     np.testing.assert_allclose(drawn[3, 75, 140], models.RED, atol=20)
+
+
+def test_an_interrupted_video_replaces_no_whole_one(spotter, videos, tmp_path):
+    """The job cannot end first, since its results are more than a pipe holds."""
+    command = ["detect", "-m", spotter, videos / "a.mkv", "--save", tmp_path, "--no-draw"]
+    besra(*command)
+    whole = (tmp_path / "a.mkv.mp4").read_bytes()
+    job = start(*command, "--conf=0", "--no-nms", "--format=jsonl")
+    assert job.stdout.readline()
+    job.terminate()
+    job.communicate()
+    assert (tmp_path / "a.mkv.mp4").read_bytes() == whole
 
 
 def test_a_full_disk_leaves_a_video_that_plays(spotter, videos, tmp_path):
@@ -301,6 +314,9 @@ def test_animations_and_pages_are_videos_over_white(spotter, tmp_path, suffix):
         frames.append(Image.fromarray(rgba))
     path = tmp_path / f"a.{suffix}"
     options = {"duration": 200, "lossless": True, "exact": True}
+    if suffix == "png":  # So much before its animation's chunk that FFmpeg would not look that far.
+        options["pnginfo"] = PngInfo()
+        options["pnginfo"].add_text("Comment", "a" * 3000)
     frames[0].save(path, save_all=True, append_images=frames[1:], **options)
     with open(path) as file:
         lines = detect("-m", spotter, *shown, path, "-", stdin=file)

@@ -29,6 +29,20 @@ def test_ctrl_c_leaves_whole_lines_and_a_video_that_plays(spotter, tmp_path):
     assert len(decode(*tmp_path.glob("127.0.0.1_*.mp4"))) == len(lines)
 
 
+def test_a_recording_replaces_no_earlier_one(spotter, tmp_path):
+    with webcam(JPEGS) as camera:
+        for count, flags in (3, []), (2, []), (4, []), (1, ["--overwrite"]):
+            detect("-m", spotter, camera.url, "--max-frames", count, "--save", tmp_path, *flags)
+    videos = sorted(tmp_path.glob("127.0.0.1_*.mp4"), key=lambda path: path.stem)
+    assert [len(decode(path)) for path in videos] == [1, 2, 4]
+
+
+def test_frames_in_a_dataset_keep_their_cameras_name(spotter, tmp_path):
+    with webcam(JPEGS) as camera:
+        detect("-m", spotter, camera.url, "--max-frames", 1, "--save-dataset", tmp_path / "set")
+    assert len(list(tmp_path.glob("set/images/val/127.0.0.1_*~*.jpg"))) == 1
+
+
 def test_a_source_faster_than_the_detector(spotter, tmp_path):
     """The results are not read until the source has ended, which holds the whole pipeline up."""
     has_caught_up, has_ended = threading.Event(), threading.Event()
