@@ -136,6 +136,7 @@ besra_status element_submit(element_detector *detector, const element_controls *
     gboolean needs_low_scores = detector->tracks && low_score < conf_of(detector, controls);
     besra_frame given = *frame;
     given.score_threshold = frame_threshold(needs_low_scores ? low_score : controls->conf);
+    given.firm_score = needs_low_scores ? conf_of(detector, controls) : 0;
     given.iou_threshold = frame_threshold(controls->iou);
     return besra_engine_submit(detector->engine, &given, 1, error);
 }

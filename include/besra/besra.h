@@ -435,7 +435,9 @@ typedef struct besra_frame {
     /* For this frame alone, up to 1. Default 0: the engine's detect options. FLT_MIN stands for a
      * threshold of 0. */
     float score_threshold, iou_threshold;
-    uint32_t reserved; /* Zero. */
+    /* A tracker's threshold, where score_threshold was lowered to give it weak boxes too. In tiles,
+     * those then leave the boxes above it as they are. Default 0: none. */
+    float firm_score;
     /* For an engine that takes_previous_frame; others ignore it. Only its pixels and orientation
      * are used, and its upright size is this frame's. Default NULL: this frame again. */
     const struct besra_frame *previous;

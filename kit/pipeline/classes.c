@@ -33,8 +33,7 @@ static int32_t read_id(const char *word) {
 
 static bool mark(const class_list *classes, const char *word, int32_t *is_chosen) {
     int32_t number = read_id(word);
-    if (number >= classes->count) return false;
-    if (number >= 0) {
+    if (number >= 0 && number < classes->count) {
         is_chosen[number] = true;
         return true;
     }

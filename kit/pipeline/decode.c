@@ -35,6 +35,7 @@ static void scale_span(uint32_t first_side, uint32_t side, int32_t *start, uint3
 static void set_frame_options(const pipeline_ring *ring, pipeline_work *work) {
     besra_frame *frame = &work->frame;
     frame->score_threshold = work->score_threshold;
+    frame->firm_score = work->firm_score;
     frame->iou_threshold = work->iou_threshold;
     frame->region_x = ring->options.region_x;
     frame->region_y = ring->options.region_y;

@@ -117,7 +117,8 @@ static double sound_end_after(const pipeline_video_feed *feed, const besra_item 
 bool pipeline_video_feed_read(pipeline_video_feed *feed, pipeline_work *work, besra_status *status,
                               besra_error *error) {
     double start = besra_clock_seconds();
-    *work = (pipeline_work){.score_threshold = feed->ring->video_score_threshold};
+    *work = (pipeline_work){.score_threshold = feed->ring->video_score_threshold,
+                            .firm_score = feed->ring->video_firm_score};
     do {
         media_video_frame_free(&work->video_frame);
         work->item = item_of(feed);

@@ -36,8 +36,8 @@ typedef struct {
     media_video_frame previous_frame; /* Of its video, if the engines take that. */
     media_samples samples;
     besra_frame frame; /* What the engine gets: pushed, or set by the decoding stage. */
-    float score_threshold, iou_threshold; /* For the frame that is decoded. */
-    uint32_t first_width, first_height;   /* Of a video's first frame; otherwise 0. */
+    float score_threshold, iou_threshold, firm_score; /* For the frame that is decoded. */
+    uint32_t first_width, first_height;               /* Of a video's first frame; otherwise 0. */
     size_t *share; /* If not NULL, counts its source's slots, under the ring's lock. */
 } pipeline_work;
 
@@ -95,6 +95,7 @@ struct pipeline_ring {
     const besra_sources *sources; /* NULL if frames are pushed. */
     size_t decoder_count;
     float video_score_threshold;     /* Lower than the engines', for a tracker; otherwise 0. */
+    float video_firm_score;          /* The tracker's own threshold, or 0. */
     media_video_extras video_extras; /* But for the label. */
     size_t files_at_once;
     double seconds_per_frame; /* Of the engines together; measured only for nvJPEG. */

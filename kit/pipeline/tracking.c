@@ -26,6 +26,7 @@ besra_status pipeline_tracking_open(pipeline_tracking *tracking, pipeline_ring *
     options->places = pattern.places;
     float low_score = fmaxf(BESRA_TRACK_LOW_SCORE, engine.least_score_threshold);
     if (low_score < engine.score_threshold) ring->video_score_threshold = low_score;
+    ring->video_firm_score = engine.score_threshold;
     return BESRA_OK;
 }
 

@@ -85,10 +85,21 @@ def _blur(result: Result, pixels: NDArray[np.uint8], classes: Classes) -> None:
     _native.record_blur(record_of(result), pixels, np.array(ids, np.int32).tobytes())
 
 
-def draw(result: Result, pixels: NDArray[np.uint8], options: DrawingOptions) -> None:
+def _require_known(options: DrawingOptions) -> None:
     if unknown := options.keys() - DrawingOptions.__annotations__.keys():
         known = ", ".join(DrawingOptions.__annotations__)
         raise TypeError(f"there is no option {min(unknown)}; expected one of {known}")
+
+
+def leaves_cut_out(options: DrawingOptions) -> bool:
+    """Whether a matte's foreground stands alone. Lines and labels are not drawn on it."""
+    _require_known(options)
+    is_plain = options.get("background") is None and options.get("blur") is None
+    return is_plain and options.get("draw", True)
+
+
+def draw(result: Result, pixels: NDArray[np.uint8], options: DrawingOptions) -> None:
+    _require_known(options)
     if options.get("background") is not None and result.alpha is None:
         raise ArgumentError("background needs a matte model")
     if (classes := options.get("blur")) is not None:

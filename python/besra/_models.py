@@ -60,10 +60,18 @@ def names_fields(names: File | Sequence[str] | None) -> dict[str, Any]:
     return {"names": "\n".join(name.strip() for name in names).encode()}
 
 
+def _words_for(model: Handle, item: int | str) -> list[str]:
+    """The kit reads digits as an id, but text is first of all a name."""
+    if not isinstance(item, str):
+        return [str(whole("a class", item))]
+    names = class_names(model) if item.isdigit() else ()
+    return [str(i) for i, name in enumerate(names) if name == item] or [item]
+
+
 def class_fields(model: Handle, classes: Classes) -> dict[str, Any]:
     """The fields of besra_detect_options that keep these classes alone."""
     items = classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]
-    words = [item if isinstance(item, str) else str(whole("a class", item)) for item in items]
+    words = [word for item in items for word in _words_for(model, item)]
     if not words:
         raise ArgumentError("classes is empty; expected ids or names, or None for all")
     class_count = _native.model_info(model)["class_count"] or _UNTOLD_CLASS_COUNT

@@ -222,6 +222,8 @@ def copy_of(source: Any) -> Any:
         place = place_of(source)
         array = place.result(place.adopt(source))
         return array.clone() if hasattr(array, "clone") else array.copy()
+    if _is_pil(source) and getattr(source, "n_frames", 1) > 1:
+        return source.copy()  # Its frames are one image, which seeks.
     return bytes(source) if isinstance(source, CONTENTS) else source
 
 

@@ -278,7 +278,8 @@ class Result(_native.Detections):
         any but the result's own source and the model's files.
         """
         name = _named(path, ".jpg", ".jpeg", ".png")
-        if self.alpha is not None and not options and name.lower().endswith(b".png"):
+        is_png = name.lower().endswith(b".png")
+        if self.alpha is not None and is_png and _drawing.leaves_cut_out(options):
             content = _native.record_cut_out(record_of(self), self._pixels())
         else:
             content = _native.picture_encode(self.plot(**options), self.width, self.height, name)
@@ -291,6 +292,8 @@ class Result(_native.Detections):
         _native.write_file(name, content, self._inputs(), overwrite)
 
     def _pixels(self) -> NDArray[np.uint8]:
+        if self.is_end:
+            raise ArgumentError("this result ends a video, and has no frame; skip it by is_end")
         if isinstance(self._picture, PassingFrame):
             pixels = self._picture.pixels()
         else:

@@ -63,6 +63,15 @@ def _is_one_picture(path: File) -> bool:
     return bool(source["kind"] == "picture" and source["path"] == os.fsdecode(path))
 
 
+def _until_failure(sources: Iterable[Any], failures: list[Exception]) -> Iterator[Any]:
+    """Holds back the sources' own exception, so that the pictures before it get their results."""
+    try:
+        for source in sources:  # noqa: UP028 - `yield from` would close the generator.
+            yield source
+    except Exception as error:
+        failures.append(error)
+
+
 class Stream:
     def __init__(
         self,
@@ -102,8 +111,9 @@ class Stream:
         may_refill = not isinstance(sources, (list, tuple)) and not hasattr(sources, "__dlpack__")
         overlaps = not may_refill or self._engines.info["batch"] * len(self._engines.devices) > 1
         self._tally.total = operator.length_hint(sources)
+        failures: list[Exception] = []
         with self._closer:
-            for source in sources:
+            for source in _until_failure(sources, failures):
                 is_path = isinstance(source, FILES)
                 if is_path and not paths_are_pictures and not _is_one_picture(source):
                     yield from self._end_pushing()
@@ -116,8 +126,11 @@ class Stream:
                     yield from self._push(copy_of(source) if may_refill else source)
                 else:
                     yield from self._end_pushing()
-                    yield self._at_once(source)
+                    is_kept = may_refill and self._keep_frames
+                    yield self._at_once(copy_of(source) if is_kept else source)
             yield from self._end_pushing()
+        if failures:
+            raise failures[0]
 
     def _require_no_tracking(self) -> None:
         if self._fields.get("tracking"):

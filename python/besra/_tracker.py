@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import secrets
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -55,6 +56,7 @@ class Tracker:
         fields["conf"] = None if conf is None else fraction("conf", conf)
         self._handle = _native.tracker_create(fields, listed)
         self._model = ModelFacts((), [])
+        self._tag = secrets.randbits(63)  # The painter keeps each tag's trails apart.
         self._read_state()
 
     def update(
@@ -111,7 +113,9 @@ class Tracker:
             camera_motion=camera_motion,
             picture=picture,
         )
-        tracked.time, tracked._tracking = time, self._state._tracking
+        assert self._state._tracking
+        fields, places = self._state._tracking
+        tracked.time, tracked._tracking = time, (fields | {"tag": self._tag}, places)
         tracked._take_voted_classes()
         return tracked
 

@@ -68,7 +68,7 @@ static besra_status detect_frame(tile_composer *own, besra_frame frame, besra_re
     besra_tile_rules rules = {.grid = grid,
                               .score_threshold = frame.score_threshold ? frame.score_threshold
                                                                        : options->score_threshold,
-                              .firm_score = options->score_threshold,
+                              .firm_score = frame.firm_score,
                               .is_agnostic = options->agnostic || network->model->head.agnostic,
                               .max_detections = besra_engine_stated_limit(engine)};
     return besra_add_merged_frame(&own->views, &rules, results, error);

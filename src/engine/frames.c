@@ -89,7 +89,8 @@ static besra_status check_threshold(const char *name, float value, besra_error *
 }
 
 static besra_status check_frame(besra_frame *frame, besra_error *error) {
-    BESRA_REQUIRE(error, !frame->reserved, "reserved is %u; expected 0", frame->reserved);
+    BESRA_REQUIRE(error, frame->firm_score >= 0 && frame->firm_score <= 1,
+                  "firm_score is %g; expected 0 to 1", (double)frame->firm_score);
     BESRA_TRY(check_pixels(frame, error));
     BESRA_TRY(check_region(frame, error));
     BESRA_TRY(check_threshold("score_threshold", frame->score_threshold, error));

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+enum { LONGEST_PADDING = 32 }; /* Of rows between two real ones, in a sketch's choice. */
 enum { HALVINGS = 10, KEY_COLUMNS = 8 };
 /* More than any head has classes. An output that is wider is something else, such as a picture. */
 enum { MOST_FIELDS = 1 << 15 };
@@ -16,6 +17,16 @@ static besra_source source_at(besra_formula *formula, besra_place place) {
     return term && term->source ? *term->source : (besra_source){0};
 }
 
+/* That of the next place along the axis that has a cell, if one is near. */
+static besra_source next_source(besra_formula *formula, besra_place place, int axis,
+                                int64_t position) {
+    int64_t end = BESRA_MIN(position + LONGEST_PADDING, place.value->shape.dims[axis]);
+    besra_source source = {0};
+    for (place.at[axis] = position; place.at[axis] < end && !source.has_cell; place.at[axis]++)
+        source = source_at(formula, place);
+    return source;
+}
+
 /* Some columns are constants and some rows are padding, so several places are tried. */
 static bool changes_cell(besra_formula *formula, besra_value *value, int axis) {
     const besra_shape *shape = &value->shape;
@@ -27,8 +38,7 @@ static bool changes_cell(besra_formula *formula, besra_value *value, int axis) {
         besra_source first = source_at(formula, place);
         const int64_t positions[] = {1, length / 2, length - 1, length / 3, length / 4};
         for (size_t i = 0; first.has_cell && i < BESRA_COUNT(positions); i++) {
-            place.at[axis] = positions[i];
-            besra_source next = source_at(formula, place);
+            besra_source next = next_source(formula, place, axis, positions[i]);
             if (next.has_cell && !besra_sources_line_up(&first, &next)) return true;
         }
     }
@@ -143,9 +153,31 @@ static bool is_first_of_channel(const besra_table *table, int sample) {
     return true;
 }
 
+static bool row_has_layer(besra_formula *formula, besra_place key, int64_t row) {
+    key.at[1] = row;
+    return source_at(formula, key).layer != NULL;
+}
+
+/* Ultralytics appends rows of zeros, which for a small input are most of the table. */
+static int64_t count_unpadded_rows(besra_formula *formula, besra_place key, int64_t row_count) {
+    int64_t real = 0;
+    int64_t padding = row_count - 1;
+    if (!row_has_layer(formula, key, real) || row_has_layer(formula, key, padding))
+        return row_count;
+    while (padding - real > 1) {
+        int64_t middle = (real + padding) / 2;
+        if (row_has_layer(formula, key, middle))
+            real = middle;
+        else
+            padding = middle;
+    }
+    return padding;
+}
+
 static void choose_samples(besra_formula *formula, besra_table *table, besra_place key) {
-    for (int i = 0; i < BESRA_MIN(table->row_count, BESRA_MOST_SAMPLES); i++) {
-        key.at[1] = sampled_row(i, table->row_count);
+    int64_t row_count = count_unpadded_rows(formula, key, table->row_count);
+    for (int i = 0; i < BESRA_MIN(row_count, BESRA_MOST_SAMPLES); i++) {
+        key.at[1] = sampled_row(i, row_count);
         besra_source source = source_at(formula, key);
         if (!source.layer && i > 0) continue;
         table->samples[table->sample_count] = key.at[1];

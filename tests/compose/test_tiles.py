@@ -77,3 +77,15 @@ def test_an_object_that_tiles_cut_has_one_whole_mask(data, device, tmp_path):
     assert wanted["box"][1] < 400 < wanted["box"][3] and iou(found["box"], wanted["box"]) > 0.85
     (mask,), (wanted_mask,) = (masks_of(one, *picture.shape[:2]) for one in (sliced, whole))
     assert mask_iou(mask, wanted_mask) > 0.85
+
+
+def test_a_frames_own_threshold_acts_as_the_engines(data, tmp_path):
+    model = trained(data, "yolov8n-seg-int8", tmp_path)
+    picture = np.asarray(Image.open(data / "images/horses.jpg"))
+    engine = tiled(model, "cpu", tile_width=256, tile_height=256)
+    (wanted,) = engine.set(score_threshold=0.05).detect(picture)
+    (firm,) = engine.set(score_threshold=0.7).detect(picture)
+    (found,) = engine.detect(frame_of(picture, score_threshold=0.05))
+    assert found.tobytes() == wanted.tobytes()
+    (tracked,) = engine.detect(frame_of(picture, score_threshold=0.05, firm_score=0.7))
+    assert tracked[: len(firm)].tobytes() == firm.tobytes() != wanted[: len(firm)].tobytes()

@@ -112,6 +112,14 @@ def test_a_rectangle_with_too_few_rows_for_the_top_k(tmp_path, monkeypatch):
     assert rows_of(found) == rows_of(wanted) != []
 
 
+def test_a_rectangle_whose_rows_are_mostly_an_exports_padding(tmp_path, monkeypatch):
+    path = exported_yolo("yolov8n-obb", tmp_path, monkeypatch, nms=True, dynamic=True, conf=0.01)
+    strip = PICTURES[0][:32]
+    wanted, threshold, _ = predicted(ultralytics.YOLO(path), strip)
+    (found,) = Engine(Model(path), "cpu").set(score_threshold=threshold).detect(strip)
+    assert_alike(rows_of(found), wanted)
+
+
 def test_the_thresholds_replace_those_of_an_exported_nms(device, tmp_path, monkeypatch):
     plain = exported_yolo("yolov8n", tmp_path, monkeypatch).rename(tmp_path / "plain.onnx")
     with_nms = exported_yolo("yolov8n", tmp_path, monkeypatch, nms=True, conf=0.6, iou=0.3)

@@ -236,8 +236,10 @@ def test_arrays_as_pictures_and_other_columns(cluster, workplace):
     pictures = [numbered_picture(5), PICTURE, PICTURE.astype("f4")]
     stage = ray.remote(besra.ray.Detect).remote(workplace / "model.cfg", column="frames")
     for batch, widths in (pictures[:2], [64, 640]), (pictures[2:], [None]):
-        table = ray.get(stage.__call__.remote({"frames": batch, "camera": [7] * len(batch)}))
-        assert table.column_names == [*besra.ray.SCHEMA.names, "camera"]
+        others = {"camera": [7] * len(batch), "frame": [9] * len(batch)}
+        table = ray.get(stage.__call__.remote({"frames": batch, **others}))
+        assert table.column_names == [*besra.ray.SCHEMA.names, "camera", "given_frame"]
+        assert table["given_frame"].to_pylist() == others["frame"]
         assert table["width"].to_pylist() == widths
     assert "expected uint8" in table["error"][0].as_py()
     ray.kill(stage)

@@ -246,3 +246,52 @@ def test_a_part_of_a_dataset_is_not_taken_for_the_whole(spotter, dataset):
             besra.evaluate(spotter, device="cpu", **dataset)
         figures = besra.evaluate(spotter, device="cpu", partial=True, **dataset)
     assert (figures["images"], figures["images_left_out"]) == (5, 1)
+
+
+def test_a_sources_exception_comes_after_the_earlier_results(spotter, device):
+    def camera():
+        yield from map(numbered_picture, range(3))
+        raise ConnectionError("unplugged")
+
+    results = []
+    with pytest.raises(ConnectionError, match="unplugged"):
+        for result in besra.Detector(spotter, device=device, batch=4).stream(camera()):
+            results.append(result)
+    assert numbers(results) == [0, 1, 2]
+
+
+def test_frames_in_a_refilled_buffer_are_kept(detector):
+    def camera():
+        buffer = numbered_picture(0).copy()
+        for number in range(3):
+            buffer[:] = numbered_picture(number)
+            yield buffer
+
+    for number, result in enumerate(list(detector.stream(camera(), keep_frames=True))):
+        assert_array_equal(result.plot(draw=False), numbered_picture(number))
+
+
+def test_a_videos_end_has_no_frame_to_draw_on(detector, video):
+    *_, end = detector.stream(video, places={"gate": [(0, 9), (64, 9)]}, return_ends=True)
+    with pytest.raises(besra.ArgumentError, match="ends a video"):
+        end.plot()
+
+
+def test_two_trackers_leave_no_trail_between_them(detector):
+    def last_drawing(*numbers):
+        trackers = {number: besra.Tracker() for number in numbers}
+        for frame in range(4):
+            for number, tracker in trackers.items():
+                drawn = tracker.track(detector(numbered_picture(number)), frame / 10).plot()
+        return drawn
+
+    assert_array_equal(last_drawing(1, 6), last_drawing(6))
+
+
+def test_text_names_a_class_even_if_it_is_digits(spotter):
+    names = ["2", "0", "50"]
+    picture = models.spotted(64, 32, (1, 1, models.RED), (5, 2, models.GREEN))
+    detector = besra.Detector(spotter, names=names)
+    assert sorted(detector(picture).labels) == ["0", "2"]
+    assert detector(picture, classes=["0"]).labels == ["0"]
+    assert detector(picture, classes=[0]).labels == ["2"]

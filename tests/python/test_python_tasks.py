@@ -36,7 +36,7 @@ def test_results_of_a_frame_are_arrays(of_task, tmp_path):
     np.testing.assert_allclose(of_task("depth").depth, 2 * (CLASS_MAP == 1), atol=1e-5)
     matte = of_task("matte")
     assert len(matte) == 0 and json.loads(matte.to_json())["foreground"] == 0.25
-    matte.save(tmp_path / "cut.png")
+    matte.save(tmp_path / "cut.png", line_width=2)
     assert_array_equal(np.array(Image.open(tmp_path / "cut.png"))[..., 3], matte.alpha)
     assert_array_equal(matte.plot(background="white")[0, [0, 10]], [[255] * 3, [0, 255, 0]])
 

@@ -27,6 +27,7 @@ _COLUMNS = ("image", "bytes", "location", "path", "source")
 _FILE_OPTIONS = ("model", "weights", "names", "settings", "priors", "second_model")
 _TRACKING_OPTIONS = ("track", "places", "anchor", "lost_seconds", "camera_motion")
 VIDEO_OPTIONS = (*_TRACKING_OPTIONS, "every", "max_frames", "video_decoder")
+_GIVEN_PREFIX = "given_"  # For a column of the user's that has the name of a result's.
 _DOWNLOADS = 16
 _LINE_POINTS = 2
 
@@ -107,10 +108,11 @@ class Detect:
     def _rows(self, table: Any, sources: list[str | None], outcomes: list[Result | str]) -> Any:
         """With the table's other columns."""
         found = table_of(schema_of(self._contents), sources, outcomes)
-        replaced = {self._column_of(table), *found.column_names}
+        taken = set(found.column_names)
         for name in table.column_names:
-            if name not in replaced:
-                found = found.append_column(table.field(name), table[name])
+            if name not in (self._column_of(table), "source"):
+                kept = _GIVEN_PREFIX + name if name in taken else name
+                found = found.append_column(table.field(name).with_name(kept), table[name])
         return found
 
     @staticmethod

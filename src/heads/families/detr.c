@@ -24,6 +24,9 @@ static const besra_value *linear_origin(besra_value *value) {
         value = besra_trace((besra_place){value}).value;
         if (besra_made_by(value, &besra_op_conv))
             return value->shape.dims[BESRA_AXIS_H] == 1 ? value : NULL;
+        /* A layer with one output, as for one class, stays a product. */
+        if (besra_made_by(value, &besra_op_matmul))
+            return value->producer->inputs[1]->constant ? value : NULL;
         if (!besra_made_by(value, &besra_op_binary)) break;
         value = value->producer->inputs[value->producer->inputs[0]->constant != NULL];
     }
@@ -97,10 +100,22 @@ static besra_place origin_of(besra_value *table, int64_t field) {
     return besra_trace((besra_place){.value = table, .at = {0, 0, field}});
 }
 
+/* Whether the columns are those of one activation, of which nothing was moved within a row. */
+static bool is_activated_together(besra_value *table) {
+    besra_place first = {0};
+    for (int64_t field = 0; field < table->shape.dims[2]; field++) {
+        besra_place own = {.value = table, .at = {0, 0, field}};
+        while (besra_step_back(&own)) continue;
+        if (!field) first = own;
+        if (own.value != first.value || besra_place_index(own) != field) return false;
+    }
+    return besra_made_by(first.value, &besra_op_activation);
+}
+
 /* Whether those of its columns that are computed together are still in that order. */
 static bool is_in_order(besra_value *table, bool from_one_value) {
-    /* Nothing was moved after it. Before it, Conditional DETR adds to its centres in place. */
-    if (!from_one_value && besra_made_by(table, &besra_op_activation)) return true;
+    /* Before the sigmoid, Conditional and Deformable DETR add to their centres in place. */
+    if (!from_one_value && is_activated_together(table)) return true;
     for (int64_t field = 1; field < table->shape.dims[2]; field++) {
         besra_place before = origin_of(table, field - 1);
         besra_place own = origin_of(table, field);

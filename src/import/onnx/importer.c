@@ -122,7 +122,7 @@ static besra_status onnx_load(besra_model *model, const char *path, besra_bytes 
     if (status != BESRA_OK) besra_error_prefix(error, "%s", model->name);
     BESRA_TRY(status);
     if (!source->takes_picture)
-        model->head.problem = "its first input is no picture of 1 or 3 channels";
+        model->head.problem = "its first input is no batch of pictures, such as [1, 3, H, W]";
     return read_configs(model, source, path, error);
 }
 

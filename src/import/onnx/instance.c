@@ -48,11 +48,14 @@ static besra_shape bind_shape(job *j, int index) {
     if (shape.rank > 0 && shape.dims[0] < 0) shape.dims[0] = j->hints->batch ? j->hints->batch : 1;
     bool is_bound = shape.rank >= 0;
     for (int axis = 0; axis < shape.rank; axis++) is_bound &= shape.dims[axis] > 0;
+    /* torchvision's detectors are often given a list of such. */
+    bool lacks_batch = index == 0 && port->shape.rank == 3 && port->shape.dims[0] == 3;
     BESRA_SUPPORT(
         j->translator.b, is_bound,
         "its input `%s` has a symbolic or empty shape; give one, as `besra run` does from "
-        "its files",
-        j->source->file.tensors[port->tensor].name);
+        "its files%s",
+        j->source->file.tensors[port->tensor].name,
+        lacks_batch ? ". To detect, export it with one tensor of [1, 3, H, W]" : "");
     return shape;
 }
 

@@ -22,20 +22,50 @@ static besra_value *root(onnx_translator *t, besra_value *x) {
     return besra_build_activate(t->b, x, (besra_activation){BESRA_ACT_SQRT});
 }
 
+/* The mean over all but the channels of a tensor of one image. */
+static besra_value *channel_means(onnx_translator *t, besra_value *x) {
+    besra_shape rows = {2, {x->shape.dims[BESRA_AXIS_C], besra_span(x, 2, x->shape.rank)}};
+    besra_value *means =
+        besra_build_reduce(t->b, besra_build_reshape(t->b, x, rows), BESRA_REDUCE_MEAN, 1);
+    return onnx_along(t, besra_build_reshape(t->b, means, (besra_shape){1, {rows.dims[0]}}), x,
+                      BESRA_AXIS_C);
+}
+
+static void give_running_average(onnx_translator *t, int output, besra_value *given,
+                                 besra_value *own, float momentum) {
+    if (!onnx_wants(t, output)) return;
+    besra_value *average = besra_build_binary(
+        t->b, BESRA_BINARY_ADD, besra_build_with(t->b, BESRA_BINARY_MULTIPLY, given, momentum),
+        besra_build_with(t->b, BESRA_BINARY_MULTIPLY, own, 1 - momentum));
+    onnx_give(t, output, besra_build_reshape(t->b, average, onnx_input(t, 3)->shape));
+}
+
 static void batch_norm(onnx_translator *t) {
     besra_value *x = onnx_real_input(t, 0, 1);
-    besra_attr(&t->attrs, "momentum");
-    BESRA_SUPPORT(t->b,
-                  !besra_attr_int(&t->attrs, "training_mode", 0) &&
-                      besra_attr_int(&t->attrs, "spatial", 1),
+    float momentum = besra_attr_real(&t->attrs, "momentum", 0.9f);
+    bool is_training = besra_attr_int(&t->attrs, "training_mode", 0);
+    /* timm's NFNets standardise their weights with a batch norm in training mode. */
+    bool is_of_weights = x->constant && x->shape.rank > 2 && x->shape.dims[0] == 1;
+    BESRA_SUPPORT(t->b, (!is_training || is_of_weights) && besra_attr_int(&t->attrs, "spatial", 1),
                   "is in training mode; export the model in evaluation mode");
+    besra_value *mean = for_channels(t, 3, x);
+    besra_value *variance = for_channels(t, 4, x);
+    if (is_training) {
+        besra_value *own_mean = channel_means(t, x);
+        besra_value *centred = besra_build_binary(t->b, BESRA_BINARY_SUBTRACT, x, own_mean);
+        besra_value *own_variance =
+            channel_means(t, besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, centred, centred));
+        give_running_average(t, 1, mean, own_mean, momentum);
+        give_running_average(t, 2, variance, own_variance, momentum);
+        mean = own_mean;
+        variance = own_variance;
+    }
     besra_value *deviation =
-        root(t, besra_build_with(t->b, BESRA_BINARY_ADD, for_channels(t, 4, x),
+        root(t, besra_build_with(t->b, BESRA_BINARY_ADD, variance,
                                  besra_attr_real(&t->attrs, "epsilon", 1e-5f)));
     besra_value *scale =
         besra_build_binary(t->b, BESRA_BINARY_DIVIDE, for_channels(t, 1, x), deviation);
-    besra_value *centre =
-        besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, for_channels(t, 3, x), scale);
+    besra_value *centre = besra_build_binary(t->b, BESRA_BINARY_MULTIPLY, mean, scale);
     onnx_give(t, 0,
               scale_and_shift(
                   t, x, scale,

@@ -151,6 +151,9 @@ void besra_configs_give_hints(const besra_configs *configs, besra_hints *hints) 
     double classes = besra_config_number(configs->model, "num_classes", 0);
     if (besra_configs_of_timm(configs) && classes >= 1 && classes <= INT32_MAX)
         hints->name_count = (int)classes;
-    hints->is_multi_label = strcmp(besra_config_text(configs->model, "problem_type"),
-                                   "multi_label_classification") == 0;
+    const char *problem_type = besra_config_text(configs->model, "problem_type");
+    hints->is_multi_label = strcmp(problem_type, "multi_label_classification") == 0;
+    if (strcmp(problem_type, "regression") == 0)
+        hints->problem = "its config's `problem_type` is `regression`, so its outputs are no "
+                         "scores of classes";
 }

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import timm
 import torch
 import torchvision
 from networks import RetinaHeads, YoloV8, export, seeded
@@ -406,3 +407,20 @@ def test_centernet_with_deformable_convolutions(device, tmp_path, name):
         box = np.clip(4 * torch.cat([centre - reach, centre + reach]).numpy(), 0, [160, 128] * 2)
         wanted.append([c, heat[0, c, y, x].sigmoid(), *box])
     assert_same_boxes(engine.detect(pixels)[0], wanted)
+
+
+def test_weights_that_a_batch_norm_standardises(device, tmp_path):
+    torch.manual_seed(0)
+    model = timm.layers.ScaledStdConv2d(3, 8, 3).eval().requires_grad_(False)
+    tensor = torch.rand(1, 3, 12, 10)
+    path = export(model, tensor, tmp_path / "standardised.onnx")
+    assert b"training_mode" in path.read_bytes()
+    (found,) = Engine(Model(path), device, precision="PRECISION_FP32").run(tensor)
+    assert relative_error(found, model(tensor).numpy()) < 1e-4
+
+
+def test_a_picture_without_a_batch_is_refused_with_advice(tmp_path):
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": [1, 2]}}
+    path = export(nn.Conv2d(3, 4, 3), torch.rand(3, 8, 8), tmp_path / "chw.onnx", **axes)
+    with pytest.raises(BesraError, match=r"one tensor of \[1, 3, H, W\]"):
+        Engine(Model(path), "cpu")

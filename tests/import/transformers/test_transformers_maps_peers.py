@@ -8,6 +8,7 @@ import transformers
 from networks import export
 from PIL import Image
 from support.engine import Engine, Model
+from support.library import BesraError
 from support.pictures import picture
 from support.references import field
 
@@ -44,6 +45,15 @@ def test_vit(device, tmp_path, problem):
     wanted = outputs.logits.sigmoid() if problem else outputs.logits.softmax(1)
     np.testing.assert_allclose(field(engine, "CLASS_SCORES"), wanted[0], atol=0.005)
     assert engine.model.class_names() == list(labels.values())
+
+
+def test_a_regression_is_no_classifier(tmp_path):
+    config = transformers.ViTConfig(
+        **ENCODER, num_hidden_layers=1, intermediate_size=32, problem_type="regression"
+    )
+    processor = transformers.ViTImageProcessor(size=SQUARE)
+    with pytest.raises(BesraError, match="`problem_type` is `regression`"):
+        both("cpu", tmp_path, transformers.ViTForImageClassification, config, processor)
 
 
 def test_segformer(device, tmp_path):

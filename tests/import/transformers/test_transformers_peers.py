@@ -247,16 +247,22 @@ class OnlyPixels(networks.Plain):
         return outputs.logits, outputs.pred_boxes
 
 
-@pytest.mark.parametrize("name", ["Yolos", "ConditionalDetr"])
-def test_relatives_of_detr_are_told_by_their_configs(device, tmp_path, name):
-    small = {"num_labels": 5, "hidden_size": 48, "intermediate_size": 64, "num_hidden_layers": 1}
-    config = transformers.YolosConfig(image_size=[96, 128], num_detection_tokens=20, **small)
-    if name == "ConditionalDetr":
-        config = transformers.ConditionalDetrConfig(
+@pytest.mark.parametrize(
+    ("name", "labels"), [("Yolos", 5), ("ConditionalDetr", 5), ("DeformableDetr", 1)]
+)
+def test_relatives_of_detr_are_told_by_their_configs(device, tmp_path, name, labels):
+    small = {"num_labels": labels, "hidden_size": 48, "intermediate_size": 64}
+    config = transformers.YolosConfig(
+        image_size=[96, 128], num_detection_tokens=20, num_hidden_layers=1, **small
+    )
+    if name != "Yolos":
+        config = getattr(transformers, name + "Config")(
             backbone_config=networks.detr().backbone_config,
-            **{"num_labels": 5, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 30},
+            **{"num_labels": labels, "encoder_layers": 1, "decoder_layers": 2, "num_queries": 30},
+            num_feature_levels=2,  # An export's linspace gives NaN for a level of one cell.
         )
-    tensor = picture(112, 144)[1]
+    # Deformable DETR's export follows the library only at the size that was traced.
+    tensor = picture(*((143, 106) if name == "DeformableDetr" else (112, 144)))[1]
     model = networks.seeded(config, tensor)
     for parameter_name, parameter in model.named_parameters():
         if parameter_name.endswith(("detection_tokens", "position_embeddings")):
