@@ -162,7 +162,8 @@ static void softmax(onnx_translator *t) {
 }
 
 const onnx_operator onnx_norm_operators[] = {
-    {"BatchNormalization", batch_norm, .limits = "Not in training mode"},
+    {"BatchNormalization", batch_norm,
+     .limits = "In training mode only on constants, as NFNets standardise their weights"},
     {"InstanceNormalization", group_norm, 1},
     {"GroupNormalization", group_norm},
     {"LayerNormalization", layer_norm},
