@@ -29,6 +29,8 @@ const char *besra_http_field(const besra_http_request *request, const char *name
     return NULL;
 }
 
+int besra_http_repeats_field(const besra_http_request *request, const char *name) { return 0; }
+
 int besra_http_has_left(const besra_http_request *request) { return 1; }
 
 int besra_http_reply(besra_http_request *request, unsigned status, const char *type,
