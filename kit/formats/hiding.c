@@ -23,29 +23,34 @@ static bool has_class(const kit_class_set *set, int32_t class_id) {
     return false;
 }
 
-/* BESRA_ERR_ARGUMENT if the model finds no such objects. It writes no message. */
-static besra_status add_word(kit_class_set *set, const besra_model *model, const char *word) {
+/* BESRA_ERR_ARGUMENT if the model finds no such objects. */
+static besra_status add_word(kit_class_set *set, const besra_model *model, const char *word,
+                             besra_error *error) {
     besra_model_info info;
     besra_model_get_info(model, &info, sizeof info);
-    if (!media_task_detects(info.task)) return BESRA_ERR_ARGUMENT;
+    BESRA_REQUIRE(error, media_task_detects(info.task), "the model finds no objects to choose");
     uint32_t class_count = info.class_count ? info.class_count : UINT16_MAX; /* It does not tell. */
     int32_t *ids = calloc(class_count, sizeof *ids);
     if (!ids) return BESRA_ERR_MEMORY;
     size_t count = 0;
-    besra_status status = besra_classes_find(model, NULL, class_count, &word, 1, ids, &count, NULL);
+    besra_status status =
+        besra_classes_find(model, NULL, class_count, &word, 1, ids, &count, error);
     for (size_t i = 0; status == BESRA_OK && i < count; i++)
         status = KIT_APPEND(set->ids, set->count, ids[i], NULL);
     free(ids);
     return status;
 }
 
+static bool is_id(const char *word) {
+    return !word[strspn(word, "0123456789")] || strncmp(word, "id:", strlen("id:")) == 0;
+}
+
 /* A name hides the class in each model that has it. An id is the first model's, if that has it. */
 static besra_status add_to_both(kit_hiding *hiding, const besra_model *model,
-                                const besra_model *second, const char *word) {
-    besra_status status = add_word(&hiding->first, model, word);
-    bool is_id = !word[strspn(word, "0123456789")];
-    if (!second || status == BESRA_ERR_MEMORY || (status == BESRA_OK && is_id)) return status;
-    besra_status of_second = add_word(&hiding->second, second, word);
+                                const besra_model *second, const char *word, besra_error *error) {
+    besra_status status = add_word(&hiding->first, model, word, error);
+    if (!second || status == BESRA_ERR_MEMORY || (status == BESRA_OK && is_id(word))) return status;
+    besra_status of_second = add_word(&hiding->second, second, word, NULL);
     return of_second == BESRA_ERR_ARGUMENT ? status : of_second;
 }
 
@@ -60,9 +65,9 @@ static besra_status add_list(kit_hiding *hiding, const besra_model *model,
         if (strcmp(word, "all") == 0 && strcmp(option, "blur") == 0)
             hiding->hides_all = true;
         else
-            status = add_to_both(hiding, model, second, word);
+            status = add_to_both(hiding, model, second, word, error);
         if (status == BESRA_ERR_MEMORY) status = BESRA_OUT_OF_MEMORY(error);
-        if (status == BESRA_ERR_ARGUMENT)
+        if (status == BESRA_ERR_ARGUMENT && !is_id(word))
             besra_error_write(
                 error, "no class of object is called \"%s\"; give `%s` ids or names such as \"%s\"",
                 word, option,

@@ -12,6 +12,7 @@ enum { MAX_ID_DIGITS = 9 };
 
 /* A class without a name is shown as "class 7", and may be asked for so. */
 static const char UNNAMED_PREFIX[] = "class ";
+static const char ID_PREFIX[] = "id:"; /* For a model whose names are numbers. */
 
 typedef struct {
     const besra_model *model;
@@ -31,8 +32,22 @@ static int32_t read_id(const char *word) {
     return (int32_t)strtol(word, NULL, 10);
 }
 
+/* The class that has this number as its name, where it is another's id; or -1. */
+static int32_t rival_of(const class_list *classes, const char *word) {
+    int32_t number = read_id(word), rival = -1;
+    if (number < 0 || number >= classes->count) return -1;
+    for (int32_t id = 0; id < classes->count; id++) {
+        const char *name = name_of(classes, id);
+        if (!name || strcmp(name, word) != 0) continue;
+        if (id == number) return -1;
+        rival = id;
+    }
+    return rival;
+}
+
 static bool mark(const class_list *classes, const char *word, int32_t *is_chosen) {
-    int32_t number = read_id(word);
+    bool is_id = strncmp(word, ID_PREFIX, strlen(ID_PREFIX)) == 0;
+    int32_t number = read_id(is_id ? word + strlen(ID_PREFIX) : word);
     if (number >= 0 && number < classes->count) {
         is_chosen[number] = true;
         return true;
@@ -62,10 +77,14 @@ besra_status besra_classes_find(const besra_model *model, const besra_names *nam
     memset(ids, 0, class_count * sizeof *ids);
     for (size_t i = 0; i < word_count; i++) {
         BESRA_REQUIRE_POINTER(error, words && words[i]);
-        BESRA_REQUIRE(
-            error, mark(&classes, words[i], ids),
-            "there is no class \"%s\"; give `classes` as ids from 0 to %u, or names such as \"%s\"",
-            words[i], class_count - 1, example ? example : "class 0");
+        int32_t rival = rival_of(&classes, words[i]);
+        BESRA_REQUIRE(error, rival < 0,
+                      "\"%s\" is the name of one class and the id of another; write id:%d for the "
+                      "class of that name, or id:%s for the other",
+                      words[i], rival, words[i]);
+        BESRA_REQUIRE(error, mark(&classes, words[i], ids),
+                      "there is no class \"%s\"; give ids from 0 to %u, or names such as \"%s\"",
+                      words[i], class_count - 1, example ? example : "class 0");
     }
     for (int32_t id = 0; id < classes.count; id++)
         if (ids[id]) ids[(*id_count)++] = id;

@@ -61,11 +61,11 @@ def names_fields(names: File | Sequence[str] | None) -> dict[str, Any]:
 
 
 def _words_for(model: Handle, item: int | str) -> list[str]:
-    """The kit reads digits as an id, but text is first of all a name."""
+    """A number is an id. Text is first of all a name, even if it is digits."""
     if not isinstance(item, str):
-        return [str(whole("a class", item))]
+        return [f"id:{whole('a class', item)}"]
     names = class_names(model) if item.isdigit() else ()
-    return [str(i) for i, name in enumerate(names) if name == item] or [item]
+    return [f"id:{i}" for i, name in enumerate(names) if name == item] or [item]
 
 
 def class_fields(model: Handle, classes: Classes) -> dict[str, Any]:

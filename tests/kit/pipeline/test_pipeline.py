@@ -195,3 +195,8 @@ def test_classes_by_id_and_by_name(spotter):
     for wrong in ["3", "-1", "", "class 0"]:
         with pytest.raises(BesraError, match="there is no class"):
             find(wrong)
+
+    model = Model(spotter, names="1\n7\n2\n")
+    assert (find("7"), find("2"), find("0"), find("id:1")) == ([1], [2], [0], [1])
+    with pytest.raises(BesraError, match="write id:0 for the class of that name, or id:1 for"):
+        find("1")
