@@ -60,8 +60,7 @@ static int open_pipeline(cli_job *job, const besra_sources *sources, const cli_s
     opening.observer = cli_observer();
     opening.decoder_threads = (uint32_t)options->threads;
     opening.max_frames = (uint64_t)options->max_frames;
-    if (options->jpeg_decoder) /* The choices count from 1. */
-        opening.jpeg_decoder = BESRA_JPEG_DECODER_AUTO + options->jpeg_decoder - 1;
+    opening.jpeg_decoder = cli_jpeg_decoder(options);
     if (!isnan(options->reconnect)) opening.reconnect_seconds = options->reconnect;
     besra_error error;
     CLI_TRY(cli_check(

@@ -226,3 +226,8 @@ void cli_close_detector(cli_detector *detector) {
     besra_model_destroy(detector->second_model);
     *detector = (cli_detector){0};
 }
+
+besra_jpeg_decoder cli_jpeg_decoder(const cli_options *options) {
+    int choice = options->jpeg_decoder ? options->jpeg_decoder - 1 : 0; /* They count from 1. */
+    return BESRA_JPEG_DECODER_AUTO + choice;
+}

@@ -4,6 +4,7 @@
 #define CLI_LOAD_H
 
 #include <besra/kit/picture.h>
+#include <besra/kit/pipeline.h>
 
 #include "cli/options.h"
 #include "cli/terminal.h"
@@ -56,5 +57,6 @@ besra_model_options cli_model_options(const cli_options *options);
 besra_picture_options cli_picture_options(const cli_options *options);
 
 const char *cli_precision_name(besra_precision precision);
+besra_jpeg_decoder cli_jpeg_decoder(const cli_options *options);
 
 #endif

@@ -105,6 +105,7 @@ static int open_pipeline(const cli_options *options, const served *model,
     opening.picture = &picture;
     opening.decoder_threads = (uint32_t)options->threads;
     opening.pushed_batch = GPU_BATCH;
+    opening.jpeg_decoder = cli_jpeg_decoder(options);
     besra_error error;
     CLI_TRY(cli_check(besra_pipeline_open(model->detector.model, NULL, &opening, pipeline, &error),
                       &error));

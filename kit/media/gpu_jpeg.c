@@ -51,6 +51,7 @@ struct media_gpu_jpeg {
     DRIVER_CALLS(DECLARE)
     NVJPEG_CALLS(DECLARE)
     int device;
+    bool is_hardware;
     void *context, *handle;
     decoding_lane lanes[MEDIA_GPU_JPEG_LANES];
 };
@@ -83,6 +84,7 @@ static const char *load_calls(media_gpu_jpeg *d) {
 
 static int create_lanes(media_gpu_jpeg *d) {
     int status = d->nvjpegCreateEx(BACKEND_HARDWARE, NULL, NULL, INTERPOLATE_CHROMA, &d->handle);
+    d->is_hardware = status == 0;
     if (status)
         status = d->nvjpegCreateEx(BACKEND_GPU_HYBRID, NULL, NULL, INTERPOLATE_CHROMA, &d->handle);
     if (status) d->handle = NULL;
@@ -133,6 +135,8 @@ void media_gpu_jpeg_close(media_gpu_jpeg *d) {
     if (d->context) d->cuDevicePrimaryCtxRelease_v2(d->device);
     free(d);
 }
+
+bool media_gpu_jpeg_is_hardware(const media_gpu_jpeg *d) { return d->is_hardware; }
 
 bool media_gpu_jpeg_takes(besra_bytes file, size_t max_pixels, media_gpu_picture *picture) {
     *picture = (media_gpu_picture){.file = file};

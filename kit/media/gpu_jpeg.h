@@ -12,6 +12,8 @@ typedef struct media_gpu_jpeg media_gpu_jpeg;
 /* Takes most of a second. NULL, with the reason, if nvJPEG cannot be used on that CUDA device. */
 media_gpu_jpeg *media_gpu_jpeg_open(int device, besra_error *error);
 void media_gpu_jpeg_close(media_gpu_jpeg *decoder); /* NULL is allowed. */
+/* Whether the GPU has JPEG engines, as an A100 and an H100 do. */
+bool media_gpu_jpeg_is_hardware(const media_gpu_jpeg *decoder);
 
 typedef struct {
     besra_bytes file;

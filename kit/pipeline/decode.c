@@ -6,9 +6,11 @@
 
 #include "base/clock.h"
 #include "base/portable.h"
+#include "pipeline/jpeg_decoder.h"
 #include "pipeline/ring.h"
-#include "pipeline/share.h"
 #include "pipeline/stages.h"
+
+enum { PUSHED_NVJPEG_BATCH = 8 }; /* The least, since their callers wait. */
 
 static size_t rgb_bytes(uint32_t width, uint32_t height) { return (size_t)width * height * 3; }
 
@@ -110,12 +112,12 @@ static bool prepare_for_gpu(pipeline_ring *ring, pipeline_slot *slot) {
     pipeline_work *work = &slot->work;
     media_gpu_picture *picture = &slot->on_gpu;
     pipeline_worker *worker = pipeline_worker_of(ring, slot);
-    if (!worker->gpu_jpeg || !work->encoded.size) return false;
-    if (ring->options.jpeg_decoder != BESRA_JPEG_DECODER_NVJPEG &&
-        pipeline_suits_cpu(work->item.source, work->encoded.size,
-                           ring->seconds_per_frame * (double)ring->decoder_count))
+    if (!worker->gpu_jpeg || !work->encoded.size || !pipeline_suits_nvjpeg(ring, slot))
         return false;
-    if (!media_gpu_jpeg_takes(work->encoded, PIPELINE_MAX_BLOCK_BYTES / 3, picture) ||
+    uint64_t max_pixels = PIPELINE_MAX_BLOCK_BYTES / 3;
+    if (ring->picture_options.max_pixels)
+        max_pixels = BESRA_MIN(max_pixels, ring->picture_options.max_pixels);
+    if (!media_gpu_jpeg_takes(work->encoded, max_pixels, picture) ||
         !pipeline_pool_reserve(&worker->device_pool, rgb_bytes(picture->width, picture->height),
                                &slot->device))
         return false;
@@ -202,7 +204,8 @@ static size_t take_for_gpu(pipeline_worker *worker, pipeline_slot **slots) {
         if (slot->state == SLOT_WAITING) break;
         if (slot->state == SLOT_FOR_GPU) slots[count++] = slot;
     }
-    bool is_partial = end - worker->offered < MEDIA_GPU_JPEG_BATCH * ring->worker_count;
+    size_t batch = ring->sources ? MEDIA_GPU_JPEG_BATCH : PUSHED_NVJPEG_BATCH;
+    bool is_partial = end - worker->offered < batch * ring->worker_count;
     if (count > 0 && is_partial && !(pipeline_runs_dry_at(ring, end) && engine_is_starving(worker)))
         return 0;
     worker->offered = end;

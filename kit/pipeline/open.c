@@ -1,17 +1,18 @@
-/* Chooses the batch and the JPEG decoder, opens both on each device, and lays out the ring. */
+/* Chooses the batch, opens an engine and decoders on each device, and lays out the ring. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/cores.h"
 #include "base/portable.h"
 #include "base/sized.h"
+#include "pipeline/jpeg_decoder.h"
 #include "pipeline/pipeline.h"
 #include "pipeline/share.h"
 #include "pipeline/sources.h"
 #include "pipeline/video_decoder.h"
 
 enum {
-    MANY_PICTURES = 256, /* That repay a batch; and that a core decodes while nvJPEG starts. */
+    MANY_PICTURES = 256, /* That repay a batch. */
     MAX_BATCH = 32,
     MAX_BATCH_OF_ONE_SHAPE = 8, /* Where the input has the picture's very shape, few are alike. */
     MAX_BATCH_OF_FILES = 8,     /* Enough for a network to keep up with the decoders. */
@@ -51,7 +52,9 @@ static bool is_gpu(const char *device) {
     return (!device || strncmp(device, "cpu", 3) != 0) && besra_cuda_check(NULL) == BESRA_OK;
 }
 
+/* -1 for the CPU. */
 static int gpu_number(const char *device) {
+    if (!is_gpu(device)) return -1;
     const char *colon = strchr(device, ':');
     return colon ? (int)strtol(colon + 1, NULL, 10) : 0;
 }
@@ -116,46 +119,6 @@ static besra_status create_engine(const besra_model *model, const char *device, 
         options->batch = 0;
     }
     return besra_engine_create(model, device, options, engine, error);
-}
-
-/* ---- nvJPEG ---------------------------------------------------------------------------------- */
-
-/* nvJPEG takes most of a second to start, so it does that while the engines are created. */
-typedef struct {
-    int device;
-    media_gpu_jpeg *decoder;
-    besra_error error;
-    bool has_thread;
-    pthread_t thread;
-} nvjpeg_start;
-
-static void *open_nvjpeg(void *argument) {
-    nvjpeg_start *start = argument;
-    start->decoder = media_gpu_jpeg_open(start->device, &start->error);
-    return NULL;
-}
-
-static bool wants_nvjpeg(const pipeline_ring *ring) {
-    if (ring->options.jpeg_decoder != BESRA_JPEG_DECODER_AUTO)
-        return ring->options.jpeg_decoder == BESRA_JPEG_DECODER_NVJPEG;
-    return ring->sources && ring->sources->info.pictures >= MANY_PICTURES * ring->decoder_count;
-}
-
-static void start_nvjpeg(const pipeline_ring *ring, const char *device, nvjpeg_start *start) {
-    if (!wants_nvjpeg(ring)) return;
-    besra_error_write(&start->error, "the device is not a GPU");
-    if (!is_gpu(device)) return;
-    start->device = gpu_number(device);
-    start->has_thread = pthread_create(&start->thread, NULL, open_nvjpeg, start) == 0;
-    if (!start->has_thread) open_nvjpeg(start);
-}
-
-static void wait_for_nvjpeg(nvjpeg_start *start, pipeline_worker *worker) {
-    if (start->has_thread) pthread_join(start->thread, NULL);
-    if (worker->info.fallback)
-        media_gpu_jpeg_close(start->decoder);
-    else
-        worker->gpu_jpeg = start->decoder;
 }
 
 /* ---- The ring -------------------------------------------------------------------------------- */
@@ -237,14 +200,14 @@ static besra_status lay_out_ring(besra_pipeline *pipeline, besra_error *error) {
     size_t batches = BESRA_MIN(first->info.in_flight, PIPELINE_MAX_IN_FLIGHT) + 2;
     size_t per_worker = batches * first->info.batch + 2 * divide_up(ring->decoder_count, workers);
     per_worker += 2 * first->window;
-    if (pipeline->counts.uses_nvjpeg)
-        per_worker += (size_t)(MEDIA_GPU_JPEG_LANES + 1) * MEDIA_GPU_JPEG_BATCH;
+    bool has_nvjpeg_batches = pipeline->counts.uses_nvjpeg && ring->sources;
+    if (has_nvjpeg_batches) per_worker += (size_t)(MEDIA_GPU_JPEG_LANES + 1) * MEDIA_GPU_JPEG_BATCH;
     size_t threads = ring->decoder_count + workers * (1 + MEDIA_GPU_JPEG_LANES) + 1;
     ring->slots = BESRA_NEW(&pipeline->memory, pipeline_slot, workers * per_worker);
     pipeline->threads = BESRA_NEW(&pipeline->memory, pthread_t, threads);
     if (!ring->slots || !pipeline->threads) return BESRA_OUT_OF_MEMORY(error);
     ring->size = workers * per_worker;
-    if (pipeline->counts.uses_nvjpeg && ring->options.jpeg_decoder == BESRA_JPEG_DECODER_AUTO)
+    if (has_nvjpeg_batches && ring->options.jpeg_decoder == BESRA_JPEG_DECODER_AUTO)
         ring->seconds_per_frame =
             pipeline_engine_pace(first->engine, first->results) / (double)workers;
     return BESRA_OK;
@@ -264,14 +227,13 @@ static besra_status open_backlog(besra_pipeline *pipeline, besra_error *error) {
 /* The ring deals frames to the devices in turn, so one that stays on a GPU needs there to be one.
  */
 static void choose_video_decoder(pipeline_ring *ring, const char *device) {
-    pipeline_choose_video_decoder(
-        ring, is_gpu(device) && ring->worker_count == 1 ? gpu_number(device) : -1);
+    pipeline_choose_video_decoder(ring, ring->worker_count == 1 ? gpu_number(device) : -1);
 }
 
 /* ---- Opening --------------------------------------------------------------------------------- */
 
 static besra_status create_engines(besra_pipeline *pipeline, const besra_model *model,
-                                   nvjpeg_start *starts, besra_error *error) {
+                                   pipeline_nvjpeg_start *starts, besra_error *error) {
     pipeline_ring *ring = &pipeline->ring;
     besra_engine_options options;
     besra_engine_options_init(&options, sizeof options);
@@ -294,7 +256,7 @@ static besra_status create_engines(besra_pipeline *pipeline, const besra_model *
         pipeline_worker *worker = &ring->workers[i];
         const char *device = strsep(&devices, ",");
         BESRA_TRY(kit_check_cancelled(&ring->observer, error));
-        start_nvjpeg(ring, device, &starts[i]);
+        pipeline_start_nvjpeg(ring, gpu_number(device), &starts[i]);
         bool may_shrink = i == 0 && options.batch != given_batch;
         BESRA_TRY(create_engine(model, device, may_shrink, &options, &worker->engine, error));
         besra_engine_get_info(worker->engine, &worker->info, sizeof worker->info);
@@ -303,12 +265,12 @@ static besra_status create_engines(besra_pipeline *pipeline, const besra_model *
 }
 
 static void borrow_engines(pipeline_ring *ring, besra_engine *const *engines,
-                           nvjpeg_start *starts) {
+                           pipeline_nvjpeg_start *starts) {
     for (size_t i = 0; i < ring->worker_count; i++) {
         pipeline_worker *worker = &ring->workers[i];
         worker->engine = engines[i];
         besra_engine_get_info(worker->engine, &worker->info, sizeof worker->info);
-        start_nvjpeg(ring, worker->info.device, &starts[i]);
+        pipeline_start_nvjpeg(ring, gpu_number(worker->info.device), &starts[i]);
     }
 }
 
@@ -326,7 +288,7 @@ static besra_status build(besra_pipeline *pipeline, engine_supply supply,
     BESRA_TRY(keep_options(pipeline, options, error));
     size_t count = supply.model ? count_devices(options->devices) : supply.engine_count;
     ring->workers = BESRA_NEW(&pipeline->memory, pipeline_worker, count);
-    nvjpeg_start *starts = BESRA_NEW(&pipeline->memory, nvjpeg_start, count);
+    pipeline_nvjpeg_start *starts = BESRA_NEW(&pipeline->memory, pipeline_nvjpeg_start, count);
     if (!ring->workers || !starts) return BESRA_OUT_OF_MEMORY(error);
     ring->worker_count = count;
     for (size_t i = 0; i < count; i++)
@@ -339,7 +301,7 @@ static besra_status build(besra_pipeline *pipeline, engine_supply supply,
         status = create_engines(pipeline, supply.model, starts, error);
     else
         borrow_engines(ring, supply.engines, starts);
-    for (size_t i = 0; i < count; i++) wait_for_nvjpeg(&starts[i], &ring->workers[i]);
+    for (size_t i = 0; i < count; i++) pipeline_await_nvjpeg(ring, &starts[i], &ring->workers[i]);
     BESRA_TRY(status);
     for (size_t i = 0; i < count; i++)
         if (options->jpeg_decoder == BESRA_JPEG_DECODER_NVJPEG && !ring->workers[i].gpu_jpeg)

@@ -121,6 +121,7 @@ static void fill_slot(pipeline_ring *ring, pipeline_slot *slot, const pipeline_w
     slot->work = *work;
     slot->held_bytes = 0;
     slot->input_width = 0;
+    slot->came_when_busy = ring->added - ring->finished >= ring->decoder_count;
     if (work->share) ++*work->share;
     /* A pushed frame needs no decoder, unless it must queue behind a picture that does. */
     if (work->frame.struct_size && ring->taken == ring->added) {

@@ -50,6 +50,7 @@ typedef struct {
     besra_picture previous_picture;
     media_gpu_picture on_gpu;
     size_t held_bytes;
+    bool came_when_busy; /* The ring already had a picture for each decoder thread. */
 
     /* These are kept from one use to the next, so that a long job allocates nothing here. */
     char *strings; /* The item's source and name. */

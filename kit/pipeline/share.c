@@ -11,6 +11,8 @@
 
 /* libjpeg-turbo on one slow core. */
 #define JPEG_BYTES_PER_SECOND 21e6
+/* Of that time: checking a picture for nvJPEG. */
+#define CHECK_RATIO 0.3
 /* A smaller share is not worth the stalls of waiting for it. */
 #define MIN_CPU_SHARE 0.25
 
@@ -26,7 +28,8 @@ static uint64_t hash_text(const char *text) {
 }
 
 bool pipeline_suits_cpu(const char *path, size_t file_bytes, double core_seconds) {
-    double share = core_seconds * JPEG_BYTES_PER_SECOND / (double)file_bytes;
+    double time_ratio = core_seconds * JPEG_BYTES_PER_SECOND / (double)file_bytes;
+    double share = (time_ratio - CHECK_RATIO) / (1 - CHECK_RATIO);
     return share > MIN_CPU_SHARE && (double)hash_text(path) / 0x1p64 < share;
 }
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from support import models
 from support.places import ROOT, besra, curl
-from support.program import PICTURE, number_of, numbered_picture
+from support.program import PICTURE, boxes_of, number_of, numbered_picture
 from support.references import unpacked
 from support.serving import NO_KEY, encoded, form, reply_from, serving
 
@@ -149,6 +149,32 @@ def test_every_reply_belongs_to_its_picture(spotter, device):
     assert 'besra_inference_failures_total{model="model"} 384\n' in metrics
     assert 'besra_inference_seconds_bucket{model="model",le="+Inf"} 1536\n' in metrics
     assert 'besra_queue_length{model="model"} 0\n' in metrics
+
+
+def test_a_busy_gpu_server_gives_each_jpeg_its_own_reply(spotter, gpu):
+    """nvJPEG then takes some of them, if the GPU has engines for it."""
+    zoom = 4
+    pictures = [numbered_picture(n).repeat(zoom, 0).repeat(zoom, 1) for n in range(32)]
+    files = [encoded(picture, "JPEG") for picture in pictures]
+
+    def client(first):
+        for number in range(first, first + 30):
+            is_cut, route = number % 7 == 0, "/draw" if number % 5 == 0 else "/detect"
+            reply = server.post(route, files[number % 32][: -99 if is_cut else None])
+            assert reply.status == (400 if is_cut else 200)
+            if is_cut:
+                continue
+            x, y = number % 8 * 8 * zoom, number // 8 % 4 * 8 * zoom
+            if route == "/draw":
+                drawn = np.asarray(Image.open(io.BytesIO(reply.body)))
+                assert drawn[y : y + 8 * zoom, x : x + 8 * zoom, 0].max() > 200
+            else:
+                ((x1, y1, _, _),) = boxes_of(reply.json)
+                assert 0 <= x1 - x < 8 * zoom and 0 <= y1 - y < 8 * zoom
+
+    options = "--device", gpu, "--threads", 2
+    with serving("-m", spotter, *options) as server, ThreadPoolExecutor(32) as pool:
+        list(pool.map(client, range(0, 32 * 3, 3)))
 
 
 def test_drawing(server):

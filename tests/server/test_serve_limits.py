@@ -13,7 +13,7 @@ import pytest
 from support import frame_tasks
 from support.cmocka import case_by_case
 from support.places import FREES_AT_ONCE
-from support.program import PICTURE
+from support.program import PICTURE, require_nvjpeg
 from support.serving import encoded, form, reply_from, serving, wait_until
 
 PNG = encoded(PICTURE)
@@ -51,6 +51,15 @@ def test_the_pixels_of_a_picture(spotter, device):
         assert server.post("/v1/vision/detection", *form(image=PNG)).status == 413
         assert server.infer("model", {"image": fits})[0].status == 200
         assert server.infer("model", {"image": too_large})[0].status == 413
+
+
+def test_nvjpeg_keeps_to_the_limit_on_pixels(spotter, gpu):
+    require_nvjpeg(spotter)
+    options = "--device", gpu, "--max-pixels", 100 * 100, "--jpeg-decoder", "nvjpeg"
+    with serving("-m", spotter, *options) as server:
+        for width, status in (100, 200), (101, 413):
+            picture = encoded(np.zeros((100, width, 3), "u1"), "JPEG")
+            assert server.post("/detect", picture).status == status
 
 
 def test_json_that_would_be_kept_while_it_waits(server):
@@ -171,6 +180,7 @@ def test_the_maps_of_large_pictures_are_not_kept(tmp_path, device):
     """A large batch makes the pipeline long, and each picture takes the next place in it."""
     model = frame_tasks.write_frame_model(tmp_path, "depth")
     options = "--task", "depth", *frame_tasks.FLAGS, "--device", device, "--batch", 32
+    options += "--threads", 1  # The allocator keeps a freed picture for each thread.
     picture = encoded(np.zeros((3000, 3000, 3), "u1"), "JPEG")
     map_kb = 3000 * 3000 * 4 // 1024
     with serving("-m", model, *options, env={"ASAN_OPTIONS": FREES_AT_ONCE}) as server:

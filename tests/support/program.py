@@ -5,10 +5,11 @@ import os
 import resource
 import subprocess
 
+import pytest
 from PIL import Image
 
 from support import models
-from support.places import BUILD, besra
+from support.places import BUILD, ROOT, besra
 
 PICTURE = models.spotted(640, 320, (1, 1, models.RED), (6, 2, models.BLUE), cell=(80, 80))
 BOXES = [models.spot_box(1, 1, 0) * 10, models.spot_box(6, 2, 1) * 10]
@@ -51,3 +52,9 @@ def start(*arguments, env=None, **options):
 def full_disk(size):
     """Options for a process whose files cannot grow past a size."""
     return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+
+
+def require_nvjpeg(model):
+    trial = start("detect", "-m", model, ROOT / "examples/coffee.jpg", "--jpeg-decoder", "nvjpeg")
+    if "install nvJPEG" in trial.communicate()[1]:
+        pytest.skip("needs nvJPEG")

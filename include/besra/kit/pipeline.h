@@ -84,8 +84,9 @@ BESRA_API int besra_is_picture_name(const char *name);
 /* ---- Choosing classes ------------------------------------------------------------------------ */
 
 /* The ids for besra_detect_options.classes, rising. Each word is an id, or a name in any case,
- * which several classes may share. The names come from model or else from names; both may be NULL.
- * `ids` has space for class_count. */
+ * which several classes may share. A number that is one class's id and another's name is refused,
+ * and "id:7" is always an id. The names come from model or else from names; both may be NULL. `ids`
+ * has space for class_count. */
 BESRA_API besra_status besra_classes_find(const besra_model *model, const besra_names *names,
                                           uint32_t class_count, const char *const *words,
                                           size_t word_count, int32_t *ids, size_t *id_count,
@@ -98,7 +99,9 @@ typedef struct besra_pipeline besra_pipeline;
 
 typedef int32_t besra_jpeg_decoder;
 enum {
-    BESRA_JPEG_DECODER_AUTO, /* nvJPEG shares a large job on a GPU, if it is installed. */
+    /* On a GPU, nvJPEG shares a large job, if it is installed. With a pushed_batch and a GPU that
+     * has JPEG engines, it takes the pictures that come while every decoder thread has one. */
+    BESRA_JPEG_DECODER_AUTO,
     BESRA_JPEG_DECODER_CPU,
     BESRA_JPEG_DECODER_NVJPEG
 };

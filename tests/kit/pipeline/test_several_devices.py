@@ -5,7 +5,14 @@ import json
 import pytest
 from PIL import Image
 from support.places import besra
-from support.program import PICTURE, detect, lines_of, number_of, start, write_numbered
+from support.program import (
+    PICTURE,
+    detect,
+    lines_of,
+    number_of,
+    require_nvjpeg,
+    write_numbered,
+)
 
 
 def several(device, count):
@@ -27,14 +34,12 @@ def test_the_order_is_kept(spotter, tmp_path, device, engines, batch, count):
 
 
 def test_each_engine_has_its_own_nvjpeg(spotter, tmp_path, gpu):
+    require_nvjpeg(spotter)
     (tmp_path / "in").mkdir()
     for number in range(900):
         picture = Image.fromarray(PICTURE[::4, ::4]).rotate(0, translate=(number % 7 * 20, 0))
         picture.save(tmp_path / f"in/{number:03}.{'jpg' if number % 11 else 'png'}")
     flags = "-m", spotter, tmp_path / "in", "--jpeg-decoder", "nvjpeg", "--format", "jsonl"
-    trial = start("detect", "-m", spotter, tmp_path / "in/001.jpg", "--jpeg-decoder", "nvjpeg")
-    if "install nvJPEG" in trial.communicate()[1]:
-        pytest.skip("needs nvJPEG")
     done = besra("detect", *flags, "--device", several(gpu, 2))
     assert "818 decoded by nvJPEG" in done.stderr
     assert done.stdout == besra("detect", *flags, "--device", gpu).stdout

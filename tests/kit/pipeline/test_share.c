@@ -21,9 +21,9 @@ static int count_for_cpu(double core_seconds) {
 
 static void test_the_share_follows_the_pace(void **state) {
     (void)state;
-    assert_int_equal(count_for_cpu(0.002), 0);
-    assert_in_range(count_for_cpu(0.003), 2800, 3200);
-    assert_in_range(count_for_cpu(0.008), 7800, 8200);
+    assert_int_equal(count_for_cpu(0.004), 0);
+    assert_in_range(count_for_cpu(0.0051), 2800, 3200);
+    assert_in_range(count_for_cpu(0.0086), 7800, 8200);
     assert_int_equal(count_for_cpu(0.02), PATH_COUNT);
 }
 
