@@ -27,7 +27,9 @@ static __attribute__((flatten)) void scan_task(const void *context, int64_t task
 /* Once every cell has been scanned. */
 static uint8_t byte_at(const besra_map_job *job, int image, besra_taps x, besra_taps y) {
     if (job->cell_classes) return besra_map_best_class(job, image, x, y);
-    return besra_map_byte_of(job, besra_map_sample(&job->map, image, x, y, 0));
+    float value = besra_map_sample(&job->map, image, x, y);
+    return job->field == BESRA_FIELD_ALPHA ? besra_map_alpha_of(value)
+                                           : besra_map_id_of(job, value);
 }
 
 static __attribute__((flatten)) void resize_task(const void *context, int64_t task, int worker) {
@@ -51,8 +53,7 @@ static __attribute__((flatten)) void resize_task(const void *context, int64_t ta
             int64_t at = (int64_t)row * width + first;
             if (job.field == BESRA_FIELD_DEPTH)
                 for (int32_t i = 0; i < count; i++)
-                    ((float *)frame.array)[at + i] =
-                        besra_map_sample(map, image, across[i], down, 0);
+                    ((float *)frame.array)[at + i] = besra_map_sample(map, image, across[i], down);
             else
                 for (int32_t i = 0; i < count; i++)
                     ((uint8_t *)frame.array)[at + i] = byte_at(&job, image, across[i], down);

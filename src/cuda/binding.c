@@ -8,7 +8,7 @@ enum { WARP_SIZE = 32, MOST_LAUNCHES_OF_A_STAGE = 5 };
 
 /* A graph's grids cannot follow the frames' sizes or the number of detections, so these kernels
  * loop over their work. */
-enum { MOST_GATHER_BLOCKS = 64, MASK_BLOCKS_PER_SM = 4, MAP_BLOCKS_PER_SM = 3 };
+enum { MOST_GATHER_BLOCKS = 64, MASK_BLOCKS_PER_SM = 4 };
 
 typedef struct {
     besra_cuda_executable *executable;
@@ -53,10 +53,11 @@ static const char *nms_kernel(const besra_nms_job *nms) {
 /* Fewer lanes for a cell keep more loads in flight, once there are cells enough to fill the GPU. A
  * warp decodes its cells' rows one by one, so with several anchors that takes more cells. */
 static int cell_lanes(const emitter *out, const besra_select_job *job) {
-    enum { FEWEST_LANES = 4, THREADS_PER_SM = 1536, WAVES_WITH_ANCHORS = 8 };
+    enum { FEWEST_LANES = 4, WAVES_WITH_ANCHORS = 8 };
     int64_t cells = (int64_t)job->cell_count * out->executable->image_count;
     int waves = job->nms.box_count > job->cell_count ? WAVES_WITH_ANCHORS : 1;
-    int64_t enough = (int64_t)waves * out->device->processors * THREADS_PER_SM;
+    int64_t enough =
+        (int64_t)waves * out->device->processors * BESRA_DECODE_BLOCKS_PER_SM * BESRA_CUDA_BLOCK;
     int lanes = WARP_SIZE;
     while (lanes > FEWEST_LANES && cells * lanes > enough) lanes /= 2;
     return lanes;
@@ -103,9 +104,9 @@ static besra_status emit_masks(const emitter *out, const besra_mask_job *job) {
     return add_launch(out, BESRA_MODULE_masks, "fill_masks", &launch);
 }
 
-static const char *resize_kernel(const besra_map_job *job) {
-    if (job->cell_classes) return "resize_to_classes";
-    return job->field == BESRA_FIELD_DEPTH ? "resize_to_floats" : "resize_to_bytes";
+static const char *resize_kernel(besra_field field) {
+    if (field == BESRA_FIELD_DEPTH) return "resize_to_floats";
+    return field == BESRA_FIELD_ALPHA ? "resize_to_alpha" : "resize_to_ids";
 }
 
 static besra_status emit_map(const emitter *out, const besra_map_job *job) {
@@ -115,9 +116,12 @@ static besra_status emit_map(const emitter *out, const besra_map_job *job) {
         return add_launch(out, BESRA_MODULE_dense_maps, "copy_class_scores", &launch);
     }
     besra_cuda_cover(&launch, (int64_t)job->map.x.cells * job->map.y.cells);
-    BESRA_TRY(add_launch(out, BESRA_MODULE_dense_maps, "scan_map", &launch));
-    launch.grid_x = (int64_t)out->device->processors * MAP_BLOCKS_PER_SM;
-    return add_launch(out, BESRA_MODULE_dense_maps, resize_kernel(job), &launch);
+    if (job->cell_classes) BESRA_TRY(add_launch(out, BESRA_MODULE_class_maps, "scan_map", &launch));
+    int64_t blocks = (int64_t)out->device->processors * BESRA_MAP_BLOCKS_PER_SM;
+    launch.grid_x = BESRA_MAX(blocks / launch.grid_y, 1);
+    if (job->cell_classes)
+        return add_launch(out, BESRA_MODULE_class_maps, "resize_to_classes", &launch);
+    return add_launch(out, BESRA_MODULE_dense_maps, resize_kernel(job->field), &launch);
 }
 
 static besra_status emit_nms(const emitter *out, const besra_nms_job *job) {

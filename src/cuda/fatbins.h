@@ -7,7 +7,7 @@
     X(conv_depthwise) X(conv_mma) X(conv_mma75) X(conv_simt) X(conv_stem) X(conv_wgmma) \
     X(conv_mma_int8) X(conv_wgmma_int8) X(conv_strips) X(attention_tiles) X(expressions) X(top_k) \
     X(frames) X(maps) X(nms) X(pack) X(steps) X(walks) X(attention) X(tokens) \
-    X(oriented) X(masks) X(dense_maps) X(cascade) \
+    X(oriented) X(masks) X(dense_maps) X(class_maps) X(cascade) \
     X(conv_small) X(short_rows) X(attention_wgmma) X(deformable) \
     X(chain_mma) X(chain_wgmma) X(pool_cascade)
 // clang-format on

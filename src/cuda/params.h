@@ -71,6 +71,7 @@ typedef struct {
     const char *later_weights;
     int32_t later_weight_bytes;
     besra_flag_params not_finite;
+    int32_t starts_next_early; /* As soon as this kernel starts, and not after its wait. */
 } besra_conv_params;
 
 typedef struct {
@@ -99,7 +100,11 @@ enum {
     BESRA_LOAD_RUN
 };
 
-enum { BESRA_MOST_TAPS_PER_LOAD = 49 };
+enum {
+    BESRA_MOST_WGMMA_STAGES = 40, /* Of each pipeline. */
+    /* After the pipelines: two mbarriers for each stage, and a few others. */
+    BESRA_PIPELINE_BARRIER_BYTES = 2 * BESRA_MOST_WGMMA_STAGES * 16 + 64
+};
 
 typedef struct {
     besra_tensor_map input;
@@ -111,11 +116,15 @@ typedef struct {
     int32_t box_width, box_height, pixel_load_bytes;
     int32_t pixel_stages, pixel_stage_bytes, weight_stages, pipeline_bytes;
     int32_t has_resident_weights; /* They all fit, and are loaded once. */
+    /* For split-K: where partial sums arrive in shared memory, and how much other blocks send. */
+    int32_t inbox_offset, inbox_bytes;
+    int32_t has_own_inbox; /* Otherwise it lies over the pipelines. */
     int32_t bytes_per_8_rows;
     int32_t patch_width, patch_height;
     besra_divisor patches_across, patches_down, rows_per_line;
-    /* Where each tap's rows start in a stage, in units of 16 bytes. */
-    uint16_t tap_offsets[BESRA_MOST_TAPS_PER_LOAD];
+    /* From a tap's rows in a stage to the next tap's, in units of 16 bytes: within a line of the
+     * window, and from its last tap to the next line. */
+    int32_t to_next_tap, to_next_line;
 } besra_wgmma_params;
 
 /* For kernels in which a thread writes one piece of one pixel. */

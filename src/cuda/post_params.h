@@ -10,6 +10,8 @@
 enum {
     BESRA_PREPROCESS_LINES = 2,
     BESRA_NMS_BLOCK = 1024,
+    BESRA_DECODE_BLOCKS_PER_SM = 4,
+    BESRA_MAP_BLOCKS_PER_SM = 3,
     BESRA_SELECT_PER_BLOCK = 16 * BESRA_CUDA_BLOCK, /* Scores. */
     BESRA_COMPACT_BLOCK = 256                       /* Rows. */
 };

@@ -49,15 +49,41 @@ static void prefetch_weights_of(const besra_cuda_step *next, const besra_cuda_st
     if (start) besra_cuda_prefetch(step, launch, start, (size_t)(end - start));
 }
 
+static bool is_long(const besra_cuda_step *step) {
+    enum { LONG_US = 4 };
+    if (step->node->op == &besra_op_attention) return true;
+    return has_weights(step) && step->kernel->cost && step->kernel->cost(step) > LONG_US;
+}
+
 void besra_cuda_spread(const besra_cuda_step *step, besra_cuda_launch *launch,
                        const besra_cuda_launch *next) {
-    enum { RESERVED_BYTES = 1024, GRANULE = 128, LONG_US = 4 };
+    enum { RESERVED_BYTES = 1024, GRANULE = 128 };
     const besra_cuda_device *device = step->device;
     int half = device->processor_shared_bytes / 2 - RESERVED_BYTES;
-    if (device->overlaps_launches && has_weights(step) && step->kernel->cost &&
-        launch->grid_x * launch->grid_y <= device->processors &&
-        step->kernel->cost(step) > LONG_US && !(next && next->shared_bytes > half))
+    int64_t blocks = launch->grid_x * BESRA_MAX(launch->grid_y, 1);
+    if (device->overlaps_launches && blocks <= device->processors && is_long(step) &&
+        !(next && next->shared_bytes > half))
         launch->shared_bytes = BESRA_MAX(launch->shared_bytes, half + GRANULE);
+}
+
+static bool is_short_conv(const besra_cuda_step *step) {
+    enum { SHORT_US = 3 };
+    besra_cuda_module module = step->kernel->module;
+    if (module == BESRA_MODULE_conv_small || module == BESRA_MODULE_conv_strips) return true;
+    return module == BESRA_MODULE_conv_wgmma && step->kernel->cost(step) < SHORT_US;
+}
+
+/* A launch and its set-up take longer than a short convolution runs. So every other one of those
+ * lets the next kernel start sooner. If all did, waiting kernels would crowd the SMs. */
+static void start_kernels_early(const besra_cuda_program *program, besra_cuda_launch *launches) {
+    const besra_plan *plan = program->plan;
+    bool was_early[BESRA_MOST_LANES] = {0};
+    for (int i = 0; i < plan->detect_step_count; i++) {
+        const besra_cuda_step *step = &program->steps[i];
+        bool *is_early = &was_early[plan->order ? plan->order[i].lane : 0];
+        *is_early = !*is_early && is_short_conv(step);
+        if (*is_early) conv_params_of(step, &launches[i])->starts_next_early = true;
+    }
 }
 
 void besra_cuda_program_emit(const besra_cuda_program *program,
@@ -80,6 +106,7 @@ void besra_cuda_program_emit(const besra_cuda_program *program,
         next_convs[lane] = step;
     }
     alternate_directions(program, launches);
+    if (program->device->overlaps_launches) start_kernels_early(program, launches);
 }
 
 void besra_cuda_prefetch(const besra_cuda_step *step, besra_cuda_launch *launch,

@@ -101,15 +101,34 @@ BESRA_INLINE float besra_mix(float first, float second, float weight) {
     return first + (second - first) * weight;
 }
 
-/* Down first, and then across. */
-BESRA_INLINE float besra_map_sample(const besra_dense_map *map, int image, besra_taps x,
-                                    besra_taps y, int32_t channel) {
+/* A channel's values in the four cells around a pixel. */
+typedef struct {
+    float upper_left, upper_right, lower_left, lower_right;
+} besra_map_corners;
+
+BESRA_INLINE besra_map_corners besra_map_read_corners(const besra_dense_map *map, int image,
+                                                      besra_taps x, besra_taps y, int32_t channel) {
     int32_t upper = y.first * map->x.cells, lower = y.second * map->x.cells;
-    float left = besra_mix(besra_map_read(map, image, upper + x.first, channel),
-                           besra_map_read(map, image, lower + x.first, channel), y.weight);
-    float right = besra_mix(besra_map_read(map, image, upper + x.second, channel),
-                            besra_map_read(map, image, lower + x.second, channel), y.weight);
-    return besra_mix(left, right, x.weight);
+    besra_map_corners corners = {
+        .upper_left = besra_map_read(map, image, upper + x.first, channel),
+        .upper_right = besra_map_read(map, image, upper + x.second, channel),
+        .lower_left = besra_map_read(map, image, lower + x.first, channel),
+        .lower_right = besra_map_read(map, image, lower + x.second, channel)};
+    return corners;
+}
+
+/* For a map of one channel. Down first, and then across. */
+BESRA_INLINE float besra_map_sample(const besra_dense_map *map, int image, besra_taps x,
+                                    besra_taps y) {
+    besra_map_corners corners = besra_map_read_corners(map, image, x, y, 0);
+    return besra_mix(besra_mix(corners.upper_left, corners.lower_left, y.weight),
+                     besra_mix(corners.upper_right, corners.lower_right, y.weight), x.weight);
+}
+
+/* Across first, and then down, since a GPU's thread goes down a column of a class map. */
+BESRA_INLINE float besra_map_class_score(besra_map_corners corners, float across, float down) {
+    return besra_mix(besra_mix(corners.upper_left, corners.upper_right, across),
+                     besra_mix(corners.lower_left, corners.lower_right, across), down);
 }
 
 /* Checks one cell, and notes its best class if the job has a place for that. Of equal scores the
@@ -145,20 +164,26 @@ BESRA_INLINE uint8_t besra_map_best_class(const besra_map_job *job, int image, b
         return best_class;
     float best = -INFINITY;
     for (int32_t channel = 0; channel < map->channels; channel++) {
-        float value = besra_map_sample(map, image, x, y, channel);
+        besra_map_corners corners = besra_map_read_corners(map, image, x, y, channel);
+        float value = besra_map_class_score(corners, x.weight, y.weight);
         best_class = value > best ? (uint8_t)channel : best_class;
         best = BESRA_MAX(value, best);
     }
     return best_class;
 }
 
-/* A pixel of BESRA_FIELD_CLASS_MAP or BESRA_FIELD_ALPHA, from a map of one channel. */
-BESRA_INLINE uint8_t besra_map_byte_of(const besra_map_job *job, float value) {
-    if (job->field == BESRA_FIELD_ALPHA)
-        value *= UINT8_MAX;
-    else if (job->map.sampling != BESRA_MAP_NEAREST)
-        return value > job->threshold;
-    return value > 0 ? (uint8_t)besra_nearest_level(BESRA_MIN(value, UINT8_MAX)) : 0;
+BESRA_INLINE uint8_t besra_map_nearest_byte(float value) {
+    return (uint8_t)(int32_t)(BESRA_MIN(BESRA_MAX(value, 0), UINT8_MAX) + 0.5f);
+}
+
+BESRA_INLINE uint8_t besra_map_alpha_of(float value) {
+    return besra_map_nearest_byte(value * UINT8_MAX);
+}
+
+/* A pixel of BESRA_FIELD_CLASS_MAP, from a map of one channel. */
+BESRA_INLINE uint8_t besra_map_id_of(const besra_map_job *job, float value) {
+    if (job->map.sampling == BESRA_MAP_NEAREST) return besra_map_nearest_byte(value);
+    return value > job->threshold;
 }
 
 #endif

@@ -7,7 +7,7 @@ from support.engine import Engine, Model, frame_of
 from support.library import constant
 from support.onnx_files import node, noise, save_graph
 from support.post import Post
-from support.references import field
+from support.references import MAPS, field
 
 SIDE = 96
 IMAGE = {"x": np.zeros((1, 3, SIDE, SIDE), "f4")}
@@ -52,8 +52,20 @@ def test_a_class_map_of_whole_and_partial_vectors(tmp_path, gpu, precision):
     assert classes.min() < 8 and classes.max() >= 16
 
 
+@pytest.mark.parametrize("classes", [2, 19, 70])
+def test_a_coarse_class_map_with_ties_and_plain_areas(tmp_path, gpu, classes):
+    nodes = [node("Conv", "x w", "y", strides=[8, 8])]
+    path = save_graph(tmp_path, nodes, IMAGE, "y", {"w": weights(classes)})
+    frames = [picture(150, 272), picture(131, 203)]
+    for frame in frames:
+        frame[:, 100:] = frame[0, 0]
+    engine = assert_same_fields(Model(path, task="semantic", **EXACT), frames, ["CLASS_MAP"])
+    found = field(engine, "CLASS_MAP", 0)
+    assert len(np.unique(found[:, 130:])) == 1 and found.max() >= classes * 3 // 4
+
+
 @pytest.mark.parametrize("stride", [1, 8])
-@pytest.mark.parametrize(("task", "name"), [("depth", "DEPTH"), ("semantic", "CLASS_MAP")])
+@pytest.mark.parametrize(("task", "name"), MAPS.items())
 def test_a_map_of_one_channel_in_one_pass_and_in_several(tmp_path, gpu, task, name, stride):
     nodes = [node("Conv", "x w", "y", strides=[stride] * 2)]
     path = save_graph(tmp_path, nodes, IMAGE, "y", {"w": weights(1)})

@@ -8,14 +8,17 @@
  * Shared memory: only the warps' partial sums, which the first warp adds up in their order. */
 #if __CUDA_ARCH__ >= 750
 #include "cuda/direct_tiles.h"
+#include "cuda/kernels/early_start.cuh"
 #include "cuda/kernels/epilogue.cuh"
 #include "cuda/kernels/halves.cuh"
+#include "cuda/kernels/hold.cuh"
 
 template <int BANDS, int SLICES> struct SmallTile {
     using Accumulators = Fragments<float, BANDS, 1>;
     static constexpr int rows = 2 * BANDS;
 
-    const besra_conv_params &p;
+    besra_conv_params p;
+    int warps = blockDim.x / 32;
     int first_pixel, first_filter;
     Halves<8> weights[SLICES][4];
     int offsets[SLICES][rows]; /* Of this thread's pieces of the input; -1 for zeros. */
@@ -88,7 +91,7 @@ template <int BANDS, int SLICES> struct SmallTile {
         }
     }
 
-    static BESRA_DEVICE void add_up_warps(Accumulators &acc) {
+    BESRA_DEVICE void add_up_warps(Accumulators &acc) const {
         extern __shared__ float4 parts[];
         constexpr int vectors = Accumulators::count / 4;
         int warp = threadIdx.x / 32;
@@ -99,7 +102,7 @@ template <int BANDS, int SLICES> struct SmallTile {
         __syncthreads();
         if (warp) return;
 #pragma unroll 3
-        for (int other = 0; other < (int)blockDim.x / 32 - 1; other++) {
+        for (int other = 0; other < warps - 1; other++) {
 #pragma unroll
             for (int i = 0; i < vectors; i++)
                 add_four(acc.acc + i * 4, parts[(other * vectors + i) * 32 + lane_id()]);
@@ -112,6 +115,8 @@ template <int BANDS, int SLICES> struct SmallTile {
         Epilogue<Accumulators> epilogue(p, 0, first_filter);
         load_weights();
         acc.start(is_first_warp ? p.bias + first_filter : (const void *)no_bias);
+        hold(p.in.data, p.channels, warps);
+        hold_epilogue(p);
         prefetch_later_weights(p, blockDim.x);
         locate_pieces();
 #pragma unroll
@@ -128,7 +133,7 @@ template <int BANDS, int SLICES> struct SmallTile {
         if (is_first_warp) epilogue.begin();
         if (p.channels % 8 != 0) clear_padding(pixels);
         multiply(acc, pixels);
-        if (blockDim.x > 32) add_up_warps(acc);
+        if (warps > 1) add_up_warps(acc);
         if (is_first_warp) epilogue.run(acc);
     }
 };
@@ -136,6 +141,7 @@ template <int BANDS, int SLICES> struct SmallTile {
 #define KERNEL(bands, slices, warps)                                                               \
     BESRA_KERNEL(warps * 32)                                                                       \
     small_##bands##x##slices(const __grid_constant__ besra_conv_params p) {                        \
+        start_next_if_early(p);                                                                    \
         SmallTile<bands, slices>(p).run();                                                         \
     }
 BESRA_SMALL_TILES(KERNEL)

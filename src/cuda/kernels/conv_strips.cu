@@ -5,15 +5,18 @@
  * these are too. */
 #include "cuda/direct_tiles.h"
 #include "cuda/kernels/activate.cuh"
+#include "cuda/kernels/early_start.cuh"
 #include "cuda/kernels/halves.cuh"
+#include "cuda/kernels/hold.cuh"
 
 template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
     using Cell = Halves<LANES>;
     static constexpr int span = (WIDTH - 1) * STRIDE + SIDE;
     static constexpr int lines = (HEIGHT - 1) * STRIDE + SIDE;
 
-    const besra_conv_params &p;
+    besra_conv_params p;
     Position first; /* In the output. */
+    int top, left;  /* Of its windows, in the input. */
     int channel;
     bool is_real;
     float sums[HEIGHT][WIDTH * LANES];
@@ -24,6 +27,8 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
         first.y = take_remainder(first.image, params.strips_down) * HEIGHT;
         first.x = take_remainder(first.image, params.strips_across) * WIDTH;
         piece += take_remainder(first.image, params.groups) * params.group_pieces.value;
+        top = first.y * STRIDE - p.window.y.pad_before;
+        left = first.x * STRIDE - p.window.x.pad_before;
         is_real = piece * LANES < p.out.c && first.image < p.out.n;
         channel = is_real ? piece * LANES : 0;
         auto bias = Piece<float, LANES>::load(p.bias, channel);
@@ -40,8 +45,7 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
     }
 
     BESRA_DEVICE void load_line(int line, Cell (&cells)[span]) const {
-        int y = first.y * STRIDE - p.window.y.pad_before + line;
-        int left = first.x * STRIDE - p.window.x.pad_before;
+        int y = top + line;
         const half *cell = static_cast<const half *>(p.in.data) + channel +
                            (int64_t)((first.image * p.in.h + y) * p.in.w + left) * p.in.pitch;
         unsigned width = (unsigned)y < (unsigned)p.in.h ? p.in.w : 0;
@@ -115,6 +119,9 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
         Cell cells[lines][span], weights[SIDE][SIDE];
 #pragma unroll
         for (int row = 0; row < SIDE; row++) load_weights(row, weights[row]);
+        hold(p.in.data, p.in.h, p.in.w, p.in.pitch, top, left);
+        hold(p.out.h, p.out.w, p.out.c);
+        hold_epilogue(p);
         await_earlier_kernels();
         if (!is_real) return;
 #pragma unroll
@@ -137,6 +144,7 @@ template <int SIDE, int STRIDE, int LANES, int WIDTH, int HEIGHT> struct Strip {
     BESRA_KERNEL(BESRA_STRIP_BLOCK, blocks)                                                        \
     strips_##side##s##stride##_##lanes##x##width##x##height##_##way(                               \
         const __grid_constant__ besra_strip_params p) {                                            \
+        start_next_if_early(p.conv);                                                               \
         Strip<side, stride, lanes, width, height>(p).run_##way();                                  \
     }
 BESRA_STRIPS(KERNEL)

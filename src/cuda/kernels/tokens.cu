@@ -2,6 +2,7 @@
 #include "cuda/kernels/any_activation.cuh"
 #include "cuda/kernels/early_start.cuh"
 #include "cuda/kernels/halves.cuh"
+#include "cuda/kernels/hold.cuh"
 #include "cuda/token_params.h"
 #include "graph/walk_items.h"
 
@@ -43,22 +44,32 @@ BESRA_DEVICE float warp_total(float value) {
     return value;
 }
 
+BESRA_DEVICE besra_operand held(besra_operand operand) {
+    hold(operand.data, operand.type, operand.inner_stride);
+    return operand;
+}
+
 /* A copy or a binary op whose items are runs. */
 template <int LANES> BESRA_DEVICE void walk_runs(const besra_walk &walk) {
     besra_item item = besra_item_at(&walk, 3, thread_number(), 0, 1);
-    start_next_and_await_earlier_kernels();
+    besra_operand out = held(walk.operands[0]);
+    besra_operand first = held(walk.operands[1]), second = held(walk.operands[2]);
+    besra_activation activation = walk.activation;
+    int kind = walk.kind, variant = walk.variant;
+    hold(activation.kind, kind, variant);
     if (thread_number() >= walk.item_count) return;
-    Run<LANES> x(walk.operands[1], item.at[1]);
-    if (walk.kind == BESRA_WALK_binary) {
-        Run<LANES> y(walk.operands[2], item.at[2]);
+    start_next_and_await_earlier_kernels();
+    Run<LANES> x(first, item.at[1]);
+    if (kind == BESRA_WALK_binary) {
+        Run<LANES> y(second, item.at[2]);
 #pragma unroll
         for (int i = 0; i < LANES; i++)
-            x.at[i] = walk.variant == BESRA_BINARY_ADD        ? x.at[i] + y.at[i]
-                      : walk.variant == BESRA_BINARY_MULTIPLY ? x.at[i] * y.at[i]
-                                                              : x.at[i] - y.at[i];
+            x.at[i] = variant == BESRA_BINARY_ADD        ? x.at[i] + y.at[i]
+                      : variant == BESRA_BINARY_MULTIPLY ? x.at[i] * y.at[i]
+                                                         : x.at[i] - y.at[i];
     }
-    activate_anyhow(walk.activation, x.at);
-    x.store(walk.operands[0], item.at[0]);
+    activate_anyhow(activation, x.at);
+    x.store(out, item.at[0]);
 }
 
 BESRA_KERNEL(BESRA_CUDA_BLOCK) runs_of_8(const __grid_constant__ besra_walk_params p) {
@@ -113,12 +124,17 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
     const besra_walk &walk = p.walk;
     int64_t row = thread_number() >> __popc(p.threads - 1);
     besra_item item = besra_item_at(&walk, 2, min(row, (int64_t)walk.item_count - 1), 0, 1);
-    int first = (threadIdx.x & p.threads - 1) * 8, stride = p.threads * 8;
-    auto is_real = [&](int piece) { return first + piece * stride < walk.length; };
+    besra_operand out = walk.operands[0], in = walk.operands[1];
+    besra_activation activation = walk.activation;
+    int threads = p.threads, length = walk.length, is_real_row = row < walk.item_count;
+    float epsilon = walk.epsilon;
+    hold(out.data, in.data, activation.kind, threads, length, is_real_row, epsilon);
+    int first = (threadIdx.x & threads - 1) * 8, stride = threads * 8;
+    auto is_real = [&](int piece) { return first + piece * stride < length; };
     auto row_mean = [&](float sum) {
-        for (int distance = p.threads / 2; distance; distance /= 2)
+        for (int distance = threads / 2; distance; distance /= 2)
             sum += __shfl_xor_sync(WHOLE_WARP, sum, distance);
-        return sum / walk.length;
+        return sum / length;
     };
     Piece<float, 8> scales[PIECES] = {}, biases[PIECES] = {};
     Halves<8> x[PIECES];
@@ -131,9 +147,8 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
     start_next_and_await_earlier_kernels();
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
-        x[i] = Halves<8>::load(static_cast<const half *>(walk.operands[1].data) +
-                                   (item.at[1] + first + i * stride),
-                               is_real(i));
+        x[i] = Halves<8>::load(
+            static_cast<const half *>(in.data) + (item.at[1] + first + i * stride), is_real(i));
     float sum = 0, squares = 0, centred[PIECES * 8];
 #pragma unroll
     for (int i = 0; i < PIECES * 8; i++) sum += x[i / 8][i % 8];
@@ -143,16 +158,15 @@ template <int PIECES> BESRA_DEVICE void layer_norm_of_halves(const besra_walk_pa
         centred[i] = x[i / 8][i % 8] - (is_real(i / 8) ? mean : 0);
         squares = fmaf(centred[i], centred[i], squares);
     }
-    float factor = rsqrtf(row_mean(squares) + walk.epsilon);
+    float factor = rsqrtf(row_mean(squares) + epsilon);
 #pragma unroll
     for (int i = 0; i < PIECES * 8; i++)
         centred[i] = fmaf(centred[i] * factor, scales[i / 8][i % 8], biases[i / 8][i % 8]);
-    activate_anyhow(walk.activation, centred);
+    activate_anyhow(activation, centred);
 #pragma unroll
     for (int i = 0; i < PIECES; i++)
-        if (is_real(i) && row < walk.item_count)
-            Piece<half>::of(centred + i * 8)
-                .store(walk.operands[0].data, item.at[0] + first + i * stride, 8);
+        if (is_real(i) && is_real_row)
+            Piece<half>::of(centred + i * 8).store(out.data, item.at[0] + first + i * stride, 8);
 }
 
 #define LAYER_NORM(pieces)                                                                         \

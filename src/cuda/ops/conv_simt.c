@@ -21,7 +21,7 @@ static besra_conv_work simt_work(const besra_cuda_step *step) {
     simt_emit(step, &(besra_cuda_workspace){0}, &launch);
     besra_conv_work work = besra_cuda_conv_work(step, &launch.params.conv, launch.grid_x);
     work.blocks_per_sm = step->kernel->tile.blocks;
-    work.starts_late = !step->device->overlaps_launches;
+    work.starts_late = step->device->architecture < 90; /* Whether or not it runs serially. */
     return work;
 }
 

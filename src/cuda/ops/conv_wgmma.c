@@ -10,8 +10,9 @@ enum {
     PIECE = 8,
     WARPGROUP = 128,
     MAX_SPLIT_K = 8, /* The largest cluster that every GPU has. */
-    MAX_STAGES = 40,
-    BARRIER_BYTES = 2 * MAX_STAGES * 16 + 64,
+    MAX_TAPS_PER_LOAD = 49,
+    MAX_STAGES = BESRA_MOST_WGMMA_STAGES,
+    BARRIER_BYTES = BESRA_PIPELINE_BARRIER_BYTES,
     SWIZZLE_BYTES = 1024
 };
 
@@ -56,10 +57,18 @@ static patch patch_of_width(const besra_conv_shape *conv, int rows, int width) {
     return cut;
 }
 
+/* A wider patch is of use only if fewer of them span the map, or if it is 8 wide. */
+static int next_width(int map_width, int width) {
+    if (width < 8) return width + 1;
+    int across = (map_width + width - 1) / width;
+    return across > 1 ? (map_width + across - 2) / (across - 1) : INT32_MAX;
+}
+
 /* The fewest patches, and of those the smallest box. Its count is 0 if none fits. */
 static patch choose_patch(const besra_conv_shape *conv, int rows) {
     patch best = {0};
-    for (int width = 1; width <= BESRA_MIN(rows, BESRA_MAX(conv->out.w, 8)); width++) {
+    for (int width = 1; width <= BESRA_MIN(rows, BESRA_MAX(conv->out.w, 8));
+         width = next_width(conv->out.w, width)) {
         patch cut = patch_of_width(conv, rows, width);
         if (BESRA_MAX(cut.box_width, cut.box_height) > BESRA_MAX_BOX_SIDE) continue;
         if (!best.count || cut.count < best.count ||
@@ -74,15 +83,12 @@ static patch choose_patch(const besra_conv_shape *conv, int rows) {
  * tap a window's last one lies. */
 static int share_load(const besra_conv_shape *conv, int line, besra_wgmma_params *p) {
     const besra_window *window = &conv->window;
-    int place = 0;
-    for (int tap = 0; tap < conv->taps; tap++) {
-        place = tap / window->x.size * window->y.dilation * line +
-                tap % window->x.size * window->x.dilation;
-        p->tap_offsets[tap] = (uint16_t)(place * (p->row_bytes / 16));
-    }
+    int pixel_units = p->row_bytes / 16;
+    p->to_next_tap = window->x.dilation * pixel_units;
+    p->to_next_line = (window->y.dilation * line - besra_window_reach(&window->x)) * pixel_units;
     p->loads = (int32_t)p->chunks.value;
     p->taps_per_load = conv->taps;
-    return place;
+    return besra_window_reach(&window->y) * line + besra_window_reach(&window->x);
 }
 
 static bool arrange_patches(const besra_conv_shape *conv, int rows, besra_wgmma_params *p) {
@@ -141,7 +147,7 @@ static bool arrange_loads(const besra_conv_shape *conv, int variant, int rows,
     const besra_window *window = &conv->window;
     if (!besra_tensor_map_takes_window(window)) return false;
     if (!(variant & (PATCHES | RUNS))) return true;
-    if (conv->taps == 1 || conv->taps > BESRA_MOST_TAPS_PER_LOAD || window->x.stride != 1 ||
+    if (conv->taps == 1 || conv->taps > MAX_TAPS_PER_LOAD || window->x.stride != 1 ||
         window->y.stride != 1)
         return false;
     return variant & RUNS ? arrange_runs(conv, rows, p) : arrange_patches(conv, rows, p);
@@ -169,6 +175,13 @@ static bool arrange_pipelines(besra_wgmma_params *p, int weight_stage_bytes, int
     p->pipeline_bytes =
         p->pixel_stages * p->pixel_stage_bytes + p->weight_stages * weight_stage_bytes;
     return p->has_resident_weights || p->weight_stages >= 3;
+}
+
+/* A cluster lies within one GPC, and those have uneven numbers of SMs. Larger clusters than pairs
+ * therefore leave some SMs out, and a block too many would wait for a second wave. */
+static int processors_for_clusters(const besra_cuda_step *step) {
+    enum { LOST_CLUSTERS = 3 };
+    return step->device->processors - (step->split_k > 2 ? LOST_CLUSTERS * step->split_k : 0);
 }
 
 /* All of a launch but the description of its input. False if the step does not fit the kernel. */
@@ -203,21 +216,27 @@ static bool arrange(const besra_cuda_step *step, const besra_cuda_workspace *wor
                      : BESRA_MAX(places / columns, 1) * columns;
     int capacity = step->device->processor_shared_bytes / blocks_per_sm -
                    BESRA_CUDA_RESERVED_SHARED_BYTES - BARRIER_BYTES;
-    if (!arrange_pipelines(&p, tile.filters * p.row_bytes, capacity,
+    int sum_bytes = step->split_k > 1 ? tile.pixels * tile.filters * (int)sizeof(float) : 0;
+    p.inbox_bytes = sum_bytes - sum_bytes / step->split_k;
+    p.has_own_inbox = sum_bytes && sum_bytes <= capacity / 4;
+    int own_bytes = p.has_own_inbox ? sum_bytes : 0;
+    if (!arrange_pipelines(&p, tile.filters * p.row_bytes, capacity - own_bytes,
                            (int)besra_ceil_div(p.tile_count, blocks)))
         return false;
     if (!p.has_resident_weights && step->split_k == 1) blocks = BESRA_MIN(p.tile_count, places);
-    if (step->split_k > 1)
-        p.pipeline_bytes = BESRA_MAX(p.pipeline_bytes, tile.pixels * tile.filters * 4);
+    if (p.has_own_inbox)
+        p.inbox_offset = p.pipeline_bytes + BARRIER_BYTES;
+    else
+        p.pipeline_bytes = BESRA_MAX(p.pipeline_bytes, sum_bytes);
     launch->params.wgmma = p;
     launch->grid_x = blocks;
     launch->is_cluster = step->split_k > 1;
-    launch->shared_bytes = p.pipeline_bytes + BARRIER_BYTES;
+    launch->shared_bytes = p.pipeline_bytes + BARRIER_BYTES + own_bytes;
     bool split_is_useful =
         p.loads_per_split * (step->split_k - 1) < p.loads &&
-        (step->split_k == 1 || blocks * step->split_k <= step->device->processors);
-    bool uses_its_share = !(variant & EXCLUSIVE) || p.pipeline_bytes > capacity / 2;
-    return split_is_useful && uses_its_share && p.pipeline_bytes <= capacity;
+        (step->split_k == 1 || blocks * step->split_k <= processors_for_clusters(step));
+    bool uses_its_share = !(variant & EXCLUSIVE) || p.pipeline_bytes + own_bytes > capacity / 2;
+    return split_is_useful && uses_its_share && p.pipeline_bytes + own_bytes <= capacity;
 }
 
 /* Most choices fail these tests, which `arrange` would take much longer to find. */
@@ -228,7 +247,8 @@ static bool is_plausible(const besra_cuda_step *step) {
     besra_cuda_tile tile = step->kernel->tile;
     int64_t least_tiles =
         besra_shape_count(&step->node->output->shape) / tile.pixels / tile.filters;
-    return step->split_k == 1 || least_tiles * step->split_k <= step->device->processors;
+    bool needs_one_wave = step->split_k > 1 || step->kernel->variant & EXCLUSIVE;
+    return !needs_one_wave || least_tiles * step->split_k <= step->device->processors;
 }
 
 static bool wgmma_supports(const besra_cuda_step *step) {

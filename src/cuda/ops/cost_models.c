@@ -14,7 +14,7 @@
 /* The cube root of a sum of cubes is a soft maximum: resources with like times overlap in part. */
 static double cube(double x) { return x * x * x; }
 
-enum { WGMMA_M = 64, WGMMA_K_BYTES = 32, WIDE_TILE_FILTERS = 128 };
+enum { WGMMA_M = 64, WGMMA_K_BYTES = 32, NARROW_TILE_FILTERS = 32, WIDE_TILE_FILTERS = 128 };
 #define MAP_BYTES_IN_L2 30e6 /* Of the H100's 50 MB. */
 
 FITTED double WGMMA_CLOCK_US = 0.000443;
@@ -79,8 +79,9 @@ FITTED double WGMMA_EXPOSED_LOAD_SHARE = 0.846;
 FITTED double WGMMA_LAUNCH_US = 1.35;
 FITTED double WGMMA_LATE_START_US = 0.609;
 FITTED double WGMMA_SHARED_SM_US = 0.423;
-FITTED double WGMMA_SPLIT_K_US = 0.718;
-FITTED double WGMMA_SPLIT_K_OUTPUT_US = 0.00022;
+FITTED double WGMMA_NARROW_TILE_US = 0.4; /* Set from whole networks' times. */
+FITTED double WGMMA_SPLIT_K_US = 0.433;
+FITTED double WGMMA_SPLIT_K_OUTPUT_US = 0.000105;
 
 double besra_wgmma_time(const besra_conv_work *work) {
     /* What one tile takes of the SM's tensor cores, its path from L2, and its other units. */
@@ -106,6 +107,7 @@ double besra_wgmma_time(const besra_conv_work *work) {
     double fixed_us = WGMMA_LAUNCH_US;
     if (work->starts_late) fixed_us += WGMMA_LATE_START_US;
     if (work->blocks_per_sm > 1) fixed_us += WGMMA_SHARED_SM_US;
+    if (work->tile_filters == NARROW_TILE_FILTERS) fixed_us += WGMMA_NARROW_TILE_US;
     if (work->split_k > 1) fixed_us += WGMMA_SPLIT_K_US + WGMMA_SPLIT_K_OUTPUT_US * tile_outputs;
     return fixed_us + slowest_us;
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 STRING = r'"(?:[^"\\]|\\.)*"'
 KERNEL = re.compile(
     r'extern\s+"C"\s+__global__\s+void\s+__launch_bounds__\s*\(([^,;{]*?)(?:,[^;{]*?)?\)'
-    r"\s*(\w+)\s*\(\s*const\s+(\w+)\s+(\w+)\s*\)"
+    r"\s*(\w+)\s*\(\s*(const\s+)?(\w+)\s+(\w+)\s*\)"
 )
 DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(\d+\)\s+)?(\w+)\s+(\w+)\[\]")
 ASM = re.compile(rf"\basm\s*(?:volatile\s*)?\(((?:\s*{STRING})+)([^;]*)\)\s*;")
@@ -17,8 +17,9 @@ CONSTRAINT = re.compile(r'[:,\s]*"[=+]?[a-z]"\s*(?=\()')
 
 
 def kernel(match: re.Match[str]) -> str:
-    threads, name, kind, parameter = match.groups()
-    head = f"static void {name}_body(const {kind} &{parameter})"
+    threads, name, const, kind, parameter = match.groups()
+    declared = f"const {kind} &{parameter}" if const else f"{kind} {parameter}"
+    head = f"static void {name}_body({declared})"
     record = f"emulator::kernel_of<{kind}, {name}_body>({threads})"
     return f"{head}; EXPORTED const emulator::Kernel kernel_{name} = {record}; {head}".replace(
         "EXPORTED", 'extern "C" __attribute__((visibility("default")))'

@@ -136,24 +136,28 @@ BESRA_DEVICE void decode_row(const besra_select_job &p, KeyStore &store, besra_t
                              besra_level_row row, float objectness) {
     const besra_nms_job &job = p.nms;
     besra_level_scorer scorer = besra_level_scorer_for(row, objectness);
-    int number = besra_level_row_number(row), first = 0, end = job.class_count;
+    int first_pair = besra_level_row_number(row) * job.class_count;
+    bool any_passed = false;
+    auto offer = [&](bool is_real, int class_id, float score) {
+        bool passes = is_real && besra_passes(threshold, score) && besra_select_wants(&p, class_id);
+        unsigned passed = __ballot_sync(WHOLE_WARP, passes);
+        if (passed) store.add(job, row.image, passed, besra_key(score, first_pair + class_id));
+        any_passed |= passed != 0;
+    };
+    uint64_t best = 0;
+    for (int first = 0; first < job.class_count; first += 32) {
+        int class_id = first + lane_id();
+        bool is_real = class_id < job.class_count;
+        float score = is_real ? besra_level_score(row, scorer, class_id) : 0;
+        if (!p.best_class)
+            offer(is_real, class_id, score);
+        else if (is_real)
+            best = max(best, besra_key(score, class_id));
+    }
     if (p.best_class) {
-        uint64_t best = besra_level_best_class(row, scorer, lane_id(), 32);
         for (int step = 16; step; step /= 2)
             best = max(best, __shfl_xor_sync(WHOLE_WARP, best, step));
-        first = besra_key_pair(best), end = first + 1;
-    }
-    bool any_passed = false;
-    for (; first < end; first += 32) {
-        int class_id = first + lane_id();
-        bool wanted = class_id < end && besra_select_wants(&p, class_id);
-        float score = wanted ? besra_level_score(row, scorer, class_id) : 0;
-        bool passes = wanted && besra_passes(threshold, score);
-        unsigned passed = __ballot_sync(WHOLE_WARP, passes);
-        if (passed)
-            store.add(job, row.image, passed,
-                      besra_key(score, number * job.class_count + class_id));
-        any_passed |= passed != 0;
+        offer(lane_id() == 0, besra_key_pair(best), besra_key_score(best));
     }
     if (!any_passed) return;
     const besra_level_form &form = row.level->form;
@@ -200,10 +204,31 @@ BESRA_DEVICE besra_level_row find_cell(const besra_level *level, int image, int 
     return {level, image, cell, lane_id()};
 }
 
+/* After a kernel's wait, the L1 cache is empty too. Each line of these small tables would then be a
+ * trip to L2, one after another. So the block copies them first, and changes its job to match. */
+BESRA_DEVICE void copy_tables(besra_select_job &job, int image) {
+    constexpr int most_levels = 8;
+    __shared__ besra_level levels[most_levels];
+    __shared__ besra_frame_job frame;
+    auto copy = [](void *to, const void *from, int size) {
+        for (int word = threadIdx.x; word < size / 4; word += BESRA_CUDA_BLOCK)
+            static_cast<int *>(to)[word] = static_cast<const int *>(from)[word];
+    };
+    if (job.level_count <= most_levels) {
+        copy(levels, job.levels, job.level_count * sizeof *levels);
+        job.levels = levels;
+    }
+    copy(&frame, &job.frames[image], sizeof frame);
+    job.frames = &frame - image;
+    __syncthreads();
+}
+
 /* Each warp screens as many cells at once as the grid leaves it, and then decodes those that may
- * have candidates. Turing holds only four such blocks. */
-BESRA_KERNEL(BESRA_CUDA_BLOCK, __CUDA_ARCH__ == 750 ? 4 : 6)
-decode_levels(const __grid_constant__ besra_select_job p) {
+ * have candidates. */
+BESRA_KERNEL(BESRA_CUDA_BLOCK, BESRA_DECODE_BLOCKS_PER_SM) decode_levels(besra_select_job p) {
+    __shared__ KeyStore store;
+    if (threadIdx.x == 0) store.count = 0;
+    copy_tables(p, blockIdx.y);
     constexpr int warps = BESRA_CUDA_BLOCK / 32;
     int shift = 5; /* A cell has 1 << shift lanes. */
     while (gridDim.x * BESRA_CUDA_BLOCK >> shift < p.cell_count) shift--;
@@ -213,9 +238,6 @@ decode_levels(const __grid_constant__ besra_select_job p) {
     bool has_work = cell < p.cell_count && p.frames[image].data;
     besra_frame_thresholds thresholds = p.frames[image].thresholds;
     besra_level_row row = find_cell(p.levels, image, has_work ? cell : 0);
-    __shared__ KeyStore store;
-    if (threadIdx.x == 0) store.count = 0;
-    __syncthreads();
     await_earlier_kernels();
     Scan scan = {lane_id() % (1 << shift), 1 << shift};
     unsigned wanted = __ballot_sync(WHOLE_WARP, has_work && screen_cell(p, thresholds, row, scan));
@@ -228,7 +250,8 @@ decode_levels(const __grid_constant__ besra_select_job p) {
     if (threadIdx.x < 32) store.flush(p.nms, image);
 }
 
-BESRA_KERNEL(BESRA_CUDA_BLOCK) gather_field(const __grid_constant__ besra_gather_job p) {
+BESRA_KERNEL(BESRA_CUDA_BLOCK) gather_field(besra_gather_job p) {
+    copy_tables(p.selected, blockIdx.y);
     await_earlier_kernels();
     besra_gather_items(&p, blockIdx.y, blockIdx.x * BESRA_CUDA_BLOCK + threadIdx.x,
                        gridDim.x * BESRA_CUDA_BLOCK);

@@ -69,21 +69,32 @@ BESRA_DEVICE void tma_load_im2col(unsigned to, const besra_tensor_map *map, int 
                  : "memory");
 }
 
-/* Threads that have returned count as having arrived. */
-BESRA_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
-BESRA_DEVICE void cluster_arrive_relaxed() {
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+/* It orders no memory, which would take a fence. Threads that have returned count as arrived. */
+BESRA_DEVICE void cluster_sync() {
+    asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
-BESRA_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-BESRA_DEVICE float4 load_cluster_shared(int rank, unsigned address) {
-    float4 v;
-    asm volatile("{\n.reg .b32 there;\nmapa.shared::cluster.u32 there, %4, %5;\n"
-                 "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there];\n}"
-                 : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-                 : "r"(address), "r"(rank)
+/* From a place in this block's shared memory to the same place in another's. */
+BESRA_DEVICE unsigned address_in_block(unsigned address, int rank) {
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+    return address;
+}
+
+/* Both addresses are in one block of the cluster, whose barrier counts the bytes. */
+BESRA_DEVICE void store_async(unsigned address, float4 four, unsigned barrier) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], "
+                 "{%1, %2, %3, %4}, [%5];" ::"r"(address),
+                 "f"(four.x), "f"(four.y), "f"(four.z), "f"(four.w), "r"(barrier)
                  : "memory");
-    return v;
+}
+
+BESRA_DEVICE float4 load_shared(unsigned address) {
+    float4 four;
+    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(four.x), "=f"(four.y), "=f"(four.z), "=f"(four.w)
+                 : "r"(address)
+                 : "memory");
+    return four;
 }
 
 BESRA_DEVICE void store_shared(unsigned address, float4 four) {

@@ -14,11 +14,14 @@
  * mbarrier for each stage. Rows are 64 or 128 bytes, swizzled so that wgmma meets no bank
  * conflicts. Weights that all fit are resident: they are loaded once for all of the block's tiles.
  *
- * Split-K: a layer with too few tiles for the GPU runs as clusters. Their blocks add up the partial
- * sums through distributed shared memory, in a fixed order, so that results repeat. */
+ * Split-K: a layer with too few tiles for the GPU runs as clusters; cluster_sums.cuh adds them up.
+ */
 #pragma once
 
+#include "cuda/kernels/early_start.cuh"
 #include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/hold.cuh"
+#include "cuda/kernels/hopper/cluster_sums.cuh"
 #include "cuda/kernels/hopper/producer.cuh"
 #include "cuda/kernels/hopper/wgmma.cuh"
 
@@ -26,7 +29,7 @@
 template <class Accumulator, int PIXELS, int FILTERS, int WARPGROUPS, int CONSUMERS, bool SPLIT_K>
 struct Consumer : Block<PIXELS, FILTERS> {
     using Base = Block<PIXELS, FILTERS>;
-    using Base::Base, Base::p, Base::pixels, Base::weights, Base::load_count;
+    using Base::Base, Base::p, Base::pixels, Base::weights, Base::load_count, Base::block_count;
     using Tile = typename Base::Tile;
     static constexpr int bands = PIXELS / WARPGROUPS / 64, spans = FILTERS / 32,
                          warps = WARPGROUPS * 4;
@@ -82,8 +85,11 @@ struct Consumer : Block<PIXELS, FILTERS> {
             pixels.full().wait(pixels.phase);
             next_slice(a, true, load > 0);
 #pragma unroll 1
-            for (int tap = 1; tap < p.taps_per_load; tap++)
-                next_slice(a + p.tap_offsets[tap], false, true);
+            for (int tap = 1, line_end = p.conv.window.x.size; tap < p.taps_per_load; tap++) {
+                a += tap == line_end ? p.to_next_line : p.to_next_tap;
+                if (tap == line_end) line_end += p.conv.window.x.size;
+                next_slice(a, false, true);
+            }
             pixels_to_release = pixels.empty();
             pixels.advance();
         } while (++load < load_count);
@@ -102,68 +108,16 @@ struct Consumer : Block<PIXELS, FILTERS> {
             main_loop<ROW_BYTES, false>(acc, warpgroup, is_first, next_consumer);
     }
 
-    /* The blocks of a cluster hold partial sums. Each puts its own where its stages were, then
-     * adds up a share of the tile, in the order of the blocks. */
-    BESRA_DEVICE void split_k_epilogue(Accumulators &acc, const Tile &tile, int warp) const {
-        constexpr int pieces = bands * 2 * spans;
-        unsigned parts = pixels.first_stage + lane_id() * 16;
-        asm volatile("bar.sync 1, %0;" ::"n"(warps * 32) : "memory");
-#pragma unroll
-        for (int piece = 0; piece < pieces; piece++) {
-            Accumulator values[8];
-            acc.read(piece / spans, piece % spans, values);
-            store_shared(parts + (piece * warps + warp) * 1024, bits_of_four(values));
-            store_shared(parts + (piece * warps + warp) * 1024 + 512, bits_of_four(values + 4));
-        }
-        cluster_arrive();
-        cluster_wait();
-#pragma unroll 1
-        for (int item = warp * gridDim.y + blockIdx.y; item < pieces * warps;
-             item += warps * gridDim.y) {
-            int row = item / warps / spans, span = item / warps % spans;
-            int place[1];
-            this->pixels_of(tile, place,
-                            [&](int) { return row_of(item % warps, row / 2, row % 2); });
-            int pixel = place[0];
-            int channel = tile.first_filter + span * 32 + lane_id() % 4 * 8;
-            if (pixel < 0 || channel >= p.conv.filters) continue;
-            VectorEpilogue<1, Accumulators::is_integer> vector = {p.conv};
-            auto zero = [](int) { return 0; };
-            if (p.conv.residual.data)
-                vector.load_residual(&pixel, channel, zero, [](int) { return true; });
-            Accumulator total[8] = {};
-#pragma unroll 1
-            for (int first = 0; first < (int)gridDim.y; first += 4) {
-                float4 part[8] = {};
-#pragma unroll
-                for (int i = 0; i < 8; i++)
-                    if (first + i / 2 < (int)gridDim.y)
-                        part[i] =
-                            load_cluster_shared(first + i / 2, parts + item * 1024 + i % 2 * 512);
-#pragma unroll
-                for (int i = 0; i < 8; i++) add_four(total + i % 2 * 4, part[i]);
-            }
-#pragma unroll
-            for (int i = 0; i < 8; i++) vector.x[i] = (float)total[i];
-            if (Accumulators::is_integer) vector.scale(0, channel);
-            vector.activate_and_add();
-            vector.store(&pixel, channel, zero, p.conv.filters - channel);
-        }
-        /* No block may leave while another reads its memory. */
-        cluster_arrive_relaxed();
-        cluster_wait();
-    }
-
     BESRA_DEVICE void skip_tiles(int count) {
         pixels.skip(count * load_count);
         if (!p.has_resident_weights) weights.skip(count * load_count * p.taps_per_load);
     }
 
-    BESRA_DEVICE void run(int consumer, int warp) {
+    BESRA_DEVICE void run(int consumer, int warp, int split_k) {
         unsigned round = 0;
         if (CONSUMERS > 1) skip_tiles(consumer);
-        for (int number = blockIdx.x + consumer * gridDim.x; number < p.tile_count;
-             number += CONSUMERS * gridDim.x, round++) {
+        for (int number = blockIdx.x + consumer * block_count; number < p.tile_count;
+             number += CONSUMERS * block_count, round++) {
             Tile tile = this->locate(number);
             Accumulators acc;
             Epilogue<Accumulators, batch> epilogue(p.conv, 0, tile.first_filter);
@@ -181,7 +135,9 @@ struct Consumer : Block<PIXELS, FILTERS> {
             else
                 main_loop<64>(acc, warp / 4, round == 0, next_consumer);
             fence_accumulators(acc.acc);
-            if (SPLIT_K && gridDim.y > 1) return split_k_epilogue(acc, tile, warp);
+            if constexpr (SPLIT_K)
+                if (split_k > 1)
+                    return sum_in_cluster(p, this->inbox, split_k, acc, epilogue, warp);
 
             epilogue.run(acc);
             if (CONSUMERS > 1) skip_tiles(CONSUMERS - 1);
@@ -189,21 +145,42 @@ struct Consumer : Block<PIXELS, FILTERS> {
     }
 };
 
+BESRA_DEVICE void hold_for_loads(besra_wgmma_params &p) {
+    besra_window &window = p.conv.window;
+    hold(p.load_mode, p.pixel_load_bytes, p.chunks.value);
+    hold(window.x.size, window.x.dilation, window.y.dilation);
+}
+
+template <bool IS_INT8> BESRA_DEVICE void hold_for_sums(besra_wgmma_params &p, int &split_k) {
+    hold(p.has_resident_weights, p.bytes_per_8_rows, p.has_own_inbox, split_k);
+    hold(p.taps_per_load, p.to_next_tap, p.to_next_line, p.conv.window.x.size);
+    hold_epilogue<IS_INT8>(p.conv);
+}
+
 struct alignas(64) AlignedParams : besra_wgmma_params {};
 
 template <class Accumulator, int PIXELS, int FILTERS, int WARPGROUPS, int CONSUMERS, int BLOCKS>
-BESRA_DEVICE void convolve(const besra_wgmma_params &p) {
+BESRA_DEVICE void convolve(const besra_wgmma_params &given) {
     extern __shared__ __align__(1024) char shared[];
     constexpr int warpgroups = WARPGROUPS * CONSUMERS, consumer_warps = WARPGROUPS * 4;
+    /* Blocks that fill their SM are for long layers, and have no registers to spare. */
+    constexpr bool holds = BLOCKS > 1;
+    start_next_if_early(given.conv);
+    besra_wgmma_params p = given;
+    int block_count = gridDim.x, split_k = gridDim.y;
+    if (holds) hold(p.pixel_stages, p.pixel_stage_bytes, p.weight_stages, p.row_bytes);
+    if (holds) hold(p.tile_count, block_count);
     Consumer<Accumulator, PIXELS, FILTERS, WARPGROUPS, CONSUMERS, (BLOCKS > 1)> block(
-        p, __cvta_generic_to_shared(shared));
+        p, __cvta_generic_to_shared(shared), block_count);
     block.init_barriers(consumer_warps, CONSUMERS);
+    if (BLOCKS > 1 && p.has_own_inbox) cluster_sync();
     int warp = __shfl_sync(WHOLE_WARP, threadIdx.x / 32, 0);
     /* In a block that fills its SM, the producers hand most of their registers over. */
     if (warp >= warpgroups * 4) {
         if constexpr (BLOCKS == 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
         if (warp == warpgroups * 4) {
-            if (elect_one()) block.produce_pixels();
+            if (holds) hold_for_loads(p);
+            if (elect_one()) block.produce_pixels(&given.input);
         } else if (warp == warpgroups * 4 + 1) {
             if (elect_one()) block.produce_weights();
         }
@@ -214,6 +191,8 @@ BESRA_DEVICE void convolve(const besra_wgmma_params &p) {
         if constexpr (BLOCKS == 1)
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
         prefetch_later_weights(p.conv, warpgroups * 128);
-        block.run(warp / consumer_warps, warp % consumer_warps);
+        if (holds) hold_for_sums<std::is_integral_v<Accumulator>>(p, split_k);
+        if (holds) hold(block.load_count, block.inbox.address);
+        block.run(warp / consumer_warps, warp % consumer_warps, split_k);
     }
 }

@@ -25,19 +25,29 @@ struct Pipeline {
     }
 };
 
+/* For split-K: where the partial sums from a cluster's other blocks arrive. */
+struct Inbox {
+    unsigned address;
+    Barrier full;
+};
+
 template <int PIXELS, int FILTERS> struct Block {
     const besra_wgmma_params &p;
+    int block_count; /* Along the grid's x axis. */
     Pipeline pixels, weights;
     unsigned order_barriers; /* One for each consumer: its main loop may begin. */
+    Inbox inbox;
     /* A load fills one pixel stage: a chunk of channels, of one tap or of a whole patch. */
     int first_load, load_count;
 
-    BESRA_DEVICE Block(const besra_wgmma_params &params, unsigned shared) : p(params) {
+    BESRA_DEVICE Block(const besra_wgmma_params &params, unsigned shared, int blocks)
+        : p(params), block_count(blocks) {
         unsigned barriers = shared + p.pipeline_bytes;
         pixels = {shared, barriers, p.pixel_stage_bytes, p.pixel_stages};
         weights = {shared + p.pixel_stages * p.pixel_stage_bytes, barriers + p.pixel_stages * 16,
                    FILTERS * p.row_bytes, p.weight_stages};
         order_barriers = weights.first_barrier + p.weight_stages * 16;
+        inbox = {shared + p.inbox_offset, {barriers + BESRA_PIPELINE_BARRIER_BYTES - 8}};
         first_load = blockIdx.y * p.loads_per_split;
         load_count = min(p.loads_per_split, p.loads - first_load);
     }
@@ -52,6 +62,10 @@ template <int PIXELS, int FILTERS> struct Block {
             /* A producer's one thread fills a stage, and each of a consumer's warps empties it. */
             bool is_full_barrier = i < stage_barriers && i % 2 == 0;
             Barrier{pixels.first_barrier + i * 8}.init(is_full_barrier ? 1 : consumer_warps);
+        }
+        if (p.inbox_bytes && i == blockDim.x - 1) {
+            inbox.full.init(1);
+            inbox.full.arrive_expect_tx(p.inbox_bytes);
         }
         fence_barrier_init();
     }
@@ -113,13 +127,13 @@ template <int PIXELS, int FILTERS> struct Block {
                 origin.x - p.conv.window.x.pad_before};
     }
 
-    BESRA_DEVICE void produce_pixels() {
+    BESRA_DEVICE void produce_pixels(const besra_tensor_map *input) {
         const besra_conv_params &conv = p.conv;
-        prefetch_tensor_map(&p.input);
+        prefetch_tensor_map(input);
         int first_tap = first_load, first_chunk = take_remainder(first_tap, p.chunks);
         int first_column = take_remainder(first_tap, conv.window_width), first_row = first_tap;
         int chunk_length = p.row_bytes / 2;
-        for (int number = blockIdx.x; number < p.tile_count; number += gridDim.x) {
+        for (int number = blockIdx.x; number < p.tile_count; number += block_count) {
             Position at = first_cell(locate(number));
             int chunk = first_chunk, column = first_column, row = first_row;
             if (number == blockIdx.x) await_earlier_kernels();
@@ -128,12 +142,11 @@ template <int PIXELS, int FILTERS> struct Block {
                 pixels.empty().wait(pixels.phase ^ 1);
                 pixels.full().arrive_expect_tx(p.pixel_load_bytes);
                 if (p.load_mode == BESRA_LOAD_TAPS || p.load_mode == BESRA_LOAD_RUN)
-                    tma_load_im2col(pixels.stage(), &p.input, chunk * chunk_length, at,
+                    tma_load_im2col(pixels.stage(), input, chunk * chunk_length, at,
                                     row * conv.window.y.dilation, column * conv.window.x.dilation,
                                     pixels.full());
                 else
-                    tma_load_tile(pixels.stage(), &p.input, chunk * chunk_length, at,
-                                  pixels.full());
+                    tma_load_tile(pixels.stage(), input, chunk * chunk_length, at, pixels.full());
                 if (++chunk < (int)p.chunks.value) continue;
                 chunk = 0;
                 if (++column == conv.window.x.size) {
@@ -148,7 +161,7 @@ template <int PIXELS, int FILTERS> struct Block {
     BESRA_DEVICE void produce_weights() {
         size_t slice_bytes = (size_t)p.conv.padded_filters * p.row_bytes;
         int tile_end = p.has_resident_weights ? blockIdx.x + 1 : p.tile_count;
-        for (int number = blockIdx.x; number < tile_end; number += gridDim.x) {
+        for (int number = blockIdx.x; number < tile_end; number += block_count) {
             const char *of_tile = static_cast<const char *>(p.conv.weights) +
                                   locate(number).first_filter * p.row_bytes;
 #pragma unroll 1

@@ -12,6 +12,7 @@
 
 #define __device__
 #define __forceinline__ inline
+#define __builtin_assume(fact)
 #define __grid_constant__
 
 #define threadIdx (emulator::place.thread)
@@ -23,8 +24,7 @@
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 
 namespace emulator {
-template <class Parameters, void (*BODY)(const Parameters &)>
-constexpr Kernel kernel_of(int most_threads) {
+template <class Parameters, auto BODY> constexpr Kernel kernel_of(int most_threads) {
     return {.body = [](const void *p) { BODY(*static_cast<const Parameters *>(p)); },
             .parameter_size = sizeof(Parameters),
             .most_threads = most_threads,

@@ -6,7 +6,7 @@ namespace ptx {
 using emulator::in_warp;
 constexpr unsigned ALL_LANES = ~0u;
 
-inline void nothing(int) {}
+template <class T> void nothing(T) {}
 inline void griddepcontrol_wait() { emulator::await_earlier_kernel(); }
 inline void griddepcontrol_launch_dependents() {}
 inline void prefetch_global_L2(const void *) {}
