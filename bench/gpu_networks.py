@@ -7,6 +7,7 @@ Each row has its own process, so that they compile side by side. They are then t
 import argparse
 import math
 import multiprocessing
+import os
 import statistics
 import sys
 import tempfile
@@ -20,6 +21,9 @@ from common import besra_json, find_cfg, print_table
 from darknet_torch import Darknet
 from exported_networks import exported_network
 from torch import Tensor, nn
+
+# These checks read tensors on the host, which neither one compiled graph nor a CUDA graph can do.
+os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"
 
 ROWS = [
     ("yolov4", 416, 1),
@@ -36,6 +40,7 @@ ROWS = [
     ("YOLOv8-s", 640, 16),
     ("RT-DETR-R18", 640, 1),
     ("yolov8n", 640, 1),
+    ("yolov8n", 640, 32),
     ("yolo11n", 640, 1),
     ("yolo11n", 640, 32),
     ("yolo26n", 640, 1),

@@ -1,6 +1,7 @@
-"""Whole frames on a GPU in FP16, and with every eligible layer in INT8. Then the time that
-calibrating takes. The weights are seeded."""
+"""Whole frames on a GPU in FP16, and with every eligible layer in INT8. The Darknet models have
+seeded weights."""
 
+import argparse
 import itertools
 import tempfile
 import time
@@ -9,10 +10,13 @@ from pathlib import Path
 from common import DATA, besra_json, find_cfg, print_table
 
 SIZES = {"yolov4": "416x416", "yolov7": "640x640"}
+EXPORT_SIZE = "640x640"
 PICTURE_COUNT = 500
 
 
 def model_flags(name: str) -> list[object]:
+    if name not in SIZES:
+        return ["-m", name, "--size", EXPORT_SIZE, "--device", "cuda"]
     return ["-m", find_cfg(name), "--random-weights", "--size", SIZES[name], "--device", "cuda"]
 
 
@@ -33,16 +37,26 @@ def measure(name: str, calibrating: list[object], file: Path) -> list[list[objec
             besra_json(*bench, "--precision", *flags)["median_ms"]
             for flags in (["fp16"], ["int8", "--calibration", str(file)])
         )
-        rows.append([name, SIZES[name], batch, half, narrow, half / narrow])
+        rows.append(
+            [Path(name).stem, SIZES.get(name, EXPORT_SIZE), batch, half, narrow, half / narrow]
+        )
     return rows
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("exports", nargs="*", help="ONNX files with an open batch, to time too")
+    parser.add_argument("--search", action="store_true", help="also time a whole calibration")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         pictures, file = link_pictures(Path(folder, "pictures")), Path(folder, "model.int8")
         calibrating: list[object] = ["calibrate", "--images", pictures, "-o", file, "--json"]
-        rows = [row for name in SIZES for row in measure(name, calibrating, file)]
+        rows = [
+            row for name in [*SIZES, *options.exports] for row in measure(name, calibrating, file)
+        ]
         print_table(["Model", "Size", "Batch", "FP16, ms", "INT8, ms", "Ratio"], rows)
+        if not options.search:
+            return
         # Seeded weights agree little. This much takes the whole search, and does not fail.
         started = time.perf_counter()
         made = besra_json(*calibrating, *model_flags("yolov4"), "--agreement", 0.8)

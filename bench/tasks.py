@@ -15,7 +15,6 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +31,6 @@ SIZE = 1920, 1080
 OBJECTS = 20
 ROUNDS, CALLS = 5, 10
 WITH_BOXES = {"detect", "segment", "pose", "obb"}
-MAP_PIXEL_BYTES = {"semantic": 1, "depth": 4, "matte": 1}
-MAP_BATCHES = 1, 16
 
 
 def wall_ms(call: Callable[[], object]) -> Callable[[], float]:
@@ -85,33 +82,12 @@ def measure(device: str, path: Path, picture: Any) -> list[object]:
     return [path.stem, ours.task, whole, theirs, theirs / whole, alone, added]
 
 
-def measure_map(path: Path, task: str, batch: int, picture: Any) -> list[object]:
-    """The floor is that of reading the last layer's FP16 cells and writing the pixels, once."""
-    sys.path.append(str(ROOT / "tests"))
-    api = import_module("support.engine")
-    engine = api.Engine(api.Model(path), "cuda", batch=batch)
-    layers = engine.layers()
-    ms_per_byte = min(layer.floor_ms / layer.bytes for layer in layers)
-    cells = int(np.prod(list(layers[-1].dims)[: layers[-1].rank]))
-    floor = ms_per_byte * (2 * cells + batch * SIZE[0] * SIZE[1] * MAP_PIXEL_BYTES[task])
-    stage = engine.profile(*[picture] * batch)[-1]
-    return [path.stem, batch, 1e3 * stage, 1e3 * floor, stage / floor]
-
-
 def main() -> None:
     device, *paths = sys.argv[1:]
     picture = np.asarray(Image.open(ROOT / "examples/coffee.jpg").resize(SIZE))
     header = ["Model", "Task", "Besra, ms", "Ultralytics, ms", "Ratio", "On the device, ms"]
     rows = [measure(device, Path(path), picture) for path in paths]
     print_table([*header, "Added to boxes alone"], rows)
-    maps = [
-        measure_map(Path(path), str(task), batch, picture)
-        for path, (_, task, *_) in zip(paths, rows)
-        for batch in MAP_BATCHES
-        if task in MAP_PIXEL_BYTES and device != "cpu"
-    ]
-    if maps:
-        print_table(["Model", "Batch", "Resize and argmax, us", "Floor, us", "Ratio"], maps)
 
 
 if __name__ == "__main__":
