@@ -23,18 +23,16 @@ static bool has_class(const kit_class_set *set, int32_t class_id) {
     return false;
 }
 
-/* BESRA_ERR_ARGUMENT if the model finds no such objects. */
-static besra_status add_word(kit_class_set *set, const besra_model *model, const char *word,
-                             besra_error *error) {
+/* BESRA_ERR_ARGUMENT if the model finds no such objects. It writes no message. */
+static besra_status add_word(kit_class_set *set, const besra_model *model, const char *word) {
     besra_model_info info;
     besra_model_get_info(model, &info, sizeof info);
-    BESRA_REQUIRE(error, media_task_detects(info.task), "the model finds no objects to choose");
+    if (!media_task_detects(info.task)) return BESRA_ERR_ARGUMENT;
     uint32_t class_count = info.class_count ? info.class_count : UINT16_MAX; /* It does not tell. */
     int32_t *ids = calloc(class_count, sizeof *ids);
     if (!ids) return BESRA_ERR_MEMORY;
     size_t count = 0;
-    besra_status status =
-        besra_classes_find(model, NULL, class_count, &word, 1, ids, &count, error);
+    besra_status status = besra_classes_find(model, NULL, class_count, &word, 1, ids, &count, NULL);
     for (size_t i = 0; status == BESRA_OK && i < count; i++)
         status = KIT_APPEND(set->ids, set->count, ids[i], NULL);
     free(ids);
@@ -42,15 +40,16 @@ static besra_status add_word(kit_class_set *set, const besra_model *model, const
 }
 
 static bool is_id(const char *word) {
-    return !word[strspn(word, "0123456789")] || strncmp(word, "id:", strlen("id:")) == 0;
+    size_t digits = strspn(word, "0123456789");
+    return (digits && !word[digits]) || strncmp(word, "id:", strlen("id:")) == 0;
 }
 
 /* A name hides the class in each model that has it. An id is the first model's, if that has it. */
 static besra_status add_to_both(kit_hiding *hiding, const besra_model *model,
-                                const besra_model *second, const char *word, besra_error *error) {
-    besra_status status = add_word(&hiding->first, model, word, error);
+                                const besra_model *second, const char *word) {
+    besra_status status = add_word(&hiding->first, model, word);
     if (!second || status == BESRA_ERR_MEMORY || (status == BESRA_OK && is_id(word))) return status;
-    besra_status of_second = add_word(&hiding->second, second, word, NULL);
+    besra_status of_second = add_word(&hiding->second, second, word);
     return of_second == BESRA_ERR_ARGUMENT ? status : of_second;
 }
 
@@ -65,9 +64,14 @@ static besra_status add_list(kit_hiding *hiding, const besra_model *model,
         if (strcmp(word, "all") == 0 && strcmp(option, "blur") == 0)
             hiding->hides_all = true;
         else
-            status = add_to_both(hiding, model, second, word, error);
+            status = add_to_both(hiding, model, second, word);
         if (status == BESRA_ERR_MEMORY) status = BESRA_OUT_OF_MEMORY(error);
-        if (status == BESRA_ERR_ARGUMENT && !is_id(word))
+        if (status == BESRA_ERR_ARGUMENT && is_id(word))
+            besra_error_write(error,
+                              "\"%s\" is no class's id, or is also another class's name; give `%s` "
+                              "names, or ids such as id:0",
+                              word, option);
+        else if (status == BESRA_ERR_ARGUMENT)
             besra_error_write(
                 error, "no class of object is called \"%s\"; give `%s` ids or names such as \"%s\"",
                 word, option,

@@ -82,9 +82,10 @@ besra_status besra_classes_find(const besra_model *model, const besra_names *nam
                       "\"%s\" is the name of one class and the id of another; write id:%d for the "
                       "class of that name, or id:%s for the other",
                       words[i], rival, words[i]);
-        BESRA_REQUIRE(error, mark(&classes, words[i], ids),
-                      "there is no class \"%s\"; give ids from 0 to %u, or names such as \"%s\"",
-                      words[i], class_count - 1, example ? example : "class 0");
+        BESRA_REQUIRE(
+            error, mark(&classes, words[i], ids),
+            "there is no class \"%s\"; give `classes` as ids from 0 to %u, or names such as \"%s\"",
+            words[i], class_count - 1, example ? example : "class 0");
     }
     for (int32_t id = 0; id < classes.count; id++)
         if (ids[id]) ids[(*id_count)++] = id;

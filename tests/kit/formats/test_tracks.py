@@ -144,6 +144,7 @@ def test_blurring_holds_while_a_second_models_object_is_missed(run_on, tmp_path)
     ("words", "said"),
     [
         ("--blur 0", "changes only what is saved or shown"),
+        ("--blur 9 --save out", "is no class's id, or is also another class's name; give --blur"),
         ("--blur face --save out", 'no class of object is called "face"; give --blur'),
         ("--blur 0,2 --classes 2 --save out", '"class 0" cannot be blurred'),
         ("--blur 0 --max-det 1 --save out", "leave out --max-det"),
