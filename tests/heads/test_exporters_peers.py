@@ -17,6 +17,7 @@ from support.exporters import (
 from support.pictures import picture
 from support.references import field, mask_iou, masks_of
 from torch import nn
+from transformer_networks import with_seeded_weights
 
 CONF = 0.3
 
@@ -151,6 +152,24 @@ def test_an_exported_nms_reads_each_picture_of_a_batch(
     first, second = engine.detect(*PICTURES[::2])
     swapped = engine.detect(*PICTURES[::-2])
     assert rows_of(first) == rows_of(swapped[1]) != rows_of(second) == rows_of(swapped[0]) != []
+
+
+@pytest.mark.parametrize("class_count", [1, 3])
+def test_ultralytics_rt_detr(device, tmp_path, class_count):
+    side, pictures = 160, [picture(160, 160)[0], enlarged(picture(160, 160, 1)[0], 2, 3)]
+    torch.manual_seed(0)
+    seeded = ultralytics.RTDETR("rtdetr-l.yaml")
+    network = ultralytics.nn.tasks.RTDETRDetectionModel("rtdetr-l.yaml", nc=class_count)
+    network.args, network.task = seeded.model.args, "detect"
+    network.pt_path = str(tmp_path / "model.pt")  # The export goes beside it.
+    seeded.model = with_seeded_weights(network, picture(side, side)[1])
+    path = seeded.export(format="onnx", imgsz=side, simplify=False)
+    theirs = ultralytics.RTDETR(path)
+    engine = Engine(Model(path), device, precision="PRECISION_FP32")
+    assert engine.model.info.class_count == class_count
+    for pixels in pictures:
+        wanted, threshold, _ = predicted(theirs, pixels, imgsz=side)
+        assert_alike(rows_of(engine.set(score_threshold=threshold).detect(pixels)[0]), wanted)
 
 
 @pytest.mark.parametrize("name", ["RFDETRNano", "RFDETRSegNano"])

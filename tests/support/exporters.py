@@ -76,7 +76,7 @@ def without_metadata(path):
 
 def predicted(model, pixels, **options):
     """Its best few boxes, the threshold that gives those, and the whole result."""
-    options |= {"imgsz": SIZE, "conf": 0.001, "max_det": 20}
+    options = {"imgsz": SIZE, "conf": 0.001, "max_det": 20} | options
     (result,) = model.predict(pixels[..., ::-1].copy(), **options)
     boxes = result.obb if result.boxes is None else result.boxes
     corners = boxes.xyxy.numpy().clip(0, pixels.shape[1::-1] * 2)
