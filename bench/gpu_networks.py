@@ -14,7 +14,7 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from common import besra_json, find_cfg, print_table
@@ -87,7 +87,12 @@ def network(row: Row, folder: Path) -> tuple[nn.Module, list[object]]:
     return model, ["-m", path, *flags]
 
 
-def captured(work: Work) -> torch.cuda.CUDAGraph:
+class Capture(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    work: Work  # It holds the tensors that the graph reads. The next capture frees unused memory.
+
+
+def captured(work: Work) -> Capture:
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     with torch.cuda.stream(stream):
         for _ in range(3):
@@ -95,15 +100,15 @@ def captured(work: Work) -> torch.cuda.CUDAGraph:
     torch.cuda.synchronize()
     with torch.cuda.graph(graph):
         work()
-    return graph
+    return Capture(graph, work)
 
 
-def replay_ms(graph: torch.cuda.CUDAGraph) -> float:
+def replay_ms(capture: Capture) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     times = []
     for _ in range(110):
         start.record()
-        graph.replay()
+        capture.graph.replay()
         end.record()
         end.synchronize()
         times.append(float(start.elapsed_time(end)))
@@ -133,7 +138,7 @@ def convolutions_alone(model: nn.Module, x: Tensor, layout: torch.memory_format)
     return run
 
 
-def fastest_convolutions(model: nn.Module, x: Tensor) -> torch.cuda.CUDAGraph:
+def fastest_convolutions(model: nn.Module, x: Tensor) -> Capture:
     """Tensor cores want the channels last. Without them, cuDNN may be faster in either layout."""
     layouts = [torch.channels_last]
     if x.dtype == torch.float:
