@@ -1,4 +1,4 @@
-"""Draws docs/performance.svg from the first table of docs/performance.md."""
+"""Draws docs/performance.svg from the table of convolutional networks in docs/performance.md."""
 
 from common import ROOT
 
@@ -12,7 +12,7 @@ WIDTH, LEFT, LONGEST, TOP, BAR, GAP = 780, 220, 490, 66, 11, 12
 
 
 def read_table(page: str) -> list[dict[str, str]]:
-    table = next(block for block in page.split("\n\n") if block.startswith("|"))
+    table = next(block for block in page.split("\n\n") if "| Convolutions alone |" in block)
     header, _, *rows = ([cell.strip() for cell in line.split("|")] for line in table.splitlines())
     return [dict(zip(header, row)) for row in rows]
 
